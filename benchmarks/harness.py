@@ -1,0 +1,100 @@
+"""Timing, for Gramline and its peers alike."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+GRAMLINE = (sys.executable, "-P", "-m", "gramline")
+
+
+@dataclass
+class Timing:
+    seconds: float
+    cpu_seconds: float
+    peak_bytes: int | None = None  # Known for whole processes only.
+    result: Any = None  # A call's value, or a process's standard output.
+
+    def __add__(self, other: "Timing") -> "Timing":
+        peak = max(self.peak_bytes or 0, other.peak_bytes or 0) or None
+        return Timing(
+            self.seconds + other.seconds, self.cpu_seconds + other.cpu_seconds, peak, other.result
+        )
+
+
+@dataclass
+class Row:
+    job: str  # Such as "ngram train".
+    interface: str  # "python", "command" or "flow".
+    input: str
+    ours: Timing
+    quality: str = ""  # Such as "AER 0.051".
+    peer: str = ""
+    theirs: Timing | None = None
+    peer_quality: str = ""
+
+
+@dataclass
+class Bench:
+    """What an area's `run(bench)` gets. `size` is "tiny", "usual" or "large" (ten times usual)."""
+
+    data: Path
+    work: Path
+    size: str = "usual"
+    repeats: int = 2  # The fastest counts, which also leaves compilation out.
+    _plain: dict[str, Path] = field(default_factory=dict)
+
+    def plain(self, name: str) -> Path:
+        """A corpus file without its compression, as peers need it."""
+        if name not in self._plain:
+            path = self.work / name.removesuffix(".zst").replace("/", "-")
+            with pa.input_stream(self.data / name) as source, path.open("wb") as target:
+                shutil.copyfileobj(source, target)
+            self._plain[name] = path
+        return self._plain[name]
+
+    def call(self, function: Callable[[], Any], repeats: int | None = None) -> Timing:
+        def once() -> Timing:
+            start, cpu = time.perf_counter(), time.process_time()
+            result = function()
+            return Timing(time.perf_counter() - start, time.process_time() - cpu, None, result)
+
+        return self._best(once, repeats)
+
+    def process(self, command: Sequence[object], repeats: int | None = None) -> Timing:
+        return self._best(lambda: _run([str(part) for part in command], self.work), repeats)
+
+    def gramline(self, *arguments: object, repeats: int | None = None) -> Timing:
+        return self.process([*GRAMLINE, *arguments], repeats)
+
+    def _best(self, once: Callable[[], Timing], repeats: int | None) -> Timing:
+        return min((once() for _ in range(repeats or self.repeats)), key=lambda t: t.seconds)
+
+
+# Linux counts a parent's memory in its child's peak, so a small process starts the command.
+_LAUNCHER = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
+with open(sys.argv[1], "w") as file:
+    print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss, file=file)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
+def _run(command: list[str], folder: Path) -> Timing:
+    with tempfile.NamedTemporaryFile("r") as report:
+        launcher = [sys.executable, "-S", "-c", _LAUNCHER, report.name, *command]
+        done = subprocess.run(launcher, cwd=folder, capture_output=True, env=os.environ)
+        if done.returncode not in (0, 3):
+            raise RuntimeError(f"{' '.join(command)} failed:\n{done.stderr.decode()[-2000:]}")
+        seconds, cpu, peak = map(float, report.read().split())
+    return Timing(seconds, cpu, int(peak) * 1024, done.stdout.decode(errors="replace"))

@@ -1,0 +1,1 @@
+"""What every layer shares: errors, limits, threads, kernels and the DuckDB connection."""

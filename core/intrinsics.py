@@ -1,0 +1,43 @@
+"""Machine instructions that Numba does not expose, for use inside kernels."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from gramline.core.arrays import Array, ByteArray
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    index = context.cast(builder, arguments[1], signature.args[1], types.int64)
+    return builder.gep(array.data, [index])
+
+
+def _prefetch(typing: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        int32, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
+        address = builder.bitcast(_address(context, builder, signature, arguments), pointer)
+        declared = ir.FunctionType(ir.VoidType(), [pointer, int32, int32, int32])
+        function = cgutils.get_or_insert_function(builder.module, declared, "llvm.prefetch.p0")
+        builder.call(function, [address, int32(0), int32(3), int32(1)])
+
+    return types.void(array, index), generate
+
+
+def _load_word(typing: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
+
+    return types.uint64(array, index), generate
+
+
+prefetch = cast(Callable[[Array, Any], None], intrinsic(_prefetch))
+"""Starts to fetch a contiguous array's flat element `index`. Any index is safe."""
+
+load_word = cast(Callable[[ByteArray, Any], Any], intrinsic(_load_word))
+"""The eight bytes from `index` on, as one uint64. The caller checks that all eight exist."""

@@ -1,0 +1,44 @@
+"""Messages and progress, on standard error. GRAMLINE_QUIET=1 turns them off."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
+
+SECONDS_BETWEEN_LINES = 2.0
+
+
+def say(message: str) -> None:
+    if not os.environ.get("GRAMLINE_QUIET"):
+        sys.stderr.write(message + "\n")
+
+
+class Progress:
+    """Says how far work has come, but only once it has taken a while."""
+
+    def __init__(self, label: str) -> None:
+        self._label = label
+        self._start = time.monotonic()
+        self._due = self._start + SECONDS_BETWEEN_LINES
+
+    def update(self, detail: str) -> None:
+        now = time.monotonic()
+        if now >= self._due:
+            elapsed = now - self._start
+            # The lines thin out, so that a night's log stays short.
+            self._due = now + max(SECONDS_BETWEEN_LINES, elapsed / 4)
+            say(f"{self._label}: {detail} ({elapsed:.0f} s)")
+
+
+def track(
+    items: Iterable[T], label: str, size: Callable[[T], int], unit: str = "rows"
+) -> Iterator[T]:
+    """Yields `items`, and reports their running size."""
+    progress, done = Progress(label), 0
+    for item in items:
+        yield item
+        done += size(item)
+        progress.update(f"{done:,} {unit}")

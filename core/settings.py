@@ -1,0 +1,103 @@
+"""Typed settings. One class gives the TOML keys, the command-line options and the reference."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, NamedTuple, Self, get_args, get_origin
+
+import msgspec
+
+from gramline.core.errors import InputError, unknown
+
+
+def about(description: str, **bounds: Any) -> msgspec.Meta:
+    """Documents a setting: `order: Annotated[int, about("Longest n-gram.", ge=1)] = 5`."""
+    return msgspec.Meta(description=description, **bounds)
+
+
+def file_about(description: str) -> msgspec.Meta:
+    """Documents a setting that names a file, whose content is part of a version's identity."""
+    return msgspec.Meta(description=description, extra={"file": True})
+
+
+class Setting(NamedTuple):
+    name: str
+    type: Any
+    default: Any
+    description: str
+    is_file: bool
+
+    def accepts(self, kind: type) -> bool:
+        """Whether the type is `kind` or a union with it, whatever its item types."""
+        return any(
+            (get_origin(option) or option) is kind for option in (self.type, *get_args(self.type))
+        )
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The base of every class of settings. Subclasses repeat `frozen=True, kw_only=True`."""
+
+    @classmethod
+    def describe(cls) -> dict[str, Setting]:
+        settings = {}
+        for field in msgspec.structs.fields(cls):
+            kind, meta = field.type, msgspec.Meta()
+            if get_origin(kind) is Annotated:
+                kind, meta = get_args(kind)[:2]
+            default = field.default
+            if field.default_factory is not msgspec.NODEFAULT:
+                default = field.default_factory()
+            description = meta.description or ""
+            settings[field.name] = Setting(field.name, kind, default, description, bool(meta.extra))
+        return settings
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], what: str = "setting") -> Self:
+        """Checks and converts values from TOML, Python, or the command line's strings."""
+        known = cls.describe()
+        plain = {}
+        for key, value in values.items():
+            setting = known.get(key.replace("-", "_"))
+            if setting is None:
+                raise unknown(what, key, known)
+            plain[setting.name] = _plain(setting, value)
+        try:
+            return msgspec.convert(plain, cls, strict=False)
+        except msgspec.ValidationError as error:
+            raise _explain(str(error), plain, known) from None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The values as JSON would give them back."""
+        return dict(msgspec.json.decode(msgspec.json.encode(self)))
+
+
+def _plain(setting: Setting, value: Any) -> Any:
+    if setting.is_file and value is not None:
+        return str(value)
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if (setting.accepts(list) or setting.accepts(tuple)) and not setting.accepts(str):
+        if isinstance(value, str):
+            return value.replace(",", " ").split()
+        if isinstance(value, int | float):
+            return [value]
+    return value
+
+
+def _explain(problem: str, values: Mapping[str, Any], known: Mapping[str, Setting]) -> InputError:
+    match = re.fullmatch(r"(.*) - at `\$\.(\w+).*`", problem, re.DOTALL)
+    if not match:
+        return InputError(problem.replace("Object missing required field", "Missing the setting"))
+    problem, setting = match[1].replace("`", ""), known[match[2]]
+    if problem.startswith("Invalid enum value"):
+        problem = "Choose from: " + ", ".join(choices(setting.type))
+    value = values[setting.name]
+    return InputError(
+        f"{setting.name} cannot be {value!r}. {problem}. {setting.description}".strip()
+    )
+
+
+def choices(kind: Any) -> list[str]:
+    """The literal strings that a type allows."""
+    if isinstance(kind, str):
+        return [kind]
+    return [choice for part in get_args(kind) for choice in choices(part)]

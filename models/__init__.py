@@ -1,0 +1,1 @@
+"""The statistics. Nothing here knows about files of rows, the store or Prefect."""

@@ -1,0 +1,191 @@
+"""`by`: one model of any kind for each value of a column."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gramline.core.arrays import Array, Arrays, Int64Array, offsets_of
+from gramline.core.batches import Spool
+from gramline.core.errors import InputError
+from gramline.core.pictures import AnyPicture
+from gramline.models.contract import Model, Params, State, Uses
+from gramline.models.dataset import Dataset, no_usable_rows
+from gramline.models.roles import Role
+
+GROUP = Role("by", "label")
+MOST_GROUPS = 2000
+_ROUTER = "router"
+_MEMBER = "member:"
+
+
+class GroupedParams(Params, frozen=True, kw_only=True):
+    hidden: dict[str, Any] = msgspec.field(default_factory=dict)
+
+    def lossy(self) -> dict[str, Any]:
+        return self.hidden
+
+
+class Grouped(Model[GroupedParams]):
+    """A row whose value has no model gets nulls. A router model can supply the values."""
+
+    kind = "grouped"
+    params_type = GroupedParams
+
+    def __init__(self, params: GroupedParams, state: State) -> None:
+        super().__init__(params, state)
+        self.router = state.parts.get(_ROUTER)
+        self.members = {
+            name.removeprefix(_MEMBER): part
+            for name, part in state.parts.items()
+            if name.startswith(_MEMBER)
+        }
+        self._first = next(iter(self.members.values()))
+        for name in ("options_type", "roles", "metrics", "main_output", "apply_bytes"):
+            setattr(self, name, getattr(self._first, name))
+
+    def __getitem__(self, value: str) -> Model[Any]:
+        return self.members[value]
+
+    @classmethod
+    def train(cls, data: Dataset, params: GroupedParams, uses: Uses) -> Self:
+        raise InputError("Train a kind of model with --by COLUMN to get a grouped model.")
+
+    @classmethod
+    def train_each(cls, kind: type[Model[Any]], data: Dataset, params: Params, uses: Uses) -> Self:
+        router = uses.get(params.by or "")
+        shared = {role: model for role, model in uses.items() if model is not router}
+        own_params = msgspec.structs.replace(params, by=None)
+        state = State(parts={_ROUTER: router} if router else {})
+        dev = _partition(data.dev, router) if data.dev else {}
+        failure = no_usable_rows(f'No row has a value for "{params.by}".')
+        for value, rows in sorted(_partition(data, router).items()):
+            rows.dev = dev.get(value)
+            own_uses = {
+                role: model.members.get(value, model) if isinstance(model, Grouped) else model
+                for role, model in shared.items()
+            }
+            try:
+                member = kind.train(rows, own_params, own_uses)
+            except InputError as error:
+                failure = error
+                state.notes.append(f"{value}: no model. {error}")
+                continue
+            member.state.columns = rows.columns
+            state.parts[_MEMBER + value] = member
+            state.notes += [f"{value}: {note}" for note in member.state.notes]
+            state.trace += [i._replace(phase=f"{value}: {i.phase}") for i in member.state.trace]
+        if not any(name.startswith(_MEMBER) for name in state.parts):
+            raise failure
+        return cls(GroupedParams(seed=params.seed, by=params.by, hidden=params.lossy()), state)
+
+    def input_roles(self) -> tuple[Role, ...]:
+        return (*self._first.input_roles(), *(() if self.router else (GROUP,)))
+
+    def apply(self, batch: pa.RecordBatch, options: Any) -> Mapping[str, pa.Array | Array]:
+        values = _values(batch, self.router)
+        places = np.full(len(batch), -1)
+        results = [pa.table(dict(self._first.apply(_own_columns(batch)[:0], options)))]
+        done = 0
+        for value, rows, own in _groups(batch, values):
+            if value in self.members:
+                results.append(pa.table(dict(self.members[value].apply(own, options))))
+                places[rows] = done + np.arange(len(rows))
+                done += len(rows)
+        table = pa.concat_tables(results, promote_options="permissive")
+        table = table.take(pa.array(places, mask=places < 0))
+        routed = {str(self.params.by): values} if self.router else {}
+        return routed | {name: table[name].combine_chunks() for name in table.column_names}
+
+    def evaluate(self, batch: pa.RecordBatch) -> Arrays:
+        statistics: Arrays = defaultdict(lambda: np.zeros(len(batch)))
+        for value, rows, own in _groups(batch, _values(batch, self.router)):
+            if value in self.members:
+                for name, found in self.members[value].evaluate(own).items():
+                    statistics[name][rows] = found
+        # The tally counts rows by the length of a statistic, even where no member saw any.
+        return dict(statistics) or {"unrouted": np.zeros(len(batch))}
+
+    def pictures(self, sample: pa.RecordBatch) -> list[AnyPicture]:
+        groups = [g for g in _groups(sample, _values(sample, self.router)) if g[0] in self.members]
+        return [
+            msgspec.structs.replace(picture, title=f"{value}: {picture.title}")
+            for value, _, own in sorted(groups, key=lambda group: -len(group[1]))[:4]
+            for picture in self.members[value].pictures(own)
+        ]
+
+    def succeeding(self, previous: Self, data: Dataset) -> Self:
+        rows = _partition(data, self.router)
+        return self._with(
+            {
+                value: member.succeeding(previous[value], rows[value])
+                if value in previous.members
+                else member
+                for value, member in self.members.items()
+            }
+        )
+
+    def contenders(self, champion: Self, data: Dataset) -> tuple[Model[Any], Model[Any]]:
+        """Both keep only the values that both know, and one router decides for both."""
+        rows = _partition(data, self.router)
+        pairs = {
+            value: member.contenders(champion[value], rows[value])
+            for value, member in self.members.items()
+            if value in champion.members
+        }
+        if not pairs:
+            raise InputError("The two versions have no group in common.")
+        return (
+            self._with({value: pair[0] for value, pair in pairs.items()}),
+            self._with({value: pair[1] for value, pair in pairs.items()}),
+        )
+
+    def _with(self, members: Mapping[str, Model[Any]]) -> Self:
+        parts = {_ROUTER: self.router} if self.router else {}
+        parts |= {_MEMBER + value: member for value, member in members.items()}
+        state = self.state
+        return type(self)(
+            self.params, State({}, {}, parts, state.notes, state.trace, state.columns)
+        )
+
+
+def _values(batch: pa.RecordBatch, router: Model[Any] | None) -> pa.Array:
+    if router is None:
+        return batch.column(GROUP.name)
+    needed = [role.name for role in router.input_roles() if not role.gold]
+    if missing := set(needed) - set(batch.schema.names):
+        raise InputError(f"The model that supplies the groups needs {', '.join(missing)}.")
+    found = router.apply(batch.select(needed), router.options_type())[router.main_output]
+    return pa.array(found).cast(pa.string())
+
+
+def _own_columns(batch: pa.RecordBatch) -> pa.RecordBatch:
+    return batch.select([name for name in batch.schema.names if name != GROUP.name])
+
+
+def _groups(
+    batch: pa.RecordBatch, values: pa.Array
+) -> Iterator[tuple[str, Int64Array, pa.RecordBatch]]:
+    """Each value, with the positions and the content of its rows."""
+    encoded = pc.dictionary_encode(values)
+    codes = encoded.indices.fill_null(len(encoded.dictionary)).to_numpy()
+    order, ends = np.argsort(codes, kind="stable"), offsets_of(np.bincount(codes))
+    for code, value in enumerate(encoded.dictionary.to_pylist()):
+        rows = order[ends[code] : ends[code + 1]]
+        yield value, rows, _own_columns(batch).take(rows)
+
+
+def _partition(data: Dataset, router: Model[Any] | None) -> dict[str, Dataset]:
+    """Each value's rows, in one pass over all."""
+    spools: dict[str, Spool] = defaultdict(Spool)
+    for batch in data:
+        for value, _, own in _groups(batch, _values(batch, router)):
+            spools[value].add(own)
+            if len(spools) > MOST_GROUPS:
+                raise InputError(f"by names a column with more than {MOST_GROUPS:,} values.")
+    columns = {role: names for role, names in data.columns.items() if role != GROUP.name}
+    return {value: Dataset(spool.__iter__, columns) for value, spool in spools.items()}

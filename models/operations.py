@@ -1,0 +1,148 @@
+"""Training, applying and evaluating any kind, on batches with the user's own columns."""
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gramline.core.arrays import Arrays
+from gramline.core.batches import rebatch
+from gramline.core.errors import InputError, unknown
+from gramline.core.progress import track
+from gramline.core.settings import Settings
+from gramline.core.threads import parallel_map
+from gramline.models.contract import Model, Params, Uses
+from gramline.models.dataset import Dataset, no_usable_rows
+from gramline.models.grouped import GROUP, Grouped
+from gramline.models.metrics import Tally
+from gramline.models.roles import Columns, Role, bind, find_column, resolve
+
+Read = Callable[[], Iterable[pa.RecordBatch]]
+
+
+def training_roles(
+    kind: type[Model[Any]], params: Params, used: Iterable[str], columns: Columns
+) -> tuple[tuple[Role, ...], Columns]:
+    """What training reads: the kind's roles, and the `by` column unless a model supplies it."""
+    if params.by is None or params.by in used:
+        return kind.roles, columns
+    return (*kind.roles, GROUP), columns | {GROUP.name: [params.by]}
+
+
+def check_training(kind: type[Model[Any]], params: Params, used: Iterable[str]) -> None:
+    """Refuses a wrong request before any row is read."""
+    for role in used:
+        if role not in kind.uses and "*" not in kind.uses and role != params.by:
+            raise unknown(f"role for a model that {kind.kind} uses,", role, kind.uses)
+    for name, path in named_files(params).items():
+        if not path.exists():
+            raise InputError(f"{name} names {path}, which does not exist.")
+
+
+def named_files(params: Settings) -> dict[str, Path]:
+    return {
+        name: Path(value)
+        for name, setting in params.describe().items()
+        if setting.is_file and (value := getattr(params, name))
+    }
+
+
+def bound_rows(read: Read, roles: tuple[Role, ...], given: Columns) -> tuple[Read, Columns]:
+    """The rows with one column for each role, and the columns behind those that are present.
+
+    The first batch decides which optional roles are present, so that every batch has one schema.
+    """
+    first = next((batch for batch in read() if len(batch)), None)
+    if first is None:
+        return list, {}
+    schema = bind(first, roles, given).schema
+    columns = resolve(first.schema, roles, given)
+    present = [role for role in roles if role.name in columns]
+    fixed = given | {role.name: columns[role.name] for role in present if role.type == "features"}
+    return lambda: (_conform(bind(b, present, fixed), schema) for b in read() if len(b)), columns
+
+
+def _conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    columns = []
+    for field in schema:
+        column = batch.column(field.name) if field.name in batch.schema.names else None
+        if column is None or column.null_count == len(batch):
+            column = pa.nulls(len(batch), field.type)
+        if column.type != field.type:
+            sizes = f"{field.type.list_size} and others {column.type.list_size}"
+            raise InputError(f"Some rows have {sizes} {field.name}.")
+        columns.append(column)
+    return pa.RecordBatch.from_arrays(columns, schema=schema)
+
+
+def train(kind: type[Model[Any]], data: Dataset, params: Params, uses: Uses) -> Model[Any]:
+    if not data.columns and not uses and not named_files(params):
+        raise no_usable_rows()
+    if params.by is None:
+        model = kind.train(data, params, uses)
+    else:
+        model = Grouped.train_each(kind, data, params, uses)
+    model.state.columns = data.columns
+    return model
+
+
+def bind_for(
+    model: Model[Any], batch: pa.RecordBatch, given: Columns, gold: bool
+) -> pa.RecordBatch:
+    """Binds a batch by the user's names, or else by those that the model was trained with."""
+    roles = [role for role in model.input_roles() if gold or not role.gold]
+    remembered = {}
+    for role, names in model.state.columns.items():
+        found = all(find_column(batch.schema, name) for name in names)
+        # Taking whichever columns are numeric could silently swap a model's features.
+        insisted = role in ("features", GROUP.name) and names != [role]
+        if found or (insisted and not find_column(batch.schema, role)):
+            remembered[role] = names
+    return bind(batch, roles, remembered | given)
+
+
+def added_columns(
+    model: Model[Any], batch: pa.RecordBatch, columns: Columns, options: Settings
+) -> pa.RecordBatch:
+    added = model.apply(bind_for(model, batch, columns, gold=False), options)
+    return pa.RecordBatch.from_pydict(dict(added))
+
+
+def apply(
+    model: Model[Any], batches: Iterable[pa.RecordBatch], columns: Columns, options: Settings
+) -> Iterator[pa.RecordBatch]:
+    """The rows with the kind's columns added. An input column in the way becomes `input_NAME`."""
+
+    def extend(batch: pa.RecordBatch) -> pa.RecordBatch:
+        added = added_columns(model, batch, columns, options)
+        names = list(batch.schema.names)
+        for i, name in enumerate(names):
+            if name in added.schema.names:
+                while name in names:
+                    name = f"input_{name}"
+                names[i] = name
+        return pa.record_batch([*batch.columns, *added.columns], [*names, *added.schema.names])
+
+    return track(parallel_map(extend, pieces(model, batches)), "Applying", len)
+
+
+def statistics(model: Model[Any], batch: pa.RecordBatch, columns: Columns) -> Arrays:
+    """Each row's statistics."""
+    found = model.evaluate(bind_for(model, batch, columns, gold=True))
+    return {name: np.asarray(values, np.float64) for name, values in found.items()}
+
+
+def evaluate(model: Model[Any], batches: Iterable[pa.RecordBatch], columns: Columns) -> Tally:
+    tally = Tally(model.metrics)
+    rows = track((piece for piece in pieces(model, batches) if len(piece)), "Evaluating", len)
+    for found in parallel_map(lambda batch: statistics(model, batch, columns), rows):
+        tally.add(found)
+    return tally
+
+
+def pieces(model: Model[Any], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Batches cut to a size for one thread. None is held back, so a pipe keeps flowing."""
+    for batch in batches:
+        yield from rebatch([batch], model.apply_bytes) if len(batch) else [batch]

@@ -1,0 +1,1 @@
+"""From strings to word ids: normalising, tokenising and vocabularies."""

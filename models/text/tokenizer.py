@@ -1,0 +1,162 @@
+"""A model's normaliser and tokeniser, which are saved with it."""
+
+import json
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Literal, Protocol, TypeVar, runtime_checkable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
+
+from gramline.core.arrays import string_bytes
+from gramline.core.errors import InputError
+from gramline.core.settings import about, file_about
+from gramline.models.contract import Model, Params, State, Uses
+from gramline.models.saved import fingerprint
+from gramline.models.text import pieces
+from gramline.models.text.characters import character_table, flag_unstable_rows
+from gramline.models.text.tokens import Tokens, split
+
+SPACE_MARK = "▁"
+
+
+class TextParams(Params, frozen=True, kw_only=True):
+    """The parameters of every kind that reads words."""
+
+    tokenizer: Annotated[
+        Literal["word", "whitespace", "char", "sentencepiece"],
+        about("How text is cut into tokens. whitespace takes it as already tokenised."),
+    ] = "word"
+    lowercase: Annotated[bool, about("Turn text into lower case.")] = False
+    unicode: Annotated[
+        Literal["auto", "none", "NFC", "NFD", "NFKC", "NFKD"],
+        about("Unicode normal form. auto is NFC, or none with the whitespace tokenizer."),
+    ] = "auto"
+    fold_digits: Annotated[bool, about("Turn every digit into 0.")] = False
+    pieces: Annotated[int, about("Most pieces of a trained sentencepiece model.", ge=300)] = 8000
+    sentencepiece_model: Annotated[
+        str | None, file_about("A sentencepiece model to use, instead of training one.")
+    ] = None
+
+    def lossy(self) -> dict[str, Any]:
+        return {
+            "lowercase": self.lowercase,
+            "fold_digits": self.fold_digits,
+            "unicode": self.unicode.startswith("NFK"),
+        }
+
+
+@runtime_checkable
+class Spacer(Protocol):
+    """A model that can stand in for the tokeniser."""
+
+    def spaced(self, texts: pa.Array) -> pa.Array:
+        """Each text with spaces between its words, and its line breaks kept."""
+
+
+class Tokenizer:
+    """`state` holds what the tokeniser needs saved. Training starts its own `State` from it."""
+
+    def __init__(self, params: TextParams, state: State | None = None) -> None:
+        self.params = params
+        state = state or State()
+        self._piece_model = state.arrays.get("sentencepiece")
+        self._segmenter = state.parts.get("segmenter")
+
+    @classmethod
+    def fixed(cls, params: TextParams, uses: Uses) -> "Tokenizer | None":
+        """The tokeniser, unless it has to be trained."""
+        state = State()
+        if segmenter := uses.get("segmenter"):
+            if not isinstance(segmenter, Spacer):
+                raise InputError(f"The model used as segmenter is of the kind {segmenter.kind}.")
+            state.parts["segmenter"] = segmenter
+        elif params.sentencepiece_model:
+            state.arrays["sentencepiece"] = pieces.read(params.sentencepiece_model)
+        elif params.tokenizer == "sentencepiece":
+            return None
+        return cls(params, state)
+
+    @classmethod
+    def fit(cls, params: TextParams, uses: Uses, texts: Iterable[pa.Array]) -> "Tokenizer":
+        """`texts` is read only to train sentencepiece."""
+        if tokenizer := cls.fixed(params, uses):
+            return tokenizer
+        trained = pieces.train(map(cls(params).normalize, texts), params.pieces, params.seed)
+        return cls(params, State({"sentencepiece": trained}))
+
+    @property
+    def state(self) -> State:
+        state = State()
+        if self._piece_model is not None:
+            state.arrays["sentencepiece"] = self._piece_model
+        if self._segmenter is not None:
+            state.parts["segmenter"] = self._segmenter
+        return state
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for tokenisers that give the same tokens."""
+        params = self.params
+        model = b"" if self._piece_model is None else self._piece_model.tobytes()
+        segmenter = self._segmenter and fingerprint(self._segmenter)
+        settings = [params.tokenizer, params.lowercase, self._form, params.fold_digits, segmenter]
+        return xxhash.xxh3_64_hexdigest(json.dumps(settings).encode() + model)
+
+    @property
+    def _form(self) -> str:
+        if self.params.unicode != "auto":
+            return self.params.unicode
+        return "none" if self.params.tokenizer == "whitespace" else "NFC"
+
+    def normalize(self, texts: pa.Array) -> pa.Array:
+        if self._form == "NFC":
+            texts = composed(texts)
+        elif self._form != "none":
+            texts = pc.utf8_normalize(texts, self._form)
+        if self.params.lowercase:
+            texts = pc.utf8_lower(texts)
+        if self.params.fold_digits:
+            texts = pc.replace_substring_regex(texts, r"\p{Nd}", "0")
+        return texts
+
+    def __call__(self, texts: pa.Array) -> Tokens:
+        """The tokens of a `string` array. A null has none."""
+        texts = self.normalize(texts)
+        if isinstance(self._segmenter, Spacer):
+            return split(self._segmenter.spaced(texts), "whitespace")
+        if self._piece_model is not None:
+            return split(pieces.spaced(self._processor, texts), "whitespace")
+        if self.params.tokenizer == "char":
+            texts = pc.replace_substring_regex(texts, r"(?m)^[\s\x00\v]+$", "")
+            texts = pc.replace_substring(pc.replace_substring(texts, "\t", " "), " ", SPACE_MARK)
+        return split(texts, self.params.tokenizer)
+
+    @cached_property
+    def _processor(self) -> Any:
+        return pieces.processor(self._piece_model)
+
+
+def composed(texts: pa.Array) -> pa.Array:
+    """Texts in NFC. Normalising is slow and seldom changes a row, so it skips the safe ones."""
+    data, offsets = string_bytes(texts)
+    flagged = np.zeros(len(texts), np.bool_)
+    flag_unstable_rows(data, offsets, character_table(data), flagged)
+    if not flagged.any():
+        return texts
+    return pc.replace_with_mask(texts, flagged, pc.utf8_normalize(texts.filter(flagged), "NFC"))
+
+
+T = TypeVar("T", bound=TextParams)
+
+
+class TextModel(Model[T]):
+    """A kind that reads words. Its `train` builds on `Tokenizer.fit(...).state`."""
+
+    uses: ClassVar[dict[str, str]] = {"segmenter": "A segmenter, to use as the tokeniser."}
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        return Tokenizer(self.params, self.state)

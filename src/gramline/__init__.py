@@ -1,0 +1,24 @@
+"""Gramline: corpora in; language, alignment and other Bayesian models and their reports out."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from gramline.core.errors import GramlineError, InputError
+
+if TYPE_CHECKING:
+    from gramline.api import Model, load, train
+
+__all__ = ["GramlineError", "InputError", "Model", "load", "train"]
+
+# Imported on first use, so that `gramline --help` loads neither Arrow nor Numba.
+_HOMES = {"Model": "api", "load": "api", "train": "api"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gramline' has no attribute {name!r}")
+    return getattr(import_module(f"gramline.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

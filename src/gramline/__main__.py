@@ -1,0 +1,3 @@
+from gramline.cli import main
+
+main()

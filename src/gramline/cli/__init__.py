@@ -1,0 +1,63 @@
+"""The command line. A command's module is imported only when that command runs."""
+
+import os
+import signal
+import sys
+from pkgutil import resolve_name
+
+import click
+
+from gramline.core.errors import GramlineError
+
+# For each command, its module and what it does.
+COMMANDS = {
+    "train": ("models", "Train a model on files."),
+    "apply": ("models", "Add a model's results to each row."),
+    "evaluate": ("models", "Measure a model, with 95% intervals."),
+    "export": ("models", "Write a model in another format."),
+    "tokenize": ("models", "Show the tokens that a model sees."),
+    "complete": ("complete", "Suggest the next words, or sample text."),
+    "entropy": ("entropy", "Estimate a corpus's entropy, with bounds."),
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = resolve_name(f"gramline.cli.{COMMANDS[cmd_name][0]}:{cmd_name}")
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="gramline")
+def gramline() -> None:
+    """Corpora in; language, alignment and other Bayesian models and their reports out.
+
+    Exit status: 0 done, 1 failed, 2 wrong usage, configuration or input, 3 a model was held or an
+    alert was raised.
+    """
+
+
+def main() -> None:
+    # Unwinding, instead of dying at once, removes drafts and scratch folders.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    # BLAS threads spin while they wait, and take cores from Gramline's own.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Arrow imports pandas, if it is there, just to ask whether an array came from it.
+    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+    try:
+        gramline(prog_name="gramline")
+    except GramlineError as error:
+        click.echo(str(error), err=True)
+        sys.exit(error.exit_status)
+    except (OSError, MemoryError) as error:
+        click.echo(str(error) or "Out of memory.", err=True)
+        sys.exit(1)

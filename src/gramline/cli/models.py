@@ -1,0 +1,181 @@
+"""Commands on one model, which need no project."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gramline import api
+from gramline.cli.options import (
+    Command,
+    column_option,
+    given,
+    inputs_argument,
+    json_option,
+    pairs_option,
+    project_option,
+)
+from gramline.cli.output import print_rows
+from gramline.core.progress import say
+from gramline.core.settings import Settings
+from gramline.models import saved
+from gramline.models.registry import BUILT_IN, kind_of, kinds
+from gramline.storage.readers import ReadOptions
+from gramline.storage.writers import write_rows
+
+out_option = click.option(
+    "--out", metavar="FILE", help="Write here, in the format that the extension names."
+)
+output_format_option = click.option(
+    "--output-format", metavar="FORMAT", help="jsonl, parquet, arrow, csv, tsv or text."
+)
+
+
+def open_model(reference: str, settings: dict[str, Any] | None = None) -> api.Model:
+    """A model by its path, or by its name in the project. Takes an ARPA file's own settings."""
+    context = click.get_current_context()
+    opened: dict[str, api.Model] = context.meta.setdefault("models", {})
+    if reference not in opened:
+        own = {}
+        if settings and Path(reference).is_file():
+            names = _text_settings().describe()
+            own = {name: settings.pop(name) for name in names if name in settings}
+        opened[reference] = api.load(reference, **own)
+    return opened[reference]
+
+
+def _text_settings() -> type[Settings]:
+    from gramline.models.text.tokenizer import TextParams
+
+    return TextParams
+
+
+def model_settings(context: click.Context, arguments: list[str]) -> list[type[Settings]]:
+    """The options that come with the MODEL among the arguments: an ARPA file's tokeniser."""
+    return [_text_settings()] if arguments and Path(arguments[0]).is_file() else []
+
+
+def reading_settings(context: click.Context, arguments: list[str]) -> list[type[Settings]]:
+    return [*model_settings(context, arguments), ReadOptions]
+
+
+def _apply_settings(context: click.Context, arguments: list[str]) -> list[type[Settings]]:
+    if not arguments:
+        return [ReadOptions]
+    if Path(arguments[0]).is_file():
+        return [kind_of("ngram").options_type, *reading_settings(context, arguments)]
+    return [open_model(arguments[0]).options_type, ReadOptions]
+
+
+def _train_settings(context: click.Context, arguments: list[str]) -> list[type[Settings]]:
+    if not arguments:
+        context.command.epilog = f"Kinds: {', '.join(kinds())}."
+        return []
+    kind = next((word for word in arguments if word in BUILT_IN), arguments[0])
+    return [kind_of(kind).params_type, ReadOptions]
+
+
+@click.command(cls=Command, settings=_train_settings)
+@click.argument("kind")
+@click.argument("inputs", nargs=-1, metavar="INPUT...", type=Path)
+@click.option("--out", required=True, type=Path, metavar="MODEL", help="The folder to save it in.")
+@pairs_option("--use", "uses", "ROLE=MODEL", "Build on another model.")
+@click.option("--dev", multiple=True, type=Path, metavar="FILE", help="Rows to tune on.")
+@column_option
+@project_option
+def train(
+    kind: str,
+    inputs: tuple[Path, ...],
+    out: Path,
+    uses: dict[str, str],
+    dev: tuple[Path, ...],
+    columns: dict[str, str],
+    project: Path | None,
+    **settings: Any,
+) -> None:
+    """Train a model on every row of the inputs. `train KIND --help` lists a kind's parameters."""
+    saved.check_destination(out)
+    used = {role: open_model(reference) for role, reference in uses.items()}
+    model = api.train(
+        kind, list(inputs), columns=columns, uses=used, dev=list(dev) or None, **given(settings)
+    )
+    model.save(out)
+    say(f"Saved the {kind} model in {out}.")
+
+
+@click.command(cls=Command, settings=_apply_settings)
+@click.argument("model")
+@inputs_argument
+@out_option
+@output_format_option
+@column_option
+@project_option
+def apply(
+    model: str,
+    inputs: tuple[Path, ...],
+    out: str | None,
+    output_format: str | None,
+    columns: dict[str, str],
+    project: Path | None,
+    **settings: Any,
+) -> None:
+    """Add a model's results to each row, and write JSON Lines. `-` reads standard input.
+
+    `apply MODEL --help` lists that model's options.
+    """
+    settings = given(settings)
+    opened = open_model(model, settings)
+    rows = opened.stream(list(inputs), columns, **settings)
+    write_rows(rows, out, output_format, opened.main_output)
+
+
+@click.command(cls=Command, settings=reading_settings)
+@click.argument("model")
+@inputs_argument
+@json_option
+@column_option
+@project_option
+def evaluate(
+    model: str,
+    inputs: tuple[Path, ...],
+    as_json: bool,
+    columns: dict[str, str],
+    project: Path | None,
+    **settings: Any,
+) -> None:
+    """Measure a model on the inputs: each metric, its 95% interval, and the rows behind it."""
+    settings = given(settings)
+    opened = open_model(model, settings)
+    print_rows(opened.evaluate(list(inputs), columns, **settings).to_pylist(), as_json)
+
+
+@click.command(cls=Command)
+@click.argument("model")
+@click.option("--format", required=True, help="One of the formats of the model's kind.")
+@click.option("--out", metavar="FILE", help="Write here, compressed as the extension says.")
+@project_option
+def export(model: str, format: str, out: str | None, project: Path | None) -> None:
+    """Write a model in another format, such as arpa."""
+    open_model(model).export(format, out)
+
+
+@click.command(cls=Command, settings=reading_settings)
+@click.argument("model")
+@inputs_argument
+@out_option
+@output_format_option
+@column_option
+@project_option
+def tokenize(
+    model: str,
+    inputs: tuple[Path, ...],
+    out: str | None,
+    output_format: str | None,
+    columns: dict[str, str],
+    project: Path | None,
+    **settings: Any,
+) -> None:
+    """Print each row's tokens as the model sees them, with spaces between."""
+    settings = given(settings)
+    rows = open_model(model, settings).stream_tokens(list(inputs), columns, **settings)
+    write_rows(rows, out, output_format, "tokens", default_format="text")

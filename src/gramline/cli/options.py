@@ -1,0 +1,110 @@
+"""Command-line options, made from classes of settings."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from gramline.core.errors import InputError
+from gramline.core.limits import DEFAULT_MEMORY, limited
+from gramline.core.settings import Setting, Settings, choices
+
+inputs_argument = click.argument("inputs", nargs=-1, required=True, metavar="INPUT...", type=Path)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+project_option = click.option(
+    "--project", type=Path, help="A gramline.toml, or its folder.  [default: this folder]"
+)
+
+
+def _pairs(context: click.Context, option: click.Parameter, values: list[str]) -> dict[str, str]:
+    for value in values:
+        if "=" not in value:
+            raise InputError(f'{option.opts[0]} takes {option.metavar}, but got "{value}".')
+    return dict(value.split("=", 1) for value in values)
+
+
+def pairs_option(flag: str, name: str, metavar: str, help: str) -> Callable[[Any], Any]:
+    return click.option(flag, name, multiple=True, metavar=metavar, callback=_pairs, help=help)
+
+
+column_option = pairs_option("--column", "columns", "ROLE=NAME", "Read a role from this column.")
+
+
+def options_of(*classes: type[Settings]) -> list[click.Parameter]:
+    settings = {name: s for own in classes for name, s in own.describe().items()}
+    return [_option(setting) for setting in settings.values()]
+
+
+def _option(setting: Setting) -> click.Option:
+    flag = "--" + setting.name.replace("_", "-")
+    default = setting.default
+    if isinstance(default, list | tuple):
+        default = ",".join(map(str, default))
+    text = setting.description
+    if default not in (None, "") and default is not False:
+        text += f"  [default: {default}]"
+    if setting.type is bool:
+        return click.Option([f"{flag}/--no-{flag[2:]}"], default=None, help=text)
+    metavar = "|".join(choices(setting.type) + ["N"] * setting.accepts(int))
+    return click.Option(
+        [flag], metavar="FILE" if setting.is_file else metavar or "VALUE", help=text
+    )
+
+
+def given(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings that the user typed."""
+    source = click.get_current_context().get_parameter_source
+    return {k: v for k, v in settings.items() if source(k) is not ParameterSource.DEFAULT}
+
+
+class Command(click.Command):
+    """A command that runs within `--threads` and `--memory`, with options from its `settings`.
+
+    `settings` gets the plain arguments, so that options can depend on the kind or model named.
+    """
+
+    def __init__(
+        self,
+        *arguments: Any,
+        settings: Callable[[click.Context, list[str]], Iterable[type[Settings]]] | None = None,
+        **keywords: Any,
+    ) -> None:
+        super().__init__(*arguments, **keywords)
+        self._settings = settings
+        self._fixed = [
+            *self.params,
+            click.Option(["--threads"], type=int, help="Threads to use.  [default: every core]"),
+            click.Option(["--memory"], help=f"Memory to keep to.  [default: {DEFAULT_MEMORY}]"),
+        ]
+        self.params = self._fixed
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if self._settings:
+            known = [param for param in self._fixed if isinstance(param, click.Option)]
+            lenient = click.Command(None, params=list(known), add_help_option=False).make_context(
+                None, list(args), ignore_unknown_options=True, resilient_parsing=True
+            )
+            plain = [arg for arg in lenient.args if not arg.startswith("-")]
+            ctx.meta["project"] = lenient.params.get("project")
+            self.params = [*self._fixed, *options_of(*self._settings(ctx, plain))]
+        return super().parse_args(ctx, _join_values(args, self.params))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with limited(ctx.params.pop("threads"), ctx.params.pop("memory")):
+            return super().invoke(ctx)
+
+
+def _join_values(args: list[str], params: list[click.Parameter]) -> list[str]:
+    """Lets a switch be written as any other parameter is: `--lowercase true`."""
+    switches = {p.opts[0]: p.secondary_opts[0] for p in params if p.secondary_opts}
+    words: list[str] = []
+    for arg in args:
+        name, _, value = arg.partition("=")
+        for word in (name, value) if name in switches and value else (arg,):
+            if words and words[-1] in switches and word.lower() in ("true", "false"):
+                words[-1] = words[-1] if word.lower() == "true" else switches[words[-1]]
+            else:
+                words.append(word)
+    return words

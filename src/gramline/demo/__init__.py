@@ -1,0 +1,1 @@
+"""`gramline demo`: a sample project that downloads nothing."""

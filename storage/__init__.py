@@ -1,0 +1,1 @@
+"""Readers and writers of users' files, the store, and its SQL views."""

@@ -1,0 +1,41 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real corpora."""
+    if not os.environ.get("GRAMLINE_DATA"):
+        pytest.skip("needs real corpora: set GRAMLINE_DATA to their folder")
+    return Path(os.environ["GRAMLINE_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def english():
+    """Some thousands of paragraphs of real English, as a table of `text` and `module`."""
+    from gramline.demo.samples.english import documentation
+
+    return documentation()
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Runs `gramline` as a process, and checks its exit status."""
+
+    def run(*arguments, status=0, **options):
+        command = [sys.executable, "-P", "-m", "gramline", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run
