@@ -1,0 +1,219 @@
+"""Documents as bags of words, and the trimmed vocabulary that they are counted in."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gramline.core.arrays import BoolArray, Int32Array, Int64Array
+from gramline.core.kernels import kernel
+from gramline.core.settings import about
+from gramline.core.threads import parallel_map
+from gramline.models.dataset import no_usable_rows
+from gramline.models.text.tokenizer import TextParams, Tokenizer
+from gramline.models.text.tokens import Tokens
+from gramline.models.text.vocabulary import Vocabulary
+
+MOST_WORDS = 100_000
+MOST_CANDIDATES = 1_000_000  # Words held while counting, which bounds the memory.
+
+
+class DocumentParams(TextParams, frozen=True, kw_only=True):
+    """For kinds that ask what a document is about, which letter case seldom changes."""
+
+    lowercase: Annotated[
+        bool, about("Turn text into lower case. Off with the whitespace tokenizer, unless set.")
+    ] = True
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], what: str = "setting") -> Self:
+        return super().parse({"lowercase": values.get("tokenizer") != "whitespace", **values}, what)
+
+
+class BagParams(DocumentParams, frozen=True, kw_only=True):
+    """For kinds that read documents in a trimmed vocabulary."""
+
+    trim: Annotated[
+        bool | Literal["auto"],
+        about(
+            "Leave out rare words, function words, and tokens with no letter. "
+            "auto does so unless the tokenizer is whitespace."
+        ),
+    ] = "auto"
+    min_documents: Annotated[
+        Annotated[int, about("", ge=1)] | None,
+        about("Keep words in at least this many documents. Trimming uses 1 to 5, by corpus size."),
+    ] = None
+    max_share: Annotated[
+        Annotated[float, about("", gt=0, le=1)] | None,
+        about("Keep words in at most this share of documents, in place of finding function words."),
+    ] = None
+    max_words: Annotated[
+        Annotated[int, about("", ge=1)] | None,
+        about(f"Keep this many words, those in most documents. Trimming uses {MOST_WORDS:,}."),
+    ] = None
+
+    @property
+    def trims(self) -> bool:
+        return self.tokenizer != "whitespace" if self.trim == "auto" else bool(self.trim)
+
+
+class Bags(NamedTuple):
+    """Compressed sparse rows. A document's words come in the order of their first use."""
+
+    offsets: Int64Array  # Document d has the entries from offsets[d] up to offsets[d + 1].
+    words: Int32Array
+    counts: Int32Array
+
+    @classmethod
+    def of(cls, ids: Int32Array, offsets: Int64Array, size: int) -> "Bags":
+        """Counts each run of ids from a vocabulary of `size` words. Unknown ones are left out."""
+        room = np.empty(len(ids), np.int32), np.empty(len(ids), np.int32)
+        bags = cls(np.zeros(len(offsets), np.int64), *room)
+        _count(ids, offsets, np.full(size, -1, np.int32), *bags)
+        return cls(bags.offsets, bags.words[: bags.offsets[-1]], bags.counts[: bags.offsets[-1]])
+
+
+def bags_of(tokens: Tokens, vocabulary: Vocabulary) -> Bags:
+    """One bag for each row."""
+    return Bags.of(vocabulary.find(tokens), tokens.row_offsets, len(vocabulary))
+
+
+class Lexicon(NamedTuple):
+    """Words, and how they are spread over the documents of a corpus."""
+
+    vocabulary: Vocabulary
+    frequencies: Int64Array  # For each word, the documents that have it.
+    counts: Int64Array  # For each word, its tokens.
+    lengths: Int64Array  # For each b, the documents whose number of tokens has b bits.
+    tokens: int
+
+    @property
+    def documents(self) -> int:
+        """Those with any token."""
+        return int(self.lengths[1:].sum())
+
+    def commonest(self, most: int | None, among: BoolArray | None = None) -> "Lexicon":
+        """The words in most documents, in that order."""
+        order = np.argsort(-self.frequencies, kind="stable")
+        kept = (order if among is None else order[among[order]])[:most]
+        vocabulary = Vocabulary.of(self.vocabulary.words.take(kept))
+        return Lexicon(vocabulary, self.frequencies[kept], self.counts[kept], *self[3:])
+
+
+def find_lexicon(
+    texts: Callable[[], Iterable[pa.Array]], tokenizer: Tokenizer, params: BagParams
+) -> Lexicon:
+    """The words that `params` keep, commonest first. `texts` gives each batch's documents."""
+    most = params.max_words or (MOST_WORDS if params.trims else None)
+    room = most and max(MOST_CANDIDATES, 2 * most)
+    found, exact = _survey(texts(), tokenizer, room)
+    if not exact:
+        found, _ = _survey(texts(), tokenizer, room, found.vocabulary)
+    if not found.tokens:
+        raise no_usable_rows()
+    lexicon = found.commonest(most, _wanted(found, params))
+    if not len(lexicon.vocabulary):
+        raise no_usable_rows(
+            f"None of its {len(found.vocabulary):,} words is left after trimming. "
+            "Set trim to false, lower min_documents, or raise max_share."
+        )
+    return lexicon
+
+
+def _survey(
+    texts: Iterable[pa.Array],
+    tokenizer: Tokenizer,
+    room: int | None,
+    only: Vocabulary | None = None,
+) -> tuple[Lexicon, bool]:
+    """One pass. Past `room` words the rarer half is forgotten, and the counts are not exact."""
+
+    def survey_batch(batch: pa.Array) -> Lexicon:
+        tokens, own = tokenizer(batch), Vocabulary()
+        ids = own.add(tokens)
+        bags = Bags.of(ids, tokens.row_offsets, len(own))
+        lengths = np.bincount(np.frexp(np.diff(tokens.row_offsets))[1], minlength=32)
+        lexicon = Lexicon(own, np.bincount(bags.words), np.bincount(ids), lengths, len(ids))
+        if only is None:
+            return lexicon
+        return lexicon.commonest(None, only.find(Tokens.whole(own.words)) >= 0)
+
+    nothing = np.zeros(0, np.int64)
+    total, exact = Lexicon(Vocabulary(), nothing, nothing, np.zeros(32, np.int64), 0), True
+    for part in parallel_map(survey_batch, texts):
+        total = _merge(total, part)
+        if room and len(total.vocabulary) > room:
+            total, exact = total.commonest(room // 2), False
+    return total, exact
+
+
+def _merge(total: Lexicon, part: Lexicon) -> Lexicon:
+    ids = total.vocabulary.add(Tokens.whole(part.vocabulary.words))
+    new = (0, len(total.vocabulary) - len(total.counts))
+    frequencies, counts = np.pad(total.frequencies, new), np.pad(total.counts, new)
+    frequencies[ids] += part.frequencies
+    counts[ids] += part.counts
+    lengths, tokens = total.lengths + part.lengths, total.tokens + part.tokens
+    return Lexicon(total.vocabulary, frequencies, counts, lengths, tokens)
+
+
+def _wanted(found: Lexicon, params: BagParams) -> BoolArray:
+    """What the user set always holds. A default is skipped if it would leave no word."""
+    frequencies, documents = found.frequencies, found.documents
+    wanted: BoolArray = frequencies >= (params.min_documents or 1)
+    wanted &= frequencies <= (params.max_share or 1) * documents
+    defaults = []
+    if params.trims:
+        defaults.append(np.asarray(pc.match_substring_regex(found.vocabulary.words, r"\pL")))
+        if params.min_documents is None:
+            defaults.append(frequencies >= min(len(str(documents)) - 1, 5))
+        if params.max_share is None:
+            defaults.append(~_function_words(found))
+    for default in defaults:
+        if (wanted & default).any():
+            wanted &= default
+    return wanted
+
+
+def _function_words(found: Lexicon) -> BoolArray:
+    """Common words that are spread nearly as evenly as chance would spread them.
+
+    A word with a subject comes in bursts, so it is in fewer documents than its count predicts.
+    """
+    share = found.frequencies / found.documents
+    common = np.argsort(-share, kind="stable")[: min(len(share) // 50, 200)]
+    common = np.union1d(common[share[common] > 0.05], np.flatnonzero(share > 0.9))
+    typical = 2.0 ** (np.arange(1, 32) - 0.5)
+    typical *= found.tokens / (typical @ found.lengths[1:])
+    absent = (1 - found.counts[common, None] / found.tokens) ** typical
+    flagged = np.zeros(len(share), np.bool_)
+    flagged[common] = found.frequencies[common] > 0.65 * ((1 - absent) @ found.lengths[1:])
+    return flagged
+
+
+@kernel
+def _count(
+    ids: Int32Array,
+    runs: Int64Array,
+    entry_of: Int32Array,
+    offsets: Int64Array,
+    words: Int32Array,
+    counts: Int32Array,
+) -> None:
+    """`entry_of` has each word's latest entry, which belongs to this run or an earlier one."""
+    end = 0
+    for run in range(runs.size - 1):
+        start = end
+        for word in ids[runs[run] : runs[run + 1]]:
+            if word >= 0:
+                entry = np.int64(entry_of[np.uint32(word)])
+                new = entry < start
+                words[end], counts[end] = word, 0
+                entry = np.int64(end) if new else entry
+                counts[entry] += 1
+                entry_of[np.uint32(word)] = entry
+                end += int(new)
+        offsets[run + 1] = end
