@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar
 
 import pyarrow as pa
 
@@ -66,6 +66,8 @@ class Model(ABC, Generic[P]):
     metrics: ClassVar[tuple[Metric, ...]]  # The gate uses the first that the rows give.
     main_output: ClassVar[str]  # The column of `apply` that goes to a plain text file.
     exports: ClassVar[Mapping[str, str]] = {}  # For each format, what it holds.
+    # The column of `apply` that buckets are cut on, and whether its best rows are low or high.
+    ranking: ClassVar[tuple[str, Literal["low", "high"]] | None] = None
     apply_bytes: ClassVar[int] = 1 << 20  # How much input one thread should take at a time.
 
     def __init__(self, params: P, state: State) -> None:

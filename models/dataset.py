@@ -10,7 +10,7 @@ from gramline.core.arrays import BoolArray
 from gramline.core.batches import BATCH_BYTES, concatenate, rebatch
 from gramline.core.errors import InputError
 from gramline.models.keys import row_hashes, uniform
-from gramline.models.roles import Columns
+from gramline.models.roles import Columns, Role
 from gramline.models.shards import Shards
 
 if TYPE_CHECKING:
@@ -20,6 +20,16 @@ if TYPE_CHECKING:
 
 def no_usable_rows(detail: str = "") -> InputError:
     return InputError(f"The input has no usable rows to train on. {detail}".strip())
+
+
+class Host:
+    """What training needs from its caller, since no model opens users' files or knows a cluster."""
+
+    def read_file(self, path: str, roles: tuple[Role, ...]) -> "Dataset":
+        raise InputError(f"{path} cannot be read while training a model inside another.")
+
+    def shards(self) -> Shards:
+        return Shards()
 
 
 class Dataset:
@@ -34,10 +44,12 @@ class Dataset:
         read: Callable[[], Iterable[pa.RecordBatch]],
         columns: Columns,
         dev: "Dataset | None" = None,
+        host: "Host | None" = None,
     ) -> None:
         self._read = read
         self.columns = columns
         self.dev = dev
+        self.host = host or Host()
 
     @classmethod
     def of(cls, **columns: pa.Array) -> "Dataset":
@@ -61,6 +73,7 @@ class Dataset:
             lambda: (b.select(list(roles.values())).rename_columns(list(roles)) for b in self),
             {new: self.columns[old] for new, old in roles.items()},
             self.dev and self.dev.renamed(**roles),
+            self.host,
         )
 
     def filtered(self, keep: Callable[[pa.RecordBatch], BoolArray | pa.Array]) -> "Dataset":
@@ -68,6 +81,7 @@ class Dataset:
             lambda: (batch.filter(keep(batch)) for batch in self),
             self.columns,
             self.dev and self.dev.filtered(keep),
+            self.host,
         )
 
     def set_aside(self, role: str, share: float) -> tuple["Dataset", "Dataset"]:
@@ -102,4 +116,8 @@ class Dataset:
 
     def shards(self) -> Shards:
         """An empty set of shards, kept wherever this dataset's work runs."""
-        return Shards()
+        return self.host.shards()
+
+    def read_file(self, path: str, roles: Iterable[Role]) -> "Dataset":
+        """The rows of a file that a parameter names, in any format."""
+        return self.host.read_file(path, tuple(roles))

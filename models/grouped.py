@@ -45,7 +45,7 @@ class Grouped(Model[GroupedParams]):
             if name.startswith(_MEMBER)
         }
         self._first = next(iter(self.members.values()))
-        for name in ("options_type", "roles", "metrics", "main_output", "apply_bytes"):
+        for name in ("options_type", "roles", "metrics", "main_output", "ranking", "apply_bytes"):
             setattr(self, name, getattr(self._first, name))
 
     def __getitem__(self, value: str) -> Model[Any]:
@@ -188,4 +188,6 @@ def _partition(data: Dataset, router: Model[Any] | None) -> dict[str, Dataset]:
             if len(spools) > MOST_GROUPS:
                 raise InputError(f"by names a column with more than {MOST_GROUPS:,} values.")
     columns = {role: names for role, names in data.columns.items() if role != GROUP.name}
-    return {value: Dataset(spool.__iter__, columns) for value, spool in spools.items()}
+    return {
+        value: Dataset(spool.__iter__, columns, host=data.host) for value, spool in spools.items()
+    }

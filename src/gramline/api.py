@@ -10,15 +10,15 @@ import pyarrow as pa
 from gramline.core.batches import concatenate
 from gramline.core.errors import InputError, unknown
 from gramline.core.limits import limited
-from gramline.core.progress import say, track
+from gramline.core.progress import say
 from gramline.core.settings import Settings
 from gramline.core.threads import parallel_map
 from gramline.models import contract, operations, saved
-from gramline.models.dataset import Dataset
 from gramline.models.metrics import Estimate
 from gramline.models.registry import kind_of
 from gramline.models.roles import Columns, Role, bind, check_roles, parse_columns, text_columns
 from gramline.storage.readers import Input, ReadOptions
+from gramline.tasks.files import Files
 
 PathLike = str | os.PathLike[str]
 ColumnNames = Mapping[str, str | Iterable[str]] | None
@@ -154,14 +154,11 @@ def train(
     check_roles(parse_columns(columns), model_type.roles)
     roles, given = operations.training_roles(model_type, params, uses, parse_columns(columns))
 
-    def dataset(source: Any) -> Dataset:
-        rows = Input(source, reading, text_columns(roles, given))
-        return Dataset(*operations.bound_rows(lambda: track(rows, "Reading", len), roles, given))
-
+    files = Files(reading)
     with limited(threads, memory):
         used = {role: (m if isinstance(m, Model) else load(m)).inner for role, m in uses.items()}
-        rows = dataset(data)
-        rows.dev = None if dev is None else dataset(dev)
+        rows = files.dataset(data, roles, given)
+        rows.dev = None if dev is None else files.dataset(dev, roles, given)
         model = operations.train(model_type, rows, params, used)
     for note in model.state.notes:
         say(f"Note: {note}")

@@ -1,0 +1,223 @@
+"""The report tables. Dashboards depend on them, so columns are only ever added."""
+
+from typing import NamedTuple
+
+import pyarrow as pa
+
+_TYPES = {
+    "text": pa.string(),
+    "integer": pa.int64(),
+    "number": pa.float64(),
+    "boolean": pa.bool_(),
+    "time": pa.timestamp("ms", "UTC"),
+}
+
+
+class Table(NamedTuple):
+    row: str  # What one row stands for.
+    columns: dict[str, tuple[str, str]]  # The type and meaning of each.
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema([(name, _TYPES[kind]) for name, (kind, _) in self.columns.items()])
+
+
+_MODEL = {"model": ("text", "The model's name."), "version": ("integer", "Its version, from 1.")}
+_CORPUS = {"corpus": ("text", "The corpus's name.")}
+_BATCH = {"batch": ("integer", "The batch's number, unique in the store.")}
+_SOURCE = {"source": ("text", "The file that the batch came from.")}
+_MEASURED = {"measured": ("time", "When it was measured.")}
+_GROUP = {"group": ("text", "The value of the buckets' `by` column, or null for all rows.")}
+_INTERVAL = {
+    "low": ("number", "The lower end of the 95% interval."),
+    "high": ("number", "The upper end of the 95% interval."),
+}
+
+TABLES = {
+    "runs": Table(
+        "step of a run",
+        {
+            "run": ("text", "The run's id in Prefect."),
+            "flow": ("text", "`update` for a whole run, or `arrivals` for new files alone."),
+            "step": ("text", "Such as `ingest`, `count`, `train`, `evaluate` or `promote`."),
+            "target": ("text", "The corpus, model, monitor or export."),
+            "status": ("text", "`done`, `failed`, or `refused` for wrong input."),
+            "started": ("time", "When the step started."),
+            "seconds": ("number", "How long it took."),
+            "rows": ("integer", "How many rows it handled."),
+            "error": ("text", "Why it failed or refused."),
+        },
+    ),
+    "batches": Table(
+        "ingested batch",
+        _CORPUS
+        | _BATCH
+        | _SOURCE
+        | {
+            "arrived": ("time", "The file's time of last change when it was ingested."),
+            "rows_read": ("integer", "Rows kept, plus duplicates, plus rejects."),
+            "rows_kept": ("integer", "Rows that models and exports see."),
+            "rows_duplicate": ("integer", "Rows that repeat an earlier one."),
+            "rows_rejected": ("integer", "Rows that were malformed or forgotten."),
+            "bytes": ("integer", "Bytes read from the file."),
+        },
+    ),
+    "rejects": Table(
+        "rejected row, up to 100 for each batch",
+        _CORPUS
+        | _BATCH
+        | _SOURCE
+        | {
+            "line": ("integer", "Its line in the file."),
+            "reason": ("text", "What is wrong with it."),
+            "text": ("text", "The start of the row. Corpus text."),
+        },
+    ),
+    "versions": Table(
+        "trained version of a model",
+        _MODEL
+        | _CORPUS
+        | {
+            "kind": ("text", "The kind of model."),
+            "created": ("time", "When it was trained."),
+            "status": ("text", "`promoted`, `held`, `superseded`, `rolled back` or `revoked`."),
+            "parameters": ("text", "Its parameters, as a JSON object."),
+            "inputs": (
+                "text",
+                'JSON: `{"batches": [[first, last], ...], "uses": {role: "name@version"}}`.',
+            ),
+            "rows": ("integer", "Rows that it was trained on."),
+            "size": ("integer", "Bytes on disk."),
+            "seconds": ("number", "How long training took."),
+            "notes": ("text", "What to know about the fit, one note a line."),
+        },
+    ),
+    "metrics": Table(
+        "version, data, slice and metric",
+        _MODEL
+        | _CORPUS
+        | {
+            "split": ("text", "`test` for held-out rows, or `all` for an `evaluate_on` corpus."),
+            "slice": ("text", "`all`, or `COLUMN=VALUE`. The column `file` is the source file."),
+            "metric": ("text", "The metric's name."),
+            "value": ("number", "Its value."),
+        }
+        | _INTERVAL
+        | {
+            "n": ("integer", "The rows behind it."),
+            "higher_is_better": ("boolean", "Which way is better."),
+            "meaning": ("text", "What it means, in plain words."),
+            "main": ("boolean", "Whether it is the metric that the gate goes by."),
+        }
+        | _MEASURED,
+    ),
+    "decisions": Table(
+        "promotion, hold or rollback",
+        {
+            "model": _MODEL["model"],
+            "decided": ("time", "When it was decided."),
+            "champion": ("integer", "The version that was promoted before, if any."),
+            "challenger": ("integer", "The version that was promoted, held or rolled back to."),
+            "action": ("text", "`promote`, `hold` or `rollback`."),
+            "gated": ("boolean", "Whether the two were compared."),
+            "metric": ("text", "The metric that they were compared by."),
+            "difference": ("number", "The challenger's value less the champion's."),
+        }
+        | _INTERVAL
+        | {"reason": ("text", "Why, in a sentence.")},
+    ),
+    "training": Table(
+        "iteration of training",
+        _MODEL
+        | {
+            "phase": ("text", "The stage of training."),
+            "iteration": ("integer", "The iteration within it, from 1."),
+            "objective": ("number", "What training raises, such as the log-likelihood."),
+            "seconds": ("number", "How long the iteration took."),
+        },
+    ),
+    "entropy": Table(
+        "estimate about a corpus as it now stands",
+        _CORPUS
+        | {
+            "metric": ("text", "As `gramline entropy` names it."),
+            "value": ("number", "Its value."),
+            "label": ("text", "`exact`, `bound` or `estimate`."),
+            "alpha": ("number", "The order of a Rényi, Tsallis or Hill figure."),
+            "order": ("integer", "The n-gram order of a held-out figure."),
+            "size": ("integer", "The data size of a held-out figure, or a Zipf point's rank."),
+        }
+        | _MEASURED,
+    ),
+    "drift": Table(
+        "monitored batch and measure",
+        {"monitor": ("text", "The monitor's name.")}
+        | _CORPUS
+        | _BATCH
+        | _SOURCE
+        | _MODEL
+        | {
+            "measure": ("text", "The model's main metric, `oov_rate` or `js_distance`."),
+            "value": ("number", "Its value on the batch."),
+            "reference": ("number", "Its usual value on the reference."),
+            "threshold": ("number", "The value that raises an alert. Null for a reference batch."),
+            "alert": ("boolean", "Whether the value is past the threshold."),
+            "status": ("text", "For an alert: `open`, `acknowledged` or `forgotten`."),
+        }
+        | _MEASURED,
+    ),
+    "moved": Table(
+        "n-gram whose share moved most in a monitored batch",
+        {"monitor": ("text", "The monitor's name.")}
+        | _CORPUS
+        | _BATCH
+        | {
+            "ngram": ("text", "One or two words. Corpus text."),
+            "reference_share": ("number", "Its share of the reference's n-grams of that length."),
+            "batch_share": ("number", "Its share of the batch's."),
+            "contribution": ("number", "Its part of the Jensen-Shannon divergence, in bits."),
+        },
+    ),
+    "totals": Table(
+        "batch that a language model monitored or scored, under the last version to do so",
+        _MODEL
+        | _CORPUS
+        | _BATCH
+        | {
+            "log10_prob": ("number", "The sum of log10 probabilities."),
+            "tokens": ("number", "Words and sentence ends. Perplexity is 10^(-log10_prob/tokens)."),
+        },
+    ),
+    "histograms": Table(
+        "bin of a version's scores on the corpus that its buckets were cut on",
+        _MODEL
+        | _CORPUS
+        | _GROUP
+        | {
+            "score": ("text", "The score's column, such as `perplexity`."),
+            "low": ("number", "The bin's lower edge."),
+            "high": ("number", "The bin's upper edge."),
+            "count": ("integer", "Rows in the bin."),
+        },
+    ),
+    "buckets": Table(
+        "bucket of a version",
+        _MODEL
+        | _CORPUS
+        | _GROUP
+        | {
+            "bucket": ("text", "`head`, `middle` or `tail`."),
+            "cut": ("number", "The worst score in the bucket. Null for the tail."),
+            "example": ("text", "The start of a typical row. Corpus text."),
+            "example_score": ("number", "That row's score."),
+        },
+    ),
+    "pictures": Table(
+        "picture of a promoted version",
+        _MODEL
+        | {
+            "position": ("integer", "Its place among the version's pictures."),
+            "picture": ("text", "What to draw, as JSON. It may hold corpus text."),
+        },
+    ),
+}
