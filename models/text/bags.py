@@ -102,6 +102,9 @@ class Lexicon(NamedTuple):
         vocabulary = Vocabulary.of(self.vocabulary.words.take(kept))
         return Lexicon(vocabulary, self.frequencies[kept], self.counts[kept], *self[3:])
 
+    def within(self, vocabulary: Vocabulary) -> "Lexicon":
+        return self.commonest(None, vocabulary.find(Tokens.whole(self.vocabulary.words)) >= 0)
+
 
 def find_lexicon(
     texts: Callable[[], Iterable[pa.Array]], tokenizer: Tokenizer, params: BagParams
@@ -109,9 +112,13 @@ def find_lexicon(
     """The words that `params` keep, commonest first. `texts` gives each batch's documents."""
     most = params.max_words or (MOST_WORDS if params.trims else None)
     room = most and max(MOST_CANDIDATES, 2 * most)
-    found, exact = _survey(texts(), tokenizer, room)
+
+    def parts() -> Iterable[Lexicon]:
+        return parallel_map(lambda batch: survey(tokenizer(batch))[0], texts())
+
+    found, exact = combine(parts(), room)
     if not exact:
-        found, _ = _survey(texts(), tokenizer, room, found.vocabulary)
+        found, _ = combine((part.within(found.vocabulary) for part in parts()), None)
     if not found.tokens:
         raise no_usable_rows()
     lexicon = found.commonest(most, _wanted(found, params))
@@ -123,27 +130,21 @@ def find_lexicon(
     return lexicon
 
 
-def _survey(
-    texts: Iterable[pa.Array],
-    tokenizer: Tokenizer,
-    room: int | None,
-    only: Vocabulary | None = None,
-) -> tuple[Lexicon, bool]:
-    """One pass. Past `room` words the rarer half is forgotten, and the counts are not exact."""
+def survey(tokens: Tokens) -> tuple[Lexicon, Bags]:
+    """A batch's own words, and its documents in those words."""
+    vocabulary, offsets = Vocabulary(), tokens.row_offsets
+    bags = Bags.of(vocabulary.add(tokens), offsets, len(vocabulary))
+    frequencies, counts = np.zeros((2, len(vocabulary)), np.int64)
+    _spread(bags.words, bags.counts, frequencies, counts)
+    lengths = np.bincount(np.frexp(np.diff(offsets))[1], minlength=32)
+    return Lexicon(vocabulary, frequencies, counts, lengths, int(offsets[-1])), bags
 
-    def survey_batch(batch: pa.Array) -> Lexicon:
-        tokens, own = tokenizer(batch), Vocabulary()
-        ids = own.add(tokens)
-        bags = Bags.of(ids, tokens.row_offsets, len(own))
-        lengths = np.bincount(np.frexp(np.diff(tokens.row_offsets))[1], minlength=32)
-        lexicon = Lexicon(own, np.bincount(bags.words), np.bincount(ids), lengths, len(ids))
-        if only is None:
-            return lexicon
-        return lexicon.commonest(None, only.find(Tokens.whole(own.words)) >= 0)
 
+def combine(parts: Iterable[Lexicon], room: int | None) -> tuple[Lexicon, bool]:
+    """The sum, and whether it is exact. Past `room` words, the rarer half is forgotten."""
     nothing = np.zeros(0, np.int64)
     total, exact = Lexicon(Vocabulary(), nothing, nothing, np.zeros(32, np.int64), 0), True
-    for part in parallel_map(survey_batch, texts):
+    for part in parts:
         total = _merge(total, part)
         if room and len(total.vocabulary) > room:
             total, exact = total.commonest(room // 2), False
@@ -217,3 +218,13 @@ def _count(
                 entry_of[np.uint32(word)] = entry
                 end += int(new)
         offsets[run + 1] = end
+
+
+@kernel
+def _spread(
+    words: Int32Array, counts: Int32Array, frequencies: Int64Array, totals: Int64Array
+) -> None:
+    for entry in range(words.size):
+        word = np.uint32(words[entry])
+        frequencies[word] += 1
+        totals[word] += counts[entry]
