@@ -1,0 +1,48 @@
+"""What a file's name says about its format and compression."""
+
+from pathlib import PurePosixPath
+
+from gramline.core.errors import InputError
+
+FORMULA = r"'*[-=+@\t\r]"
+"""How a CSV cell starts that a spreadsheet would run, or that looks like one made safe."""
+
+_EXTENSIONS = {
+    "text": "txt text",
+    "jsonl": "jsonl ndjson",
+    "json": "json",
+    "csv": "csv",
+    "tsv": "tsv tab",
+    "parquet": "parquet pq",
+    "arrow": "arrow arrows feather ipc",
+    "tmx": "tmx",
+    "image": "png jpg jpeg gif bmp tif tiff webp pbm pgm ppm",
+    "font": "ttf otf ttc",
+}
+_FORMATS = {f".{end}": name for name, ends in _EXTENSIONS.items() for end in ends.split()}
+_COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2", ".xz": "xz"}
+_FOREIGN = {
+    **dict.fromkeys([".xlsx", ".xls", ".ods"], "Use CSV, which spreadsheets open and save."),
+    **dict.fromkeys([".zip", ".tar", ".tgz", ".7z", ".rar"], "Use the files outside an archive."),
+    **dict.fromkeys([".pdf", ".docx", ".doc", ".odt"], "Use plain text."),
+    **dict.fromkeys([".npy", ".npz", ".pkl"], "Use Parquet, or pass the array in Python."),
+}
+
+
+def compression_of(name: str) -> str | None:
+    return _COMPRESSIONS.get(PurePosixPath(name).suffix.lower())
+
+
+def _extension(name: str) -> str:
+    path = PurePosixPath(name.lower())
+    return (PurePosixPath(path.stem) if path.suffix in _COMPRESSIONS else path).suffix
+
+
+def format_of(name: str) -> str | None:
+    return _FORMATS.get(_extension(name))
+
+
+def refuse_foreign(name: str) -> None:
+    """Refuses a well-known format that would only be garbled as text."""
+    if remedy := _FOREIGN.get(_extension(name)):
+        raise InputError(f"{name}: {_extension(name)} files are not supported. {remedy}")

@@ -1,0 +1,142 @@
+"""CSV and TSV bytes as cells. A quote or a lone carriage return never merges or splits rows."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from gramline.core.arrays import BoolArray, ByteArray, Int32Array, frozen, strings_from
+from gramline.core.kernels import inline, kernel
+from gramline.storage.readers.reading import Reading
+
+_NEWLINE, _RETURN, _SPACE, _QUOTE = b'\n\r "'
+# The columns of `Cells.rows`.
+FIRST_CELL, FIRST_BYTE, LINE, FILLED, UNCLOSED = range(5)
+
+
+class Dialect(NamedTuple):
+    delimiter: int  # A line feed, in a file of one column.
+    quoting: bool
+    padded: bool = False  # A space follows each delimiter.
+
+
+class Cells(NamedTuple):
+    data: bytes
+    line: int  # The number of the first line.
+    values: pa.Array  # Every cell, as `binary`, without its quotes.
+    quoted: BoolArray
+    # For each row, and then the end: its first cell, byte and line (from 0); how many cells it has
+    # up to the last that is not blank; and whether it opens a quote that is never closed.
+    rows: Int32Array
+
+    @property
+    def size(self) -> int:
+        """The bytes that complete rows take."""
+        return int(self.rows[-1, FIRST_BYTE])
+
+    def raw(self, row: int) -> bytes:
+        return self.data[self.rows[row, FIRST_BYTE] : self.rows[row + 1, FIRST_BYTE]]
+
+
+def split_cells(data: bytes, dialect: Dialect, final: bool, line: int = 1) -> Cells:
+    """Unless the data is `final`, it stops before a row whose quote may yet be closed."""
+    # Pages that are never written are never allocated, so room for the worst case is free.
+    text = np.empty(len(data), np.uint8)
+    ends = np.empty(len(data) + 3, np.int32)
+    quoted = np.zeros(len(data) + 3, np.bool_)
+    rows = np.empty((data.count(b"\n") + 2, 5), np.int32)
+    source = frozen(np.frombuffer(data, np.uint8))
+    count = _split(source, *dialect, final, text, ends, quoted, rows)
+    cells = rows[count, FIRST_CELL]
+    values = strings_from(text[: ends[cells]], ends[: cells + 1]).view(pa.binary())
+    return Cells(data, line, values, quoted[:cells], rows[: count + 1])
+
+
+def cell_blocks(reading: Reading, dialect: Dialect, skipped_lines: int) -> Iterator[Cells]:
+    held, line = b"", skipped_lines + 1
+    for block in reading.blocks():
+        data = block.data
+        if block.line <= skipped_lines:
+            skip = skipped_lines - block.line + 1
+            data = b"".join(data.split(b"\n", skip)[skip:])
+        cells = split_cells(held + data, dialect, False, line)
+        yield cells
+        held, line = cells.data[cells.size :], line + int(cells.rows[-1, LINE])
+        reading.check_size(line, len(held), ". A quote may have been left open")
+    if held:
+        yield split_cells(held, dialect, True, line)
+
+
+@inline
+def _after_spaces(data: ByteArray, at: int) -> int:
+    while at < data.size and (data[at] == _SPACE or data[at] == _RETURN):
+        at += 1
+    return at
+
+
+@kernel
+def _split(
+    data: ByteArray,
+    delimiter: int,
+    quoting: bool,
+    padded: bool,
+    final: bool,
+    text: ByteArray,
+    ends: Int32Array,
+    quoted: BoolArray,
+    rows: Int32Array,
+) -> int:
+    """A quote opens a cell only if another closes it, just before a delimiter or a line's end."""
+    size = data.size
+    at = out = cell = row = line = ends[0] = 0
+    while True:
+        rows[row, FIRST_CELL], rows[row, FIRST_BYTE], rows[row, LINE] = cell, min(at, size), line
+        rows[row, FILLED] = rows[row, UNCLOSED] = 0
+        if at >= size:
+            return row
+        more = True
+        while more:
+            if padded and cell > rows[row, FIRST_CELL] and at < size and data[at] == _SPACE:
+                at += 1
+            if quoting and at < size and data[at] == _QUOTE:
+                i, breaks = at + 1, 0
+                while i < size:
+                    byte = data[np.uint64(i)]
+                    if byte == _QUOTE:
+                        if i + 1 == size or data[i + 1] != _QUOTE:
+                            break
+                        i += 1
+                    breaks += byte == _NEWLINE
+                    text[np.uint64(out)] = byte
+                    out += 1
+                    i += 1
+                if i == size and not final:
+                    return row
+                after = _after_spaces(data, i + 1) if delimiter != _SPACE else i + 1
+                if i < size and (after == size or data[after] == delimiter or data[after] == 10):
+                    quoted[cell] = True
+                    at, line = after, line + breaks
+                else:
+                    out = ends[cell]
+                    rows[row, UNCLOSED] |= i == size or breaks > 0
+            blank = not quoted[cell]
+            if blank:
+                while at < size:
+                    byte = data[np.uint64(at)]
+                    if byte == delimiter or byte == _NEWLINE:
+                        break
+                    blank &= byte <= _SPACE
+                    text[np.uint64(out)] = byte
+                    out += 1
+                    at += 1
+            more = at < size and data[at] != _NEWLINE
+            while not (more or quoted[cell]) and out > ends[cell] and text[out - 1] == _RETURN:
+                out -= 1
+            cell += 1
+            ends[cell] = out
+            if not blank:
+                rows[row, FILLED] = cell - rows[row, FIRST_CELL]
+            at += 1
+        line += 1
+        row += 1

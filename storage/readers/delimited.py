@@ -1,0 +1,169 @@
+"""CSV and TSV."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gramline.core.arrays import Array
+from gramline.core.errors import InputError
+from gramline.core.progress import say
+from gramline.storage.formats import FORMULA
+from gramline.storage.readers import numbers
+from gramline.storage.readers.cells import FILLED, FIRST_CELL, LINE, UNCLOSED, Cells, cell_blocks
+from gramline.storage.readers.layout import Layout, find_layout
+from gramline.storage.readers.listing import Source
+from gramline.storage.readers.numbers import Evidence
+from gramline.storage.readers.options import ReadOptions
+from gramline.storage.readers.reading import BadRow, Reading
+from gramline.storage.readers.text import undecodable
+
+
+class _Rows(NamedTuple):
+    """The good rows of a block, and its bad ones."""
+
+    cells: Cells
+    first_cells: Array
+    lines: Array
+    bad: list[BadRow]
+
+    def column(self, index: int) -> pa.Array:
+        """An empty cell is null, unless it was in quotes."""
+        at = self.first_cells + index
+        offsets = np.frombuffer(self.cells.values.buffers()[1], np.int32)
+        null = (offsets[at] == offsets[at + 1]) & ~self.cells.quoted[at]
+        return self.cells.values.take(pa.array(at, mask=null if null.any() else None)).view(
+            pa.string()
+        )
+
+
+def read_delimited(reading: Reading) -> Iterator[pa.RecordBatch]:
+    layout = find_layout(reading)
+    blocks = _row_blocks(reading, layout)
+    seen = _unseen(reading, layout)
+    if reading.source.is_pipe:
+        # What is still to come is unknown, so a column's type widens when it has to.
+        def typed(rows: _Rows) -> tuple[_Rows, pa.RecordBatch]:
+            _examine(reading, layout, rows, seen)
+            return _batch(reading, layout, _forms(reading, layout, seen), rows)
+
+        batches = map(typed, blocks)
+    else:
+        part = reading.source, reading.options, reading.wanted, reading.start, reading.stop
+        batches = reading.map(partial(_batch, reading, layout, _survey(*part, layout)), blocks)
+    empty = True
+    for rows, batch in batches:
+        reading.reject(rows.bad)
+        if len(batch):
+            empty = False
+            yield batch
+    if empty:
+        names = layout.names or sorted(reading.wanted)
+        yield pa.record_batch({name: pa.array([], pa.string()) for name in names})
+
+
+def _row_blocks(reading: Reading, layout: Layout) -> Iterator[_Rows]:
+    blocks = cell_blocks(reading, layout.dialect, 0 if reading.start else layout.skipped_lines)
+    return (_sort_rows(reading, len(layout.names), cells) for cells in blocks)
+
+
+def _sort_rows(reading: Reading, width: int, cells: Cells) -> _Rows:
+    rows, first_cells = cells.rows[:-1], cells.rows[:, FIRST_CELL]
+    counts, lines = np.diff(first_cells), cells.line + rows[:, LINE].astype(np.int64)
+    keep = rows[:, FILLED] > 0
+    problems = {
+        row: f"it has {counts[row]} cell{'s' * int(counts[row] > 1)}, but the table has {width}"
+        for row in np.flatnonzero(keep & ((counts < width) | (rows[:, FILLED] > width))).tolist()
+    }
+    unclosed = 'a quote is never closed. If quotes are plain text here, set quoting = "none"'
+    problems |= dict.fromkeys(np.flatnonzero(rows[:, UNCLOSED]).tolist(), unclosed)
+    garbled = np.searchsorted(first_cells, undecodable(cells.values), "right") - 1
+    problems |= dict.fromkeys(garbled.tolist(), reading.encoding_problem)
+    keep[list(problems)] = False
+    bad = [BadRow(int(lines[row]), problem, cells.raw(row)) for row, problem in problems.items()]
+    return _Rows(cells, rows[keep, FIRST_CELL], lines[keep], bad)
+
+
+def _unseen(reading: Reading, layout: Layout) -> dict[int, Evidence]:
+    """The columns that may be numbers, before any cell is seen."""
+    mark = reading.options.decimal_mark
+    blank = Evidence() if mark == "auto" else Evidence(frozenset(["integer", mark]))
+    return {i: blank for i, name in enumerate(layout.names) if name.lower() not in reading.wanted}
+
+
+@lru_cache(maxsize=256)
+def _survey(
+    source: Source,
+    options: ReadOptions,
+    wanted: frozenset[str],
+    start: int,
+    stop: int | None,
+    layout: Layout,
+) -> dict[int, str]:
+    """A pass that settles each column's type, which a file's last row can still change.
+
+    It ends as soon as no column can be numbers, and later passes over the file reuse it.
+    """
+    with Reading(source, options, wanted, start, stop, lambda rows: None) as reading:
+        seen = _unseen(reading, layout)
+        with suppress(InputError):  # The real pass reports it, after any earlier bad row.
+            blocks = _row_blocks(reading, layout)
+            while any(own.forms for own in seen.values()) and (rows := next(blocks, None)):
+                _examine(reading, layout, rows, seen)
+        return _forms(reading, layout, seen)
+
+
+def _examine(reading: Reading, layout: Layout, rows: _Rows, seen: dict[int, Evidence]) -> None:
+    def look(index: int) -> Evidence:
+        return seen[index] & numbers.examine(rows.column(index), seen[index].forms)
+
+    open_columns = [index for index, own in seen.items() if own.forms]
+    for index, own in zip(open_columns, list(map(look, open_columns)), strict=True):
+        seen[index] = own
+        if not own.forms and (row := numbers.stray_cell(rows.column(index))) is not None:
+            value = rows.column(index)[row].as_py()[:40]
+            if not value.lstrip("+-").isdigit():
+                say(
+                    f'Note: {reading.place(int(rows.lines[row]))}: "{value}" is not a number, '
+                    f'so the column "{layout.names[index]}" is read as text.'
+                )
+
+
+def _forms(reading: Reading, layout: Layout, seen: dict[int, Evidence]) -> dict[int, str]:
+    forms = numbers.choose_forms(seen, layout.dialect.delimiter == ord(";"))
+    for index in [index for index, form in forms.items() if form == "unclear"]:
+        del forms[index]
+        seen[index] = Evidence(frozenset())
+        say(
+            f'Note: {reading.source.name}: the commas in the column "{layout.names[index]}" may '
+            "mark thousands or decimals, so it is read as text. Set decimal_mark (--decimal-mark)."
+        )
+    return forms
+
+
+def _batch(
+    reading: Reading, layout: Layout, forms: dict[int, str], rows: _Rows
+) -> tuple[_Rows, pa.RecordBatch]:
+    columns = {}
+    for index, name in enumerate(layout.names):
+        column = rows.column(index)
+        unnamed = layout.skipped_lines and name in ("", f"column{index + 1}")
+        if index in forms:
+            try:
+                columns[name] = numbers.to_numbers(column, forms[index])
+            except pa.ArrowInvalid:
+                raise reading.error(None, "it changed while it was being read") from None
+        elif not unnamed or column.null_count < len(column):
+            columns[name] = _unguarded(column) if reading.format == "csv" else column
+    return rows, pa.record_batch(columns)
+
+
+def _unguarded(text: pa.Array) -> pa.Array:
+    """Removes the apostrophe that keeps a spreadsheet from running a cell as a formula."""
+    if not pc.starts_with(text, "'").true_count:
+        return text
+    return pc.replace_substring_regex(text, f"^'({FORMULA})", r"\1", max_replacements=1)

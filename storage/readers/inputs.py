@@ -1,0 +1,87 @@
+"""Whatever a user gives to a command or a call, as batches."""
+
+import os
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from gramline.core.batches import Spool
+from gramline.core.errors import InputError
+from gramline.storage.locations import is_url, normalized
+from gramline.storage.readers.files import is_image, read_many
+from gramline.storage.readers.listing import Source, matches
+from gramline.storage.readers.objects import object_batches
+from gramline.storage.readers.options import ReadOptions
+from gramline.storage.readers.sources import paired
+
+
+class Input:
+    """Paths, globs, `-`, lists, Arrow, pandas or Polars. Each iteration starts from the first row.
+
+    With `once`, a pipe or a generator is streamed instead of being kept for another pass.
+    """
+
+    def __init__(
+        self, data: Any, options: ReadOptions, text_columns: Collection[str], once: bool = False
+    ) -> None:
+        self._data, self._options, self._once = data, options, once
+        self._wanted = frozenset(name.strip().lower() for name in text_columns)
+        self._sources: list[Source] | None = None
+        self._spool: Spool | None = None
+        if patterns := _patterns(data, once):
+            groups = [_matches(pattern) for pattern in patterns]
+            self._sources = paired(groups, options, self._wanted)
+
+    @property
+    def is_live(self) -> bool:
+        """Whether rows can be had only once, and may be slow to come."""
+        if self._sources is None:
+            return isinstance(self._data, Iterator | pa.RecordBatchReader)
+        return any(source.is_pipe for source in self._sources)
+
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
+        if self._once or not self.is_live:
+            return self._read()
+        if self._spool is None:
+            self._spool = Spool(self._read())
+        return iter(self._spool)
+
+    def _read(self) -> Iterator[pa.RecordBatch]:
+        if self._sources is None:
+            return object_batches(self._data, self._wanted)
+        return read_many(self._sources, self._options, self._wanted)
+
+
+def _patterns(data: Any, once: bool) -> list[str]:
+    """The paths that `data` gives, if it does. Strings to apply a model to are never paths."""
+    if isinstance(data, str | os.PathLike):
+        return [normalized(data)]
+    if not isinstance(data, list | tuple) or not data:
+        return []
+    if isinstance(data[0], os.PathLike):
+        paths = all(isinstance(item, str | os.PathLike) for item in data)
+    else:
+        paths = not once and all(map(_names_file, data))
+    return [normalized(item) for item in data] if paths else []
+
+
+def _names_file(item: Any) -> bool:
+    if not isinstance(item, str | os.PathLike):
+        return False
+    # Unlike Path.is_file, this takes a line that is too long for a path.
+    return normalized(item).startswith(("s3://", "gs://", "az://")) or os.path.isfile(item)  # noqa: PTH113
+
+
+def _matches(pattern: str) -> list[Source]:
+    found = matches(pattern, Path())
+    if not found:
+        if not is_url(pattern) and os.path.isdir(pattern):  # noqa: PTH112
+            raise InputError(f"The folder {pattern} has no files to read.")
+        hint = " Text to read must be in a list." if " " in pattern and "/" not in pattern else ""
+        problem = "matches no file" if "*" in pattern else "does not exist"
+        raise InputError(f"{pattern[:300]} {problem}.{hint}")
+    # A folder of images often has a list or a description beside them.
+    images = list(filter(is_image, found))
+    return images if 2 * len(images) > len(found) else found

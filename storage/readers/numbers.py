@@ -1,0 +1,151 @@
+"""Which columns of cells are numbers. One is only if every cell is, and nothing would be lost."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gramline.core.arrays import ByteArray, Int64Array, string_bytes
+from gramline.core.kernels import inline, kernel
+
+_EMPTY, _INTEGER, _DECIMAL, _OTHER = range(4)
+_MISSING = pa.array(["", "na", "n/a", "#n/a", "null", "none", "\\n"])
+_SPECIAL = r"[-+]?(nan|inf|infinity)"
+
+
+def _pattern(mark: str, group: str) -> str:
+    """No leading zero or bare plus, as codes have, and no integer too long for a float."""
+    whole = rf"(0|[1-9]\d*|[1-9]\d{{0,2}}([{group} ']\d{{3}})+)"
+    short = rf"-?(0|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}([{group} ']\d{{3}}){{1,4}})"
+    exponent = r"(e[-+]?([0-2]?\d)?\d|e[-+]30[0-7])"
+    decimal = rf"[-+]?({whole}[{mark}]\d*|[{mark}]\d+){exponent}?|[-+]?(0|[1-9]\d*)e[-+]\d\d?"
+    return f"^({short}|{decimal}|{_SPECIAL})$"
+
+
+_PATTERNS = {
+    "integer": r"^(0|-?[1-9]\d{0,17}|-?[1-8]\d{18}|-?9[01]\d{17}|-?92[01]\d{16})$",
+    "point": _pattern(".", ","),
+    "comma": _pattern(",", "."),
+}
+
+
+class Evidence(NamedTuple):
+    """What some cells of a column allow."""
+
+    forms: frozenset[str] = frozenset(_PATTERNS)
+    numbers: int = 0
+    has_comma: bool = False
+
+    def __and__(self, other: "Evidence") -> "Evidence":
+        forms, has_comma = self.forms & other.forms, self.has_comma or other.has_comma
+        return Evidence(forms, self.numbers + other.numbers, has_comma)
+
+
+def _tidy(cells: pa.Array) -> pa.Array:
+    """Cells as plain ASCII in lower case, and null where they say that a value is missing."""
+    if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+        cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "−", "-")
+    cells = pc.ascii_lower(pc.ascii_trim_whitespace(cells))
+    return pc.if_else(pc.is_in(cells, _MISSING), None, cells)
+
+
+def _shapes(cells: pa.Array) -> ByteArray:
+    shapes = np.empty(len(cells), np.uint8)
+    _classify(*string_bytes(cells), shapes)
+    return shapes
+
+
+def _all_match(cells: pa.Array, form: str) -> bool:
+    """Tries a few cells first, since most columns that fail do so at once."""
+    parts = (_tidy(part) for part in (cells[:16], cells[16:]) if len(part))
+    return not any(pc.match_substring_regex(part, _PATTERNS[form]).false_count for part in parts)
+
+
+def examine(cells: pa.Array, forms: frozenset[str]) -> Evidence:
+    """Which of `forms` every cell has."""
+    shapes = _shapes(cells)
+    odd = cells.filter(shapes == _OTHER)
+    unproven = {"point": odd} | dict.fromkeys(("integer", "comma"), odd)
+    if (shapes == _DECIMAL).any():
+        forms, unproven["comma"] = forms - {"integer"}, cells.filter(shapes >= _DECIMAL)
+    forms = frozenset(form for form in forms if _all_match(unproven[form], form))
+    if not forms:
+        return Evidence(forms)
+    missing = _tidy(odd).null_count if len(odd) else 0
+    has_comma = bool((string_bytes(odd)[0] == ord(",")).any())
+    return Evidence(forms, int(np.count_nonzero(shapes)) - missing, has_comma)
+
+
+def stray_cell(cells: pa.Array) -> int | None:
+    """The first cell that is not a number, in a column where most are."""
+    for form in ("point", "comma"):
+        if 2 * pc.match_substring_regex(_tidy(cells[:64]), _PATTERNS[form]).true_count > min(
+            len(cells), 64
+        ):
+            first = pc.index(pc.match_substring_regex(_tidy(cells), _PATTERNS[form]), False).as_py()
+            return int(first) if first >= 0 else None
+    return None
+
+
+def choose_forms(columns: dict[int, Evidence], semicolons: bool) -> dict[int, str]:
+    """Where 1,234 or 1.234 could go either way, the file's other columns decide, or its delimiter.
+
+    A column that is still in doubt gets the form "unclear".
+    """
+    marks = {next(iter(own.forms)) for own in columns.values() if len(own.forms) == 1} - {"integer"}
+    chosen = {}
+    for column, own in columns.items():
+        if not own.forms or not own.numbers:
+            continue
+        if "integer" in own.forms or len(own.forms) == 1:
+            chosen[column] = "integer" if "integer" in own.forms else next(iter(own.forms))
+        elif len(marks) == 1:
+            chosen[column] = next(iter(marks))
+        elif own.has_comma:
+            chosen[column] = "comma" if semicolons else "unclear"
+        else:
+            chosen[column] = "point"
+    return chosen
+
+
+def to_numbers(cells: pa.Array, form: str) -> pa.Array:
+    kind = pa.int64() if form == "integer" else pa.float64()
+    if form != "comma":
+        try:
+            return cells.cast(kind)
+        except pa.ArrowInvalid:
+            pass
+    cells = _tidy(cells)
+    group = "." if form == "comma" else ","
+    present = bytes(string_bytes(cells)[0].data)
+    for mark in (group, " ", "'"):
+        if mark.encode() in present:
+            cells = pc.replace_substring(cells, mark, "")
+    return pc.replace_substring(cells, ",", ".").cast(kind)
+
+
+@inline
+def _after_digits(cell: ByteArray, at: int) -> int:
+    while at < cell.size and 48 <= cell[np.uint64(at)] <= 57:
+        at += 1
+    return at
+
+
+@kernel
+def _classify(data: ByteArray, offsets: Int64Array, shapes: ByteArray) -> None:
+    """Recognises the usual numbers, such as -12 and 1.5e-07, and leaves the rest to patterns."""
+    for i in range(shapes.size):
+        cell = data[offsets[i] : offsets[i + 1]]
+        first = 1 if cell.size and cell[0] == 45 else 0
+        at = _after_digits(cell, first)
+        shape = _OTHER if cell.size else _EMPTY
+        if at == first + 1 or (at > first and cell[first] != 48):
+            if at == cell.size:
+                shape = _INTEGER if at - first <= 15 else _OTHER
+            elif cell[at] == 46:
+                at = _after_digits(cell, at + 1)
+                if at + 4 == cell.size and cell[at] == 101 and cell[at + 1] in (43, 45):
+                    at = _after_digits(cell, at + 2)
+                shape = _DECIMAL if at == cell.size else _OTHER
+        shapes[i] = shape

@@ -1,0 +1,32 @@
+"""The format of a pipe, or of a file whose name does not tell."""
+
+import re
+from collections.abc import Collection
+
+_MAGIC = {b"PAR1\x15": "parquet", b"ARROW1\0": "arrow", b"\xff\xff\xff\xff": "arrow"}
+NUMBER = re.compile(r"\s*[-+−]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?\s*")
+
+
+def sniff(first_bytes: bytes, head: bytes, wanted: Collection[str]) -> str:
+    """Anything that is not plainly another format is text."""
+    for magic, format in _MAGIC.items():
+        if first_bytes.startswith(magic):
+            return format
+    text = head[:8192].decode(errors="replace").lstrip()
+    if re.match(r'\{ *"[^"\n]*" *:', text):
+        spread = re.match(r".*[^}\s]\s*\n\s+[\"{]", text)
+        return "json" if spread else "jsonl"
+    if re.match(r'\[\s*(\{\s*"|"[^\n]*"\s*[,\]]|\[\s*["\d-])|\{\s*\n\s*"', text):
+        return "json"
+    if re.match(r"(<[?!][^>]*>\s*)*<tmx\b", text):
+        return "tmx"
+    first, second, *_ = [*text.splitlines(), "", ""]
+    for delimiter in "\t,;":
+        names, cells = first.split(delimiter), second.split(delimiter)
+        plain = all(re.fullmatch(r'"[^"]*"|[\w.()/-]*( [\w.()/-]+){0,2}', name) for name in names)
+        named = any(name.strip('"').lower() in wanted for name in names)
+        numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
+        numeric = len(cells) == len(names) and 2 * numbers >= len(cells)
+        if len(names) > 1 and plain and (named or numeric) and not any(n[:1] == " " for n in names):
+            return "tsv" if delimiter == "\t" else "csv"
+    return "text"

@@ -1,0 +1,96 @@
+"""The sources that a list of patterns names, with parallel files paired up."""
+
+import re
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from gramline.core.errors import InputError
+from gramline.storage.formats import format_of
+from gramline.storage.locations import Location
+from gramline.storage.readers.listing import Source, matches
+from gramline.storage.readers.options import ReadOptions
+from gramline.storage.readers.reading import Reading
+from gramline.storage.readers.text import pair_separator
+
+
+def find_sources(
+    patterns: Iterable[Location],
+    options: ReadOptions,
+    base: Path = Path(),
+    text_columns: Collection[str] = (),
+) -> list[Source]:
+    """Each file once, in the order of the patterns. A pattern may match nothing."""
+    groups = [matches(pattern, base) for pattern in patterns]
+    once: dict[str, Source] = {}
+    for source in paired(groups, options, text_columns):
+        once.setdefault(source.location, source)
+    return list(once.values())
+
+
+def paired(
+    groups: list[list[Source]], options: ReadOptions, text_columns: Collection[str]
+) -> list[Source]:
+    """The sources that each pattern matched, in one list."""
+    sources = [source for group in groups for source in group]
+    if options.language_pair:
+        return _by_language(sources, options)
+    if (
+        len(groups) != 2
+        or not sources
+        or not all(_is_text(source, options) for source in sources)
+        or not _wants_partner(sources[0], options, text_columns)
+    ):
+        return sources
+    if len(groups[0]) == len(groups[1]) == 1:
+        return [_pair(sources)]
+    # Among many, a file's partner has the same name but for its extension, or else its folder.
+    for shared in (r"\.[^./]+(\.txt)?(\.(gz|zst|bz2|xz))?$", r".*/"):
+        sides = [{re.sub(shared, "", own.name): own for own in group} for group in groups]
+        if sides[0].keys() & sides[1].keys() and sum(map(len, sides)) == len(sources):
+            names = sides[0] | sides[1]
+            return [_pair([side[name] for side in sides if name in side]) for name in names]
+    return [_pair([source]) for source in sources]
+
+
+def _is_text(source: Source, options: ReadOptions) -> bool:
+    if options.input_format != "auto":
+        return options.input_format == "text"
+    return format_of(source.name) in ("text", None)
+
+
+def _wants_partner(source: Source, options: ReadOptions, text_columns: Collection[str]) -> bool:
+    """Whether pairs are wanted, and this file does not hold both sides itself."""
+    with Reading(source, options, text_columns) as reading:
+        if not reading.wants_pairs or "text" in reading.wanted:
+            return False
+        try:
+            return source.is_pipe or (reading.format == "text" and not pair_separator(reading))
+        except InputError:
+            return False  # Reading it will say why.
+
+
+def _by_language(sources: list[Source], options: ReadOptions) -> list[Source]:
+    """Pairs files whose names differ only in the last language code that they hold."""
+    languages = [language.lower() for language in options.language_pair]
+    codes = "|".join(map(re.escape, sorted(languages, key=len, reverse=True)))
+    pattern = re.compile(rf"(.*)(?<![^\W_])({codes})(?![^\W_])(.*)", re.IGNORECASE | re.DOTALL)
+    found: dict[tuple[str, str], dict[int, Source]] = {}
+    for source in sources:
+        if _is_text(source, options) and (match := pattern.fullmatch(source.name)):
+            found.setdefault((match[1], match[3]), {})[languages.index(match[2].lower())] = source
+        else:
+            found[source.name, "/"] = {-1: source}
+    return [
+        sides.get(-1) or _pair([sides[side] for side in sorted(sides)]) for sides in found.values()
+    ]
+
+
+def _pair(sides: list[Source]) -> Source:
+    return Source(
+        " + ".join(side.name for side in sides),
+        " + ".join(side.location for side in sides),
+        sum(side.size for side in sides),
+        " + ".join(side.stamp for side in sides),
+        tuple(sides),
+        any(side.is_pipe for side in sides),
+    )

@@ -1,0 +1,75 @@
+"""Parquet and Arrow files, which have one schema however the batches differ."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import chain
+from pathlib import Path
+from shutil import move
+from typing import Any
+
+import pyarrow as pa
+
+from gramline.core.batches import BATCH_BYTES, Spool
+from gramline.core.files import Scratch
+from gramline.storage.readers.columnar import arrow_batches, parquet_batches
+from gramline.storage.schemas import conform, unified
+
+
+def write_columnar(batches: Iterable[pa.RecordBatch], path: Path, format: str) -> None:
+    """Writes in the first batch's schema, and starts again only if a later one does not fit."""
+    rest = (_decoded(batch) for batch in batches)
+    first = next(rest, pa.record_batch({}))
+    schema, misfits = unified([first.schema]), Spool()
+    wider = schema
+
+    def fitting() -> Iterator[pa.RecordBatch]:
+        nonlocal wider
+        for batch in chain([first], rest):
+            wider = unified([wider, batch.schema])
+            if wider == schema:
+                yield batch
+            else:
+                misfits.add(batch)
+
+    _write(fitting(), schema, path, format)
+    if wider != schema:
+        with closing(Scratch()) as scratch:
+            narrow = move(path, scratch.path())
+            _write(chain(_read_back(narrow, format), misfits), wider, path, format)
+
+
+def _decoded(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """An Arrow file allows one dictionary for a column, and each batch may have its own."""
+    for i, column in enumerate(batch.columns):
+        if pa.types.is_dictionary(column.type):
+            batch = batch.set_column(i, batch.schema.names[i], column.dictionary_decode())
+    return batch
+
+
+def _write(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path, format: str) -> None:
+    with _writer(schema, path, format) as writer:
+        held: list[pa.RecordBatch] = []
+        size = 0
+        for batch in filter(len, batches):
+            held.append(conform(batch, schema))
+            size += batch.nbytes
+            # Tiny row groups make a file large and slow.
+            if size >= BATCH_BYTES // 2:
+                writer.write_table(pa.Table.from_batches(held, schema))
+                held, size = [], 0
+        if held:
+            writer.write_table(pa.Table.from_batches(held, schema))
+
+
+def _writer(schema: pa.Schema, path: Path, format: str) -> Any:
+    if format == "arrow":
+        return pa.ipc.new_file(str(path), schema)
+    from pyarrow import parquet
+
+    # A dictionary that is given up early costs little on columns of distinct text.
+    return parquet.ParquetWriter(path, schema, dictionary_pagesize_limit=1 << 16)
+
+
+def _read_back(path: Path, format: str) -> Iterator[pa.RecordBatch]:
+    with path.open("rb") as file:
+        yield from (arrow_batches if format == "arrow" else parquet_batches)(file)

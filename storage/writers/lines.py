@@ -1,0 +1,140 @@
+"""Batches as the bytes of line-based formats."""
+
+from collections.abc import Iterable, Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gramline.core.arrays import string_bytes
+from gramline.core.batches import Spool
+from gramline.core.errors import InputError
+from gramline.storage.formats import FORMULA
+from gramline.storage.schemas import is_list, unified, with_items
+from gramline.storage.writers.cells import as_text, json_objects
+
+Batches = Iterable[pa.RecordBatch]
+Pieces = Iterator[bytes | memoryview]
+
+
+def _bytes(lines: pa.Array) -> memoryview:
+    return string_bytes(lines)[0].data
+
+
+def _holds_any(strings: pa.Array, characters: bytes) -> bool:
+    """Much quicker than a regular expression for each row, which it can often spare."""
+    data = bytes(_bytes(strings))
+    return any(character in data for character in characters)
+
+
+def json_lines(batches: Batches) -> Pieces:
+    for batch in batches:
+        yield _bytes(json_objects(batch.schema.names, batch.columns, len(batch), "\n"))
+
+
+def json_array(batches: Batches) -> Pieces:
+    before = b"[\n"
+    for batch in filter(len, batches):
+        yield before
+        yield _bytes(json_objects(batch.schema.names, batch.columns, len(batch), ",\n"))[:-2]
+        before = b",\n"
+    yield b"[]\n" if before == b"[\n" else b"\n]\n"
+
+
+def text_lines(batches: Batches, name: str) -> Pieces:
+    """One line for each row, so line breaks inside a row become spaces."""
+    for batch in filter(len, batches):
+        if name not in batch.schema.names:
+            raise InputError(
+                f'Plain text holds the column "{name}", but the rows have: '
+                f"{', '.join(batch.schema.names)}. Write another format, such as jsonl."
+            )
+        column = batch.column(name)
+        if is_list(column.type):
+            words = as_text(column.flatten()).fill_null("")
+            column = pc.binary_join(with_items(column, words), " ")
+        text = as_text(column).fill_null("")
+        if _holds_any(text, b"\r\n"):
+            text = pc.replace_substring_regex(text, r"\r\n?|\n", " ")
+        yield _bytes(pc.binary_join_element_wise(text, "\n", ""))
+
+
+def delimited(batches: Batches, delimiter: str, streaming: bool) -> Pieces:
+    """CSV or TSV. TSV has no quoting unless a cell needs it, which a quoted header then signals.
+
+    The header must suit every row. A file waits for them all; a stream goes by its first batch.
+    """
+    names: list[str] | None = None
+    quoting = delimiter == ","
+    if not streaming:
+        spool, schema = Spool(), pa.schema([])
+        for batch in batches:
+            spool.add(batch)
+            schema = unified([schema, batch.schema])
+            quoting = quoting or _needs_quoting(batch)
+        batches, names = spool, schema.names
+        yield _header(names, delimiter, quoting)
+    for batch in batches:
+        if names is None:
+            names, quoting = batch.schema.names, quoting or _needs_quoting(batch)
+            yield _header(names, delimiter, quoting)
+        if new := [name for name in batch.schema.names if name not in names]:
+            raise InputError(
+                f'The column "{new[0]}" first appears after the header was written. '
+                "Write to a file with --out, or write jsonl."
+            )
+        if names:
+            own = dict(zip(batch.schema.names, batch.columns, strict=True))
+            columns = [own.get(name, pa.nulls(len(batch))) for name in names]
+            yield _rows([_cells(column, delimiter, quoting) for column in columns], delimiter)
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
+
+
+def _needs_quoting(batch: pa.RecordBatch) -> bool:
+    """Whether plain TSV would be misread: it has a tab or line break, or seems to be quoted."""
+    texts = [as_text(column) for column in batch.columns if not _is_number(column.type)]
+    return any(
+        _holds_any(text, b"\t\r\n") or pc.match_substring_regex(text, '^".*"".*"$').true_count
+        for text in (pa.array(batch.schema.names, pa.string()), *texts)
+    )
+
+
+def _header(names: list[str], delimiter: str, quoting: bool) -> bytes | memoryview:
+    cells = pa.array(names, pa.string())
+    signal = delimiter == "\t" and quoting
+    cells = _quoted(cells) if signal else _cells(cells, delimiter, quoting)
+    return _rows([cells[i : i + 1] for i in range(len(names))], delimiter) if names else b""
+
+
+def _rows(columns: list[pa.Array], delimiter: str) -> memoryview:
+    *others, last = (column.fill_null("") for column in columns)
+    last = pc.binary_join_element_wise(last, "\n", "")
+    return _bytes(pc.binary_join_element_wise(*others, last, delimiter))
+
+
+def _quoted(text: pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+
+
+def _cells(column: pa.Array, delimiter: str, quoting: bool) -> pa.Array:
+    text = as_text(column)
+    if _is_number(column.type):
+        return text
+    if delimiter == ",":
+        text = _guarded(text)
+    special = r'[,;"\t\r\n]' if delimiter == "," else r'["\t\r\n]'
+    needy = pc.match_substring_regex(text, rf"{special}|^ |^$" if quoting else r"[\t\r\n]")
+    if not needy.true_count:
+        return text
+    return pc.replace_with_mask(text, needy, _quoted(text.filter(needy)))
+
+
+def _guarded(text: pa.Array) -> pa.Array:
+    """An apostrophe before what a spreadsheet would run as a formula. The reader removes it."""
+    risky = pc.match_substring_regex(text, f"^{FORMULA}")
+    if not risky.true_count:
+        return text
+    risky = pc.and_not(risky, pc.match_substring_regex(text, r"^[-+]\d+(\.\d+)?$"))
+    return pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
