@@ -114,7 +114,9 @@ def _split(
                 if i == size and not final:
                     return row
                 after = _after_spaces(data, i + 1) if delimiter != _SPACE else i + 1
-                if i < size and (after == size or data[after] == delimiter or data[after] == 10):
+                if i < size and (
+                    after == size or data[after] == delimiter or data[after] == _NEWLINE
+                ):
                     quoted[cell] = True
                     at, line = after, line + breaks
                 else:
@@ -124,7 +126,7 @@ def _split(
             if blank:
                 while at < size:
                     byte = data[np.uint64(at)]
-                    if byte == delimiter or byte == _NEWLINE:
+                    if (byte == delimiter) | (byte == _NEWLINE):
                         break
                     blank &= byte <= _SPACE
                     text[np.uint64(out)] = byte

@@ -51,7 +51,7 @@ def read_delimited(reading: Reading) -> Iterator[pa.RecordBatch]:
             _examine(reading, layout, rows, seen)
             return _batch(reading, layout, _forms(reading, layout, seen), rows)
 
-        batches = map(typed, blocks)
+        batches = reading.map(typed, blocks)
     else:
         part = reading.source, reading.options, reading.wanted, reading.start, reading.stop
         batches = reading.map(partial(_batch, reading, layout, _survey(*part, layout)), blocks)

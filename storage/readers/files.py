@@ -83,7 +83,8 @@ def read_many(
     sources: Iterable[Source], options: ReadOptions, text_columns: Collection[str]
 ) -> Iterator[pa.RecordBatch]:
     """Whole sources in turn. Images, which are a row each, share batches."""
-    images, size = [], 0
+    images: list[dict[str, bytes | str | None]] = []
+    size = 0
     for source in sources:
         gathered = options.input_format == "auto" and is_image(source)
         if images and (size >= BATCH_BYTES or not gathered):

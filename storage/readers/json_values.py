@@ -17,7 +17,9 @@ def value_blocks(reading: Reading) -> Iterator[tuple[bytes, Sequence[int]]]:
     """Blocks with a value on each line, and the line of the file on which each value starts."""
     state = np.array([0, 0, 0, 1, 0])  # As `_unwrap` unpacks it.
     row_depth = int(reading.head.lstrip().startswith(b"["))
-    held, starts, size = [], [], 0
+    held: list[bytearray] = []
+    starts: list[int] = []
+    size = 0
     for number, chunk in enumerate(reading.chunks()):
         data = bytearray(chunk if number else chunk.removeprefix(codecs.BOM_UTF8))
         found = np.empty(len(data), np.int64)

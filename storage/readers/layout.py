@@ -60,7 +60,7 @@ def find_layout(reading: Reading) -> Layout:
 def _sample(head: bytes, dialect: Dialect) -> list[_Row]:
     """The first rows that are not blank."""
     cells = split_cells(head, dialect, final=True)
-    rows = []
+    rows: list[_Row] = []
     for row, after in pairwise(cells.rows[: 2 * _SAMPLE_ROWS].tolist()):
         if row[UNCLOSED] and rows:
             break

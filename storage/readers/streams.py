@@ -29,7 +29,7 @@ _MAGIC = {
 }
 
 # A lone surrogate is not UTF-8, so the row that holds it is reported as any other bad row is.
-codecs.register_error("gramline", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+codecs.register_error("gramline", lambda error: ("\udcff", error.end))
 
 
 class DamagedError(Exception):
@@ -46,7 +46,7 @@ def open_source(source: Source) -> AbstractContextManager[BinaryIO]:
 
 
 def stored_chunks(source: Source, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
-    """The bytes as they are stored. The first chunk is small, since it may be all that is needed."""
+    """The bytes as stored. The first chunk is small, since it may be all that is needed."""
     with open_source(source) as file:
         if source.is_pipe:
             yield from iter(lambda: _arrived(file), b"")

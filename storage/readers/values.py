@@ -47,7 +47,7 @@ def batch_of(records: Sequence[Mapping[str, Any]]) -> pa.RecordBatch:
     names = _field_names(records)
     if names is None:
         raise InputError(
-            f"the rows have more than {MOST_SPARSE_FIELDS} different fields, of which each has few. "
+            f"the rows have more than {MOST_SPARSE_FIELDS} different fields, and each has few. "
             "Put fields whose names are data inside one nested object"
         )
     columns = [column_of([record.get(name) for record in records]) for name in names]

@@ -93,7 +93,7 @@ def as_json(column: pa.Array) -> pa.Array:
 def json_objects(names: list[str], columns: list[pa.Array], rows: int, end: str = "") -> pa.Array:
     if not columns:
         return pa.repeat("{}" + end, rows)
-    parts = []
+    parts: list[str | pa.Array] = []
     for name, column in zip(names, columns, strict=True):
         key = msgspec.json.encode(name).decode()
         parts += [f"{',' if parts else '{'}{key}:", as_json(column)]

@@ -34,7 +34,7 @@ def write_columnar(batches: Iterable[pa.RecordBatch], path: Path, format: str) -
     _write(fitting(), schema, path, format)
     if wider != schema:
         with closing(Scratch()) as scratch:
-            narrow = move(path, scratch.path())
+            narrow = Path(move(path, scratch.path()))
             _write(chain(_read_back(narrow, format), misfits), wider, path, format)
 
 

@@ -1,0 +1,107 @@
+"""Real servers on the loopback address, as fixtures."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import time
+import urllib.request
+from contextlib import ExitStack
+
+import pytest
+
+_PORTS = [
+    f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
+]
+
+
+class S3Server:
+    """SeaweedFS with one bucket. `stop` and `start` keep its ports and its data."""
+
+    bucket = "corpora"
+
+    def __init__(self, program, folder):
+        with ExitStack() as stack:
+            listeners = [
+                stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in _PORTS
+            ]
+            self._ports = {
+                name: own.getsockname()[1] for name, own in zip(_PORTS, listeners, strict=True)
+            }
+        self._program, self._folder, self._process = program, folder, None
+        self.environment = {
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self._ports['s3.port']}",
+            "AWS_REGION": "us-east-1",
+            "AWS_ACCESS_KEY_ID": "dummy-access-key",
+            "AWS_SECRET_ACCESS_KEY": "dummy-secret-key",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+        keys = {"accessKey": "dummy-access-key", "secretKey": "dummy-secret-key"}
+        user = {"name": "tests", "credentials": [keys], "actions": ["Read", "Write", "List"]}
+        (folder / "s3.json").write_text(json.dumps({"identities": [user]}))
+
+    def url(self, key=""):
+        return f"s3://{self.bucket}/{key}"
+
+    def start(self):
+        flags = self._ports | {
+            "dir": self._folder,
+            "ip": "127.0.0.1",
+            "ip.bind": "127.0.0.1",
+            "master.telemetry": "false",
+            "master.raftHashicorp": "true",
+            "master.electionTimeout": "300ms",
+            "master.heartbeatInterval": "100ms",
+            "master.volumeSizeLimitMB": 1024,
+            "volume.max": 32,
+            "volume.minFreeSpace": "100MiB",
+            "s3": "true",
+            "s3.config": self._folder / "s3.json",
+            "s3.port.iceberg": 0,
+        }
+        command = [self._program, "server", *(f"-{name}={value}" for name, value in flags.items())]
+        with (self._folder / "log").open("ab") as log:
+            self._process = subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log)
+        deadline = time.monotonic() + 90
+        while not self._is_ready():
+            if self._process.poll() is not None or time.monotonic() > deadline:
+                pytest.fail(
+                    "SeaweedFS did not start:\n" + (self._folder / "log").read_text()[-3000:]
+                )
+            time.sleep(0.1)
+
+    def _is_ready(self):
+        """Stores a file through the filer, which also makes the bucket, and then asks S3."""
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        path = f"http://127.0.0.1:{self._ports['filer.port']}/buckets/{self.bucket}/.ready"
+        try:
+            opener.open(urllib.request.Request(path, b"ready", method="PUT"), timeout=5).close()
+            opener.open(self.environment["AWS_ENDPOINT_URL"] + "/healthz", timeout=5).close()
+        except OSError:
+            return False
+        return True
+
+    def stop(self):
+        if self._process:
+            self._process.kill()
+            self._process.wait()
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """A running S3Server, with its address and dummy keys in the environment."""
+    program = shutil.which("weed")
+    if program is None:
+        pytest.skip("needs SeaweedFS: put its `weed` program, from conda-forge, on PATH")
+    server = S3Server(program, tmp_path_factory.mktemp("s3"))
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        for name, value in (server.environment | {"NO_PROXY": "127.0.0.1"}).items():
+            patch.setenv(name, value)
+        try:
+            server.start()
+            yield server
+        finally:
+            server.stop()
