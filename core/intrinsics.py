@@ -36,8 +36,19 @@ def _load_word(typing: Any, array: Any, index: Any) -> Any:
     return types.uint64(array, index), generate
 
 
+def _increment(typing: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments)
+        builder.atomic_rmw("add", address, context.get_constant(array.dtype, 1), "monotonic")
+
+    return types.void(array, index), generate
+
+
 prefetch = cast(Callable[[Array, Any], None], intrinsic(_prefetch))
 """Starts to fetch a contiguous array's flat element `index`. Any index is safe."""
 
 load_word = cast(Callable[[ByteArray, Any], Any], intrinsic(_load_word))
 """The eight bytes from `index` on, as one uint64. The caller checks that all eight exist."""
+
+increment = cast(Callable[[Array, Any], None], intrinsic(_increment))
+"""Adds 1 to an integer array's element `index`, atomically, so that threads can share counters."""

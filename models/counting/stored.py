@@ -1,0 +1,115 @@
+"""A run on disk: `words.parquet` (word, count) and `windows.parquet` (w1 ... wN, count)."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from gramline.core.errors import InputError
+from gramline.models.counting.runs import BLOCK_ROWS, CountRun, Task, merged
+from gramline.models.counting.windows import Windows
+from gramline.models.text.sentences import EOS
+
+WORDS = "words.parquet"
+WINDOWS = "windows.parquet"
+
+
+def write_run(runs: Sequence[CountRun], folder: Path) -> None:
+    """Stores the sum of the runs as one."""
+    merge_part(runs, folder, 0, 1)
+
+
+def merge_part(runs: Sequence[CountRun], folder: Path, part: int, parts: int) -> None:
+    """Stores one of `parts` ranges of the runs' sum, which are of about equal size."""
+    from pyarrow import parquet
+
+    run = merged([own.for_storage() for own in runs])
+    starts = np.cumsum(run.occurrences) - run.occurrences
+    part_of = starts * parts // max(int(run.occurrences.sum()), 1)
+    first_words = range(*np.searchsorted(np.minimum(part_of, parts - 1), [part, part + 1]))
+    occurrences = np.zeros_like(run.occurrences)
+    own = slice(first_words.start, first_words.stop)
+    occurrences[own] = run.occurrences[own]
+    folder.mkdir(parents=True, exist_ok=True)
+    plain = {"use_dictionary": False, "write_page_checksum": True}
+    words = pa.table({"word": run.words, "count": occurrences})
+    parquet.write_table(words, folder / WORDS, compression="zstd", **plain)
+    schema = _batch_of(Windows.empty(0, run.order)).schema
+    with parquet.ParquetWriter(
+        folder / WINDOWS,
+        schema,
+        column_encoding="DELTA_BINARY_PACKED",
+        compression="none",
+        write_statistics=["w1"],
+        **plain,
+    ) as writer:
+        for batch in run.map(_batch_of, first_words):
+            if len(batch):
+                writer.write_batch(batch, BLOCK_ROWS)
+
+
+def _batch_of(block: Windows) -> pa.RecordBatch:
+    columns = {f"w{i + 1}": column for i, column in enumerate(block.ids.T.copy())}
+    return pa.record_batch(columns | {"count": block.counts})
+
+
+def open_run(folder: Path) -> CountRun:
+    """Reads a run's vocabulary now, and its windows when they are needed."""
+    return _Stored(folder)
+
+
+class _Stored(CountRun):
+    def __init__(self, folder: Path) -> None:
+        from pyarrow import parquet
+
+        self._folder = folder
+        self._open = partial(parquet.ParquetFile, page_checksum_verification=True)
+        try:
+            words, counts = self._open(folder / WORDS).read(use_threads=False).columns
+            self._metadata = parquet.read_metadata(folder / WINDOWS)
+        except (OSError, ValueError) as error:
+            raise self._damaged(error) from None
+        super().__init__(words.combine_chunks(), np.array(counts), self._metadata.num_columns - 1)
+
+    def tasks(self, first_words: range, rows: int) -> Iterator[Task]:
+        for group in range(self._metadata.num_row_groups):
+            firsts = self._metadata.row_group(group).column(0).statistics
+            if firsts.min < first_words.stop and first_words.start <= firsts.max:
+                yield partial(self._read, group, first_words)
+
+    def _read(self, group: int, first_words: range) -> Windows:
+        try:
+            with self._open(self._folder / WINDOWS, metadata=self._metadata) as file:
+                *columns, counts = file.read_row_group(group, use_threads=False).columns
+        except (OSError, ValueError) as error:
+            raise self._damaged(error) from None
+        ids = np.stack([column.to_numpy() for column in columns], axis=1)
+        if ids.view(np.uint32).max() >= len(self.words):
+            raise self._damaged(f"{WINDOWS} has words that {WORDS} lacks")
+        return Windows(ids, np.array(counts)).starting_with(first_words)
+
+    def _damaged(self, cause: object) -> InputError:
+        return InputError(f"The counts in {self._folder} are damaged: {cause}. Count them again.")
+
+
+def counts_sql(folder: Path) -> str:
+    """A DuckDB query for the `n`, `ngram` and `count` of every n-gram of a stored run."""
+    from pyarrow import parquet
+
+    from gramline.core.duck import literal
+
+    words = f"read_parquet({literal(str(folder / WORDS))}, file_row_number = true)"
+    windows = f"read_parquet({literal(str(folder / WINDOWS))})"
+    selects = []
+    for n in range(1, parquet.read_metadata(folder / WINDOWS).num_columns):
+        places = range(1, n + 1)
+        unpadded = f"WHERE w{n - 1} != {EOS}" if n > 1 else ""
+        selects.append(
+            f"SELECT {n} AS n, concat_ws(' ', {', '.join(f'v{i}.word' for i in places)}) AS ngram, "
+            f"total AS count FROM (SELECT {', '.join(f'w{i}' for i in places)}, "
+            f"sum(count)::BIGINT AS total FROM {windows} {unpadded} GROUP BY ALL) "
+            + " ".join(f"JOIN {words} v{i} ON v{i}.file_row_number = w{i}" for i in places)
+        )
+    return " UNION ALL ".join(selects)
