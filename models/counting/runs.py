@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -53,7 +54,7 @@ class CountRun(ABC):
         crossing = np.flatnonzero(np.diff(ends // rows, prepend=0))
         common = crossing[self.occurrences[first_words.start + crossing] >= rows]
         cuts = sorted({0, *common.tolist(), *(crossing + 1).tolist(), len(ends)})
-        return [first_words[start:stop] for start, stop in zip(cuts, cuts[1:], strict=False)]
+        return [first_words[start:stop] for start, stop in pairwise(cuts)]
 
 
 def merged(runs: Sequence[CountRun]) -> CountRun:

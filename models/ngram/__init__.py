@@ -1,0 +1,1 @@
+"""N-gram language models with backoff: estimated by modified Kneser-Ney, or read from ARPA."""

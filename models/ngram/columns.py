@@ -1,0 +1,100 @@
+"""A trie's columns: plain arrays, or their bit-packed forms. Kernels read both with `at`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+from numba.extending import overload
+
+from gramline.core.arrays import ByteArray, Float32Array, UInt32Array
+from gramline.core.intrinsics import load_word, prefetch
+from gramline.core.kernels import inline
+
+STEP = 32
+
+
+class Bits(NamedTuple):
+    """Integers of `width` bits each. `data` ends with eight spare bytes."""
+
+    data: ByteArray
+    width: int
+
+
+class Coded(NamedTuple):
+    """Numbers as their places in `table`."""
+
+    data: ByteArray
+    width: int
+    table: Float32Array
+
+
+class Rising(NamedTuple):
+    """Ascending integers, as differences from the first of every STEP, in as few bits as fit."""
+
+    data: ByteArray
+    heads: UInt32Array  # For each step, its first value and the sum of the widths before it.
+
+
+@inline
+def _field(data: ByteArray, bit: Any, width: Any) -> Any:
+    word = load_word(data, bit >> 3) >> np.uint64(bit & 7)
+    return np.int64(word) & ((1 << width) - 1)
+
+
+def _plain_at(column: Any, i: Any) -> Any:
+    return column[np.uint64(i)]
+
+
+def _bits_at(column: Any, i: Any) -> Any:
+    return _field(column.data, np.int64(i) * column.width, column.width)
+
+
+def _coded_at(column: Any, i: Any) -> Any:
+    return column.table[np.uint64(_field(column.data, np.int64(i) * column.width, column.width))]
+
+
+def _rising_at(column: Any, i: Any) -> Any:
+    step = np.uint64(i) // np.uint64(STEP)
+    before = np.int64(column.heads[step, 1])
+    width = np.int64(column.heads[step + np.uint64(1), 1]) - before
+    bit = before * STEP + (np.int64(i) & (STEP - 1)) * width
+    return np.int64(column.heads[step, 0]) + _field(column.data, bit, width)
+
+
+def _plain_fetch(column: Any, i: Any) -> None:
+    prefetch(column, i)
+
+
+def _bits_fetch(column: Any, i: Any) -> None:
+    prefetch(column.data, np.int64(i) * column.width >> 3)
+
+
+def _rising_fetch(column: Any, i: Any) -> None:
+    prefetch(column.data, np.int64(column.heads[np.uint64(i) // np.uint64(STEP), 1]) * STEP >> 3)
+
+
+def _accessors(form: type) -> tuple[Any, Any]:
+    packed = {
+        Bits: (_bits_at, _bits_fetch),
+        Coded: (_coded_at, _bits_fetch),
+        Rising: (_rising_at, _rising_fetch),
+    }
+    return packed.get(form, (_plain_at, _plain_fetch))
+
+
+def at(column: Any, i: Any) -> Any:
+    """`column[i]`, for i >= 0."""
+    return _accessors(type(column))[0](column, i)
+
+
+def fetch(column: Any, i: Any) -> None:
+    """Starts to fetch `column[i]`."""
+    _accessors(type(column))[1](column, i)
+
+
+def _form(column: Any) -> type:
+    return np.ndarray if isinstance(column, types.Array) else column.instance_class  # type: ignore[no-any-return]
+
+
+overload(at, strict=False)(lambda column, i: _accessors(_form(column))[0])
+overload(fetch, strict=False)(lambda column, i: _accessors(_form(column))[1])
