@@ -1,0 +1,117 @@
+"""Axes: where a value lies between 0 and 1, and which values get a label."""
+
+import math
+from datetime import UTC, datetime
+from typing import Literal
+
+import numpy as np
+
+from gramline.core.arrays import Float64Array
+
+Scale = Literal["linear", "whole", "log", "time", "version"]
+Tick = tuple[float, str]
+
+MOST_TICKS = 5  # As many as fit across a phone.
+_HOUR, _DAY = 3600, 86_400
+_TIME_STEPS = [60, 300, 900, _HOUR, 3 * _HOUR, 6 * _HOUR, *(d * _DAY for d in (1, 2, 7, 14))]
+
+
+class Axis:
+    """Covers `values`, with a share `margin` to spare at each end. Times are Unix seconds."""
+
+    def __init__(self, scale: Scale, values: Float64Array, margin: float) -> None:
+        self.scale = scale
+        spread = self._spread(values)
+        spread = spread[np.isfinite(spread)]
+        low, high = (float(spread.min()), float(spread.max())) if spread.size else (0.0, 1.0)
+        spare = margin * (high - low)
+        if high - low <= 1e-12 * abs(high):
+            spare = {"time": _DAY, "linear": abs(high) / 10 or 1.0}.get(scale, 0.9)
+        # Counts and rates start from the baseline.
+        self.low = low if low == 0 and scale != "log" else low - spare
+        self.high = high + spare
+
+    def _spread(self, values: Float64Array) -> Float64Array:
+        with np.errstate(all="ignore"):
+            return np.log10(values) if self.scale == "log" else values
+
+    def place(self, values: Float64Array) -> Float64Array:
+        """Not finite for a value that has no place, such as 0 on a log scale."""
+        return (self._spread(values) - self.low) / (self.high - self.low)
+
+    def ticks(self) -> list[Tick]:
+        """The place and text of each label."""
+        if self.scale == "time":
+            labels = _times(self.low, self.high)
+        elif self.scale == "log":
+            labels = _powers(self.low, self.high)
+        else:
+            labels = _steps(self.low, self.high, least=0 if self.scale == "linear" else 1)
+        if self.scale == "version":
+            labels = {value: f"v{value:.0f}" for value in labels if value > 0}
+        places = self.place(np.array(list(labels), np.float64))
+        return list(zip(places.tolist(), labels.values(), strict=True))
+
+
+def _multiples(low: float, high: float, step: float) -> list[float]:
+    return [i * step for i in range(math.ceil(low / step), math.floor(high / step + 1e-9) + 1)]
+
+
+def _round_values(low: float, high: float, least: float) -> tuple[list[float], float]:
+    """Multiples of the finest step, of 1, 2 or 5 times a power of ten, that gives few enough."""
+    unit = max(10.0 ** math.floor(math.log10((high - low) / MOST_TICKS)), least)
+    step = next(
+        unit * m for m in (1, 2, 5, 10, 20) if len(_multiples(low, high, unit * m)) <= MOST_TICKS
+    )
+    return _multiples(low, high, step), step
+
+
+def _steps(low: float, high: float, least: float) -> dict[float, str]:
+    values, step = _round_values(low, high, least)
+    return {value: _text(value, step) for value in values}
+
+
+def _text(value: float, step: float) -> str:
+    """`value` with the digits that tell it from a neighbour `step` away."""
+    power = math.floor(math.log10(step) + 1e-9)
+    if value == 0:
+        text = "0"
+    elif not -5 <= power < 15:
+        digits = math.floor(math.log10(abs(value)) + 1e-9) - power
+        text = f"{value:.{max(digits, 0)}e}".replace("e-0", "e-").replace("e+", "e")
+    elif power >= 3:
+        group = min(math.floor(math.log10(abs(value)) + 1e-9) // 3, (power + 1) // 3, 4)
+        text = f"{value / 1000**group:,.10g}{' kMBT'[group]}"
+    else:
+        text = f"{value:,.{max(-power, 0)}f}"
+    return text.replace("-", "−")
+
+
+def _powers(low: float, high: float) -> dict[float, str]:
+    """Labels between 10^low and 10^high."""
+    low, high = max(low, -300), min(high, 300)
+    if high - low < 0.8:
+        return _steps(10**low, 10**high, least=0)
+    decades = range(math.floor(low), math.ceil(high) + 1)
+    for leads in ((1, 2, 5), (1, 3)):
+        values = [m * 10.0**d for d in decades for m in leads if low <= d + math.log10(m) <= high]
+        if len(values) <= MOST_TICKS:
+            break
+    else:
+        values = [10.0**power for power in _round_values(low, high, least=1)[0]]
+    return {value: _text(value, value) for value in values}
+
+
+def _times(low: float, high: float) -> dict[float, str]:
+    for step in _TIME_STEPS:
+        if (high - low) / step < MOST_TICKS:
+            times = [datetime.fromtimestamp(t, UTC) for t in _multiples(low, high, step)]
+            return {
+                t.timestamp(): f"{t:%H:%M}" if t.hour or t.minute else f"{t.day} {t:%b}"
+                for t in times
+            }
+    first, last = (datetime.fromtimestamp(t, UTC) for t in (low, high))
+    months = range(12 * first.year + first.month, 12 * last.year + last.month)
+    step = next(s for s in (1, 2, 3, 6, 12, 24, 60, 240, 24_000) if len(months) <= s * MOST_TICKS)
+    times = [datetime(m // 12, m % 12 + 1, 1, tzinfo=UTC) for m in months if m % step == 0]
+    return {t.timestamp(): f"{t:%b}" if t.month > 1 else str(t.year) for t in times}

@@ -1,0 +1,71 @@
+"""The HTML report: one file that needs nothing else, made from the report tables alone."""
+
+import base64
+import hashlib
+from functools import cache
+from importlib.resources import files
+
+import jinja2
+from markupsafe import Markup
+
+from gramline.reports import drawings, entropy, overview, runs, wording
+from gramline.reports.corpora import CorpusPage
+from gramline.reports.models import ModelPage
+from gramline.reports.records import Tables, without_corpus_text
+from gramline.reports.standing import Standing
+
+_TEMPLATES = "gramline.reports.templates"
+_FILTERS = [
+    *(wording.anchor, wording.brief, wording.count, wording.day, wording.duration, wording.label),
+    *(wording.moment, wording.number, wording.percent, wording.signed, wording.size),
+    *(drawings.histogram_chart, drawings.plot_chart, overview.explain, overview.file_name),
+]
+
+
+def render(tables: Tables, *, title: str, corpus_text: bool) -> str:
+    """The whole page. The same tables give the same page, whenever it is made."""
+    standing = Standing(tables if corpus_text else without_corpus_text(tables))
+    entropies = entropy.entropies(standing)
+    corpora = sorted({*standing.batches, *entropies})
+    script = files(_TEMPLATES).joinpath("report.js").read_text("utf-8")
+    return (
+        _environment()
+        .get_template("page.html")
+        .render(
+            title=title,
+            corpus_text=corpus_text,
+            standing=standing,
+            verdict=overview.verdict(standing),
+            models=[ModelPage(standing, history) for history in standing.models.values()],
+            corpora=[CorpusPage(standing, name) for name in corpora],
+            entropies=entropies,
+            style=Markup(files(_TEMPLATES).joinpath("report.css").read_text("utf-8")),
+            script=Markup(script),
+            script_hash=_base64(hashlib.sha256(script.encode()).digest()),
+        )
+    )
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(_TEMPLATES, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {function.__name__: function for function in _FILTERS}
+    environment.filters["base64"] = _base64
+    environment.globals |= {
+        "Span": drawings.Span,
+        "command": wording.command,
+        "entropy": entropy,
+        "overview": overview,
+        "runs": runs,
+    }
+    return environment

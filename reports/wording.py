@@ -1,0 +1,91 @@
+"""Numbers, times and commands as the page writes them."""
+
+import math
+import shlex
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+from urllib.parse import quote
+
+MISSING = "–"
+
+
+def finite(value: Any) -> bool:
+    return value is not None and math.isfinite(value)
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    if value is None or math.isnan(value):
+        return MISSING
+    if math.isinf(value):
+        text = "∞" if value > 0 else "-∞"
+    elif abs(value) < 1e12 and (abs(value) >= 10 ** (digits - 1) or value == int(value)):
+        text = f"{value + 0:,.0f}"
+    else:
+        text = f"{value:#.{digits}g}".rstrip(".")
+    return text.replace("-", "−")
+
+
+def signed(value: float | None, digits: int = 2) -> str:
+    return ("+" if value is not None and value > 0 else "") + number(value, digits)
+
+
+def brief(value: float) -> str:
+    """A large count in few letters, such as 1.25M."""
+    for size, letter in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e4, "k")):
+        if abs(value) >= size * 0.9995:
+            return f"{value / (1e3 if letter == 'k' else size):.3g}{letter}".replace("-", "−")
+    return number(value)
+
+
+def percent(share: float | None) -> str:
+    if share is None or not finite(share):
+        return MISSING
+    return f"{number(float(f'{100 * share:.3g}'), 3 if share >= 0.1 else 2)}%"
+
+
+def count(amount: int | None, noun: str, plural: str = "") -> str:
+    return f"{amount or 0:,} {noun if amount == 1 else plural or noun + 's'}"
+
+
+def size(amount: int | None) -> str:
+    if amount is None:
+        return MISSING
+    power = min(int(math.log10(max(amount, 1) / 0.9995)) // 3, 4)
+    return f"{amount / 1000**power:.3g} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return MISSING
+    if seconds < 59.5:
+        return f"{seconds:.{2 if seconds < 1 else 1 if seconds < 10 else 0}f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def day(time: datetime) -> str:
+    return f"{time.day} {time:%b %Y}"
+
+
+def moment(time: datetime | None) -> str:
+    return f"{day(time)}, {time:%H:%M}" if time else MISSING
+
+
+def listed(words: Iterable[str]) -> str:
+    *others, last = words
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def label(name: str) -> str:
+    """A metric's or a measure's name, as words."""
+    return name.replace("_", " ")
+
+
+def anchor(name: str, section: str) -> str:
+    """The id of a model's or a corpus's page."""
+    return f"{section}-{quote(name, safe='')}"
+
+
+def command(*words: object) -> str:
+    return shlex.join(["gramline", *map(str, words)])
