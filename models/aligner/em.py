@@ -1,0 +1,145 @@
+"""EM for both directions at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gramline.core.arrays import Array, Arrays, Int32Array
+from gramline.core.limits import limits
+from gramline.models.aligner import association
+from gramline.models.aligner.corpus import Corpus, padded
+from gramline.models.aligner.counts import Counts, agreed, merge
+from gramline.models.aligner.inference import BAND, REACH
+from gramline.models.aligner.posteriors import HABITS, posteriors, word_parameters
+from gramline.models.aligner.sentences import SIDES, Block
+from gramline.models.aligner.words import Forms
+
+SMOOTHING = 0.1  # Added to each word's occurrences.
+JUMP_PRIOR = 100  # How many jumps of its own make a word's habit count as much as the average.
+JUMP_FLOOR = 0.003
+FAR_PLACES = 8  # About how many positions share the jumps that are out of reach.
+_BYTES_PER_PAIR = 200  # For a pair of words, at the peak of an M-step.
+_JUMP_TOKENS = 1_000_000  # Jumps are counted on about this many tokens.
+_LEAST_SAVED = 0.01
+
+
+@dataclass
+class Evidence:
+    """Expected counts. The lists hold the source's and then the target's."""
+
+    pairs: Counts
+    links: list[Array]
+    occurrences: list[Array]
+    jumps: list[Array]
+    pruned: bool = False
+
+    @classmethod
+    def none(cls, sizes: list[int]) -> "Evidence":
+        links, occurrences = ([np.zeros(size) for size in sizes] for _ in range(2))
+        return cls(
+            Counts.empty(), links, occurrences, [np.zeros((HABITS, BAND + 1)) for _ in SIDES]
+        )
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, sizes: list[int]) -> "Evidence":
+        """A saved model's, for vocabularies that have grown to `sizes`."""
+        links, occurrences = (
+            [
+                padded(arrays[f"{side}_{name}"], size)
+                for side, size in zip(SIDES, sizes, strict=True)
+            ]
+            for name in ("links", "occurrences")
+        )
+        pairs = Counts(*(np.array(arrays[f"pair_{name}"]) for name in Counts._fields))
+        return cls(pairs, links, occurrences, [arrays[f"{side}_jumps"] for side in SIDES])
+
+    def to_arrays(self) -> Arrays:
+        pairs = self.pairs
+        rarer = np.minimum(self.links[0][pairs.source], self.links[1][pairs.target])
+        pairs = pairs.take(pairs.weight >= np.clip(_LEAST_SAVED * rarer, _LEAST_SAVED, 0.5))
+        return {f"pair_{name}": column for name, column in pairs._asdict().items()} | {
+            f"{side}_{name}": getattr(self, name)[number]
+            for number, side in enumerate(SIDES)
+            for name in ("links", "occurrences", "jumps")
+        }
+
+
+def habits_of(occurrences: Array) -> Int32Array:
+    """Each word's row of jump weights, and last that of unknown words."""
+    habits = np.full(len(occurrences) + 1, HABITS - 1, np.int32)
+    commonest = np.argsort(-occurrences, kind="stable")[: HABITS - 2]
+    habits[commonest] = 1 + np.arange(len(commonest))
+    return habits
+
+
+def expect_shard(shard: Arrays, parameters: Arrays) -> Arrays:
+    block = Block.of(shard)
+    cells = association.associations(block, parameters)
+    association.add_likeness(block, parameters, cells)
+    forward, reverse = posteriors(block, parameters, cells, int(parameters["jump_interval"][0]))
+    objective = sum(own.log_ratios.sum(dtype=float) for own in (forward, reverse))
+    return agreed(block, forward.posteriors, reverse.posteriors)._asdict() | {
+        "jumps": np.stack([forward.jumps, reverse.jumps]),
+        "objective": np.array([objective]),
+    }
+
+
+def expect(
+    corpus: Corpus, arrays: Arrays, forms: list[Forms], earlier: Evidence
+) -> tuple[Evidence, float]:
+    """The corpus's evidence added to `earlier`, and its log-likelihood ratio for each token."""
+    parameters = arrays | {"jump_interval": np.array([1 + corpus.tokens // _JUMP_TOKENS])}
+    for side, own in zip(SIDES, forms, strict=True):
+        parameters |= word_parameters(arrays, side, own)
+    occurrences = [a + b for a, b in zip(earlier.occurrences, corpus.occurrences, strict=True)]
+    found = Evidence(
+        earlier.pairs, [own.copy() for own in earlier.links], occurrences, earlier.jumps
+    )
+    most, objective = limits().memory // _BYTES_PER_PAIR, 0.0
+    waiting: list[Counts] = []
+    for number, result in enumerate(corpus.shards.map(expect_shard, parameters), 1):
+        waiting.append(Counts(*(result[name] for name in Counts._fields)))
+        for links, words in zip(found.links, waiting[-1], strict=False):
+            links += np.bincount(words, waiting[-1].weight, len(links))
+        found.jumps = list(found.jumps + result["jumps"])
+        objective += result["objective"][0]
+        enough = max(len(found.pairs.weight), 1 << 20)
+        if number == len(corpus.shards) or sum(len(own.weight) for own in waiting) > enough:
+            found.pairs, waiting = merge([found.pairs, *waiting]), []
+            if len(found.pairs.weight) > most:
+                # Their links stay in the words' totals, so they count as freed.
+                cut = np.partition(found.pairs.weight, -most)[-most]
+                found.pairs, found.pruned = found.pairs.take(found.pairs.weight > cut), True
+    return found, objective / corpus.tokens
+
+
+def maximize(evidence: Evidence, forms: list[Forms], discount: float) -> Arrays:
+    """The parameters that the evidence gives."""
+    total = evidence.links[0].sum()
+    # Early posteriors are spread thin, and a full discount would leave nothing of them.
+    sharpness = total / min(own.sum() for own in evidence.occurrences) if total else 1.0
+    discount *= sharpness**2
+    spare = SMOOTHING * max(discount, 0.01) * max(map(len, evidence.links))
+    links = [own + spare / len(own) for own in evidence.links]
+    arrays = association.estimate(evidence.pairs, links, [own.classes for own in forms], discount)
+    for number, side in enumerate(SIDES):
+        occurrences = evidence.occurrences[number] + SMOOTHING
+        unlinked = np.maximum(occurrences - evidence.links[number], 0)
+        unlinked += unlinked.sum() / occurrences.sum()
+        # p(word | linked) and p(word | unlinked), over p(word). Unknown words come last.
+        linking = np.ones((len(occurrences) + 1, 2), np.float32)
+        for column, counts in enumerate((links[number], unlinked)):
+            linking[:-1, column] = counts / counts.sum() / (occurrences / occurrences.sum())
+        arrays[f"{side}_linking"] = linking
+        arrays[f"{side}_near"] = _jump_weights(evidence.jumps[number])
+    return arrays
+
+
+def _jump_weights(counts: Array) -> Array:
+    counts = counts / np.append(np.ones(BAND), FAR_PLACES)
+    expected = np.exp(-0.7 * np.abs(np.arange(BAND + 1) - REACH - 1)) + 0.015  # The next word.
+    average = counts.sum(axis=0) + JUMP_PRIOR * expected / expected.sum()
+    own = counts + JUMP_PRIOR * average / average.sum()
+    weights = own / own.sum(axis=1, keepdims=True) + JUMP_FLOOR
+    near: Array = np.maximum(weights[:, :BAND] / weights[:, BAND:] - 1, 0)
+    return near.astype(np.float32)

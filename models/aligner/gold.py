@@ -1,0 +1,121 @@
+"""Gold links, in Pharaoh or NAACL form, and the statistics of the alignment error rate."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gramline.core.arrays import Array, Arrays, BoolArray, Int64Array, lists_from, offsets_of
+from gramline.core.errors import InputError
+from gramline.models.aligner.links import Links
+
+_PHARAOH = r"^(?P<source>\d{1,9})(?P<kind>[-?pP])(?P<target>\d{1,9})$"
+# Mihalcea and Pedersen 2003: sentence, source and target count from 1; then S or P, and confidence.
+_NAACL = (
+    r"^(?P<sentence>\d{1,9})\s+(?P<source>\d{1,9})\s+(?P<target>\d{1,9})"
+    r"(?:\s+(?P<kind>[SPsp]))?(?:\s+\d*\.?\d+)?$"
+)
+_FORMS = {
+    _PHARAOH: 'Write Pharaoh links like "0-0 1-2", with "3?4" for a possible link.',
+    _NAACL: 'A NAACL line is like "17 3 4 S": sentence, source word, target word, and S or P.',
+}
+MOST_SENTENCES = 10_000_000
+
+
+class Gold(NamedTuple):
+    rows: Int64Array
+    source: Int64Array
+    target: Int64Array
+    sure: BoolArray
+    annotated: BoolArray  # For each row. A null or blank one has no annotation.
+
+    @classmethod
+    def parse(cls, texts: pa.Array) -> "Gold":
+        """Each row holds Pharaoh links, or its sentence's NAACL lines."""
+        texts = pc.utf8_trim_whitespace(texts.fill_null(""))
+        is_naacl = pc.match_substring_regex(texts, r"^\d+\s")
+        links, rows = _items(pc.if_else(is_naacl, "", texts), r"\s+")
+        lines, line_rows = _items(pc.if_else(is_naacl, texts, ""), r"[\r\n]+")
+        pharaoh, naacl = _fields(links, _PHARAOH), _fields(lines, _NAACL)
+        real = (naacl["source"] > 0) & (naacl["target"] > 0)  # Word 0 is the null word.
+        return cls(
+            np.concatenate([rows, line_rows[real]]),
+            np.concatenate([pharaoh["source"], naacl["source"][real] - 1]),
+            np.concatenate([pharaoh["target"], naacl["target"][real] - 1]),
+            np.concatenate([pharaoh["sure"], naacl["sure"][real]]),
+            np.asarray(pc.not_equal(texts, "")),
+        )
+
+    def statistics(
+        self, found: Links, heights: Int64Array, widths: Int64Array, sources: pa.Array
+    ) -> Arrays:
+        """For each row, the sizes of the sets in Och and Ney's (2000) error rate."""
+        outside = np.flatnonzero(
+            (self.source >= heights[self.rows]) | (self.target >= widths[self.rows])
+        )
+        if len(outside):
+            link, row = outside[0], self.rows[outside[0]]
+            raise InputError(
+                f"The gold link {self.source[link]}-{self.target[link]} is outside the pair that "
+                f"starts {(sources[row].as_py() or '')[:40]!r}, which has {heights[row]} source "
+                f"and {widths[row]} target words. Pharaoh links are source-target, and count "
+                "space-separated words from 0."
+            )
+        firsts = offsets_of(heights * widths)
+
+        def cells(links: "Gold | Links") -> Array:
+            rows = links.rows
+            return firsts[rows] + links.source * widths[rows] + links.target
+
+        def by_row(own: Int64Array) -> Int64Array:
+            return np.diff(np.searchsorted(np.unique(own), firsts)) * self.annotated
+
+        possible, proposed = cells(self), cells(found)
+        sure = possible[self.sure]
+        return {
+            "proposed": by_row(proposed),
+            "sure": by_row(sure),
+            "proposed_sure": by_row(np.intersect1d(proposed, sure)),
+            "proposed_possible": by_row(np.intersect1d(proposed, possible)),
+        }
+
+
+def read_naacl(path: str | os.PathLike[str], rows: int | None = None) -> pa.Array:
+    """A NAACL file as a `links` column, in which row n has sentence n + 1's lines."""
+    try:
+        lines, _ = _items(pa.array([Path(path).read_text("utf-8-sig")]), r"[\r\n]+")
+        sentences = _fields(lines, _NAACL)["sentence"]
+    except (OSError, UnicodeDecodeError, InputError) as error:
+        raise InputError(f"{path}: {error}") from None
+    most = MOST_SENTENCES if rows is None else rows
+    if len(wrong := sentences[(sentences < 1) | (sentences > most)]):
+        raise InputError(
+            f"{path} has links for sentence {wrong[0]}, but they count from 1 to {most:,}."
+        )
+    offsets = offsets_of(np.bincount(sentences - 1, minlength=rows or 0))
+    return pc.binary_join(
+        lists_from(lines.take(np.argsort(sentences, kind="stable")), offsets), "\n"
+    )
+
+
+def _items(texts: pa.Array, separator: str) -> tuple[pa.Array, Int64Array]:
+    """The items that are not blank, and the row of each."""
+    lists = pc.split_pattern_regex(texts, separator)
+    items = pc.utf8_trim_whitespace(lists.flatten())
+    filled = pc.not_equal(items, "")
+    return items.filter(filled), np.asarray(pc.list_parent_indices(lists).filter(filled))
+
+
+def _fields(items: pa.Array, pattern: str) -> Arrays:
+    matches = pc.extract_regex(items, pattern)
+    if matches.null_count:
+        wrong = items.filter(matches.is_null())[0].as_py()
+        raise InputError(f"{wrong[:40]!r} is not a gold link. {_FORMS[pattern]}")
+    numbers = [name for name in matches.type.names if name != "kind"]
+    sure = pc.is_in(matches.field("kind"), pa.array(["-", "S", "s", ""]))
+    return {name: np.asarray(matches.field(name).cast(pa.int64())) for name in numbers} | {
+        "sure": np.asarray(sure)
+    }

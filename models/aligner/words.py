@@ -1,0 +1,90 @@
+"""One side's words, and what they have in common by their letters."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gramline.core.arrays import (
+    Arrays,
+    ByteArray,
+    Int32Array,
+    Int64Array,
+    UInt64Array,
+    string_bytes,
+)
+from gramline.core.hashing import mix
+from gramline.core.kernels import kernel
+from gramline.models.text.tokens import Tokens
+from gramline.models.text.vocabulary import UNKNOWN, Vocabulary
+
+STEM_LENGTHS = (6, 4, 2)
+LEVELS = 1 + len(STEM_LENGTHS)
+_SIGNED_BYTES = 16
+
+
+class Forms(NamedTuple):
+    """For each of some words, its class at each level and the signature of its spelling."""
+
+    classes: Int32Array  # [word, level]
+    signatures: UInt64Array
+    ranks: Int32Array  # Its place in an order that keeps each class together.
+
+
+class Words:
+    """Classes are numbered across levels: the words, then the stems, then one for the unknown."""
+
+    def __init__(self, vocabulary: Vocabulary, stems: Vocabulary | None = None) -> None:
+        self.vocabulary = vocabulary
+        self._stems = stems or Vocabulary()
+        if stems is None:
+            for own in _stems(fold(vocabulary.words)):
+                self._stems.add(own)
+        self.classes = len(vocabulary) + len(self._stems) + 1
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, side: str) -> "Words":
+        return cls(
+            *(Vocabulary.from_arrays(arrays, f"{side}_{name}") for name in ("words", "stems"))
+        )
+
+    def to_arrays(self, side: str) -> Arrays:
+        return self.vocabulary.to_arrays(f"{side}_words") | self._stems.to_arrays(f"{side}_stems")
+
+    def forms(self, words: pa.Array) -> Forms:
+        folded = fold(words)
+        ids = [self.vocabulary.find(Tokens.whole(words)), *map(self._stems.find, _stems(folded))]
+        classes = np.stack(ids, axis=1)
+        unknown = classes == UNKNOWN
+        classes[:, 1:] += len(self.vocabulary)
+        classes[unknown] = self.classes - 1
+        signatures, ranks = np.zeros(len(words), np.uint64), np.empty(len(words), np.int32)
+        _sign(*string_bytes(folded), signatures)
+        ranks[np.lexsort(classes.T)] = np.arange(len(words))
+        return Forms(classes, signatures, ranks)
+
+
+def fold(words: pa.Array) -> pa.Array:
+    """Words in lower case and without the accents of European alphabets."""
+    wide = pc.invert(pc.string_is_ascii(words))
+    plain = pc.utf8_normalize(words.filter(wide), "NFKD")
+    plain = pc.replace_substring_regex(plain, r"[\x{300}-\x{36f}]", "")
+    return pc.utf8_lower(pc.replace_with_mask(words, wide, pc.utf8_normalize(plain, "NFC")))
+
+
+def _stems(folded: pa.Array) -> list[Tokens]:
+    """Each starts with its length, since a short word is its own stem at several levels."""
+    marked = ((n, pc.binary_replace_slice(folded, 0, 0, str(n))) for n in STEM_LENGTHS)
+    return [Tokens.whole(pc.utf8_slice_codeunits(words, 0, n + 1)) for n, words in marked]
+
+
+@kernel
+def _sign(data: ByteArray, offsets: Int64Array, signatures: UInt64Array) -> None:
+    """Sets one of 64 bits for each pair of neighbouring bytes, with 0 for the word's edges."""
+    for word in range(signatures.size):
+        before, stop = np.int64(0), min(offsets[word + 1], offsets[word] + _SIGNED_BYTES)
+        for at in range(offsets[word], stop + 1):
+            byte = np.int64(data[at] if at < stop else 0)
+            signatures[word] |= np.uint64(1) << (mix(before * 256 + byte) & np.uint64(63))
+            before = byte
