@@ -157,6 +157,8 @@ def _batch(
                 columns[name] = numbers.to_numbers(column, forms[index])
             except pa.ArrowInvalid:
                 raise reading.error(None, "it changed while it was being read") from None
+        elif name.lower() in reading.wanted - {"label"} and not layout.dialect.quoting:
+            columns[name] = column.fill_null("")  # Without quotes, there is no other way to say it.
         elif not unnamed or column.null_count < len(column):
             columns[name] = _unguarded(column) if reading.format == "csv" else column
     return rows, pa.record_batch(columns)

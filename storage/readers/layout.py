@@ -5,9 +5,10 @@ from collections import Counter
 from itertools import pairwise
 from typing import NamedTuple
 
+from gramline.storage.formats import FORMULA
 from gramline.storage.readers.cells import FILLED, FIRST_CELL, LINE, UNCLOSED, Dialect, split_cells
 from gramline.storage.readers.reading import Reading
-from gramline.storage.readers.sniffing import NUMBER
+from gramline.storage.readers.sniffing import NUMBER, sniff
 
 _SAMPLE_ROWS = 100
 _UNSPLIT = ord("\n")
@@ -33,6 +34,8 @@ def find_layout(reading: Reading) -> Layout:
     if hint:
         head = b"\n" + head[hint.end() :]
     tabs = reading.format != "csv"
+    if tabs and b"\t" not in head and sniff(b"", head, reading.wanted) == "csv":
+        tabs = False
     delimiters = options.separator or (hint and hint[1]) or (b"\t" if tabs else b",;\t|")
     dialects = [Dialect(own, _quoting(reading, head, own, tabs)) for own in delimiters]
     samples = {dialect: _sample(head, dialect) for dialect in dialects}
@@ -54,7 +57,8 @@ def find_layout(reading: Reading) -> Layout:
         header = next((row for row in _sample(head, dialect) if row.line == header.line), header)
     if any("\ufffd" in cell for cell in header.cells):
         raise reading.again().error(header.line + 1, reading.encoding_problem)
-    return Layout(dialect, _names(header.cells), header.next_line)
+    names = [re.sub(f"^'({FORMULA})", r"\1", name) for name in header.cells]
+    return Layout(dialect, _names(header.cells if tabs else names), header.next_line)
 
 
 def _sample(head: bytes, dialect: Dialect) -> list[_Row]:

@@ -18,8 +18,8 @@ def _pattern(mark: str, group: str) -> str:
     """No leading zero or bare plus, as codes have, and no integer too long for a float."""
     whole = rf"(0|[1-9]\d*|[1-9]\d{{0,2}}([{group} ']\d{{3}})+)"
     short = rf"-?(0|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}([{group} ']\d{{3}}){{1,4}})"
-    exponent = r"(e[-+]?([0-2]?\d)?\d|e[-+]30[0-7])"
-    decimal = rf"[-+]?({whole}[{mark}]\d*|[{mark}]\d+){exponent}?|[-+]?(0|[1-9]\d*)e[-+]\d\d?"
+    exponent = r"(e[-+]?([0-2]?\d)?\d|e\+?30[0-8]|e-3[0-2]\d)"
+    decimal = rf"[-+]?({whole}[{mark}]\d*|[{mark}]\d+){exponent}?|[-+]?(0|[1-9]\d*){exponent}"
     return f"^({short}|{decimal}|{_SPECIAL})$"
 
 

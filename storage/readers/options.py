@@ -7,7 +7,7 @@ from gramline.core.errors import InputError
 from gramline.core.limits import parse_size
 from gramline.core.settings import Settings, about
 
-MOST_NESTING = 64
+MOST_NESTING = 32  # Parquet readers refuse schemas that are much deeper.
 
 
 class ReadOptions(Settings, frozen=True, kw_only=True):
@@ -27,7 +27,7 @@ class ReadOptions(Settings, frozen=True, kw_only=True):
         about("Whether cells may be in double quotes. auto is double for CSV, and seldom for TSV."),
     ] = "auto"
     header_line: Annotated[
-        int | None, about("The line with the column names, if that is unclear. 0 is none.", ge=0)
+        int | None, about("The line with the column names, if that is unclear. 0 is none.")
     ] = None
     decimal_mark: Annotated[
         Literal["auto", "point", "comma"], about("What starts the fraction of a number in a cell.")
@@ -53,6 +53,8 @@ class ReadOptions(Settings, frozen=True, kw_only=True):
             raise InputError(f'delimiter is "{self.delimiter}", but must be one ASCII character.')
         if self.language_pair and not len(set(self.language_pair)) == len(self.language_pair) == 2:
             raise InputError("language_pair must name two languages, such as en,fr.")
+        if (self.header_line or 0) < 0:
+            raise InputError(f"header_line is {self.header_line}, but lines count from 1.")
         if not 0 < self.row_limit <= 1 << 30:
             raise InputError(f'max_row_size is "{self.max_row_size}", but must be up to 1GB.')
 
