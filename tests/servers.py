@@ -14,6 +14,8 @@ import pytest
 _PORTS = [
     f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
 ]
+# A new master adds a second volume only after 15 seconds, and writes wait for that.
+_ONE_VOLUME = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
 
 
 class S3Server:
@@ -62,7 +64,9 @@ class S3Server:
         }
         command = [self._program, "server", *(f"-{name}={value}" for name, value in flags.items())]
         with (self._folder / "log").open("ab") as log:
-            self._process = subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log)
+            self._process = subprocess.Popen(
+                command, cwd=self._folder, env=os.environ | _ONE_VOLUME, stdout=log, stderr=log
+            )
         deadline = time.monotonic() + 90
         while not self._is_ready():
             if self._process.poll() is not None or time.monotonic() > deadline:
@@ -72,12 +76,12 @@ class S3Server:
             time.sleep(0.1)
 
     def _is_ready(self):
-        """Stores a file through the filer, which also makes the bucket, and then asks S3."""
+        """Asks S3, and then stores a file through the filer, which also makes the bucket."""
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         path = f"http://127.0.0.1:{self._ports['filer.port']}/buckets/{self.bucket}/.ready"
         try:
-            opener.open(urllib.request.Request(path, b"ready", method="PUT"), timeout=5).close()
             opener.open(self.environment["AWS_ENDPOINT_URL"] + "/healthz", timeout=5).close()
+            opener.open(urllib.request.Request(path, b"ready", method="PUT"), timeout=5).close()
         except OSError:
             return False
         return True

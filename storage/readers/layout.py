@@ -101,7 +101,9 @@ def _agreement(rows: list[_Row]) -> float:
 
 
 def _is_named(row: _Row, reading: Reading) -> bool:
-    return any(cell.strip().lower() in reading.wanted for cell in row.cells)
+    names = [name for cell in row.cells if (name := cell.strip().lower()) in reading.wanted]
+    # Further down, "source" beside "source" is a word and its translation.
+    return bool(names) and (not row.line or len(set(names)) == len(names))
 
 
 def _fit(rows: list[_Row], reading: Reading) -> tuple[bool, bool, float, int]:
@@ -121,30 +123,28 @@ def _header(rows: list[_Row], reading: Reading) -> _Row | None:
         return next((row for row in rows if row.line >= line - 1), None) if line else None
     width = _usual_width(rows)
     used = max(sum(map(bool, row.cells)) for row in rows if len(row.cells) == width)
-    for row in rows:
+    for row, below in zip(rows, [*rows[1:], rows[-1]], strict=True):
         filled = sum(bool(cell.strip()) for cell in row.cells)
-        if _is_named(row, reading) and (filled > 1 or not _is_named_later(row, rows, reading)):
+        # A title may happen to be a column's name.
+        outranked = filled == 1 < len(below.cells) and _is_named(below, reading)
+        if _is_named(row, reading) and not outranked:
             return row
         indexed = filled == len(row.cells) - 1 and not row.cells[0]
-        comment = row.cells[0].startswith("# ") and len(row.cells) != width
+        comment = row.cells[0].startswith("# ") and (
+            len(row.cells) != width or below.cells[0].startswith("#") or _is_named(below, reading)
+        )
         if not comment and len(row.cells) >= used and (2 * filled > used or indexed):
             break
     numbers = [bool(NUMBER.fullmatch(cell)) for cell in row.cells if cell.strip()]
     counted = [cell for cell in row.cells if cell] == list(map(str, range(len(numbers))))
     if all(numbers) and not (counted and len(numbers) > 1):
         # Under a header of one name, 3,6 is one number.
-        return rows[0] if len(rows[0].cells) == 1 < width and row is rows[1] else None
+        return rows[0] if len(rows[0].cells) == 1 < width and row is not rows[0] else None
     if reading.wants_pairs and "text" not in reading.wanted and width > 1:
         languages = all(re.fullmatch(r"[a-z]{2}([-_]\w\w)?|src|tgt|trg", c) for c in row.cells)
         labels = width > 2 and all(re.fullmatch(r"[A-Za-z_]\w*", cell) for cell in row.cells)
         return row if languages or labels else None
     return rows[0] if any(numbers) and not counted else row
-
-
-def _is_named_later(row: _Row, rows: list[_Row], reading: Reading) -> bool:
-    """Whether a title that happens to be a column's name has the real header below it."""
-    below = [other for other in rows if other.line > row.line][:1]
-    return any(len(other.cells) > 1 and _is_named(other, reading) for other in below)
 
 
 def _names(cells: list[str]) -> tuple[str, ...]:

@@ -24,7 +24,7 @@ def _pattern(mark: str, group: str) -> str:
 
 
 _PATTERNS = {
-    "integer": r"^(0|-?[1-9]\d{0,17}|-?[1-8]\d{18}|-?9[01]\d{17}|-?92[01]\d{16})$",
+    "integer": r"^(0|-?[1-9]\d{0,18})$",
     "point": _pattern(".", ","),
     "comma": _pattern(",", "."),
 }
@@ -66,10 +66,15 @@ def examine(cells: pa.Array, forms: frozenset[str]) -> Evidence:
     """Which of `forms` every cell has."""
     shapes = _shapes(cells)
     odd = cells.filter(shapes == _OTHER)
-    unproven = {"point": odd} | dict.fromkeys(("integer", "comma"), odd)
+    unproven = dict.fromkeys(_PATTERNS, odd)
     if (shapes == _DECIMAL).any():
         forms, unproven["comma"] = forms - {"integer"}, cells.filter(shapes >= _DECIMAL)
     forms = frozenset(form for form in forms if _all_match(unproven[form], form))
+    if "integer" in forms and len(odd):
+        try:
+            to_numbers(odd, "integer")
+        except pa.ArrowInvalid:  # Past 64 bits.
+            forms -= {"integer"}
     if not forms:
         return Evidence(forms)
     missing = _tidy(odd).null_count if len(odd) else 0

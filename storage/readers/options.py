@@ -33,9 +33,9 @@ class ReadOptions(Settings, frozen=True, kw_only=True):
         Literal["auto", "point", "comma"], about("What starts the fraction of a number in a cell.")
     ] = "auto"
     language_pair: Annotated[
-        tuple[str, ...],
+        tuple[str, ...] | None,
         about("The source and target language, such as en,fr, of TMX or of files x.en and x.fr."),
-    ] = ()
+    ] = None
     bad_rows: Annotated[
         Literal["refuse", "quarantine"],
         about("Refuse a file that has a malformed row, or set such rows aside and keep the rest."),

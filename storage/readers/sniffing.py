@@ -1,10 +1,11 @@
 """The format of a pipe, or of a file whose name does not tell."""
 
+import json
 import re
 from collections.abc import Collection
 
 _MAGIC = {b"PAR1\x15": "parquet", b"ARROW1\0": "arrow", b"\xff\xff\xff\xff": "arrow"}
-NUMBER = re.compile(r"\s*[-+−]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?\s*")
+NUMBER = re.compile(r"\s*[-+−]?\.?\d[\d.,]*([eE][-+]?\d+)?\s*")
 
 
 def sniff(first_bytes: bytes, head: bytes, wanted: Collection[str]) -> str:
@@ -16,6 +17,8 @@ def sniff(first_bytes: bytes, head: bytes, wanted: Collection[str]) -> str:
     if re.match(r'\{ *"[^"\n]*" *:', text):
         spread = re.match(r".*[^}\s]\s*\n\s+[\"{]", text)
         return "json" if spread else "jsonl"
+    if re.match(r'\[ *["\d-].*\]\s*\n\[ *["\d-]', text) and _is_json(text.partition("\n")[0]):
+        return "jsonl"
     if re.match(r'\[\s*(\{\s*"|"[^\n]*"\s*[,\]]|\[\s*["\d-])|\{\s*\n\s*"', text):
         return "json"
     if re.match(r"(<[?!][^>]*>\s*)*<tmx\b", text):
@@ -30,3 +33,11 @@ def sniff(first_bytes: bytes, head: bytes, wanted: Collection[str]) -> str:
         if len(names) > 1 and plain and (named or numeric) and not any(n[:1] == " " for n in names):
             return "tsv" if delimiter == "\t" else "csv"
     return "text"
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True

@@ -71,7 +71,7 @@ def _wants_partner(source: Source, options: ReadOptions, text_columns: Collectio
 
 def _by_language(sources: list[Source], options: ReadOptions) -> list[Source]:
     """Pairs files whose names differ only in the last language code that they hold."""
-    languages = [language.lower() for language in options.language_pair]
+    languages = [language.lower() for language in options.language_pair or ()]
     codes = "|".join(map(re.escape, sorted(languages, key=len, reverse=True)))
     pattern = re.compile(rf"(.*)(?<![^\W_])({codes})(?![^\W_])(.*)", re.IGNORECASE | re.DOTALL)
     found: dict[tuple[str, str], dict[int, Source]] = {}

@@ -49,7 +49,7 @@ class _Units:
 
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
-        self._languages = [language.lower() for language in reading.options.language_pair]
+        self._languages = [language.lower() for language in reading.options.language_pair or ()]
         self._open: list[str] = []
         self._segments: dict[str, list[str]] = {}
         self._segment: list[str] = []

@@ -25,7 +25,7 @@ def as_record(row: Any, wanted: frozenset[str]) -> Mapping[str, Any] | None:
     if hasattr(row, "_asdict"):
         return dict(row._asdict())
     if isinstance(row, list | tuple | np.ndarray) and len(row):
-        if len(row) == 2 and all(side is None or isinstance(side, str) for side in row):
+        if len(row) == 2 and any(isinstance(side, str) for side in row):
             return dict(zip(pair_names(wanted), row, strict=True))
         if all(isinstance(item, int | float | np.number) for item in row):
             return {"features": row}
