@@ -1,0 +1,49 @@
+"""Language models as the priors of searches that also meet words that the model does not know."""
+
+import math
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gramline.core.arrays import Float64Array
+from gramline.models.contract import State
+from gramline.models.dataset import no_usable_rows
+from gramline.models.ngram.model import Ngram, NgramParams
+from gramline.models.ngram.trie import Trie
+from gramline.models.text.sentences import FIRST_WORD, MARKS, UNK
+from gramline.models.text.vocabulary import Vocabulary
+
+
+def unigram_model(words: pa.Array, counts: Float64Array) -> Ngram:
+    """A model of a word list. A missing count is 1, and those of a repeated word add up."""
+    counts = np.nan_to_num(counts, nan=1.0)
+    kept = (counts > 0) & ~np.asarray(pc.is_in(words, pa.array(MARKS)))
+    if not kept.any():
+        raise no_usable_rows("No word has a count above 0.")
+    distinct = pc.unique(words.filter(kept)).sort()
+    totals = np.bincount(pc.index_in(words.filter(kept), distinct), counts[kept])
+    totals = np.maximum(totals / totals.sum(), 1e-20)
+    shares = np.concatenate([[totals.min() / 2, 1e-99, 0.05], totals])  # <unk>, <s> and </s>.
+    trie = Trie(
+        np.array([0, len(shares)]),
+        np.arange(len(shares), dtype=np.int32),
+        np.full(1, len(shares), np.uint32),
+        np.log10(shares / shares.sum()).astype(np.float32),
+        np.zeros(0, np.float32),
+    )
+    vocabulary = Vocabulary.of(pa.concat_arrays([pa.array(MARKS), distinct]))
+    params = NgramParams(order=1, tokenizer="whitespace")
+    return Ngram(params, State(trie._asdict() | vocabulary.to_arrays()))
+
+
+def unknown_word_bonus(lm: Ngram) -> float:
+    """What to add to ln P(<unk>), which is the chance of one unseen word, for that of any.
+
+    Unseen words are together about as likely as those seen once (Good 1953), and in most corpora
+    those are the rarer half of the vocabulary.
+    """
+    log10_probs = lm.trie.log_probs[: len(lm.vocabulary)].astype(np.float64)
+    seen = log10_probs[FIRST_WORD:]
+    rarer = np.partition(seen, len(seen) // 2)[: len(seen) // 2 + 1] if len(seen) else seen
+    return math.log1p(np.sum(10 ** (rarer - log10_probs[UNK])))

@@ -1,0 +1,1 @@
+"""Word segmentation for text that is written without spaces."""
