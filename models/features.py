@@ -1,0 +1,59 @@
+"""Numeric features: their names, and the rows that have a number in each."""
+
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+
+from gramline.core.arrays import BoolArray, Float64Array
+from gramline.core.errors import InputError
+from gramline.models.roles import feature_matrix
+
+LARGEST = 1e75  # Beyond this, a squared value over a small variance overflows.
+
+
+def feature_names(columns: list[str], width: int) -> list[str]:
+    """A name for each feature: its column's, or its place in a list column."""
+    return columns if len(columns) == width else [f"{columns[0]}[{j}]" for j in range(width)]
+
+
+def usable(values: Float64Array) -> BoolArray:
+    return np.abs(values) <= LARGEST
+
+
+def known_features(features: pa.Array, names: list[str]) -> tuple[Float64Array, BoolArray]:
+    """The matrix for a model of the named features, and its complete rows. Others are zeros."""
+    values, known = feature_matrix(features)
+    if not known.any():
+        return np.zeros((len(known), len(names))), known
+    if values.shape[1] != len(names):
+        listed = ", ".join(names[:5]) + ", ..." * (len(names) > 5)
+        raise InputError(
+            f"The model has {len(names)} features ({listed}), but the rows have {values.shape[1]}."
+        )
+    numbers = usable(values)
+    if known.all() and numbers.all():
+        return values, known
+    known = known & numbers.all(axis=1)
+    return np.where(known[:, None], values, 0.0), known
+
+
+class Gaps:
+    """Counts, by column, the values that keep rows out of training."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+
+    def complete(self, values: Float64Array, present: BoolArray, names: list[str]) -> BoolArray:
+        """Which of the rows that are `present` have a usable number in every column."""
+        if not values.size or (values.min() >= -LARGEST and values.max() <= LARGEST):
+            return present
+        numbers = usable(values)
+        self._counts += dict(zip(names, (~numbers[present]).sum(axis=0).tolist(), strict=True))
+        return present & numbers.all(axis=1)
+
+    @property
+    def notes(self) -> list[str]:
+        listed = ", ".join(f'"{name}" ({count:,})' for name, count in self._counts.most_common(5))
+        note = f"Rows with a missing, infinite or huge value were left out, by column: {listed}."
+        return [note] if listed else []

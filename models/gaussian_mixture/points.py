@@ -1,0 +1,49 @@
+"""Training points: all of them in shards, and an even sample to choose a start on."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from gramline.core.arrays import BoolArray, Float64Array
+from gramline.models.gaussian_mixture.tiles import tiled
+from gramline.models.shards import Shards
+
+SHARD_ROWS = 4096
+
+
+class Points(NamedTuple):
+    shards: Shards
+    rows: int
+    sample: Float64Array
+    constant: BoolArray  # For each column.
+
+
+def add_shards(shards: Shards, rows: Float64Array) -> Shards:
+    for part in np.array_split(rows, -(-len(rows) // SHARD_ROWS)):
+        shards.add({"points": tiled(part), "rows": np.array([len(part)])})
+    return shards
+
+
+def gather(
+    blocks: Iterable[Float64Array], shards: Shards, sample_rows: int, seed: int
+) -> Points | None:
+    """Reads the blocks once. The sample is the rows with the lowest of uniform draws."""
+    random = np.random.default_rng(seed)
+    kept: list[Float64Array] = []
+    draws: list[Float64Array] = []
+    rows, bar = 0, 1.0
+    for block in filter(len, blocks):
+        add_shards(shards, block)
+        if not rows:
+            first, constant = block[0], np.ones(block.shape[1], np.bool_)
+        constant[constant] = (block[:, constant] == first[constant]).all(axis=0)
+        rows += len(block)
+        drawn = random.random(len(block))
+        kept.append(block[drawn < bar])
+        draws.append(drawn[drawn < bar])
+        if sum(map(len, draws)) > sample_rows:
+            drawn = np.concatenate(draws)
+            bar = np.partition(drawn, sample_rows)[sample_rows]
+            kept, draws = [np.concatenate(kept)[drawn < bar]], [drawn[drawn < bar]]
+    return Points(shards, rows, np.concatenate(kept), constant) if rows else None
