@@ -8,10 +8,10 @@ from gramline.core.arrays import Array, Arrays, Int32Array
 from gramline.core.limits import limits
 from gramline.models.aligner import association
 from gramline.models.aligner.corpus import Corpus, padded
-from gramline.models.aligner.counts import Counts, agreed, merge
-from gramline.models.aligner.inference import BAND, REACH
-from gramline.models.aligner.posteriors import HABITS, posteriors, word_parameters
+from gramline.models.aligner.counts import Counts, merge, summed
+from gramline.models.aligner.inference import HABITS, Request, infer, word_parameters
 from gramline.models.aligner.sentences import SIDES, Block
+from gramline.models.aligner.trellis import BAND, PADDED_BAND, REACH
 from gramline.models.aligner.words import Forms
 
 SMOOTHING = 0.1  # Added to each word's occurrences.
@@ -20,6 +20,7 @@ JUMP_FLOOR = 0.003
 FAR_PLACES = 8  # About how many positions share the jumps that are out of reach.
 _BYTES_PER_PAIR = 200  # For a pair of words, at the peak of an M-step.
 _JUMP_TOKENS = 1_000_000  # Jumps are counted on about this many tokens.
+_LEAST_COUNTED, _THIN = 0.003, 0.1
 _LEAST_SAVED = 0.01
 
 
@@ -73,15 +74,14 @@ def habits_of(occurrences: Array) -> Int32Array:
 
 
 def expect_shard(shard: Arrays, parameters: Arrays) -> Arrays:
+    """Counts the product of the two directions' posteriors (Liang, Taskar and Klein 2006)."""
     block = Block.of(shard)
-    cells = association.associations(block, parameters)
-    association.add_likeness(block, parameters, cells)
-    forward, reverse = posteriors(block, parameters, cells, int(parameters["jump_interval"][0]))
-    objective = sum(own.log_ratios.sum(dtype=float) for own in (forward, reverse))
-    return agreed(block, forward.posteriors, reverse.posteriors)._asdict() | {
-        "jumps": np.stack([forward.jumps, reverse.jumps]),
-        "objective": np.array([objective]),
-    }
+    # Before there are jumps, posteriors are spread over a pair's cells.
+    least = _LEAST_COUNTED if parameters["prior"][0] else _THIN * len(block.order) / block.cells[-1]
+    request = Request(False, True, float(least), jump_interval=int(parameters["jump_interval"][0]))
+    (source, target, forward, reverse), log_ratios, jumps = infer(block, parameters, request)
+    counts = summed(Counts(block.source.take(source), block.target.take(target), forward * reverse))
+    return counts._asdict() | {"jumps": jumps, "objective": np.array([log_ratios.sum()])}
 
 
 def expect(
@@ -142,4 +142,4 @@ def _jump_weights(counts: Array) -> Array:
     own = counts + JUMP_PRIOR * average / average.sum()
     weights = own / own.sum(axis=1, keepdims=True) + JUMP_FLOOR
     near: Array = np.maximum(weights[:, :BAND] / weights[:, BAND:] - 1, 0)
-    return near.astype(np.float32)
+    return np.pad(near.astype(np.float32), ((0, 0), (0, PADDED_BAND - BAND)))

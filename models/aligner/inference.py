@@ -1,272 +1,323 @@
-"""Sums over all alignments in one direction, in which given words generate the other side's.
-
-Each generated word j comes from one given word i, or from none. Its emission is the ratio of its
-probability to its unigram probability, so a sum is a likelihood ratio.
-"""
+"""Both directions for a block of pairs, as a pure function of flat parameters."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramline.core.arrays import Float32Array, Float64Array, Int32Array, Int64Array
-from gramline.core.kernels import inline, kernel
-from gramline.models.aligner.lanes import WIDTH, Lanes, as_lanes, least, spread
+from gramline.core.arrays import Arrays, Float32Array, Float64Array, Int32Array, Int64Array, frozen
+from gramline.core.kernels import kernel
+from gramline.models.aligner.association import associations, base_weights
+from gramline.models.aligner.lanes import (
+    WIDTH,
+    as_lanes,
+    exceeding,
+    gather,
+    larger,
+    lowest_lane,
+    room,
+    shared_bits,
+    spread,
+)
+from gramline.models.aligner.sentences import SIDES, Block
+from gramline.models.aligner.trellis import (
+    BAND,
+    PADDED_BAND,
+    REACH,
+    Trellis,
+    run_backward,
+    run_forward,
+    run_independent,
+)
+from gramline.models.aligner.words import Forms
 
-REACH = 6  # Longer jumps share one weight, so a pair costs time in step with its cells.
-BAND = 2 * REACH + 1
-
-
-class Direction(NamedTuple):
-    """The pairs of a block, seen from the given side. Offsets count tokens, and cells."""
-
-    given_words: Int32Array
-    generated_words: Int32Array
-    given: Int64Array
-    generated: Int64Array
-    cells: Int64Array
-    given_is_source: bool
-
-
-class Moves(NamedTuple):
-    """The prior of a link's position.
-
-    In the HMM, a jump by d from the word w has the weight 1 + near[habits[w], REACH + d], or 1 out
-    of reach (He 2007). The start has habit 0. Otherwise a link has the weight
-    exp(-tension |i/I - j/J|) (Dyer, Chahuneau and Smith 2013).
-    """
-
-    markov: bool
-    near: Float32Array
-    habits: Int32Array
-    tension: float
-
-
-class _Group(NamedTuple):
-    """WIDTH pairs, padded to one shape. Given position 0 is the start, and words count from 1."""
-
-    emission: Float32Array  # [j, i, lane]
-    null: Float32Array  # [j, lane]: 1 in padding, which leaves the state as it is.
-    near: Float32Array  # [REACH + i, d, lane]
-    is_given: Float32Array  # [REACH + i, lane]: 1 for a word, else 0.
-    is_generated: Float32Array  # [j, lane]
-    sizes: Float32Array  # [2, lane]: I and J.
+HABITS = 256  # Rows of jump weights: the start's, each of the commonest words', and all others'.
+# A word's traits. LINKED and UNLINKED are p(word | that) / p(word); LOW and HIGH, its signature.
+_LINKED, _UNLINKED, _KNOWN, _BASE, _LOW, _HIGH, _BITS, _HABIT = range(WIDTH)
+# Two words whose signatures are alike by x have their independent level raised by this much:
+_LIKENESS_WEIGHT, _CHANCE_LIKENESS = 1600.0, 0.15  # weight * (x - chance)^3
+_FACTORS = 16  # So many likelihood ratios can be multiplied without overflow.
 
 
-class _Trellis(NamedTuple):
-    linked: Float32Array  # [j, i, lane]: the probability that j comes from i.
-    sums: Float32Array  # [j, lane]: the likelihood ratio of word j, given those before.
-    alpha: Float32Array  # [j, i, lane]: the probability that i has the last link before j.
-    leave: Float32Array  # [i, lane]: 1 over the weight of all jumps from i.
-    jumps: Float32Array  # [i, d, lane]: expected jumps over their weight; last, the total of all.
+class Request(NamedTuple):
+    """What to compute. A cell is listed if it passes either bound."""
+
+    scored: bool = False  # Log ratios under a proper distribution, and so without likeness.
+    linked: bool = False
+    least_product: float = 1.0  # For the product of the two posteriors.
+    least_posterior: float = 2.0  # For the larger of them.
+    jump_interval: int = 0  # Jumps are counted in one group out of this many.
 
 
-@inline
-def _band(near: Lanes, values: Lanes, i: Any, total: Lanes) -> Lanes:
-    for d in range(BAND):
-        total += near[REACH + i, d] * values[i + d]
-    return total
+class Candidates(NamedTuple):
+    """Cells by their two tokens, with the posteriors when the source is given, and the reverse."""
+
+    source: Int32Array
+    target: Int32Array
+    forward: Float32Array
+    reverse: Float32Array
 
 
-@kernel
-def _forward(group: _Group, trellis: _Trellis) -> None:
-    emission, null, near = as_lanes(group.emission), as_lanes(group.null), as_lanes(group.near)
-    is_given, is_generated = as_lanes(group.is_given), as_lanes(group.is_generated)
-    linked, sums = as_lanes(trellis.linked), as_lanes(trellis.sums)
-    alpha, leave = as_lanes(trellis.alpha), as_lanes(trellis.leave)
-    words, states = emission.shape
-    leaving = as_lanes(np.zeros((states + 2 * REACH, WIDTH), np.float32))
-    for i in range(states):
-        leave[i] = 1 / _band(near, is_given, i, as_lanes(group.sizes)[0])
-        alpha[0, i] = spread(i == 0)
-    for j in range(words):
-        anywhere = total = spread(0)
-        for i in range(states):
-            leaving[REACH + i] = alpha[j, i] * leave[i]
-            anywhere += leaving[REACH + i]
-        for i in range(states):
-            arriving = anywhere
-            for d in range(BAND):
-                arriving += near[i + d, BAND - 1 - d] * leaving[i + d]
-            linked[j, i] = arriving * emission[j, i]
-            alpha[j + 1, i] = linked[j, i] + null[j] * alpha[j, i]
-            total += alpha[j + 1, i]
-        sums[j] = total * is_generated[j] + (1 - is_generated[j])
-        scale = 1 / sums[j]
-        for i in range(states):
-            alpha[j + 1, i] *= scale
+class Inferred(NamedTuple):
+    candidates: Candidates
+    log_ratios: Float64Array  # [side, pair]: log P(this side | the other) / P(this side).
+    jumps: Float64Array  # [given side, habit, REACH + d]: expected jumps; last, those out of reach.
 
 
-@kernel
-def _backward(group: _Group, trellis: _Trellis) -> None:
-    """Turns `linked` into posteriors, given also that a last jump ends just past the last word."""
-    emission, null, near = as_lanes(group.emission), as_lanes(group.null), as_lanes(group.near)
-    linked, sums, jumps = as_lanes(trellis.linked), as_lanes(trellis.sums), as_lanes(trellis.jumps)
-    alpha, leave, is_given = (
-        as_lanes(trellis.alpha),
-        as_lanes(trellis.leave),
-        as_lanes(group.is_given),
-    )
-    words, states = emission.shape
-    beta = as_lanes(np.empty((states, WIDTH), np.float32))
-    arriving = as_lanes(np.zeros((states + 2 * REACH, WIDTH), np.float32))
-    for i in range(states):
-        arriving[REACH + i + 1] = is_given[REACH + i] * (1 - is_given[REACH + i + 1])
-    total = spread(0)
-    for i in range(states):
-        beta[i] = _band(near, arriving, i, spread(1))
-        total += alpha[words, i] * beta[i]
-    for i in range(states):
-        beta[i] = beta[i] / total
-    arriving[REACH + states] = spread(0)
-    for back in range(words):
-        j = np.uint64(words - 1 - back)
-        anywhere, scale = spread(0), 1 / sums[j]
-        for i in range(states):
-            beta[i] *= scale
-            linked[j, i] *= beta[i]
-            arriving[REACH + i] = beta[i] * emission[j, i]
-            anywhere += arriving[REACH + i]
-        for i in range(states):
-            beta[i] = leave[i] * _band(near, arriving, i, anywhere) + null[j] * beta[i]
-        for i in range(len(jumps)):
-            leaving = alpha[j, i] * leave[i]
-            for d in range(BAND):
-                jumps[i, d] += leaving * arriving[i + d]
-            jumps[i, BAND] += leaving * anywhere
+class _Side(NamedTuple):
+    words: Int32Array
+    offsets: Int64Array
+    traits: Float32Array  # Flat [word, trait].
+    near: Float32Array  # Flat [habit, REACH + d].
+    own_traits: Float32Array  # [position, trait, lane] for the group at hand.
+    log_ratios: Float64Array
+    jumps: Float64Array
 
 
-@kernel
-def _independent(group: _Group, trellis: _Trellis, tension: float) -> None:
-    """IBM 1 and 2, in which each word chooses its link alone."""
-    emission, null, is_given = (
-        as_lanes(group.emission),
-        as_lanes(group.null),
-        as_lanes(group.is_given),
-    )
-    linked, sums, sizes = as_lanes(trellis.linked), as_lanes(trellis.sums), group.sizes
-    words, states = emission.shape
-    slopes = np.empty((2, max(words, states) + 1, WIDTH), np.float32)
-    for side in range(2):
-        for lane in range(WIDTH):
-            step = np.exp(tension / sizes[side, lane])
-            slope = 1 / np.sqrt(step)
-            for i in range(slopes.shape[1]):
-                slopes[side, i, lane] = slope  # exp(tension (i - 1/2) / I)
-                slope *= step if i < sizes[side, lane] else 1.0
-    rise = as_lanes(slopes)
-    for j in range(words):
-        priors = total = spread(0)
-        for i in range(states):
-            ratio = rise[0, i] / rise[1, j + 1]
-            prior = least(ratio, 1 / ratio) * is_given[REACH + i]
-            linked[j, i] = prior * emission[j, i]
-            priors += prior
-            total += linked[j, i]
-        sums[j] = total / priors + null[j]
-        scale = 1 / (priors * sums[j])
-        for i in range(states):
-            linked[j, i] *= scale
+def word_parameters(arrays: Arrays, side: str, forms: Forms) -> Arrays:
+    """What a block needs to know of its words, in the order of `forms`."""
+    habits = arrays[f"{side}_habits"]  # It ends with an entry for unknown words, as does linking.
+    ids = np.minimum(forms.classes[:, 0], len(habits) - 1)
+    traits = np.empty((len(ids), WIDTH), np.float32)
+    traits[:, _LINKED : _UNLINKED + 1] = arrays[f"{side}_linking"][ids]
+    traits[:, _KNOWN] = ids < len(habits) - 1
+    traits[:, _BASE] = base_weights(arrays, side, forms.classes)
+    traits.view(np.uint32)[:, _LOW : _HIGH + 1] = forms.signatures.view(np.uint32).reshape(-1, 2)
+    traits[:, _BITS] = np.bitwise_count(forms.signatures)
+    traits[:, _HABIT] = habits[ids]
+    own = {"classes": forms.classes, "ranks": forms.ranks, "traits": traits}
+    return {f"{side}_{name}": frozen(array.ravel()) for name, array in own.items()}
 
 
-@inline
-def _steps(given: Any, generated: Any, given_is_source: bool) -> tuple[Any, Any]:
-    """How far apart the cells of neighbouring given words are, and those of generated words."""
-    return (generated, 1) if given_is_source else (1, given)
-
-
-@kernel
-def _load(
-    direction: Direction,
-    pairs: Int64Array,
-    emissions: Float32Array,
-    moves: Moves,
-    cells: Float32Array,
-) -> _Group:
-    given_words, generated_words, given, generated, firsts, given_is_source = direction
-    markov, weights, habits, _ = moves
-    states = words = 0
-    for pair in pairs:
-        states = max(states, given[pair + 1] - given[pair] + 1)
-        words = max(words, generated[pair + 1] - generated[pair])
-    emission = np.zeros((words, states, WIDTH), np.float32)
-    near = np.zeros((states + 2 * REACH, BAND, WIDTH), np.float32)
-    null, is_generated = np.empty((words, WIDTH), np.float32), np.empty((words, WIDTH), np.float32)
-    is_given = np.zeros((states + 2 * REACH, WIDTH), np.float32)
-    sizes = np.empty((2, WIDTH), np.float32)
-    for lane in range(WIDTH):
-        pair = pairs[min(lane, pairs.size - 1)]
-        height = given[pair + 1] - given[pair]
-        width = (generated[pair + 1] - generated[pair]) * (lane < pairs.size)
-        given_step, generated_step = _steps(height, width, given_is_source)
-        sizes[0, lane], sizes[1, lane] = height, max(width, 1)
-        for i in range(height + 1):
-            is_given[REACH + i, lane] = i > 0
-            if markov:
-                habit = np.uint32(habits[given_words[given[pair] + i - 1]] if i else 0)
-                for d in range(BAND):
-                    near[REACH + i, d, lane] = weights[habit, d]
-        for j in range(words):
-            null[j, lane], is_generated[j, lane] = 1, j < width
-        for j in range(width):
-            word = np.uint32(generated_words[generated[pair] + j])
-            scale, shift, null[j, lane] = emissions[word, 0], emissions[word, 1], emissions[word, 2]
-            first = firsts[pair] + j * generated_step
-            for i in range(height):
-                emission[j, i + 1, lane] = cells[np.uint64(first + i * given_step)] * scale + shift
-    return _Group(emission, null, near, is_given, is_generated, sizes)
-
-
-@kernel
-def infer(
-    direction: Direction,
-    order: Int64Array,
-    emissions: Float32Array,
-    moves: Moves,
-    cells: Float32Array,
-    sums: Float32Array,
-    posteriors: Float32Array,
-    jumps: Float64Array,
-    jump_interval: int,
-) -> None:
-    """Fills `sums`, whose product over a pair's generated tokens is its sum over alignments.
-
-    A word with the `emissions` (a, b, c) has a * cell + b from a given word, and c from none.
-    Unless they are empty, this also fills `posteriors` for each cell, and adds the expected jumps
-    of one group in every `jump_interval` to `jumps[habit]`, with those out of reach last.
-    """
-    given_words, _, given, generated, firsts, given_is_source = direction
-    markov, near, habits, tension = moves
-    for start in range(0, order.size, WIDTH):
-        pairs = order[start : start + WIDTH]
-        group = _load(direction, pairs, emissions, moves, cells)
-        words, states, _ = group.emission.shape
-        counted = markov and jumps.size > 0 and start // WIDTH % jump_interval == 0
-        linked = np.empty((words, states, WIDTH), np.float32)
-        own_sums = np.empty((words, WIDTH), np.float32)
-        own_jumps = np.zeros((states * counted, BAND + 1, WIDTH), np.float32)
-        alpha = np.empty((words + 1, states, WIDTH), np.float32)
-        trellis = _Trellis(
-            linked, own_sums, alpha, np.empty((states, WIDTH), np.float32), own_jumps
+def infer(block: Block, parameters: Arrays, request: Request) -> Inferred:
+    markov, tension, null = parameters["prior"].tolist()
+    offsets = block.source_offsets, block.target_offsets
+    height, width = (int(np.diff(own)[block.order].max(initial=0)) for own in offsets)
+    log_ratios, jumps = np.zeros((2, len(block.cells) - 1)), np.zeros((2, HABITS, BAND + 1))
+    source, target = (
+        _Side(
+            block[number],
+            offsets[number],
+            parameters[f"{side}_traits"],
+            frozen(parameters[f"{side}_near"].ravel()),
+            room(max(height, width), WIDTH),
+            log_ratios[number],
+            jumps[number],
         )
-        if markov:
-            _forward(group, trellis)
-            if posteriors.size:
-                _backward(group, trellis)
-        else:
-            _independent(group, trellis, tension)
-        for lane in range(pairs.size):
-            pair = pairs[lane]
-            height, width = given[pair + 1] - given[pair], generated[pair + 1] - generated[pair]
-            given_step, generated_step = _steps(height, width, given_is_source)
-            for i in range((height + 1) * counted):
-                habit = np.uint32(habits[given_words[given[pair] + i - 1]] if i else 0)
-                beyond = own_jumps[i, BAND, lane]
-                for d in range(BAND):
-                    jumps[habit, d] += own_jumps[i, d, lane] * (1 + near[habit, d])
-                    beyond -= own_jumps[i, d, lane]
-                jumps[habit, BAND] += max(beyond, 0)
-            for j in range(width):
-                sums[generated[pair] + j] = own_sums[j, lane]
-                first = firsts[pair] + j * generated_step
-                for i in range(height if posteriors.size else 0):
-                    posteriors[np.uint64(first + i * given_step)] = linked[j, i + 1, lane]
+        for number, side in enumerate(SIDES)
+    )
+    most = block.cells[-1] * request.linked
+    found = Candidates(*(np.empty(most, kind) for kind in ("i4", "i4", "f4", "f4")))
+    size = _infer(
+        block,
+        associations(block, parameters, spare=width + WIDTH),
+        (source, target),
+        Trellis.both(height, width),
+        room(height, width + WIDTH),
+        np.zeros(WIDTH, np.int64),
+        (bool(markov), tension, null),
+        request,
+        found,
+    )
+    # The kernel leaves jumps over their weights, and last the total for all distances.
+    jumps[..., BAND] = np.maximum(jumps[..., BAND] - jumps[..., :BAND].sum(axis=2), 0)
+    jumps[..., :BAND] *= [1 + parameters[f"{side}_near"][:, :BAND] for side in SIDES]
+    return Inferred(Candidates._make(column[:size] for column in found), log_ratios, jumps)
+
+
+@kernel
+def _load_side(side: _Side, given: Trellis, pairs: Int64Array, starts: Int64Array) -> int:
+    """Lays out the group's words of one side, and gives their greatest number.
+
+    Spare lanes repeat the last pair, and a shorter sentence repeats its last word.
+    """
+    words, offsets, all_traits, all_near, own, _, _ = side
+    traits, near, present = as_lanes(own), as_lanes(given.near), given.is_given
+    longest = 0
+    for pair in pairs:
+        longest = max(longest, offsets[pair + 1] - offsets[pair])
+    for i in range(longest):
+        for lane in range(WIDTH):
+            pair = np.uint32(pairs[min(lane, pairs.size - 1)])
+            token, stop = offsets[pair] + i, offsets[pair + 1]
+            starts[lane] = words[np.uint64(min(token, stop - 1))] * WIDTH
+            present[REACH + 1 + i, lane] = token < stop
+        found = gather(all_traits, starts, 0)
+        for k in range(WIDTH):
+            traits[i, k] = found[k]
+    for i in range(REACH):
+        as_lanes(present)[REACH + 1 + longest + i] = spread(0)
+    for i in range(longest + 1):
+        for lane in range(WIDTH):
+            starts[lane] = np.int32(own[i - 1, _HABIT, lane]) * PADDED_BAND if i else 0
+        low, high = gather(all_near, starts, 0), gather(all_near, starts, WIDTH)
+        for k in range(WIDTH):
+            near[REACH + i, k], near[REACH + i, WIDTH + k] = low[k], high[k]
+    return longest
+
+
+@kernel
+def _load_cells(
+    block: Block,
+    cells: Float32Array,
+    pairs: Int64Array,
+    starts: Int64Array,
+    height: int,
+    width: int,
+    grid: Float32Array,
+) -> None:
+    _, _, source_offsets, target_offsets, firsts, _ = block
+    own = as_lanes(grid)
+    for i in range(height):
+        for lane in range(WIDTH):
+            pair = np.uint32(pairs[min(lane, pairs.size - 1)])
+            row = min(i, source_offsets[pair + 1] - source_offsets[pair] - 1)
+            starts[lane] = firsts[pair] + row * (target_offsets[pair + 1] - target_offsets[pair])
+        for j in range(0, width, WIDTH):
+            found = gather(cells, starts, j)
+            for k in range(WIDTH):
+                own[i, np.uint64(j + k)] = found[k]
+
+
+@kernel
+def _add_likeness(
+    source: Float32Array, target: Float32Array, height: int, width: int, grid: Float32Array
+) -> None:
+    left, right, own = as_lanes(source), as_lanes(target), as_lanes(grid)
+    for i in range(height):
+        low, high, bits = left[i, _LOW], left[i, _HIGH], left[i, _BITS] + 1
+        for j in range(width):
+            shared = shared_bits(low, right[j, _LOW]) + shared_bits(high, right[j, _HIGH])
+            excess = larger(shared / (bits + right[j, _BITS] - shared) - _CHANCE_LIKENESS, 0)
+            own[i, j] += _LIKENESS_WEIGHT * excess * excess * excess
+
+
+@kernel
+def _emit(
+    trellis: Trellis,
+    given_traits: Float32Array,
+    generated_traits: Float32Array,
+    grid: Float32Array,
+    given_is_source: bool,
+    words: int,
+    states: int,
+    null: float,
+    proper: bool,
+) -> None:
+    """The stems of an unknown word help to link it, but a `proper` distribution ignores them."""
+    given, generated, cells = as_lanes(given_traits), as_lanes(generated_traits), as_lanes(grid)
+    is_given, is_generated = as_lanes(trellis.is_given), as_lanes(trellis.is_generated)
+    emission, nulls = as_lanes(trellis.emission), as_lanes(trellis.null)
+    for j in range(words):
+        real = is_generated[REACH + 1 + j]
+        trusted = generated[j, _KNOWN] if proper else spread(1)
+        scale = generated[j, _LINKED] * generated[j, _BASE] * trusted * real * (1 - null)
+        shift = (1 - trusted) * real * (1 - null)
+        nulls[j] = generated[j, _UNLINKED] * null * real + (1 - real)
+        for i in range(states - 1):
+            cell = cells[i, j] if given_is_source else cells[j, i]
+            emission[j, i + 1] = (cell * given[i, _BASE] * scale + shift) * is_given[REACH + 1 + i]
+
+
+@kernel
+def _record_ratios(sums: Float32Array, side: _Side, pairs: Int64Array) -> None:
+    offsets, log_ratios = side.offsets, side.log_ratios
+    for lane, pair in enumerate(pairs):
+        total, product = 0.0, 1.0
+        for j in range(offsets[pair + 1] - offsets[pair]):
+            product *= sums[j, lane]
+            if j % _FACTORS == _FACTORS - 1:
+                total, product = total + np.log(product), 1.0
+        log_ratios[pair] = total + np.log(product)
+
+
+@kernel
+def _record_jumps(own: Float32Array, side: _Side, pairs: Int64Array) -> None:
+    offsets, traits, jumps = side.offsets, side.own_traits, side.jumps
+    for lane, pair in enumerate(pairs):
+        for i in range(offsets[pair + 1] - offsets[pair] + 1):
+            habit = np.uint32(traits[i - 1, _HABIT, lane] if i else 0)
+            for d in range(BAND + 1):
+                jumps[habit, d] += own[i, d, lane]
+
+
+@kernel
+def _list_cells(
+    block: Block,
+    linked: tuple[Float32Array, Float32Array],
+    pairs: Int64Array,
+    height: int,
+    width: int,
+    request: Request,
+    found: Candidates,
+    size: Any,
+) -> Any:
+    _, _, source_offsets, target_offsets, _, _ = block
+    sources, targets, forwards, reverses = found
+    forward, reverse = linked
+    least_product, least_posterior = spread(request.least_product), spread(request.least_posterior)
+    for i in range(height):
+        for j in range(width):
+            a, b = as_lanes(forward)[j, i + 1], as_lanes(reverse)[i, j + 1]
+            lanes = exceeding(a * b, least_product) | exceeding(larger(a, b), least_posterior)
+            lanes &= (1 << pairs.size) - 1
+            while lanes:
+                lane = lowest_lane(lanes)
+                lanes &= lanes - 1
+                pair = np.uint32(pairs[lane])
+                sources[size], targets[size] = source_offsets[pair] + i, target_offsets[pair] + j
+                forwards[size], reverses[size] = forward[j, i + 1, lane], reverse[i, j + 1, lane]
+                size += np.uint64(1)
+    return size
+
+
+@kernel
+def _infer(
+    block: Block,
+    cells: Float32Array,
+    sides: tuple[_Side, _Side],
+    trellises: tuple[Trellis, Trellis],
+    grid: Float32Array,
+    starts: Int64Array,
+    prior: tuple[bool, float, float],
+    request: Request,
+    found: Candidates,
+) -> Any:
+    markov, tension, null = prior
+    size = np.uint64(0)
+    for start in range(0, block.order.size, WIDTH):
+        pairs = block.order[start : start + WIDTH]
+        height = _load_side(sides[0], trellises[0], pairs, starts)
+        width = _load_side(sides[1], trellises[1], pairs, starts)
+        _load_cells(block, cells, pairs, starts, height, width, grid)
+        counting = request.jump_interval > 0 and start // WIDTH % request.jump_interval == 0
+        for linking in range(1 - request.scored, 1 + request.linked):
+            if linking:
+                _add_likeness(sides[0].own_traits, sides[1].own_traits, height, width, grid)
+            for number in range(2):
+                trellis, given, generated = trellises[number], sides[number], sides[1 - number]
+                words, states = (height, width + 1) if number else (width, height + 1)
+                _emit(
+                    trellis,
+                    given.own_traits,
+                    generated.own_traits,
+                    grid,
+                    number == 0,
+                    words,
+                    states,
+                    null,
+                    not linking,
+                )
+                if not markov:
+                    run_independent(trellis, words, states, tension)
+                else:
+                    run_forward(trellis, words, states)
+                    if linking:
+                        run_backward(trellis, words, states, counting)
+                        if counting:
+                            _record_jumps(trellis.jumps, given, pairs)
+                if linking != request.scored:
+                    _record_ratios(trellis.sums, generated, pairs)
+        if request.linked:
+            linked = trellises[0].linked, trellises[1].linked
+            size = _list_cells(block, linked, pairs, height, width, request, found, size)
+    return size

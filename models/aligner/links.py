@@ -1,12 +1,13 @@
 """From posteriors to links, and from links to Pharaoh text."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from gramline.core.arrays import (
     Array,
+    BoolArray,
     ByteArray,
     Float32Array,
     Int32Array,
@@ -15,11 +16,14 @@ from gramline.core.arrays import (
     strings_from,
 )
 from gramline.core.kernels import kernel
+from gramline.models.aligner.counts import sorted_by
+from gramline.models.aligner.inference import Candidates
 from gramline.models.aligner.sentences import Block, Sentences
 
 Method = Literal["agreement", "forward", "reverse", "intersection", "union", "grow-diag-final-and"]
 
 _FORWARD, _REVERSE, _BOTH = 1, 2, 3
+_NEGLIGIBLE = 0.002
 # Adjacent cells come before diagonal ones.
 _NEIGHBOURS = ((-1, 0), (0, -1), (1, 0), (0, 1), (-1, -1), (-1, 1), (1, -1), (1, 1))
 
@@ -74,60 +78,45 @@ class Links(NamedTuple):
         return strings_from(text[: ends[-1]], ends)
 
 
-def choose(
-    block: Block, forward: Float32Array, reverse: Float32Array, method: Method, threshold: float
-) -> TokenLinks:
+def bounds(method: Method | None, threshold: float) -> tuple[float, float]:
+    """The least product of posteriors, or the least single one, of a cell that may be chosen."""
+    return (threshold**2, 2.0) if method == "agreement" else (2.0, _NEGLIGIBLE)
+
+
+def choose(block: Block, candidates: Candidates, method: Method) -> TokenLinks:
     """A link's posterior is its direction's, or else the geometric mean of the two."""
-    chosen: Array
+    order = sorted_by(candidates.source)
+    source, target, forward, reverse = (column.take(order) for column in candidates)
+    posterior = {"forward": forward, "reverse": reverse}.get(method, np.sqrt(forward * reverse))
+    links = TokenLinks(source.astype(np.int64), target.astype(np.int64), np.minimum(posterior, 1))
     if method == "agreement":
-        chosen = forward * reverse > threshold**2
-    else:
-        marks = np.zeros(len(forward), np.uint8)
-        _mark_likeliest(block, forward, reverse, marks)
-        if method == "grow-diag-final-and":
-            _grow(block, marks)
-        wanted = {"forward": _FORWARD, "reverse": _REVERSE}.get(method, _BOTH)
-        chosen = marks > 0 if method == "union" else marks & wanted == wanted
-    cells = np.flatnonzero(chosen)
-    pairs = owners_of(np.searchsorted(cells, block.cells))
-    i, j = np.divmod(cells - block.cells[pairs], np.diff(block.target_offsets)[pairs])
-    if method in ("forward", "reverse"):
-        posterior = (forward if method == "forward" else reverse)[cells]
-    else:
-        posterior = np.sqrt(forward[cells] * reverse[cells])
-    return TokenLinks(
-        block.source_offsets[pairs] + i, block.target_offsets[pairs] + j, np.minimum(posterior, 1)
-    )
+        return links
+    marks = (
+        _FORWARD * _likeliest(target, forward) | _REVERSE * _likeliest(source, reverse)
+    ).astype(np.uint8)
+    if method == "grow-diag-final-and":
+        pairs = owners_of(block.source_offsets)[source]
+        rows = (source - block.source_offsets[pairs]) * np.diff(block.target_offsets)[pairs]
+        cells = block.cells[pairs] + rows + target - block.target_offsets[pairs]
+        grid = np.zeros(block.cells[-1], np.uint8)
+        grid[cells] = marks
+        _grow(block, grid)
+        marks = grid[cells]
+    wanted = {"forward": _FORWARD, "reverse": _REVERSE}.get(method, _BOTH)
+    chosen = marks > 0 if method == "union" else marks & wanted == wanted
+    return TokenLinks._make(column[chosen] for column in links)
 
 
-@kernel
-def _mark_best(
-    posteriors: Float32Array, first: int, count: int, step: Any, mark: Any, marks: ByteArray
-) -> None:
-    """Marks the best of one word's cells, unless no link is likelier still."""
-    best, unlinked = first, 1.0
-    for at in range(first, first + count * step, step):
-        unlinked -= posteriors[at]
-        if posteriors[at] > posteriors[best]:
-            best = at
-    if posteriors[best] > unlinked:
-        marks[best] |= mark
-
-
-@kernel
-def _mark_likeliest(
-    block: Block, forward: Float32Array, reverse: Float32Array, marks: ByteArray
-) -> None:
-    _, _, source_offsets, target_offsets, cells, order = block
-    for pair in order:
-        height = source_offsets[pair + 1] - source_offsets[pair]
-        width = target_offsets[pair + 1] - target_offsets[pair]
-        for j in range(width):
-            _mark_best(forward, cells[pair] + j, height, width, np.int64(_FORWARD), marks)
-        for i in range(height):
-            _mark_best(
-                reverse, cells[pair] + i * width, width, np.int64(1), np.int64(_REVERSE), marks
-            )
+def _likeliest(tokens: Array, posteriors: Array) -> BoolArray:
+    """Each token's best candidate (the first of equals), unless no link is likelier still."""
+    unlinked = 1 - np.bincount(tokens, posteriors)
+    best, firsts = np.zeros(len(unlinked), np.float32), np.full(len(unlinked), len(tokens))
+    np.maximum.at(best, tokens, posteriors)
+    ties = np.flatnonzero(posteriors == best[tokens])
+    np.minimum.at(firsts, tokens[ties], ties)
+    chosen = np.zeros(len(tokens), np.bool_)
+    chosen[firsts[(best > unlinked) & (best > 0)]] = True
+    return chosen
 
 
 @kernel
@@ -167,9 +156,9 @@ def _write(
     for row in range(offsets.size - 1):
         for link in range(offsets[row], offsets[row + 1]):
             for number, after in ((source[link], 45), (target[link], 32)):  # "-" and " ".
-                digits, rest = 1, np.int64(number)
-                while number >= 10**digits:
-                    digits += 1
+                digits, limit, rest = 1, 10, np.uint32(number)
+                while number >= limit:
+                    digits, limit = digits + 1, limit * 10
                 for place in range(digits):
                     text[at + digits - 1 - place] = 48 + rest % 10
                     rest //= 10

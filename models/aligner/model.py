@@ -16,9 +16,9 @@ from gramline.models.aligner import drawing
 from gramline.models.aligner.cleaning import verdicts
 from gramline.models.aligner.em import SMOOTHING
 from gramline.models.aligner.gold import Gold
+from gramline.models.aligner.inference import word_parameters
 from gramline.models.aligner.links import Links
 from gramline.models.aligner.pairs import Alignment, Pairs
-from gramline.models.aligner.posteriors import word_parameters
 from gramline.models.aligner.sentences import SIDES, Sentences, row_sums
 from gramline.models.aligner.settings import AlignerOptions, AlignerParams
 from gramline.models.aligner.training import fit

@@ -1,6 +1,5 @@
 """A batch of pairs under a trained model."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,15 +8,14 @@ import numpy as np
 from gramline.core.arrays import (
     Arrays,
     BoolArray,
-    Float32Array,
     Float64Array,
     Int32Array,
     Int64Array,
+    offsets_of,
 )
-from gramline.models.aligner.association import add_likeness, associations
-from gramline.models.aligner.links import Method, TokenLinks, choose
-from gramline.models.aligner.posteriors import likelihoods, posteriors
-from gramline.models.aligner.sentences import Block, blocks, row_sums
+from gramline.models.aligner.inference import Request, infer
+from gramline.models.aligner.links import Method, TokenLinks, bounds, choose
+from gramline.models.aligner.sentences import blocks, parts_of, row_sums
 
 
 class Alignment(NamedTuple):
@@ -40,22 +38,21 @@ class Pairs:
     def align(
         self, method: Method | None, threshold: float = 0.5, scored: bool = True
     ) -> Alignment:
-        """Without a method there are no links, and unless `scored` the log ratios are 0."""
+        """Without a method there are no links, and only if `scored` are there log ratios."""
+        request = Request(scored, bool(method), *bounds(method, threshold))
         found = [TokenLinks(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.float32))]
-        ratios = [np.zeros(len(own), np.float32) for own in self._ids]
-        for block, starts, cells in self._blocks():
-            if scored:
-                own = likelihoods(block, self._parameters, cells)
-                for whole, start, part in zip(ratios, starts, own, strict=True):
-                    whole[start : start + len(part)] = part
+        log_ratios, starts = [np.zeros((2, 0))], np.zeros(2, np.int64)
+        for block in blocks(self._ids[0], self._ids[1], self._offsets[0], self._offsets[1]):
+            inferred = infer(block, self._parameters, request)
+            log_ratios.append(inferred.log_ratios)
             if method:
-                source, target, posterior = choose(
-                    block, *self._posteriors(block, cells), method, threshold
-                )
+                source, target, posterior = choose(block, inferred.candidates, method)
                 found.append(TokenLinks(source + starts[0], target + starts[1], posterior))
+            starts += len(block.source), len(block.target)
+        rows = offsets_of(parts_of(*self._offsets))
         return Alignment(
             TokenLinks(*(np.concatenate(column) for column in zip(*found, strict=True))),
-            [row_sums(own, offsets) for own, offsets in zip(ratios, self._offsets, strict=True)],
+            [row_sums(own, rows) for own in np.concatenate(log_ratios, axis=1)],
         )
 
     def scores(self, alignment: Alignment) -> Float64Array:
@@ -64,14 +61,3 @@ class Pairs:
         return np.asarray(
             (alignment.log_ratios[0] + alignment.log_ratios[1]) / np.maximum(tokens, 1)
         )
-
-    def _posteriors(self, block: Block, cells: Float32Array) -> tuple[Float32Array, Float32Array]:
-        add_likeness(block, self._parameters, cells)
-        forward, reverse = posteriors(block, self._parameters, cells)
-        return forward.posteriors, reverse.posteriors
-
-    def _blocks(self) -> Iterator[tuple[Block, tuple[int, int], Float32Array]]:
-        starts = 0, 0
-        for block in blocks(self._ids[0], self._ids[1], self._offsets[0], self._offsets[1]):
-            yield block, starts, associations(block, self._parameters)
-            starts = starts[0] + len(block.source), starts[1] + len(block.target)

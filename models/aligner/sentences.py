@@ -91,8 +91,7 @@ def blocks(
     source: Int32Array, target: Int32Array, source_offsets: Int64Array, target_offsets: Int64Array
 ) -> Iterator[Block]:
     """Blocks that hold every token once, in order."""
-    longer = np.maximum(np.diff(source_offsets), np.diff(target_offsets))
-    parts = np.maximum(-(-longer // LONGEST), 1)
+    parts = parts_of(source_offsets, target_offsets)
     rows, columns = _cut(source_offsets, parts), _cut(target_offsets, parts)
     heights, widths = np.diff(rows), np.diff(columns)
     cells = offsets_of(heights * widths)
@@ -111,6 +110,12 @@ def blocks(
             order[(height * width)[order] > 0],
         )
         yield Block(*map(frozen, arrays))
+
+
+def parts_of(source_offsets: Int64Array, target_offsets: Int64Array) -> Int64Array:
+    """How many pairs of a block each row becomes."""
+    longer = np.maximum(np.diff(source_offsets), np.diff(target_offsets))
+    return np.maximum(-(-longer // LONGEST), 1)
 
 
 def _cut(offsets: Int64Array, parts: Int64Array) -> Int64Array:

@@ -10,7 +10,7 @@ from gramline.core.arrays import Arrays
 from gramline.models.aligner.cleaning import mismatched_scores
 from gramline.models.aligner.corpus import Corpus, padded
 from gramline.models.aligner.em import Evidence, expect, habits_of, maximize
-from gramline.models.aligner.posteriors import HABITS, word_parameters
+from gramline.models.aligner.inference import HABITS, word_parameters
 from gramline.models.aligner.sentences import LONGEST, SIDES
 from gramline.models.aligner.settings import AlignerParams
 from gramline.models.aligner.words import Words
