@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
 
-import duckdb
-
+from gramline.core.errors import GramlineError, InputError
 from gramline.core.files import Scratch
 from gramline.core.limits import limits
 
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
 
 @contextmanager
-def connect(memory_share: float = 0.75) -> Iterator[duckdb.DuckDBPyConnection]:
+def connect(memory_share: float = 0.75) -> "Iterator[DuckDBPyConnection]":
     """A connection that may use `memory_share` of the memory limit."""
+    import duckdb
+
     with closing(Scratch()) as scratch:
         config: dict[str, str | bool | int | float | list[str]] = {
             "threads": limits().threads,
@@ -23,6 +28,19 @@ def connect(memory_share: float = 0.75) -> Iterator[duckdb.DuckDBPyConnection]:
         with duckdb.connect(config=config) as connection:
             connection.execute("SET enable_progress_bar = false")
             yield connection
+
+
+@contextmanager
+def explained(place: str) -> Iterator[None]:
+    """Turns an error in a user's SQL into a message, less DuckDB's echo of the whole query."""
+    import duckdb
+
+    try:
+        yield
+    except duckdb.Error as error:
+        ours = isinstance(error, duckdb.OperationalError | duckdb.InternalError)
+        message = str(error).partition("\n\nLINE")[0].strip()
+        raise (GramlineError if ours else InputError)(f"{place}: {message}") from None
 
 
 def identifier(name: str) -> str:

@@ -2,12 +2,14 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Any
 
 
 class GramlineError(Exception):
     """Work failed for a reason that the message explains."""
 
     exit_status = 1
+    outcome: Any = None  # If a run raised it: all that the run did.
 
 
 class InputError(GramlineError, ValueError):

@@ -3,10 +3,11 @@
 import os
 import shutil
 import tempfile
+import time
 import uuid
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -52,3 +53,15 @@ class Scratch:
     def path(self, suffix: str = "") -> Path:
         """A path in the folder that nothing else uses."""
         return self.folder / (uuid.uuid4().hex + suffix)
+
+
+def sweep_scratch() -> None:
+    """Removes the scratch folders that killed processes left behind."""
+    for folder in Path(tempfile.gettempdir()).glob("gramline-[0-9]*-*"):
+        with suppress(OSError, ValueError):
+            # The age guards against a process in another container that shares the folder.
+            if os.name == "posix" and time.time() - folder.stat().st_mtime > 3600:
+                try:
+                    os.kill(int(folder.name.split("-")[1]), 0)
+                except ProcessLookupError:
+                    remove(folder)

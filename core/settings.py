@@ -73,6 +73,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 def _plain(setting: Setting, value: Any) -> Any:
     if setting.is_file and value is not None:
         return str(value)
+    for kind in (setting.type, *get_args(setting.type)):
+        if isinstance(value, dict) and isinstance(kind, type) and issubclass(kind, Settings):
+            return kind.parse(value, f"key of {setting.name},").to_dict()
     if hasattr(value, "tolist"):
         value = value.tolist()
     if (setting.accepts(list) or setting.accepts(tuple)) and not setting.accepts(str):

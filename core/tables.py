@@ -55,6 +55,7 @@ TABLES = {
         | _SOURCE
         | {
             "arrived": ("time", "The file's time of last change when it was ingested."),
+            "ingested": ("time", "When it was ingested."),
             "rows_read": ("integer", "Rows kept, plus duplicates, plus rejects."),
             "rows_kept": ("integer", "Rows that models and exports see."),
             "rows_duplicate": ("integer", "Rows that repeat an earlier one."),

@@ -7,15 +7,14 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from gramline.core.arrays import Array, Arrays, Int64Array, offsets_of
+from gramline.core.arrays import Array, Arrays, Int64Array
 from gramline.core.batches import Spool
 from gramline.core.errors import InputError
 from gramline.core.pictures import AnyPicture
 from gramline.models.contract import Model, Params, State, Uses
 from gramline.models.dataset import Dataset, no_usable_rows
-from gramline.models.roles import Role
+from gramline.models.roles import Role, rows_by_value
 
 GROUP = Role("by", "label")
 MOST_GROUPS = 2000
@@ -171,11 +170,7 @@ def _groups(
     batch: pa.RecordBatch, values: pa.Array
 ) -> Iterator[tuple[str, Int64Array, pa.RecordBatch]]:
     """Each value, with the positions and the content of its rows."""
-    encoded = pc.dictionary_encode(values)
-    codes = encoded.indices.fill_null(len(encoded.dictionary)).to_numpy()
-    order, ends = np.argsort(codes, kind="stable"), offsets_of(np.bincount(codes))
-    for code, value in enumerate(encoded.dictionary.to_pylist()):
-        rows = order[ends[code] : ends[code + 1]]
+    for value, rows in rows_by_value(values):
         yield value, rows, _own_columns(batch).take(rows)
 
 

@@ -113,10 +113,19 @@ def added_columns(
 def apply(
     model: Model[Any], batches: Iterable[pa.RecordBatch], columns: Columns, options: Settings
 ) -> Iterator[pa.RecordBatch]:
-    """The rows with the kind's columns added. An input column in the way becomes `input_NAME`."""
+    """The rows with the kind's columns added."""
+    return extend(model, batches, lambda batch: added_columns(model, batch, columns, options))
 
-    def extend(batch: pa.RecordBatch) -> pa.RecordBatch:
-        added = added_columns(model, batch, columns, options)
+
+def extend(
+    model: Model[Any],
+    batches: Iterable[pa.RecordBatch],
+    compute: Callable[[pa.RecordBatch], pa.RecordBatch],
+) -> Iterator[pa.RecordBatch]:
+    """The rows with computed columns added. An input column in the way becomes `input_NAME`."""
+
+    def extended(batch: pa.RecordBatch) -> pa.RecordBatch:
+        added = compute(batch)
         names = list(batch.schema.names)
         for i, name in enumerate(names):
             if name in added.schema.names:
@@ -125,7 +134,10 @@ def apply(
                 names[i] = name
         return pa.record_batch([*batch.columns, *added.columns], [*names, *added.schema.names])
 
-    return track(parallel_map(extend, pieces(model, batches)), "Applying", len)
+    # Reading ahead in a pipe would hold results back until more rows come.
+    runs = ([batch] for batch in batches) if getattr(batches, "is_live", False) else [batches]
+    results = (done for run in runs for done in parallel_map(extended, pieces(model, run)))
+    return track(results, "Applying", len)
 
 
 def statistics(model: Model[Any], batch: pa.RecordBatch, columns: Columns) -> Arrays:

@@ -1,13 +1,13 @@
 """Roles: the inputs that a kind asks for, and how they are found among a user's columns."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import BoolArray, Float64Array
+from gramline.core.arrays import BoolArray, Float64Array, Int64Array, offsets_of
 from gramline.core.batches import source_of
 from gramline.core.errors import InputError, unknown
 
@@ -74,6 +74,15 @@ def column_of(batch: pa.RecordBatch, name: str) -> pa.Array:
         return batch.column(name)
     root, *path = name.split(".")
     return pc.struct_field(batch.column(root), path)
+
+
+def rows_by_value(values: pa.Array) -> Iterator[tuple[str, Int64Array]]:
+    """Each value of a string column but null, with the positions of its rows."""
+    encoded = pc.dictionary_encode(values.cast(pa.string()))
+    codes = encoded.indices.fill_null(len(encoded.dictionary)).to_numpy()
+    order, ends = np.argsort(codes, kind="stable"), offsets_of(np.bincount(codes))
+    for code, value in enumerate(encoded.dictionary.to_pylist()):
+        yield value, order[ends[code] : ends[code + 1]]
 
 
 def resolve(schema: pa.Schema, roles: Iterable[Role], given: Columns) -> Columns:

@@ -7,11 +7,21 @@ from gramline.core.errors import GramlineError, InputError
 
 if TYPE_CHECKING:
     from gramline.api import Model, load, train
+    from gramline.comparison import compare
+    from gramline.measures import entropy
+    from gramline.project import Project
 
-__all__ = ["GramlineError", "InputError", "Model", "load", "train"]
+__all__ = ["GramlineError", "InputError", "Model", "Project", "compare", "entropy", "load", "train"]
 
 # Imported on first use, so that `gramline --help` loads neither Arrow nor Numba.
-_HOMES = {"Model": "api", "load": "api", "train": "api"}
+_HOMES = {
+    "Model": "api",
+    "load": "api",
+    "train": "api",
+    "Project": "project",
+    "compare": "comparison",
+    "entropy": "measures",
+}
 
 
 def __getattr__(name: str) -> Any:

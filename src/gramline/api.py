@@ -7,17 +7,17 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from gramline.core.batches import concatenate
 from gramline.core.errors import InputError, unknown
 from gramline.core.limits import limited
 from gramline.core.progress import say
 from gramline.core.settings import Settings
-from gramline.core.threads import parallel_map
 from gramline.models import contract, operations, saved
+from gramline.models.loading import open_model
 from gramline.models.metrics import Estimate
 from gramline.models.registry import kind_of
 from gramline.models.roles import Columns, Role, bind, check_roles, parse_columns, text_columns
 from gramline.storage.readers import Input, ReadOptions
+from gramline.storage.schemas import concatenate
 from gramline.tasks.files import Files
 
 PathLike = str | os.PathLike[str]
@@ -102,13 +102,11 @@ class Model:
         given, role = parse_columns(columns), Role("text")
         reading = ReadOptions.parse(options, "option")
 
-        def extend(batch: pa.RecordBatch) -> pa.RecordBatch:
-            tokens = tokenizer(bind(batch, [role], given).column(0)).lists()
-            names = [f"input_{name}" if name == "tokens" else name for name in batch.schema.names]
-            return pa.record_batch([*batch.columns, tokens], [*names, "tokens"])
+        def tokens(batch: pa.RecordBatch) -> pa.RecordBatch:
+            return pa.record_batch({"tokens": tokenizer(bind(batch, [role], given)[0]).lists()})
 
         rows = Input(data, reading, text_columns([role], given), once=True)
-        return parallel_map(extend, operations.pieces(self.inner, rows))
+        return operations.extend(self.inner, rows, tokens)
 
     def save(self, folder: PathLike) -> None:
         saved.save(self.inner, Path(folder))
@@ -167,14 +165,7 @@ def train(
 
 def load(path: PathLike, **settings: Any) -> Model:
     """Opens a saved model, or an ARPA file. Only an ARPA file takes tokeniser `settings`."""
-    path = Path(path)
-    if path.is_file() and path.name != saved.HEADER:
-        from gramline.models.ngram.arpa import load_arpa
-
-        return Model(load_arpa(path, settings))
-    if settings:
-        raise InputError(f"{path} has its own settings, so {', '.join(settings)} cannot be set.")
-    return Model(saved.load(path.parent if path.is_file() else path))
+    return Model(open_model(Path(path), settings))
 
 
 def take_settings(kind: type[S], values: dict[str, Any]) -> S:

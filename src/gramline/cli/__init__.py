@@ -18,6 +18,19 @@ COMMANDS = {
     "tokenize": ("models", "Show the tokens that a model sees."),
     "complete": ("complete", "Suggest the next words, or sample text."),
     "entropy": ("entropy", "Estimate a corpus's entropy, with bounds."),
+    "compare": ("compare", "Compare two models on the same rows."),
+    "demo": ("demo", "Make a sample project and run it."),
+    "init": ("project", "Write a commented gramline.toml."),
+    "run": ("project", "Do whatever is out of date in a project."),
+    "status": ("project", "Show corpora, versions, decisions and alerts."),
+    "sql": ("project", "Query corpora, counts, scores and report tables."),
+    "report": ("project", "Rebuild and open the HTML report."),
+    "serve": ("project", "Run the schedule and watch the landing folders."),
+    "promote": ("upkeep", "Promote a version by hand."),
+    "rollback": ("upkeep", "Go back to an earlier version."),
+    "acknowledge": ("upkeep", "Accept open alerts."),
+    "forget": ("upkeep", "Remove rows, and revoke the versions that saw them."),
+    "gc": ("upkeep", "Free what no kept version needs."),
 }
 
 

@@ -1,7 +1,7 @@
 """Commands on one model, which need no project."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -23,6 +23,9 @@ from gramline.models.registry import BUILT_IN, kind_of, kinds
 from gramline.storage.readers import ReadOptions
 from gramline.storage.writers import write_rows
 
+if TYPE_CHECKING:
+    from gramline.project import Project
+
 out_option = click.option(
     "--out", metavar="FILE", help="Write here, in the format that the extension names."
 )
@@ -35,13 +38,28 @@ def open_model(reference: str, settings: dict[str, Any] | None = None) -> api.Mo
     """A model by its path, or by its name in the project. Takes an ARPA file's own settings."""
     context = click.get_current_context()
     opened: dict[str, api.Model] = context.meta.setdefault("models", {})
-    if reference not in opened:
+    if reference not in opened and (project := _project_of(reference)):
+        opened[reference] = project.load(reference)
+    elif reference not in opened:
         own = {}
         if settings and Path(reference).is_file():
             names = _text_settings().describe()
             own = {name: settings.pop(name) for name in names if name in settings}
         opened[reference] = api.load(reference, **own)
     return opened[reference]
+
+
+def _project_of(reference: str) -> "Project | None":
+    """The project in which `reference` is a name. A model's path comes first."""
+    path, context = Path(reference), click.get_current_context()
+    named = context.params.get("project") or context.meta.get("project")
+    if path.is_file() or (path / saved.HEADER).is_file() or len(path.parts) > 1:
+        return None
+    if not named and not Path("gramline.toml").exists():
+        return None
+    from gramline.project import Project
+
+    return Project(named)
 
 
 def _text_settings() -> type[Settings]:

@@ -1,0 +1,23 @@
+"""Identities of work: equal for equal inputs, so that work already done is skipped."""
+
+from pathlib import Path
+
+import msgspec
+import xxhash
+
+_encode = msgspec.json.Encoder(order="deterministic").encode
+
+
+def identity(*values: object) -> str:
+    return xxhash.xxh3_64_hexdigest(_encode(values))
+
+
+def content_identity(path: Path) -> str:
+    """The identity of a file's bytes, or of all the files in a folder."""
+    if path.is_dir():
+        return identity({child.name: content_identity(child) for child in path.iterdir()})
+    hasher = xxhash.xxh3_64()
+    with path.open("rb") as file:
+        while piece := file.read(1 << 20):
+            hasher.update(piece)
+    return hasher.hexdigest()

@@ -1,0 +1,89 @@
+"""The two flows. Call them from your own Prefect code, with the path of a `gramline.toml`."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+
+from gramline.core.config import load_config
+from gramline.core.files import sweep_scratch
+from gramline.core.privacy import without_telemetry
+from gramline.flows import stages
+from gramline.flows.outcome import Outcome
+from gramline.flows.run import Run
+from gramline.tasks import publishing, report
+from gramline.tasks.workspace import Workspace
+
+with without_telemetry():
+    from prefect import flow
+    from prefect.runtime import flow_run
+
+
+@flow(name="gramline-update", persist_result=False)
+def update(project: str, quiet: float = 0, record_refusals: bool = True) -> Outcome:
+    """Does whatever is out of date. Files must have been unchanged for `quiet` seconds."""
+    with _running(project, "update", record_refusals) as run:
+        config = run.config
+        _each(run, "ingest", config.corpora, partial(stages.take_in, quiet=quiet))
+        # New batches meet the promoted model before any model is trained on them.
+        _each(run, "monitor", config.monitors, stages.watch)
+        for name in run.workspace.training_order:
+            _each(run, "train", [name], stages.retrain)
+            # A model's first version can judge other corpora before the next model trains on them.
+            watching = [own for own, monitor in config.monitors.items() if monitor.model == name]
+            _each(run, "monitor", watching, stages.watch)
+        _use_models(run)
+        _each(run, "draw", config.models, stages.illustrate)
+        _each(run, "entropy", config.corpora, stages.describe)
+    return run.outcome.checked()
+
+
+@flow(name="gramline-arrivals", persist_result=False)
+def arrivals(project: str, quiet: float = 0) -> Outcome:
+    """Ingests, monitors, scores and exports new files, and trains nothing."""
+    with _running(project, "arrivals") as run:
+        _each(run, "ingest", run.config.corpora, partial(stages.take_in, quiet=quiet))
+        _each(run, "monitor", run.config.monitors, stages.watch)
+        _use_models(run)
+    return run.outcome.checked()
+
+
+def _use_models(run: Run) -> None:
+    stages.announce_alerts(run)
+    _each(run, "score", run.config.models, stages.score_corpora)
+    _each(run, "buckets", run.config.models, stages.freeze_buckets)
+    _each(run, "export", run.config.exports, stages.write_out)
+
+
+def _each(run: Run, step: str, targets: Iterable[str], stage: Callable[[Run, str], None]) -> None:
+    for target in targets:
+        with run.attempt(step, target):
+            stage(run, target)
+
+
+@contextmanager
+def _running(project: str, name: str, record_refusals: bool = True) -> Iterator[Run]:
+    """Runs alone on the store, and ends with the report.
+
+    Without `record_refusals`, a run that only refused its input leaves the store as it was.
+    """
+    workspace = Workspace(load_config(project))
+    workspace.check()
+    before = workspace.store.read()
+    with workspace.limited(), workspace.store.exclusively():
+        sweep_scratch()
+        with ExitStack() as resources:
+            run = Run(workspace, name, str(flow_run.id), resources)
+            yield run
+        worth_recording = (
+            record_refusals or run.outcome.exit_status != 2 or run.ledger is not before
+        )
+        with run.attempt("report", "report"):
+            if run.outcome.steps and worth_recording:
+                report.record_steps(workspace, run.outcome.steps)
+            if publishing.report_due(workspace, run.ledger):
+                run.call(report.report)
+                run.call(report.show_in_prefect, [d.model for d in run.outcome.decisions])
+        if publishing.database_due(workspace, run.ledger):
+            with run.attempt("publish", "postgres"), run.step("publish", "postgres"):
+                run.call(report.publish_to_database)
+        workspace.objects.trim_cache(set(run.ledger.files()))

@@ -1,0 +1,125 @@
+"""How far a batch is from a reference, and how far the reference's own variation reaches."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from gramline.core.arrays import Arrays, Float64Array, Int32Array, Int64Array
+from gramline.models.metrics import Metric
+from gramline.models.text.tokenizer import TextParams, Tokenizer
+from gramline.models.text.vocabulary import Vocabulary
+
+COMMON_WORDS = 200  # Distances are over these and "any other", which holds sampling noise down.
+STRETCHES = 40
+DISTANCE_MARGIN = 0.12
+_WORDS = Tokenizer(TextParams(lowercase=True))
+
+
+class Usual(NamedTuple):
+    """A metric on the reference's held-out rows, and its spread from row to row."""
+
+    value: float
+    spread: float
+    rows: int
+
+    @classmethod
+    def of(cls, metric: Metric, statistics: Arrays) -> "Usual | None":
+        values, weights = metric.of(statistics), np.abs(statistics[metric.statistics[-1]])
+        counted = np.isfinite(values) & (weights > 0)
+        if counted.sum() < 2:
+            return None
+        value = float(metric.of({name: own.sum() for name, own in statistics.items()}))
+        variance = np.average((values[counted] - value) ** 2, weights=weights[counted])
+        return cls(value, float(np.sqrt(variance)), int(counted.sum()))
+
+    def margin(self, rows: int) -> float:
+        """One row's spread, plus three standard errors of the difference.
+
+        Batches differ by topic far more than chance explains, so a test of significance alone
+        would alert every day. Nor do a few alike rows show that the rest never vary.
+        """
+        spread = max(self.spread, 1 / self.rows)
+        return float(spread * (1 + 3 * np.sqrt(1 / max(rows, 1) + 1 / self.rows)))
+
+
+class Moved(NamedTuple):
+    ngram: str
+    reference_share: float
+    batch_share: float
+    contribution: float
+
+
+class Profile:
+    """The words and word pairs of a reference, to compare batches with."""
+
+    def __init__(self, texts: Iterable[pa.Array]) -> None:
+        self._vocabulary = Vocabulary()
+        self._ids, self._pairs = self._encode(texts)
+        counts = np.bincount(self._ids)
+        self._common = np.argsort(-counts, kind="stable")[:COMMON_WORDS]
+        self._ngrams = [np.unique(keys, return_counts=True) for keys in (self._ids, self._pairs)]
+        self._shares = self._common_shares(self._ids)
+
+    def __bool__(self) -> bool:
+        return len(self._ids) > 0
+
+    def compare(
+        self, texts: Iterable[pa.Array], most: int
+    ) -> tuple[float, float, list[Moved]] | None:
+        """The batch's Jensen-Shannon distance, the reference's own, and what moved most.
+
+        The reference's own is that of its most unusual stretch of the batch's length, though a
+        stretch is at most a fifth of it.
+        """
+        ids, pairs = self._encode(texts)
+        if not len(ids):
+            return None
+        length = max(min(len(ids), len(self._ids) // 5), 1)
+        starts = np.linspace(0, len(self._ids) - length, STRETCHES).astype(int)
+        own = max(self._distance(self._ids[start : start + length]) for start in starts)
+        moved = [*self._moved(0, ids, most // 2), *self._moved(1, pairs, most // 2)]
+        return self._distance(ids), own, sorted(moved, key=lambda found: -found.contribution)
+
+    def _encode(self, texts: Iterable[pa.Array]) -> tuple[Int32Array, Int64Array]:
+        words, pairs = [np.zeros(0, np.int32)], [np.zeros(0, np.int64)]
+        for tokens in map(_WORDS, texts):
+            ids = self._vocabulary.add(tokens)
+            words.append(ids)
+            pairs.append(
+                np.delete(ids[:-1].astype(np.int64) << 32 | ids[1:], tokens.lines[1:-1] - 1)
+            )
+        return np.concatenate(words), np.concatenate(pairs)
+
+    def _common_shares(self, ids: Int32Array) -> Float64Array:
+        common = np.bincount(ids, minlength=self._common.max(initial=0) + 1)[self._common]
+        return np.append(common, len(ids) - common.sum()) / max(len(ids), 1)
+
+    def _distance(self, ids: Int32Array) -> float:
+        return float(np.sqrt(max(divergences(self._shares, self._common_shares(ids)).sum(), 0)))
+
+    def _moved(self, length: int, keys: Int32Array | Int64Array, most: int) -> list[Moved]:
+        sides = self._ngrams[length], np.unique(keys, return_counts=True)
+        # An n-gram can only have moved far if it is among the commonest on one side.
+        tops = [own[np.argsort(-counts, kind="stable")[:2000]] for own, counts in sides]
+        every = np.union1d(*tops)
+        shares = np.zeros((2, len(every)))
+        for row, (own, counts) in zip(shares, sides, strict=True):
+            if len(own):
+                at = np.minimum(np.searchsorted(own, every), len(own) - 1)
+                row[:] = np.where(own[at] == every, counts[at], 0) / counts.sum()
+        parts, words = divergences(*shares), self._vocabulary.words
+        moved = []
+        for i in np.argsort(-parts, kind="stable")[:most]:
+            ids = divmod(int(every[i]), 1 << 32)[1 - length :]
+            ngram = " ".join(words[word].as_py()[:60] for word in ids)
+            moved.append(Moved(ngram, float(shares[0, i]), float(shares[1, i]), float(parts[i])))
+        return moved
+
+
+def divergences(p: Float64Array, q: Float64Array) -> Float64Array:
+    """Each outcome's part of the Jensen-Shannon divergence, in bits."""
+    mean = np.maximum((p + q) / 2, 1e-300)
+    parts = [own * np.log2(np.where(own > 0, own / mean, 1)) for own in (p, q)]
+    return np.asarray((parts[0] + parts[1]) / 2)

@@ -1,0 +1,130 @@
+"""Commands that run a project and look into it."""
+
+import sys
+from importlib.resources import files
+from pathlib import Path
+
+import click
+
+from gramline.cli.options import json_option, project_option
+from gramline.cli.output import Row, print_json, print_rows
+from gramline.core.config import FILE_NAME
+from gramline.core.errors import InputError
+from gramline.core.progress import say
+from gramline.project import Project
+
+ROWS_SHOWN = 1000
+
+
+@click.command()
+@click.argument("folder", default=".", metavar="[DIR]", type=Path)
+def init(folder: Path) -> None:
+    """Write a commented gramline.toml, and a landing folder for its corpus."""
+    path = folder / FILE_NAME
+    if path.exists():
+        raise InputError(f"{path} exists already.")
+    (folder / "landing").mkdir(parents=True, exist_ok=True)
+    path.write_bytes(files("gramline.cli").joinpath("template.toml").read_bytes())
+    say(f"Wrote {path}. Put text files in {folder / 'landing'}, and use `gramline run` there.")
+
+
+@click.command()
+@click.option("--dry-run", is_flag=True, help="Say what would run and why, and change nothing.")
+@json_option
+@project_option
+def run(dry_run: bool, as_json: bool, project: Path | None) -> None:
+    """Do whatever is out of date: ingest, count, train, evaluate, promote, export and report."""
+    opened = Project(project)
+    if dry_run:
+        due = [own._asdict() for own in opened.plan()]
+        print_rows(due, as_json)
+        if not due:
+            say("Nothing to do: everything is up to date.")
+        return
+    outcome = opened.run()
+    if as_json:
+        print_json(outcome.steps)
+    if outcome.steps:
+        say(f"Report: {opened.status()['report']}")
+    sys.exit(outcome.exit_status)
+
+
+@click.command()
+@click.option("--port", default=4200, show_default=True, help="Of the private server and its UI.")
+@project_option
+def serve(port: int, project: Path | None) -> None:
+    """Run the cron schedule and watch the landing folders, under Prefect."""
+    Project(project).serve(port)
+
+
+@click.command()
+@json_option
+@click.option("--format", type=click.Choice(["text", "json", "prometheus"]), default="text")
+@project_option
+def status(as_json: bool, format: str, project: Path | None) -> None:
+    """Show the corpora, the promoted versions, the last decisions and the open alerts."""
+    if format == "prometheus":
+        from gramline.reports import prometheus
+
+        click.echo(prometheus.render(Project(project).tables()), nl=False)
+    elif as_json or format == "json":
+        print_json(Project(project).status())
+    else:
+        print_status(Project(project))
+
+
+def print_status(project: Project) -> None:
+    found = project.status()
+    sections = {
+        "Corpora": ("corpora", "corpus batches rows_kept rows_duplicate rows_rejected bytes"),
+        "Models": ("models", "model kind version status metric value"),
+        "Last decisions": ("decisions", "model action challenger reason"),
+        "Open alerts": ("alerts", "monitor batch source summary"),
+    }
+    for title, (key, columns) in sections.items():
+        click.secho(title if found[key] else f"{title}: none", bold=True)
+        print_rows([{name: row[name] for name in columns.split()} for row in found[key]])
+        click.echo()
+    click.echo(f"Report: {found['report'] or 'none yet. Use `gramline run`.'}")
+
+
+@click.command()
+@click.argument("query")
+@json_option
+@click.option("--out", metavar="FILE", help="Write here, in the format that the extension names.")
+@project_option
+def sql(query: str, as_json: bool, out: str | None, project: Path | None) -> None:
+    """Query corpora.NAME, duplicates.NAME, counts, scores, and the report tables and views."""
+    batches = Project(project).stream_sql(query)
+    if out or as_json:
+        from gramline.storage.writers import write_rows
+
+        write_rows(batches, out, "json" if as_json else None)
+        return
+    rows: list[Row] = []
+    for batch in batches:
+        rows += batch[: ROWS_SHOWN + 1 - len(rows)].to_pylist()
+        if len(rows) > ROWS_SHOWN:
+            break
+    print_rows(rows[:ROWS_SHOWN])
+    if len(rows) > ROWS_SHOWN or not rows:
+        say(
+            f"Only the first {ROWS_SHOWN} rows are shown. Use --out or --json."
+            if rows
+            else "No rows."
+        )
+
+
+@click.command()
+@click.option(
+    "--open/--no-open", "show", default=None, help="In a browser. [default: at a terminal]"
+)
+@project_option
+def report(show: bool | None, project: Path | None) -> None:
+    """Rebuild the HTML report, and print where it is."""
+    location = Project(project).report()
+    click.echo(location)
+    if (sys.stdout.isatty() if show is None else show) and "://" not in location:
+        import webbrowser
+
+        webbrowser.open(Path(location).as_uri())

@@ -1,0 +1,85 @@
+"""Counts n-grams in DuckDB, and stores the counts so that no batch is tokenised twice."""
+
+import msgspec
+
+from gramline.models import counting as counts
+from gramline.models.roles import Role
+from gramline.storage.ledger import Change, Counts, Ledger
+from gramline.storage.parts import PART_BYTES
+from gramline.storage.views import View, counted, in_groups
+from gramline.tasks.datasets import Counting, StoredRows
+from gramline.tasks.step import commit, step
+from gramline.tasks.workspace import Workspace
+
+MOST_RUNS = 48
+MOST_GROUP_BYTES = 16 * PART_BYTES
+
+
+class Group(msgspec.Struct, frozen=True):
+    counting: Counting
+    views: list[View]
+
+
+class Merging(msgspec.Struct, frozen=True):
+    """One of `parts` key ranges of some runs."""
+
+    folders: list[str]
+    part: int
+    parts: int
+
+
+def groups_to_count(
+    ledger: Ledger, counting: Counting, views: list[View], workers: int, windowed: bool
+) -> list[Group]:
+    """Few large runs train fastest. A window drops whole batches, so its runs hold one each."""
+    missing = counted(ledger, counting.spec, views)[1]
+    size = min(sum(view.part.bytes for view in missing) // workers + 1, MOST_GROUP_BYTES)
+    batches: dict[int, list[View]] = {}
+    apart = windowed and len({view.batch.number for view in missing}) <= MOST_RUNS
+    for view in missing:
+        batches.setdefault(view.batch.number if apart else 0, []).append(view)
+    groups = [group for own in batches.values() for group in in_groups(own, size, len(missing))]
+    # An unfinished line will go, and must not take its neighbours' counts with it.
+    tails = [view for view in missing if view.part.tail]
+    if len(tails) <= 4:
+        groups = [[view for view in group if not view.part.tail] for group in groups]
+        groups += [[view] for view in tails]
+    return [Group(counting, group) for group in groups if group]
+
+
+@step
+def count(workspace: Workspace, group: Group) -> Counts:
+    how, views = group.counting, group.views
+    rows = StoredRows(workspace, views, how.rows, (Role("text"),), how.columns)
+    with workspace.objects.adding("counts") as (key, folder):
+        counts.write_run(counts.count(rows.column("text"), how.tokenizer, how.order), folder)
+    size = sum(view.part.bytes for view in views)
+    return Counts(how.corpus, how.spec, [view.id for view in views], size, [key])
+
+
+def runs_to_merge(ledger: Ledger, counting: Counting, views: list[View]) -> dict[str, Counts]:
+    """The smaller half of the runs, once nightly batches have made too many."""
+    runs = counted(ledger, counting.spec, views)[0]
+    return dict(list(runs.items())[MOST_RUNS // 2 :]) if len(runs) > MOST_RUNS else {}
+
+
+@step
+def merge_counts(workspace: Workspace, merging: Merging) -> str:
+    runs = [counts.open_run(workspace.objects.path(folder)) for folder in merging.folders]
+    with workspace.objects.adding("counts") as (key, folder):
+        counts.merge_part(runs, folder, merging.part, merging.parts)
+    return key
+
+
+def keep_counts(workspace: Workspace, seen: Ledger, run: Counts, merged: list[str]) -> None:
+    """Commits a run, in place of those that were `merged` into it."""
+    commit(workspace, seen, Change(Ledger(counts={run.folders[0]: run}), {"counts": merged}))
+
+
+def merged_run(runs: dict[str, Counts], folders: list[str]) -> Counts:
+    return msgspec.structs.replace(
+        next(iter(runs.values())),
+        views=[view for run in runs.values() for view in run.views],
+        bytes=sum(run.bytes for run in runs.values()),
+        folders=folders,
+    )

@@ -1,0 +1,32 @@
+"""Marks the rows that repeat an earlier row."""
+
+from gramline.storage.duplicates import find_duplicates
+from gramline.storage.edits import with_plain_rows
+from gramline.storage.ledger import Change, Ledger
+from gramline.tasks.plan.corpora import scopes
+from gramline.tasks.step import commit, step
+from gramline.tasks.workspace import Workspace
+
+
+@step
+def deduplicate(workspace: Workspace, corpus: str) -> int:
+    """Marks the whole corpus and each model's window of it, and gives the rows looked at."""
+    seen = workspace.store.read()
+    near = workspace.config.corpora[corpus].dedup == "near"
+    change, rows = Change(), 0
+    for scope in range(len(scopes(workspace, seen, corpus))):
+        # Windows often cover the same batches, which the marks found so far then serve.
+        views = scopes(workspace, change.applied_to(seen), corpus)[scope]
+        if unmarked := [view for view in views if view.marks is None]:
+            change.put.marks |= find_duplicates(workspace.objects, views, near)
+            rows += sum(view.part.rows for view in unmarked)
+    with_plain_rows(change, {})
+
+    def decide(ledger: Ledger) -> Change:
+        others = workspace.config.corpora
+        needed = {v.chain for name in others for s in scopes(workspace, ledger, name) for v in s}
+        change.drop["marks"] = list(ledger.marks.keys() - needed)
+        return change
+
+    commit(workspace, seen, decide)
+    return rows

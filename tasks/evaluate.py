@@ -1,0 +1,143 @@
+"""Measures a version, as a whole and slice by slice, and draws its pictures."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from gramline.core.arrays import Arrays
+from gramline.core.config import as_list
+from gramline.core.threads import parallel_map
+from gramline.models import operations
+from gramline.models.contract import Model
+from gramline.models.dataset import Dataset
+from gramline.models.metrics import Metric, Tally
+from gramline.models.roles import Columns, column_of, find_column, rows_by_value
+from gramline.storage.edits import with_rows
+from gramline.storage.ledger import Change, Ledger, Version
+from gramline.storage.parts import SOURCE
+from gramline.tasks.plan.training import Measuring
+from gramline.tasks.step import commit, step
+from gramline.tasks.workspace import Workspace
+
+SLICES_TRACKED = 500
+SLICES_REPORTED = 20  # For each column: the latest files, or else the commonest values.
+PICTURE_ROWS = 2000
+
+
+@step
+def evaluate(workspace: Workspace, seen: Ledger, job: Measuring) -> int:
+    """Commits the metrics, and gives the number of rows behind them."""
+    version, spec = job.version, workspace.config.models[job.version.model]
+    model = workspace.model(version)
+    rows = workspace.held_out(job.views, version) if job.held_out else workspace.rows(job.views)
+    files = list(dict.fromkeys(view.batch.name for view in job.views))[-SLICES_REPORTED:]
+    columns = workspace.columns(version.model, job.corpus)
+    tallies = _tally_slices(model, rows, columns, as_list(spec.slices), set(files))
+    main = main_metric(tallies["all"].measured, spec.gate.metric)
+    place = {
+        "model": version.model,
+        "version": version.number,
+        "corpus": job.corpus,
+        "split": "test" if job.held_out else "all",
+    }
+    metrics, now = {metric.name: metric for metric in model.metrics}, time.time()
+    table = [
+        place
+        | estimate._asdict()
+        | {
+            "slice": name,
+            "higher_is_better": metrics[estimate.metric].higher_is_better,
+            "meaning": metrics[estimate.metric].meaning,
+            "main": metrics[estimate.metric] is main,
+            "measured": now,
+        }
+        for name, tally in tallies.items()
+        for estimate in tally.estimates()
+    ]
+    change = Change(Ledger(done={job.key: job.identity}))
+    with_rows(workspace.objects, change, {"metrics": table}, {"metrics": [place]})
+
+    def decide(ledger: Ledger) -> Change:
+        latest = ledger.versions[version.key]
+        if main and (job.held_out or latest.headline is None):
+            headline = (main.name, float(main.of(tallies["all"].totals)))
+            change.put.versions[version.key] = msgspec.structs.replace(latest, headline=headline)
+        return change
+
+    commit(workspace, seen, decide)
+    return tallies["all"].rows
+
+
+def main_metric(measured: Iterable[Metric], chosen: str | None) -> Metric | None:
+    return next((metric for metric in measured if chosen in (None, metric.name)), None)
+
+
+def _tally_slices(
+    model: Model[Any],
+    rows: Iterable[pa.RecordBatch],
+    columns: Columns,
+    slices: list[str],
+    files: set[str],
+) -> dict[str, Tally]:
+    whole = Tally(model.metrics)
+    parts: dict[str, dict[str, Tally]] = defaultdict(dict)
+
+    def measure(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Arrays]:
+        return batch, operations.statistics(model, batch, columns)
+
+    for batch, statistics in parallel_map(measure, operations.pieces(model, rows)):
+        whole.add(statistics)
+        for name in slices:
+            column = SOURCE if name == "file" else find_column(batch.schema, name)
+            values = column_of(batch, column).cast(pa.string()) if column else pa.nulls(0)
+            for value, chosen in rows_by_value(values):
+                own = parts[name]
+                wanted = value in files if name == "file" else len(own) < SLICES_TRACKED
+                if value in own or wanted:
+                    tally = own.setdefault(value, Tally(model.metrics))
+                    tally.add({key: found[chosen] for key, found in statistics.items()})
+    tallies = {"all": whole}
+    for name, own in parts.items():
+        largest = sorted(own, key=lambda value: -own[value].rows)[:SLICES_REPORTED]
+        if own[largest[0]].rows < whole.rows if largest else False:
+            tallies |= {f"{name}={value}": own[value] for value in sorted(largest)}
+    return tallies
+
+
+@step
+def draw(workspace: Workspace, seen: Ledger, version: Version, identity: str) -> int:
+    """Commits the pictures of a promoted version, in place of those of the one before."""
+    name, model = version.model, workspace.model(version)
+    spec = workspace.config.models[name]
+    corpus = spec.corpus or next(iter(as_list(spec.evaluate_on)), None)
+    pictures, sample = [], None
+    if corpus:
+        views = workspace.training_views(seen, name) or workspace.views(seen, corpus)
+        views = views[:: len(views) // 50 + 1]
+        # Few rows show little, so a small corpus is drawn whole.
+        plenty = sum(view.part.rows for view in views) * version.test_share >= 100
+        rows = workspace.held_out(views, version) if plenty else workspace.rows(views)
+        columns = workspace.columns(name, corpus)
+        bound = (operations.bind_for(model, batch, columns, gold=True) for batch in rows)
+        if first := next(bound, None):
+            alike = [first, *(b for b, _ in zip(bound, range(8), strict=False))]
+            alike = [batch for batch in alike if batch.schema == first.schema]
+            sample = Dataset(lambda: alike, {}).sample(PICTURE_ROWS)
+            pictures = model.pictures(sample)
+    table = [
+        {
+            "model": name,
+            "version": version.number,
+            "position": position,
+            "picture": msgspec.json.encode(picture).decode(),
+        }
+        for position, picture in enumerate(pictures)
+    ]
+    change = Change(Ledger(done={f"pictures:{name}": identity}))
+    with_rows(workspace.objects, change, {"pictures": table}, {"pictures": [{"model": name}]})
+    commit(workspace, seen, change)
+    return len(sample or ())

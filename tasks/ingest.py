@@ -1,0 +1,224 @@
+"""Reads landing files into Parquet parts. Each file is taken whole or not at all."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, pairwise
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec import field
+from msgspec.structs import replace
+
+from gramline.core.errors import InputError
+from gramline.core.progress import track
+from gramline.core.threads import parallel_map
+from gramline.storage import landing, readers
+from gramline.storage.landing import Arrival
+from gramline.storage.ledger import Batch, Block, Change, Keying, Ledger, Part
+from gramline.storage.parts import PART_BYTES, RESERVED, own_columns, read_table, write_part
+from gramline.storage.readers import ReadOptions
+from gramline.storage.schemas import concatenate
+from gramline.storage.store import Conflict
+from gramline.tasks.plan.corpora import keyed_identity, keying_of, strings_of
+from gramline.tasks.row_keys import blocked, with_keys
+from gramline.tasks.step import commit, step
+from gramline.tasks.workspace import Workspace
+
+LOAD_BYTES = 1 << 30
+LOAD_FILES = 500
+
+
+class Span(msgspec.Struct, frozen=True):
+    """Some of a file's bytes, from one end of a row to another."""
+
+    arrival: Arrival
+    start: int
+    stop: int
+
+
+class Load(msgspec.Struct, frozen=True):
+    """One task's worth of reading."""
+
+    corpus: str
+    reading: ReadOptions
+    strings: set[str]
+    keying: Keying
+    blocks: list[Block]
+    spans: list[Span]
+
+
+class Piece(msgspec.Struct):
+    """What a span gave."""
+
+    span: Span
+    parts: list[Part] = field(default_factory=list)
+    rejects: list[Part] = field(default_factory=list)
+    columns: dict[str, None] = field(default_factory=dict)
+    forgotten: int = 0
+    refusal: str | None = None
+    # About the whole file, from the span that ends it.
+    head: str = ""
+    digest: str = ""
+    complete: int | None = None
+
+
+def waves(arrivals: list[Arrival], workers: int) -> Iterator[list[Arrival]]:
+    """Files in groups that are committed together, so that a crash loses little."""
+    wave, size = [], 0
+    for arrival in arrivals:
+        wave.append(arrival)
+        size += arrival.file.size - arrival.start
+        if size >= LOAD_BYTES * workers or len(wave) >= LOAD_FILES * workers:
+            yield wave
+            wave, size = [], 0
+    if wave:
+        yield wave
+
+
+def loads(
+    workspace: Workspace, ledger: Ledger, corpus: str, wave: list[Arrival], workers: int
+) -> list[Load]:
+    """A wave in about equal shares for the workers, with big files cut at the ends of rows."""
+    reading, strings = workspace.reading(corpus), strings_of(workspace, corpus)
+    total = sum(arrival.file.size - arrival.start for arrival in wave)
+    share = max(total // workers + 1, 1 << 20)
+    groups: list[list[Span]] = [[]]
+    filled = 0
+    for arrival in wave:
+        cuts = [arrival.start, arrival.file.size]
+        if workers > 1 and cuts[1] - cuts[0] > share:
+            with suppress(InputError, OSError):  # Reading it will say what is wrong.
+                cuts = readers.cut(arrival.file, reading, strings, share, arrival.start)
+        for start, stop in pairwise(cuts):
+            if filled + (stop - start) // 2 > share and groups[-1]:
+                groups.append([])
+                filled = 0
+            groups[-1].append(Span(arrival, start, stop))
+            filled += stop - start
+    blocks = [block for block in ledger.blocks.values() if block.corpus == corpus]
+    keying = keying_of(workspace, corpus)
+    return [Load(corpus, reading, strings, keying, blocks, spans) for spans in groups]
+
+
+@step
+def ingest(workspace: Workspace, load: Load) -> list[Piece]:
+    """Writes parts, which count only once `tasks.admit` has committed them."""
+    reader = _Reader(workspace, load)
+    small = all(span.stop - span.start < 1 << 20 for span in load.spans)
+    pieces = (parallel_map if small else map)(reader.read, load.spans)
+    return list(track(pieces, f"Ingesting {load.corpus}", lambda piece: 1, "files"))
+
+
+class _Reader:
+    def __init__(self, workspace: Workspace, load: Load) -> None:
+        self._objects, self._load = workspace.objects, load
+        self._settings = workspace.config.corpora[load.corpus]
+        self._blocks = [
+            (block.keying, block.by_id, read_table(self._objects, block.file)[0].to_numpy())
+            for block in load.blocks
+        ]
+
+    def read(self, span: Span) -> Piece:
+        piece, file = Piece(span), span.arrival.file
+        how = self._load.reading, self._load.strings
+        try:
+            finished = span.stop
+            if span.stop == file.size:
+                piece.head = landing.head_of(file)
+                piece.digest = landing.digest_of(file, landing.sizes_of(file))
+                if readers.appendable(file, *how):
+                    finished = piece.complete = readers.complete_size(file, *how, span.start)
+            if span.start < finished:
+                self._read_range(piece, span.start, finished, tail=False)
+            if finished < span.stop:
+                self._read_range(piece, finished, span.stop, tail=True)
+        except InputError as error:
+            piece.refusal = str(error)
+        except (FileNotFoundError, PermissionError) as error:
+            if error.filename not in [side.location for side in landing.sides_of(file)]:
+                raise
+            piece.refusal = f"{file.name}: {error.strerror}."
+        return piece
+
+    def _read_range(self, piece: Piece, start: int, stop: int, tail: bool) -> None:
+        load, file = self._load, piece.span.arrival.file
+        rejects: list[pa.Table] = []
+
+        def keep_rejects(least_bytes: int) -> None:
+            if rejects and sum(table.nbytes for table in rejects) >= least_bytes:
+                piece.rejects.append(write_part(self._objects, pa.concat_tables(rejects), tail))
+                rejects.clear()
+
+        def reject(rows: pa.Table) -> None:
+            rejects.append(rows)
+            keep_rejects(PART_BYTES)
+
+        def write(batches: list[pa.RecordBatch]) -> tuple[Part | None, list[str], int]:
+            kept = [self._unforgotten(batch) for batch in batches]
+            table = concatenate(with_keys(batch, load.keying, self._settings) for batch in kept)
+            part = write_part(self._objects, table, tail) if len(table) else None
+            return part, table.column_names, sum(map(len, batches)) - len(table)
+
+        end = stop if piece.complete is not None or stop < file.size else None
+        batches = readers.read(file, load.reading, load.strings, start, end, reject)
+        filled = track(map(_without_blank_lines, batches), f"Reading {file.name}", len)
+        for part, columns, forgotten in parallel_map(write, _in_parts(filled)):
+            piece.parts += [part] if part else []
+            piece.columns |= {name: None for name in columns if name not in RESERVED}
+            piece.forgotten += forgotten
+        keep_rejects(0)
+
+    def _unforgotten(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        masks = [blocked(batch, *block) for block in self._blocks]
+        return batch.filter(~np.logical_or.reduce(masks)) if masks else batch
+
+
+def _without_blank_lines(batch: pa.RecordBatch) -> pa.RecordBatch:
+    if batch.num_columns != 1 or batch[0].type != pa.string():
+        return batch
+    blank = pc.or_(pc.equal(pc.binary_length(batch[0]), 0), pc.utf8_is_space(batch[0]))
+    blank = blank.fill_null(True)
+    return batch.filter(pc.invert(blank)) if blank.true_count else batch
+
+
+def _in_parts(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:
+    held, size = [], 0
+    for batch in filter(len, batches):
+        held.append(batch)
+        size += batch.nbytes
+        if size >= PART_BYTES:
+            yield held
+            held, size = [], 0
+    if held:
+        yield held
+
+
+@step
+def rekey(workspace: Workspace, seen: Ledger, corpus: str, batches: list[Batch]) -> int:
+    """Hashes stored rows again, after a change of the columns or the kind of duplicate."""
+    objects, settings = workspace.objects, workspace.config.corpora[corpus]
+    keying, keyed = keying_of(workspace, corpus), keyed_identity(workspace, corpus)
+
+    def rewrite(batch: Batch, part: Part) -> Part:
+        table = own_columns(read_table(objects, part.file))
+        rows = table.replace_schema_metadata({"source": batch.name}).to_batches()
+        return write_part(
+            objects, concatenate(with_keys(b, keying, settings) for b in rows), part.tail
+        )
+
+    work = [(batch, part) for batch in batches for part in batch.parts]
+    parts = iter(list(parallel_map(lambda item: rewrite(*item), work)))
+    done = {
+        str(batch.number): replace(batch, keyed=keyed, parts=[next(parts) for _ in batch.parts])
+        for batch in batches
+    }
+
+    def decide(ledger: Ledger) -> Change:
+        if any(ledger.batches.get(key) != seen.batches[key] for key in done):
+            raise Conflict(f"Another run changed {corpus} meanwhile. Run again.")
+        return Change(Ledger(batches=done))
+
+    commit(workspace, seen, decide)
+    return sum(part.rows for part in chain.from_iterable(batch.parts for batch in batches))

@@ -1,0 +1,1 @@
+"""What a person does by hand: promote, roll back, acknowledge, forget and collect garbage."""

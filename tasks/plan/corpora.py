@@ -1,0 +1,128 @@
+"""What a corpus needs: files to read, rows to hash, duplicates to mark, entropy to measure."""
+
+import os
+from pathlib import Path
+
+from gramline.core.config import as_list
+from gramline.core.identity import identity
+from gramline.models.roles import Role, parse_columns, text_columns
+from gramline.storage import landing
+from gramline.storage.ledger import Batch, Change, Keying, Ledger
+from gramline.storage.readers import Source, find_sources
+from gramline.storage.views import View, batches_of
+from gramline.tasks.workspace import CORPUS_ROLES, Workspace
+
+
+def keying_of(workspace: Workspace, corpus: str) -> Keying:
+    """The corpus's own columns, with those of its models where it names none."""
+    config = workspace.config
+    columns = parse_columns(config.corpora[corpus].columns)
+    pairs = "source" in columns or any(
+        role.name == "source"
+        for name in workspace.readers_of(corpus)
+        for role in workspace.kind(name).roles
+    )
+    for name, spec in config.models.items():
+        if spec.corpus == corpus:
+            own = workspace.columns(name, corpus)
+            columns = {r: c for r, c in own.items() if not (pairs and r == "text")} | columns
+    return Keying({role: columns[role] for role in CORPUS_ROLES if role in columns}, pairs)
+
+
+def keyed_identity(workspace: Workspace, corpus: str) -> str:
+    settings, keying = workspace.config.corpora[corpus], keying_of(workspace, corpus)
+    hashed = {role: names for role, names in keying.columns.items() if role not in ("id", "links")}
+    return identity(hashed, keying.pairs, settings.dedup == "near" and settings.similarity)
+
+
+def strings_of(workspace: Workspace, corpus: str) -> set[str]:
+    """The columns that readers leave as text. They also tell a reader to look for pairs."""
+    keying = keying_of(workspace, corpus)
+    roles = [Role("source"), Role("target")] if keying.pairs else [Role("text")]
+    for name in workspace.readers_of(corpus):
+        roles += [r for r in workspace.kind(name).roles if not keying.pairs or r.name != "text"]
+    return text_columns(roles, keying.columns)
+
+
+def reading_identity(workspace: Workspace, corpus: str) -> str:
+    """Of the settings that change which rows a file has, less those that only let more through."""
+    reading = workspace.reading(corpus)
+    own = {
+        name: value
+        for name, setting in reading.describe().items()
+        if (value := getattr(reading, name)) != setting.default
+        and name not in ("bad_rows", "max_row_size")
+    }
+    return identity(own, keying_of(workspace, corpus).pairs)
+
+
+def landing_files(workspace: Workspace, corpus: str) -> list[Source]:
+    """A broad pattern never takes in the project's own settings, store or exports."""
+    config = workspace.config
+    patterns = as_list(config.corpora[corpus].paths)
+    found = find_sources(
+        patterns, workspace.reading(corpus), config.path.parent, strings_of(workspace, corpus)
+    )
+    own = [str(config.path), workspace.objects.location]
+    for export in config.exports.values():
+        if export.corpus == corpus:
+            own += [config.locate(place) for place in (export.to, export.dropped) if place]
+    prefixes = tuple(_plain(place) + "/" for place in own)
+    return [
+        file
+        for file in found
+        if not file.is_pipe and not (_plain(file.location) + "/").startswith(prefixes)
+    ]
+
+
+def _plain(place: str) -> str:
+    return Path(os.path.normpath(place)).as_posix()
+
+
+def survey(workspace: Workspace, ledger: Ledger, corpus: str) -> landing.Survey:
+    records = {key: record for key, record in ledger.sources.items() if record.corpus == corpus}
+    found = landing.survey(
+        landing_files(workspace, corpus), records, reading_identity(workspace, corpus)
+    )
+    if not workspace.config.corpora[corpus].mirror:
+        found.gone.clear()
+    return found
+
+
+def note_touched(workspace: Workspace, ledger: Ledger, found: landing.Survey) -> None:
+    """Records renames and new stamps, so that those files are not hashed again."""
+    same = {key: record for key, record in found.updated.items() if not record.replaced}
+    if same and not found.arrivals:
+        workspace.store.commit(
+            lambda now: Change(Ledger(sources=same)) if now.sources == ledger.sources else None
+        )
+
+
+def to_rekey(workspace: Workspace, ledger: Ledger, corpus: str) -> list[Batch]:
+    keyed = keyed_identity(workspace, corpus)
+    return [batch for batch in batches_of(ledger, corpus) if batch.keyed != keyed]
+
+
+def scopes(workspace: Workspace, ledger: Ledger, corpus: str) -> list[list[View]]:
+    """The sets of views that duplicates are marked within: the corpus, and each window of it."""
+    windows = [
+        workspace.training_views(ledger, name)
+        for name, spec in workspace.config.models.items()
+        if spec.corpus == corpus and (spec.window or workspace.config.corpora[corpus].window)
+    ]
+    return [workspace.views(ledger, corpus), *windows]
+
+
+def unmarked(workspace: Workspace, ledger: Ledger, corpus: str) -> bool:
+    return any(view.marks is None for views in scopes(workspace, ledger, corpus) for view in views)
+
+
+def entropy_identity(workspace: Workspace, ledger: Ledger, corpus: str) -> str | None:
+    """The identity of the corpus's entropy figures, or None if they need no work."""
+    settings, views = workspace.config.corpora[corpus], workspace.views(ledger, corpus)
+    column = keying_of(workspace, corpus).columns.get("text", ["text"])[0].lower()
+    names = {name.lower() for view in views for name in view.batch.columns}
+    if not settings.entropy or not names & {column, column.partition(".")[0]}:
+        return None
+    wanted = identity([view.id for view in views], column)
+    return None if ledger.done.get(f"entropy:{corpus}") == wanted else wanted

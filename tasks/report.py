@@ -1,0 +1,55 @@
+"""Writes the report tables and the page, and shows a run's results in Prefect and PostgreSQL."""
+
+import re
+from typing import Any
+
+import pyarrow.compute as pc
+from msgspec.structs import asdict
+
+from gramline.storage.edits import with_rows
+from gramline.storage.ledger import Change
+from gramline.storage.report_tables import stored_tables
+from gramline.storage.summary import status
+from gramline.tasks import publishing
+from gramline.tasks.step import step
+from gramline.tasks.workspace import Workspace
+
+_SHOWN = ["model", "version", "corpus", "metric", "value", "low", "high", "n"]
+
+
+def record_steps(workspace: Workspace, steps: list[dict[str, Any]]) -> None:
+    change = with_rows(workspace.objects, Change(), {"runs": steps})
+    workspace.store.commit(lambda ledger: change)
+
+
+@step
+def report(workspace: Workspace) -> None:
+    publishing.publish(workspace)
+
+
+@step
+def show_in_prefect(workspace: Workspace, decided: list[str]) -> None:
+    """Table artifacts of the decisions on these models, their metrics, and the open alerts."""
+    from prefect.artifacts import create_table_artifact
+
+    ledger = workspace.store.read()
+    decisions = [decision for name in decided if (decision := ledger.standings[name].decision)]
+    tables = {"alerts": status(workspace.store, workspace.config)["alerts"]}
+    if decisions:
+        metrics = stored_tables(workspace.objects, ledger, ["metrics"])[0]["metrics"]
+        whole = metrics.filter(pc.field("slice") == "all").select(_SHOWN)
+        chosen = [
+            (pc.field("model") == d.model) & (pc.field("version") == d.challenger)
+            for d in decisions
+        ]
+        tables["metrics"] = [row for own in chosen for row in whole.filter(own).to_pylist()]
+        tables["decisions"] = [asdict(decision) for decision in decisions]
+    project = re.sub(r"[^a-z0-9]+", "-", workspace.config.path.parent.name.lower()).strip("-")
+    for name, rows in tables.items():
+        if rows:
+            create_table_artifact(rows, f"{project or 'gramline'}-{name}", name.capitalize())
+
+
+@step
+def publish_to_database(workspace: Workspace) -> None:
+    publishing.publish_to_database(workspace)

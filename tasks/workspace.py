@@ -1,0 +1,236 @@
+"""A project's checked settings and its store: the one reference that every step is given."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
+from functools import cached_property, lru_cache
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from gramline.core.config import Config, as_list, in_section
+from gramline.core.errors import InputError, unknown
+from gramline.core.files import remove
+from gramline.core.identity import identity
+from gramline.core.limits import limited
+from gramline.core.settings import Settings
+from gramline.models import operations, saved
+from gramline.models.contract import Model, Params
+from gramline.models.registry import kind_of
+from gramline.models.roles import Columns, Role, check_roles, parse_columns
+from gramline.storage.corpus_sql import models_named
+from gramline.storage.ledger import Ledger, Version
+from gramline.storage.parts import EVERY_ROW, Range, read_views
+from gramline.storage.readers import ReadOptions
+from gramline.storage.store import Store
+from gramline.storage.views import View, batches_of, views_of
+
+CORPUS_ROLES = ("text", "source", "target", "links", "label", "features", "image", "id")
+
+
+class Workspace:
+    """It pickles as its settings alone, so a worker opens the store for itself."""
+
+    def __init__(self, config: Config, on_worker: bool = False) -> None:
+        self.config = config
+        self.store = Store(config.locate(config.top.store))
+        self.objects = self.store.objects
+        self._on_worker = on_worker
+        self.load = lru_cache(maxsize=3)(self._load)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _on_worker, (self.config,)
+
+    def limited(self) -> AbstractContextManager[None]:
+        """A worker runs one task on each of its threads, so a task there has one."""
+        return limited(1 if self._on_worker else self.config.top.threads, self.config.top.memory)
+
+    # Settings
+
+    def kind(self, name: str) -> type[Model[Any]]:
+        return kind_of(self.config.models[name].kind)
+
+    def params(self, name: str) -> Params:
+        params_type = self.kind(name).params_type
+        values = dict(self.config.extras[f"models.{name}"])
+        for key, setting in params_type.describe().items():
+            if setting.is_file and isinstance(values.get(key), str):
+                values[key] = self.config.locate(values[key])
+        _check_keys(values, params_type, self.config.models[name])
+        return params_type.parse(values)
+
+    def reading(self, corpus: str) -> ReadOptions:
+        values = self.config.extras[f"corpora.{corpus}"]
+        _check_keys(values, ReadOptions, self.config.corpora[corpus])
+        return ReadOptions.parse(values)
+
+    def columns(self, name: str, corpus: str) -> Columns:
+        """The columns that a model reads from a corpus, by role."""
+        spec = self.config.models[name]
+        own = spec.columns if corpus == spec.corpus else {}
+        return parse_columns(self.config.corpora[corpus].columns | own)
+
+    def scored_corpora(self, name: str) -> list[str]:
+        """The corpora whose rows need this model's scores."""
+        config = self.config
+        wanted = set(as_list(config.models[name].score))
+        for other, spec in config.models.items():
+            if spec.buckets and name in (other, *models_named(config, [spec.buckets.by])):
+                wanted.add(spec.buckets.on or spec.corpus or "")
+        for export in config.exports.values():
+            named = models_named(config, [*as_list(export.where), export.rank])
+            groups = [b.by for other in named if (b := config.models[other].buckets)]
+            if name in (*named, *models_named(config, groups)):
+                wanted.add(export.corpus)
+        return [corpus for corpus in config.corpora if corpus in wanted]
+
+    def readers_of(self, corpus: str) -> list[str]:
+        """The models that read a corpus for any purpose."""
+        watching = {m.model for m in self.config.monitors.values() if m.corpus == corpus}
+        return [
+            name
+            for name, spec in self.config.models.items()
+            if corpus in (spec.corpus, spec.gate.corpus, *as_list(spec.evaluate_on))
+            or corpus in self.scored_corpora(name)
+            or name in watching
+        ]
+
+    def used_models(self, name: str) -> dict[str, str]:
+        """Of the models that one uses, those of this project: `name` or `name@version`, by role."""
+        uses = self.config.models[name].uses
+        return {r: used for r, used in uses.items() if used.partition("@")[0] in self.config.models}
+
+    @cached_property
+    def training_order(self) -> list[str]:
+        needs = {
+            name: [used for used in self.used_models(name).values() if "@" not in used]
+            for name in self.config.models
+        }
+        try:
+            return list(TopologicalSorter(needs).static_order())
+        except CycleError as error:
+            raise InputError(f"Models use each other: {', '.join(error.args[1])}.") from None
+
+    def check(self) -> None:
+        """Refuses wrong settings before any work starts."""
+        config = self.config
+        for name in config.models:
+            with in_section(config.path, f"models.{name}"):
+                self._check_model(name)
+        roles = [*CORPUS_ROLES, *(r.name for name in config.models for r in self.kind(name).roles)]
+        for name, corpus in config.corpora.items():
+            with in_section(config.path, f"corpora.{name}"):
+                self.reading(name)
+                check_roles(parse_columns(corpus.columns), map(Role, roles))
+        for name, export in config.exports.items():
+            with in_section(config.path, f"exports.{name}"):
+                _check_names("corpus", [export.corpus], config.corpora)
+        for name, monitor in config.monitors.items():
+            with in_section(config.path, f"monitors.{name}"):
+                _check_names("corpus", [monitor.corpus], config.corpora)
+                _check_names("model", [monitor.model], config.models)
+                metrics = [metric.name for metric in self.kind(monitor.model).metrics]
+                measures = [metrics[0], "js_distance", *({"oov_rate"} & set(metrics))]
+                _check_names("measure", monitor.thresholds, measures)
+                if config.models[monitor.model].corpus is None:
+                    raise InputError(f"{monitor.model} has no corpus to be the reference.")
+        with in_section(config.path, None):
+            _ = self.training_order
+
+    def _check_model(self, name: str) -> None:
+        config, spec = self.config, self.config.models[name]
+        kind, params = self.kind(name), self.params(name)
+        operations.check_training(kind, params, spec.uses)
+        check_roles(parse_columns(spec.columns), kind.roles)
+        kind.options_type.parse(spec.options, "option")
+        corpora = [spec.corpus, spec.gate.corpus, spec.buckets.on if spec.buckets else None]
+        corpora += [*as_list(spec.evaluate_on), *as_list(spec.score)]
+        _check_names("corpus", filter(None, corpora), config.corpora)
+        _check_names("metric", filter(None, [spec.gate.metric]), [m.name for m in kind.metrics])
+        if spec.corpus is None and not spec.uses and not operations.named_files(params):
+            raise InputError('Name the corpus to train on, with corpus = "NAME".')
+        if spec.buckets and not (kind.ranking and (spec.buckets.on or spec.corpus)):
+            cause = "a corpus as `on`" if kind.ranking else f"a score, which {spec.kind} lacks"
+            raise InputError(f"buckets need {cause}.")
+        for role in spec.uses.keys() - self.used_models(name):
+            if not Path(config.locate(spec.uses[role])).exists():
+                raise unknown("model or path", spec.uses[role], config.models)
+
+    # The store
+
+    def views(self, ledger: Ledger, corpus: str) -> list[View]:
+        return views_of(ledger, batches_of(ledger, corpus), self.config.corpora[corpus])
+
+    def training_views(self, ledger: Ledger, name: str) -> list[View]:
+        """The views of a model's corpus that lie within its window."""
+        spec = self.config.models[name]
+        if spec.corpus is None:
+            return []
+        corpus = self.config.corpora[spec.corpus]
+        batches = batches_of(ledger, spec.corpus, spec.window or corpus.window)
+        return views_of(ledger, batches, corpus)
+
+    def test_share(self, name: str) -> float:
+        corpus = self.config.models[name].corpus
+        return self.config.corpora[corpus].split.shares()[2] if corpus else 0.0
+
+    def held_out(self, views: Iterable[View], *versions: Version) -> Iterator[pa.RecordBatch]:
+        """The rows that none of the versions trained or tuned on, with their origins."""
+        return self.rows(views, (1 - min(version.test_share for version in versions), 1.0))
+
+    def rows(self, views: Iterable[View], rows: Range = EVERY_ROW) -> Iterator[pa.RecordBatch]:
+        return read_views(self.objects, views, rows, origins=True)
+
+    def model(self, version: Version) -> Model[Any]:
+        if version.folder is None:
+            raise InputError(f"{version.key} has been freed by gc.")
+        return self.load(version.folder)
+
+    def _load(self, folder: str) -> Model[Any]:
+        try:
+            return saved.load(self.objects.path(folder))
+        except InputError:
+            if "://" not in self.objects.location:
+                raise
+            remove(self.objects.path(folder))  # The cached copy failed its checksums.
+            return saved.load(self.objects.path(folder))
+
+
+_workspaces: dict[str, Workspace] = {}
+
+
+def _on_worker(config: Config) -> Workspace:
+    key = identity(str(config.path), config.top, config.corpora, config.models, config.exports)
+    key += identity(repr(config.extras))
+    if key not in _workspaces:
+        _workspaces.clear()
+        _workspaces[key] = Workspace(config, on_worker=True)
+    return _workspaces.get(key) or Workspace(config, on_worker=True)
+
+
+def find_version(ledger: Ledger, config: Config, reference: str) -> Version:
+    """The version that `name@number` names, or the promoted one of `name`."""
+    name, _, number = reference.partition("@")
+    if name not in config.models and not ledger.versions_of(name):
+        raise unknown("model", name, config.models)
+    if number:
+        version = ledger.versions.get(f"{name}@{number.removeprefix('v')}")
+        if version is None:
+            count = len(ledger.versions_of(name))
+            raise InputError(f"There is no {reference}. The latest version is {count or 'none'}.")
+    elif (version := ledger.current(name)) is None:
+        raise InputError(f"{name} has no promoted version yet. Use `gramline run`.")
+    return version
+
+
+def _check_keys(values: Iterable[str], settings: type[Settings], section: Settings) -> None:
+    names = [key.replace("-", "_") for key in values]
+    _check_names("key", names, [*settings.describe(), *section.describe()])
+
+
+def _check_names(what: str, names: Iterable[str], valid: Iterable[str]) -> None:
+    valid = list(valid)
+    for name in names:
+        if name not in valid:
+            raise unknown(what, name, valid)
