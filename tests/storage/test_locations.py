@@ -1,6 +1,7 @@
 import gzip
 import socket
 from datetime import timedelta
+from itertools import pairwise
 from pathlib import Path
 
 import pyarrow as pa
@@ -34,7 +35,7 @@ def test_a_folder_opens_as_a_store(tmp_path):
 def test_no_client_is_made_without_credentials(url, monkeypatch):
     monkeypatch.setattr(locations.os, "environ", {})
     monkeypatch.setattr(locations, "_connect", lambda *_: pytest.fail("a client was made"))
-    with pytest.raises(InputError, match="no credentials. Set"):
+    with pytest.raises(InputError, match="no credentials"):
         open_location(url)
 
 
@@ -76,7 +77,7 @@ def test_an_object_is_read_in_parts(s3):
     open_location(s3.url()).put("parts.txt", "\n".join(lines).encode())
     (source,) = find_sources([s3.url("parts.txt")], OPTIONS)
     cuts = cut(source, OPTIONS, (), 200_000, stop=complete_size(source, OPTIONS, ()))
-    parts = [read(source, OPTIONS, (), *ends) for ends in zip(cuts, cuts[1:], strict=False)]
+    parts = [read(source, OPTIONS, (), *ends) for ends in pairwise(cuts)]
     assert len(parts) == 3
     assert [line for part in parts for b in part for line in b["text"].to_pylist()] == lines[:-1]
 

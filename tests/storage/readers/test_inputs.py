@@ -119,7 +119,7 @@ def test_a_pipe_is_known_by_its_first_line(load, monkeypatch, content, rows):
 )
 def test_lines_of_a_pipe_flow_as_they_arrive(monkeypatch, header, row):
     reader, writer = os.pipe()
-    with open(reader, "rb") as pipe, open(writer, "wb", buffering=0) as feed:
+    with os.fdopen(reader, "rb") as pipe, os.fdopen(writer, "wb", buffering=0) as feed:
         monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=pipe))
         batches = iter(Input("-", ReadOptions(), ["text"], once=True))
         feed.write(header.encode())

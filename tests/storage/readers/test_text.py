@@ -139,7 +139,8 @@ def test_two_files_of_pairs_are_not_paired(put, load):
 TMX = """<?xml version="1.0" encoding="{encoding}"?><!DOCTYPE tmx SYSTEM "tmx14.dtd">
 <tmx version="1.4"><header srclang="en-GB"/><body>
 <tu tuid="7"><note>no</note><tuv xml:lang="fr"><seg>café &amp; thé</seg></tuv>
-<tuv xml:lang="EN-us"><seg><bpt i="1">&lt;b></bpt>coffee<ept i="1">&lt;/b></ept> <hi>too</hi></seg></tuv>
+<tuv xml:lang="EN-us">
+<seg><bpt i="1">&lt;b></bpt>coffee<ept i="1">&lt;/b></ept> <hi>too</hi></seg></tuv>
 {more}</tu></body></tmx>"""
 
 
@@ -160,7 +161,7 @@ def test_tmx_with_three_languages_needs_a_choice(put, load):
 @pytest.mark.parametrize(
     ("content", "problem"),
     [
-        (TMX.format(encoding="utf-8", more="")[:-20], "line 4: the XML is cut short"),
+        (TMX.format(encoding="utf-8", more="")[:-20], "line 5: the XML is cut short"),
         (TMX.format(encoding="gb18030", more=""), "--encoding"),
         ('<!DOCTYPE tmx [<!ENTITY a "aaaa">]><tmx>&a;</tmx>', "cannot declare entities"),
         ("<tmx>" + "<a>" * 100, "nested more than 32"),

@@ -1,0 +1,1 @@
+"""The entropy of a corpus: exact figures for its words, bounds, and estimates for its source."""

@@ -1,0 +1,50 @@
+"""The command that measures a corpus's entropy."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gramline import measures
+from gramline.cli.models import open_model
+from gramline.cli.options import (
+    Command,
+    column_option,
+    given,
+    inputs_argument,
+    json_option,
+    pairs_option,
+    project_option,
+)
+from gramline.cli.output import print_rows
+from gramline.models.entropy.table import ZIPF_POINTS
+
+
+@click.command(cls=Command, settings=lambda context, arguments: measures.ENTROPY_SETTINGS)
+@inputs_argument
+@json_option
+@pairs_option("--use", "uses", "ROLE=MODEL", "Cut text into words with segmenter=MODEL.")
+@column_option
+@project_option
+def entropy(
+    inputs: tuple[Path, ...],
+    as_json: bool,
+    uses: dict[str, str],
+    columns: dict[str, str],
+    project: Path | None,
+    **settings: Any,
+) -> None:
+    """Measure the entropy of the inputs' text. Each figure is exact, a bound or an estimate.
+
+    --json also gives the points of the Zipf curve. --by COLUMN measures each value's rows apart.
+    """
+    used = {role: open_model(reference) for role, reference in uses.items()}
+    rows = measures.entropy(list(inputs), columns=columns, uses=used, **given(settings)).to_pylist()
+    if not as_json:
+        rows = [_for_reading(row) for row in rows if row["metric"] != ZIPF_POINTS]
+    print_rows(rows, as_json)
+
+
+def _for_reading(row: dict[str, Any]) -> dict[str, Any]:
+    """Counts are shown in full."""
+    return row | {"value": int(row["value"])} if row["metric"] in ("tokens", "types") else row
