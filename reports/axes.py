@@ -25,8 +25,9 @@ class Axis:
         spread = spread[np.isfinite(spread)]
         low, high = (float(spread.min()), float(spread.max())) if spread.size else (0.0, 1.0)
         spare = margin * (high - low)
-        if high - low <= 1e-12 * abs(high):
+        if high - low <= 1e-9 * abs(high) + 1e-300:
             spare = {"time": _DAY, "linear": abs(high) / 10 or 1.0}.get(scale, 0.9)
+            spare = max(spare, 1e-6 * abs(high), 1e-300)
         # Counts and rates start from the baseline.
         self.low = low if low == 0 and scale != "log" else low - spare
         self.high = high + spare

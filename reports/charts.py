@@ -19,6 +19,7 @@ Values = Sequence[float | None] | Float64Array
 Shape = Literal["line", "dashes", "dots", "specks", "band", "whiskers", "columns"]
 
 SIDE = 1000
+MARK_ROWS = 4
 COLOURS = 10  # report.css defines c0 to c9, and the tones good, warn, bad and quiet.
 
 
@@ -111,8 +112,9 @@ class Chart:
         parts += ['<line class="base" x2="100%" y1="100%" y2="100%"/>', self._shapes(across, up)]
         parts += self._mark_lines(across)
         gutter = max((len(text) for _, text in levels), default=0)
+        room = f"--gutter:{gutter}ch;--marks:{min(len(self.marks), MARK_ROWS)}"
         return (
-            f'<div class="chart" style="--gutter:{gutter}ch">'
+            f'<div class="chart" style="{room}">'
             f'<div class="y-label">{escape(self.y_label)}</div>'
             f'<svg class="plot" role="img" aria-label="{escape(self.title)}"'
             f" data-tips='{self._tip_data(across, up)}'>{''.join(parts)}</svg>"
@@ -124,10 +126,13 @@ class Chart:
         placed = sorted(
             (p, name) for p, name in zip(places, self.marks, strict=True) if 0 <= p <= 1
         )
+        side = "before" if placed and placed[0][0] + placed[-1][0] > 1.1 else "after"
         for i, (place, name) in enumerate(placed):
-            at, side = f"{place:.2%}", "before" if place > 0.65 else "after"
-            yield f'<line class="mark" x1="{at}" x2="{at}" y2="100%"/>'
-            yield f'<text class="{side}" x="{at}" y="{10 + 15 * (i % 4)}">{escape(name)}</text>'
+            at = f"{place:.2%}"
+            # Labels step down towards the side that they run to, so no line crosses one.
+            y = -15 * (1 + (i if side == "before" else len(placed) - 1 - i) % MARK_ROWS)
+            yield f'<line class="mark" x1="{at}" x2="{at}" y1="{y}" y2="100%"/>'
+            yield f'<text class="{side}" x="{at}" y="{y + 10}">{escape(name)}</text>'
 
     def _tip_data(self, across: Axis, up: Axis) -> str:
         if not self._tips:

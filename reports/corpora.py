@@ -9,10 +9,10 @@ import numpy as np
 
 from gramline.reports.charts import Chart
 from gramline.reports.drawings import Span
-from gramline.reports.overview import file_name
+from gramline.reports.overview import file_name, has_risen
 from gramline.reports.records import Row, grouped, rows, where
 from gramline.reports.standing import Standing
-from gramline.reports.wording import count, day, label, number
+from gramline.reports.wording import count, day, number
 
 MOST_COLUMNS = 90
 MOST_REJECTS = 200
@@ -85,7 +85,7 @@ class CorpusPage:
         """What became of the rows of the last batches."""
         batches = self.batches[-MOST_COLUMNS:]
         chart = Chart("Rows in each batch", "batches, oldest first", x_scale="whole")
-        x = np.arange(len(self.batches) - len(batches), len(self.batches)) + 1.0
+        x = np.arange(1, len(self.batches) + 1, dtype=np.float64)[-len(batches) :]
         top = np.zeros(len(batches))
         for fate, colour in _FATES.items():
             chart.legend[fate] = colour
@@ -99,10 +99,11 @@ class CorpusPage:
         chart.explain(x, top, tips)
         return chart
 
-    def rejects(self) -> list[Row]:
-        """The latest rejected rows, newest batch first."""
+    def rejects(self) -> tuple[list[Row], int]:
+        """The latest rejected rows, newest batch first, and how many are recorded in all."""
         own = where(self.standing.tables["rejects"], corpus=self.name)
-        return rows(own.sort_by([("batch", "descending"), ("line", "ascending")])[:MOST_REJECTS])
+        latest = own.sort_by([("batch", "descending"), ("line", "ascending")])[:MOST_REJECTS]
+        return rows(latest), len(own)
 
     def reasons(self) -> list[tuple[str, int]]:
         """Why the recorded rows were rejected, commonest first."""
@@ -135,13 +136,13 @@ class CorpusPage:
         table = self.standing.tables["moved"]
         moved = rows(table, "contribution", monitor=batch.monitor, batch=batch.batch)[::-1]
         moved = [row for row in moved if row.ngram is not None]
-        rose = [row for row in moved if row.batch_share > row.reference_share][:MOST_MOVED]
-        fell = [row for row in moved if row.batch_share <= row.reference_share][:MOST_MOVED]
+        rose = [row for row in moved if has_risen(row)][:MOST_MOVED]
+        fell = [row for row in moved if not has_risen(row)][:MOST_MOVED]
         return Movement(batch, rose, fell, Span.of([0, *(row.contribution for row in moved)]))
 
 
 def _drift_chart(measure: str, series: list[Row]) -> Chart:
-    chart = Chart(label(measure), "batch", x_scale="whole")
+    chart = Chart(measure, "batch", x_scale="whole")
     x, y = [row.batch for row in series], [row.value for row in series]
     for column, name, colour in (("reference", "usual", "quiet"), ("threshold", "limit", "warn")):
         levels = [getattr(row, column) for row in series]

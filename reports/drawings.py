@@ -6,6 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from gramline.core.pictures import AnyPicture, Histogram, Listing, Plot
+from gramline.reports.axes import Scale
 from gramline.reports.charts import Chart
 from gramline.reports.wording import finite, number
 
@@ -23,7 +24,7 @@ def read_picture(text: str) -> AnyPicture:
 
 
 def histogram_chart(picture: Histogram) -> Chart:
-    scale = "log" if picture.log_x else "linear"
+    scale: Scale = "log" if picture.log_x else "linear"
     chart = Chart(picture.title, picture.x_label, x_scale=scale, marks=picture.marks)
     bins = list(zip(picture.edges, picture.edges[1:], picture.counts, strict=False))
     counts = picture.counts[: len(bins)]

@@ -12,7 +12,7 @@ from gramline.reports.charts import Chart
 from gramline.reports.drawings import Span, read_picture
 from gramline.reports.records import Row, grouped, newest, rows
 from gramline.reports.standing import History, Inputs, Standing
-from gramline.reports.wording import count, day, duration, finite, label, number
+from gramline.reports.wording import count, day, duration, finite, number
 
 TREND_VERSIONS = 30
 MOST_PHASES = 6
@@ -68,7 +68,7 @@ class ModelPage:
         series = self.history.series(main)[-TREND_VERSIONS:] if main else []
         if len(series) < 2:
             return None
-        chart = Chart(f"{label(series[0].metric)} over the last {len(series)} versions")
+        chart = Chart(f"{series[0].metric} over the last {len(series)} versions")
         chart.draw("line", "c0", [m.version for m in series], [m.value for m in series])
         self._mark_statuses(chart, series)
         return chart
@@ -95,7 +95,7 @@ class ModelPage:
         }
 
     def _over_versions(self, series: list[Row]) -> Chart:
-        chart = Chart(f"{label(series[0].metric)} over versions", x_scale="version")
+        chart = Chart(f"{series[0].metric} over versions", x_scale="version")
         x, y = [m.version for m in series], [m.value for m in series]
         chart.curve("c0", x, y, [m.low for m in series], [m.high for m in series])
         self._mark_statuses(chart, series)
@@ -147,8 +147,9 @@ class ModelPage:
 
     def buckets(self) -> Iterator[tuple[Histogram, list[Row]]]:
         """The scores of the largest groups, each with its buckets from head to tail."""
+        binned = self._own("histograms", "low")
         cuts = grouped(self._own("buckets"), "corpus", "group")
-        groups = grouped(self._own("histograms", "low"), "corpus", "group")
+        groups = grouped((b for b in binned if finite(b.low) and finite(b.high)), "corpus", "group")
         largest = sorted(groups, key=lambda key: -sum(row.count for row in groups[key]))
         for corpus, group in largest[:MOST_GROUPS]:
             bins = groups[corpus, group]
@@ -156,7 +157,7 @@ class ModelPage:
             edges = sorted({edge for row in bins for edge in (row.low, row.high)})
             counts = {row.low: row.count for row in bins}
             buckets = sorted(cuts.get((corpus, group), []), key=lambda row: row.bucket)
-            score = label(bins[0].score)
+            score = bins[0].score
             picture = Histogram(
                 title=f"Rows of {corpus} by {score}" + (f": {group}" if group is not None else ""),
                 x_label=score,

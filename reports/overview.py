@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gramline.reports.records import Row, rows
 from gramline.reports.standing import History, Inputs, Standing
-from gramline.reports.wording import anchor, command, count, finite, label, listed, number, signed
+from gramline.reports.wording import anchor, command, count, finite, listed, number, signed
 
 MOST_FINDINGS = 6  # Of each sort. A monitor that alerts on every batch must not bury the rest.
 WORRYING_REJECTS = 0.05
@@ -97,7 +97,7 @@ def _alert(standing: Standing, measures: list[Row]) -> Finding:
         "alert",
         f"{file_name(first.source)} is unlike the usual {first.corpus} data",
         [
-            f"{label(m.measure)} is {number(m.value, 3)}: usually {number(m.reference, 3)}, "
+            f"{m.measure} is {number(m.value, 3)}: usually {number(m.reference, 3)}, "
             f"with a limit of {number(m.threshold, 3)}."
             for m in measures
         ],
@@ -111,7 +111,7 @@ def _alert(standing: Standing, measures: list[Row]) -> Finding:
                 [command("forget", first.corpus, "--source", first.source), command("run")],
             ),
         ],
-        [m.ngram for m in moved[::-1] if m.ngram and m.batch_share > m.reference_share][:6],
+        [m.ngram for m in moved[::-1] if m.ngram and has_risen(m)][:6],
     )
 
 
@@ -151,7 +151,7 @@ def explain(decision: Row) -> str:
     if not finite(decision.difference):
         return "The versions were not compared."
     return (
-        f"{label(decision.metric)} changed by {signed(decision.difference)} against "
+        f"{decision.metric} changed by {signed(decision.difference)} against "
         f"v{decision.champion} (95% interval {signed(decision.low)} to {signed(decision.high)})."
     )
 
@@ -166,6 +166,10 @@ def outcome(model: History, decision: Row) -> str:
     return "better" if (decision.low > 0) == higher else "worse"
 
 
+def has_risen(moved: Row) -> bool:
+    return bool((moved.batch_share or 0) > (moved.reference_share or 0))
+
+
 def file_name(source: str) -> str:
     return source.rstrip("/").rpartition("/")[2]
 
@@ -176,9 +180,7 @@ def changes(standing: Standing) -> Iterator[Change]:
         return
     since = standing.recent_runs[0].started
     for corpus, batches in standing.batches.items():
-        if new := [
-            batch for batch in batches if getattr(batch, "ingested", batch.arrived) >= since
-        ]:
+        if new := [batch for batch in batches if batch.ingested >= since]:
             yield _arrivals(corpus, new)
     first = []
     for model in standing.models.values():
@@ -222,7 +224,7 @@ def _decision(model: History, decision: Row) -> Change:
     if result := outcome(model, decision):
         against = "level with" if result == "level" else f"{result} than"
         text += f", {against} v{decision.champion}"
-        text += f" ({label(decision.metric)} {signed(decision.difference)})"
+        text += f" ({decision.metric} {signed(decision.difference)})"
     elif decision.action == "promote":
         text += ", the first version" if decision.champion is None else ", not compared"
     return Change(*ACTIONS[decision.action], model.name, anchor(model.name, "model"), text)

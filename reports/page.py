@@ -16,7 +16,7 @@ from gramline.reports.standing import Standing
 
 _TEMPLATES = "gramline.reports.templates"
 _FILTERS = [
-    *(wording.anchor, wording.brief, wording.count, wording.day, wording.duration, wording.label),
+    *(wording.anchor, wording.brief, wording.count, wording.day, wording.duration),
     *(wording.moment, wording.number, wording.percent, wording.signed, wording.size),
     *(drawings.histogram_chart, drawings.plot_chart, overview.explain, overview.file_name),
 ]

@@ -38,7 +38,7 @@ def publish(tables: Tables, url: str, schema: str) -> None:
         ) from None
     if not 0 < len(schema.encode()) < 64:
         raise InputError(f'The PostgreSQL schema "{schema}" must have a name of 1 to 63 bytes.')
-    address = _PATIENCE | _parse(url) | {"client_encoding": "utf8"}
+    address: dict[str, Any] = _PATIENCE | _parse(url) | {"client_encoding": "utf8"}
     try:
         with psycopg.connect(**address, prepare_threshold=None) as connection:
             comments = _enter(connection, schema)

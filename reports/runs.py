@@ -71,7 +71,7 @@ def history(runs: list[Run]) -> Chart | None:
         return None
     chart = Chart("Time spent in each run", "run", "seconds", x_scale="whole")
     spent = [seconds_by_step(run) for run in shown]
-    x, top = np.arange(len(whole) - len(shown), len(whole)) + 1.0, np.zeros(len(shown))
+    x, top = np.arange(1, len(whole) + 1, dtype=np.float64)[-len(shown) :], np.zeros(len(shown))
     for step in dict.fromkeys(step for seconds in spent for step in seconds):
         base, top = top, top + [seconds.get(step, 0) for seconds in spent]
         chart.draw("columns", chart.colour_of(step), x - 0.38, top, base, x + 0.38)

@@ -77,11 +77,6 @@ def listed(words: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def label(name: str) -> str:
-    """A metric's or a measure's name, as words."""
-    return name.replace("_", " ")
-
-
 def anchor(name: str, section: str) -> str:
     """The id of a model's or a corpus's page."""
     return f"{section}-{quote(name, safe='')}"

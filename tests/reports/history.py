@@ -15,6 +15,8 @@ from PIL import Image
 
 from gramline.core.pictures import Bars, Grid, Histogram, Images, Listing, Plot, Series
 from gramline.core.tables import TABLES
+from gramline.models.entropy.spectrum import Spectrum
+from gramline.models.entropy.table import EntropyOptions, Figure, word_figures
 
 START = datetime(2026, 1, 1, 2, tzinfo=UTC)
 METRICS = {
@@ -201,10 +203,14 @@ class _History:
 
     def describe_corpora(self):
         for corpus, slope in ((self.crawl, 1.0), (self.reference, 1.1)):
-            place = {"corpus": corpus, "label": "exact", "measured": self.now}
-            for rank in np.unique(np.geomspace(1, 50_000, 40).astype(int)).tolist():
-                value = 0.07 / rank**slope
-                self.add("entropy", **place, metric="zipf_frequency", size=rank, value=value)
+            counts = (2e5 / np.arange(1, 50_000) ** slope).astype(np.int64) + 1
+            figures = list(word_figures(Spectrum.of(counts), EntropyOptions()))
+            for n in range(1, 6):
+                metric, bits = "held_out_bits_per_character", slope * (2 + 1 / n)
+                figures.append(Figure(metric, bits, "estimate", order=n))
+                figures.append(Figure(f"{metric}_by_size", bits, "estimate", size=4000 * 4**n))
+            for figure in figures:
+                self.add("entropy", corpus=corpus, measured=self.now, **figure._asdict())
 
 
 def pictures(name=str, text=str):

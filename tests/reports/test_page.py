@@ -1,0 +1,215 @@
+"""The page as headless Chromium shows it."""
+
+import math
+import re
+import shutil
+
+import msgspec
+import pyarrow as pa
+import pytest
+
+from gramline.core.pictures import Bars, Grid, Histogram, Images, Listing, Plot, Series
+from gramline.core.tables import TABLES
+from gramline.reports.page import render
+
+OFFLINE = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+MARKUP = """</script></title></svg>'"><marquee onstart=alert(1)>&amp;{{ 1 }}"""
+# What is wrong with the page that is showing.
+FAULTS = """() => {
+    const page = [...document.querySelectorAll(".page")].filter(p => p.checkVisibility());
+    if (page.length != 1) return [`${page.length} pages show`];
+    const faults = [];
+    if (document.documentElement.scrollWidth > innerWidth) faults.push("it scrolls sideways");
+    for (const plot of page[0].querySelectorAll(".plot")) {
+        const boxes = [...plot.querySelectorAll("text")].map(t => t.getBoundingClientRect());
+        const meet = (a, b) => a != b && a.left < b.right && b.left < a.right
+            && a.top + 2 < b.bottom && b.top + 2 < a.bottom;
+        const drawn = [...plot.querySelectorAll("path")].some(p => p.getTotalLength() > 0);
+        if (!drawn || boxes.length < 3) faults.push(`${plot.ariaLabel} is empty`);
+        if (boxes.some(a => boxes.some(b => meet(a, b)))) faults.push(`${plot.ariaLabel} overlaps`);
+        if (boxes.some(b => b.height < 11 || b.left < 0)) faults.push(`${plot.ariaLabel} is cut`);
+    }
+    if ([...page[0].querySelectorAll("img")].some(i => !i.naturalWidth)) faults.push("bad image");
+    return faults;
+}"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    program = shutil.which("chromium") or pytest.skip("needs chromium")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program, args=OFFLINE)
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a report. Any console message, script error or request fails the test."""
+    path, events, pages = tmp_path / "report.html", [], []
+
+    def show(tables, title="News", corpus_text=True, **options):
+        path.write_text(render(tables, title=title, corpus_text=corpus_text), "utf-8")
+        page = browser.new_page(**options)
+        pages.append(page)
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda happening: events.append(happening))
+        page.on("request", lambda request: request.url == path.as_uri() or events.append(request))
+        page.goto(path.as_uri())
+        return page
+
+    yield show
+    for page in pages:
+        page.close()
+    assert not events
+
+
+def visit_all(page):
+    for link in page.eval_on_selector_all("nav a", "links => links.map(a => a.hash)"):
+        page.evaluate("link => { location.hash = link }", link)
+        yield link[1:]
+
+
+@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (360, "dark")])
+def test_every_section_draws(show, history, width, scheme):
+    page = show(history, viewport={"width": width, "height": 800}, color_scheme=scheme)
+    headings = {}
+    for name in visit_all(page):
+        assert page.evaluate(FAULTS) == [], name
+        headings[name] = page.eval_on_selector_all(
+            ":target h2", "all => all.map(h => h.firstChild.data.trim()).join('; ')"
+        )
+    assert headings["overview"] == "What to do; What changed; Models; Corpora"
+    assert headings["corpora"] == "Entropy, side by side"
+    assert headings["corpus-crawl"] == "Growth; Drift; Rejected rows; Entropy; Batches"
+    assert headings["model-model-1"] == (
+        "Metrics; What it learnt; Buckets; Slices; Training; Lineage; Decisions; Versions"
+    )
+    assert headings["runs"] == "What failed; Where the time went; All runs"
+    paper = page.evaluate("getComputedStyle(document.body).backgroundColor")
+    assert (int(re.findall(r"\d+", paper)[0]) < 128) == (scheme == "dark")
+
+
+def test_entropy_is_drawn_from_the_figures_that_gramline_makes(show, history):
+    page = show(history)
+    page.click("nav >> text=reference")
+    assert page.locator(":target figure h3").all_inner_texts()[1:] == [
+        "Zipf curve",
+        "Hill profile",
+        "Entropy by context",
+        "Entropy by amount of data",
+        "Bounds on perplexity",
+    ]
+    assert page.locator(":target .range").count() == 7
+    assert "–" not in page.locator(":target .stats").last.inner_text()
+
+
+def test_the_first_screen_says_what_is_wrong_and_what_to_run(show, history):
+    page = show(history, viewport={"width": 1280, "height": 720})
+    assert page.locator("h1:visible").inner_text() == (
+        "1 step failed, 1 alert is open and 1 model is held"
+    )
+    assert "days ago" in page.locator(".verdict").inner_text()
+    command = page.get_by_text("gramline promote model-0@8").bounding_box()
+    assert command["y"] + command["height"] < 720
+
+
+def test_charts_answer_the_pointer(show, history):
+    page = show(history)
+    page.click("nav >> text=model-1")
+    plot = page.locator(":target .plot").first
+    plot.hover(position={"x": plot.bounding_box()["width"] - 1, "y": 50})
+    assert page.locator("#tip").inner_text().startswith("v8, 8 Jan 2026")
+
+
+def test_links_and_long_tables_work_without_scripts(show, history):
+    page = show(history, java_script_enabled=False)
+    page.click("nav >> text=model-1")
+    versions = page.locator(":target .card", has_text="superseded")
+    assert versions.locator("tbody tr:visible").count() == 6
+    versions.get_by_text("Show all 8").click()
+    assert versions.locator("tbody tr:visible").count() == 8
+
+
+def test_markup_stays_text(show, generate):
+    def marked(word):
+        return word + MARKUP.replace("/", "\\") if "/" in word else word + MARKUP
+
+    page = show(generate(days=3, models=2, name=marked, text=marked), title=MARKUP)
+    assert page.title().startswith(MARKUP)
+    assert page.locator("marquee, [onstart]").count() == 0
+    assert page.locator("script").count() == 1
+    for name in visit_all(page):
+        assert MARKUP in page.locator(".page:target").inner_text(), name
+    tips = page.eval_on_selector_all(".plot", "all => all.flatMap(p => JSON.parse(p.dataset.tips))")
+    assert any(MARKUP in text for _, _, text in tips)
+
+
+def test_right_to_left_text_runs_right_to_left(show, history):
+    page = show(history)
+    page.click("nav >> text=model-1")
+    for start, direction in (("اضغط هنا", "rtl"), ("委员会", "ltr")):
+        cell = page.locator(":target td", has_text=start)
+        assert cell.evaluate("cell => getComputedStyle(cell).direction") == direction
+
+
+def test_an_empty_store_says_how_to_begin(show, tables_of):
+    page = show(tables_of())
+    assert page.locator(".command:visible").inner_text() == "gramline run"
+    assert [page.evaluate(FAULTS) for _ in visit_all(page)] == [[]] * 4
+
+
+def test_one_setting_leaves_corpus_text_out(generate):
+    tables = generate(days=3, text=lambda text: f"SECRET {text}")
+    assert "SECRET" in render(tables, title="", corpus_text=True)
+    page = render(tables, title="", corpus_text=False)
+    assert "SECRET" not in page
+    assert "None" not in page
+    assert "bits_per_byte changed by +0.21 against v2" in page
+    assert "Clusters" in page
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_any_table_may_be_empty(generate, name):
+    tables = generate(days=2, models=2)
+    assert "</html>" in render(tables | {name: tables[name][:0]}, title="", corpus_text=True)
+
+
+@pytest.mark.parametrize("value", [None, math.nan, math.inf, 0.0, -1e300])
+def test_no_number_breaks_the_page(generate, value):
+    tables = generate(days=2, models=2)
+    for name, table in tables.items():
+        for i, field in enumerate(table.schema):
+            if field.type == pa.float64() and field.name != "seconds":
+                table = table.set_column(i, field, pa.array([value] * len(table), field.type))
+        tables[name] = table
+    assert not re.search(r"\b(nan|inf|None)\b", render(tables, title="", corpus_text=True))
+
+
+def test_empty_ragged_and_unreadable_pictures_cost_nothing_else(show, generate):
+    axes = {"x_label": "", "y_label": ""}
+    pictures = [
+        Histogram(title="a", x_label="", edges=[], counts=[]),
+        Histogram(title="b", x_label="", edges=[0, 1, 10], counts=[1, 2, 3], log_x=True),
+        Bars(title="c", labels=["one"], values=[0, 0]),
+        Grid(title="d", rows=["one"], columns=[], values=[[1, 2], [3]]),
+        Plot(title="e", **axes, series=[]),
+        Plot(title="f", **axes, series=[Series(name="", x=[0, 1], y=[-1], low=[0])], log_y=True),
+        Listing(title="g", header=["one", "two"], rows=[[], ["one", 2, None]]),
+        Images(title="h", header=[], labels=[], rows=[[b""]]),
+        Bars(title="i", labels=["one"], values=[math.nan]),
+    ]
+    rows = [
+        {"model": "model-0", "version": 1, "position": i, "picture": msgspec.json.encode(picture)}
+        for i, picture in enumerate(pictures)
+    ]
+    table = pa.Table.from_pylist(rows, TABLES["pictures"].schema)
+    page = show(generate(days=1, models=1) | {"pictures": table})
+    titles = page.locator("h2:text('What it learnt') + .cards h3").all_text_contents()
+    assert titles == [*"abcdefgh", "Missing picture"]
