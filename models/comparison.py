@@ -1,0 +1,284 @@
+"""Two models on the same rows: paired differences, and the rows that moved most."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from gramline.core.arrays import Arrays, Float64Array, Int64Array
+from gramline.core.batches import source_of
+from gramline.core.errors import InputError, unknown
+from gramline.core.progress import track
+from gramline.core.threads import parallel_map
+from gramline.models import operations
+from gramline.models.contract import Model
+from gramline.models.dataset import Dataset
+from gramline.models.grouped import Grouped
+from gramline.models.metrics import Metric, Tally
+from gramline.models.roles import Columns
+
+SHOWN_CHARACTERS = 200
+# These are per token, and an unknown word costs them little or nothing.
+_PER_TOKEN = ("perplexity", "perplexity_known")
+
+
+class Difference(NamedTuple):
+    metric: str
+    a: float
+    b: float
+    difference: float  # b - a, with its 95% interval from low to high.
+    low: float
+    high: float
+    n: int
+    higher_is_better: bool
+    better: str | None  # "a", "b" or "neither". None where the comparison is unfair.
+
+
+class Moved(NamedTuple):
+    metric: str
+    better: str
+    effect: float  # How A's metric would change if this row alone had B's result.
+    source: str | None
+    row: int  # From 1, within its source.
+    a: float  # The metric on this row alone.
+    b: float
+    input: str
+    output_a: str
+    output_b: str
+
+
+class Comparison(NamedTuple):
+    metrics: list[Difference]
+    moved: list[Moved]
+    warnings: list[str]
+
+
+class _Piece(NamedTuple):
+    rows: pa.RecordBatch
+    source: str | None
+    first: int  # The number of its first row.
+
+
+def compare(
+    a: Model[Any],
+    b: Model[Any],
+    batches: Iterable[pa.RecordBatch],
+    columns: Columns,
+    rows: int = 5,
+    metric: str | None = None,
+) -> Comparison:
+    """One pass, in constant memory. Up to `rows` are kept for each direction of `metric`."""
+    shared = _shared_metrics(a, b, metric)
+    if rows < 0:
+        raise InputError(f"The number of rows to show cannot be {rows}. Give 0 or more.")
+    tally_a, tally_b, movers = Tally(shared), Tally(shared), _Movers(rows)
+    lopsided, differing = 0, set[str]()
+
+    def measure(piece: _Piece) -> tuple[_Piece, Arrays, Arrays]:
+        return piece, *(operations.statistics(model, piece.rows, columns) for model in (a, b))
+
+    pieces = track(_numbered(a, batches), "Comparing", lambda piece: len(piece.rows))
+    for piece, found_a, found_b in parallel_map(measure, pieces):
+        of_a, of_b, dropped = _in_common(found_a, found_b, shared, len(piece.rows))
+        lopsided += dropped
+        differing |= {name for name in of_a if (of_a[name] != of_b[name]).any()}
+        tally_a.add(of_a)
+        tally_b.add(of_b)
+        movers.add(piece, of_a, of_b, tally_a)
+
+    measured = [own for own in tally_a.measured if own in tally_b.measured]
+    if not measured:
+        raise InputError("The input has no rows that both models can be evaluated on.")
+    unfair = _unfair(a, b, measured, differing)
+    warnings = [
+        f"{', '.join(name for name in unfair if unfair[name] == reason)}: not comparable. {reason}"
+        for reason in dict.fromkeys(unfair.values())
+    ]
+    if lopsided:
+        warnings.append(f"Rows that only one of the models can score are left out: {lopsided:,}.")
+    ranked = _ranking_metric(measured, unfair, metric)
+    return Comparison(
+        [_difference(own, tally_a, tally_b, own.name not in unfair) for own in measured],
+        list(movers.describe(ranked, tally_a, a, b, columns)),
+        warnings,
+    )
+
+
+def _shared_metrics(a: Model[Any], b: Model[Any], wanted: str | None) -> list[Metric]:
+    """Equal names are not enough: a topic model's perplexity is not a language model's."""
+    shared = [metric for metric in a.metrics if metric in b.metrics]
+    if not shared:
+        raise InputError(
+            f"These {a.kind} and {b.kind} models have no metric in common. "
+            "Compare models that do the same job."
+        )
+    if wanted is not None and wanted not in (names := [metric.name for metric in shared]):
+        raise unknown("metric", wanted, names)
+    return shared
+
+
+def _ranking_metric(measured: list[Metric], unfair: dict[str, str], wanted: str | None) -> Metric:
+    if wanted is None:
+        return min(measured, key=lambda metric: metric.name in unfair)
+    for metric in measured:
+        if metric.name == wanted:
+            return metric
+    names = ", ".join(metric.name for metric in measured)
+    raise InputError(f"These rows give no value for {wanted}. They give: {names}.")
+
+
+def _numbered(model: Model[Any], batches: Iterable[pa.RecordBatch]) -> Iterator[_Piece]:
+    source, first = None, 1
+    for rows in operations.pieces(model, batches):
+        if source_of(rows) != source:
+            source, first = source_of(rows), 1
+        if len(rows):
+            yield _Piece(rows, source, first)
+            first += len(rows)
+
+
+def _in_common(a: Arrays, b: Arrays, shared: list[Metric], rows: int) -> tuple[Arrays, Arrays, int]:
+    """Both models' statistics without the rows that only one scores, and how many those were."""
+    names = list(dict.fromkeys(name for metric in shared for name in metric.statistics))
+    blank = np.zeros(rows)
+    scored = [np.logical_or.reduce([own.get(name, blank) != 0 for name in names]) for own in (a, b)]
+    both = scored[0] & scored[1]
+    of_a, of_b = (
+        {name: np.where(both, own.get(name, blank), 0) for name in names} for own in (a, b)
+    )
+    return of_a, of_b, int((scored[0] != scored[1]).sum())
+
+
+def _difference(metric: Metric, a: Tally, b: Tally, fair: bool) -> Difference:
+    _, difference, low, high, n = b.minus(a, metric)
+    better = "neither"
+    if low > 0 or high < 0:
+        better = "b" if (low > 0) == metric.higher_is_better else "a"
+    values = float(metric.of(a.totals)), float(metric.of(b.totals)), difference, low, high
+    return Difference(metric.name, *values, n, metric.higher_is_better, better if fair else None)
+
+
+def _unfair(
+    a: Model[Any], b: Model[Any], metrics: list[Metric], differing: set[str]
+) -> dict[str, str]:
+    """Why a metric would reward seeing less. `differing` statistics differ on some row."""
+    if obstacle := _obstacle(a, b):
+        return {metric.name: obstacle for metric in metrics}
+    lossy_a, lossy_b = ({k: v for k, v in m.params.lossy().items() if v} for m in (a, b))
+    hidden = sorted(key for key in lossy_a | lossy_b if lossy_a.get(key) != lossy_b.get(key))
+    reasons = {}
+    for metric in metrics:
+        per_token = metric.name in _PER_TOKEN
+        if hidden and (
+            per_token or metric in (a.metrics[0], b.metrics[0]) or "oov" in metric.statistics
+        ):
+            reasons[metric.name] = (
+                f"The models differ in {', '.join(hidden)}, so one has less to predict. "
+                "Train both with the same normaliser."
+            )
+        elif per_token and differing & {"oov", metric.statistics[-1]}:
+            reasons[metric.name] = (
+                "The models know different words, and one that knows fewer can look better."
+            )
+    return reasons
+
+
+def _obstacle(a: Model[Any], b: Model[Any]) -> str | None:
+    """What the kind itself says against comparing the two as they are."""
+    if isinstance(a, Grouped) or isinstance(b, Grouped):
+        values = [value for m in (a, b) if isinstance(m, Grouped) for value in m.members]
+        pairs = (
+            [m.members.get(v) if isinstance(m, Grouped) else m for m in (a, b)] for v in values
+        )
+        return next(filter(None, (_obstacle(one, two) for one, two in pairs if one and two)), None)
+
+    def training_rows() -> Iterable[pa.RecordBatch]:
+        # Refitting either model on the rows under test would favour it.
+        raise InputError(
+            "The models measure rows in different spaces. "
+            "A project's gate can compare them, since it has their training rows."
+        )
+
+    try:
+        if type(a) is type(b):
+            b.contenders(a, Dataset(training_rows, b.state.columns))
+    except InputError as error:
+        return str(error)
+    return None
+
+
+class _Movers:
+    """The rows that may turn out to have moved most, in any metric.
+
+    A row's effect depends on the totals, which are known only at the end. For a ratio whose
+    denominator both models share, the order of rows does not. For others, such as BLEU, it barely
+    does, so many more rows are kept than will be shown.
+    """
+
+    def __init__(self, shown: int) -> None:
+        self._shown, self._kept = shown, 20 * shown
+        self._rows: list[_Piece] = []
+        self._a: Arrays = {}
+        self._b: Arrays = {}
+
+    def add(self, piece: _Piece, a: Arrays, b: Arrays, tally: Tally) -> None:
+        self._a = {name: np.append(self._a.get(name, []), a[name]) for name in a}
+        self._b = {name: np.append(self._b.get(name, []), b[name]) for name in b}
+        chosen = np.zeros(len(self._rows) + len(piece.rows), bool)
+        for metric in tally.measured:
+            effects = self._effects(metric, tally)
+            chosen[_largest(effects, self._kept)] = chosen[_largest(-effects, self._kept)] = True
+        old, new = np.split(chosen, [len(self._rows)])
+        self._rows = [self._rows[i] for i in np.flatnonzero(old)] + [
+            # A slice would keep the whole batch in memory.
+            _Piece(piece.rows.take(pa.array([i])), piece.source, piece.first + i)
+            for i in np.flatnonzero(new).tolist()
+        ]
+        self._a = {name: values[chosen] for name, values in self._a.items()}
+        self._b = {name: values[chosen] for name, values in self._b.items()}
+
+    def _effects(self, metric: Metric, tally: Tally) -> Float64Array:
+        totals = tally.totals
+        with np.errstate(invalid="ignore"):
+            swapped = {n: totals[n] + (self._b[n] - self._a[n]) for n in metric.statistics}
+            effects: Float64Array = metric.of(swapped) - metric.of(totals)
+        return np.where(np.isnan(effects), 0, effects)
+
+    def describe(
+        self, metric: Metric, tally: Tally, a: Model[Any], b: Model[Any], columns: Columns
+    ) -> Iterator[Moved]:
+        effects = self._effects(metric, tally)
+        gains = effects if metric.higher_is_better else -effects
+        own_a, own_b = metric.of(self._a), metric.of(self._b)
+        for better, sign in (("b", 1), ("a", -1)):
+            for i in _largest(sign * gains, self._shown):
+                row, source, number = self._rows[i]
+                values = float(own_a[i]), float(own_b[i])
+                shown = _input(a, row, columns), _output(a, row, columns), _output(b, row, columns)
+                yield Moved(metric.name, better, float(effects[i]), source, number, *values, *shown)
+
+
+def _largest(values: Float64Array, most: int) -> Int64Array:
+    """The places of the largest positive values, earlier ones first among equals."""
+    places = np.flatnonzero(values > 0)
+    if 0 < most < len(places):
+        places = places[values[places] >= np.partition(values[places], -most)[-most]]
+    return places[np.argsort(-values[places], kind="stable")[:most]]
+
+
+def _input(model: Model[Any], row: pa.RecordBatch, columns: Columns) -> str:
+    (values,) = operations.bind_for(model, row, columns, gold=True).to_pylist()
+    return " | ".join(_text(v) for v in values.values() if not isinstance(v, bytes | None))
+
+
+def _output(model: Model[Any], row: pa.RecordBatch, columns: Columns) -> str:
+    added = operations.added_columns(model, row, columns, model.options_type())
+    return _text(added[model.main_output][0].as_py())
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list):
+        value = " ".join(map(_text, value[:SHOWN_CHARACTERS]))
+    text = f"{value:.6g}" if isinstance(value, float) else "" if value is None else str(value)
+    return text if len(text) <= SHOWN_CHARACTERS else text[: SHOWN_CHARACTERS - 1] + "…"
