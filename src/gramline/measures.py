@@ -10,7 +10,7 @@ from gramline.core.errors import InputError, unknown
 from gramline.core.limits import limited
 from gramline.core.settings import Settings
 from gramline.models.entropy.table import EntropyOptions, entropy_table, word_counts
-from gramline.models.grouped import GROUP, _partition
+from gramline.models.grouped import GROUP, partition
 from gramline.models.roles import Role, check_roles, parse_columns
 from gramline.models.text.tokenizer import TextModel, TextParams, Tokenizer
 from gramline.storage.readers import ReadOptions
@@ -53,7 +53,7 @@ def entropy(
         if params.by is None or not rows.columns:
             return entropy_table(rows, tokenizer, options=options)
         tables = []
-        for value, own in sorted(_partition(rows, None).items()):
+        for value, own in sorted(partition(rows, None).items()):
             if (counts := word_counts(own, tokenizer)).any():
                 table = entropy_table(own, tokenizer, counts, options=options)
                 tables.append(table.add_column(0, "group", pa.repeat(value, len(table))))

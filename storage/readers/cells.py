@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from gramline.core.arrays import BoolArray, ByteArray, Int32Array, frozen, strings_from
 from gramline.core.kernels import inline, kernel
-from gramline.storage.readers.reading import Reading
+from gramline.storage.readers.reading import Block, Reading
+from gramline.storage.readers.streams import count_lines
 
 _NEWLINE, _RETURN, _SPACE, _QUOTE = b'\n\r "'
 # The columns of `Cells.rows`.
@@ -44,8 +45,8 @@ def split_cells(data: bytes, dialect: Dialect, final: bool, line: int = 1) -> Ce
     # Pages that are never written are never allocated, so room for the worst case is free.
     text = np.empty(len(data), np.uint8)
     ends = np.empty(len(data) + 3, np.int32)
-    quoted = np.zeros(len(data) + 3, np.bool_)
-    rows = np.empty((data.count(b"\n") + 2, 5), np.int32)
+    quoted = np.empty(len(data) + 3, np.bool_)
+    rows = np.empty((count_lines(data) + 2, 5), np.int32)
     source = frozen(np.frombuffer(data, np.uint8))
     count = _split(source, *dialect, final, text, ends, quoted, rows)
     cells = rows[count, FIRST_CELL]
@@ -54,13 +55,19 @@ def split_cells(data: bytes, dialect: Dialect, final: bool, line: int = 1) -> Ce
 
 
 def cell_blocks(reading: Reading, dialect: Dialect, skipped_lines: int) -> Iterator[Cells]:
+    def prepare(block: Block) -> tuple[bytes, Cells | None]:
+        """A block without quotes most likely starts at a row, so it need not wait for its turn."""
+        data, line = block
+        if line <= skipped_lines:
+            skip = skipped_lines - line + 1
+            data, line = b"".join(data.split(b"\n", skip)[skip:]), skipped_lines + 1
+        quotes = dialect.quoting and b'"' in data
+        return data, None if quotes else split_cells(data, dialect, False, line)
+
     held, line = b"", skipped_lines + 1
-    for block in reading.blocks():
-        data = block.data
-        if block.line <= skipped_lines:
-            skip = skipped_lines - block.line + 1
-            data = b"".join(data.split(b"\n", skip)[skip:])
-        cells = split_cells(held + data, dialect, False, line)
+    for data, cells in reading.map(prepare, reading.blocks()):
+        if held or cells is None:
+            cells = split_cells(held + data, dialect, False, line)
         yield cells
         held, line = cells.data[cells.size :], line + int(cells.rows[-1, LINE])
         reading.check_size(line, len(held), ". A quote may have been left open")
@@ -97,6 +104,7 @@ def _split(
             return row
         more = True
         while more:
+            quoted[cell] = False
             if padded and cell > rows[row, FIRST_CELL] and at < size and data[at] == _SPACE:
                 at += 1
             if quoting and at < size and data[at] == _QUOTE:

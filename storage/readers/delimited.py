@@ -21,6 +21,7 @@ from gramline.storage.readers.numbers import Evidence
 from gramline.storage.readers.options import ReadOptions
 from gramline.storage.readers.reading import BadRow, Reading
 from gramline.storage.readers.text import undecodable
+from gramline.storage.readers.values import no_rows
 
 
 class _Rows(NamedTuple):
@@ -35,7 +36,8 @@ class _Rows(NamedTuple):
         """An empty cell is null, unless it was in quotes."""
         at = self.first_cells + index
         offsets = np.frombuffer(self.cells.values.buffers()[1], np.int32)
-        null = (offsets[at] == offsets[at + 1]) & ~self.cells.quoted[at]
+        null = offsets[at] == offsets[at + 1]
+        null[null] = ~self.cells.quoted[at[null]]
         return self.cells.values.take(pa.array(at, mask=null if null.any() else None)).view(
             pa.string()
         )
@@ -62,8 +64,7 @@ def read_delimited(reading: Reading) -> Iterator[pa.RecordBatch]:
             empty = False
             yield batch
     if empty:
-        names = layout.names or sorted(reading.wanted)
-        yield pa.record_batch({name: pa.array([], pa.string()) for name in names})
+        yield no_rows(layout.names or sorted(reading.wanted))
 
 
 def _row_blocks(reading: Reading, layout: Layout) -> Iterator[_Rows]:
@@ -85,7 +86,7 @@ def _sort_rows(reading: Reading, width: int, cells: Cells) -> _Rows:
     problems |= dict.fromkeys(garbled.tolist(), reading.encoding_problem)
     keep[list(problems)] = False
     bad = [BadRow(int(lines[row]), problem, cells.raw(row)) for row, problem in problems.items()]
-    return _Rows(cells, rows[keep, FIRST_CELL], lines[keep], bad)
+    return _Rows(cells, rows[keep, FIRST_CELL].astype(np.int64), lines[keep], bad)
 
 
 def _unseen(reading: Reading, layout: Layout) -> dict[int, Evidence]:
@@ -118,14 +119,14 @@ def _survey(
 
 
 def _examine(reading: Reading, layout: Layout, rows: _Rows, seen: dict[int, Evidence]) -> None:
-    def look(index: int) -> Evidence:
-        return seen[index] & numbers.examine(rows.column(index), seen[index].forms)
-
-    open_columns = [index for index, own in seen.items() if own.forms]
-    for index, own in zip(open_columns, list(map(look, open_columns)), strict=True):
-        seen[index] = own
-        if not own.forms and (row := numbers.stray_cell(rows.column(index))) is not None:
-            value = rows.column(index)[row].as_py()[:40]
+    shapes = numbers.shapes_of(rows.cells.values)
+    for index in [index for index, own in seen.items() if own.forms]:
+        column, own = partial(rows.column, index), seen[index]
+        own = seen[index] = own & numbers.examine(
+            shapes[rows.first_cells + index], column, own.forms
+        )
+        if not own.forms and (row := numbers.stray_cell(column())) is not None:
+            value = column()[row].as_py()[:40]
             if not value.lstrip("+-").isdigit():
                 say(
                     f'Note: {reading.place(int(rows.lines[row]))}: "{value}" is not a number, '

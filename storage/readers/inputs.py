@@ -49,9 +49,20 @@ class Input:
         return iter(self._spool)
 
     def _read(self) -> Iterator[pa.RecordBatch]:
+        """An empty batch comes only if there are no rows at all, to say what the columns are."""
         if self._sources is None:
-            return object_batches(self._data, self._wanted)
-        return read_many(self._sources, self._options, self._wanted)
+            batches = object_batches(self._data, self._wanted)
+        else:
+            batches = read_many(self._sources, self._options, self._wanted)
+        empty, rows = [], 0
+        for batch in batches:
+            rows += len(batch)
+            if len(batch):
+                yield batch
+            else:
+                empty = [batch]
+        if not rows:
+            yield from empty
 
 
 def _patterns(data: Any, once: bool) -> list[str]:

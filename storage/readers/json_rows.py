@@ -15,8 +15,9 @@ import pyarrow.json
 from gramline.core.errors import InputError
 from gramline.storage.readers.options import MOST_NESTING
 from gramline.storage.readers.reading import BadRow, Reading
+from gramline.storage.readers.streams import count_lines
 from gramline.storage.readers.text import is_utf8
-from gramline.storage.readers.values import MOST_SPARSE_FIELDS, as_record, batch_of
+from gramline.storage.readers.values import MOST_SPARSE_FIELDS, as_record, batch_of, no_rows
 from gramline.storage.schemas import unified
 
 Lines = tuple[bytes, Sequence[int]]
@@ -60,7 +61,7 @@ def read_json(reading: Reading) -> Iterator[pa.RecordBatch]:
                 schema = _learn(schema, batch.schema)
                 yield batch
     if schema is None:
-        yield pa.record_batch({name: pa.array([], pa.string()) for name in sorted(reading.wanted)})
+        yield no_rows(sorted(reading.wanted))
 
 
 def _learn(known: pa.Schema | None, found: pa.Schema) -> pa.Schema:
@@ -81,13 +82,17 @@ def _parse_as(data: bytes, schema: pa.Schema | None) -> pa.Table | None:
     if schema is None:
         return None
     try:
-        return pa.json.read_json(
+        table = pa.json.read_json(
             pa.BufferReader(data),
             pa.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
             pa.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
         )
     except pa.ArrowException:
         return None
+    # Arrow also takes rows that share a line or span several, which here are bad rows.
+    lines = count_lines(data) + (not data.endswith(b"\n"))
+    sound = len(table) == lines or len(table) == sum(map(bool, map(bytes.strip, data.split(b"\n"))))
+    return table if sound else None
 
 
 def _records(

@@ -1,5 +1,6 @@
 """Which columns of cells are numbers. One is only if every cell is, and nothing would be lost."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,9 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramline.core.arrays import ByteArray, Int64Array, string_bytes
+from gramline.core.intrinsics import load_word
 from gramline.core.kernels import inline, kernel
 
 _EMPTY, _INTEGER, _DECIMAL, _OTHER = range(4)
+_HIGH_BITS, _SIXES, _THREES = (np.uint64(byte * 0x0101010101010101) for byte in (0xF0, 6, 0x33))
 _MISSING = pa.array(["", "na", "n/a", "#n/a", "null", "none", "\\n"])
 _SPECIAL = r"[-+]?(nan|inf|infinity)"
 
@@ -34,12 +37,12 @@ class Evidence(NamedTuple):
     """What some cells of a column allow."""
 
     forms: frozenset[str] = frozenset(_PATTERNS)
-    numbers: int = 0
+    has_number: bool = False
     has_comma: bool = False
 
     def __and__(self, other: "Evidence") -> "Evidence":
         forms, has_comma = self.forms & other.forms, self.has_comma or other.has_comma
-        return Evidence(forms, self.numbers + other.numbers, has_comma)
+        return Evidence(forms, self.has_number or other.has_number, has_comma)
 
 
 def _tidy(cells: pa.Array) -> pa.Array:
@@ -50,7 +53,7 @@ def _tidy(cells: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_in(cells, _MISSING), None, cells)
 
 
-def _shapes(cells: pa.Array) -> ByteArray:
+def shapes_of(cells: pa.Array) -> ByteArray:
     shapes = np.empty(len(cells), np.uint8)
     _classify(*string_bytes(cells), shapes)
     return shapes
@@ -62,9 +65,12 @@ def _all_match(cells: pa.Array, form: str) -> bool:
     return not any(pc.match_substring_regex(part, _PATTERNS[form]).false_count for part in parts)
 
 
-def examine(cells: pa.Array, forms: frozenset[str]) -> Evidence:
-    """Which of `forms` every cell has."""
-    shapes = _shapes(cells)
+def examine(shapes: ByteArray, column: Callable[[], pa.Array], forms: frozenset[str]) -> Evidence:
+    """Which of `forms` every cell has. The cells are fetched only if their shapes do not tell."""
+    widest = shapes.max(initial=_EMPTY)
+    if widest <= _INTEGER or (widest == _DECIMAL and "comma" not in forms):
+        return Evidence(forms - {"integer"} if widest == _DECIMAL else forms, bool(widest))
+    cells = column()
     odd = cells.filter(shapes == _OTHER)
     unproven = dict.fromkeys(_PATTERNS, odd)
     if (shapes == _DECIMAL).any():
@@ -79,7 +85,7 @@ def examine(cells: pa.Array, forms: frozenset[str]) -> Evidence:
         return Evidence(forms)
     missing = _tidy(odd).null_count if len(odd) else 0
     has_comma = bool((string_bytes(odd)[0] == ord(",")).any())
-    return Evidence(forms, int(np.count_nonzero(shapes)) - missing, has_comma)
+    return Evidence(forms, int(np.count_nonzero(shapes)) > missing, has_comma)
 
 
 def stray_cell(cells: pa.Array) -> int | None:
@@ -101,7 +107,7 @@ def choose_forms(columns: dict[int, Evidence], semicolons: bool) -> dict[int, st
     marks = {next(iter(own.forms)) for own in columns.values() if len(own.forms) == 1} - {"integer"}
     chosen = {}
     for column, own in columns.items():
-        if not own.forms or not own.numbers:
+        if not own.forms or not own.has_number:
             continue
         if "integer" in own.forms or len(own.forms) == 1:
             chosen[column] = "integer" if "integer" in own.forms else next(iter(own.forms))
@@ -132,6 +138,13 @@ def to_numbers(cells: pa.Array, form: str) -> pa.Array:
 
 @inline
 def _after_digits(cell: ByteArray, at: int) -> int:
+    # Eight bytes are all digits if each starts with the four bits 3, also after 6 is added.
+    while at + 8 <= cell.size and (
+        (load_word(cell, at) & _HIGH_BITS)
+        | ((load_word(cell, at) + _SIXES) & _HIGH_BITS) >> np.uint64(4)
+        == _THREES
+    ):
+        at += 8
     while at < cell.size and 48 <= cell[np.uint64(at)] <= 57:
         at += 1
     return at

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from gramline.core.batches import BATCH_BYTES
 from gramline.core.errors import InputError
 from gramline.storage.readers.columnar import empty_batch, slices
-from gramline.storage.readers.values import as_record, batch_of, column_of, text_name
+from gramline.storage.readers.values import as_record, batch_of, column_of, no_rows, text_name
 from gramline.storage.schemas import is_list
 
 
@@ -98,7 +98,7 @@ def _rows(data: Iterable[Any], wanted: frozenset[str]) -> Iterator[pa.RecordBatc
         rows = (line.removesuffix("\n") for line in data)
     first = list(islice(rows, 1))
     if not first:
-        yield pa.record_batch({text_name(wanted): pa.array([], pa.string())})
+        yield no_rows(("source", "target") if text_name(wanted) == "source" else ["text"])
     elif is_table(first[0]):
         for table in chain(first, rows):
             yield from _batches(table, wanted)

@@ -14,7 +14,13 @@ from gramline.storage.formats import format_of, refuse_foreign
 from gramline.storage.readers.listing import Source
 from gramline.storage.readers.options import ReadOptions
 from gramline.storage.readers.sniffing import sniff
-from gramline.storage.readers.streams import DamagedError, decompressed, stored_chunks, transcoded
+from gramline.storage.readers.streams import (
+    DamagedError,
+    count_lines,
+    decompressed,
+    stored_chunks,
+    transcoded,
+)
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -154,7 +160,7 @@ class Reading:
                 data = _without_marks(b"".join([*held, memoryview(chunk)[:end]]))
                 self._check_lines(data, line)
                 yield Block(data, line)
-                line += data.count(b"\n")
+                line += count_lines(data)
                 held, size = [], 0
             held.append(chunk[end:])
             size += len(chunk) - end
@@ -185,7 +191,7 @@ class Reading:
         if not self.start:
             return 0
         with self.again(0, self.start) as before:
-            return sum(chunk.count(b"\n") for chunk in before.chunks())
+            return sum(map(count_lines, before.chunks()))
 
     def place(self, line: int | None) -> str:
         return self.source.name + (f", line {self._lines_before + line}" if line else "")

@@ -1,6 +1,5 @@
 """Plain text: a row for each line, paragraph or file, and pairs on one line or in two files."""
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,13 +8,13 @@ import pyarrow.compute as pc
 
 from gramline.core.arrays import BoolArray, offsets_of, string_bytes, strings_from
 from gramline.storage.readers.reading import BadRow, Block, Reading
-from gramline.storage.readers.values import text_name
+from gramline.storage.readers.values import no_rows, text_name
 
 
 def lines_of(data: bytes) -> pa.Array:
     """The lines, as `binary`. Only LF and CRLF end one, so that parallel files stay in step."""
     if b"\r" in data:
-        data = re.sub(rb"\r\r?\n", b"\n", data).removesuffix(b"\r") or b"\n"
+        data = data.replace(b"\r\n", b"\n").removesuffix(b"\r") or b"\n"
     size = len(data) - data.endswith(b"\n")
     whole = strings_from(np.frombuffer(data, np.uint8), np.array([0, size])).view(pa.binary())
     return pc.split_pattern(whole, "\n").values
@@ -59,11 +58,12 @@ def read_text(reading: Reading) -> Iterator[pa.RecordBatch]:
     elif reading.options.row_per == "paragraph":
         batches = _paragraphs(reading, name)
     elif pair_separator(reading):
-        name, batches = "source", _split_pairs(reading)
+        batches = _split_pairs(reading)
     else:
         batches = _lines(reading, name)
     first = next(batches, None)
-    yield pa.record_batch({name: pa.array([], pa.string())}) if first is None else first
+    names = ("source", "target") if name == "source" else (name,)
+    yield no_rows(names) if first is None else first
     yield from batches
 
 

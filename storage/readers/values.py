@@ -43,6 +43,10 @@ def pair_names(wanted: frozenset[str]) -> tuple[str, str]:
     return "source", "target"
 
 
+def no_rows(names: Iterable[str]) -> pa.RecordBatch:
+    return pa.record_batch({name: pa.array([], pa.string()) for name in names})
+
+
 def batch_of(records: Sequence[Mapping[str, Any]]) -> pa.RecordBatch:
     names = _field_names(records)
     if names is None:

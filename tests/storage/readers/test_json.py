@@ -98,3 +98,12 @@ def test_field_names_that_are_data_do_not_become_columns(put, load):
     assert load(put("a.jsonl", lines(*({"n": row} for row in rows))))["n"][7] == '{"word7":1}'
     with pytest.raises(InputError, match="different fields"):
         load(put("a.jsonl", lines(*rows)))
+
+
+@pytest.mark.parametrize(
+    "bad", ['{"n": 1}{"n": 2}', '{"n":', '{"n": 1} x', '{"n": 1},', "null", "{"]
+)
+def test_a_bad_line_is_found_deep_in_a_file(put, quarantine, small_chunks, bad):
+    good = '{"n": 1}\n' * 1500
+    rows, rejects = quarantine(put("a.jsonl", f"{good}{bad}\n{good}{bad}\n"))
+    assert (len(rows["n"]), [row["line"] for row in rejects]) == (3000, [1501, 3002])

@@ -1,0 +1,140 @@
+"""Reading and writing files beside DuckDB, and near-duplicate removal beside datatrove.
+
+datatrove runs under DATATROVE_PYTHON, an interpreter with datatrove, orjson, regex, spacy,
+tokenizers and xxhash<4.
+"""
+
+import json
+import os
+import sys
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+from harness import Row
+
+from gramline.storage.readers import Input, ReadOptions
+from gramline.storage.schemas import concatenate
+from gramline.storage.writers import write_rows
+
+OURS = """
+import sys, numpy as np, pyarrow as pa
+from gramline.core.threads import parallel_map
+from gramline.models.minhash import band_keys
+from gramline.storage.readers import Input, ReadOptions
+from gramline.storage.writers import write_rows
+
+rows = Input(sys.argv[1], ReadOptions(), ["text"])
+keys = np.concatenate(list(parallel_map(lambda batch: band_keys(batch["text"]), rows)))
+first = np.zeros(keys.size, bool)
+first[np.unique(keys, return_index=True)[1]] = True
+keep = iter(first.reshape(keys.shape).all(1))
+kept = (batch.filter(np.fromiter(keep, bool, len(batch))) for batch in rows)
+write_rows(kept, sys.argv[2] + "/kept/rows.jsonl")
+"""
+THEIRS = """
+import sys
+from datatrove.executor import LocalPipelineExecutor
+from datatrove.pipeline.dedup import minhash as m
+from datatrove.pipeline.readers import JsonlReader
+from datatrove.pipeline.writers import JsonlWriter
+
+source, out = sys.argv[1:]
+kept = JsonlWriter(f"{out}/kept", compression=None)
+stages = [
+    ([JsonlReader(source), m.MinhashDedupSignature(f"{out}/signatures")], 2),
+    ([m.MinhashDedupBuckets(f"{out}/signatures", f"{out}/pairs")], 14),
+    ([m.MinhashDedupCluster(f"{out}/pairs", f"{out}/removed")], 1),
+    ([JsonlReader(source), m.MinhashDedupFilter(f"{out}/removed"), kept], 2),
+]
+for number, (steps, tasks) in enumerate(stages):
+    LocalPipelineExecutor(steps, tasks, 2, f"{out}/log{number}", start_method="fork").run()
+"""
+
+
+def run(bench):
+    yield from copies(bench)
+    yield from near_duplicates(bench)
+
+
+def load(path):
+    return concatenate(Input(path, ReadOptions(), ["id", "label", "text", "source", "target"]))
+
+
+def copies(bench):
+    scale = {"tiny": 0.01, "usual": 1, "large": 10}[bench.size]
+
+    def repeated(table):
+        return pa.concat_tables([table] * max(int(scale), 1))[: int(scale * len(table))]
+
+    news = repeated(load(bench.data / "documents/20news.train.jsonl.zst"))
+    matrix = np.random.default_rng(0).normal(size=(12, int(100_000 * scale)))
+    unquoted = "read_csv('{}', delim = '\t', quote = '')"
+    files = {
+        "news.jsonl": (news, "'{}'"),
+        "news.jsonl.zst": (news, "'{}'"),
+        "news.csv": (news, "'{}'"),
+        "tatoeba.tsv": (repeated(load(bench.data / "bitext/tatoeba-en-fr.tsv.zst")), unquoted),
+        "english.txt": (repeated(load(bench.data / "english/1m.train.txt.zst")), unquoted),
+        "numbers.csv": (pa.table({f"x{i}": own for i, own in enumerate(matrix)}), "'{}'"),
+    }
+    for name, (table, source) in files.items():
+        path, target = bench.work / name, bench.work / "copy.parquet"
+        writing = bench.call(lambda table=table, path=path: write_rows(table.to_batches(), path))
+        size = f"{name}, {path.stat().st_size >> 20} MB"
+        if name in ("news.jsonl", "news.csv"):
+            relation, other = duckdb.from_arrow(table), bench.work / f"duck-{name}"
+            copy = f"COPY t TO '{other}'"
+            peer = bench.call(lambda relation=relation, copy=copy: relation.query("t", copy))
+            yield Row("write rows", "python", size, writing, peer="DuckDB", theirs=peer)
+
+        def ours(path=path, target=target):
+            path.touch()  # So that nothing is remembered from the last repeat.
+            return write_rows(Input(path, ReadOptions(), ["id", "label", "text"]), target)
+
+        copy = f"COPY (FROM {source.format(path)}) TO '{target}'"
+        timing, peer = bench.call(ours), bench.call(lambda copy=copy: duckdb.sql(copy))
+        yield Row(
+            "copy to Parquet", "python", size, timing, f"{timing.result:,} rows", "DuckDB", peer
+        )
+        path.unlink()
+
+
+def planted(bench):
+    """Real posts, and a copy of each long one: near, with 1 word in 55 changed, or far, 1 in 10."""
+    name, rows = {"tiny": ("test", 100), "usual": ("test", 1500), "large": ("train", 11_000)}[
+        bench.size
+    ]
+    texts = load(bench.data / f"documents/20news.{name}.jsonl.zst")["text"].to_pylist()[:rows]
+    random, copied = np.random.default_rng(0), []
+    for number, text in enumerate(texts):
+        if len(words := text.split()) >= 220:
+            kind, step = ("near", 55) if number % 2 else ("far", 10)
+            for at in range(step // 2, len(words) - step // 2, step):
+                words[at] = "".join(random.choice(list("bcdfghjklm"), 6))
+            copied.append({"id": f"{kind} {number}", "text": " ".join(words)})
+    return [{"id": f"post {number}", "text": text} for number, text in enumerate(texts)] + copied
+
+
+def near_duplicates(bench):
+    rows, folder = planted(bench), bench.work / "posts"
+    for part in range(2):
+        write_rows([pa.RecordBatch.from_pylist(rows[part::2])], folder / f"{part}.jsonl")
+
+    def measure(python, program, out):
+        timing = bench.process([python, "-c", program, folder, bench.work / out], repeats=1)
+        lines = (line for path in (bench.work / out / "kept").iterdir() for line in path.open())
+        kept = {json.loads(line)["id"] for line in lines}
+        shares = []
+        for kind in ("near", "far"):
+            ids = [row["id"] for row in rows if row["id"].startswith(kind)]
+            shares.append(np.mean([not {own, own.replace(kind, "post")} <= kept for own in ids]))
+        return timing, "recall {:.3f}, far copies dropped {:.3f}".format(*shares)
+
+    measure(sys.executable, OURS, "warm-up")
+    size = f"20news with copies, {len(rows):,} rows"
+    row = Row("near-duplicate removal", "python", size, *measure(sys.executable, OURS, "ours"))
+    if python := os.environ.get("DATATROVE_PYTHON"):
+        row.peer = "datatrove"
+        row.theirs, row.peer_quality = measure(python, THEIRS, "theirs")
+    yield row
