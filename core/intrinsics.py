@@ -36,6 +36,14 @@ def _load_word(typing: Any, array: Any, index: Any) -> Any:
     return types.uint64(array, index), generate
 
 
+def _store_word(typing: Any, array: Any, index: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments)
+        builder.store(arguments[2], builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
+
+    return types.void(array, index, types.uint64), generate
+
+
 def _increment(typing: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = _address(context, builder, signature, arguments)
@@ -49,6 +57,9 @@ prefetch = cast(Callable[[Array, Any], None], intrinsic(_prefetch))
 
 load_word = cast(Callable[[ByteArray, Any], Any], intrinsic(_load_word))
 """The eight bytes from `index` on, as one uint64. The caller checks that all eight exist."""
+
+store_word = cast(Callable[[ByteArray, Any, Any], None], intrinsic(_store_word))
+"""Writes a uint64 as the eight bytes from `index` on. The caller checks that all eight exist."""
 
 increment = cast(Callable[[Array, Any], None], intrinsic(_increment))
 """Adds 1 to an integer array's element `index`, atomically, so that threads can share counters."""

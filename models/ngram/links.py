@@ -62,7 +62,7 @@ def _link(
             found[i] = wanted[i] = last_words[i]
             contexts[i] = 0
         if n > 2:
-            # Marks each context's first child, and carries the marks forward: no loop to mispredict.
+            # Marks each context's first child, and carries the marks on: no loop to mispredict.
             parent = parent_of(first, levels[n - 2], levels[n - 1], node)
             while parent < levels[n - 1] and first[np.uint64(parent)] < node + own.size:
                 contexts[np.uint64(max(first[np.uint64(parent)] - node, 0))] = parent

@@ -1,5 +1,6 @@
 """N-grams as a sorted trie in flat arrays, and the search that everything else is built on."""
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +43,17 @@ class Trie(NamedTuple):
 
 def chunks(nodes: range, size: int = CHUNK) -> list[slice]:
     return [slice(start, min(start + size, nodes.stop)) for start in nodes[::size]]
+
+
+def families(trie: Trie, n: int) -> list[tuple[slice, slice]]:
+    """The n-grams in chunks that split no context: each chunk's contexts, and its nodes."""
+    contexts = trie.level(n - 1)
+    marks = np.array(trie.level(n)[CHUNK::CHUNK], np.uint32)
+    cuts = contexts.start + np.searchsorted(trie.first[contexts.start : contexts.stop], marks)
+    return [
+        (slice(start, stop), slice(int(trie.first[start]), int(trie.first[stop])))
+        for start, stop in pairwise(sorted({*contexts[::CHUNK], *cuts.tolist(), contexts.stop}))
+    ]
 
 
 def check_size(ngrams: int) -> None:

@@ -1,6 +1,7 @@
 """A model's normaliser and tokeniser, which are saved with it."""
 
 import json
+import re
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, Protocol, TypeVar, runtime_checkable
@@ -20,6 +21,9 @@ from gramline.models.text.characters import character_table, flag_unstable_rows
 from gramline.models.text.tokens import Tokens, split
 
 SPACE_MARK = "▁"
+_PIECE_BYTES = re.compile("(?:<0x[0-9A-F]{2}>)+")
+_CJK = "\u2e80-\u9fff\uff00-\uffef"
+_NEEDLESS_SPACE = re.compile(rf" (?=[,.;:!?%)\]])|(?<=[(\[]) |(?<=[{_CJK}]) (?=[{_CJK}])")
 
 
 class TextParams(Params, frozen=True, kw_only=True):
@@ -134,9 +138,29 @@ class Tokenizer:
             texts = pc.replace_substring(pc.replace_substring(texts, "\t", " "), " ", SPACE_MARK)
         return split(texts, self.params.tokenizer)
 
+    @property
+    def gives_words(self) -> bool:
+        """Whether tokens are words, and not characters or pieces."""
+        whole = self._piece_model is None and self.params.tokenizer != "char"
+        return whole or self._segmenter is not None
+
+    def join(self, tokens: list[str]) -> str:
+        """Text that a model writes. Only `whitespace` leaves it tokenised."""
+        if not self.gives_words:
+            text = "".join(tokens).replace(SPACE_MARK, " ")
+            return _PIECE_BYTES.sub(_decode_bytes, text) if self._piece_model is not None else text
+        text = " ".join(tokens)
+        if self.params.tokenizer == "whitespace" and self._segmenter is None:
+            return text
+        return _NEEDLESS_SPACE.sub("", text)
+
     @cached_property
     def _processor(self) -> Any:
         return pieces.processor(self._piece_model)
+
+
+def _decode_bytes(match: re.Match[str]) -> str:
+    return bytes.fromhex(re.sub("<0x|>", "", match[0])).decode(errors="replace")
 
 
 def composed(texts: pa.Array) -> pa.Array:

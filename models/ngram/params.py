@@ -1,0 +1,74 @@
+"""The parameters of the `ngram` kind."""
+
+from typing import Annotated
+
+from gramline.core.errors import InputError
+from gramline.core.limits import parse_size
+from gramline.core.settings import about, file_about
+from gramline.models.ngram.trie import MOST_ORDER
+from gramline.models.text.tokenizer import TextParams
+
+
+class NgramParams(TextParams, frozen=True, kw_only=True):
+    order: Annotated[int, about("The length of the longest n-gram.", ge=1, le=MOST_ORDER)] = 5
+    prune: Annotated[
+        tuple[int, ...],
+        about(
+            "For each order, drop n-grams seen this often or less, such as 0,0,1. The last number "
+            "also holds for higher orders."
+        ),
+    ] = ()
+    max_size: Annotated[
+        str | int | None,
+        about("Prune until the saved model takes no more than this, such as 50MB."),
+    ] = None
+    vocabulary: Annotated[
+        str | None, file_about("A file of words. N-grams with any other word are dropped.")
+    ] = None
+    max_words: Annotated[
+        int, about("Keep only this many of the commonest words. 0 keeps all.", ge=0)
+    ] = 0
+    vocabulary_padding: Annotated[
+        int,
+        about(
+            "Treat the vocabulary as having at least this many words, so that the unknown word "
+            "costs the same in several models.",
+            ge=0,
+            le=10**12,
+        ),
+    ] = 0
+    interpolate_unigrams: Annotated[
+        bool, about("Share the unigrams' freed mass among all words. If not, <unk> gets it all.")
+    ] = True
+    quantize: Annotated[
+        int,
+        about(
+            "Save the compact form, with this many bits (4 to 16) for each probability. 0 is off."
+        ),
+    ] = 0
+    suggestions: Annotated[
+        int,
+        about("Also evaluate autocomplete, with this many suggestions. 0 is off.", ge=0, le=100),
+    ] = 0
+
+    def check(self) -> None:
+        """Refuses values that do not fit together."""
+        prune = ",".join(map(str, self.prune))
+        if len(self.prune) > self.order:
+            raise InputError(
+                f"prune is {prune}, but order {self.order} takes at most as many numbers."
+            )
+        if [0, *self.prune] != sorted([0, *self.prune]):
+            raise InputError(
+                f"prune is {prune}, but its numbers must start from 0 or more and never fall, "
+                "since a longer n-gram needs the shorter ones. Write it like 0,0,1."
+            )
+        if self.quantize and not 4 <= self.quantize <= 16:
+            raise InputError(f"quantize is {self.quantize}, but must be 0, or from 4 to 16.")
+        if self.max_size is not None:
+            parse_size(self.max_size)
+
+    def prunes(self) -> bool:
+        return (
+            bool(any(self.prune) or self.vocabulary or self.max_words) or self.max_size is not None
+        )

@@ -1,0 +1,76 @@
+"""`gramline complete`: autocomplete and sampling from a language model."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gramline import api
+from gramline.cli.models import model_settings, open_model
+from gramline.cli.options import Command, given, json_option, project_option
+from gramline.cli.output import print_json, print_rows
+from gramline.core.errors import InputError
+from gramline.models.ngram.language import LanguageModel
+from gramline.models.ngram.model import Ngram
+
+
+@click.command(cls=Command, settings=model_settings)
+@click.argument("model")
+@click.argument("text", default="")
+@click.option("-k", "--top", default=5, show_default=True, help="How many suggestions.")
+@click.option("--words", type=int, help="Words in a suggestion [1], or most in a sample [50].")
+@click.option(
+    "--partial/--no-partial",
+    default=None,
+    help="Whether the last word is part-typed.  [default: unless a space follows, or it is "
+    "already its own likeliest completion]",
+)
+@click.option("--sample", default=0, metavar="COUNT", help="Draw random continuations instead.")
+@click.option("--seed", default=0, help="Seed of the samples.")
+@click.option("--temperature", default=1.0, help="Below 1, samples keep to likelier words.")
+@click.option(
+    "--evaluate",
+    "held_out",
+    multiple=True,
+    type=Path,
+    metavar="FILE",
+    help="Measure top-k accuracy and keystrokes saved on this text instead.",
+)
+@click.option("--group", metavar="VALUE", help="The member to use, of a model trained with --by.")
+@json_option
+@project_option
+def complete(
+    model: str,
+    text: str,
+    top: int,
+    words: int | None,
+    partial: bool | None,
+    sample: int,
+    seed: int,
+    temperature: float,
+    held_out: tuple[Path, ...],
+    group: str | None,
+    as_json: bool,
+    project: Path | None,
+    **settings: Any,
+) -> None:
+    """Suggest the likeliest words after TEXT, complete its last word, or sample what follows."""
+    opened = open_model(model, given(settings))
+    inner = (opened if group is None else opened[group]).inner
+    if members := getattr(inner, "members", None):
+        raise InputError(f"{model} has one model for each of {', '.join(members)}. Add --group.")
+    if not isinstance(inner, LanguageModel):
+        raise InputError(f"{model} is of the kind {inner.kind}, which predicts no words.")
+    if held_out:
+        if not isinstance(inner, Ngram):
+            raise InputError("--evaluate takes an ngram model. Export a mixture as ARPA first.")
+        print_rows(api.Model(inner.suggesting(top)).evaluate(list(held_out)).to_pylist(), as_json)
+    elif sample:
+        drawn = inner.sample(text, sample, seed, 50 if words is None else words, temperature)
+        if as_json:
+            print_json([{"text": own} for own in drawn])
+        else:
+            click.echo("\n".join(drawn))
+    else:
+        suggestions = inner.complete(text, top, 1 if words is None else words, partial)
+        print_rows([own._asdict() for own in suggestions], as_json)
