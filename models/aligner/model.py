@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gramline.core.arrays import Array, Arrays, Float64Array, lists_from
 from gramline.core.errors import InputError
@@ -29,6 +28,7 @@ from gramline.models.metrics import Metric
 from gramline.models.roles import Role
 from gramline.models.text.tokenizer import TextModel, Tokenizer
 from gramline.models.text.tokens import Tokens, split
+from gramline.models.text.vocabulary import UNKNOWN
 
 METRICS = (
     Metric(
@@ -211,7 +211,9 @@ class Aligner(TextModel[AlignerParams]):
         for number, side in enumerate(sides):
             ids = self.words[number].vocabulary.find(Tokens.whole(side.words))
             unigrams = self._unigrams[number][ids]
-            unigrams -= (ids < 0) * (np.asarray(pc.binary_length(side.words)) + 1) * np.log(257)
+            if (unknown := ids == UNKNOWN).any():
+                spelt = self.words[number].spelling.log10_probs(side.words.filter(unknown))
+                unigrams[unknown] += spelt * np.log(10)
             found.append(alignment.log_ratios[number] + row_sums(unigrams[side.ids], side.offsets))
         return found
 

@@ -1,6 +1,6 @@
 """Text as token ids, and pairs of sentences in blocks of a bounded number of cells."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -18,8 +18,7 @@ from gramline.core.arrays import (
     offsets_of,
     owners_of,
 )
-from gramline.models.text.tokenizer import Tokenizer
-from gramline.models.text.tokens import split
+from gramline.models.text.tokens import Tokens, split
 from gramline.models.text.vocabulary import Vocabulary
 
 SIDES = ("source", "target")
@@ -37,7 +36,7 @@ class Sentences(NamedTuple):
     field_sizes: Int64Array | None  # The tokens in each field. None if each has one.
 
     @classmethod
-    def read(cls, texts: pa.Array, tokenizer: Tokenizer) -> "Sentences":
+    def read(cls, texts: pa.Array, tokenizer: Callable[[pa.Array], Tokens]) -> "Sentences":
         """Tokenises each distinct field once, which also tells each token's field."""
         fields, distinct, words = split(texts, "whitespace"), Vocabulary(), Vocabulary()
         field_ids, field_offsets = distinct.add(fields), fields.row_offsets

@@ -18,10 +18,10 @@ class AlignerParams(TextParams, frozen=True, kw_only=True):
     ] = 0
     discount: Annotated[
         float, about("The count that each pair of words frees to its stems.", ge=0, le=10)
-    ] = 0.6
+    ] = 0.8
     null_probability: Annotated[
         float, about("The prior probability that a word has no link.", ge=0.001, le=0.9)
-    ] = 0.15
+    ] = 0.05
 
 
 class AlignerOptions(Settings, frozen=True, kw_only=True):
@@ -34,7 +34,7 @@ class AlignerOptions(Settings, frozen=True, kw_only=True):
     ] = "agreement"
     threshold: Annotated[
         float, about("The least posterior of a link under agreement.", gt=0, lt=1)
-    ] = 0.45
+    ] = 0.6
     positions: Annotated[
         Literal["auto", "words", "tokens"],
         about(

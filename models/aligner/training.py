@@ -21,7 +21,7 @@ from gramline.models.text.vocabulary import Vocabulary
 from gramline.models.trace import Trace
 
 WARM_UP_TOKENS = 480_000
-TENSIONS = {"ibm1": 0.0, "ibm2": 4.0, "hmm": 1.5}  # The HMM's is for its warm-up.
+TENSIONS = {"ibm1": 0.0, "ibm2": 4.0, "hmm": 0.5}  # The HMM's is for its warm-up.
 _LARGE_TOKENS = 4_000_000
 _UNSPACED = 3  # Tokens in a space-separated word, above which such words are no use as positions.
 

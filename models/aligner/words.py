@@ -1,5 +1,6 @@
 """One side's words, and what they have in common by their letters."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from gramline.core.arrays import (
 )
 from gramline.core.hashing import mix
 from gramline.core.kernels import kernel
+from gramline.models.ngram.spelling import Spelling
 from gramline.models.text.tokens import Tokens
 from gramline.models.text.vocabulary import UNKNOWN, Vocabulary
 
@@ -51,6 +53,10 @@ class Words:
 
     def to_arrays(self, side: str) -> Arrays:
         return self.vocabulary.to_arrays(f"{side}_words") | self._stems.to_arrays(f"{side}_stems")
+
+    @cached_property
+    def spelling(self) -> Spelling:
+        return Spelling(self.vocabulary.words)
 
     def forms(self, words: pa.Array) -> Forms:
         folded = fold(words)
