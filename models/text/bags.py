@@ -1,13 +1,13 @@
 """Documents as bags of words, and the trimmed vocabulary that they are counted in."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import BoolArray, Int32Array, Int64Array
+from gramline.core.arrays import BoolArray, Int32Array, Int64Array, frozen, offsets_of
 from gramline.core.kernels import kernel
 from gramline.core.settings import about
 from gramline.core.threads import parallel_map
@@ -18,6 +18,17 @@ from gramline.models.text.vocabulary import Vocabulary
 
 MOST_WORDS = 100_000
 MOST_CANDIDATES = 1_000_000  # Words held while counting, which bounds the memory.
+_ENGLISH = """
+the an this that these those some any each every all both either no other such
+me my we us our you your he him his she her it its they them their there here
+who whom whose which what when where why how
+am is are was were be been being have has had do does did
+can could will would shall should may might must
+i'm i've i'd i'll you're we're they're he's she's it's that's there's
+isn't aren't wasn't don't doesn't didn't can't won't wouldn't
+of to in on at by for with from into about as than over under between through without up down out
+and or but if so because while then not also only just very too more most
+"""
 
 
 class DocumentParams(TextParams, frozen=True, kw_only=True):
@@ -74,6 +85,28 @@ class Bags(NamedTuple):
         bags = cls(np.zeros(len(offsets), np.int64), *room)
         _count(ids, offsets, np.full(size, -1, np.int32), *bags)
         return cls(bags.offsets, bags.words[: bags.offsets[-1]], bags.counts[: bags.offsets[-1]])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Bags"]) -> "Bags":
+        offsets = offsets_of(np.concatenate([np.diff(part.offsets) for part in parts]))
+        words, counts = [part.words for part in parts], [part.counts for part in parts]
+        return cls(offsets, np.concatenate(words), np.concatenate(counts))
+
+    def take(self, documents: Int64Array) -> "Bags":
+        starts = self.offsets[documents]
+        lengths = self.offsets[documents + 1] - starts
+        offsets = offsets_of(lengths)
+        entries = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+        return Bags(offsets, self.words[entries], self.counts[entries])
+
+    def renumbered(self, ids: Int32Array) -> "Bags":
+        """With `ids[w]` for each word w, and without those whose new id is UNKNOWN."""
+        words = ids[self.words]
+        kept = np.flatnonzero(words >= 0)
+        return Bags(np.searchsorted(kept, self.offsets), words[kept], self.counts[kept])
+
+    def frozen(self) -> "Bags":
+        return Bags(frozen(self.offsets), frozen(self.words), frozen(self.counts))
 
 
 def bags_of(tokens: Tokens, vocabulary: Vocabulary) -> Bags:
@@ -168,7 +201,7 @@ def _wanted(found: Lexicon, params: BagParams) -> BoolArray:
     wanted &= frequencies <= (params.max_share or 1) * documents
     defaults = []
     if params.trims:
-        defaults.append(np.asarray(pc.match_substring_regex(found.vocabulary.words, r"\pL")))
+        defaults.append(_look_like_words(found.vocabulary.words, params))
         if params.min_documents is None:
             defaults.append(frequencies >= min(len(str(documents)) - 1, 5))
         if params.max_share is None:
@@ -179,19 +212,26 @@ def _wanted(found: Lexicon, params: BagParams) -> BoolArray:
     return wanted
 
 
+def _look_like_words(words: pa.Array, params: BagParams) -> BoolArray:
+    """Tokens with a letter. One letter of an alphabet is a word only to the char tokenizer."""
+    pattern = r"\pL" if params.tokenizer == "char" else r"\p{Lo}|\pL.|.\pL"
+    return np.asarray(pc.match_substring_regex(words, pattern))
+
+
 def _function_words(found: Lexicon) -> BoolArray:
-    """Common words that are spread nearly as evenly as chance would spread them.
+    """Those of English, and common words that are spread nearly as evenly as chance would have it.
 
     A word with a subject comes in bursts, so it is in fewer documents than its count predicts.
     """
     share = found.frequencies / found.documents
     common = np.argsort(-share, kind="stable")[: min(len(share) // 50, 200)]
-    common = np.union1d(common[share[common] > 0.05], np.flatnonzero(share > 0.9))
+    common = np.union1d(common[share[common] > 0.1], np.flatnonzero(share > 0.9))
     typical = 2.0 ** (np.arange(1, 32) - 0.5)
     typical *= found.tokens / (typical @ found.lengths[1:])
     absent = (1 - found.counts[common, None] / found.tokens) ** typical
-    flagged = np.zeros(len(share), np.bool_)
-    flagged[common] = found.frequencies[common] > 0.65 * ((1 - absent) @ found.lengths[1:])
+    plain = pc.replace_substring(pc.utf8_lower(found.vocabulary.words), "’", "'")
+    flagged = np.array(pc.is_in(plain, value_set=pa.array(_ENGLISH.split())))
+    flagged[common] |= found.frequencies[common] > 0.65 * ((1 - absent) @ found.lengths[1:])
     return flagged
 
 

@@ -1,0 +1,1 @@
+"""Word classes by exchange clustering, and the language model that they give."""

@@ -1,0 +1,5 @@
+from gramline.demo.samples import languages
+
+
+def example():
+    return languages.rows(400, seed=1).select(["text"]), {"topics": 5}
