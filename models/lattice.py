@@ -156,6 +156,8 @@ def _expand(
                             score += weight * log10_prob
                         elif word != NOTHING:
                             after = lm.start if word == RESTART else NO_CONTEXT
+                    if best[state] + score < leader[end] - beam:
+                        continue
                     if arcs + rows.size >= room:
                         return _NONE, _NONE
                     target = newest[end]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gramline.core.arrays import Array, BoolArray, Int64Array, offsets_of
+from gramline.core.hashing import mix
 from gramline.core.kernels import inline, kernel
 
 _KEYS_PER_BUCKET = 3
@@ -30,13 +31,8 @@ def place_keys(keys: Int64Array) -> tuple[Array, Int64Array, int]:
 
 @inline
 def slot_of(key: Any, pilots: Array, size: int) -> Any:
-    hashed = _scramble(key)
+    hashed = mix(key)
     return _displace(hashed, pilots[_scale(hashed, pilots.size)], size)
-
-
-@inline
-def _scramble(key: Any) -> Any:
-    return np.uint64(key) * np.uint64(0xBF58476D1CE4E5B9)
 
 
 @inline
@@ -53,7 +49,7 @@ def _displace(hashed: Any, pilot: Any, size: int) -> Any:
 @kernel
 def _find_buckets(keys: Int64Array, count: int, buckets: Int64Array) -> None:
     for i in range(keys.size):
-        buckets[i] = _scale(_scramble(keys[i]), count)
+        buckets[i] = _scale(mix(keys[i]), count)
 
 
 @kernel
@@ -69,7 +65,7 @@ def _find_pilots(
     for bucket in buckets:
         at = first = offsets[bucket]
         while at < offsets[bucket + 1]:
-            slot = _displace(_scramble(keys[members[at]]), pilots[bucket], taken.size)
+            slot = _displace(mix(keys[members[at]]), pilots[bucket], taken.size)
             if not taken[slot]:
                 slots[members[at]], taken[slot] = slot, True
                 at += 1

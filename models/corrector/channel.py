@@ -68,11 +68,13 @@ class RewriteCounts:
         self.pairs += len(typed.offsets) - 1
         room = 2 * PIECE * (len(typed.codes) + len(meant.codes))
         keys, weights = np.empty(room, np.int64), np.empty(room)
-        found = _list_rewrites(typed, meant, keys, weights)
+        shares = np.empty(len(typed.offsets) - 1)
+        found = _list_rewrites(typed, meant, keys, weights, shares)
+        sightings = np.tile(np.repeat(shares, np.diff(meant.offsets)), PIECE + 1)
         # A piece's own count is kept as its rewrite into itself.
         pieces = _pieces_ending(meant.codes).ravel()
         keys = np.concatenate([self._keys, keys[:found], pieces << 32 | pieces])
-        weights = np.concatenate([self._counts, weights[:found], np.ones(len(pieces))])
+        weights = np.concatenate([self._counts, weights[:found], sightings])
         self._keys, places = np.unique(keys, return_inverse=True)
         self._counts = np.bincount(places, weights)
 
@@ -173,14 +175,21 @@ def _name_pieces(longer: Int32Array, word: ByteArray, pieces: Int32Array) -> Non
 
 
 @kernel
-def _list_rewrites(typed: Spelt, meant: Spelt, keys: Int64Array, weights: Float64Array) -> int:
-    """Every stretch of each pair's alignment that holds an edit. A pair's edits share one count."""
+def _list_rewrites(
+    typed: Spelt, meant: Spelt, keys: Int64Array, weights: Float64Array, shares: Float64Array
+) -> int:
+    """Every stretch of each pair's alignment that holds an edit.
+
+    A pair with n edits has a share of 1/n, since wild misspellings say little about usual ones, and
+    its edits divide that share between them.
+    """
     table, path = np.empty((ROOM, ROOM), np.int32), np.empty((2 * ROOM, 2), np.int32)
     found = 0
     for pair in range(typed.offsets.size - 1):
         wrong = typed.codes[typed.offsets[pair] : typed.offsets[pair + 1]]
         right = meant.codes[meant.offsets[pair] : meant.offsets[pair + 1]]
         points = edit_path(wrong, right, table, path)
+        shares[pair] = 1 / table[wrong.size, right.size]
         for last in range(points):
             for first in range(last + 1, min(last + 2 * PIECE + 1, points)):
                 if max(path[last, 0] - path[first, 0], path[last, 1] - path[first, 1]) > PIECE:
@@ -192,6 +201,6 @@ def _list_rewrites(typed: Spelt, meant: Spelt, keys: Int64Array, weights: Float6
                     intended = intended << 8 | right[j]
                 if written != intended:
                     keys[found] = intended << 32 | written
-                    weights[found] = 1 / table[wrong.size, right.size]
+                    weights[found] = shares[pair] ** 2
                     found += 1
     return found

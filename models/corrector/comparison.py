@@ -33,14 +33,10 @@ def slips_in(texts: pa.Array, targets: pa.Array) -> tuple[pa.Array, pa.Array]:
     typed, meant = _words_of(folded(texts), vocabulary), _words_of(folded(targets), vocabulary)
     found = partners(*typed, *meant)
     # Next to a gap, a word may have been split or joined instead.
-    in_step = np.ones(len(found) + 1, np.bool_)
-    in_step[1:-1] = np.diff(found) == 1
-    in_step[meant.rows] = True
-    equal_rows = (np.diff(typed.rows) == np.diff(meant.rows))[owners_of(meant.rows)]
-    inner = np.ones(len(found) + 1, np.bool_)
-    inner[meant.rows] = False
-    paired = (found != NO_PARTNER) & in_step[1:] & in_step[:-1]
-    paired &= equal_rows | (inner[1:] & inner[:-1])
+    row, place = owners_of(meant.rows), np.arange(len(found))
+    before = np.where(place == meant.rows[row], typed.rows[row] - 1, np.roll(found, 1))
+    after = np.where(place == meant.rows[row + 1] - 1, typed.rows[row + 1], np.roll(found, -1))
+    paired = (found != NO_PARTNER) & (before == found - 1) & (after == found + 1)
     wrong, right = typed.ids[found[paired]], meant.ids[paired]
     usable = are_words(vocabulary.words)
     kept = (wrong != right) & usable[wrong] & usable[right]

@@ -20,7 +20,6 @@ from gramline.core.arrays import (
 EDGE, OTHER, FIRST_LETTER = 1, 2, 3  # No code is 0, so codes can be packed into integers.
 MOST_LETTERS = 200
 LONGEST_WORD = 40
-WORD = rf"^\pL[\pL\pM']{{0,{LONGEST_WORD - 1}}}$"
 
 
 class Spelt(NamedTuple):
@@ -37,7 +36,17 @@ def folded(words: pa.Array) -> pa.Array:
 
 def are_words(strings: pa.Array) -> BoolArray:
     """Which folded strings are made of letters, and short enough to be corrected."""
-    return np.asarray(pc.match_substring_regex(strings, WORD).fill_null(False))
+    words = np.array(pc.utf8_is_alpha(strings))
+    # Compiling this pattern takes longer than a small batch, and only marks and apostrophes need it.
+    unsure = np.flatnonzero(~words & np.asarray(pc.utf8_is_alpha(first_characters(strings))))
+    if len(unsure):
+        words[unsure] = pc.match_substring_regex(strings.take(unsure), r"^[\pL\pM']+$")
+    short: BoolArray = pc.utf8_length(strings).to_numpy() <= LONGEST_WORD
+    return words & short
+
+
+def first_characters(strings: pa.Array) -> pa.Array:
+    return pc.utf8_slice_codeunits(strings, 0, 1)
 
 
 def _points(words: pa.Array) -> Array:

@@ -23,6 +23,7 @@ from gramline.models.corrector.candidates import (
     find_candidates,
 )
 from gramline.models.corrector.channel import Channel
+from gramline.models.corrector.inflections import guess_forms
 from gramline.models.corrector.letters import OTHER, Alphabet, Spelt, are_words, folded
 from gramline.models.corrector.slips import sounds_of
 from gramline.models.lattice import LN10
@@ -34,11 +35,20 @@ from gramline.models.text.tokens import Tokens
 from gramline.models.text.vocabulary import UNKNOWN, Vocabulary
 
 _MOST_INDEXED = 300_000  # Rarer words are known, but never suggested.
+_MOST_STORED = 40_000  # The candidates of these are found once, in training.
 _LETTER_ORDER = 5
 _CANDIDATES = 8
 _NEIGHBOURS = 4  # Candidates for a word that is itself known.
-_REACH = 7.0  # In nats: how far behind the typed word a candidate can start and still win.
+# In nats: how far behind a known or an unknown word a candidate may be before context is seen.
+_KNOWN_REACH, _REACH = 5.0, 7.0
 _LEAST_SCORE = -36.0  # Below this, the typed word resembles nothing, and is not taken for a slip.
+# A new word's ln P is this share of its letters', less this cost. Jargon and names are odder than
+# the model of letters expects, and slips are more ordinary. Both were chosen on held-out text.
+_LETTER_WEIGHT, _NOVELTY_COST = 0.7, 7.0
+# In a large corpus, many of the words that are seen once are themselves slips.
+_RARITY_COST, _RARE_PRIOR = 3.0, -11.0
+_POSSESSIVE_COST = 5.0
+_GUESS_COST = 1.0  # A guessed form is rarer than any word of the corpus.
 _LISTED_PRIOR = -12.0  # ln P of a word that only the user's dictionary has.
 
 
@@ -53,32 +63,33 @@ class Words(NamedTuple):
 
 
 def gather_words(lm: Ngram, listed: pa.Array) -> Words:
-    own = lm.vocabulary.words[FIRST_WORD:]
-    strings = folded(pa.concat_arrays([own, lm.tokenizer.normalize(listed)]))
-    priors = np.full(len(strings), _LISTED_PRIOR)
-    priors[: len(own)] = LN10 * lm.trie.log_probs[FIRST_WORD : FIRST_WORD + len(own)]
-    correctable, from_list = are_words(strings), np.arange(len(strings)) >= len(own)
-    order = np.lexsort((-priors, from_list))
-    _, firsts = np.unique(pc.dictionary_encode(strings).indices.take(order), return_index=True)
-    order = order[firsts]
+    """The model's words, then those of the dictionary, then guessed forms."""
+    own, listed = folded(lm.vocabulary.words[FIRST_WORD:]), folded(lm.tokenizer.normalize(listed))
+    priors = LN10 * lm.trie.log_probs[FIRST_WORD : FIRST_WORD + len(own)].astype(np.float64)
+    commonest = np.argsort(-priors, kind="stable")
+    own, priors = own.take(commonest), priors[commonest]
+    forms, shares = guess_forms(pc.unique(own.filter(are_words(own)))[:_MOST_INDEXED])
+    strings = pa.concat_arrays([own, listed, forms])
+    guessed = priors.min(initial=0) + np.log(shares) - _GUESS_COST
+    priors = np.concatenate([priors, np.full(len(listed), _LISTED_PRIOR), guessed])
+    ids = np.full(len(strings), UNK, np.int32)
+    ids[: len(own)] = FIRST_WORD + commonest
+    correctable = are_words(strings)
+    _, order = np.unique(pc.dictionary_encode(strings).indices, return_index=True)
     order = order[np.lexsort((-priors[order], ~correctable[order]))]
-    kept = strings.take(order)
-    return Words(
-        kept,
-        np.where(from_list[order], UNK, order + FIRST_WORD).astype(np.int32),
-        priors[order],
-        np.asarray(pc.is_in(kept, strings[len(own) :])),
-        min(int(correctable[order].sum()), _MOST_INDEXED),
-    )
+    kept, indexed = strings.take(order), min(int(correctable[order].sum()), _MOST_INDEXED)
+    return Words(kept, ids[order], priors[order], np.asarray(pc.is_in(kept, listed)), indexed)
 
 
 def build_lexicon(words: Words, alphabet: Alphabet, channel: Channel) -> tuple[Arrays, Ngram]:
     """The arrays of a `Lexicon`, and its model of how unknown words are spelt."""
     spelt, priors = alphabet.spell(words.strings[: words.indexed]), words.priors[: words.indexed]
     index = build_index(spelt, priors.astype(np.float32), sounds_of(alphabet))
-    neighbours = find_candidates(index, channel, spelt, priors - _REACH, _NEIGHBOURS)
-    letters = spelt.codes[spelt.codes >= OTHER].astype(np.int32)
-    lines = spelt.offsets - 2 * np.arange(len(spelt.offsets))
+    floors = priors[:_MOST_STORED] - _KNOWN_REACH
+    neighbours = find_candidates(index, channel, spelt, floors, _NEIGHBOURS)
+    real = (words.ids != UNK) | words.listed
+    codes, offsets = alphabet.spell(words.strings[: words.indexed].filter(real[: words.indexed]))
+    letters, lines = codes[codes >= OTHER], offsets - 2 * np.arange(len(offsets))
     arrays = Vocabulary.of(words.strings).to_arrays()
     arrays |= {"ids": words.ids, "priors": words.priors, "listed": words.listed}
     arrays |= {"alphabet": alphabet.points}
@@ -91,7 +102,8 @@ class Readings(NamedTuple):
     """What each of some distinct typed words may be."""
 
     ids: Int32Array  # The typed word in the language model,
-    scores: Float64Array  # and what to add to its ln P if that is UNK.
+    scores: Float64Array  # and what to add to the model's ln P.
+    attested: BoolArray  # Whether it is known, and not just as one of the corpus's rarest.
     correctable: BoolArray
     owners: Int32Array  # For each other reading, in order of the words: its word,
     firsts: Int32Array  # its entry in the lexicon,
@@ -108,12 +120,17 @@ class Lexicon:
         self.channel = Channel._make(arrays[f"channel_{name}"] for name in Channel._fields)
         self.neighbours = Candidates(arrays["neighbours_words"], arrays["neighbours_costs"])
         self._letters = letters
+        self._unigrams = lm.trie.log_probs
+        self._rare = min(
+            LN10 * self._unigrams[FIRST_WORD : len(lm.vocabulary)].min() + 0.3, _RARE_PRIOR
+        )
         self._unknown = LN10 * float(lm.trie.log_probs[UNK])
-        self._novelty = self._unknown + unknown_word_bonus(lm)
+        self._novelty = self._unknown + unknown_word_bonus(lm) - _NOVELTY_COST
 
     def surcharges(self, entries: Int32Array) -> Float64Array:
         """What turns the language model's ln P of each entry's id into that of the entry."""
-        return np.where(self.ids[entries] == UNK, self.priors[entries] - self._unknown, 0.0)
+        own = self.priors[entries] - _RARITY_COST * (self.priors[entries] < self._rare)
+        return np.asarray(own - LN10 * self._unigrams[self.ids[entries]])
 
     def find_suggestible(self, tokens: Tokens) -> Int32Array:
         entries = self.vocabulary.find(tokens)
@@ -123,10 +140,10 @@ class Lexicon:
         """`words` are folded and distinct."""
         entries = self.vocabulary.find(Tokens.whole(words))
         known = entries != UNKNOWN
-        indexed = known & (entries < len(self.index.priors))
+        common = known & (entries < len(self.neighbours.words))
         priors = np.where(known, self.priors[entries], self._unknown)
         correctable = are_words(words)
-        rest = np.flatnonzero(correctable & ~indexed)
+        rest = np.flatnonzero(correctable & ~common)
         spelt = self.alphabet.spell(words.take(rest))
         # A word in a script that the corpus never has is not a slip for any of its words.
         correctable[rest] = np.minimum.reduceat(spelt.codes != OTHER, spelt.offsets[:-1])
@@ -135,18 +152,25 @@ class Lexicon:
 
         floors = np.maximum(priors - _REACH, _LEAST_SCORE)
         found = find_candidates(self.index, self.channel, spelt, floors[rest], _CANDIDATES)
-        stored = Candidates._make(array[entries[indexed]] for array in self.neighbours)
+        stored = Candidates._make(array[entries[common]] for array in self.neighbours)
         options = [
             _listed(rest, found),
-            _listed(np.flatnonzero(indexed), stored),
+            _listed(np.flatnonzero(common), stored),
             self._splits(words, np.flatnonzero(correctable), floors, split_cost),
         ]
         owners, firsts, seconds, costs = map(np.concatenate, zip(*options, strict=True))
         order = np.argsort(owners, kind="stable")
         ids = np.where(known, self.ids[entries], UNK)
-        scores = np.where(ids == UNK, priors - self._unknown, 0.0)
+        scores = np.where(known, self.surcharges(entries), priors - self._unknown)
         return Readings(
-            ids, scores, correctable, owners[order], firsts[order], seconds[order], costs[order]
+            ids,
+            scores,
+            known & ((priors >= self._rare) | (ids == UNK)),
+            correctable,
+            owners[order],
+            firsts[order],
+            seconds[order],
+            costs[order],
         )
 
     def _novel(self, words: pa.Array, spelt: Spelt) -> Float64Array:
@@ -154,10 +178,10 @@ class Lexicon:
         ids = spelt.codes.astype(np.int32) + FIRST_WORD
         ids[spelt.offsets[:-1]], ids[spelt.offsets[1:] - 1] = BOS, EOS
         log10_probs = np.where(ids == BOS, 0.0, self._letters.score_ids(ids, spelt.offsets)[0])
-        by_letters = LN10 * np.add.reduceat(log10_probs, spelt.offsets[:-1])
+        by_letters = _LETTER_WEIGHT * LN10 * np.add.reduceat(log10_probs, spelt.offsets[:-1])
         stems = self.vocabulary.find(Tokens.whole(pc.replace_substring_regex(words, "'s$", "")))
-        by_stem = np.where(stems == UNKNOWN, -np.inf, self.priors[stems])
-        return self._novelty + np.maximum(by_letters, by_stem)
+        by_stem = np.where(stems == UNKNOWN, -np.inf, self.priors[stems] - _POSSESSIVE_COST)
+        return np.maximum(self._novelty + by_letters, by_stem)
 
     def _splits(
         self, words: pa.Array, chosen: Array, floors: Float64Array, cost: float

@@ -46,7 +46,7 @@ class CorrectorParams(Params, frozen=True, kw_only=True):
     ] = 3
     error_rate: Annotated[
         float, about("The share of words expected to be misspelt. More is bolder.", gt=0, lt=1)
-    ] = 0.05
+    ] = 0.08
 
 
 class CorrectorOptions(Settings, frozen=True, kw_only=True):
@@ -58,7 +58,7 @@ class CorrectorOptions(Settings, frozen=True, kw_only=True):
     ] = None
     beam: Annotated[
         float, about("Drop readings that fall this many nats behind. inf keeps all.", gt=0)
-    ] = 10.0
+    ] = 8.0
 
     def __post_init__(self) -> None:
         if self.error_rate is not None and not 0 < self.error_rate < 1:

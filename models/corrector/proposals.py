@@ -15,14 +15,16 @@ from gramline.models.lattice import FORGET, NOTHING, RESTART, Edges
 from gramline.models.text.vocabulary import UNKNOWN
 
 # A language model is surer of itself than it should be on text unlike its corpus.
-PRIOR_WEIGHT = 0.8
+PRIOR_WEIGHT = 0.9
 # In nats, beside those of the error model.
-_MISSING_SPACE_COST = 6.0
+_MISSING_SPACE_COST = 4.0
 _EXTRA_SPACE_COST = 4.0
-_NAME_COST = 9.0
-_CAPITAL_COST = 2.0
-_NOVELTY_COST = 0.0
-_KNOWN_COST = 0.0
+_NAME_COST = 2.0
+# A word on a line of its own is more often a query than a text, above all if it is unknown. And
+# rare words are asked about more than their share, so the error model counts for more.
+_LONE_KNOWN_BONUS, _LONE_UNKNOWN_BONUS, _LONE_DOUBT = 4.0, 8.0, 0.5
+# A slip costs this many times more in what looks like a name, and in any other capitalised word.
+_NAME_DOUBT, _CAPITAL_DOUBT = 3.0, 0.5
 
 
 class Changes(NamedTuple):
@@ -80,15 +82,18 @@ def propose(typed: Typed, lexicon: Lexicon, error_rate: float) -> Proposals:
     )
     changes = Changes._make(map(np.concatenate, zip(respelt, joined, strict=True)))
 
-    doubts = np.where(typed.named, _NAME_COST, _CAPITAL_COST * typed.capital)
-    doubts += np.where(readings.ids[typed.word] == 0, -_NOVELTY_COST, _KNOWN_COST)
+    doubts = np.where(typed.named, _NAME_DOUBT, _CAPITAL_DOUBT * (typed.capital & ~typed.upper))
+    lines, row_lines = typed.tokens.lines, typed.tokens.rows
+    lone = np.diff(lines) == 1
+    doubts += _LONE_DOUBT * lone[typed.line]
     two = changes.seconds != NO_WORD
     surcharges = lexicon.surcharges(changes.entries) + two * lexicon.surcharges(changes.seconds)
     scores = math.log(error_rate / (1 - error_rate)) + PRIOR_WEIGHT * surcharges - changes.costs
-    scores -= np.maximum(doubts[changes.first], doubts[changes.last])
+    scores -= np.maximum(doubts[changes.first], doubts[changes.last]) * changes.costs
+    bonuses = np.where(readings.attested[typed.word], _LONE_KNOWN_BONUS, _LONE_UNKNOWN_BONUS)
+    scores += (bonuses * lone[typed.line] - _NAME_COST * typed.named)[changes.first]
 
     # A row's nodes are: one to start, one for each line and for each token, and one to end.
-    lines, row_lines = typed.tokens.lines, typed.tokens.rows
     rows = lines[row_lines] + row_lines + 2 * np.arange(len(row_lines))
     nodes = np.arange(len(typed.word)) + typed.line + 1 + 2 * owners_of(row_lines)[typed.line]
     openings = nodes[lines[:-1]]
@@ -108,7 +113,7 @@ def propose(typed: Typed, lexicon: Lexicon, error_rate: float) -> Proposals:
             scores,
         ),
         # A word on a line of its own is not the start of a sentence.
-        (openings - 1, openings, np.where(np.diff(lines) > 1, RESTART, FORGET), NOTHING, 0.0),
+        (openings - 1, openings, np.where(lone, FORGET, RESTART), NOTHING, 0.0),
         (rows[1:] - 2, rows[1:] - 1, FORGET, NOTHING, 0.0),
     )
     return Proposals(edges, rows, changes)

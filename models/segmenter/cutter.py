@@ -39,9 +39,9 @@ from gramline.models.segmenter.viterbi import Bigrams, best_cuts, fits_bigrams, 
 from gramline.models.text.sentences import EOS, FIRST_WORD, UNK
 from gramline.models.text.wordlist import WordList
 
-_NOVELTY = 0.0
+_NOVELTY_COST = 1.0  # In nats, as chosen on held-out text.
 _USUAL_LETTERS = 8000  # About how many a script like Chinese has in use.
-_LEAD = 3.0  # In nats: what a counted entry gets beyond what makes it win on its own.
+_LEAD = 2.0  # In nats: what a counted entry gets beyond what makes it win on its own.
 
 
 class Cutter(NamedTuple):
@@ -84,13 +84,13 @@ class Cutter(NamedTuple):
         """Raises each entry's bonus until the entry on its own is one word, and then some more."""
         nodes[places[counts == 0], BONUS] = FORBIDDEN
         pending = np.flatnonzero(nodes[places, BONUS] == 0)
-        for step in np.geomspace(1, 256, 17):
+        for step in np.geomspace(0.5, 512, 21):
             if len(pending):
                 pending = pending[np.diff(self.cut(units_of(words.take(pending)))[2]) > 1]
                 nodes[places[pending], BONUS] = round(SCALE * step)
         new = (counts > 0) & ((nodes[places, WORD] == UNK) | (nodes[places, BONUS] > 0))
         new &= nodes[places, BONUS] >= 0
-        nodes[places[new], BONUS] += (SCALE * (_LEAD + np.log1p(counts[new]) / 2)).astype(np.int32)
+        nodes[places[new], BONUS] += (SCALE * (_LEAD + np.log1p(counts[new]) / 4)).astype(np.int32)
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array], lm: Ngram, weight: float) -> Self:
@@ -154,7 +154,7 @@ def _spelling(symbols: Array, offsets: Int64Array, weight: float, bonus: float) 
     # A word opens with its FIRST or ONLY unit, and goes on with a MIDDLE or its LAST one.
     choices = (totals + np.array([1.0, 3.0, 3.0, 1.0])).reshape(2, 2)
     scores = np.log(given_place * (choices / choices.sum(1, keepdims=True)).ravel())
-    scores[:, [FIRST, ONLY]] += bonus + _NOVELTY
+    scores[:, [FIRST, ONLY]] += bonus - _NOVELTY_COST
     table = np.rint(SCALE * weight * scores).astype(np.int32)
     # Signs, numbers and Latin words join an unknown word only in ways that have been seen.
     unseen = (counts == 0) & ~are_letters(np.arange(SYMBOLS))[:, None]

@@ -42,7 +42,7 @@ class SegmenterParams(Params, frozen=True, kw_only=True):
     order: Annotated[
         int, about("Longest n-gram of words. Above 2, the search is slower.", ge=1, le=5)
     ] = 2
-    epochs: Annotated[int, about("Passes of the character model over the text.", ge=1)] = 6
+    epochs: Annotated[int, about("Passes of the character model over the text.", ge=1)] = 10
     source: Annotated[
         Literal["auto", "text", "list"],
         about("Whether the input is spaced text, or a list of words with counts."),

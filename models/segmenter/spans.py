@@ -81,7 +81,7 @@ def _score_units(
 ) -> int:
     """Applies the character model, and lists the pairs that start longer words, with their nodes.
 
-    `pairs[u]` becomes the node of unit u and the next, and is their slot until then. Nothing here branches on the text.
+    `pairs[u]` becomes the node of unit u and the next, and is their slot until then.
     """
     links, units, patterns = tables.links, tables.units, tables.patterns
     last, one = np.uint64(symbols.size - 1), np.uint64(1)

@@ -37,6 +37,7 @@ _GAP, _SIGN, IDEOGRAPH, _NUMERAL, _DATE, _NUMBER, _LATIN = range(7)
 
 _RATE = 0.3
 _MARGIN = 2.0  # Each wrong tag gets this start in training (Gimpel and Smith 2010).
+_TEMPERATURE = 3.0  # Training leaves the weights this much too sure of held-out text.
 _SETTLED = 0.995  # A tag this likely moves no weight, which leaves many pairs without any.
 
 
@@ -133,7 +134,8 @@ def _by_cuts(weights: Float32Array, reach: int) -> Int32Array:
     """Weights of the tags of `reach` units in a row, less what all segmentations share."""
     middle, last, first, only = weights[:, :4].reshape(-1, reach, 4).transpose(2, 0, 1)
     cuts = np.pad(first - middle, ((0, 0), (0, 1))) + np.pad(last - middle, ((0, 0), (1, 0)))
-    return np.rint(SCALE * np.hstack([cuts, only - first - last + middle])).astype(np.int32)
+    alone = only - first - last + middle
+    return np.rint(SCALE / _TEMPERATURE * np.hstack([cuts, alone])).astype(np.int32)
 
 
 @kernel

@@ -19,7 +19,7 @@ from gramline.models.text.vocabulary import Vocabulary
 from gramline.models.text.wordlist import WordList
 from gramline.models.trace import Trace
 
-WORD_WEIGHT = 0.4  # Of the word model beside the character model, as chosen on held-out text.
+WORD_WEIGHT = 0.22  # Of the word model beside the character model, as chosen on held-out text.
 _LONGEST_MEAN_WORD = 8  # In units. Spaced Chinese has less than 2, and Thai about 4.
 
 
@@ -47,7 +47,7 @@ def from_text(data: Dataset, order: int, epochs: int, seed: int) -> Learned:
 
 
 def from_list(entries: WordList) -> tuple[Learned, WordList]:
-    """Also gives the entries that a word model cannot stand for, which need a dictionary's force."""
+    """Also gives the entries that the word model cannot stand for, as a dictionary."""
     words, counts = entries
     counted = ~np.isnan(counts)
     units = units_of(words)

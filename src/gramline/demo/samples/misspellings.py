@@ -8,7 +8,10 @@ import pyarrow as pa
 from gramline.demo.samples.english import documentation
 
 _RATE = 0.08  # Of the plain words of four letters or more.
-_SOUNDS = [pair.split(">") for pair in ["ie>ei", "ei>ie", "ph>f", "ence>ance", "ent>ant", "able>ible", "c>s"]]
+_SOUNDS = [
+    pair.split(">")
+    for pair in ["ie>ei", "ei>ie", "ph>f", "ence>ance", "ent>ant", "able>ible", "c>s"]
+]
 
 
 def rows(count: int, seed: int = 0) -> pa.Table:
