@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, NamedTuple, Self, get_args, get_origin
+from types import UnionType
+from typing import Annotated, Any, NamedTuple, Self, Union, get_args, get_origin
 
 import msgspec
 
@@ -28,9 +29,11 @@ class Setting(NamedTuple):
 
     def accepts(self, kind: type) -> bool:
         """Whether the type is `kind` or a union with it, whatever its item types."""
-        return any(
-            (get_origin(option) or option) is kind for option in (self.type, *get_args(self.type))
+        options = (
+            get_args(self.type) if get_origin(self.type) in (Union, UnionType) else [self.type]
         )
+        plain = [get_args(own)[0] if get_origin(own) is Annotated else own for own in options]
+        return any((get_origin(option) or option) is kind for option in plain)
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

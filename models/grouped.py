@@ -60,9 +60,9 @@ class Grouped(Model[GroupedParams]):
         shared = {role: model for role, model in uses.items() if model is not router}
         own_params = msgspec.structs.replace(params, by=None)
         state = State(parts={_ROUTER: router} if router else {})
-        dev = _partition(data.dev, router) if data.dev else {}
+        dev = partition(data.dev, router) if data.dev else {}
         failure = no_usable_rows(f'No row has a value for "{params.by}".')
-        for value, rows in sorted(_partition(data, router).items()):
+        for value, rows in sorted(partition(data, router).items()):
             rows.dev = dev.get(value)
             own_uses = {
                 role: model.members.get(value, model) if isinstance(model, Grouped) else model
@@ -118,7 +118,7 @@ class Grouped(Model[GroupedParams]):
         ]
 
     def succeeding(self, previous: Self, data: Dataset) -> Self:
-        rows = _partition(data, self.router)
+        rows = partition(data, self.router)
         return self._with(
             {
                 value: member.succeeding(previous[value], rows[value])
@@ -130,7 +130,7 @@ class Grouped(Model[GroupedParams]):
 
     def contenders(self, champion: Self, data: Dataset) -> tuple[Model[Any], Model[Any]]:
         """Both keep only the values that both know, and one router decides for both."""
-        rows = _partition(data, self.router)
+        rows = partition(data, self.router)
         pairs = {
             value: member.contenders(champion[value], rows[value])
             for value, member in self.members.items()
@@ -174,7 +174,7 @@ def _groups(
         yield value, rows, _own_columns(batch).take(rows)
 
 
-def _partition(data: Dataset, router: Model[Any] | None) -> dict[str, Dataset]:
+def partition(data: Dataset, router: Model[Any] | None) -> dict[str, Dataset]:
     """Each value's rows, in one pass over all."""
     spools: dict[str, Spool] = defaultdict(Spool)
     for batch in data:

@@ -65,7 +65,8 @@ def _counts(workspace: Workspace, ledger: Ledger) -> str:
             f"({counts_sql(workspace.objects.path(f))})" for run in runs for f in run.folders
         ]:
             selects.append(
-                f"SELECT {literal(name)}, {literal(spec.corpus or '')}, n, ngram, sum(count)::BIGINT "
+                f"SELECT {literal(name)}, {literal(spec.corpus or '')}, n, ngram, "
+                "sum(count)::BIGINT "
                 f"FROM ({' UNION ALL '.join(own)}) GROUP BY n, ngram"
             )
     return " UNION ALL ".join(selects)

@@ -1,0 +1,142 @@
+"""Scores, buckets and exports."""
+
+import json
+
+import duckdb
+import numpy as np
+import pytest
+from projects import CORPUS, MODEL
+
+import gramline
+
+CRAWL = '\n[corpora.crawl]\npaths = "crawl"\nentropy = false\ndedup = "exact"\n'
+BUCKETS = 'buckets = { on = "crawl", head = 0.25, middle = 0.25 }'
+
+
+def export(where, to="out", more=""):
+    return f'\n[exports.clean]\ncorpus = "crawl"\nwhere = {json.dumps(where)}\nto = "{to}"\n{more}'
+
+
+def exported(project, query="SELECT text FROM rows", pattern="out/*.parquet"):
+    rows = duckdb.read_parquet(str(project.folder / pattern), union_by_name=True)
+    return [row[0] for row in rows.query("rows", query).fetchall()]
+
+
+@pytest.fixture
+def crawl(project, lines):
+    project.write("landing/reference.txt", lines[:2000])
+    rows = [{"text": text, "n": n, "lang": "ab"[n % 2]} for n, text in enumerate(lines[2000:2200])]
+    project.write("crawl/a.jsonl", [*rows, rows[0]])
+    return project
+
+
+def test_an_export_follows_thresholds_and_new_files_without_rescoring(crawl, lines):
+    base = CORPUS + CRAWL + MODEL + BUCKETS
+    crawl.configure(base + export("lm.bucket != 'tail'", more='dropped = "dropped"')).run()
+    perplexity = crawl.load("lm").apply(lines[2000:2200])["perplexity"].to_numpy()
+    best = np.sort(np.argsort(perplexity)[:100])
+    assert exported(crawl) == [lines[2000 + n] for n in best]
+    assert exported(crawl, "DESCRIBE rows") == ["text", "n", "lang"]
+    reasons = exported(crawl, "SELECT reason FROM rows", "dropped/*")
+    assert sorted(reasons) == ["duplicate"] + ["not lm.bucket != 'tail'"] * 100
+
+    crawl.configure(base + export("lm.bucket = 'head'"))
+    assert crawl.did() == ["export clean"]
+    assert len(exported(crawl)) == 50
+
+    (first,) = (crawl.folder / "out").iterdir()
+    written = first.stat().st_mtime_ns
+    crawl.write("crawl/b.jsonl", [{"text": text, "extra": True} for text in lines[:30]])
+    scored = [step["rows"] for step in crawl.run().steps if step["step"] in ("score", "buckets")]
+    assert scored == [30]
+    assert first.stat().st_mtime_ns == written
+    assert len(exported(crawl)) > 70
+
+    crawl.forget("crawl", source="crawl/a.jsonl")
+    crawl.run()
+    assert not first.exists()
+
+
+def test_buckets_are_cut_for_each_language(crawl, lines):
+    foreign = [{"text": text[::-1], "lang": "xx"} for text in lines[:100]]
+    crawl.write("crawl/b.jsonl", foreign)
+    crawl.configure(CORPUS + CRAWL + MODEL + BUCKETS.replace(" }", ', by = "lang" }')).run()
+    heads = "SELECT count(*) FROM corpora.crawl WHERE lm.bucket = 'head' GROUP BY lang"
+    assert crawl.values(heads) == [25, 25, 25]
+    assert crawl.values("SELECT count(*) FROM scores WHERE model = 'lm'") == [301]
+
+
+@pytest.mark.parametrize("budget", ["share = 0.1", "tokens = 500"])
+def test_a_budget_keeps_the_best_rows(crawl, lines, budget):
+    more = f'rank = "lm.perplexity"\nscores = true\n{budget}'
+    crawl.configure(CORPUS + CRAWL + MODEL + export([], more=more)).run()
+    scored = crawl.load("lm").apply(lines[2000:2200]).sort_by("perplexity")["text"].to_pylist()
+    spent = np.cumsum([len(text.split()) for text in scored])
+    count = 20 if "share" in budget else int((spent <= 500).sum())
+    assert exported(crawl, "SELECT text FROM rows ORDER BY lm_perplexity") == scored[:count]
+
+
+@pytest.mark.parametrize("name", ["out.jsonl.zst", "out.csv", "out.txt", "out.parquet"])
+def test_one_file_takes_the_rows_of_every_batch(project, name):
+    project.write("crawl/a.jsonl", [{"body": "=1+1", "n": 1}, {"body": "no", "n": 2}])
+    project.write("crawl/b.csv", "body,m\n007,5\n")
+    project.configure(CRAWL + 'columns = { text = "body" }' + export("n = 1 OR m = 5", name)).run()
+    model = gramline.train("ngram", ["a"])
+    column = "text" if name == "out.txt" else "body"
+    rows = model.apply(project.folder / name, columns={"text": column})
+    assert rows[column].to_pylist() == ["=1+1", "007"]
+
+
+def test_a_filter_that_keeps_nothing_gives_the_schema_and_a_message(crawl, capsys):
+    crawl.configure(CRAWL + export("n < 0")).run()
+    assert exported(crawl) == []
+    assert exported(crawl, "DESCRIBE rows") == ["text", "n", "lang"]
+    assert "kept nothing" in capsys.readouterr().err
+
+
+def test_an_export_never_overwrites_what_it_did_not_write(crawl):
+    mine = crawl.write("out.jsonl", "precious")
+    with pytest.raises(gramline.InputError, match="was not written by it"):
+        crawl.configure(CRAWL + export("true", "out.jsonl")).run()
+    assert mine.read_text() == "precious"
+    mine.unlink()
+    crawl.run()
+    crawl.write("out.jsonl", "my own edit", "a")
+    with pytest.raises(gramline.InputError, match="changed by someone else"):
+        crawl.run()
+    assert mine.read_text().endswith("my own edit")
+
+
+def test_a_wrong_condition_names_the_column(crawl):
+    with pytest.raises(gramline.InputError, match="perplexty"):
+        crawl.configure(CORPUS + CRAWL + MODEL + export("lm.perplexty < 5")).run()
+    assert not (crawl.folder / "out").exists()
+
+
+def test_junk_among_real_documents_lands_in_the_tail(project, data):
+    import pyarrow as pa
+
+    def read(name):
+        return pa.input_stream(data / name).read().decode().splitlines()
+
+    random = np.random.default_rng(0)
+    english = read("english/1m.test.txt.zst")
+    real = [english[at : at + 5] for at in range(0, 3500, 5)]
+    french = [line.split("\t")[1] for line in read("bitext/multi30k-en-fr.val.tsv.zst")[1:501]]
+    kinds = {
+        "real": real,
+        "shuffled": [[" ".join(random.permutation(s.split())) for s in d] for d in real[:100]],
+        "foreign": [french[at : at + 5] for at in range(0, 500, 5)],
+        "garbled": [["".join(random.permutation(list(s))) for s in d] for d in real[:100]],
+    }
+    rows = [{"text": "\n".join(d), "kind": kind} for kind, own in kinds.items() for d in own]
+    project.write("crawl/mixed.jsonl", rows)
+    reference = CORPUS.replace("landing", str(data / "english/1m.train.txt.zst"))
+    project.configure(
+        reference + CRAWL + MODEL + 'buckets = { on = "crawl", head = 0.35, middle = 0.35 }'
+    ).run()
+    found = project.sql("SELECT kind, avg((lm.bucket = 'tail')::INT) FROM corpora.crawl GROUP BY 1")
+    shares = dict(zip(*found.to_pydict().values(), strict=True))
+    print(shares)
+    assert shares.pop("real") < 0.05
+    assert min(shares.values()) > 0.85

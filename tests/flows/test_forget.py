@@ -1,0 +1,121 @@
+"""Forgotten rows leave the store, and stay out."""
+
+import io
+
+import pyarrow.parquet as pq
+import pytest
+from projects import CORPUS, MODEL, MONITOR
+
+import gramline
+
+SECRET = "Zanzibarquux lives at Wobbleton"
+
+
+def holders_of(word, project):
+    """The files of the store that hold a word, once Parquet's compression is undone."""
+    found = []
+    for path, content in project.files().items():
+        if path.suffix == ".parquet":
+            content = repr(pq.read_table(io.BytesIO(content)).to_pydict()).encode()
+        if word.lower().encode() in content.lower():
+            found.append(path)
+    return found
+
+
+@pytest.mark.parametrize(
+    "choice", [{"id": "u7"}, {"source": "landing/b.jsonl"}, {"where": "text LIKE 'Zanzibarquux%'"}]
+)
+def test_forgotten_text_is_nowhere_in_the_store(project, lines, choice):
+    extras = (
+        'buckets = {}\nslices = "author"\noptions = { explain = true }\ngate = { tolerance = 1 }'
+    )
+    settings = (
+        CORPUS.replace("false", "true") + 'columns = { id = "url" }' + MODEL + extras + MONITOR
+    )
+    project.configure(
+        settings + "thresholds = { bits_per_byte = 99, oov_rate = 1, js_distance = 1 }"
+    )
+    project.write(
+        "landing/a.jsonl", [{"url": f"a{n}", "text": t} for n, t in enumerate(lines[:500])]
+    )
+    project.run()
+    secrets = [{"url": "u7", "text": f"{SECRET} {n}", "author": "Zanzibarquux"} for n in range(40)]
+    project.write("landing/b.jsonl", secrets)
+    project.run()
+    assert len(holders_of("Zanzibarquux", project)) > 5
+
+    assert project.forget("main", **choice)[:2] == (40, ["lm@2"])
+    project.gc()
+    assert holders_of("Zanzibarquux", project) == []
+
+    project.write(
+        "landing/again.jsonl", [*({**s, "url": "new"} for s in secrets), {"text": "kept"}]
+    )
+    (decision,) = project.run().decisions
+    assert (decision.action, decision.gated) == ("promote", False)
+    assert project.texts() == sorted([*lines[:500], "kept"])
+    with pytest.raises(gramline.InputError, match="revoked"):
+        project.rollback("lm")
+    assert holders_of("Zanzibarquux", project) == []
+
+
+def test_an_id_takes_its_copies_and_stays_out_when_its_text_changes(project):
+    rows = [{"id": 1, "text": "mine"}, {"id": 2, "text": "mine"}, {"id": 3, "text": "other"}]
+    project.configure(CORPUS + 'dedup = "exact"').write("landing/a.jsonl", rows)
+    project.run()
+    assert project.forget("main", id=1).rows == 2
+    project.write("landing/b.jsonl", [{"id": 1, "text": "mine, edited"}])
+    project.run()
+    assert project.texts() == ["other"]
+    assert project.status()["corpora"][0]["rows_rejected"] == 3
+
+
+def test_forgetting_a_file_brings_back_the_next_copy(project):
+    project.configure(CORPUS + 'dedup = "exact"').write("landing/a.txt", ["shared", "junk"])
+    project.write("landing/b.txt", ["shared", "good"])
+    project.run()
+    assert project.forget("main", source="a.txt") == (2, [], 1)
+    project.run()
+    assert project.texts() == ["good", "shared"]
+
+
+def test_a_version_that_saw_a_row_as_an_unfinished_line_is_revoked(project, lines):
+    project.configure(CORPUS + MODEL).write("landing/a.txt", "\n".join([*lines[:50], SECRET]))
+    project.run()
+    project.write("landing/a.txt", "\nmore\n", "a")
+    project.run()
+    assert project.forget("main", where=f"text = '{SECRET}'").revoked == ["lm@1", "lm@2"]
+
+
+@pytest.mark.parametrize(
+    ("choice", "message"),
+    [
+        ({}, "one of --id"),
+        ({"id": "1"}, 'no column "id"'),
+        ({"source": "landing/z.txt"}, 'Did you mean "landing/a.txt"'),
+        ({"where": "txet = 1"}, "txet"),
+    ],
+)
+def test_a_wrong_request_changes_nothing(project, choice, message):
+    project.configure(CORPUS).write("landing/a.txt", ["a"])
+    project.run()
+    before = project.files()
+    with pytest.raises(gramline.InputError, match=message):
+        project.forget("main", **choice)
+    assert project.files() == before
+
+
+def test_gc_frees_old_versions_and_leaves_nothing_to_redo(project, lines):
+    project.configure(CORPUS + MODEL + "keep = 1\nbuckets = {}")
+    for day in range(3):
+        project.write(f"landing/{day}.txt", lines[day * 300 : day * 300 + 300])
+        project.run()
+    stray = project.write("store/data/rows/left-by-a-crash.parquet", "x")
+    assert project.gc().versions == ["lm@1"]
+    assert not stray.exists()
+    assert project.plan() == []
+    project.rollback("lm")
+    with pytest.raises(gramline.InputError, match="freed"):
+        project.rollback("lm")
+    project.write("landing/new.txt", lines[900:1000])
+    assert [step["rows"] for step in project.run().steps if step["step"] == "count"] == [100]

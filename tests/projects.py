@@ -1,0 +1,120 @@
+"""Fixtures for tests that run projects, against a real Prefect server on loopback."""
+
+import atexit
+import json
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import gramline
+from gramline.core.privacy import NO_TELEMETRY
+
+# Prefect reads these when it is first imported. Tests never touch the developer's own home.
+for name in [name for name in os.environ if name.startswith("PREFECT_")]:
+    del os.environ[name]
+os.environ.update(NO_TELEMETRY, PREFECT_HOME=tempfile.mkdtemp(prefix="prefect-home-"))
+atexit.register(shutil.rmtree, os.environ["PREFECT_HOME"], ignore_errors=True)
+
+
+class Prefect:
+    def __init__(self, url):
+        self.url = url
+        self.environment = os.environ | {"PREFECT_API_URL": url}
+
+    def ask(self, path, **body):
+        import httpx
+
+        return httpx.post(self.url + path, json=body, trust_env=False).raise_for_status().json()
+
+
+@pytest.fixture(scope="session")
+def prefect():
+    """A server that runs in this process report to. Commands need its `environment`."""
+    from gramline.flows.server import prefect_server
+
+    with prefect_server() as url:
+        yield Prefect(url)
+
+
+class Folder(gramline.Project):
+    """A project, with shorthands for writing its files."""
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.store = self.folder / "store"
+        self.path = self.folder / "gramline.toml"
+
+    def configure(self, text):
+        self.write("gramline.toml", text)
+        return self
+
+    def write(self, name, content, mode="w"):
+        """Writes text as it is, a list of strings as lines, and a list of dicts as JSON Lines."""
+        if not isinstance(content, str):
+            content = "".join(f"{r if isinstance(r, str) else json.dumps(r)}\n" for r in content)
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open(mode, encoding="utf-8") as file:
+            file.write(content)
+        return path
+
+    def values(self, query):
+        """The first column of a query's result."""
+        return self.sql(query).column(0).to_pylist()
+
+    def texts(self, corpus="main"):
+        return sorted(self.values(f"SELECT text FROM corpora.{corpus}"))
+
+    def did(self):
+        """Runs, and gives each step as `step target`."""
+        return [f"{step['step']} {step['target']}" for step in self.run().steps]
+
+    def promoted(self, model="lm"):
+        return next(row["version"] for row in self.status()["models"] if row["model"] == model)
+
+    def files(self):
+        paths = [path for path in self.store.rglob("*") if path.is_file() and path.name != ".lock"]
+        return {path: path.read_bytes() for path in paths}
+
+
+@pytest.fixture
+def project(tmp_path, prefect):
+    return Folder(tmp_path / "my project")
+
+
+@pytest.fixture(scope="session")
+def lines(english):
+    """Distinct lines of real English, shuffled so that any stretch is like any other."""
+    import numpy as np
+
+    return english["text"].take(np.random.default_rng(0).permutation(len(english))).to_pylist()
+
+
+CORPUS = """
+[corpora.main]
+paths = ["landing"]
+entropy = false
+split = { train = 0.8, dev = 0, test = 0.2 }
+"""
+MODEL = """
+[models.lm]
+kind = "ngram"
+corpus = "main"
+order = 3
+"""
+MONITOR = """
+[monitors.watch]
+corpus = "main"
+model = "lm"
+"""
+
+
+def shuffled_words(lines, seed=0):
+    """Junk that has English's words and none of its order."""
+    import numpy as np
+
+    words = np.random.default_rng(seed).permutation(" ".join(lines).split()).tolist()
+    return [" ".join(words[at : at + 20]) for at in range(0, len(words), 20)]
