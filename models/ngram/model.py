@@ -121,16 +121,18 @@ class Ngram(LanguageModel[NgramParams]):
         default = NgramParams().to_dict()
         changes = {name: own for name, own in params.to_dict().items() if own != default[name]}
         free = {*TextParams.describe(), "quantize", "suggestions"}
-        if data.columns or set(changes) - free:
+        if fixed := sorted(set(changes) - free):
             raise InputError(
-                "A source model has no counts left to train on or to prune. Give it no input, "
-                "and set only quantize, suggestions or the tokeniser."
+                f"A source model has no counts left, so {', '.join(fixed)} cannot be set. Set only "
+                "quantize, suggestions or the tokeniser."
             )
         params = NgramParams.parse(source.params.to_dict() | changes)
         state = source.tokenizer.state
         if "sentencepiece_model" in changes and (tokenizer := Tokenizer.fixed(params, {})):
             state = tokenizer.state
         state.meta, state.notes = dict(source.state.meta), list(source.state.notes)
+        if data.columns:
+            state.notes.append("The rows were not trained on, since a source model was given.")
         return cls.of(source.plain_trie, source.vocabulary.words, params, state)
 
     @cached_property

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from gramline.core.arrays import (
+    BoolArray,
     ByteArray,
     Int32Array,
     Int64Array,
@@ -51,6 +52,13 @@ class Tokens(NamedTuple):
     def row_offsets(self) -> Int64Array:
         """Row r has the tokens from row_offsets[r] up to row_offsets[r + 1]."""
         return self.lines[self.rows]
+
+    def of_rows(self, chosen: BoolArray) -> "Tokens":
+        """The tokens of the chosen rows alone."""
+        line_counts, lengths = np.diff(self.rows), np.diff(self.lines)
+        lines = np.repeat(chosen, line_counts)
+        spans = self.spans.compress(np.repeat(lines, lengths), axis=0)
+        return Tokens(self.data, spans, offsets_of(lengths[lines]), offsets_of(line_counts[chosen]))
 
     def strings(self) -> pa.Array:
         """Every token, in one flat Arrow array."""
