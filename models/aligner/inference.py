@@ -6,8 +6,7 @@ import numpy as np
 
 from gramline.core.arrays import Arrays, Float32Array, Float64Array, Int32Array, Int64Array, frozen
 from gramline.core.kernels import kernel
-from gramline.models.aligner.association import associations, base_weights
-from gramline.models.aligner.lanes import (
+from gramline.core.lanes import (
     WIDTH,
     as_lanes,
     exceeding,
@@ -18,6 +17,7 @@ from gramline.models.aligner.lanes import (
     shared_bits,
     spread,
 )
+from gramline.models.aligner.association import associations, base_weights
 from gramline.models.aligner.sentences import SIDES, Block
 from gramline.models.aligner.trellis import (
     BAND,
@@ -95,7 +95,7 @@ def infer(block: Block, parameters: Arrays, request: Request) -> Inferred:
     log_ratios, jumps = np.zeros((2, len(block.cells) - 1)), np.zeros((2, HABITS, BAND + 1))
     source, target = (
         _Side(
-            block[number],
+            (block.source, block.target)[number],
             offsets[number],
             parameters[f"{side}_traits"],
             frozen(parameters[f"{side}_near"].ravel()),

@@ -95,7 +95,7 @@ def choose(block: Block, candidates: Candidates, method: Method) -> TokenLinks:
         _FORWARD * _likeliest(target, forward) | _REVERSE * _likeliest(source, reverse)
     ).astype(np.uint8)
     if method == "grow-diag-final-and":
-        pairs = owners_of(block.source_offsets)[source]
+        pairs = owners_of(block.source_offsets)[links.source]
         rows = (source - block.source_offsets[pairs]) * np.diff(block.target_offsets)[pairs]
         cells = block.cells[pairs] + rows + target - block.target_offsets[pairs]
         grid = np.zeros(block.cells[-1], np.uint8)

@@ -127,7 +127,7 @@ def _cut(offsets: Int64Array, parts: Int64Array) -> Int64Array:
 def ranges(starts: Int64Array, sizes: Int64Array) -> Int64Array:
     """The numbers from each start on, as many as its size, in one array."""
     ends = offsets_of(sizes)
-    return np.repeat(starts - ends[:-1], sizes) + np.arange(ends[-1])
+    return np.asarray(np.repeat(starts - ends[:-1], sizes) + np.arange(ends[-1]))
 
 
 def row_sums(values: Array, offsets: Int64Array) -> Float64Array:

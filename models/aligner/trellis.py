@@ -11,7 +11,7 @@ import numpy as np
 
 from gramline.core.arrays import Float32Array
 from gramline.core.kernels import inline, kernel
-from gramline.models.aligner.lanes import WIDTH, Lanes, as_lanes, larger, room, spread
+from gramline.core.lanes import WIDTH, Lanes, as_lanes, larger, room, spread
 
 REACH = 6  # Longer jumps share one weight, so a pair costs time in step with its cells.
 BAND = 2 * REACH + 1
