@@ -19,8 +19,8 @@ from gramline.models.metrics import Metric, Tally
 from gramline.models.roles import Columns
 
 SHOWN_CHARACTERS = 200
-# These are per token, and an unknown word costs them little or nothing.
-_PER_TOKEN = ("perplexity", "perplexity_known")
+# Which words these cover, or what an unknown one costs, depends on the model's vocabulary.
+_BY_VOCABULARY = ("perplexity", "perplexity_known", "oov_recall")
 
 
 class Difference(NamedTuple):
@@ -76,7 +76,8 @@ def compare(
     lopsided, differing = 0, set[str]()
 
     def measure(piece: _Piece) -> tuple[_Piece, Arrays, Arrays]:
-        return piece, *(operations.statistics(model, piece.rows, columns) for model in (a, b))
+        of_a, of_b = (operations.statistics(model, piece.rows, columns) for model in (a, b))
+        return piece, of_a, of_b
 
     pieces = track(_numbered(a, batches), "Comparing", lambda piece: len(piece.rows))
     for piece, found_a, found_b in parallel_map(measure, pieces):
@@ -169,15 +170,15 @@ def _unfair(
     hidden = sorted(key for key in lossy_a | lossy_b if lossy_a.get(key) != lossy_b.get(key))
     reasons = {}
     for metric in metrics:
-        per_token = metric.name in _PER_TOKEN
+        by_vocabulary = metric.name in _BY_VOCABULARY
         if hidden and (
-            per_token or metric in (a.metrics[0], b.metrics[0]) or "oov" in metric.statistics
+            by_vocabulary or metric in (a.metrics[0], b.metrics[0]) or "oov" in metric.statistics
         ):
             reasons[metric.name] = (
                 f"The models differ in {', '.join(hidden)}, so one has less to predict. "
                 "Train both with the same normaliser."
             )
-        elif per_token and differing & {"oov", metric.statistics[-1]}:
+        elif by_vocabulary and differing & {"oov", metric.statistics[-1]}:
             reasons[metric.name] = (
                 "The models know different words, and one that knows fewer can look better."
             )

@@ -40,14 +40,14 @@ class Axis:
         """Not finite for a value that has no place, such as 0 on a log scale."""
         return (self._spread(values) - self.low) / (self.high - self.low)
 
-    def ticks(self) -> list[Tick]:
+    def ticks(self, most: int = MOST_TICKS) -> list[Tick]:
         """The place and text of each label."""
         if self.scale == "time":
             labels = _times(self.low, self.high)
         elif self.scale == "log":
-            labels = _powers(self.low, self.high)
+            labels = _powers(self.low, self.high, most)
         else:
-            labels = _steps(self.low, self.high, least=0 if self.scale == "linear" else 1)
+            labels = _steps(self.low, self.high, 0 if self.scale == "linear" else 1, most)
         if self.scale == "version":
             labels = {value: f"v{value:.0f}" for value in labels if value > 0}
         places = self.place(np.array(list(labels), np.float64))
@@ -58,17 +58,15 @@ def _multiples(low: float, high: float, step: float) -> list[float]:
     return [i * step for i in range(math.ceil(low / step), math.floor(high / step + 1e-9) + 1)]
 
 
-def _round_values(low: float, high: float, least: float) -> tuple[list[float], float]:
+def _round_values(low: float, high: float, least: float, most: int) -> tuple[list[float], float]:
     """Multiples of the finest step, of 1, 2 or 5 times a power of ten, that gives few enough."""
-    unit = max(10.0 ** math.floor(math.log10((high - low) / MOST_TICKS)), least)
-    step = next(
-        unit * m for m in (1, 2, 5, 10, 20) if len(_multiples(low, high, unit * m)) <= MOST_TICKS
-    )
+    unit = max(10.0 ** math.floor(math.log10((high - low) / most)), least)
+    step = next(unit * m for m in (1, 2, 5, 10, 20) if len(_multiples(low, high, unit * m)) <= most)
     return _multiples(low, high, step), step
 
 
-def _steps(low: float, high: float, least: float) -> dict[float, str]:
-    values, step = _round_values(low, high, least)
+def _steps(low: float, high: float, least: float, most: int) -> dict[float, str]:
+    values, step = _round_values(low, high, least, most)
     return {value: _text(value, step) for value in values}
 
 
@@ -88,18 +86,18 @@ def _text(value: float, step: float) -> str:
     return text.replace("-", "−")
 
 
-def _powers(low: float, high: float) -> dict[float, str]:
+def _powers(low: float, high: float, most: int) -> dict[float, str]:
     """Labels between 10^low and 10^high."""
     low, high = max(low, -300), min(high, 300)
     if high - low < 0.8:
-        return _steps(10**low, 10**high, least=0)
+        return _steps(10**low, 10**high, 0, most)
     decades = range(math.floor(low), math.ceil(high) + 1)
     for leads in ((1, 2, 5), (1, 3)):
         values = [m * 10.0**d for d in decades for m in leads if low <= d + math.log10(m) <= high]
-        if len(values) <= MOST_TICKS:
+        if len(values) <= most:
             break
     else:
-        values = [10.0**power for power in _round_values(low, high, least=1)[0]]
+        values = [10.0**power for power in _round_values(low, high, 1, most)[0]]
     return {value: _text(value, value) for value in values}
 
 

@@ -102,7 +102,7 @@ class Chart:
 
     def __html__(self) -> str:
         across, up = self._axes()
-        levels, parts = up.ticks(), []
+        levels, parts = up.ticks(most=7), []
         for place, text in levels:
             at = f"{1 - place:.2%}"
             parts.append(f'<line class="grid" x2="100%" y1="{at}" y2="{at}"/>')

@@ -1,11 +1,13 @@
 """The pictures that kinds supply, made ready to draw. Nothing here knows any kind."""
 
+import math
 from collections.abc import Iterable
+from itertools import zip_longest
 from typing import NamedTuple
 
 import msgspec
 
-from gramline.core.pictures import AnyPicture, Histogram, Listing, Plot
+from gramline.core.pictures import AnyPicture, Grid, Histogram, Images, Listing, Plot
 from gramline.reports.axes import Scale
 from gramline.reports.charts import Chart
 from gramline.reports.wording import finite, number
@@ -58,6 +60,38 @@ def plot_chart(picture: Plot) -> Chart:
             texts = (f"{series.name}\n{number(a)}, {number(b)}" for a, b in zip(x, y, strict=True))
             chart.explain(x, y, texts)
     return chart
+
+
+def listing_cells(picture: Listing) -> tuple[list[str], list[list[tuple[str, str]]]]:
+    """Headers as "class:Text", and each cell's class and text. Decimal points line up."""
+    headers, columns = [], []
+    for name, *cells in zip_longest(picture.header, *picture.rows):
+        numbers = [abs(cell) for cell in cells if isinstance(cell, float)]
+        headers.append(f"{'n' if numbers else ''}:{name or ''}")
+        places = 0
+        if any(value % 1 for value in numbers):
+            places = min(max(3 - math.floor(math.log10(max(numbers))), 0), 6)
+        columns.append([_cell(cell, places) for cell in cells])
+    return headers, [list(row) for row in zip(*columns, strict=True)]
+
+
+def _cell(value: str | float | None, places: int) -> tuple[str, str]:
+    if isinstance(value, str):
+        return "text" if len(value) > 24 else "word", value
+    if value is None or 0 < abs(value) < 10**-places or abs(value) >= 1e12:
+        return "n", number(value, 2)
+    return "n", f"{value:,.{places}f}".replace("-", "−")
+
+
+def is_wide(picture: AnyPicture) -> bool:
+    """Whether it needs a whole row of the page."""
+    if isinstance(picture, Listing):
+        columns = zip_longest(picture.header, *picture.rows)
+        widths = (max(len(c) if isinstance(c, str) else 7 for c in column) for column in columns)
+        return sum(width + 3 for width in widths) > 52
+    if isinstance(picture, Grid):
+        return len(picture.columns) > 14
+    return isinstance(picture, Images) and len(picture.header) > 6
 
 
 class Span(NamedTuple):

@@ -17,32 +17,43 @@ class Curve(NamedTuple):
     metric: str
     along: str  # The column that goes across.
     title: str
-    x_label: str
-    y_label: str
-    x_scale: Scale
-    y_scale: Scale
+    x: tuple[str, Scale]
+    y: tuple[str, Scale]
     caption: str
 
 
-HILL = Curve(
-    *("hill_number", "alpha", "Hill profile", "order α", "effective words", "linear", "log"),
-    "How many equally likely words would be as varied. Order 0 counts every word, order 1 is the "
-    "perplexity, and higher orders heed only common words.",
-)
 CURVES = [
     Curve(
-        *("zipf_frequency", "size", "Zipf curve", "rank of the word", "count", "log", "log"),
+        "zipf_frequency",
+        "size",
+        "Zipf curve",
+        ("rank of the word", "log"),
+        ("count", "log"),
         "Natural text falls along a straight line. Repeated boilerplate shows as a shelf.",
     ),
-    HILL,
     Curve(
-        *("held_out_bits_per_character", "order", "Entropy by context", "n-gram order"),
-        *("bits for each character", "whole", "linear"),
-        "Measured on held-out text, so the true rate is no higher. Lower is more predictable.",
+        "hill_number",
+        "alpha",
+        "Hill profile",
+        ("order α", "linear"),
+        ("effective words", "log"),
+        "How many equally likely words would be as varied. Order 0 counts every word, order 1 is "
+        "the perplexity, and higher orders heed only common words.",
     ),
     Curve(
-        *("held_out_bits_per_character_by_size", "size", "Entropy by amount of data"),
-        *("size of the training text", "bits for each character", "log", "linear"),
+        "held_out_bits_per_character",
+        "order",
+        "Entropy by context",
+        ("n-gram order", "whole"),
+        ("bits for each character", "linear"),
+        "Measured on held-out text, so it overstates the true rate. Lower is more predictable.",
+    ),
+    Curve(
+        "held_out_bits_per_character_by_size",
+        "size",
+        "Entropy by amount of data",
+        ("characters of training text", "log"),
+        ("bits for each character", "linear"),
         "While the curve still falls, more text makes a better model.",
     ),
 ]
@@ -105,7 +116,8 @@ def entropies(standing: Standing) -> dict[str, Entropy]:
 def charts(corpora: list[Entropy]) -> Iterator[tuple[Chart, str]]:
     """Each chart that the estimates allow, with how to read it."""
     for curve in CURVES:
-        chart = Chart(curve.title, curve.x_label, curve.y_label, curve.x_scale, curve.y_scale)
+        (x_label, x_scale), (y_label, y_scale) = curve.x, curve.y
+        chart = Chart(curve.title, x_label, y_label, x_scale, y_scale)
         for entropy in corpora:
             x, y = entropy.curve(curve.metric, curve.along)
             if len(x) < 2:
@@ -113,7 +125,7 @@ def charts(corpora: list[Entropy]) -> Iterator[tuple[Chart, str]]:
             chart.curve(chart.colour_of(entropy.corpus), x, y)
             points = zip(x, y, strict=True)
             chart.explain(x, y, (f"{entropy.corpus}\n{number(a)}: {number(b)}" for a, b in points))
-            if curve is HILL and len(corpora) == 1:
+            if curve.metric == "hill_number" and len(corpora) == 1:
                 _draw_limits(chart, entropy, [x[0], x[-1]])
         if chart.legend:
             yield chart, curve.caption

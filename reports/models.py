@@ -15,7 +15,7 @@ from gramline.reports.standing import History, Inputs, Standing
 from gramline.reports.wording import count, day, duration, finite, number
 
 TREND_VERSIONS = 30
-MOST_PHASES = 6
+MOST_PHASES = 4
 MOST_GROUPS = 6
 
 
@@ -129,18 +129,22 @@ class ModelPage:
                     yield Slices(column, overall, values, Span.of(ends))
 
     def training(self) -> Iterator[tuple[Chart, str]]:
-        """A curve for each phase, since phases need not share an objective, with its summary."""
-        phases = grouped(self._own("training", "iteration"), "phase")
-        curves = [(phase, steps) for phase, steps in phases.items() if len(steps) > 1]
-        for phase, steps in curves[:MOST_PHASES]:
-            chart = Chart(phase, "iteration", "objective", x_scale="whole")
-            x, y = [step.iteration for step in steps], [step.objective for step in steps]
-            chart.curve("c0", x, y)
-            chart.explain(
-                x, y, (f"iteration {s.iteration}\n{number(s.objective, 6)}" for s in steps)
-            )
-            seconds = sum(step.seconds or 0 for step in steps)
-            yield chart, f"{count(len(steps), 'iteration')} in {duration(seconds)}."
+        """A curve for each phase, since phases need not share an objective, with its summary.
+
+        A search through many fits is drawn as one chart, followed by its last fit.
+        """
+        phases: list[list[Row]] = []
+        for step in self._own("training"):
+            last = phases[-1][-1] if phases else None
+            if not (last and last.phase == step.phase and last.iteration < step.iteration):
+                phases.append([])
+            phases[-1].append(step)
+        curves = [steps for steps in phases if len(steps) > 1]
+        if len(curves) > MOST_PHASES:
+            yield _training_chart(f"All {len(curves):,} phases, end to end", curves)
+            curves = curves[-1:]
+        for steps in curves:
+            yield _training_chart(steps[0].phase, [steps])
 
     def pictures(self) -> list[AnyPicture]:
         return [read_picture(row.picture) for row in self._own("pictures", "position")]
@@ -181,3 +185,20 @@ class ModelPage:
         batches = [b for b in self.standing.batches.get(version.corpus, []) if inputs.has(b.batch)]
         uses = {role: self._origin(used) for role, used in inputs.uses.items()}
         return Origin(reference, version, batches, uses)
+
+
+def _training_chart(title: str, phases: list[list[Row]]) -> tuple[Chart, str]:
+    chart, done = Chart(title, "iteration", "objective", x_scale="whole"), 0
+    for steps in phases:
+        x, y = range(done + 1, done + len(steps) + 1), [step.objective for step in steps]
+        done += len(steps)
+        if len(phases) == 1:
+            chart.curve("c0", x, y)
+            chart.explain(
+                x, y, (f"iteration {s.iteration}\n{number(s.objective, 6)}" for s in steps)
+            )
+        else:
+            chart.draw("line", "c0", x, y)
+            chart.explain(x[-1:], y[-1:], [f"{steps[0].phase}\n{number(y[-1], 6)}"])
+    seconds = sum(step.seconds or 0 for steps in phases for step in steps)
+    return chart, f"{count(done, 'iteration')} in {duration(seconds)}."

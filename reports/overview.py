@@ -95,7 +95,7 @@ def _alert(standing: Standing, measures: list[Row]) -> Finding:
     return Finding(
         "warn",
         "alert",
-        f"{file_name(first.source)} is unlike the usual {first.corpus} data",
+        f"{file_name(first.source)} in {first.corpus} is unlike the usual data",
         [
             f"{m.measure} is {number(m.value, 3)}: usually {number(m.reference, 3)}, "
             f"with a limit of {number(m.threshold, 3)}."
@@ -116,10 +116,11 @@ def _alert(standing: Standing, measures: list[Row]) -> Finding:
 
 
 def _hold(standing: Standing, model: History, held: Row) -> Finding:
-    details = [explain(d) for d in model.decisions if d.challenger == held.version][-1:]
-    inputs = Inputs.of(held)
-    if any(a[0].corpus == held.corpus and inputs.has(a[0].batch) for a in standing.alerts):
-        details.append("Settle the alert on its training data first.")
+    decisions = [d for d in model.decisions if d.challenger == held.version][-1:]
+    details, inputs = [explain(decision) for decision in decisions], Inputs.of(held)
+    unexplained = not any(decision.reason for decision in decisions)
+    if unexplained and any(inputs.has(measures[0].batch) for measures in standing.alerts):
+        details.append("It was trained on a batch with an open alert.")
     serving = f"v{model.promoted.version} stays in use" if model.promoted else "none is in use"
     return Finding(
         "warn",

@@ -18,7 +18,8 @@ _TEMPLATES = "gramline.reports.templates"
 _FILTERS = [
     *(wording.anchor, wording.brief, wording.count, wording.day, wording.duration),
     *(wording.moment, wording.number, wording.percent, wording.signed, wording.size),
-    *(drawings.histogram_chart, drawings.plot_chart, overview.explain, overview.file_name),
+    *(drawings.histogram_chart, drawings.is_wide, drawings.listing_cells, drawings.plot_chart),
+    *(overview.explain, overview.file_name),
 ]
 
 
