@@ -1,0 +1,1 @@
+"""Phrase-based translation: the noisy channel, as a log-linear model with a beam decoder."""

@@ -1,0 +1,73 @@
+"""The parts of a translation's score, and their weights. Logarithms are natural."""
+
+import math
+
+import numpy as np
+
+from gramline.core.arrays import Float64Array
+from gramline.core.errors import InputError, unknown
+
+# Name: default weight. The defaults are rounded means of weights tuned on several corpora.
+PHRASE_FEATURES = {
+    "source_given_target": 0.4,
+    "target_given_source": 0.5,
+    "lexical_source_given_target": 0.3,
+    "lexical_target_given_source": 0.1,
+    "unlinked_source": -0.2,
+    "unlinked_target": 0.0,
+    "singletons": -0.2,
+    "words": 1.5,
+    "phrases": 0.0,
+    "unknown": -10.0,
+}
+ORIENTATIONS = {
+    f"{orientation}_{neighbour}": 0.4
+    for neighbour in ("before", "after")
+    for orientation in ("monotone", "swap", "jump")
+}
+LANGUAGE_MODELS = {"lm": 0.6, "bilingual_lm": 0.2, "ending_lm": 0.2, "extra_lm": 0.3}
+DEFAULTS = PHRASE_FEATURES | ORIENTATIONS | {"distortion": -0.2} | LANGUAGE_MODELS
+NAMES = list(DEFAULTS)
+
+MONOTONE, SWAP, JUMP = range(3)
+BEFORE = len(PHRASE_FEATURES)  # Where the orientations to the previous phrase start.
+AFTER = BEFORE + 3
+DISTORTION = AFTER + 3
+FIRST_LM = DISTORTION + 1
+UNKNOWN = NAMES.index("unknown")
+
+
+def parse_weights(text: str, own: Float64Array | None, has_extra_lm: bool) -> Float64Array:
+    """Weights from a list such as "noisy-channel,words=0.5". Later items change earlier ones."""
+    defaults = np.array(list(DEFAULTS.values()))
+    # P(t) P(s | t), where each word that a phrase moves makes the channel half as likely.
+    channel = {"extra_lm" if has_extra_lm else "lm": 1, "source_given_target": 1}
+    channel_weights = channel | {"distortion": math.log(0.5), "unknown": DEFAULTS["unknown"]}
+    presets = {
+        "tuned": defaults if own is None else own,
+        "default": defaults,
+        "noisy-channel": np.array([channel_weights.get(name, 0.0) for name in NAMES]),
+    }
+    weights = presets["tuned"].copy()
+    for item in text.replace(",", " ").split():
+        name, is_single, value = item.partition("=")
+        if name not in (NAMES if is_single else presets):
+            raise unknown(
+                "feature" if is_single else "set of weights", name, NAMES if is_single else presets
+            )
+        if is_single:
+            weights[NAMES.index(name)] = _number(name, value)
+        else:
+            weights = presets[name].copy()
+    weights[NAMES.index("extra_lm")] *= has_extra_lm
+    return weights
+
+
+def _number(name: str, text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not abs(value) <= 1000:
+        raise InputError(f'The weight of {name} is "{text}", but must be from -1000 to 1000.')
+    return value

@@ -1,0 +1,39 @@
+"""What can be chosen in training a translator, and in applying one."""
+
+from typing import Annotated
+
+from gramline.core.settings import Settings, about
+from gramline.models.text.tokenizer import TextParams
+
+_WEIGHTS = "tuned, default or noisy-channel, and then any single weights: tuned,words=0.5."
+
+
+class TranslatorParams(TextParams, frozen=True, kw_only=True):
+    beam: Annotated[
+        int, about("Hypotheses kept for each number of words translated.", ge=1, le=10_000)
+    ] = 50
+    order: Annotated[int, about("The order of the target's language model.", ge=1, le=8)] = 5
+    phrase_length: Annotated[int, about("Most tokens on each side of a phrase.", ge=1, le=15)] = 5
+    phrase_options: Annotated[int, about("Most translations kept for a phrase.", ge=1, le=1000)] = (
+        20
+    )
+    distortion_limit: Annotated[
+        int, about("The longest jump between phrases. 0 keeps the source's order.", ge=0, le=62)
+    ] = 6
+    weights: Annotated[str, about(f"{_WEIGHTS} Only tuned alone is tuned.")] = "tuned"
+    tuning_rounds: Annotated[int, about("How often tuning translates its pairs.", ge=1, le=100)] = 5
+
+
+class TranslatorOptions(Settings, frozen=True, kw_only=True):
+    beam: Annotated[
+        int, about("Another beam than the model's own, which 0 keeps.", ge=0, le=10_000)
+    ] = 0
+    nbest: Annotated[
+        int,
+        about(
+            "Add `nbest`: up to this many translations, with the parts of their scores.",
+            ge=0,
+            le=1000,
+        ),
+    ] = 0
+    weights: Annotated[str, about(_WEIGHTS)] = "tuned"
