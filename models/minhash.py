@@ -13,7 +13,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramline.core.arrays import (
-    Array,
     BoolArray,
     ByteArray,
     Int32Array,
@@ -87,7 +86,7 @@ def _punctuation() -> BoolArray:
 
 
 @kernel
-def _lower(least: UInt32Array, factors: UInt32Array, value: Array) -> None:
+def _lower(least: UInt32Array, factors: UInt32Array, value: np.uint32) -> None:
     for i in range(least.size):
         least[i] = min(least[i], np.uint32(factors[i] * value))
 

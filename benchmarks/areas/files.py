@@ -102,7 +102,7 @@ def copies(bench):
 
 def planted(bench):
     """Real posts, and a copy of each long one: near, with 1 word in 55 changed, or far, 1 in 10."""
-    name, rows = {"tiny": ("test", 100), "usual": ("test", 1500), "large": ("train", 11_000)}[
+    name, rows = {"tiny": ("test", 100), "usual": ("test", 1500), "large": ("train", 7500)}[
         bench.size
     ]
     texts = load(bench.data / f"documents/20news.{name}.jsonl.zst")["text"].to_pylist()[:rows]

@@ -1,7 +1,7 @@
 """Every figure about a corpus's entropy, as one table."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
@@ -113,7 +113,7 @@ def _corrected(spectrum: Spectrum) -> Iterator[Figure]:
 
 
 def _generalised(spectrum: Spectrum, options: EntropyOptions) -> Iterator[Figure]:
-    formulas = {
+    formulas: dict[str, Callable[[float], float]] = {
         "hill_number": lambda alpha: math.exp(renyi(spectrum, alpha)),
         "renyi_entropy_bits": lambda alpha: renyi(spectrum, alpha) / BIT,
         "tsallis_entropy": lambda alpha: tsallis(spectrum, alpha),
