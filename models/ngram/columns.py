@@ -21,7 +21,9 @@ class Bits(NamedTuple):
 
 
 class Coded(NamedTuple):
-    """Numbers as their places in `table`."""
+    """Numbers as their places in `table`, whose entries after the 2**width codes are the first
+    numbers themselves.
+    """
 
     data: ByteArray
     width: int
@@ -50,7 +52,9 @@ def _bits_at(column: Any, i: Any) -> Any:
 
 
 def _coded_at(column: Any, i: Any) -> Any:
-    return column.table[np.uint64(_field(column.data, np.int64(i) * column.width, column.width))]
+    code = _field(column.data, np.int64(i) * column.width, column.width)
+    exact = (1 << column.width) + np.int64(i)
+    return column.table[np.uint64(exact if exact < column.table.size else code)]
 
 
 def _rising_at(column: Any, i: Any) -> Any:

@@ -20,7 +20,6 @@ from gramline.core.threads import parallel_map
 from gramline.models.counting.workspace import Workspace
 from gramline.models.ngram.columns import STEP, Bits, Coded, Rising, at
 from gramline.models.ngram.trie import Trie, chunks
-from gramline.models.text.sentences import FIRST_WORD
 from gramline.models.text.vocabulary import Vocabulary
 
 _DROPPED_BITS = 12  # Of a float32, when values are put into fine bins.
@@ -32,8 +31,10 @@ def pack(trie: Trie, bits: int, space: Workspace) -> Arrays:
     arrays = {"levels": trie.levels, "words": _pack(trie.words, word_bits, np.asarray, space)}
     for name in ("log_probs", "backoffs"):
         values = getattr(trie, name)
-        table = arrays[f"{name}_table"] = _codebook(values, 1 << bits)
+        # Unigrams are few and much used, so they stay exact.
+        table = _codebook(values[trie.levels[1] :], 1 << bits)
         arrays[name] = _pack(values, bits, _encoder(table), space)
+        arrays[f"{name}_table"] = np.append(np.resize(table, 1 << bits), values[: trie.levels[1]])
     arrays["first"], arrays["first_heads"] = _pack_rising(trie.first, space)
     return arrays
 
@@ -73,7 +74,9 @@ def size_of(sizes: Int64Array, bits: int) -> int:
     # The logarithm is concave, so steps of equal spans need the most bits.
     pointer = 64 / STEP + 1 + np.log2(STEP * total / inner + 1)
     word = int(sizes[0]).bit_length()
-    return int((total * (word + bits) + inner * (pointer + bits)) / 8) + (8 << bits)
+    return int((total * (word + bits) + inner * (pointer + bits)) / 8) + 8 * (
+        2**bits + int(sizes[0])
+    )
 
 
 def _codebook(values: Float32Array, size: int) -> Float32Array:
@@ -81,8 +84,7 @@ def _codebook(values: Float32Array, size: int) -> Float32Array:
     counts = np.zeros(_BINS, np.int64)
     for own in chunks(range(len(values)), 1 << 21):
         counts += np.bincount(_bins(values[own]), minlength=_BINS)
-    # These stand far from all others, or mean something exact.
-    exact = np.unique([0, -99, *values[:FIRST_WORD]])
+    exact = [0, -99]  # A weight of 1, and ARPA's weight of 0.
     bins = np.flatnonzero(counts)
     bins = bins[np.argsort(_middles(bins))]
     middles, counts = _middles(bins).astype(np.float64), counts[bins]
