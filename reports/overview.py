@@ -1,5 +1,6 @@
 """The morning's questions: is all well, what changed, and what is there to do?"""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from gramline.reports.standing import History, Inputs, Standing
 from gramline.reports.wording import anchor, command, count, finite, listed, number, signed
 
 MOST_FINDINGS = 6  # Of each sort. A monitor that alerts on every batch must not bury the rest.
+MOST_PROMOTIONS = 4  # More routine ones than this share a line.
 WORRYING_REJECTS = 0.05
 
 
@@ -45,7 +47,7 @@ class Verdict(NamedTuple):
 
 def verdict(standing: Standing) -> Verdict:
     held = [model for model in standing.models.values() if model.held]
-    bare = [model for model in standing.models.values() if not (model.promoted or model.held)]
+    bare = [model for model in standing.models.values() if model.is_missing]
     problems = [
         count(amount, one, many)
         for amount, one, many in (
@@ -70,7 +72,7 @@ def findings(standing: Standing) -> list[Finding]:
     for model in standing.models.values():
         if model.held:
             found.append(_hold(standing, model, model.held))
-        elif not model.promoted:
+        elif model.is_missing:
             found.append(_unserved(model))
     return found
 
@@ -97,8 +99,8 @@ def _alert(standing: Standing, measures: list[Row]) -> Finding:
         "alert",
         f"{file_name(first.source)} in {first.corpus} is unlike the usual data",
         [
-            f"{m.measure} is {number(m.value, 3)}: usually {number(m.reference, 3)}, "
-            f"with a limit of {number(m.threshold, 3)}."
+            f"{m.measure} is {number(m.value, 3)} "
+            f"(usually {number(m.reference, 3)}, limit {number(m.threshold, 3)})"
             for m in measures
         ],
         anchor(first.corpus, "corpus"),
@@ -183,18 +185,19 @@ def changes(standing: Standing) -> Iterator[Change]:
     for corpus, batches in standing.batches.items():
         if new := [batch for batch in batches if batch.ingested >= since]:
             yield _arrivals(corpus, new)
-    first = []
-    for model in standing.models.values():
-        if model.decisions and (last := model.decisions[-1]).decided >= since:
-            if last.action == "promote" and last.champion is None:
-                first.append(_decision(model, last))
-            else:
-                yield _decision(model, last)
-    if len(first) > 3:
-        names = listed(change.subject for change in first)
-        yield Change("good", "promoted", count(len(first), "new model"), "models", names)
-    else:
-        yield from first
+    decided = [
+        (m, d) for m in standing.models.values() for d in m.decisions[-1:] if d.decided >= since
+    ]
+    routine = {
+        model.name: outcome(model, last) or ("new" if last.champion is None else "not compared")
+        for model, last in decided
+        if last.action == "promote" and outcome(model, last) != "worse"
+    }
+    folded = routine if len(routine) > MOST_PROMOTIONS else {}
+    yield from (_decision(model, last) for model, last in decided if model.name not in folded)
+    if folded:
+        tally = listed(f"{n} {result}" for result, n in Counter(folded.values()).most_common())
+        yield Change("good", "promoted", count(len(folded), "model"), "models", tally)
     steps = [step for run in standing.recent_runs for step in run.steps if step.status == "done"]
     for target, step in {step.target: step for step in steps if step.step == "export"}.items():
         yield Change("quiet", "exported", target, "runs", count(step.rows, "row"))

@@ -1,11 +1,11 @@
 """Publishes the report tables and views to PostgreSQL, for Grafana, Metabase or Superset."""
 
 import io
-import zlib
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
+import xxhash
 
 from gramline.core.errors import GramlineError, InputError
 from gramline.core.tables import TABLES
@@ -44,7 +44,7 @@ def publish(tables: Tables, url: str, schema: str) -> None:
             comments = _enter(connection, schema)
             for name, table in complete(tables).items():
                 _define_table(connection, name, exists=name in comments)
-                _match_rows(connection, name, table)
+                _write_table(connection, name, table, comments.get(name))
             _define_views(connection, comments)
     except psycopg.Error as error:
         problem = str(error).strip().partition("\n")[0].rstrip(".")
@@ -109,7 +109,6 @@ def _define_table(connection: "Connection[Any]", name: str, exists: bool) -> Non
     """Altering a table waits for its readers, so that is done only when a column is missing."""
     if not exists:
         connection.execute(f'CREATE TABLE "{name}" ()')
-        _comment(connection, f'TABLE "{name}"', f"{_OURS}one row for each {TABLES[name].row}.")
     present = {c.name for c in connection.execute(f'TABLE "{name}" LIMIT 0').description or ()}
     for column, (kind, meaning) in TABLES[name].columns.items():
         if column not in present:
@@ -117,14 +116,33 @@ def _define_table(connection: "Connection[Any]", name: str, exists: bool) -> Non
             _comment(connection, f'COLUMN "{name}"."{column}"', meaning)
 
 
+def _write_table(
+    connection: "Connection[Any]", name: str, table: pa.Table, comment: str | None
+) -> None:
+    """Most tables only grow. The comment has a digest of the rows last sent, which shows that."""
+    digest = xxhash.xxh3_64()
+
+    def comment_after(rows: pa.Table) -> str:
+        for piece in _csv(rows):
+            digest.update(piece)
+        return f"{_OURS}one row for each {TABLES[name].row}. Digest {digest.hexdigest()}."
+
+    ((sent,),) = connection.execute(f'SELECT count(*) FROM "{name}"').fetchall()
+    unchanged = comment_after(table[:sent]) == comment and sent <= len(table)
+    if unchanged or sent == 0:
+        _copy(connection, name, table[sent:])
+    else:
+        _match_rows(connection, name, table)
+    if (latest := comment_after(table[sent:])) != comment:
+        _comment(connection, f'TABLE "{name}"', latest)
+
+
 def _match_rows(connection: "Connection[Any]", name: str, table: pa.Table) -> None:
     """Rows have no keys and may repeat, so the two sides are compared as multisets."""
-    columns = ", ".join(f'"{column}"' for column in table.column_names)
+    columns = _columns(table)
     published = f'SELECT {columns} FROM "{name}"'
     connection.execute(f"CREATE TEMPORARY TABLE wanted AS {published} LIMIT 0")
-    with connection.cursor().copy("COPY wanted FROM STDIN (FORMAT csv)") as copy:
-        for batch in table.to_batches(max_chunksize=20_000):
-            copy.write(_csv(batch))
+    _copy(connection, "wanted", table)
     connection.execute(
         f"""ANALYZE wanted;
             DELETE FROM "{name}" WHERE ROW({columns})::text IN (
@@ -135,24 +153,30 @@ def _match_rows(connection: "Connection[Any]", name: str, table: pa.Table) -> No
     )
 
 
-def _csv(batch: pa.RecordBatch) -> bytes:
+def _columns(table: pa.Table) -> str:
+    return ", ".join(f'"{column}"' for column in table.column_names)
+
+
+def _copy(connection: "Connection[Any]", name: str, table: pa.Table) -> None:
+    statement = f'COPY "{name}" ({_columns(table)}) FROM STDIN (FORMAT csv)'
+    with connection.cursor().copy(statement) as copy:
+        for piece in _csv(table):
+            copy.write(piece)
+
+
+def _csv(table: pa.Table) -> Iterator[bytes]:
     from pyarrow import csv
 
-    # PostgreSQL's text cannot hold NUL.
-    columns = [
-        pc.replace_substring(column, "\0", "\ufffd") if column.type == pa.string() else column
-        for column in batch.columns
-    ]
-    sink = io.BytesIO()
-    csv.write_csv(
-        pa.record_batch(columns, schema=batch.schema), sink, csv.WriteOptions(include_header=False)
-    )
-    return sink.getvalue()
+    for batch in table.to_batches(max_chunksize=20_000):
+        sink = io.BytesIO()
+        csv.write_csv(batch, sink, csv.WriteOptions(include_header=False))
+        # PostgreSQL's text cannot hold NUL.
+        yield sink.getvalue().replace(b"\0", "\ufffd".encode())
 
 
 def _define_views(connection: "Connection[Any]", comments: dict[str, str]) -> None:
     for name, query in VIEWS.items():
-        comment = f"{_OURS}definition {zlib.crc32(query.encode()):08x}."
+        comment = f"{_OURS}definition {xxhash.xxh3_64_hexdigest(query.encode())}."
         if comments.get(name) != comment:
             connection.execute(f'CREATE OR REPLACE VIEW "{name}" AS {query}')
             _comment(connection, f'VIEW "{name}"', comment)

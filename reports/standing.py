@@ -1,8 +1,10 @@
 """How a project stands now: its runs, models and alerts. The page and the gauges both read this."""
 
+from bisect import bisect_right
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
+from operator import itemgetter
 
 import msgspec
 
@@ -50,10 +52,13 @@ class Inputs(msgspec.Struct):
 
     @classmethod
     def of(cls, version: Row) -> "Inputs":
-        return msgspec.json.decode(version.inputs or "{}", type=cls)
+        inputs = msgspec.json.decode(version.inputs or "{}", type=cls)
+        inputs.batches.sort()
+        return inputs
 
     def has(self, batch: int) -> bool:
-        return any(first <= batch <= last for first, last in self.batches)
+        after = bisect_right(self.batches, batch, key=itemgetter(0))
+        return after > 0 and batch <= self.batches[after - 1][1]
 
 
 @dataclass
@@ -82,6 +87,11 @@ class History:
     def held(self) -> Row | None:
         """The newest version, if it waits for someone to decide."""
         return self.latest if self.latest.status == "held" else None
+
+    @property
+    def is_missing(self) -> bool:
+        """Whether a model that is still wanted has no version in use, and none on offer."""
+        return not self.promoted and self.latest.status not in ("held", "retired")
 
     @cached_property
     def main(self) -> Row | None:

@@ -172,8 +172,20 @@ def test_publishing_twice_writes_nothing(database, history):
 
 
 def test_rows_change_vanish_and_repeat(database, tables_of):
-    for statuses in ("aab", "abbb", "aab", "c", ""):
+    for statuses in ("aab", "aaba", "aa", "abbb", "aab", "c", "", "a"):
         tables = tables_of(versions=[{"status": status} for status in statuses])
+        database.publish(tables)
+        assert database.holds(tables)
+
+
+def test_rows_that_someone_deleted_or_added_are_put_right(database, tables_of):
+    tables = tables_of(versions=[{"status": status} for status in "abc"])
+    database.publish(tables)
+    for meddling in (
+        "DELETE FROM versions WHERE status = 'a'",
+        "INSERT INTO versions VALUES ('x')",
+    ):
+        database(meddling)
         database.publish(tables)
         assert database.holds(tables)
 
@@ -184,9 +196,9 @@ def test_awkward_values_arrive_as_they_are(database, tables_of):
     rows = [
         {"error": text, "seconds": x, "rows": 2**62} for text, x in zip(texts, numbers, strict=True)
     ]
-    for _ in range(2):
-        database.publish(tables_of(runs=rows))
-        assert database.holds(tables_of(runs=rows))
+    for order in (rows, rows[::-1], rows[::2], rows[1::2]):
+        database.publish(tables_of(runs=order))
+        assert database.holds(tables_of(runs=order))
     database.publish(tables_of(runs=[{"error": "a\0b"}]))
     assert database("SELECT error FROM runs") == [("a\ufffdb",)]
 

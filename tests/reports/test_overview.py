@@ -6,7 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from gramline.reports import overview
-from gramline.reports.standing import Standing
+from gramline.reports.records import Row
+from gramline.reports.standing import Inputs, Standing
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 
@@ -42,6 +43,7 @@ def test_a_failure_stands_until_it_is_made_good(tables_of, runs, headline):
         (["promoted", "held"], "1 model is held"),
         (["superseded", "held", "promoted"], "All is well"),
         (["promoted", "rolled back"], "All is well"),
+        (["retired"], "All is well"),
         (["revoked"], "1 model has no version in use"),
     ],
 )
@@ -76,3 +78,13 @@ def test_changes_are_those_of_the_last_run_alone(history):
     assert "from 1 file" in changes[0].text
     assert "worse than v7" in changes[1].text
     assert "better than v7" in changes[2].text
+
+
+def test_many_routine_promotions_share_a_line(generate):
+    _, held, promoted = overview.changes(Standing(generate(days=2, models=7)))
+    assert (held.subject, promoted.subject, promoted.text) == ("model-0", "6 models", "6 better")
+
+
+def test_lineage_has_the_batches_in_a_versions_ranges():
+    inputs = Inputs.of(Row(inputs='{"batches": [[7, 7], [2, 4]]}'))
+    assert [batch for batch in range(10) if inputs.has(batch)] == [2, 3, 4, 7]
