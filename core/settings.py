@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import cache
 from types import UnionType
 from typing import Annotated, Any, NamedTuple, Self, Union, get_args, get_origin
 
@@ -40,6 +41,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     """The base of every class of settings. Subclasses repeat `frozen=True, kw_only=True`."""
 
     @classmethod
+    @cache
     def describe(cls) -> dict[str, Setting]:
         settings = {}
         for field in msgspec.structs.fields(cls):

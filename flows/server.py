@@ -17,6 +17,7 @@ START_SECONDS = 300
 SETTLE_SECONDS = 10
 # Gramline says what happened in its own words. Prefect's logs still go to its server.
 _QUIET = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL"}
+_running: set[str] = set()  # The URLs of this process's private servers, which inner blocks reuse.
 
 
 @contextmanager
@@ -32,14 +33,15 @@ def prefect_server(
         os.environ.setdefault(name, value)
     with ExitStack() as stack:
         private = None
-        if not os.environ.get("PREFECT_API_URL") and port is None:
+        if not os.environ.get("PREFECT_API_URL") and port is None and not _running:
             private = stack.enter_context(_Private(port))
         with without_telemetry():
             from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
         if configured := get_current_settings().api.url:
             stack.close()
-            _check_reachable(configured)
-            yield None
+            if configured not in _running:
+                _check_reachable(configured)
+            yield configured if configured in _running else None
             return
         private = private or stack.enter_context(_Private(port))
         private.go()
@@ -47,6 +49,8 @@ def prefect_server(
         private.wait()
         stack.enter_context(temporary_settings({PREFECT_API_URL: private.url}))
         stack.callback(drain)
+        _running.add(private.url)
+        stack.callback(_running.remove, private.url)
         yield private.url
 
 

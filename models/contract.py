@@ -25,6 +25,9 @@ class Params(Settings, frozen=True, kw_only=True):
     seed: Annotated[int, about("Seed of every random choice in training.", ge=0)] = 0
     by: Annotated[str | None, about("Train one model for each value of this column.")] = None
 
+    def check(self) -> None:
+        """Refuses a wrong combination of parameters, before any row is read."""
+
     def lossy(self) -> dict[str, Any]:
         """The parameters that hide part of the input, so that likelihoods stop being comparable."""
         return {}

@@ -33,6 +33,7 @@ def training_roles(
 
 def check_training(kind: type[Model[Any]], params: Params, used: Iterable[str]) -> None:
     """Refuses a wrong request before any row is read."""
+    params.check()
     for role in used:
         if role not in kind.uses and "*" not in kind.uses and role != params.by:
             raise unknown(f"role for a model that {kind.kind} uses,", role, kind.uses)

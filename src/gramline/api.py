@@ -50,6 +50,11 @@ class Model:
             raise unknown("group", value, members)
         return Model(members[value])
 
+    def __contains__(self, word: str) -> bool:
+        """Whether a language model knows a word, or a model trained with `by` has a value."""
+        members = getattr(self.inner, "members", None)
+        return word in members if members else bool(self.knows(word))
+
     def __repr__(self) -> str:
         return f"<gramline.Model {self.inner.kind}>"
 

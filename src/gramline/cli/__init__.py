@@ -19,6 +19,7 @@ COMMANDS = {
     "tokenize": ("models", "Show the tokens that a model sees."),
     "complete": ("complete", "Suggest the next words, or sample text."),
     "entropy": ("entropy", "Estimate a corpus's entropy, with bounds."),
+    "select": ("select", "Keep the rows most like a domain, to a share or a budget."),
     "compare": ("compare", "Compare two models on the same rows."),
     "demo": ("demo", "Make a sample project and run it."),
     "init": ("project", "Write a commented gramline.toml."),
