@@ -66,8 +66,11 @@ def _writer(schema: pa.Schema, path: Path, format: str) -> Any:
         return pa.ipc.new_file(str(path), schema)
     from pyarrow import parquet
 
-    # A dictionary that is given up early costs little on columns of distinct text.
-    return parquet.ParquetWriter(path, schema, dictionary_pagesize_limit=1 << 16)
+    # A dictionary that is given up early costs little on distinct text, but much on floats.
+    coded = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    return parquet.ParquetWriter(
+        path, schema, use_dictionary=coded, dictionary_pagesize_limit=1 << 16
+    )
 
 
 def _read_back(path: Path, format: str) -> Iterator[pa.RecordBatch]:
