@@ -152,7 +152,7 @@ def _expand(
                         continue
                     for word in (edges.firsts[edge], edges.seconds[edge]):
                         if word >= 0:
-                            log10_prob, after = advance(lm, after, np.int64(word))
+                            log10_prob, after = advance(lm, after, int(np.int64(word)))
                             score += weight * log10_prob
                         elif word != NOTHING:
                             after = lm.start if word == RESTART else NO_CONTEXT

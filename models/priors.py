@@ -43,7 +43,7 @@ def unknown_word_bonus(lm: Ngram) -> float:
     Unseen words are together about as likely as those seen once (Good 1953), and in most corpora
     those are the rarer half of the vocabulary.
     """
-    log10_probs = lm.trie.log_probs[: len(lm.vocabulary)].astype(np.float64)
+    log10_probs = lm.plain_trie.log_probs[: len(lm.vocabulary)].astype(np.float64)
     seen = log10_probs[FIRST_WORD:]
     rarer = np.partition(seen, len(seen) // 2)[: len(seen) // 2 + 1] if len(seen) else seen
     return math.log1p(np.sum(10 ** (rarer - log10_probs[UNK])))

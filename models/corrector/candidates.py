@@ -37,6 +37,7 @@ _EDIT_COST = 4.0
 _FIRST_LETTER_COST = 3.0
 _EXTRA_LETTER_COST = 2.0
 _SOUND_BONUS = 3.0
+_LEAST_COST = 1.2  # No one slip is most of a word's slips.
 _SPREAD = 8.0  # Context seldom makes up for a guess that is further behind the best.
 
 
@@ -63,7 +64,7 @@ def build_index(words: Spelt, priors: Float32Array, sounds: ByteArray) -> Index:
     buckets = offsets_of(sizes).astype(np.int32)
     filed = np.empty(buckets[-1], np.int32)
     _file_words(words, sounds, np.zeros_like(sizes), buckets, filed)
-    return Index(*map(frozen, (*words, priors, sounds, buckets, filed)))
+    return Index._make(map(frozen, [words.codes, words.offsets, priors, sounds, buckets, filed]))
 
 
 def find_candidates(
@@ -94,7 +95,7 @@ def _list_keys(word: ByteArray, sounds: ByteArray, keys: Int64Array) -> int:
     """The word's sound comes first. Keys of sounds are negative, and those of letters are not."""
     sound = length = last = 0
     for i in range(1, word.size - 1):
-        heard = np.int64(sounds[word[i]])
+        heard = int(np.int64(sounds[word[i]]))
         if (heard and heard != last and length < _PREFIX) or i == 1:
             sound |= max(heard, 1) << 8 * length
             length += 1
@@ -106,7 +107,7 @@ def _list_keys(word: ByteArray, sounds: ByteArray, keys: Int64Array) -> int:
         count += 1
     letters, length = 0, min(word.size - 2, _PREFIX)
     for i in range(length):
-        letters |= np.int64(word[i + 1]) << 8 * i
+        letters |= int(np.int64(word[i + 1])) << 8 * i
     keys[count] = letters
     count += 1
     for i in range(length if length > 1 else 0):
@@ -152,6 +153,21 @@ def _distance(places: UInt64Array, length: int, word: ByteArray) -> int:
         more, less = more << one | one, less << one
         up, down, before = less | ~(diagonal | more), more & diagonal, match
     return distance
+
+
+@kernel
+def _shape_cost(typed: ByteArray, meant: ByteArray) -> float:
+    """What no local rewrite sees: slips tend to keep a word's ends, and its letters in some order.
+
+    The weights come from a logistic regression on misspellings that no test has.
+    """
+    letters = np.uint64(0)
+    for code in typed:
+        letters += mix(code)
+    for code in meant:
+        letters -= mix(code)
+    ends = 1.0 * (typed[1] != meant[1]) + 0.6 * (typed[-2] != meant[-2])
+    return float(ends + 0.25 * (meant.size - typed.size) - 1.8 * (letters == 0) - 0.3)
 
 
 @kernel
@@ -215,7 +231,8 @@ def _search(
             if other == NO_WORD or guesses[i] < max(scores[0], guesses[0]) - _SPREAD:
                 break
             meant = codes[offsets[other] : offsets[other + 1]]
-            score = priors[other] - rewrite_cost(channel, word, meant, room)
+            cost = rewrite_cost(channel, word, meant, room) + _shape_cost(word, meant)
+            score = priors[other] - max(cost, _LEAST_COST)
             if score > scores[-1]:
                 _rank(best, scores, other, score)
         for i in range(scores.size):

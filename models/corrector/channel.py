@@ -46,7 +46,7 @@ def usual_rewrites(alphabet: Alphabet) -> Rewrites:
     def packed(pieces: tuple[str, ...]) -> Int64Array:
         spelt = alphabet.spell(pa.array(pieces))
         lengths = np.diff(spelt.offsets) - 2
-        return _pieces_ending(spelt.codes)[lengths, spelt.offsets[1:] - 2]
+        return np.asarray(_pieces_ending(spelt.codes)[lengths, spelt.offsets[1:] - 2])
 
     return Rewrites(packed(meant), packed(typed), np.array(chances))
 
@@ -62,7 +62,8 @@ class RewriteCounts:
 
     def __init__(self) -> None:
         self.pairs = 0
-        self._keys, self._counts = np.zeros(0, np.int64), np.zeros(0)
+        self._keys: Int64Array = np.zeros(0, np.int64)
+        self._counts: Array = np.zeros(0)
 
     def add(self, typed: Spelt, meant: Spelt) -> None:
         self.pairs += len(typed.offsets) - 1

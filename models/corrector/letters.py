@@ -37,12 +37,11 @@ def folded(words: pa.Array) -> pa.Array:
 def are_words(strings: pa.Array) -> BoolArray:
     """Which folded strings are made of letters, and short enough to be corrected."""
     words = np.array(pc.utf8_is_alpha(strings))
-    # Compiling this pattern takes longer than a small batch, and only marks and apostrophes need it.
+    # This pattern is slow to compile, and only marks and apostrophes need it.
     unsure = np.flatnonzero(~words & np.asarray(pc.utf8_is_alpha(first_characters(strings))))
     if len(unsure):
         words[unsure] = pc.match_substring_regex(strings.take(unsure), r"^[\pL\pM']+$")
-    short: BoolArray = pc.utf8_length(strings).to_numpy() <= LONGEST_WORD
-    return words & short
+    return np.asarray(words & (pc.utf8_length(strings).to_numpy() <= LONGEST_WORD))
 
 
 def first_characters(strings: pa.Array) -> pa.Array:

@@ -65,7 +65,7 @@ class Words(NamedTuple):
 def gather_words(lm: Ngram, listed: pa.Array) -> Words:
     """The model's words, then those of the dictionary, then guessed forms."""
     own, listed = folded(lm.vocabulary.words[FIRST_WORD:]), folded(lm.tokenizer.normalize(listed))
-    priors = LN10 * lm.trie.log_probs[FIRST_WORD : FIRST_WORD + len(own)].astype(np.float64)
+    priors = LN10 * lm.plain_trie.log_probs[FIRST_WORD : FIRST_WORD + len(own)].astype(np.float64)
     commonest = np.argsort(-priors, kind="stable")
     own, priors = own.take(commonest), priors[commonest]
     forms, shares = guess_forms(pc.unique(own.filter(are_words(own)))[:_MOST_INDEXED])
@@ -120,11 +120,12 @@ class Lexicon:
         self.channel = Channel._make(arrays[f"channel_{name}"] for name in Channel._fields)
         self.neighbours = Candidates(arrays["neighbours_words"], arrays["neighbours_costs"])
         self._letters = letters
-        self._unigrams = lm.trie.log_probs
-        self._rare = min(
-            LN10 * self._unigrams[FIRST_WORD : len(lm.vocabulary)].min() + 0.3, _RARE_PRIOR
-        )
-        self._unknown = LN10 * float(lm.trie.log_probs[UNK])
+        self._unigrams = lm.plain_trie.log_probs
+        own = LN10 * self._unigrams[FIRST_WORD : len(lm.vocabulary)]
+        rare = min(own.min(initial=0) + 0.3, _RARE_PRIOR)
+        # In a plain list of words, all are equally rare and none is suspect.
+        self._rare = rare if np.exp(own[own < rare]).sum() < 0.25 else -np.inf
+        self._unknown = LN10 * float(lm.plain_trie.log_probs[UNK])
         self._novelty = self._unknown + unknown_word_bonus(lm) - _NOVELTY_COST
 
     def surcharges(self, entries: Int32Array) -> Float64Array:

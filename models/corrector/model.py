@@ -86,7 +86,7 @@ class Corrector(Model[CorrectorParams]):
         Metric("broken", "The share of right words that are changed.", False, ("broken", "right")),
     )
     main_output = "correction"
-    apply_bytes = 1 << 18
+    apply_bytes = 1 << 16
 
     @classmethod
     def train(cls, data: Dataset, params: CorrectorParams, uses: Uses) -> Self:

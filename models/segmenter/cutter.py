@@ -155,7 +155,7 @@ def _spelling(symbols: Array, offsets: Int64Array, weight: float, bonus: float) 
     choices = (totals + np.array([1.0, 3.0, 3.0, 1.0])).reshape(2, 2)
     scores = np.log(given_place * (choices / choices.sum(1, keepdims=True)).ravel())
     scores[:, [FIRST, ONLY]] += bonus - _NOVELTY_COST
-    table = np.rint(SCALE * weight * scores).astype(np.int32)
+    table: Int32Array = np.rint(SCALE * weight * scores).astype(np.int32)
     # Signs, numbers and Latin words join an unknown word only in ways that have been seen.
     unseen = (counts == 0) & ~are_letters(np.arange(SYMBOLS))[:, None]
     table[unseen & (np.arange(4) != ONLY)] = FORBIDDEN

@@ -20,13 +20,13 @@ from gramline.models.ngram.model import Ngram
 from gramline.models.roles import Role
 from gramline.models.segmenter.corpus import Gold
 from gramline.models.segmenter.cutter import Cutter
-from gramline.models.segmenter.training import Learned, from_list, from_text
+from gramline.models.segmenter.training import Learned, from_list, from_text, looks_listed
 from gramline.models.segmenter.units import Units
 from gramline.models.text.spans import character_places, stretches
 from gramline.models.text.tokenizer import SPACE_MARK
 from gramline.models.text.tokens import Tokens
 from gramline.models.text.vocabulary import UNKNOWN, Vocabulary
-from gramline.models.text.wordlist import is_word_list, parse_word_list, read_word_list
+from gramline.models.text.wordlist import parse_word_list, read_word_list
 
 _MOST_RANKED = 200_000_000  # Units times segmentations: each has a word list of its own.
 
@@ -112,7 +112,7 @@ class Segmenter(Model[SegmenterParams]):
             learned = Learned(cutter.tagger(), cutter.lm, cutter.weight, state)
         elif not data.columns:
             learned, entries = from_list(entries)
-        elif params.source == "list" or (params.source == "auto" and is_word_list(data)):
+        elif params.source == "list" or (params.source == "auto" and looks_listed(data)):
             learned, pinned = from_list(parse_word_list(data, "The input"))
             entries = pinned.plus(entries)
         else:

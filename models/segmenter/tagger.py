@@ -135,7 +135,7 @@ def _by_cuts(weights: Float32Array, reach: int) -> Int32Array:
     middle, last, first, only = weights[:, :4].reshape(-1, reach, 4).transpose(2, 0, 1)
     cuts = np.pad(first - middle, ((0, 0), (0, 1))) + np.pad(last - middle, ((0, 0), (1, 0)))
     alone = only - first - last + middle
-    return np.rint(SCALE / _TEMPERATURE * np.hstack([cuts, alone])).astype(np.int32)
+    return np.asarray(np.rint(SCALE / _TEMPERATURE * np.hstack([cuts, alone])), np.int32)
 
 
 @kernel

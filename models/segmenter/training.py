@@ -10,13 +10,13 @@ from gramline.models.contract import State
 from gramline.models.dataset import Dataset, no_usable_rows
 from gramline.models.ngram.model import Ngram, NgramParams
 from gramline.models.priors import unigram_model
-from gramline.models.segmenter.corpus import Corpus
+from gramline.models.segmenter.corpus import Corpus, Gold
 from gramline.models.segmenter.spans import LONGEST_WORD
 from gramline.models.segmenter.tagger import Tagger, blank_tagger, train_tagger
 from gramline.models.segmenter.units import spelt, units_of
 from gramline.models.text.tokens import Tokens
 from gramline.models.text.vocabulary import Vocabulary
-from gramline.models.text.wordlist import WordList
+from gramline.models.text.wordlist import WordList, is_word_list
 from gramline.models.trace import Trace
 
 WORD_WEIGHT = 0.22  # Of the word model beside the character model, as chosen on held-out text.
@@ -28,6 +28,17 @@ class Learned(NamedTuple):
     lm: Ngram  # Its words are written in symbols.
     weight: float
     state: State  # With the words as they were written, and their `counts`.
+
+
+def looks_listed(data: Dataset) -> bool:
+    """Whether the lines are words, with counts or without. Lone words show no cut to learn from."""
+    for texts in data.column("text"):
+        words, lines, _ = Gold.of(texts)
+        if len(words):
+            lone = len(words) <= 1.05 * np.count_nonzero(np.diff(lines))
+            short = pc.utf8_length(words).to_numpy().mean() <= _LONGEST_MEAN_WORD
+            return bool(lone and short) or is_word_list(data)
+    return False
 
 
 def from_text(data: Dataset, order: int, epochs: int, seed: int) -> Learned:

@@ -24,7 +24,7 @@ class Trie(NamedTuple):
 
 
 def link_keys(parents: Array, symbols: Array) -> Int64Array:
-    return parents.astype(np.int64) << 32 | symbols
+    return np.asarray(parents.astype(np.int64) << 32 | symbols)
 
 
 def build_trie(

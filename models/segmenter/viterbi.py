@@ -42,7 +42,7 @@ def fits_bigrams(lm: Ngram) -> bool:
 
 def lay_out(lm: Ngram, weight: float) -> Bigrams:
     scale = weight * LN10 * SCALE
-    trie, size = lm.trie, len(lm.vocabulary)
+    trie, size = lm.plain_trie, len(lm.vocabulary)
     unigrams, log10_probs = np.split(trie.log_probs.astype(np.float64), [size])
     backoffs = np.pad(trie.backoffs, (0, size - len(trie.backoffs)))
     firsts = owners_of(trie.first.astype(np.int64)) if len(log10_probs) else np.zeros(0, np.int64)
@@ -123,7 +123,7 @@ def _search(
     )
     longest = np.full(_RING, 2)
     # Unlisted words under way: the best so far, and those that are not yet long enough.
-    running, running_start = _NEVER, 0
+    running, running_start = np.int64(_NEVER), 0
     waiting, waiting_start = np.full(_RING, _NEVER), np.zeros(_RING, np.int64)
     best[MARGIN, 1], last_word[MARGIN, 1] = 1, EOS
     entering = np.empty(_LENGTH + 1, np.int64)  # The best way into each span from here.

@@ -162,6 +162,17 @@ def test_a_word_list_trains_alike_as_input_as_dictionary_and_after_export(dictio
     assert gramline.train("segmenter", path).apply(RAW) == listed.apply(RAW)
 
 
+def test_words_without_counts_are_a_list_too():
+    model = gramline.train("segmenter", [line.split()[0] for line in LIST])
+    assert model.cut("参加活动的起源") == ["参加", "活动", "的", "起源"]
+
+
+@given(st.text("研究 生\n\x1c\x85\u200b\u2028\u0301\0a1") | st.text())
+def test_any_text_can_be_trained_on_and_evaluated(text):
+    model = gramline.train("segmenter", [*SPACED[:3], text], epochs=1)
+    assert metrics(model, [SPACED[0], text])["oov_rate"] == 0
+
+
 def test_measures_match_arithmetic():
     model = gramline.train("segmenter", LIST)
     # Found: 研究 生命 的 起源 / party. Right: 的 and party, of which party is unknown.
