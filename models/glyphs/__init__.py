@@ -1,0 +1,1 @@
+"""Glyph recognition by analysis by synthesis (Yuille and Kersten 2006)."""
