@@ -144,11 +144,6 @@ class TextRun(CountRun):
             if own.start < first_words.stop and first_words.start < own.stop:
                 yield partial(task, number)
 
-    def for_storage(self) -> CountRun:
-        from gramline.models.counting.grouping import Grouped
-
-        return Grouped(self)
-
     def _windows(self, number: int) -> Int32Array:
         chosen = [own[starts[number] : starts[number + 1]] for _, own, starts in self._pieces]
         offsets = offsets_of(np.array([len(own) for own in chosen]))

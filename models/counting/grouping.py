@@ -1,32 +1,33 @@
 """Counting in DuckDB, which makes the counts that are stored."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 
-from gramline.core import duck
 from gramline.core.arrays import Int32Array
+from gramline.models.counting.corpus import TextRun
 from gramline.models.counting.runs import CountRun, Task
-from gramline.models.counting.windows import Windows
-
-if TYPE_CHECKING:
-    from gramline.models.counting.corpus import TextRun
+from gramline.models.counting.windows import Windows, sorting
 
 
-class Grouped(CountRun):
-    def __init__(self, text: "TextRun") -> None:
+class GroupedRun(CountRun):
+    """Text counted by one GROUP BY for each range of words, whose hash table stays in cache."""
+
+    def __init__(self, text: TextRun, connection: duckdb.DuckDBPyConnection) -> None:
         super().__init__(text.words, text.occurrences, text.order)
-        self._text = text
+        self._text, self._connection = text, connection
 
     def tasks(self, first_words: range, rows: int) -> Iterator[Task]:
-        return self._text.counted_by(_group, first_words)
+        return self._text.counted_by(self._group, first_words)
 
-
-def _group(ids: Int32Array, first_words: range) -> Windows:
-    with duck.connect(0.25) as connection:
-        connection.register("windows", pa.table({f"w{i}": w for i, w in enumerate(ids.T)}))
-        query = "SELECT *, count(*) FROM windows GROUP BY ALL ORDER BY ALL"
-        *columns, counts = connection.sql(query).to_arrow_table().columns
-    return Windows(np.stack(columns, axis=1), np.array(counts))
+    def _group(self, ids: Int32Array, first_words: range) -> Windows:
+        windows = pa.table({f"w{i}": column for i, column in enumerate(ids.T.copy())})
+        with self._connection.cursor() as cursor:
+            query = cursor.from_arrow(windows).query("w", "SELECT *, count(*) FROM w GROUP BY ALL")
+            *columns, counts = (column.to_numpy() for column in query.to_arrow_table().columns)
+        # ORDER BY would take three times as long as the grouping.
+        distinct = np.stack(columns, axis=1)
+        ranked = sorting(distinct, first_words, len(self.words))
+        return Windows(distinct.take(ranked, axis=0), counts.take(ranked))

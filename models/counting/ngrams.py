@@ -30,12 +30,12 @@ def ngram_ids(runs: Sequence[CountRun], n: int) -> NgramIds:
         raise ValueError(f"Counts of order {run.order} have no {n}-grams.")
 
     def shorten(block: Windows) -> Windows:
-        unpadded = np.flatnonzero(block.ids[:, n - 2] != EOS)
-        return collapse(Windows(block.ids[:, :n].copy(), block.counts), unpadded)
+        unpadded = block.ids[:, n - 2] != EOS
+        return collapse(Windows(block.ids[:, :n].compress(unpadded, 0), block.counts[unpadded]))
 
     # An n-gram's windows may lie in two blocks.
     every = Windows(*map(np.concatenate, zip(Windows.empty(0, n), *run.map(shorten), strict=True)))
-    return NgramIds(run.words, *collapse(every, np.arange(len(every.counts))))
+    return NgramIds(run.words, *collapse(every))
 
 
 def ngram_counts(runs: Sequence[CountRun], n: int) -> pa.Table:

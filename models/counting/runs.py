@@ -44,10 +44,6 @@ class CountRun(ABC):
         wanted = range(len(self.words)) if first_words is None else first_words
         return parallel_map(lambda task: function(task()), self.tasks(wanted, BLOCK_ROWS))
 
-    def for_storage(self) -> "CountRun":
-        """The run that `write_run` reads in this one's place."""
-        return self
-
     def ranges(self, first_words: range, rows: int) -> list[range]:
         """Ranges of first words with about `rows` windows each. A commoner word has its own."""
         ends = np.cumsum(self.occurrences[first_words.start : first_words.stop])

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from gramline.core.errors import InputError
+from gramline.models.counting.corpus import TextRun
 from gramline.models.counting.runs import BLOCK_ROWS, CountRun, Task, merged
 from gramline.models.counting.windows import Windows
 from gramline.models.text.sentences import EOS
@@ -23,9 +24,18 @@ def write_run(runs: Sequence[CountRun], folder: Path) -> None:
 
 def merge_part(runs: Sequence[CountRun], folder: Path, part: int, parts: int) -> None:
     """Stores one of `parts` ranges of the runs' sum, which are of about equal size."""
+    from gramline.core import duck
+    from gramline.models.counting.grouping import GroupedRun
+
+    with duck.connect(0.25) as connection:
+        connection.execute("SET threads = 1")  # Gramline's own threads each run a query.
+        counted = [GroupedRun(own, connection) if isinstance(own, TextRun) else own for own in runs]
+        _write(merged(counted), folder, part, parts)
+
+
+def _write(run: CountRun, folder: Path, part: int, parts: int) -> None:
     from pyarrow import parquet
 
-    run = merged([own.for_storage() for own in runs])
     starts = np.cumsum(run.occurrences) - run.occurrences
     part_of = starts * parts // max(int(run.occurrences.sum()), 1)
     first_words = range(*np.searchsorted(np.minimum(part_of, parts - 1), [part, part + 1]))
@@ -52,7 +62,8 @@ def merge_part(runs: Sequence[CountRun], folder: Path, part: int, parts: int) ->
 
 def _batch_of(block: Windows) -> pa.RecordBatch:
     columns = {f"w{i + 1}": column for i, column in enumerate(block.ids.T.copy())}
-    return pa.record_batch(columns | {"count": block.counts})
+    batch = pa.record_batch(columns | {"count": block.counts})
+    return batch.cast(pa.schema(field.with_nullable(False) for field in batch.schema))
 
 
 def open_run(folder: Path) -> CountRun:

@@ -32,7 +32,13 @@ class Windows(NamedTuple):
 
 
 def tally(ids: Int32Array, first_words: range, vocabulary_size: int) -> Windows:
-    """Sorts and counts rows of ids, whose first column lies in `first_words`.
+    """Sorts and counts rows of ids, whose first column lies in `first_words`."""
+    rows = ids.take(sorting(ids, first_words, vocabulary_size), axis=0, mode="clip")
+    return collapse(Windows(rows, np.ones(len(rows), np.int64)))
+
+
+def sorting(ids: Int32Array, first_words: range, vocabulary_size: int) -> Int64Array:
+    """The permutation that sorts the rows.
 
     A radix sort from the last column to the first. Each digit is as many columns as fit into 64
     bits beside a row's rank, which makes NumPy's vectorised sort stable and gives the permutation.
@@ -49,7 +55,7 @@ def tally(ids: Int32Array, first_words: range, vocabulary_size: int) -> Windows:
         keys.sort()
         keys &= np.uint64((1 << rank_bits) - 1)
         ranked, stop = ranked.take(keys.view(np.int64), mode="clip"), start
-    return collapse(Windows(ids, np.ones(rows, np.int64)), ranked)
+    return ranked
 
 
 @kernel
@@ -71,26 +77,26 @@ def _pack(
         keys[rank] = key << np.uint64(rank_bits) | np.uint64(rank)
 
 
-def collapse(windows: Windows, ranked: Int64Array) -> Windows:
-    """Adds up equal rows, given the order that sorts them."""
-    result = Windows.empty(*windows.ids.shape)
-    return result.cut(0, _collapse(*windows, ranked, *result))
+def collapse(windows: Windows) -> Windows:
+    """Adds up the equal rows of sorted windows, in place."""
+    return windows.cut(0, _collapse(*windows))
 
 
 @kernel
-def _collapse(
-    ids: Int32Array, counts: Int64Array, ranked: Int64Array, kept: Int32Array, totals: Int64Array
-) -> int:
-    size, total = 0, 0
-    for rank in range(ranked.size):
-        row, before = np.uint64(ranked[rank]), np.uint64(ranked[max(rank - 1, 0)])
-        different = np.int64(rank == 0)
-        for column in range(ids.shape[1]):
-            different |= ids[row, column] ^ ids[before, column]
-            kept[np.uint64(size), column] = ids[row, column]
-        size += int(different != 0)
-        total = counts[row] + total * (different == 0)
-        totals[np.uint64(size - 1)] = total
+def _collapse(ids: Int32Array, counts: Int64Array) -> int:
+    size = min(len(ids), 1)
+    for row in range(1, len(ids)):
+        last, column = np.uint64(size - 1), ids.shape[1] - 1
+        # Neighbours mostly differ, and most often at the end.
+        while column >= 0 and ids[row, np.uint64(column)] == ids[last, np.uint64(column)]:
+            column -= 1
+        if column < 0:
+            counts[last] += counts[row]
+        else:
+            for column in range(ids.shape[1]):
+                ids[np.uint64(size), column] = ids[row, column]
+            counts[np.uint64(size)] = counts[row]
+            size += 1
     return size
 
 

@@ -47,7 +47,7 @@ def _fill(merged: Trie, mixed: Scorer, n: int, family: tuple[slice, slice]) -> i
     ngrams = ngrams_of(trie, n, nodes)
     owners = owners_of(trie.first[contexts.start : contexts.stop + 1])
     own = merged.log_probs[nodes] = score_last(mixed, ngrams)
-    shorter = score_last(partial(score_ids, trie, False), ngrams[:, 1:])
+    shorter = score_last(partial(score_ids, trie), ngrams[:, 1:])
     left, left_below = (
         np.maximum(1 - np.bincount(owners, 10**values, contexts.stop - contexts.start), _LEAST_MASS)
         for values in (own, shorter)

@@ -84,7 +84,7 @@ class Ngram(LanguageModel[NgramParams]):
     ) -> Self:
         """`state` is the tokeniser's, and `listed` holds the only words to keep."""
         fit, words = fit_counts(run, params, listed, _bytes_of(state))
-        state.meta |= {"closed": True, "discounts": [list(own) for own in fit.discounts]}
+        state.meta["discounts"] = [list(own) for own in fit.discounts]
         if fit.defaulted:
             state.notes.append(
                 "The counts give no usable discounts at order "
@@ -166,7 +166,7 @@ class Ngram(LanguageModel[NgramParams]):
         return self.params.order
 
     def score_ids(self, ids: Int32Array, lines: Int64Array) -> tuple[Float64Array, ByteArray]:
-        return score_ids(self.trie, self.state.meta.get("closed", False), ids, lines)
+        return score_ids(self.trie, ids, lines)
 
     def next_log_probs(self, history: Int32Array) -> Float64Array:
         return completion.next_log_probs(self.plain_trie, self._contexts(history))

@@ -5,25 +5,20 @@ import numpy as np
 from gramline.core.arrays import ByteArray, Float64Array, Int32Array, Int64Array
 from gramline.core.kernels import kernel
 from gramline.models.ngram.columns import at, fetch
-from gramline.models.ngram.trie import LANES, Trie, find_children
+from gramline.models.ngram.trie import LANES, find_children
+from gramline.models.ngram.trie import Trie
 
 
-def score_ids(
-    trie: Trie, closed: bool, ids: Int32Array, lines: Int64Array
-) -> tuple[Float64Array, ByteArray]:
-    """Each id's log10 probability after those before it in its line, and the n-gram's length.
-
-    In a `closed` trie every suffix of an n-gram is there too, so a search can stop at a miss.
-    """
+def score_ids(trie: Trie, ids: Int32Array, lines: Int64Array) -> tuple[Float64Array, ByteArray]:
+    """Each id's log10 probability after those before it in its line, and the n-gram's length."""
     log_probs, lengths = np.empty(len(ids)), np.empty(len(ids), np.uint8)
-    _score(trie, closed, ids, lines, log_probs, lengths)
+    _score(trie, ids, lines, log_probs, lengths)
     return log_probs, lengths
 
 
 @kernel
 def _score(
     trie: Trie,
-    closed: bool,
     ids: Int32Array,
     lines: Int64Array,
     log_probs: Float64Array,
@@ -31,57 +26,54 @@ def _score(
 ) -> None:
     """log p(w | c) is that of the longest n-gram found, plus the backoffs of longer contexts."""
     levels, words, first, probs, backoffs = trie
-    order, one = levels.size - 1, np.uint64(1)
-    # For each place in the block: whether the one before is its context, and its longest match.
-    joined, matched = np.empty(LANES + 1, np.bool_), np.empty(LANES + 1, np.uint8)
+    order = levels.size - 1
+    # For each place in the block: its word, whether the one before is its context, its best node.
+    block, joined = np.empty(LANES + 1, np.int32), np.empty(LANES + 1, np.uint8)
     best, totals = np.empty(LANES, np.int64), np.empty(LANES)
-    # The n-grams found at this order, then the searches that extend them.
-    places, nodes = np.empty(LANES, np.uint32), np.empty(LANES, np.int64)
-    contexts, wanted = np.empty(LANES, np.int64), np.empty(LANES, np.int32)
-    # Contexts that the next word does not extend.
-    missed = np.empty((LANES * order, 3), np.uint32)
+    # Row n lists the places that have a context of n + 1 words, and the nodes of those contexts.
+    places, contexts = np.empty((order, LANES), np.uint32), np.empty((order, LANES), np.int64)
+    sizes = np.empty(order, np.int64)
+    wanted, found = np.empty(LANES, np.int32), np.empty(LANES, np.int64)
     done = line = 0
     while done < ids.size:
         start = max(done - order + 1, 0)
-        block = ids[start : start + LANES]
-        for t in range(block.size):
-            best[t] = nodes[t] = block[t]
-            places[t], matched[t], joined[t] = t, 1, True
-        joined[block.size], matched[block.size] = False, 0
+        given = ids[start : start + LANES]
+        for t in range(given.size):
+            block[t] = best[t] = found[t] = given[t]
+            places[0, t], joined[t] = t, 1
+        joined[given.size] = 0
         while line and lines[line - 1] > start:
             line -= 1
-        while line < lines.size and lines[line] < start + block.size:
-            joined[max(lines[line] - start, 0)] = False
+        while line < lines.size and lines[line] < start + given.size:
+            joined[max(lines[line] - start, 0)] = 0
             line += 1
-        found, misses = np.uint64(block.size), np.uint64(0)
+        searched = places[0, : given.size]
+        for n in range(order - 1):
+            own_places, own_contexts, size = places[n], contexts[n], np.uint64(0)
+            for i in range(searched.size):
+                after, node = searched[i] + np.uint64(1), found[i]
+                own_places[size], own_contexts[size], wanted[size] = after, node, block[after]
+                size += np.uint64(joined[after] & ~(node >> 63))
+            searched, sizes[n] = own_places[:size], size
+            find_children(first, words, own_contexts[:size], wanted, found)
+            for i in range(searched.size):
+                best[searched[i]] = max(best[searched[i]], found[i])
+        for t in range(given.size):
+            fetch(probs, best[t])
+            totals[t] = 0
+        for n in range(order - 1):
+            # A context that was extended has no part. Node 0 stands in for it, since it is at hand.
+            for i in range(sizes[n]):
+                contexts[n, i] &= (best[places[n, i]] - levels[n + 1]) >> 63
+                fetch(backoffs, contexts[n, i])
+        for n in range(order - 1):
+            for i in range(sizes[n]):
+                place = places[n, i]
+                totals[place] += at(backoffs, contexts[n, i]) * (best[place] < levels[n + 1])
+        own_probs, own_lengths = log_probs[start:], lengths[start:]
+        for t in range(np.uint64(done - start), np.uint64(given.size)):
+            own_probs[t], own_lengths[t] = totals[t] + at(probs, best[t]), 1
         for n in range(1, order):
-            searches = np.uint64(0)
-            for i in range(found):
-                t, context = places[i] + one, nodes[i]
-                hopeful = (matched[t] == n) | (not closed)
-                places[searches], contexts[searches] = t, context
-                wanted[searches] = block[min(t, np.uint64(block.size - 1))]
-                missed[misses, 0], missed[misses, 1], missed[misses, 2] = t, context, n
-                searches += np.uint64(joined[t] & hopeful)
-                misses += np.uint64(joined[t] & (not hopeful))
-            find_children(first, words, contexts[:searches], wanted, nodes)
-            found = np.uint64(0)
-            for i in range(searches):
-                t, node = np.uint64(places[i]), nodes[i]
-                hit = node >= 0
-                best[t] = max(best[t], node)
-                matched[t] = max(matched[t], (n + 1) * hit)
-                places[found], nodes[found] = t, node
-                missed[misses, 0], missed[misses, 1], missed[misses, 2] = t, contexts[i], n
-                found += np.uint64(hit)
-                misses += np.uint64(not hit)
-        for i in range(misses):
-            fetch(backoffs, missed[i, 1])
-        for t in range(block.size):
-            totals[t] = at(probs, best[t])
-        for i in range(misses):
-            place = missed[i, 0]
-            totals[place] += at(backoffs, missed[i, 1]) * (missed[i, 2] >= matched[place])
-        for t in range(done - start, block.size):
-            log_probs[start + t], lengths[start + t] = totals[t], matched[t]
-        done = start + block.size
+            for t in range(np.uint64(done - start), np.uint64(given.size)):
+                own_lengths[t] += best[t] >= levels[n]
+        done = start + given.size

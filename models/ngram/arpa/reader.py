@@ -40,7 +40,7 @@ class _Listed(NamedTuple):
 
 def read_arpa(path: Path) -> Ngram:
     sizes, pieces = open_sections(path)
-    space, state = Workspace(), State(meta={"closed": False})
+    space, state = Workspace(), State()
     unigrams = list(takewhile(lambda piece: piece.text, _limited(pieces, sizes[0])))
     words, spelt = _vocabulary(unigrams)
     read = partial(_read, Vocabulary.of(spelt), len(sizes), space)
@@ -143,7 +143,7 @@ def _fill_prefixes(trie: Trie, log_probs: Float32Array) -> None:
                 contexts = trie.first[trie.levels[n - 2] : trie.levels[n - 1]]
                 parents = np.searchsorted(contexts, (own.start + blank).astype(np.uint32), "right")
                 suffixes = ngrams_of(trie, n, own)[blank, 1:]
-                shorter = score_last(partial(score_ids, trie, False), suffixes)
+                shorter = score_last(partial(score_ids, trie), suffixes)
                 log_probs[own][blank] = trie.backoffs[trie.levels[n - 2] + parents - 1] + shorter
 
 
