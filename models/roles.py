@@ -15,6 +15,9 @@ Columns = dict[str, list[str]]
 """For each role, the user's column, or the several that make up `features`."""
 
 
+_NOT_FEATURES = ("", "id", "index", "label", "target", "__index_level_0__", "unnamed: 0")
+
+
 class Role(NamedTuple):
     """A kind sees text and labels as `string`, numbers as `float64`, and bytes as `binary`.
 
@@ -106,13 +109,12 @@ def resolve(schema: pa.Schema, roles: Iterable[Role], given: Columns) -> Columns
 
 def _numeric_columns(schema: pa.Schema, taken: set[str]) -> list[str]:
     """Features that nobody named: every numeric column that is not a row's id or its answer."""
-    skipped = {"", "id", "index", "label", "target", "__index_level_0__", "unnamed: 0"}
     return [
         field.name
         for field in schema
         if (pa.types.is_integer(field.type) or pa.types.is_floating(field.type))
         and field.name not in taken
-        and field.name.lower() not in skipped
+        and field.name.lower() not in _NOT_FEATURES
     ]
 
 
@@ -135,6 +137,12 @@ def bind(batch: pa.RecordBatch, roles: Iterable[Role], given: Columns) -> pa.Rec
 
 def _bind(batch: pa.RecordBatch, roles: list[Role], given: Columns) -> pa.RecordBatch:
     found = resolve(batch.schema, roles, given)
+    if (
+        "features" in found
+        and "features" not in given
+        and not find_column(batch.schema, "features")
+    ):
+        _refuse_spoilt_numbers(batch, {name for names in found.values() for name in names})
     bound = {}
     for role in roles:
         if role.name in found:
@@ -145,6 +153,20 @@ def _bind(batch: pa.RecordBatch, roles: list[Role], given: Columns) -> pa.Record
                 ((name, column),) = columns.items()
                 bound[role.name] = _convert(name, column, role.type)
     return pa.RecordBatch.from_pydict(bound)
+
+
+def _refuse_spoilt_numbers(batch: pa.RecordBatch, taken: set[str]) -> None:
+    """One stray cell makes a column text, which would silently drop it from the features."""
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        if column.type == pa.string() and name not in taken and name.lower() not in _NOT_FEATURES:
+            cells = column.drop_null()
+            numeric = pc.match_substring_regex(cells, r"^\s*[-+]?[\d.,]*\d([eE][-+]?\d+)?\s*$")
+            if len(cells) / 2 < numeric.true_count < len(cells):
+                stray = cells.filter(pc.invert(numeric))[0].as_py()
+                raise InputError(
+                    f'the column "{name}" holds numbers, but also "{stray[:40]}". Correct that '
+                    "cell, or name the features with --column features=a,b."
+                )
 
 
 _TYPES = {"text": pa.string(), "label": pa.string(), "number": pa.float64(), "bytes": pa.binary()}

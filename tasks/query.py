@@ -57,7 +57,7 @@ def _counts(workspace: Workspace, ledger: Ledger) -> str:
     """The n-gram counts of each model's training rows."""
     from gramline.models.counting import counts_sql
 
-    selects = ["SELECT '' AS model, '' AS corpus, 0 AS n, '' AS ngram, 0 AS count LIMIT 0"]
+    selects = ["SELECT '' AS model, '' AS corpus, 0 AS n, '' AS ngram, 0 AS count WHERE false"]
     for name, spec in workspace.config.models.items():
         views = workspace.training_views(ledger, name)
         runs = counted(ledger, ledger.done.get(f"counts:{name}", ""), views)[0].values()

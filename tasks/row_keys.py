@@ -8,6 +8,7 @@ from gramline.core.arrays import BoolArray, UInt64Array, lists_from
 from gramline.core.config import Corpus
 from gramline.core.errors import InputError
 from gramline.models.keys import row_hashes
+from gramline.models.minhash import band_keys
 from gramline.models.roles import Role, bind, find_column
 from gramline.models.text.tokenizer import composed
 from gramline.storage.ledger import Keying
@@ -70,8 +71,6 @@ def with_keys(batch: pa.RecordBatch, keying: Keying, settings: Corpus) -> pa.Rec
     columns, rows = _identifying(batch, keying), len(batch)
     bands = pa.nulls(rows, pa.list_(pa.uint64()))
     if settings.dedup == "near" and columns[0].type == pa.string():
-        from gramline.models.minhash import band_keys
-
         texts = [column.fill_null("") for column in columns[: 1 + keying.pairs]]
         keys = band_keys(pc.binary_join_element_wise(*texts, " "), settings.similarity)
         bands = lists_from(keys.ravel(), np.arange(rows + 1) * keys.shape[1])

@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -40,3 +41,22 @@ def cli():
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def damaged():
+    """Seeded copies of some bytes: cut short, or with a piece changed, dropped or added."""
+
+    def copies(content, count):
+        random = np.random.default_rng(0)
+        for _ in range(count):
+            at, width = int(random.integers(len(content))), int(random.integers(1, 5))
+            noise = bytes(random.choice(list(b'0123456789-e"[]{},\\\0\xff'), width).tolist())
+            yield [
+                content[:at],
+                content[:at] + noise + content[at + width :],
+                content[:at] + content[at + width :],
+                content[:at] + noise + content[at:],
+            ][random.integers(4)]
+
+    return copies

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -118,3 +119,20 @@ def shuffled_words(lines, seed=0):
 
     words = np.random.default_rng(seed).permutation(" ".join(lines).split()).tolist()
     return [" ".join(words[at : at + 20]) for at in range(0, len(words), 20)]
+
+
+def processes_with(mark):
+    found = []
+    for path in Path("/proc").glob("[0-9]*/environ"):
+        try:
+            found += [path.parent.name] * (mark.encode() in path.read_bytes())
+        except OSError:
+            continue
+    return found
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)

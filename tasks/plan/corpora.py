@@ -5,6 +5,7 @@ from pathlib import Path
 
 from gramline.core.config import as_list
 from gramline.core.identity import identity
+from gramline.models import minhash
 from gramline.models.roles import Role, parse_columns, text_columns
 from gramline.storage import landing
 from gramline.storage.ledger import Batch, Change, Keying, Ledger
@@ -32,7 +33,8 @@ def keying_of(workspace: Workspace, corpus: str) -> Keying:
 def keyed_identity(workspace: Workspace, corpus: str) -> str:
     settings, keying = workspace.config.corpora[corpus], keying_of(workspace, corpus)
     hashed = {role: names for role, names in keying.columns.items() if role not in ("id", "links")}
-    return identity(hashed, keying.pairs, settings.dedup == "near" and settings.similarity)
+    near = settings.dedup == "near" and (settings.similarity, minhash.REVISION)
+    return identity(hashed, keying.pairs, near)
 
 
 def strings_of(workspace: Workspace, corpus: str) -> set[str]:

@@ -38,7 +38,7 @@ def test_more_data_is_promoted_and_a_rollback_stands(trained, lines):
 
 
 def test_a_smaller_vocabulary_is_held_though_its_perplexity_is_lower(trained):
-    outcome = trained.configure(CORPUS + MODEL + "vocabulary_size = 50").run()
+    outcome = trained.configure(CORPUS + MODEL + "max_words = 50").run()
     assert outcome.exit_status == 3
     assert trained.promoted() == 1
     first, second = trained.values(
@@ -86,7 +86,8 @@ def test_one_failing_model_does_not_stop_the_others(project, lines):
 
 
 def test_a_model_is_retrained_when_one_that_it_uses_is_promoted(trained, lines):
-    mixture = '[corpora.tune]\npaths = "tune.txt"\nentropy = false\n[models.mix]\nkind = "mixture"\ncorpus = "tune"\n'
+    mixture = '[corpora.tune]\npaths = "tune.txt"\nentropy = false\n'
+    mixture += '[models.mix]\nkind = "mixture"\ncorpus = "tune"\n'
     trained.write("tune.txt", lines[-300:])
     trained.configure(mixture + 'uses = { a = "lm", b = "lm@1" }' + CORPUS + MODEL).run()
     trained.write("landing/second.txt", lines[2000:3000])

@@ -31,7 +31,7 @@ def test_a_grown_file_adds_its_new_rows_and_a_rewritten_one_all(project):
     project.configure(CORPUS).write("landing/a.csv", "text,n\none,1\ntwo,2\n")
     project.run()
     project.write("landing/a.csv", "three,3\n", "a")
-    assert [due.reason for due in project.plan()][0] == "landing/a.csv has grown"
+    assert project.plan()[0].reason == "landing/a.csv has grown"
     project.run()
     project.write("landing/a.csv", "text,n\nfour,4\n")
     project.run()

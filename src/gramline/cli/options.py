@@ -73,22 +73,22 @@ class Command(click.Command):
     ) -> None:
         super().__init__(*arguments, **keywords)
         self._settings = settings
-        self._fixed = [
+        self.fixed = [
             *self.params,
             click.Option(["--threads"], type=int, help="Threads to use.  [default: every core]"),
             click.Option(["--memory"], help=f"Memory to keep to.  [default: {DEFAULT_MEMORY}]"),
         ]
-        self.params = self._fixed
+        self.params = self.fixed
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if self._settings:
-            known = [param for param in self._fixed if isinstance(param, click.Option)]
+            known = [param for param in self.fixed if isinstance(param, click.Option)]
             lenient = click.Command(None, params=list(known), add_help_option=False).make_context(
                 None, list(args), ignore_unknown_options=True, resilient_parsing=True
             )
             plain = [arg for arg in lenient.args if not arg.startswith("-")]
             ctx.meta["project"] = lenient.params.get("project")
-            self.params = [*self._fixed, *options_of(*self._settings(ctx, plain))]
+            self.params = [*self.fixed, *options_of(*self._settings(ctx, plain))]
         return super().parse_args(ctx, _join_values(args, self.params))
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -1,0 +1,40 @@
+# `make demo` and `make test` set up all that they need, in .venv, from Python 3.11 or later.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint docs benchmark
+
+demo: .venv/installed
+	$(BIN)/gramline demo
+
+test: .venv/installed-test
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+lint: .venv/installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	.ci/typecheck
+
+docs: .venv/installed
+	$(BIN)/python docs/reference.py > docs/reference.md
+
+benchmark: .venv/installed-peers
+	$(BIN)/python benchmarks/run.py $(ARGS)
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
+
+.venv/installed: pyproject.toml setup.py | $(BIN)/uv
+	$(INSTALL) -e .
+	touch $@
+
+.venv/installed-test: .venv/installed
+	$(INSTALL) -e ".[cluster,postgres]" --group test --group lint
+	touch $@
+
+.venv/installed-peers: .venv/installed-test
+	$(INSTALL) --group peers
+	touch $@

@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import jensenshannon
+
+from gramline.models.drift import divergences
+from gramline.models.metrics import Metric, Tally
+
+MEAN = Metric("mean", "The mean.", True, ("sum", "rows"))
+
+
+def tally(values):
+    found = Tally([MEAN])
+    for piece in np.array_split(values, 3):
+        found.add({"sum": piece, "rows": np.ones(len(piece))})
+    return found
+
+
+@pytest.mark.parametrize("rows", [400, 50_000])
+def test_the_interval_of_a_mean_is_the_normal_one(rows):
+    values = np.random.default_rng(0).normal(5, 2, rows)
+    ((_, value, low, high, n),) = tally(values).estimates()
+    assert (value, n) == (pytest.approx(values.mean()), rows)
+    assert high - low == pytest.approx(2 * 1.96 * values.std() / np.sqrt(rows), rel=0.12)
+
+
+def test_pairing_finds_a_difference_far_below_the_rows_spread():
+    random = np.random.default_rng(0)
+    first = random.normal(0, 10, 500)
+    second = first + random.normal(0.1, 0.1, 500)
+    difference = tally(second).minus(tally(first), MEAN)
+    assert 0.08 < difference.low < difference.value < difference.high < 0.12
+
+
+def test_jensen_shannon_agrees_with_scipy():
+    p, q = np.array([0.5, 0.3, 0.2, 0, 0]), np.array([0.1, 0, 0.4, 0.5, 0])
+    assert np.sqrt(divergences(p, q).sum()) == pytest.approx(jensenshannon(p, q, base=2))

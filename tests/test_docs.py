@@ -1,0 +1,57 @@
+"""The manual's examples run, its links lead somewhere, and its reference matches the code.
+
+On each page, `sh` and `python` blocks run in order in an empty folder. A block of any language
+whose first line is a comment with a file's name, such as `# gramline.toml`, is saved there instead.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+FILE_NAME = re.compile(r"# ([\w./-]+\.(?:toml|py|txt))\n")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_to_files(page):
+    prose = BLOCK.sub("", page.read_text("utf-8"))
+    links = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", re.sub(r"`[^`]*`", "", prose))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+    if page.name != "README.md":
+        assert f"docs/{page.name}" in (ROOT / "README.md").read_text("utf-8")
+
+
+def examples(page):
+    return [
+        (language, code)
+        for language, code in BLOCK.findall(page.read_text("utf-8"))
+        if language in ("sh", "python") or FILE_NAME.match(code)
+    ]
+
+
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.stem)
+def test_examples_run(page, tmp_path, prefect, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment, names = prefect.environment | {"PATH": path}, {}
+    for language, code in examples(page):
+        if named := FILE_NAME.match(code):
+            Path(named[1]).parent.mkdir(parents=True, exist_ok=True)
+            Path(named[1]).write_text(code, "utf-8")
+        elif language == "python":
+            exec(code, names)
+        else:
+            command = ["bash", "-euo", "pipefail", "-c", code]
+            done = subprocess.run(command, env=environment, capture_output=True, text=True)
+            assert done.returncode == 0, f"{code}\n{done.stderr}"
+
+
+def test_the_reference_is_up_to_date():
+    printed = subprocess.check_output([sys.executable, "-P", ROOT / "docs/reference.py"], text=True)
+    assert printed == (ROOT / "docs/reference.md").read_text("utf-8"), "Run `make docs`."
