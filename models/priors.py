@@ -12,7 +12,6 @@ from gramline.models.dataset import no_usable_rows
 from gramline.models.ngram.model import Ngram, NgramParams
 from gramline.models.ngram.trie import Trie
 from gramline.models.text.sentences import FIRST_WORD, MARKS, UNK
-from gramline.models.text.vocabulary import Vocabulary
 
 
 def unigram_model(words: pa.Array, counts: Float64Array) -> Ngram:
@@ -32,9 +31,8 @@ def unigram_model(words: pa.Array, counts: Float64Array) -> Ngram:
         np.log10(shares / shares.sum()).astype(np.float32),
         np.zeros(0, np.float32),
     )
-    vocabulary = Vocabulary.of(pa.concat_arrays([pa.array(MARKS), distinct]))
     params = NgramParams(order=1, tokenizer="whitespace")
-    return Ngram(params, State(trie._asdict() | vocabulary.to_arrays()))
+    return Ngram.of(trie, pa.concat_arrays([pa.array(MARKS), distinct]), params, State())
 
 
 def unknown_word_bonus(lm: Ngram) -> float:

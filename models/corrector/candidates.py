@@ -64,7 +64,7 @@ def build_index(words: Spelt, priors: Float32Array, sounds: ByteArray) -> Index:
     buckets = offsets_of(sizes).astype(np.int32)
     filed = np.empty(buckets[-1], np.int32)
     _file_words(words, sounds, np.zeros_like(sizes), buckets, filed)
-    return Index._make(map(frozen, [words.codes, words.offsets, priors, sounds, buckets, filed]))
+    return Index(*words, frozen(priors), frozen(sounds), frozen(buckets), frozen(filed))
 
 
 def find_candidates(

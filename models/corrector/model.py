@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import Arrays, lists_from, string_bytes
+from gramline.core.arrays import Arrays, string_bytes
 from gramline.core.errors import InputError
 from gramline.core.pictures import AnyPicture, Histogram, Listing
 from gramline.core.settings import Settings, about, file_about
@@ -18,7 +18,8 @@ from gramline.models.corrector.channel import RewriteCounts, tabulate, usual_rew
 from gramline.models.corrector.comparison import compare, slips_in
 from gramline.models.corrector.letters import Alphabet
 from gramline.models.corrector.lexicon import Lexicon, build_lexicon, gather_words
-from gramline.models.corrector.proposals import PRIOR_WEIGHT, Proposals, propose
+from gramline.models.corrector.proposals import PRIOR_WEIGHT, propose
+from gramline.models.corrector.suggestions import suggestions_for
 from gramline.models.corrector.typed import Typed
 from gramline.models.dataset import Dataset, no_usable_rows
 from gramline.models.lattice import Search
@@ -26,11 +27,10 @@ from gramline.models.metrics import Metric
 from gramline.models.ngram.model import Ngram, NgramParams
 from gramline.models.priors import unigram_model
 from gramline.models.roles import Role
-from gramline.models.text.spans import character_places, spliced, stretches
+from gramline.models.text.spans import spliced
 from gramline.models.text.wordlist import is_word_list, parse_word_list, read_word_list
 
 _PAIR = (Role("text"), Role("target"))
-_LEAST_PROBABILITY = 0.001  # Of a suggestion.
 
 
 class CorrectorParams(Params, frozen=True, kw_only=True):
@@ -143,45 +143,10 @@ class Corrector(Model[CorrectorParams]):
         )
         added = {"correction": corrected}
         if options.suggestions:
-            added["suggestions"] = self._suggestions(texts, typed, proposals, search, options)
+            added["suggestions"] = suggestions_for(
+                texts, typed, proposals, search, self.lexicon, options.suggestions
+            )
         return {name: pc.if_else(texts.is_valid(), own, None) for name, own in added.items()}
-
-    def _suggestions(
-        self,
-        texts: pa.Array,
-        typed: Typed,
-        proposals: Proposals,
-        search: Search,
-        options: CorrectorOptions,
-    ) -> pa.Array:
-        """In order of place, and likeliest first in each. The word as typed is ranked with them."""
-        posteriors, count = search.posteriors(), len(typed.word)
-        likely = np.flatnonzero(
-            posteriors[count:][: len(proposals.changes.first)] >= _LEAST_PROBABILITY
-        )
-        changes = proposals.changes.take(likely)
-        kept = np.unique(changes.first)
-        kept = kept[posteriors[kept] >= _LEAST_PROBABILITY]
-        data, offsets = string_bytes(texts)
-        unchanged = stretches(data, typed.starts[kept], typed.stops[kept]).strings()
-        strings = pa.concat_arrays([unchanged, changes.strings(typed, self.lexicon)])
-        first, last = np.append(kept, changes.first), np.append(kept, changes.last)
-        probabilities = posteriors[np.append(kept, count + likely)]
-        order = np.lexsort((-probabilities, first))
-        ranks = np.arange(len(order)) - np.searchsorted(first[order], first[order])
-        order = order[ranks < options.suggestions]
-        starts, stops = typed.starts[first[order]], typed.stops[last[order]]
-        places = character_places(data)
-        origins = places[offsets[np.searchsorted(offsets, starts, "right") - 1]]
-        fields = {
-            "start": places[starts] - origins,
-            "end": places[stops] - origins,
-            "text": stretches(data, starts, stops).strings(),
-            "suggestion": strings.take(order),
-            "probability": probabilities[order],
-        }
-        rows = pa.StructArray.from_arrays(list(fields.values()), list(fields))
-        return lists_from(rows, np.searchsorted(starts, offsets))
 
     def correct(self, text: str) -> str:
         """One text, corrected."""

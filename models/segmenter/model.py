@@ -97,7 +97,7 @@ class Segmenter(Model[SegmenterParams]):
     )
     main_output = "words"
     exports: ClassVar[dict[str, str]] = {"dictionary": "Each word of the training and its count."}
-    apply_bytes = 1 << 18
+    apply_bytes = 1 << 17
 
     @classmethod
     def train(cls, data: Dataset, params: SegmenterParams, uses: Uses) -> Self:

@@ -60,9 +60,10 @@ def best_cuts(spans: Spans, spelling: Int32Array, bigrams: Bigrams) -> Int32Arra
     """The unit that starts each word or gap, and the end of the last."""
     count = len(spans.symbols)
     before, unknown = np.empty(len(spans.words), np.uint8), np.empty((count, 2), np.int32)
-    cuts, short_gains = np.empty(count, np.int32), np.empty(4 * count, np.uint32)
+    cuts, short_gains = np.empty(count, np.int32), np.zeros(4 * count, np.uint32)
     _find_short_gains(spans, bigrams, short_gains)
-    return cuts[_search(spans, spelling, bigrams, short_gains, before, unknown, cuts) :]
+    _search(spans, spelling, bigrams, short_gains, before, unknown)
+    return cuts[_trace_back(spans.first, before, unknown, cuts) :]
 
 
 @inline
@@ -75,6 +76,13 @@ def _gain(entry: Any, key: Any) -> Any:
     return (entry & (1 << _GAIN_BITS) - 1 & (entry >> _GAIN_BITS ^ key) - 1 >> 63) << _LENGTH_BITS
 
 
+@inline
+def _enter(arrival: Any, span: Any, word: Any, length: Any) -> tuple[Any, Any]:
+    """The state that a span follows, and the score of the state that it leads to."""
+    score = (arrival & ~_LENGTH) + (np.int64(span) + word << _LENGTH_BITS)
+    return arrival & _LENGTH, score | np.int64(length)
+
+
 @kernel
 def _find_short_gains(spans: Spans, bigrams: Bigrams, found: Array) -> None:
     """Four for each unit: of the spans of one and two units that end there, by those that start.
@@ -82,21 +90,28 @@ def _find_short_gains(spans: Spans, bigrams: Bigrams, found: Array) -> None:
     They are nearly all the pairs, and are looked up in blocks so that the memory is fetched ahead.
     """
     first, words, pilots, gains = spans.first, spans.words, bigrams.pilots, bigrams.gains
-    keys, slots = np.empty(4 * _BLOCK, np.int64), np.empty(4 * _BLOCK, np.uint64)
+    keys, slots = np.empty(4 * _BLOCK, np.int64), np.empty(4 * _BLOCK, np.uint32)
+    places = np.empty(4 * _BLOCK, np.uint64)
     single, pair, next_pair = EOS, UNK, UNK
     for start in range(MARGIN, first.size - 1 - MARGIN, _BLOCK):
-        block = first[start : min(start + _BLOCK, first.size - 1 - MARGIN)]
+        block, count = first[start : min(start + _BLOCK, first.size - 1 - MARGIN)], np.uint64(0)
         for u in range(block.size):
             short, long = words[np.uint32(block[u])], words[np.uint32(block[u] + 1)]
-            keys[4 * u], keys[4 * u + 1] = _key(single, short), _key(pair, short)
-            keys[4 * u + 2], keys[4 * u + 3] = _key(single, long), _key(pair, long)
+            # Half of the pairs have an unknown word, and so no gain. The next one overwrites those.
+            keys[count], places[count] = _key(single, short), 4 * (start + u)
+            count += np.uint64(1)
+            keys[count], places[count] = _key(pair, short), 4 * (start + u) + 1
+            count += np.uint64(pair != UNK)
+            keys[count], places[count] = _key(single, long), 4 * (start + u) + 2
+            count += np.uint64(long != UNK)
+            keys[count], places[count] = _key(pair, long), 4 * (start + u) + 3
+            count += np.uint64((pair != UNK) & (long != UNK))
             single, pair, next_pair = short, next_pair, long
-        own = found[4 * start : 4 * (start + block.size)]
-        for i in range(own.size):
+        for i in range(count):
             slots[i] = slot_of(keys[i], pilots, gains.size)
             prefetch(gains, slots[i])
-        for i in range(own.size):
-            own[i] = _gain(gains[slots[i]], keys[i])
+        for i in range(count):
+            found[places[i]] = _gain(gains[slots[i]], keys[i])
 
 
 @kernel
@@ -107,44 +122,34 @@ def _search(
     short_gains: Array,
     before: ByteArray,
     unknown: Int32Array,
-    cuts: Int32Array,
-) -> int:
+) -> None:
     """A state is a place and the length of the span that ends there, or 0 for an unlisted one.
 
     `before` gets the state that each span follows. `unknown` gets, for each place, the start of
-    the best unlisted word that ends there, and the best state. Gives where the cuts begin.
+    the best unlisted word that ends there, and the best state.
     """
     symbols, cut_scores, first, words, scores = spans
     own, pilots, gains = bigrams
     # For the places ahead, in a ring: each state's score and word, and the longest state.
-    best, last_word = (
-        np.full((_RING, _LENGTH + 1), _NEVER),
-        np.zeros((_RING, _LENGTH + 1), np.int32),
-    )
+    best = np.full((_RING, _LENGTH + 1), _NEVER)
+    last_word = np.zeros((_RING, _LENGTH + 1), np.int32)
     longest = np.full(_RING, 2)
     # Unlisted words under way: the best so far, and those that are not yet long enough.
     running, running_start = np.int64(_NEVER), 0
     waiting, waiting_start = np.full(_RING, _NEVER), np.zeros(_RING, np.int64)
     best[MARGIN, 1], last_word[MARGIN, 1] = 1, EOS
     entering = np.empty(_LENGTH + 1, np.int64)  # The best way into each span from here.
-    one, two, ring, stop = (
-        np.uint64(1),
-        np.uint64(2),
-        np.uint64(_RING - 1),
-        np.uint64(symbols.size - MARGIN),
-    )
-    for u in range(np.uint64(MARGIN), stop):
+    one, two, ring = np.uint64(1), np.uint64(2), np.uint64(_RING - 1)
+    for u in range(np.uint64(MARGIN), np.uint64(symbols.size - MARGIN)):
         here, span, symbol = u & ring, np.uint64(first[u]), symbols[u]
         reach, arrivals = np.uint64(first[u + one]) - span, np.uint64(longest[here])
         leader = max(best[here, 0], best[here, 1], best[here, 2])
-        at = np.uint64(4) * u
-        short = max(best[here, 1] + short_gains[at], best[here, 2] + short_gains[at + one])
-        long = max(
-            best[here, 1] + short_gains[at + two], best[here, 2] + short_gains[at + two + one]
-        )
-        entering[1], entering[2] = max(short, best[here, 0]), max(long, best[here, 0])
+        for m in range(one, two + one):  # A fixed count, so that the loop is unrolled.
+            at = two * (two * u + m - one)
+            after_one, after_two = short_gains[at], short_gains[at + one]
+            entering[m] = max(best[here, 0], best[here, 1] + after_one, best[here, 2] + after_two)
         opening = np.int64(own[UNK]) + spelling[symbol, FIRST] + spelling[symbols[u + one], MIDDLE]
-        if max(reach, arrivals) > two:
+        if max(reach, arrivals) > two:  # A longer known word starts or ends here.
             for n in range(1, np.int64(reach) + 1):
                 word = words[np.int64(span) + n - 1]
                 score = entering[n] if n < 3 else best[here, 0]
@@ -157,17 +162,21 @@ def _search(
             for k in range(3, np.int64(arrivals) + 1):
                 best[here, k] = _NEVER
             for n in range(3, np.int64(reach) + 1):
-                there = (u + np.uint64(n)) & ring
-                longest[there] = max(longest[there], n)
+                there, longer = (u + np.uint64(n)) & ring, np.int64(span) + n - 1
+                before[longer], best[there, n] = _enter(
+                    entering[n], scores[longer], own[words[longer]], n
+                )
+                last_word[there, n], longest[there] = words[longer], max(longest[there], n)
         unknown[u, 1] = leader & _LENGTH
-        for m in range(one, reach + one):
-            word, there, score = words[span], (u + m) & ring, entering[m]
-            before[span] = score & _LENGTH
-            score += np.int64(scores[span]) + own[np.uint32(word)] << _LENGTH_BITS
-            best[there, m], last_word[there, m] = score & ~_LENGTH | np.int64(m), word
+        for m in range(one, two + one):
+            before[span], best[(u + m) & ring, m] = _enter(
+                entering[m], scores[span], own[np.uint32(words[span])], m
+            )
+            last_word[(u + m) & ring, m] = words[span]
             span += one
         longest[here] = 2
 
+        # An unlisted word from here waits until it is longer than the listed ones.
         opening = (leader & ~_LENGTH) + (opening << _LENGTH_BITS)
         there = (u + reach) & ring
         waiting_start[there] += (opening > waiting[there]) * (np.int64(u) - waiting_start[there])
@@ -179,7 +188,11 @@ def _search(
         unknown[u + one, 0] = running_start
         running += np.int64(spelling[symbol, MIDDLE]) << _LENGTH_BITS
 
-    place, state, cut = np.int64(stop), 1, cuts.size - 1
+
+@kernel
+def _trace_back(first: Int32Array, before: ByteArray, unknown: Int32Array, cuts: Int32Array) -> int:
+    """Fills `cuts` from the end, which is after a gap, and gives where they begin."""
+    place, state, cut = cuts.size - MARGIN, 1, cuts.size - 1
     cuts[cut] = place
     while place > MARGIN:
         if state:
