@@ -1,5 +1,6 @@
 """The training rows, tokenised once, and their sums by n-gram, label and fold."""
 
+from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,19 +14,20 @@ from gramline.core.arrays import (
     Float64Array,
     Int32Array,
     Int64Array,
+    frozen,
     string_bytes,
     strings_from,
 )
 from gramline.core.errors import InputError
 from gramline.core.kernels import kernel
 from gramline.core.threads import parallel_map
+from gramline.models.counting.workspace import Workspace
 from gramline.models.dataset import Dataset, no_usable_rows
 from gramline.models.keys import row_hashes
 from gramline.models.naive_bayes.features import inverse_frequencies, ngrams, weigh
 from gramline.models.naive_bayes.folds import FOLDS, Candidates, Folds
 from gramline.models.naive_bayes.params import NaiveBayesParams
 from gramline.models.naive_bayes.table import Cells
-from gramline.models.shards import Shards
 from gramline.models.text.bags import MOST_CANDIDATES, Bags, Lexicon, combine, survey
 from gramline.models.text.tokenizer import Tokenizer
 from gramline.models.text.tokens import Tokens
@@ -33,7 +35,7 @@ from gramline.models.text.vocabulary import Vocabulary
 from gramline.models.verdicts import filled
 
 MOST_LABELS = 10_000
-_BATCH_BYTES = 1 << 20
+_BATCH_BYTES = 2 << 20  # Of words, each of which gives one n-gram.
 _LABEL_BITS, _FOLD_BITS = MOST_LABELS.bit_length(), FOLDS.bit_length()
 
 
@@ -69,7 +71,8 @@ class Corpus:
     """Each batch is kept in its own vocabulary, so the shared one can be cut down as it grows."""
 
     def __init__(self, data: Dataset, tokenizer: Tokenizer, params: NaiveBayesParams) -> None:
-        self._shards, self._names = Shards(), Vocabulary()
+        self._shards: deque[Arrays] = deque()
+        self._space, self._names = Workspace(1 / 4), Vocabulary()
         self.candidates = Candidates()
         self._sizes = np.zeros(MOST_LABELS, np.int64)
         room = max(MOST_CANDIDATES, 2 * params.max_features)
@@ -87,6 +90,9 @@ class Corpus:
         order = np.asarray(pc.sort_indices(self._names.words))
         self.labels, self.sizes = self._names.words.take(order), self._sizes[order]
         self._ranks = np.argsort(order)
+        # Enough to tell forms apart, but fewer where a row has thousands of n-grams or labels.
+        affordable = 1_000_000 / max(lexicon.frequencies.sum() / lexicon.documents, 2 * len(order))
+        self.rows_to_hold_out = int(np.clip(affordable, 200, 2000))
 
     def _read(self, data: Dataset, tokenizer: Tokenizer, order: int) -> Iterator[Lexicon]:
         def prepare(batch: pa.RecordBatch) -> tuple[Lexicon, Arrays, pa.Array]:
@@ -97,15 +103,16 @@ class Corpus:
             spelling, ends = string_bytes(lexicon.vocabulary.words)
             shard = {
                 "offsets": np.append(0, bags.offsets[used + 1]),
-                "words": bags.words.copy(),
-                "counts": bags.counts.copy(),
+                "words": bags.words,
+                "counts": bags.counts,
                 "spelling": spelling,
                 "ends": ends,
                 "hashes": row_hashes([batch.column("text")], len(batch))[used],
             }
             return lexicon, shard, batch.column("label").take(used)
 
-        for lexicon, shard, names in parallel_map(prepare, data.batches(_BATCH_BYTES)):
+        size = _BATCH_BYTES // order // (2 if tokenizer.params.tokenizer == "char" else 1)
+        for lexicon, shard, names in parallel_map(prepare, data.batches(size)):
             labels = self._names.add(Tokens.whole(names)).astype(np.int64)
             if len(self._names) > MOST_LABELS:
                 raise InputError(
@@ -115,17 +122,22 @@ class Corpus:
             first = self._sizes.sum()
             self.candidates.add(shard["hashes"], labels, first)
             self._sizes += np.bincount(labels, minlength=MOST_LABELS)
-            self._shards.add(shard | {"labels": labels, "first": np.array([first])})
+            shard |= {"labels": labels, "first": np.array([first])}
+            self._shards.append(
+                {name: frozen(self._space.copy(own)) for name, own in shard.items()}
+            )
             yield lexicon
 
     def add_up(self, folds: Folds) -> tuple[Sums, HeldOut]:
+        """Uses the batches up, to leave their memory to tuning."""
+        shards = (self._shards.popleft() for _ in range(len(self._shards)))
         merged: list[Sums] = []
         held: list[HeldOut] = []
-        for sums, own in parallel_map(lambda shard: self._add_up(shard, folds), self._shards):
+        for sums, own in parallel_map(lambda shard: self._add_up(shard, folds), shards):
             merged.append(sums)
             held.append(own)
             # Merging only when the size has doubled keeps the work linear.
-            if sum(len(part.keys) for part in merged) > 2 * len(merged[0].keys) + (1 << 20):
+            if sum(len(part.keys) for part in merged) > 2 * len(merged[0].keys) + (1 << 19):
                 merged = [Sums.merged(merged)]
         bags, labels, own_folds = zip(*held, strict=True)
         rows = HeldOut(Bags.joined(bags), np.concatenate(labels), np.concatenate(own_folds))

@@ -9,11 +9,6 @@ KEPT_IN = FOLDS  # The fold of rows that are never held out.
 _MOST_CANDIDATES = 200_000
 
 
-def rows_to_hold_out(labels: int) -> int:
-    """Enough to tell forms apart, but fewer where each row has thousands of scores."""
-    return max(200, min(2000, 500_000 // labels))
-
-
 class Candidates:
     """An even sample of the rows in their order, chosen by a hash of their text."""
 
@@ -33,15 +28,15 @@ class Candidates:
                 self._largest >>= np.uint64(1)
                 self._keep(np.flatnonzero(self._hashes <= self._largest))
 
-    def folds(self) -> "Folds":
-        """Each label's last rows, and then those before them until there are enough.
+    def folds(self, wanted: int) -> "Folds":
+        """Each label's last rows, and then those before them until there are `wanted`.
 
         Neighbouring rows often quote one another. Scattered ones would reward remembering rare
         words, and the next rows that the model meets will not.
         """
         self._drop_copies()
         sizes, order = np.bincount(self._labels), np.argsort(self._labels, kind="stable")
-        labels, wanted = self._labels[order], rows_to_hold_out(len(sizes))
+        labels = self._labels[order]
         from_end = (offsets_of(sizes)[labels + 1] - np.arange(len(order)) - 0.5) / sizes[labels]
         size = min(len(order) / FOLDS, wanted)
         folds = (from_end * len(order) / size).astype(np.int64)

@@ -17,8 +17,8 @@ from gramline.core.arrays import (
     frozen,
     offsets_of,
 )
-from gramline.core.kernels import kernel
-from gramline.models.aligner.lanes import as_lanes
+from gramline.core.kernels import inline, kernel
+from gramline.core.lanes import as_lanes
 from gramline.models.text.bags import Bags
 
 FORMS = ("multinomial", "complement")
@@ -93,7 +93,7 @@ def _ratios(
             ratios[cell, lane] = 1 + sums[cell] / (rest[cell] + smoothing[lane])
 
 
-@kernel
+@inline
 def _score(
     offsets: Int64Array,
     words: Int32Array,

@@ -7,7 +7,7 @@ from gramline.models.contract import State, Uses
 from gramline.models.dataset import Dataset
 from gramline.models.naive_bayes.corpus import Corpus, HeldOut
 from gramline.models.naive_bayes.features import WEIGHTINGS, ngrams
-from gramline.models.naive_bayes.folds import Folds, rows_to_hold_out
+from gramline.models.naive_bayes.folds import Folds
 from gramline.models.naive_bayes.params import NaiveBayesParams
 from gramline.models.naive_bayes.table import Margins, estimate
 from gramline.models.naive_bayes.tuning import FEWEST_ROWS, Choice, needs_tuning, tune
@@ -26,7 +26,8 @@ def fit(data: Dataset, params: NaiveBayesParams, uses: Uses) -> State:
             f"Fewer than {FEWEST_ROWS} dev rows have a known label and a known word, "
             "so training rows were held out instead."
         )
-    sums, held = corpus.add_up(corpus.candidates.folds() if tunes and not dev else Folds.none())
+    folds = corpus.candidates.folds(corpus.rows_to_hold_out) if tunes and not dev else Folds.none()
+    sums, held = corpus.add_up(folds)
     finalists, rows = tune(sums, dev or held, corpus.idf, log_prior, params)
     choice = finalists[0] if finalists else Choice.untuned(params)
     if tunes:
@@ -55,7 +56,7 @@ def _dev_rows(
     known = dev.filtered(lambda batch: pc.is_in(batch.column("label"), value_set=corpus.labels))
     if not any(len(batch) for batch in known):
         return None
-    rows = known.sample(2 * rows_to_hold_out(len(corpus.labels)), params.seed)
+    rows = known.sample(2 * corpus.rows_to_hold_out, params.seed)
     bags = bags_of(ngrams(rows.column("text"), tokenizer, params.longest), corpus.vocabulary)
     if np.count_nonzero(np.diff(bags.offsets)) < FEWEST_ROWS:
         return None

@@ -14,7 +14,7 @@ from gramline.core.threads import parallel_map
 from gramline.models.counting.workspace import Workspace
 from gramline.models.shards import Shards
 from gramline.models.text.bags import Bags
-from gramline.models.topics.expectation import ahead, in_lanes, sweep, width_of
+from gramline.models.topics.expectation import Work, ahead, in_lanes, sweep, table_for
 from gramline.models.topics.params import TopicsParams
 
 _MOMENTUM = 0.9
@@ -33,7 +33,7 @@ class Fit:
         self._shards, self._params = shards, params
         self._tokens = sum(int(shard["counts"].sum()) for shard in shards)
         self._words = Counts(counts, counts.copy())
-        self._phi = np.zeros((len(counts), width_of(counts.shape[1])), np.float32)
+        self._phi = table_for(*counts.shape)
         space, topics = Workspace(1 / 8), counts.shape[1]
         self._documents = [_no_counts(space, len(own["offsets"]) - 1, topics) for own in shards]
         self._run = 0  # Steps since the momentum was last dropped.
@@ -70,12 +70,13 @@ class Fit:
         log_phis = _normalize(*self._words, momentum, params.eta, np.zeros(topics), phi)
 
         def expect(job: tuple[Arrays, Counts]) -> tuple[float, Float32Array]:
-            bags, chances = Bags(**job[0]), np.empty(len(job[0]["words"]), np.float32)
-            pulls, fixed = np.zeros_like(phi), frozen(in_lanes(phi))
-            logs = sweep(*bags, fixed, *job[1], momentum, params.alpha, chances, in_lanes(pulls))
-            np.log(chances, out=chances)
-            np.multiply(chances, bags.counts, out=chances, dtype=np.float32)
-            return params.alpha * logs + chances.sum(dtype=np.float64), pulls
+            bags = Bags(**job[0])
+            work = Work.of(bags, phi, learning=True)
+            log_thetas = sweep(bags, frozen(in_lanes(phi)), *job[1], momentum, params.alpha, work)
+            logs = np.log(work.chances, out=work.chances)
+            np.multiply(logs, bags.counts, out=logs, dtype=np.float32)
+            objective = params.alpha * log_thetas + logs.sum(dtype=np.float64)
+            return objective, work.pulls.reshape(phi.shape)
 
         results = parallel_map(expect, zip(self._shards, self._documents, strict=True))
         objective, pulls = next(results)

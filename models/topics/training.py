@@ -14,7 +14,7 @@ from gramline.models.shards import Shards
 from gramline.models.text.bags import Bags, Lexicon, bags_of, find_lexicon
 from gramline.models.text.tokenizer import Tokenizer
 from gramline.models.topics.em import Fit
-from gramline.models.topics.expectation import width_of
+from gramline.models.topics.expectation import table_for, width_of
 from gramline.models.topics.params import TopicsParams
 from gramline.models.topics.search import search, spare
 from gramline.models.trace import Trace
@@ -47,7 +47,7 @@ def fit(data: Dataset, params: TopicsParams, uses: Uses) -> State:
 
     sizes = em.counts.sum(0, dtype=np.float64)
     order = np.argsort(-sizes, kind="stable")
-    phi = np.zeros((words, width_of(params.topics)), np.float32)
+    phi = table_for(words, params.topics)
     phi[:, : params.topics] = (em.counts[:, order] + params.eta) / (
         sizes[order] + words * params.eta
     )

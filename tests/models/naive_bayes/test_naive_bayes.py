@@ -143,7 +143,7 @@ def test_a_long_stream_keeps_a_bounded_sample_to_hold_out(monkeypatch):
     candidates = folds.Candidates()
     for start in range(0, 20_000, 500):
         candidates.add(hashes[start : start + 500], np.full(500, start // 10_000), start)
-    found = candidates.folds()
+    found = candidates.folds(2000)
     assert 250 < len(found.rows) <= 1000
     assert np.mean(found.rows < 10_000) == pytest.approx(0.5, abs=0.1)
     assert np.flatnonzero(found.of(hashes) != folds.KEPT_IN).tolist() == found.rows.tolist()
