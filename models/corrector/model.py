@@ -28,7 +28,7 @@ from gramline.models.ngram.model import Ngram, NgramParams
 from gramline.models.priors import unigram_model
 from gramline.models.roles import Role
 from gramline.models.text.spans import spliced
-from gramline.models.text.wordlist import is_word_list, parse_word_list, read_word_list
+from gramline.models.text.wordlist import NO_WORDS, is_word_list, parse_word_list, read_word_list
 
 _PAIR = (Role("text"), Role("target"))
 
@@ -93,7 +93,14 @@ class Corrector(Model[CorrectorParams]):
         listed = read_word_list(data, params.dictionary)
         given = data.read_file(params.errors, _PAIR) if params.errors else None
         state = State()
-        lm = _check_model(uses["lm"]) if "lm" in uses else _train_model(data, params, state)
+        if "lm" in uses:
+            lm = _check_model(uses["lm"])
+        elif data.columns:
+            lm = _train_model(data, params, state)
+        elif params.dictionary:
+            lm, listed = unigram_model(pc.utf8_lower(listed.words), listed.counts), NO_WORDS
+        else:
+            raise no_usable_rows("Give text in the language, a --dictionary, or --use lm=MODEL.")
         words = gather_words(lm, pc.utf8_split_whitespace(listed.words).flatten())
         if not words.indexed:
             raise no_usable_rows("It has no words made of letters.")

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from gramline.core.arrays import Array, Arrays, lists_from, owners_of, strings_from
 from gramline.core.errors import InputError
+from gramline.core.limits import limits
 from gramline.core.pictures import AnyPicture, Bars, Listing
 from gramline.core.settings import Settings, about, file_about
 from gramline.models.contract import Model, Params, State, Uses
@@ -28,7 +29,7 @@ from gramline.models.text.tokens import Tokens
 from gramline.models.text.vocabulary import UNKNOWN, Vocabulary
 from gramline.models.text.wordlist import parse_word_list, read_word_list
 
-_MOST_RANKED = 200_000_000  # Units times segmentations: each has a word list of its own.
+_GRAPH_BYTES, _PATH_BYTES = 500, 30  # What ranking takes for each unit, and more for each path.
 
 
 class SegmenterParams(Params, frozen=True, kw_only=True):
@@ -152,7 +153,7 @@ class Segmenter(Model[SegmenterParams]):
         return added
 
     def _ranked(self, units: Units, most: int) -> pa.Array:
-        if most * len(units.symbols) > _MOST_RANKED:
+        if len(units.symbols) * (_GRAPH_BYTES + most * _PATH_BYTES) > limits().memory:
             raise InputError(
                 f"{most} segmentations of {len(units.symbols):,} characters at a time would not "
                 "fit in memory. Lower nbest, or cut the longest rows into sentences."

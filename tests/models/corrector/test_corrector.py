@@ -179,12 +179,16 @@ def test_a_used_model_may_keep_case(corpus):
         )
 
 
-def test_a_few_lines_or_a_word_list_are_enough():
+def test_a_few_lines_or_a_word_list_are_enough(tmp_path):
     assert (
         gramline.train("corrector", EVERYDAY).correct("Wait, is it redy?") == "Wait, is it ready?"
     )
     listed = gramline.train("corrector", ["привет 50", "Hello 900", "help 20", "world 70"])
     assert listed.correct("Helo wrold, превет") == "Hello world, привет"
+    (tmp_path / "words.txt").write_text("hello\nworld\n")
+    assert (
+        gramline.train("corrector", dictionary=tmp_path / "words.txt").correct("wrold") == "world"
+    )
 
 
 def test_the_words_of_a_plain_list_are_all_trusted():

@@ -204,6 +204,11 @@ def test_a_megabyte_without_punctuation_is_cut(model, piece):
     assert "".join(model.cut(text)) == text
 
 
+def test_a_ranking_too_large_for_memory_is_refused(model):
+    with pytest.raises(gramline.InputError, match="Lower nbest"):
+        model.apply(["研究" * 100_000], nbest=1000)
+
+
 def test_text_that_is_not_spaced_is_refused():
     with pytest.raises(gramline.InputError, match="does not look cut into words"):
         gramline.train("segmenter", RAW)
