@@ -22,7 +22,11 @@ def train_symspell(corpus):
     from symspellpy import SymSpell, Verbosity
 
     speller = SymSpell(max_dictionary_edit_distance=2, prefix_length=7)
-    for word, count in Counter(WORD.findall(corpus.read_text("utf-8").lower())).items():
+    counts = Counter()
+    with corpus.open(encoding="utf-8") as file:
+        while lines := file.readlines(1 << 22):
+            counts.update(WORD.findall("".join(lines).lower()))
+    for word, count in counts.items():
         if count > 1:  # It never changes a word that it knows, so it is better without these.
             speller.create_dictionary_entry(word, count)
 

@@ -35,7 +35,8 @@ from gramline.models.text.tokens import Tokens
 from gramline.models.text.vocabulary import UNKNOWN, Vocabulary
 
 _MOST_INDEXED = 300_000  # Rarer words are known, but never suggested.
-_MOST_STORED = 40_000  # The candidates of these are found once, in training.
+# The candidates of the commonest quarter of the words, within these bounds, are found in training.
+_LEAST_STORED, _MOST_STORED = 5000, 40_000
 _LETTER_ORDER = 5
 _CANDIDATES = 8
 _NEIGHBOURS = 4  # Candidates for a word that is itself known.
@@ -85,7 +86,7 @@ def build_lexicon(words: Words, alphabet: Alphabet, channel: Channel) -> tuple[A
     """The arrays of a `Lexicon`, and its model of how unknown words are spelt."""
     spelt, priors = alphabet.spell(words.strings[: words.indexed]), words.priors[: words.indexed]
     index = build_index(spelt, priors.astype(np.float32), sounds_of(alphabet))
-    floors = priors[:_MOST_STORED] - _KNOWN_REACH
+    floors = priors[: np.clip(len(priors) // 4, _LEAST_STORED, _MOST_STORED)] - _KNOWN_REACH
     neighbours = find_candidates(index, channel, spelt, floors, _NEIGHBOURS)
     real = (words.ids != UNK) | words.listed
     codes, offsets = alphabet.spell(words.strings[: words.indexed].filter(real[: words.indexed]))
