@@ -7,8 +7,11 @@ Each file in `areas/` has a `run(bench)` that yields rows.
 import argparse
 import os
 import runpy
+import sys
 import tempfile
 from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent))
 
 from harness import Bench, Row
 

@@ -58,7 +58,7 @@ class _Cache(caching.NullCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
             compiled = pickle.loads(self._path(signature, context.codegen()).read_bytes())
-        except (OSError, EOFError, pickle.UnpicklingError):
+        except Exception:  # Missing, damaged, or naming a type that has since moved.
             _announce_compiling()
             return None
         rtsys.initialize(context)

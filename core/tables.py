@@ -81,7 +81,11 @@ TABLES = {
         | {
             "kind": ("text", "The kind of model."),
             "created": ("time", "When it was trained."),
-            "status": ("text", "`promoted`, `held`, `superseded`, `rolled back` or `revoked`."),
+            "status": (
+                "text",
+                "`promoted`, `held`, `superseded`, `rolled back`, `revoked`, or `retired` once its "
+                "model has left the project.",
+            ),
             "parameters": ("text", "Its parameters, as a JSON object."),
             "inputs": (
                 "text",

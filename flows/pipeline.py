@@ -10,7 +10,6 @@ from gramline.core.privacy import without_telemetry
 from gramline.flows import stages
 from gramline.flows.outcome import Outcome
 from gramline.flows.run import Run
-from gramline.tasks import publishing, report
 from gramline.tasks.workspace import Workspace
 
 with without_telemetry():
@@ -74,16 +73,6 @@ def _running(project: str, name: str, record_refusals: bool = True) -> Iterator[
         with ExitStack() as resources:
             run = Run(workspace, name, str(flow_run.id), resources)
             yield run
-        worth_recording = (
-            record_refusals or run.outcome.exit_status != 2 or run.ledger is not before
-        )
-        with run.attempt("report", "report"):
-            if run.outcome.steps and worth_recording:
-                report.record_steps(workspace, run.outcome.steps)
-            if publishing.report_due(workspace, run.ledger):
-                run.call(report.report)
-                run.call(report.show_in_prefect, [d.model for d in run.outcome.decisions])
-        if publishing.database_due(workspace, run.ledger):
-            with run.attempt("publish", "postgres"), run.step("publish", "postgres"):
-                run.call(report.publish_to_database)
+        if record_refusals or run.outcome.exit_status != 2 or run.ledger is not before:
+            stages.conclude(run)
         workspace.objects.trim_cache(set(run.ledger.files()))

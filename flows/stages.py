@@ -1,6 +1,7 @@
 """The stages of a run. Each asks the plan what is out of date, and calls the tasks for that."""
 
 import time
+from typing import Any
 
 from gramline.core.progress import say
 from gramline.flows.run import Run
@@ -8,7 +9,7 @@ from gramline.storage.landing import changed_at
 from gramline.storage.locations import is_url
 from gramline.storage.parts import PART_BYTES
 from gramline.storage.views import View, in_groups
-from gramline.tasks import count, export, ingest
+from gramline.tasks import count, export, ingest, publishing, report
 from gramline.tasks.admit import Wave, admit
 from gramline.tasks.announce import announce
 from gramline.tasks.buckets import cut_buckets
@@ -165,3 +166,32 @@ def describe(run: Run, corpus: str) -> None:
         _count(run, f"words of {corpus}", counting, workspace.views(seen, corpus), False)
         with run.step("entropy", corpus) as step:
             step.rows = run.call(measure_entropy, seen, corpus, wanted)
+
+
+def conclude(run: Run) -> None:
+    """Records the run's steps, writes the report, and copies the tables to the database."""
+    steps = run.outcome.steps
+    # A run that only catches the database up is recorded too, which clears the earlier failure.
+    reachable = bool(steps) or _copy_to_database(run)
+    _write_report(run, steps)
+    with run.attempt("report", "prefect"):
+        if steps:
+            run.call(report.show_in_prefect, [decision.model for decision in run.outcome.decisions])
+    if reachable and not _copy_to_database(run):
+        _write_report(run, steps[-1:])
+
+
+def _write_report(run: Run, steps: list[dict[str, Any]]) -> None:
+    with run.attempt("report", "report"):
+        if steps:
+            report.record_steps(run.workspace, steps)
+        if publishing.report_due(run.workspace, run.ledger):
+            run.call(report.report)
+
+
+def _copy_to_database(run: Run) -> bool:
+    if not publishing.database_due(run.workspace, run.ledger):
+        return True
+    with run.attempt("publish", "postgres"), run.step("publish", "postgres"):
+        run.call(report.publish_to_database)
+    return run.outcome.steps[-1]["status"] == "done"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Literal, Se
 import pyarrow as pa
 
 from gramline.core.arrays import Array, Arrays, frozen
+from gramline.core.errors import GramlineError
 from gramline.core.pictures import AnyPicture
 from gramline.core.settings import Settings, about
 from gramline.models.dataset import Dataset
@@ -35,6 +36,10 @@ class Params(Settings, frozen=True, kw_only=True):
 
 class NoOptions(Settings, frozen=True, kw_only=True):
     """For kinds whose `apply` has nothing to choose."""
+
+
+class Worse(GramlineError):
+    """Raised by `contenders` for a challenger that is worse in a way that no metric would show."""
 
 
 P = TypeVar("P", bound=Params)
@@ -114,6 +119,6 @@ class Model(ABC, Generic[P]):
     def contenders(self, champion: Self, data: Dataset) -> tuple["Model[Any]", "Model[Any]"]:
         """This model and the champion, in forms whose first metric can be fairly compared.
 
-        `data` holds this model's training rows.
+        `data` holds this model's training rows. InputError says that there are no such forms.
         """
         return self, champion

@@ -12,7 +12,7 @@ from gramline.core.arrays import Array, Arrays, Int64Array
 from gramline.core.batches import Spool
 from gramline.core.errors import InputError
 from gramline.core.pictures import AnyPicture
-from gramline.models.contract import Model, Params, State, Uses
+from gramline.models.contract import Model, Params, State, Uses, Worse
 from gramline.models.dataset import Dataset, no_usable_rows
 from gramline.models.roles import Role, rows_by_value
 
@@ -131,6 +131,10 @@ class Grouped(Model[GroupedParams]):
     def contenders(self, champion: Self, data: Dataset) -> tuple[Model[Any], Model[Any]]:
         """Both keep only the values that both know, and one router decides for both."""
         rows = partition(data, self.router)
+        if lost := champion.members.keys() - self.members.keys():
+            present = partition(data, champion.router) if champion.router else rows
+            if missed := sorted(lost & present.keys()):
+                raise Worse(f"It has no model for {len(missed)} of the champion's groups.")
         pairs = {
             value: member.contenders(champion[value], rows[value])
             for value, member in self.members.items()

@@ -155,6 +155,23 @@ def evaluate(model: Model[Any], batches: Iterable[pa.RecordBatch], columns: Colu
     return tally
 
 
+def with_gold(
+    model: Model[Any], batches: Iterable[pa.RecordBatch], path: Path
+) -> Iterator[pa.RecordBatch]:
+    """The first rows, with the answers that a file of the kind's own format has for them."""
+    if not hasattr(model, "read_gold"):
+        raise InputError(f"A {model.kind} model takes its answers from a column, not from a file.")
+    answers, done = model.read_gold(path), 0
+    name = next(role.name for role in model.input_roles() if role.gold)
+    for batch in batches:
+        own = answers[done : done + len(batch)]
+        others = [column for column in batch.schema.names if column.lower() != name]
+        yield batch[: len(own)].select(others).append_column(name, own)
+        if (done := done + len(own)) == len(answers):
+            return
+    raise InputError(f"{path} has answers for {len(answers):,} rows, but the input has {done:,}.")
+
+
 def pieces(model: Model[Any], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """Batches cut to a size for one thread. None is held back, so a pipe keeps flowing."""
     for batch in batches:

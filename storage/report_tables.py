@@ -77,7 +77,7 @@ def completed(
         done["batches"] = _append("batches", done["batches"], batch_rows(ledger, config))
     if "versions" in done:
         keys = _pairs(done["versions"], "model", "version")
-        status = [version_status(ledger, ledger.versions[f"{m}@{n}"]) for m, n in keys]
+        status = [version_status(ledger, config, ledger.versions[f"{m}@{n}"]) for m, n in keys]
         done["versions"] = _with(done["versions"], "status", pa.array(status, pa.string()))
     if "drift" in done:
         table = done["drift"]

@@ -43,7 +43,9 @@ def batch_rows(ledger: Ledger, config: Config) -> list[Row]:
     return rows
 
 
-def version_status(ledger: Ledger, version: Version) -> str:
+def version_status(ledger: Ledger, config: Config, version: Version) -> str:
+    if version.model not in config.models:
+        return "retired"
     standing = ledger.standings.get(version.model, Standing())
     if version.revoked:
         return "revoked"
@@ -94,7 +96,7 @@ def _model_row(store: Store, ledger: Ledger, config: Config, name: str) -> Row:
         "model": name,
         "kind": config.models[name].kind,
         "version": version and version.number,
-        "status": version_status(ledger, version) if version else "none promoted",
+        "status": version_status(ledger, config, version) if version else "none promoted",
         "trained": version and _moment(version.created),
         "metric": metric,
         "value": value,

@@ -10,7 +10,7 @@ import pyarrow as pa
 from gramline.core.batches import Spool
 from gramline.core.errors import InputError
 from gramline.models import operations
-from gramline.models.contract import Model
+from gramline.models.contract import Model, Worse
 from gramline.storage.ledger import Change, Decision, Ledger, Version
 from gramline.storage.parts import BATCH
 from gramline.storage.standings import decided, link_current
@@ -69,6 +69,8 @@ def _judge(
             for title, corpus, rows in _trials(workspace, ledger, recipe, version, champion)
             if (verdict := _compare(workspace, version.model, new, old, title, corpus, rows))
         ]
+    except Worse as error:
+        return _hold(str(error))
     except InputError as error:
         return _ungated(f"the two cannot be compared: {str(error).splitlines()[0].rstrip('.')}")
     if not verdicts:

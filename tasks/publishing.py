@@ -28,7 +28,12 @@ def _visible(
 
 def _report_identity(workspace: Workspace) -> str:
     report, corpora = workspace.config.top.report, workspace.config.corpora
-    return identity(report.title, report.corpus_text, {n: c.dedup for n, c in corpora.items()})
+    return identity(
+        report.title,
+        report.corpus_text,
+        {n: c.dedup for n, c in corpora.items()},
+        list(workspace.config.models),
+    )
 
 
 def report_due(workspace: Workspace, ledger: Ledger) -> bool:

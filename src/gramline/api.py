@@ -84,12 +84,21 @@ class Model:
         return operations.apply(self.inner, rows, given, chosen)
 
     def evaluate(
-        self, data: Any, columns: ColumnNames = None, threads: int | None = None, **options: Any
+        self,
+        data: Any,
+        columns: ColumnNames = None,
+        threads: int | None = None,
+        gold: PathLike | None = None,
+        **options: Any,
     ) -> pa.Table:
-        """One row for each metric: `metric`, `value`, its 95% interval `low` to `high`, and `n`."""
+        """One row for each metric: `metric`, `value`, its 95% interval `low` to `high`, and `n`.
+
+        `gold` is a file of an aligner's gold links, for the first rows of `data`.
+        """
         with limited(threads):
             rows, given = self.read(data, columns, ReadOptions.parse(options, "option"))
-            estimates = operations.evaluate(self.inner, rows, given).estimates()
+            batches = rows if gold is None else operations.with_gold(self.inner, rows, Path(gold))
+            estimates = operations.evaluate(self.inner, batches, given).estimates()
         if not estimates:
             raise InputError("The input has no rows that this model can be evaluated on.")
         return pa.table(dict(zip(Estimate._fields, zip(*estimates, strict=True), strict=True)))
@@ -120,6 +129,8 @@ class Model:
         """Writes one of the kind's export formats to a file, or to standard output."""
         from gramline.storage.writers import write_bytes, write_rows
 
+        if members := getattr(self.inner, "members", None):
+            raise InputError(f"Choose one group to export with --group: {', '.join(members)}.")
         if format not in self.inner.exports:
             raise unknown(f"export format of {self.inner.kind},", format, self.inner.exports)
         content, destination = self.inner.export(format), path and os.fspath(path)

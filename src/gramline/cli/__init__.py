@@ -1,5 +1,6 @@
 """The command line. A command's module is imported only when that command runs."""
 
+import gc
 import os
 import signal
 import sys
@@ -82,6 +83,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     # BLAS threads spin while they wait, and take cores from Gramline's own.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and no garbage, and the work itself is in arrays.
+    gc.set_threshold(100_000)
     sys.meta_path.insert(0, _NoPandas())
     try:
         gramline(prog_name="gramline")
@@ -91,3 +94,5 @@ def main() -> None:
     except (OSError, MemoryError) as error:
         click.echo(str(error) or "Out of memory.", err=True)
         sys.exit(1)
+    finally:
+        gc.freeze()  # Or the collector walks all of Numba once more on the way out.

@@ -151,12 +151,14 @@ def apply(
 @click.argument("model")
 @inputs_argument
 @json_option
+@click.option("--gold", type=Path, metavar="FILE", help="Gold links for the first rows.")
 @column_option
 @project_option
 def evaluate(
     model: str,
     inputs: tuple[Path, ...],
     as_json: bool,
+    gold: Path | None,
     columns: dict[str, str],
     project: Path | None,
     **settings: Any,
@@ -164,17 +166,21 @@ def evaluate(
     """Measure a model on the inputs: each metric, its 95% interval, and the rows behind it."""
     settings = given(settings)
     opened = open_model(model, settings)
-    print_rows(opened.evaluate(list(inputs), columns, **settings).to_pylist(), as_json)
+    print_rows(opened.evaluate(list(inputs), columns, gold=gold, **settings).to_pylist(), as_json)
 
 
 @click.command(cls=Command)
 @click.argument("model")
 @click.option("--format", required=True, help="One of the formats of the model's kind.")
 @click.option("--out", metavar="FILE", help="Write here, compressed as the extension says.")
+@click.option("--group", metavar="VALUE", help="Of a model trained with --by, the one to write.")
 @project_option
-def export(model: str, format: str, out: str | None, project: Path | None) -> None:
+def export(
+    model: str, format: str, out: str | None, group: str | None, project: Path | None
+) -> None:
     """Write a model in another format, such as arpa."""
-    open_model(model).export(format, out)
+    opened = open_model(model)
+    (opened if group is None else opened[group]).export(format, out)
 
 
 @click.command(cls=Command, settings=reading_settings)
