@@ -25,7 +25,6 @@ from gramline.models.aligner.counts import Counts, merge
 from gramline.models.aligner.sentences import SIDES, Block
 from gramline.models.aligner.words import LEVELS
 
-LEAST_KEPT = 0.1  # The share of its count that a pair keeps however large the discount.
 LEAST_SHARE = 0.002  # A pair that would keep less of the rarer word's links frees them all.
 _LEAST_FREED = 1e-7
 _AHEAD = 8
@@ -43,11 +42,16 @@ class Table(NamedTuple):
 
 
 def estimate(
-    counts: Counts, links: list[Array], classes: list[Int32Array], discount: float
+    counts: Counts,
+    links: list[Array],
+    classes: list[Int32Array],
+    discount: float,
+    least_kept: float,
 ) -> Arrays:
     """The table, and each class's base weight.
 
     For each side, `links` has each word's total: at least its counts, and the same sum on both.
+    A pair keeps the share `least_kept` of its count, however large the discount.
     """
     sizes = [int(own.max()) + 2 for own in classes]
     masses, held = [np.zeros(size) for size in sizes], [np.zeros(size) for size in sizes]
@@ -63,7 +67,7 @@ def estimate(
         for own, mass, flow in zip(classes, masses, flowing, strict=True):
             mass += np.bincount(own[:, level], flow, len(mass))
         kept = np.maximum(
-            counts.weight - np.float32(discount), counts.weight * np.float32(LEAST_KEPT)
+            counts.weight - np.float32(discount), counts.weight * np.float32(least_kept)
         )
         least = [np.minimum(LEAST_SHARE * mass, 0.5).astype(np.float32) for mass in masses]
         kept *= kept >= np.minimum(least[0][counts.source], least[1][counts.target])

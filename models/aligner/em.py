@@ -16,11 +16,14 @@ from gramline.models.aligner.words import Forms
 
 SMOOTHING = 0.1  # Added to each word's occurrences.
 JUMP_PRIOR = 100  # How many jumps of its own make a word's habit count as much as the average.
+LEAST_KEPT = 0.1
 JUMP_FLOOR = 0.003
 FAR_PLACES = 8  # About how many positions share the jumps that are out of reach.
 _BYTES_PER_PAIR = 200  # For a pair of words, at the peak of an M-step.
 _JUMP_TOKENS = 1_000_000  # Jumps are counted on about this many tokens.
-_LEAST_COUNTED, _THIN = 0.003, 0.1
+_TINY_TOKENS = 4000
+_LEAST_COUNTED = 0.003
+_THIN = 0.1  # Without jumps, a cell counts if it has this share of what even posteriors give.
 _LEAST_SAVED = 0.01
 
 
@@ -76,7 +79,6 @@ def habits_of(occurrences: Array) -> Int32Array:
 def expect_shard(shard: Arrays, parameters: Arrays) -> Arrays:
     """Counts the product of the two directions' posteriors (Liang, Taskar and Klein 2006)."""
     block = Block.of(shard)
-    # Before there are jumps, posteriors are spread over a pair's cells.
     least = _LEAST_COUNTED if parameters["prior"][0] else _THIN * len(block.order) / block.cells[-1]
     request = Request(False, True, float(least), jump_interval=int(parameters["jump_interval"][0]))
     (source, target, forward, reverse), log_ratios, jumps = infer(block, parameters, request)
@@ -113,15 +115,23 @@ def expect(
     return found, objective / corpus.tokens
 
 
-def maximize(evidence: Evidence, forms: list[Forms], discount: float) -> Arrays:
-    """The parameters that the evidence gives."""
+def maximize(evidence: Evidence, forms: list[Forms], discount: float, final: bool) -> Arrays:
+    """The parameters that the evidence gives.
+
+    During EM a link that was seen once keeps a little weight, so that rare words can settle. The
+    `final` model forgets it, and so scores a training pair as it would a new one: a mismatched pair
+    cannot vouch for itself. A tiny corpus has little else, so it forgets less.
+    """
+    tokens = sum(own.sum() for own in evidence.occurrences)
+    lenience = 1 / (1 + (tokens / _TINY_TOKENS) ** 2) if final else 1
     total = evidence.links[0].sum()
     # Early posteriors are spread thin, and a full discount would leave nothing of them.
     sharpness = total / min(own.sum() for own in evidence.occurrences) if total else 1.0
-    discount *= sharpness**2
+    discount *= 1 - lenience * (1 - sharpness**2)
     spare = SMOOTHING * max(discount, 0.01) * max(map(len, evidence.links))
     links = [own + spare / len(own) for own in evidence.links]
-    arrays = association.estimate(evidence.pairs, links, [own.classes for own in forms], discount)
+    classes = [own.classes for own in forms]
+    arrays = association.estimate(evidence.pairs, links, classes, discount, LEAST_KEPT * lenience)
     for number, side in enumerate(SIDES):
         occurrences = evidence.occurrences[number] + SMOOTHING
         unlinked = np.maximum(occurrences - evidence.links[number], 0)

@@ -1,6 +1,7 @@
 """Gold links, in Pharaoh or NAACL form, and the statistics of the alignment error rate."""
 
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ _FORMS = {
     _PHARAOH: 'Write Pharaoh links like "0-0 1-2", with "3?4" for a possible link.',
     _NAACL: 'A NAACL line is like "17 3 4 S": sentence, source word, target word, and S or P.',
 }
-MOST_SENTENCES = 10_000_000
+MOST_SENTENCES = 1_000_000
 
 
 class Gold(NamedTuple):
@@ -83,22 +84,24 @@ class Gold(NamedTuple):
         }
 
 
-def read_naacl(path: str | os.PathLike[str], rows: int | None = None) -> pa.Array:
-    """A NAACL file as a `links` column, in which row n has sentence n + 1's lines."""
+def read_links(path: str | os.PathLike[str]) -> pa.Array:
+    """A file as a `links` column: a line of Pharaoh links for each row, or NAACL lines."""
     try:
-        lines, _ = _items(pa.array([Path(path).read_text("utf-8-sig")]), r"[\r\n]+")
+        text = Path(path).read_text("utf-8-sig")
+        if not re.match(r"\s*\d+[ \t]", text):
+            column = pa.array(text.removesuffix("\n").split("\n") if text else [], pa.string())
+            Gold.parse(column)
+            return column
+        lines, _ = _items(pa.array([text]), r"\n")
         sentences = _fields(lines, _NAACL)["sentence"]
     except (OSError, UnicodeDecodeError, InputError) as error:
         raise InputError(f"{path}: {error}") from None
-    most = MOST_SENTENCES if rows is None else rows
-    if len(wrong := sentences[(sentences < 1) | (sentences > most)]):
+    if len(wrong := sentences[(sentences < 1) | (sentences > MOST_SENTENCES)]):
         raise InputError(
-            f"{path} has links for sentence {wrong[0]}, but they count from 1 to {most:,}."
+            f"{path} names sentence {wrong[0]}, but they count from 1 to {MOST_SENTENCES:,}."
         )
-    offsets = offsets_of(np.bincount(sentences - 1, minlength=rows or 0))
-    return pc.binary_join(
-        lists_from(lines.take(np.argsort(sentences, kind="stable")), offsets), "\n"
-    )
+    ordered = lines.take(np.argsort(sentences, kind="stable"))
+    return pc.binary_join(lists_from(ordered, offsets_of(np.bincount(sentences - 1))), "\n")
 
 
 def _items(texts: pa.Array, separator: str) -> tuple[pa.Array, Int64Array]:

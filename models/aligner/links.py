@@ -48,15 +48,18 @@ class Links(NamedTuple):
     def of(
         cls, links: TokenLinks, source: Sentences, target: Sentences, of_fields: bool
     ) -> "Links":
-        """Two fields are linked if any of their tokens are, with the best of those posteriors."""
+        """Two fields are linked if any of their tokens are, with the best of those posteriors.
+
+        Punctuation does not link the two words that it happens to be attached to.
+        """
+        merging = of_fields and not (source.field_sizes is None and target.field_sizes is None)
+        if merging:
+            kept = ~(source.attached().take(links.source) & target.attached().take(links.target))
+            links = TokenLinks._make(column[kept] for column in links)
         left = source.positions(of_fields).take(links.source)
         right = target.positions(of_fields).take(links.target)
         offsets = np.searchsorted(links.source, source.offsets)
-        if (
-            not of_fields
-            or not len(left)
-            or (source.field_sizes is None and target.field_sizes is None)
-        ):
+        if not merging or not len(left):
             return cls(left, right, links.posterior, offsets)
         keys = (np.repeat(source.field_offsets[:-1], np.diff(offsets)) + left) << 32 | right
         order = np.argsort(keys, kind="stable")

@@ -1,5 +1,6 @@
 """The `aligner` kind."""
 
+import os
 from collections.abc import Mapping
 from functools import cached_property
 from itertools import chain
@@ -14,7 +15,7 @@ from gramline.core.pictures import AnyPicture
 from gramline.models.aligner import drawing
 from gramline.models.aligner.cleaning import verdicts
 from gramline.models.aligner.em import SMOOTHING
-from gramline.models.aligner.gold import Gold
+from gramline.models.aligner.gold import Gold, read_links
 from gramline.models.aligner.inference import word_parameters
 from gramline.models.aligner.links import Links
 from gramline.models.aligner.pairs import Alignment, Pairs
@@ -91,7 +92,7 @@ class Aligner(TextModel[AlignerParams]):
     def apply(
         self, batch: pa.RecordBatch, options: AlignerOptions
     ) -> Mapping[str, pa.Array | Array]:
-        sides = self.read(batch)
+        sides = self.sentences(batch)
         pairs = self.pairs(sides)
         alignment = pairs.align(options.symmetrize, options.threshold)
         by_words = options.positions == "words" or (
@@ -124,7 +125,7 @@ class Aligner(TextModel[AlignerParams]):
         return columns
 
     def evaluate(self, batch: pa.RecordBatch) -> Arrays:
-        sides, has_gold = self.read(batch), "links" in batch.schema.names
+        sides, has_gold = self.sentences(batch), "links" in batch.schema.names
         pairs = self.pairs(sides)
         alignment = pairs.align(_DEFAULT.symmetrize if has_gold else None, _DEFAULT.threshold)
         heights, widths = (np.diff(side.field_offsets) for side in sides)
@@ -154,6 +155,10 @@ class Aligner(TextModel[AlignerParams]):
         """One pair's links, as a picture in text."""
         return str(self._apply_one(source, target, options | {"picture": True})["picture"])
 
+    def read_gold(self, path: str | os.PathLike[str]) -> pa.Array:
+        """A file of gold links in Pharaoh or NAACL form, as a `links` column for its first rows."""
+        return read_links(path)
+
     def least_score(self, false_accepts: float = _DEFAULT.false_accepts) -> float:
         """The score that this share of the mismatched pairs made in training exceeded."""
         return float(np.quantile(self.state.arrays["mismatched_scores"], 1 - false_accepts))
@@ -173,7 +178,7 @@ class Aligner(TextModel[AlignerParams]):
         return pa.table(columns).sort_by([("source", "ascending"), ("count", "descending")])
 
     def pictures(self, sample: pa.RecordBatch) -> list[AnyPicture]:
-        sides = self.read(sample)
+        sides = self.sentences(sample)
         pairs = self.pairs(sides)
         scores = pairs.scores(pairs.align(None))
         found: list[AnyPicture] = []
@@ -182,7 +187,7 @@ class Aligner(TextModel[AlignerParams]):
             misfit = np.abs(np.maximum(sides[0].lengths, sides[1].lengths) - 12)
             row = np.lexsort((-scores, misfit, ~pairs.usable))[0]
             if misfit[row] < drawing.MOST_DRAWN:
-                one = self.read(sample[row : row + 1])
+                one = self.sentences(sample[row : row + 1])
                 found.append(drawing.heat_map(one[0], one[1], self.pairs(one)))
             found.append(drawing.score_histogram(scores[pairs.usable], self.least_score()))
         return [*found, drawing.commonest_pairs(self.export("lexicon"))]
@@ -191,7 +196,7 @@ class Aligner(TextModel[AlignerParams]):
     def words(self) -> list[Words]:
         return [Words.from_arrays(self.state.arrays, side) for side in SIDES]
 
-    def read(self, batch: pa.RecordBatch) -> list[Sentences]:
+    def sentences(self, batch: pa.RecordBatch) -> list[Sentences]:
         return [Sentences.read(batch.column(side), self.tokenizer) for side in SIDES]
 
     def pairs(self, sides: list[Sentences]) -> Pairs:

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gramline.core.arrays import (
     Array,
     Arrays,
+    BoolArray,
     Float64Array,
     Int32Array,
     Int64Array,
@@ -23,6 +25,7 @@ from gramline.models.text.vocabulary import Vocabulary
 
 SIDES = ("source", "target")
 LONGEST = 1100  # A pair with more tokens on a side is cut into equal parts along its diagonal.
+WORDY = r"[\pL\pN]"
 BLOCK_CELLS = 1 << 20
 
 
@@ -61,6 +64,14 @@ class Sentences(NamedTuple):
     def lists(self) -> pa.Array:
         """A list of tokens for each row."""
         return lists_from(self.words.take(self.ids), self.offsets)
+
+    def attached(self) -> BoolArray:
+        """Whether each token is punctuation in a field that has a word."""
+        if self.field_sizes is None:
+            return np.zeros(len(self.ids), np.bool_)
+        wordy = np.asarray(pc.match_substring_regex(self.words, WORDY)).take(self.ids)
+        words_in_field = np.diff(offsets_of(wordy)[offsets_of(self.field_sizes)])
+        return np.asarray(np.repeat(words_in_field > 0, self.field_sizes) & ~wordy)
 
     def positions(self, of_fields: bool) -> Int32Array:
         """Each token's position in its row, or that of its field."""
@@ -114,7 +125,8 @@ def blocks(
 def parts_of(source_offsets: Int64Array, target_offsets: Int64Array) -> Int64Array:
     """How many pairs of a block each row becomes."""
     longer = np.maximum(np.diff(source_offsets), np.diff(target_offsets))
-    return np.maximum(-(-longer // LONGEST), 1)
+    parts: Int64Array = np.maximum(-(-longer // LONGEST), 1)
+    return parts
 
 
 def _cut(offsets: Int64Array, parts: Int64Array) -> Int64Array:
@@ -127,7 +139,8 @@ def _cut(offsets: Int64Array, parts: Int64Array) -> Int64Array:
 def ranges(starts: Int64Array, sizes: Int64Array) -> Int64Array:
     """The numbers from each start on, as many as its size, in one array."""
     ends = offsets_of(sizes)
-    return np.asarray(np.repeat(starts - ends[:-1], sizes) + np.arange(ends[-1]))
+    numbers: Int64Array = np.repeat(starts - ends[:-1], sizes) + np.arange(ends[-1])
+    return numbers
 
 
 def row_sums(values: Array, offsets: Int64Array) -> Float64Array:

@@ -18,7 +18,7 @@ class AlignerParams(TextParams, frozen=True, kw_only=True):
     ] = 0
     discount: Annotated[
         float, about("The count that each pair of words frees to its stems.", ge=0, le=10)
-    ] = 0.8
+    ] = 1.0
     null_probability: Annotated[
         float, about("The prior probability that a word has no link.", ge=0.001, le=0.9)
     ] = 0.05

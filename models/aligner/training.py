@@ -44,9 +44,9 @@ def fit(data: Dataset, params: AlignerParams, tokenizer: Tokenizer, start: Array
         habits = padded(start[f"{side}_habits"], size + 1) if start else habits_of(occurrences)
         fixed[f"{side}_habits"] = np.where(habits, habits, HABITS - 1).astype(np.int32)
 
-    def parameters(model: str) -> Arrays:
+    def parameters(model: str, final: bool = False) -> Arrays:
         prior = np.array([model == "hmm", TENSIONS[params.model], params.null_probability])
-        return maximize(evidence, forms, params.discount) | fixed | {"prior": prior}
+        return maximize(evidence, forms, params.discount, final) | fixed | {"prior": prior}
 
     trace = Trace("Aligning")
     for phase, model, rows, count in _stages(corpus, data, params, bool(start)):
@@ -54,7 +54,7 @@ def fit(data: Dataset, params: AlignerParams, tokenizer: Tokenizer, start: Array
             evidence, objective = expect(rows, parameters(model), forms, earlier)
             trace.record(objective)
 
-    state, arrays = tokenizer.state, parameters(params.model)
+    state, arrays = tokenizer.state, parameters(params.model, final=True)
     state.arrays |= arrays | evidence.to_arrays()
     for side, own, own_forms in zip(SIDES, words, forms, strict=True):
         state.arrays |= own.to_arrays(side)

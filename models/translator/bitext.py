@@ -24,7 +24,6 @@ from gramline.models.text.vocabulary import Vocabulary
 from gramline.models.translator.surface import Surface, capitals, sentence_starts
 
 _ROWS_AT_ONCE = 10_000
-METHOD = ["grow-diag-final-and", 0.5]
 
 
 class Text(NamedTuple):
@@ -127,7 +126,7 @@ def align(source: Text, target: Text, data: Dataset) -> Bitext:
 
     def link(start: int, stop: int) -> Int64Array:
         pairs = aligner.pairs([side.compact() for side in sides(start, stop)])
-        links = pairs.align(*METHOD, scored=False).links
+        links = pairs.align("grow-diag-final-and", scored=False).links
         return np.stack(
             [links.source + source.offsets[start], links.target + target.offsets[start]]
         )

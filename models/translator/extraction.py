@@ -63,7 +63,7 @@ def extract(source: Linked, target: Linked, start: int, stop: int, longest: int)
 
 
 @kernel
-def _linked_neighbour(last: Int64Array, token: int, step: Any, edge: int) -> int:
+def _linked_neighbour(last: Int64Array, token: Any, step: Any, edge: int) -> Any:
     """The nearest linked token in one direction, or else `edge`."""
     token += step
     while token != edge and last[token] < 0:

@@ -9,14 +9,14 @@ from gramline.core.errors import InputError, unknown
 
 # Name: default weight. The defaults are rounded means of weights tuned on several corpora.
 PHRASE_FEATURES = {
-    "source_given_target": 0.4,
-    "target_given_source": 0.5,
-    "lexical_source_given_target": 0.3,
+    "source_given_target": 1.0,
+    "target_given_source": 0.9,
+    "lexical_source_given_target": 0.4,
     "lexical_target_given_source": 0.1,
-    "unlinked_source": -0.2,
-    "unlinked_target": 0.0,
-    "singletons": -0.2,
-    "words": 1.5,
+    "unlinked_source": -0.3,
+    "unlinked_target": 0.5,
+    "singletons": 0.0,
+    "words": 1.0,
     "phrases": 0.0,
     "unknown": -10.0,
 }
@@ -25,8 +25,8 @@ ORIENTATIONS = {
     for neighbour in ("before", "after")
     for orientation in ("monotone", "swap", "jump")
 }
-LANGUAGE_MODELS = {"lm": 0.6, "bilingual_lm": 0.2, "ending_lm": 0.2, "extra_lm": 0.3}
-DEFAULTS = PHRASE_FEATURES | ORIENTATIONS | {"distortion": -0.2} | LANGUAGE_MODELS
+LANGUAGE_MODELS = {"lm": 0.9, "bilingual_lm": 0.1, "ending_lm": 0.3, "extra_lm": 0.4}
+DEFAULTS = PHRASE_FEATURES | ORIENTATIONS | {"distortion": -0.4} | LANGUAGE_MODELS
 NAMES = list(DEFAULTS)
 
 MONOTONE, SWAP, JUMP = range(3)
@@ -40,9 +40,9 @@ UNKNOWN = NAMES.index("unknown")
 def parse_weights(text: str, own: Float64Array | None, has_extra_lm: bool) -> Float64Array:
     """Weights from a list such as "noisy-channel,words=0.5". Later items change earlier ones."""
     defaults = np.array(list(DEFAULTS.values()))
-    # P(t) P(s | t), where each word that a phrase moves makes the channel half as likely.
+    # P(t) P(s | t), where each word that a phrase moves multiplies the channel by 0.3.
     channel = {"extra_lm" if has_extra_lm else "lm": 1, "source_given_target": 1}
-    channel_weights = channel | {"distortion": math.log(0.5), "unknown": DEFAULTS["unknown"]}
+    channel_weights = channel | {"distortion": math.log(0.3), "unknown": DEFAULTS["unknown"]}
     presets = {
         "tuned": defaults if own is None else own,
         "default": defaults,

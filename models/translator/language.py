@@ -109,7 +109,9 @@ def score_tokens(
     for model in range(MODELS):
         state, log_prob = states[model], 0.0
         for token in range(first, first + length + ending if weights[model] else first):
-            word = np.int64(streams[np.uint64(token), model] if token < first + length else EOS)
+            word: Any = np.int64(
+                streams[np.uint64(token), model] if token < first + length else EOS
+            )
             key = (state + 2) << 31 | word
             slot = mix(key) & np.uint64(_CACHE_SLOTS - 1)
             if slots[model, slot, 0] != key:

@@ -52,7 +52,8 @@ class Translator(TextModel[TranslatorParams]):
     def apply(self, batch: pa.RecordBatch, options: TranslatorOptions) -> Mapping[str, pa.Array]:
         arrays, wanted = self.state.arrays, max(options.nbest, 1)
         weights = parse_weights(options.weights, arrays["weights"], "extra_lm" in self.state.parts)
-        rows = self._surface.read(batch.column("source"), glued=False)
+        marked = self._surface.read(batch.column("source"), glued=True)
+        rows = self._surface.unglued(marked)
         ids = self._surface.known_ids(rows, self._vocabularies[0], arrays["usual_forms"])
         offsets = segments.sentence_offsets(rows, self._surface.is_raw)
         decoder = Decoder(arrays, self.state.parts, self.params)
@@ -62,7 +63,7 @@ class Translator(TextModel[TranslatorParams]):
         copied = found.words < 0
         words = pc.if_else(
             copied,
-            rows.words.take(
+            marked.words.take(
                 pa.array(
                     np.append(rows.ids, 0)[np.where(copied, -1 - found.words, -1)], mask=~copied
                 )

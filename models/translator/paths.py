@@ -88,7 +88,7 @@ def translate(
         for part, own in zip(
             parts, (found.scores[:count], found.features[:count], lengths, words), strict=True
         ):
-            part.append(own.copy())
+            part.append(np.array(own))
         counts.append(count)
     scores, features, lengths, words = map(np.concatenate, parts)
     return Translations(offsets_of(np.array(counts)), scores, features, offsets_of(lengths), words)
@@ -101,7 +101,8 @@ def _list_best(
     """A* from the end. The best score into each hypothesis is known, so paths come in order."""
     links, values = search.links, search.values
     scores, _, _, _, hashes, paths, keys, items = found
-    size = made = np.int64(0)
+    size: Any = np.int64(0)
+    made = size
     for last in search.stacks[words]:
         if last == NONE:
             break

@@ -30,8 +30,13 @@ FROM occurrences GROUP BY source, target
 """
 _HISTOGRAM = "SELECT least(n, 100), source_place & 15, count(*) FROM pairs GROUP BY ALL"
 _TOTALS = """
-WITH sources AS (SELECT source, sum(n)::BIGINT AS source_total, count(*)::INT AS source_kinds FROM pairs GROUP BY source),
-    targets AS (SELECT target, sum(n)::BIGINT AS target_total, count(*)::INT AS target_kinds FROM pairs GROUP BY target)
+WITH sources AS (
+    SELECT source, sum(n)::BIGINT AS source_total, count(*)::INT AS source_kinds
+    FROM pairs GROUP BY source
+), targets AS (
+    SELECT target, sum(n)::BIGINT AS target_total, count(*)::INT AS target_kinds
+    FROM pairs GROUP BY target
+)
 SELECT * EXCLUDE (target) FROM pairs JOIN targets USING (target) JOIN sources USING (source)
 WHERE least(n, 100) * 16 - (source_place & 15) >= {least}
 ORDER BY source, n DESC, target_place DESC
@@ -122,7 +127,7 @@ def _fallbacks(bitext: Bitext, probs: list[Float64Array]) -> Int64Array:
     order = order[probs[1][order] >= _LEAST_FALLBACK]
     ranks = np.full(len(bitext.source.words) + 1, -1)
     np.maximum.at(ranks, bitext.source.ids[bitext.link_sources[order]], np.arange(len(order)))
-    return np.append(bitext.link_targets[order], -1)[ranks]
+    return np.append(bitext.link_targets[order], -1).take(ranks)
 
 
 def _occurrences(
@@ -186,7 +191,9 @@ def _features(rows: Arrays, lexical: list[_Lexical], counts_of_counts: Float64Ar
             rows[f"{side}_1"],
             rows["n"] - rows[f"{side}_0"] - rows[f"{side}_1"],
         ]
-        for orientation, own in enumerate(seen):
-            prior = np.float32(_ORIENTATION_PRIOR * (own.sum() + 1) / (rows["n"].sum() + 3))
-            features[:, first + orientation] = np.log((own + prior) / (count + _ORIENTATION_PRIOR))
+        for orientation, times in enumerate(seen):
+            prior = np.float32(_ORIENTATION_PRIOR * (times.sum() + 1) / (rows["n"].sum() + 3))
+            features[:, first + orientation] = np.log(
+                (times + prior) / (count + _ORIENTATION_PRIOR)
+            )
     return features

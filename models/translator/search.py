@@ -105,7 +105,7 @@ def _sow(
     """Queues every kept hypothesis with each span that brings it to this stack."""
     _, limit, links, values, stacks, futures, seeds, seed_values, keys, items, _ = search
     phrases, starts, _, _, features, _, estimates = options
-    size = np.int64(0)
+    size: Any = np.int64(0)
     for length in range(1, min(phrases.shape[1], stack) + 1):
         for previous in stacks[stack - length]:
             if previous == NONE:
@@ -142,7 +142,7 @@ def _sow(
                     key += _placement(links, features, weights, previous, start, stop, option)
                     key += weights[DISTORTION] * (stop - gap) * (start > gap)
                     size = push(keys, items, size, key, size)
-    return size  # type: ignore[return-value]
+    return int(size)
 
 
 @kernel
@@ -171,7 +171,7 @@ def _recombine(links: Int64Array, values: Float64Array, slots: Int64Array, new: 
 def _keep_best(search: Search, distortion: float, stack: int, most: int) -> None:
     """Ranks by score and future estimate, with the jump back to the first gap."""
     _, _, links, values, stacks, _, _, _, keys, items, slots = search
-    size = np.int64(0)
+    size: Any = np.int64(0)
     for slot in range(slots.size):
         own, slots[slot] = slots[slot], NONE
         if own != NONE:
@@ -210,7 +210,7 @@ def run_search(
     values[0, SCORE], values[0, FUTURE] = 0.0, futures[0, words]
     stacks[0, 0], stacks[0, 1] = 0, NONE
     states, log_probs = np.empty(MODELS, np.int64), np.empty(MODELS)
-    new = np.int64(1)
+    new: Any = np.int64(1)
     for stack in range(1, words + 1):
         size = _sow(search, options, weights, token, words, stack)
         for _ in range(SCORED_PER_KEPT * beam):

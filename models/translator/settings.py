@@ -11,7 +11,7 @@ _WEIGHTS = "tuned, default or noisy-channel, and then any single weights: tuned,
 class TranslatorParams(TextParams, frozen=True, kw_only=True):
     beam: Annotated[
         int, about("Hypotheses kept for each number of words translated.", ge=1, le=10_000)
-    ] = 50
+    ] = 20
     order: Annotated[int, about("The order of the target's language model.", ge=1, le=8)] = 5
     phrase_length: Annotated[int, about("Most tokens on each side of a phrase.", ge=1, le=15)] = 5
     phrase_options: Annotated[int, about("Most translations kept for a phrase.", ge=1, le=1000)] = (
@@ -21,7 +21,7 @@ class TranslatorParams(TextParams, frozen=True, kw_only=True):
         int, about("The longest jump between phrases. 0 keeps the source's order.", ge=0, le=62)
     ] = 6
     weights: Annotated[str, about(f"{_WEIGHTS} Only tuned alone is tuned.")] = "tuned"
-    tuning_rounds: Annotated[int, about("How often tuning translates its pairs.", ge=1, le=100)] = 5
+    tuning_rounds: Annotated[int, about("How often tuning translates its pairs.", ge=1, le=100)] = 4
 
 
 class TranslatorOptions(Settings, frozen=True, kw_only=True):

@@ -16,14 +16,13 @@ from gramline.core.arrays import (
     offsets_of,
     owners_of,
 )
-from gramline.models.aligner.sentences import Sentences
+from gramline.models.aligner.sentences import WORDY, Sentences
 from gramline.models.text import pieces
 from gramline.models.text.tokenizer import Tokenizer
 from gramline.models.text.tokens import Tokens
 from gramline.models.text.vocabulary import UNKNOWN, Vocabulary
 
 GLUE = "\x1f"  # No token holds it, since it counts as a space.
-_WORDY = r"[\pL\pN]"
 _TERMINATOR = r"^\x1f?[.!?…。！？]\x1f?$"
 # Addresses, times and dates stay whole, so that they pass through.
 _WHOLE = r"://|^\PL*www\.|[\pL\pN]@[\pL\pN]|^\PL*\pN\PL+\pN\PL*$"
@@ -43,6 +42,10 @@ class Surface:
             texts, r"[\x1c-\x1f\x85\xa0\x{2000}-\x{200b}\x{202f}\x{3000}]", " "
         )
         return Sentences.read(texts, lambda fields: self._tokenize(fields, glued))
+
+    def unglued(self, sentences: Sentences) -> Sentences:
+        """Source words are known without marks. One that is passed through keeps its own."""
+        return sentences._replace(words=pc.utf8_trim(sentences.words, GLUE * self.is_raw))
 
     def known_ids(
         self, sentences: Sentences, vocabulary: Vocabulary, usual: Int32Array
@@ -79,7 +82,7 @@ class Surface:
     def _tokenize(self, fields: pa.Array, glued: bool) -> Tokens:
         tokens = self._tokenizer(fields)
         words, offsets = tokens.strings(), tokens.row_offsets
-        field, wordy = owners_of(offsets), has(words, _WORDY)
+        field, wordy = owners_of(offsets), has(words, WORDY)
         if self._tokenizer.params.tokenizer == "word":
             # A whole field's tokens from its first wordy one to its last become one.
             before = offsets_of(wordy)
@@ -111,7 +114,7 @@ def terminators(words: pa.Array) -> BoolArray:
 
 def sentence_starts(words: pa.Array, ids: Int32Array, offsets: Int64Array) -> BoolArray:
     """Whether each token is the first word of its row, or the first after a sentence's end."""
-    wordy = has(words, _WORDY)[ids]
+    wordy = has(words, WORDY)[ids]
     opening = np.zeros(len(ids) + 1, np.bool_)
     opening[1:] = terminators(words)[ids]
     opening[offsets] = True
@@ -124,7 +127,7 @@ def sentence_starts(words: pa.Array, ids: Int32Array, offsets: Int64Array) -> Bo
 def capitals(sentences: Sentences) -> tuple[BoolArray, BoolArray]:
     """For each row, whether its first word starts with a capital, and with a small letter."""
     words, ids, offsets = sentences[:3]
-    places = np.flatnonzero(has(words, _WORDY)[ids])
+    places = np.flatnonzero(has(words, WORDY)[ids])
     firsts = np.append(places, len(ids))[np.searchsorted(places, offsets[:-1])]
     first_words = np.where(firsts < offsets[1:], np.append(ids, -1)[firsts], -1)
     upper, lower = (

@@ -75,7 +75,7 @@ def fit(
     state.meta, state.trace = {"capitalizes": capitalizes}, trace.iterations
     if params.weights == "tuned" and pairs < LEAST_TUNING_PAIRS:
         state.notes.append(
-            f"There are fewer than {LEAST_TUNING_PAIRS} pairs to tune on, so the weights are the defaults."
+            f"With under {LEAST_TUNING_PAIRS} pairs to tune on, the weights are the defaults."
         )
     if extra is not None and (share := np.mean(decoder.arrays["streams"][:-1, -1] == UNK)) > 0.2:
         state.notes.append(

@@ -17,8 +17,8 @@ from gramline.models.translator.features import FIRST_LM, UNKNOWN
 from gramline.models.translator.scoring import WORD_ORDER, bleu, bleu_statistics
 
 LISTED = 60
-SHARPNESS = 3.0  # Scores are multiplied by this before the softmax.
-ANCHOR = 0.001  # The price, in log BLEU, of a squared step away from the weights that made a list.
+SHARPNESS = 2.0  # Scores are multiplied by this before the softmax.
+ANCHOR = 0.002  # The price, in log BLEU, of a squared step away from the weights that made a list.
 BEAM_SHARE = 0.5
 _SENTENCES_AT_ONCE = 128
 

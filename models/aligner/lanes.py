@@ -1,1 +1,0 @@
-from gramline.core.lanes import *  # noqa: F403

@@ -1,0 +1,45 @@
+"""Quality on real corpora, with the same defaults for each."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import gramline
+
+
+def error_rate(model, gold):
+    return next(row["value"] for row in model.evaluate(gold).to_pylist() if row["metric"] == "aer")
+
+
+def test_hansards(data):
+    model = gramline.train("aligner", data / "bitext/hansards-100k.tsv.zst")
+    assert error_rate(model, data / "bitext/hansards.test.jsonl") <= 0.065
+
+
+@pytest.mark.parametrize(("tokenizer", "most"), [("word", 0.19), ("whitespace", 0.2)])
+def test_three_languages_with_little_text(data, tokenizer, most):
+    rates = []
+    for language in ("es", "et", "nl"):
+        name = f"bitext/xlwa-en-{language}"
+        model = gramline.train("aligner", data / f"{name}.tsv.zst", tokenizer=tokenizer)
+        rates.append(error_rate(model, data / f"{name}.test.jsonl"))
+    assert np.mean(rates) <= most
+
+
+def test_swapped_targets_are_found_by_a_model_trained_on_them(data):
+    from pyarrow import csv
+
+    roc_auc_score = pytest.importorskip("sklearn.metrics").roc_auc_score
+    options = csv.ParseOptions(delimiter="\t", quote_char=False)
+    rows = csv.read_csv(data / "bitext/tatoeba-en-fr.tsv.zst", parse_options=options)
+    targets = np.arange(len(rows))
+    swapped = np.random.default_rng(0).choice(len(rows), len(rows) // 5, replace=False)
+    targets[swapped] = np.roll(swapped, 1)
+    noisy = pa.table({"source": rows["source"], "target": rows["target"].take(targets)})
+    found = gramline.train("aligner", noisy).apply(
+        noisy.take(np.arange(0, len(rows), 4)), clean=True
+    )
+    sound, keep = (targets == np.arange(len(rows)))[::4], np.asarray(found["keep"])
+    assert roc_auc_score(sound, found["score"]) >= 0.98
+    assert keep[sound].mean() > 0.98
+    assert keep[~sound].mean() < 0.03
