@@ -16,7 +16,7 @@ from gramline.core.limits import limits
 from gramline.core.threads import parallel_map
 from gramline.models.counting.runs import BLOCK_ROWS, CountRun, Task
 from gramline.models.counting.windows import Windows, tally
-from gramline.models.counting.workspace import check_disk
+from gramline.models.counting.workspace import check_disk, spare_memory
 from gramline.models.text.sentences import EOS, ESCAPED, FIRST_WORD, MARKS, frame, sorted_words
 from gramline.models.text.tokenizer import Tokenizer
 from gramline.models.text.tokens import Tokens
@@ -90,7 +90,7 @@ class _Chunk:
         held = 10 * self.tokens + BYTES_PER_WORD * len(self._vocabulary)
         # The windows of one word are sorted together, and each thread may have a common word.
         sorting = self._occurrences.max(initial=0) * (12 * self._order + 48) * limits().threads
-        return bool(held + sorting > 0.6 * limits().memory)
+        return bool(held + sorting > spare_memory() // 2)
 
     def run(self) -> "TextRun":
         words, renamed = sorted_words(self._vocabulary.words, np.flatnonzero(self._occurrences))

@@ -25,8 +25,10 @@ class GroupedRun(CountRun):
     def _group(self, ids: Int32Array, first_words: range) -> Windows:
         windows = pa.table({f"w{i}": column for i, column in enumerate(ids.T.copy())})
         with self._connection.cursor() as cursor:
-            query = cursor.from_arrow(windows).query("w", "SELECT *, count(*) FROM w GROUP BY ALL")
-            *columns, counts = (column.to_numpy() for column in query.to_arrow_table().columns)
+            cursor.register("windows", windows)
+            query = cursor.execute("SELECT *, count(*) FROM windows GROUP BY ALL")
+            table: pa.Table = query.to_arrow_table()
+        *columns, counts = (column.to_numpy() for column in table.columns)
         # ORDER BY would take three times as long as the grouping.
         distinct = np.stack(columns, axis=1)
         ranked = sorting(distinct, first_words, len(self.words))

@@ -14,7 +14,7 @@ from gramline.core.arrays import Int32Array, Int64Array
 from gramline.core.limits import limits
 from gramline.core.threads import parallel_map
 from gramline.models.counting.windows import Windows, merge
-from gramline.models.text.sentences import FIRST_WORD, united
+from gramline.models.text.sentences import united
 
 R = TypeVar("R")
 Task = Callable[[], Windows]
@@ -55,7 +55,7 @@ class CountRun(ABC):
 
 def merged(runs: Sequence[CountRun]) -> CountRun:
     """The sum of runs of one order, which is computed as it is read."""
-    runs = [run for run in runs if len(run.words) > FIRST_WORD or run.occurrences.any()]
+    runs = [run for run in runs if run.occurrences.any()]
     return runs[0] if len(runs) == 1 else _Merged(runs)
 
 

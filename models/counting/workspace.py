@@ -16,6 +16,12 @@ from gramline.core.limits import limits
 
 # Each mapping holds a file descriptor, so small arrays share one.
 _SLAB_BYTES = 64 << 20
+_RUNTIME_BYTES = 160 << 20  # Python, compiled kernels, and the batches that are being read.
+
+
+def spare_memory() -> int:
+    """The part of the memory limit that large arrays may take."""
+    return max(limits().memory - _RUNTIME_BYTES, limits().memory // 3)
 
 
 def check_disk(size: int) -> None:
@@ -32,7 +38,7 @@ class Workspace:
     """An array's room is given back when the array is dropped."""
 
     def __init__(self, share: float = 0.5) -> None:
-        self._room = int(limits().memory * share)
+        self._room = int(spare_memory() * share)
         self._slab: Array = np.zeros(0, np.uint8)
         self._lock = threading.RLock()
 

@@ -134,7 +134,7 @@ class Mixture(LanguageModel[MixtureParams]):
         return np.log10(probs), longest
 
     def next_log_probs(self, history: Int32Array) -> Float64Array:
-        probs = np.full(len(self.vocabulary), _TINY)
+        probs: Float64Array = np.full(len(self.vocabulary), _TINY)
         for i, (name, part) in enumerate(self.parts.items()):
             own = part.next_log_probs(self._own_ids[i][history])
             probs[self._renamings[i]] += self.weights[name] * np.exp(own * np.log(10))

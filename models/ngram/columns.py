@@ -97,7 +97,7 @@ def fetch(column: Any, i: Any) -> None:
 
 
 def _form(column: Any) -> type:
-    return np.ndarray if isinstance(column, types.Array) else column.instance_class  # type: ignore[no-any-return]
+    return np.ndarray if isinstance(column, types.Array) else column.instance_class
 
 
 overload(at, strict=False)(lambda column, i: _accessors(_form(column))[0])

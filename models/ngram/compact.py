@@ -74,9 +74,8 @@ def size_of(sizes: Int64Array, bits: int) -> int:
     # The logarithm is concave, so steps of equal spans need the most bits.
     pointer = 64 / STEP + 1 + np.log2(STEP * total / inner + 1)
     word = int(sizes[0]).bit_length()
-    return int((total * (word + bits) + inner * (pointer + bits)) / 8) + 8 * (
-        2**bits + int(sizes[0])
-    )
+    tables = 8 * ((1 << bits) + int(sizes[0]))
+    return int((total * (word + bits) + inner * (pointer + bits)) / 8) + tables
 
 
 def _codebook(values: Float32Array, size: int) -> Float32Array:

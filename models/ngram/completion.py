@@ -54,8 +54,8 @@ def best_next(
     for depth in range(contexts.size + 1):
         node, stop = low, high
         if depth < contexts.size:
-            start, stop = np.int64(first[contexts[depth]]), np.int64(first[contexts[depth] + 1])
-            node, stop = _reaching(words, start, stop, low), _reaching(words, start, stop, high)
+            left, right = np.int64(first[contexts[depth]]), np.int64(first[contexts[depth] + 1])
+            node, stop = _reaching(words, left, right, low), _reaching(words, left, right, high)
         while node < stop:
             end = min((node // SPAN + 1) * SPAN, stop)
             if weight + ceilings[node // SPAN] > floor:
@@ -149,9 +149,9 @@ def type_words(
             if word < FIRST_WORD:
                 continue
             own = contexts[: find_contexts(trie, ids[lines[line] : t], contexts)]
-            low, high = np.int64(FIRST_WORD), trie.levels[1]
+            low, high = int(np.int64(FIRST_WORD)), trie.levels[1]
             for depth in range(offsets[word + 1] - offsets[word]):
-                byte = np.int64(data[offsets[word] + depth])
+                byte = int(np.int64(data[offsets[word] + depth]))
                 if byte & 0xC0 != 0x80:  # A character starts here.
                     rank = k
                     floor = log_probs[t] - 1e-6

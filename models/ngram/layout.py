@@ -143,4 +143,4 @@ def _add_up(first: UInt32Array, counts: UInt32Array, start: int, stop: int) -> N
         total = np.int64(counts[node])
         for child in range(first[node], first[node + 1]):
             total += counts[child]
-        counts[node] = min(total, MOST_COUNT)
+        counts[node] = min(int(total), MOST_COUNT)

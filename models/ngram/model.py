@@ -63,7 +63,7 @@ class Ngram(LanguageModel[NgramParams]):
     @classmethod
     def counting(cls, params: NgramParams, uses: Uses) -> tuple[Tokenizer, int] | None:
         tokenizer = None if "source" in uses else Tokenizer.fixed(params, uses)
-        return tokenizer and (tokenizer, params.order)
+        return None if tokenizer is None else (tokenizer, params.order)
 
     @classmethod
     def train(cls, data: Dataset, params: NgramParams, uses: Uses) -> Self:

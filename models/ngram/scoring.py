@@ -5,8 +5,7 @@ import numpy as np
 from gramline.core.arrays import ByteArray, Float64Array, Int32Array, Int64Array
 from gramline.core.kernels import kernel
 from gramline.models.ngram.columns import at, fetch
-from gramline.models.ngram.trie import LANES, find_children
-from gramline.models.ngram.trie import Trie
+from gramline.models.ngram.trie import LANES, Trie, find_children
 
 
 def score_ids(trie: Trie, ids: Int32Array, lines: Int64Array) -> tuple[Float64Array, ByteArray]:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 import pyarrow as pa
 
-from gramline.core.arrays import Array, Arrays, Float64Array
+from gramline.core.arrays import Array, Arrays
 from gramline.core.errors import InputError
 from gramline.core.pictures import AnyPicture, Histogram, Listing
 from gramline.core.settings import about, file_about
@@ -15,12 +15,14 @@ from gramline.models.contract import Model, State, Uses
 from gramline.models.dataset import Dataset
 from gramline.models.metrics import Metric
 from gramline.models.ngram.language import METRICS, LanguageModel
+from gramline.models.ngram.model import Ngram
 from gramline.models.ngram.trie import MOST_ORDER
 from gramline.models.roles import Role
 from gramline.models.selector import training
 from gramline.models.text.tokenizer import TextModel, TextParams, Tokenizer
 
 _EXAMPLES = 5
+_MOST_IMBALANCE = 4
 
 
 class SelectorParams(TextParams, frozen=True, kw_only=True):
@@ -28,13 +30,13 @@ class SelectorParams(TextParams, frozen=True, kw_only=True):
         str | None, file_about("General text, such as the pool to select from. It is sampled.")
     ] = None
     order: Annotated[int, about("The order of the models it trains.", ge=1, le=MOST_ORDER)] = 3
-    min_count: Annotated[
-        int, about("In-domain words seen less often are the unknown word to both models.", ge=1)
-    ] = 2
 
 
 class Selector(TextModel[SelectorParams]):
-    """`score` is H_domain - H_general, in bits a token. Rows below 0 are more like the domain."""
+    """`score` is H_domain - H_general, in bits a token. Rows below 0 are more like the domain.
+
+    Each model pays for spelling the words that it does not know, so their vocabularies may differ.
+    """
 
     kind = "selector"
     params_type = SelectorParams
@@ -70,23 +72,24 @@ class Selector(TextModel[SelectorParams]):
             )
         if len({model.tokenizer.fingerprint for model in given.values()}) > 1:
             raise InputError("The two models tokenise or normalise differently. Train them alike.")
-        if given:
-            tokenizer = next(iter(given.values())).tokenizer
-        else:
-            tokenizer = Tokenizer.fit(params, uses, data.column("text"))
-            words = training.common_words(data, tokenizer, params.min_count)
-            tokenizer = training.ClosedTokenizer(tokenizer, words)
-        parts: dict[str, Model[Any]] = {
-            "domain": given.get("domain") or training.fit(data, tokenizer, params.order)
-        }
+        tokenizer = next((model.tokenizer for model in given.values()), None)
+        tokenizer = tokenizer or Tokenizer.fit(params, uses, data.column("text"))
+        domain = given.get("domain") or training.fit(data, tokenizer, params.order)
+        state = State(parts={"domain": domain})
         if params.general is None:
-            parts["general_0"] = given["general"]
+            state.parts["general_0"] = given["general"]
+            ratio = training.seen_size(given["general"]) / training.seen_size(domain)
+            if not 1 / _MOST_IMBALANCE < ratio < _MOST_IMBALANCE:
+                state.notes.append(
+                    f"The general model is about {ratio:.2g} times the size of the domain's. "
+                    "Models of about equal size select better, and --general FILE makes those."
+                )
         else:
             general = data.read_file(params.general, cls.roles)
-            size = None if "domain" in given else training.size_of(data)
+            size = training.seen_size(domain) if "domain" in given else training.text_size(data)
+            order = domain.order if isinstance(domain, Ngram) else params.order
             for half, sample in enumerate(training.two_samples(general, size, params.seed)):
-                parts[f"general_{half}"] = training.fit(sample, tokenizer, params.order)
-        state = State(meta={"closed": not given}, parts=parts)
+                state.parts[f"general_{half}"] = training.fit(sample, tokenizer, order)
         if "domain" in given and data.columns:
             state.notes.append("The rows were not trained on, since the domain has a model.")
         return cls(params, state)
@@ -115,18 +118,9 @@ class Selector(TextModel[SelectorParams]):
         general = np.zeros(len(texts))
         for half, model in enumerate(generals):
             rows = halves == half
-            own = texts.filter(rows)
-            general[rows] = self._bits(
-                model.scored(tokens.of_rows(rows)).statistics(own, model.spelling)
-            )
-        return {name: found[name] for name in ("bits", "bytes", "tokens")} | {
-            "difference": self._bits(found) - general
-        }
-
-    def _bits(self, statistics: Arrays) -> Float64Array:
-        """Models with vocabularies of their own must pay for spelling what they do not know."""
-        closed = self.state.meta["closed"]
-        return statistics["log10_prob"] * -np.log2(10) if closed else statistics["bits"]
+            scored = model.scored(tokens.of_rows(rows))
+            general[rows] = scored.statistics(texts.filter(rows), model.spelling)["bits"]
+        return found | {"difference": found["bits"] - general}
 
     def pictures(self, sample: pa.RecordBatch) -> list[AnyPicture]:
         rows = pa.table({"text": sample["text"], **self.apply(sample, None)})

@@ -31,16 +31,10 @@ class Sentences(NamedTuple):
 def frame(tokens: Tokens, ids: Int32Array, escaped: tuple[int, int]) -> Sentences:
     """Puts marks around each line, unless it has them. `escaped` holds the ids of ESCAPED."""
     room = len(ids) + 2 * len(tokens.lines)
-    framed = Sentences(
-        np.empty(room, np.int32),
-        np.empty(len(tokens.lines), np.int64),
-        np.empty(len(tokens.rows), np.int64),
-        np.empty(room, np.int32),
-    )
-    line, size = _frame(ids, tokens.lines, tokens.rows, *escaped, *framed)
-    return Sentences(
-        framed.ids[:size], framed.lines[: line + 1], framed.rows, framed.sources[:size]
-    )
+    framed, sources = np.empty(room, np.int32), np.empty(room, np.int32)
+    lines, rows = np.empty(len(tokens.lines), np.int64), np.empty(len(tokens.rows), np.int64)
+    line, size = _frame(ids, tokens.lines, tokens.rows, *escaped, framed, lines, rows, sources)
+    return Sentences(framed[:size], lines[: line + 1], rows, sources[:size])
 
 
 @kernel

@@ -36,7 +36,7 @@ def load_arpa(path: Path, settings: dict[str, Any]) -> "Ngram":
 
 def _converted(path: Path) -> Model[Any]:
     with path.open("rb") as file:
-        content = hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        content = hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
     folder = cache_folder("arpa") / f"{content}-{REVISION}"
     if folder.exists():
         try:

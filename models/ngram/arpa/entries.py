@@ -76,7 +76,7 @@ def _number(data: ByteArray, start: int, stop: int) -> float:
     mantissa, digits, point = 0, 0, -1
     exponent = 0
     while at < stop:
-        digit = np.int64(data[np.uint64(at)]) - ord("0")
+        digit = data[np.uint64(at)] - ord("0")
         if 0 <= digit <= 9:
             if mantissa < 10**17:
                 mantissa = 10 * mantissa + digit
