@@ -52,20 +52,21 @@ class Links(NamedTuple):
 
         Punctuation does not link the two words that it happens to be attached to.
         """
-        merging = of_fields and not (source.field_sizes is None and target.field_sizes is None)
-        if merging:
-            kept = ~(source.attached().take(links.source) & target.attached().take(links.target))
-            links = TokenLinks._make(column[kept] for column in links)
-        left = source.positions(of_fields).take(links.source)
-        right = target.positions(of_fields).take(links.target)
-        offsets = np.searchsorted(links.source, source.offsets)
-        if not merging or not len(left):
-            return cls(left, right, links.posterior, offsets)
-        keys = (np.repeat(source.field_offsets[:-1], np.diff(offsets)) + left) << 32 | right
-        order = np.argsort(keys, kind="stable")
-        firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-        best, kept = np.maximum.reduceat(links.posterior[order], firsts), order[firsts]
-        return cls(left[kept], right[kept], best, np.searchsorted(firsts, offsets))
+        if of_fields:
+            left, right = source.fields, target.fields
+            apart = ~(source.attached.take(links.source) & target.attached.take(links.target))
+            links = links if apart.all() else TokenLinks._make(column[apart] for column in links)
+        else:
+            left, right = (
+                (np.arange(len(side.ids)) - np.repeat(side.offsets[:-1], side.lengths)).astype(
+                    np.int32
+                )
+                for side in (source, target)
+            )
+        left, right = left.take(links.source), right.take(links.target)
+        offsets, posteriors = np.searchsorted(links.source, source.offsets), links.posterior.copy()
+        _sort_and_merge(left, right, posteriors, offsets)
+        return cls(left[: offsets[-1]], right[: offsets[-1]], posteriors[: offsets[-1]], offsets)
 
     @property
     def rows(self) -> Int64Array:
@@ -149,6 +150,28 @@ def _grow(block: Block, marks: ByteArray) -> None:
                 if own[at] == mark and not (rows[at // width] or columns[at % width]):
                     own[at] = _BOTH
                     rows[at // width] = columns[at % width] = 1
+
+
+@kernel
+def _sort_and_merge(
+    source: Int32Array, target: Int32Array, posteriors: Float32Array, offsets: Int64Array
+) -> None:
+    """An insertion sort in place, since only links from the same source field are out of order."""
+    size = start = 0
+    for row in range(offsets.size - 1):
+        first, stop = size, offsets[row + 1]
+        for link in range(start, stop):
+            i, j, posterior, at = source[link], target[link], posteriors[link], size
+            while at > first and source[at - 1] == i and target[at - 1] > j:
+                at -= 1
+            if at > first and source[at - 1] == i and target[at - 1] == j:
+                posteriors[at - 1] = max(posteriors[at - 1], posterior)
+                continue
+            for later in range(size, at, -1):
+                target[later], posteriors[later] = target[later - 1], posteriors[later - 1]
+            source[size], target[at], posteriors[at] = i, j, posterior
+            size += 1
+        start, offsets[row + 1] = stop, size
 
 
 @kernel

@@ -1,7 +1,7 @@
 """The `aligner` kind."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import Any, ClassVar, Self, cast
@@ -19,7 +19,7 @@ from gramline.models.aligner.gold import Gold, read_links
 from gramline.models.aligner.inference import word_parameters
 from gramline.models.aligner.links import Links
 from gramline.models.aligner.pairs import Alignment, Pairs
-from gramline.models.aligner.sentences import SIDES, Sentences, row_sums
+from gramline.models.aligner.sentences import SIDES, Sentences, Text, row_sums
 from gramline.models.aligner.settings import AlignerOptions, AlignerParams
 from gramline.models.aligner.training import fit
 from gramline.models.aligner.words import Words
@@ -68,6 +68,7 @@ class Aligner(TextModel[AlignerParams]):
     metrics = METRICS
     main_output = "links"
     ranking = ("score", "high")
+    apply_bytes = 2 << 20
     exports: ClassVar[dict[str, str]] = {
         "lexicon": "Pairs of words, with both directions' probabilities."
     }
@@ -199,7 +200,7 @@ class Aligner(TextModel[AlignerParams]):
     def sentences(self, batch: pa.RecordBatch) -> list[Sentences]:
         return [Sentences.read(batch.column(side), self.tokenizer) for side in SIDES]
 
-    def pairs(self, sides: list[Sentences]) -> Pairs:
+    def pairs(self, sides: Sequence[Sentences | Text]) -> Pairs:
         parameters = dict(self.state.arrays)
         for name, words, side in zip(SIDES, self.words, sides, strict=True):
             parameters |= word_parameters(self.state.arrays, name, words.forms(side.words))

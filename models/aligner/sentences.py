@@ -20,6 +20,7 @@ from gramline.core.arrays import (
     offsets_of,
     owners_of,
 )
+from gramline.core.kernels import kernel
 from gramline.models.text.tokens import Tokens, split
 from gramline.models.text.vocabulary import Vocabulary
 
@@ -29,6 +30,29 @@ WORDY = r"[\pL\pN]"
 BLOCK_CELLS = 1 << 20
 
 
+class Text(NamedTuple):
+    """Row r has the tokens ids[offsets[r]:offsets[r + 1]]."""
+
+    words: pa.Array
+    ids: Int32Array
+    offsets: Int64Array
+
+    def rows(self, chosen: Int64Array) -> "Text":
+        lengths = np.diff(self.offsets)[chosen]
+        return Text(
+            self.words, self.ids[ranges(self.offsets[chosen], lengths)], offsets_of(lengths)
+        )
+
+    def compact(self) -> "Text":
+        """These rows, with only the words that they use."""
+        encoded = pc.dictionary_encode(pa.array(self.ids))
+        ids = np.array(encoded.indices)
+        return Text(self.words.take(encoded.dictionary), ids, self.offsets)
+
+    def spaced(self) -> pa.Array:
+        return pc.binary_join(lists_from(self.words.take(self.ids), self.offsets), " ")
+
+
 class Sentences(NamedTuple):
     """One side of a batch. A field is what whitespace separates; it may hold several tokens."""
 
@@ -36,26 +60,32 @@ class Sentences(NamedTuple):
     ids: Int32Array  # For each token, its place in `words`.
     offsets: Int64Array  # Row r has the tokens from offsets[r] up to offsets[r + 1].
     field_offsets: Int64Array  # The same for fields.
-    field_sizes: Int64Array | None  # The tokens in each field. None if each has one.
+    fields: Int32Array  # For each token, the position of its field in the row.
+    attached: BoolArray  # Whether it is punctuation in a field that has a word.
 
     @classmethod
     def read(cls, texts: pa.Array, tokenizer: Callable[[pa.Array], Tokens]) -> "Sentences":
         """Tokenises each distinct field once, which also tells each token's field."""
-        fields, distinct, words = split(texts, "whitespace"), Vocabulary(), Vocabulary()
-        field_ids, field_offsets = distinct.add(fields), fields.row_offsets
+        fields, distinct = split(texts, "whitespace"), Vocabulary()
+        field_ids = distinct.add(fields)
         tokens = tokenizer(distinct.words)
-        ids, starts = words.add(tokens), tokens.row_offsets
-        if (np.diff(starts) == 1).all():
-            return cls(words.words, ids[field_ids], field_offsets, field_offsets, None)
-        sizes = np.diff(starts)[field_ids]
-        ends = offsets_of(sizes)
-        return cls(
-            words.words,
-            ids[ranges(starts[field_ids], sizes)],
-            ends[field_offsets],
-            field_offsets,
-            sizes,
+        encoded, starts = pc.dictionary_encode(tokens.strings()), tokens.row_offsets
+        ids, sizes = np.array(encoded.indices), np.diff(starts)
+        shared = np.flatnonzero(np.repeat(sizes > 1, sizes))
+        wordy = np.zeros(len(ids), np.bool_)
+        wordy[shared] = pc.match_substring_regex(encoded.dictionary.take(ids[shared]), WORDY)
+        attached = np.repeat(np.diff(offsets_of(wordy)[starts]) > 0, sizes) & ~wordy
+        count = sizes.take(field_ids).sum()
+        found = cls(
+            encoded.dictionary,
+            np.empty(count, np.int32),
+            np.zeros(len(texts) + 1, np.int64),
+            fields.row_offsets,
+            np.empty(count, np.int32),
+            np.empty(count, np.bool_),
         )
+        _expand(field_ids, starts, ids, attached, found[1:])
+        return found
 
     @property
     def lengths(self) -> Int64Array:
@@ -65,21 +95,27 @@ class Sentences(NamedTuple):
         """A list of tokens for each row."""
         return lists_from(self.words.take(self.ids), self.offsets)
 
-    def attached(self) -> BoolArray:
-        """Whether each token is punctuation in a field that has a word."""
-        if self.field_sizes is None:
-            return np.zeros(len(self.ids), np.bool_)
-        wordy = np.asarray(pc.match_substring_regex(self.words, WORDY)).take(self.ids)
-        words_in_field = np.diff(offsets_of(wordy)[offsets_of(self.field_sizes)])
-        return np.asarray(np.repeat(words_in_field > 0, self.field_sizes) & ~wordy)
 
-    def positions(self, of_fields: bool) -> Int32Array:
-        """Each token's position in its row, or that of its field."""
-        if of_fields and self.field_sizes is not None:
-            numbers, firsts = owners_of(offsets_of(self.field_sizes)), self.field_offsets
-        else:
-            numbers, firsts = np.arange(len(self.ids)), self.offsets
-        return (numbers - np.repeat(firsts[:-1], self.lengths)).astype(np.int32)
+@kernel
+def _expand(
+    field_ids: Int32Array,
+    starts: Int64Array,
+    field_tokens: Int32Array,
+    field_attached: BoolArray,
+    sentences: tuple[Int32Array, Int64Array, Int64Array, Int32Array, BoolArray],
+) -> None:
+    ids, offsets, field_offsets, fields, attached = sentences
+    at = np.uint64(0)
+    for row in range(offsets.size - 1):
+        for position, field in enumerate(field_ids[field_offsets[row] : field_offsets[row + 1]]):
+            for token in range(np.uint64(starts[field]), np.uint64(starts[field + 1])):
+                ids[at], fields[at], attached[at] = (
+                    field_tokens[token],
+                    position,
+                    field_attached[token],
+                )
+                at += np.uint64(1)
+        offsets[row + 1] = at
 
 
 class Block(NamedTuple):

@@ -36,8 +36,8 @@ def fit(data: Dataset, params: AlignerParams, tokenizer: Tokenizer, start: Array
     if not corpus.tokens:
         raise no_usable_rows("A pair needs words on both sides.")
     sizes = [len(vocabulary) for vocabulary in vocabularies]
-    words = [Words(vocabulary) for vocabulary in vocabularies]
-    forms = [own.forms(own.vocabulary.words) for own in words]
+    words = [Words.of(vocabulary) for vocabulary in vocabularies]
+    forms = [own.known for own in words]
     evidence = earlier = Evidence.from_arrays(start, sizes) if start else Evidence.none(sizes)
     fixed = {}
     for side, size, occurrences in zip(SIDES, sizes, corpus.occurrences, strict=True):

@@ -1,7 +1,8 @@
 """One side's words, and what they have in common by their letters."""
 
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -34,41 +35,55 @@ class Forms(NamedTuple):
     ranks: Int32Array  # Its place in an order that keeps each class together.
 
 
+@dataclass
 class Words:
     """Classes are numbered across levels: the words, then the stems, then one for the unknown."""
 
-    def __init__(self, vocabulary: Vocabulary, stems: Vocabulary | None = None) -> None:
-        self.vocabulary = vocabulary
-        self._stems = stems or Vocabulary()
-        if stems is None:
-            for own in _stems(fold(vocabulary.words)):
-                self._stems.add(own)
-        self.classes = len(vocabulary) + len(self._stems) + 1
+    vocabulary: Vocabulary
+    stems: Vocabulary
+    known: Forms
+
+    @classmethod
+    def of(cls, vocabulary: Vocabulary) -> "Words":
+        folded, stems, size = fold(vocabulary.words), Vocabulary(), len(vocabulary)
+        classes = [np.arange(size), *(stems.add(own) + size for own in _stems(folded))]
+        return cls(vocabulary, stems, _forms(folded, classes))
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, side: str) -> "Words":
-        return cls(
-            *(Vocabulary.from_arrays(arrays, f"{side}_{name}") for name in ("words", "stems"))
-        )
+        words, stems = (Vocabulary.from_arrays(arrays, f"{side}_{n}") for n in ("words", "stems"))
+        return cls(words, stems, Forms._make(arrays[f"{side}_word_{n}"] for n in Forms._fields))
 
     def to_arrays(self, side: str) -> Arrays:
-        return self.vocabulary.to_arrays(f"{side}_words") | self._stems.to_arrays(f"{side}_stems")
+        forms = {f"{side}_word_{name}": array for name, array in self.known._asdict().items()}
+        return (
+            forms
+            | self.vocabulary.to_arrays(f"{side}_words")
+            | self.stems.to_arrays(f"{side}_stems")
+        )
 
     @cached_property
     def spelling(self) -> Spelling:
         return Spelling(self.vocabulary.words)
 
     def forms(self, words: pa.Array) -> Forms:
-        folded = fold(words)
-        ids = [self.vocabulary.find(Tokens.whole(words)), *map(self._stems.find, _stems(folded))]
-        classes = np.stack(ids, axis=1)
-        unknown = classes == UNKNOWN
-        classes[:, 1:] += len(self.vocabulary)
-        classes[unknown] = self.classes - 1
-        signatures, ranks = np.zeros(len(words), np.uint64), np.empty(len(words), np.int32)
-        _sign(*string_bytes(folded), signatures)
-        ranks[np.lexsort(classes.T)] = np.arange(len(words))
-        return Forms(classes, signatures, ranks)
+        """A word that was never seen may still have stems that were."""
+        ids, size = self.vocabulary.find(Tokens.whole(words)), len(self.vocabulary)
+        forms = Forms._make(column.take(ids, axis=0) for column in self.known)
+        if len(new := np.flatnonzero(ids == UNKNOWN)):
+            folded = fold(words.take(new))
+            found = np.array([ids[new], *map(self.stems.find, _stems(folded))])
+            own = _forms(folded, size + np.where(found == UNKNOWN, len(self.stems), found))
+            forms.classes[new], forms.signatures[new] = own.classes, own.signatures
+            forms.ranks[new] = size + own.ranks
+        return forms
+
+
+def _forms(folded: pa.Array, levels: Any) -> Forms:
+    signatures, ranks = np.zeros(len(folded), np.uint64), np.empty(len(folded), np.int32)
+    _sign(*string_bytes(folded), signatures)
+    ranks[np.lexsort(levels)] = np.arange(len(folded))
+    return Forms(np.stack(levels, axis=1).astype(np.int32), signatures, ranks)
 
 
 def fold(words: pa.Array) -> pa.Array:

@@ -10,13 +10,12 @@ from gramline.core.arrays import (
     BoolArray,
     Int32Array,
     Int64Array,
-    lists_from,
     offsets_of,
     owners_of,
 )
 from gramline.core.threads import parallel_map, parallel_ranges
 from gramline.models.aligner.model import Aligner
-from gramline.models.aligner.sentences import SIDES, Sentences, ranges
+from gramline.models.aligner.sentences import SIDES, Sentences, Text
 from gramline.models.aligner.settings import AlignerParams
 from gramline.models.dataset import Dataset, no_usable_rows
 from gramline.models.text.tokens import Tokens
@@ -24,29 +23,6 @@ from gramline.models.text.vocabulary import Vocabulary
 from gramline.models.translator.surface import Surface, capitals, sentence_starts
 
 _ROWS_AT_ONCE = 10_000
-
-
-class Text(NamedTuple):
-    """Row r has the tokens ids[offsets[r]:offsets[r + 1]]."""
-
-    words: pa.Array
-    ids: Int32Array
-    offsets: Int64Array
-
-    def rows(self, chosen: Int64Array) -> "Text":
-        lengths = np.diff(self.offsets)[chosen]
-        return Text(
-            self.words, self.ids[ranges(self.offsets[chosen], lengths)], offsets_of(lengths)
-        )
-
-    def compact(self) -> Sentences:
-        """These rows, with only the words that they use."""
-        encoded = pc.dictionary_encode(pa.array(self.ids))
-        ids = np.array(encoded.indices)
-        return Sentences(self.words.take(encoded.dictionary), ids, self.offsets, self.offsets, None)
-
-    def spaced(self) -> pa.Array:
-        return pc.binary_join(lists_from(self.words.take(self.ids), self.offsets), " ")
 
 
 class Bitext(NamedTuple):

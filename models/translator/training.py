@@ -4,7 +4,7 @@ import numpy as np
 
 from gramline.core.arrays import BoolArray, Int64Array, frozen
 from gramline.core.hashing import hash_pieces
-from gramline.models.aligner.sentences import SIDES
+from gramline.models.aligner.sentences import SIDES, Text
 from gramline.models.contract import State
 from gramline.models.dataset import Dataset
 from gramline.models.ngram.model import Ngram
@@ -12,7 +12,7 @@ from gramline.models.text.sentences import UNK
 from gramline.models.text.tokenizer import Tokenizer
 from gramline.models.text.vocabulary import Vocabulary
 from gramline.models.trace import Trace
-from gramline.models.translator.bitext import Bitext, Text, align, read_texts
+from gramline.models.translator.bitext import Bitext, align, read_texts
 from gramline.models.translator.decoder import Decoder
 from gramline.models.translator.features import parse_weights
 from gramline.models.translator.language import train_models

@@ -10,8 +10,8 @@ import numpy as np
 from gramline.core.arrays import Float32Array, Float64Array, Int64Array, offsets_of, owners_of
 from gramline.core.kernels import vector_kernel
 from gramline.core.threads import parallel_ranges
+from gramline.models.aligner.sentences import Text
 from gramline.models.trace import Trace
-from gramline.models.translator.bitext import Text
 from gramline.models.translator.decoder import Decoder
 from gramline.models.translator.features import FIRST_LM, UNKNOWN
 from gramline.models.translator.scoring import WORD_ORDER, bleu, bleu_statistics

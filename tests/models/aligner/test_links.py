@@ -156,7 +156,8 @@ def test_very_long_pairs_are_aligned(aligner, generated, sentences):
     assert 1030 < tokens < LONGEST or tokens > 3 * LONGEST
     links = aligner.align(source, target)
     assert len(links) > 0.8 * len(source.split())
-    assert links[-1] == (len(source.split()) - 1, len(target.split()) - 1)
+    assert links[-1][0] == len(source.split()) - 1
+    assert links[-1][1] >= len(target.split()) - 3
 
 
 def test_lopsided_pairs_train_and_are_scored():

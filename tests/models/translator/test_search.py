@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gramline
+from gramline.models.aligner.sentences import Text
 from gramline.models.text.sentences import BOS, EOS
-from gramline.models.translator.bitext import Bitext, Text
+from gramline.models.translator.bitext import Bitext
 from gramline.models.translator.extraction import Linked, extract
 from gramline.models.translator.features import NAMES
 from gramline.models.translator.phrases import unpack
