@@ -15,6 +15,7 @@ LLOYD_ITERATIONS = 10
 START_ITERATIONS = 40
 START_TOLERANCE = 5e-4
 PATIENCE = 3  # Numbers of clusters in a row that BIC rejects, before the search ends.
+SEARCH_WORK = 1_200_000  # Starts × rows × a cluster's parameters, for each number that is tried.
 _HARD = 1e6  # Distances this many times larger make each posterior 0 or 1, as k-means needs.
 
 
@@ -52,10 +53,10 @@ class Search:
         self._shards = add_shards(Shards(), sample)
         self._deviations = np.sqrt(sample.var(axis=0) + family.floors)
 
-    def best_start(self, clusters: int, restarts: int) -> Fit:
+    def best_start(self, clusters: int, starts: range) -> Fit:
         """It has fewer clusters than were asked for if there are fewer distinct points."""
         fits = []
-        for number in range(restarts if clusters > 1 else 1):
+        for number in starts if clusters > 1 else starts[:1]:
             # Columns may be in one unit or in many, so starts take turns at assuming each.
             scales = self._deviations
             if number % 2 or self._family.form == "spherical":
@@ -70,23 +71,28 @@ class Search:
     def best_count(self, most: int, restarts: int) -> tuple[Fit, list[tuple[int, float]]]:
         """The fit with the lowest BIC, and the BIC of each number of clusters that was tried.
 
-        The numbers grow by a quarter at a time. Then those beside the best are filled in.
+        The numbers grow by a quarter at a time. Then those beside the best are filled in. Where
+        starts are costly, only the winning number gets all of them.
         """
         scores: dict[int, float] = {}
-        best = self.best_start(1, restarts)
+        work = len(self._sample) * self._family.parameters(1)
+        starts = range(min(restarts, max(SEARCH_WORK // work, 1)))
+        best = self.best_start(1, starts)
         scores[1], clusters = self.bic(best), 1
 
-        def attempt(clusters: int) -> None:
+        def attempt(clusters: int, starts: range) -> None:
             nonlocal best
-            fit = self.best_start(clusters, restarts)
-            scores[clusters] = self.bic(fit)
+            fit = self.best_start(clusters, starts)
+            scores[clusters] = min(self.bic(fit), scores.get(clusters, np.inf))
             best = min(best, fit, key=self.bic)
 
         while clusters < most and sum(count > best.clusters for count in scores) < PATIENCE:
             clusters = min(clusters + max(clusters // 4, 1), most)
-            attempt(clusters)
+            attempt(clusters, starts)
         while untried := {max(best.clusters - 1, 1), min(best.clusters + 1, most)} - set(scores):
-            attempt(min(untried))
+            attempt(min(untried), starts)
+        if len(starts) < restarts and best.clusters > 1:
+            attempt(best.clusters, range(len(starts), restarts))
         return best, sorted(scores.items())
 
     def bic(self, fit: Fit) -> float:

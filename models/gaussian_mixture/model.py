@@ -148,7 +148,8 @@ class GaussianMixture(Model[MixtureParams]):
         """Densities compare only in one space. For documents, it is the one that sees more."""
         if champion.state.meta.get("names") != self.state.meta.get("names"):
             raise InputError("The two versions read different columns.")
-        if self.projection is None:
+        ours, theirs = (own.state.arrays.get("word_vectors") for own in (self, champion))
+        if ours is None or theirs is None or np.array_equal(ours, theirs):
             return self, champion
         sample = data.sample(COMPARED_ROWS, self.params.seed)
         host = self if (self._sight() >= 0.8 * champion._sight()).all() else champion

@@ -22,7 +22,7 @@ class MixtureParams(BagParams, frozen=True, kw_only=True):
         about(
             "The shape of clusters: any ellipsoid (full), one that all share (tied), along the "
             f"axes (diagonal, or diag), or round. auto is full up to {WIDEST_FULL} numeric "
-            "columns, diagonal past that, and spherical for documents."
+            "columns, and diagonal past that and for documents."
         ),
     ] = "auto"
     restarts: Annotated[int, about("k-means++ starts, of which the best goes on.", ge=1)] = 4
@@ -35,7 +35,7 @@ class MixtureParams(BagParams, frozen=True, kw_only=True):
     ] = 1e-6
     dimensions: Annotated[
         int, about("Dimensions that documents are projected into.", ge=2, le=1000)
-    ] = 100
+    ] = 50
 
     def lossy(self) -> dict[str, Any]:
         """Nothing: the gate compares two versions in one projection, however each reads text."""

@@ -1,4 +1,4 @@
-"""Documents as points: tf-idf weights on their leading singular vectors, at length 1.
+"""Documents as points: tf-idf weights on their leading singular vectors, as directions.
 
 This is latent semantic analysis (Deerwester et al. 1990), with the vectors found by subspace
 iteration from a random start (Halko, Martinsson and Tropp 2011).
@@ -9,7 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gramline.core.arrays import BoolArray, Float32Array, Float64Array, Int32Array, Int64Array
+from gramline.core.arrays import (
+    BoolArray,
+    Float32Array,
+    Float64Array,
+    Int32Array,
+    Int64Array,
+    frozen,
+)
 from gramline.core.kernels import kernel
 from gramline.core.limits import limits
 from gramline.core.threads import parallel_map
@@ -32,17 +39,27 @@ class Projection:
     def __init__(self, params: BagParams, state: State) -> None:
         self.tokenizer = Tokenizer(params, state)
         self.vocabulary = Vocabulary.from_arrays(state.arrays)
-        self.vectors = state.arrays["word_vectors"]
+        self._vectors, self._centre = frozen(state.arrays["word_vectors"]), state.arrays["centre"]
 
     def __call__(self, texts: pa.Array) -> tuple[Float64Array, BoolArray]:
         """Each document's point, and whether it has a known word to place it by."""
         return self.place(bags_of(self.tokenizer(texts), self.vocabulary))
 
     def place(self, bags: Bags) -> tuple[Float64Array, BoolArray]:
-        points = np.zeros((len(bags.offsets) - 1, self.vectors.shape[1]))
-        _add_vectors(*bags, self.vectors, points)
-        lengths = np.sqrt(np.square(points).sum(axis=1, keepdims=True))
-        return points / np.where(lengths > 0, lengths, 1), np.diff(bags.offsets) > 0
+        """All documents lean one way, so directions are taken again from their mean."""
+        points = _unit(_directions(bags, self._vectors) - self._centre)
+        return points, np.diff(bags.offsets) > 0
+
+
+def _directions(bags: Bags, vectors: Float32Array) -> Float64Array:
+    points = np.zeros((len(bags.offsets) - 1, vectors.shape[1]))
+    _add_vectors(*bags, vectors, points)
+    return _unit(points)
+
+
+def _unit(points: Float64Array) -> Float64Array:
+    """At length 1, but for points that differ from the origin only by rounding."""
+    return np.asarray(points / np.maximum(np.sqrt(np.square(points).sum(axis=1))[:, None], 1e-6))
 
 
 class Learned(NamedTuple):
@@ -77,8 +94,10 @@ def learn(data: Dataset, params: BagParams, uses: Uses, dimensions: int) -> Lear
     matrix = sparse.csr_array((weights, sample.indices, sample.indptr), sample.shape, np.float32)
     vectors = _singular_vectors(matrix, dimensions, random) * idf[:, None]
 
+    vectors = frozen(np.ascontiguousarray(vectors, np.float32))
+    centre = _directions(bags_in(sample), vectors).mean(axis=0)
     state = tokenizer.state
-    state.arrays |= lexicon.vocabulary.to_arrays() | {"word_vectors": vectors.astype(np.float32)}
+    state.arrays |= lexicon.vocabulary.to_arrays() | {"word_vectors": vectors, "centre": centre}
     return Learned(state, sample, bool(share >= 1))
 
 

@@ -52,14 +52,13 @@ def train_on_features(data: Dataset, params: MixtureParams) -> State:
 
 def train_on_text(data: Dataset, params: MixtureParams, uses: Uses) -> State:
     state, sample, whole = projection.learn(data, params, uses, params.dimensions)
-    state.arrays["word_vectors"].flags.writeable = False
     project = projection.Projection(params, state)
     placed = project.place(projection.bags_in(sample))[0]
     everything = (found[known] for found, known in parallel_map(project, data.column("text")))
     points = _gather([placed] if whole else everything, data, params)
     if points is None:
         raise no_usable_rows()
-    gaussians = _fit(points, params, "spherical", state)
+    gaussians = _fit(points, params, "diagonal", state)
     clusters, count = gaussians.posteriors(placed)[0].argmax(axis=1), len(gaussians.weights)
     words = projection.telling_words(sample, clusters, count, project.vocabulary.words)
     state.meta["words"] = words
@@ -86,7 +85,7 @@ def _fit(points: Points, params: MixtureParams, usual: Form, state: State) -> Ga
     if params.clusters == "auto":
         start, state.meta["bic"] = search.best_count(params.max_clusters, params.restarts)
     else:
-        start = search.best_start(params.clusters, params.restarts)
+        start = search.best_start(params.clusters, range(params.restarts))
     stopping = params.iterations, params.tolerance
     gaussians = run_em(points.shards, start.gaussians, family, trace, "em", *stopping).gaussians
     gaussians = gaussians.chosen(_order(gaussians, points, by_size="names" not in state.meta))

@@ -7,6 +7,7 @@ from gramline.core.kernels import kernel
 from gramline.models.glyphs.poses import CANVAS
 
 NOISE_WINDOW = 7
+MOTTLE_WINDOW = 6
 GREY_WINDOW = 5
 THINNEST_BLOT = 7  # Bold strokes reach six pixels.
 NOISE_PRICE = 25.0  # Nats of evidence that a rectangle of noise needs.
@@ -20,6 +21,7 @@ def find_cover(canvas: Float32Array, blot: int) -> BoolArray:
     rough = np.zeros((CANVAS, CANVAS), np.int64)
     _mark(canvas, blot, np.zeros((CANVAS + 1, CANVAS + 1, 5)), cover, rough)
     if rough.any():
+        cover &= rough == 0
         # Windows overshoot, and the pixels just outside a patch say most about what is under it.
         shades = (canvas > 0.03).astype(np.intp) + (canvas > 0.97)
         shares = np.bincount(shades.ravel(), rough.ravel() ** 3.0, 3)
@@ -98,11 +100,18 @@ def _mark(
             room, side, noisy = CANVAS - max(i, j), 0, 0
             if room >= GREY_WINDOW and mean(_GREY, i, j, GREY_WINDOW) > 0.99:
                 side = GREY_WINDOW if mean(_SLOPE, i + 1, j + 1, GREY_WINDOW - 1) < 0.12 else 0
+            if room >= MOTTLE_WINDOW and mean(_GREY, i, j, MOTTLE_WINDOW) > 0.85:
+                # Noise that was shrunk with its image is neither flat nor as rough as it was.
+                mottled = 0.08 < mean(_TWIST, i + 1, j + 1, MOTTLE_WINDOW - 1) < 0.3
+                side = (
+                    MOTTLE_WINDOW if mottled and mean(_PAPER, i, j, MOTTLE_WINDOW) < 0.01 else side
+                )
             if room >= blot and mean(_INK, i, j, blot) > 0.999:
                 side = blot
             if room >= NOISE_WINDOW:
                 twist = mean(_TWIST, i + 1, j + 1, NOISE_WINDOW - 1)
-                noisy = NOISE_WINDOW if twist > 0.29 + 0.7 * mean(_PAPER, i, j, NOISE_WINDOW) else 0
+                blank = min(mean(_PAPER, i, j, NOISE_WINDOW), 0.35)
+                noisy = NOISE_WINDOW if twist > 0.29 + 0.7 * blank else 0
             for row in range(max(side, noisy)):
                 for column in range(max(side, noisy)):
                     cover[i + row, j + column] |= max(row, column) < side

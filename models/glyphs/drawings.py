@@ -6,14 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from gramline.core.arrays import Array, Float32Array
+from gramline.core.pictures import Images
 from gramline.models.glyphs.features import EDGES, HIDDEN
 from gramline.models.glyphs.poses import CANVAS, SIDE, drawn
-from gramline.models.glyphs.recognition import Proposal, Reading
+from gramline.models.glyphs.recognition import NONE, Judgement, Proposal, Reading
 
 ZOOM = 4
 PANEL = ZOOM * CANVAS
 MARGIN, LINE = 10, 18
-SHOWN = 4  # Concepts.
+SHOWN = 4  # Concepts in a picture of reasoning.
+DOUBTS = 8
+GALLERY = 40  # Concepts.
 STAGES = ("proposal", "synthesis", "residual")
 _WHITE, _BLACK = np.full(3, 255.0), np.zeros(3)
 _BLUE, _ORANGE, _SAND = np.array([0, 114, 178]), np.array([213, 94, 0]), np.array([232, 222, 184])
@@ -95,3 +98,48 @@ def sheet(title: str, rows: Sequence[tuple[str, Sequence[tuple[str, Array]]]]) -
 def legible(label: str) -> str:
     """Pillow's own font has only ASCII, so other characters are shown by their code points."""
     return "".join(own if " " <= own <= "~" else f"U+{ord(own):04X} " for own in label[:20]).strip()
+
+
+def reasoning(judgement: Judgement, labels: list[str], styles: Float32Array) -> bytes:
+    posterior, reading = judgement
+    names = [*map(legible, labels), NONE]
+    title = f"Answer: {names[judgement.answer]}, with probability {posterior.max():.3f}"
+    if reading is None:
+        return sheet(f"{title} (blank)", [])
+    seen = [("image", ink(reading.view.canvas)), ("edges, corners", features(reading))]
+    rows = [(f"{NONE}: probability {posterior[-1]:.3f}, cost {reading.unexplained:.0f}", seen)]
+    for own in reading.leaders()[:SHOWN]:
+        heading = f"{names[own.concept]}: probability {posterior[own.concept]:.3f}, "
+        heading += f"cost {own.cost:.0f}, votes {own.votes:.0f}"
+        rows.append((heading, list(zip(STAGES, stages(reading, own, styles), strict=True))))
+    return sheet(title, rows)
+
+
+def doubts(judged: list[tuple[str, Judgement]], labels: list[str], styles: Float32Array) -> Images:
+    names, captions, rows = [*labels, NONE], [], []
+    for label, own in sorted(judged, key=lambda pair: pair[1].posterior.max())[:DOUBTS]:
+        if reading := own.reading:
+            seen = [ink(reading.view.canvas), features(reading)]
+            captions.append(f"{label} read as {names[own.answer]} ({own.posterior.max():.2f})")
+            rows.append(list(map(png, seen + stages(reading, reading.proposals[0], styles))))
+    return Images(
+        title="Reasoning on the most doubtful images",
+        caption="Edges and corners propose a glyph, which is then drawn to fit. In the residual, "
+        "orange ink is unexplained, blue ink is missing, and sand is covered.",
+        quotes_corpus=True,
+        header=["image", "features", *STAGES],
+        labels=captions,
+        rows=rows,
+    )
+
+
+def gallery(labels: list[str], styles: Float32Array, concepts: Array) -> Images:
+    means, labels = styles[:, 0].reshape(-1, SIDE, SIDE), labels[:GALLERY]
+    rows = [[png(ink(mean)) for mean in means[concepts == k]] for k in range(len(labels))]
+    return Images(
+        title="Learned styles",
+        caption="The mean of each style that the model can draw.",
+        header=[f"style {number + 1}" for number in range(max(map(len, rows)))],
+        labels=labels,
+        rows=rows,
+    )

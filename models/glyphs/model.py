@@ -1,47 +1,33 @@
 """The `glyphs` kind."""
 
 import os
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import xxhash
 
-from gramline.core.arrays import Array, Arrays, Float64Array
-from gramline.core.batches import source_of
+from gramline.core.arrays import Array, Arrays
 from gramline.core.errors import InputError
 from gramline.core.files import replacing
-from gramline.core.pictures import AnyPicture, Grid, Images
+from gramline.core.pictures import AnyPicture
 from gramline.core.progress import say
 from gramline.models.contract import Model, Uses
 from gramline.models.dataset import Dataset
 from gramline.models.glyphs import drawings, training
 from gramline.models.glyphs.params import GlyphOptions, GlyphParams
-from gramline.models.glyphs.poses import SIDE
-from gramline.models.glyphs.recognition import Reader, Reading
+from gramline.models.glyphs.recognition import NONE, Judgement, Reader
 from gramline.models.glyphs.views import decode, views_of
 from gramline.models.metrics import Metric
 from gramline.models.roles import Role
+from gramline.models.verdicts import METRICS, Verdicts
 
-NONE = "none of these"
 LEAST_LISTED = 1e-3
 PICTURED_ROWS = 400
-PICTURED_CONCEPTS = 40
 _POSTERIOR = pa.list_(pa.struct({"label": pa.string(), "probability": pa.float64()}))
-
-
-class Verdict(NamedTuple):
-    posterior: Float64Array  # For each concept, and then for none of them.
-    reading: Reading | None  # A blank image has none.
-
-    @property
-    def answer(self) -> int:
-        return int(self.posterior.argmax())
 
 
 class Glyphs(Model[GlyphParams]):
@@ -52,9 +38,8 @@ class Glyphs(Model[GlyphParams]):
     options_type = GlyphOptions
     roles = (Role("image", "bytes"), Role("label", "label", gold=True))
     metrics = (
-        Metric("accuracy", "The share of images given their label.", True, ("right", "rows")),
-        Metric("log_loss", "The mean surprise at the label, in nats.", False, ("loss", "rows")),
-        Metric("rejected", f'The share answered "{NONE}".', False, ("rejected", "rows")),
+        *METRICS,
+        Metric("rejected", f'The share answered "{NONE}".', False, ("rejected", "labelled")),
     )
     main_output = "predicted"
     apply_bytes = 1 << 15
@@ -71,35 +56,39 @@ class Glyphs(Model[GlyphParams]):
     def reader(self) -> Reader:
         return Reader(self.state.arrays, self.state.meta["edge_price"])
 
-    def judge(self, content: bytes | None, options: GlyphOptions) -> Verdict | None:
+    def judge(self, content: bytes | None, options: GlyphOptions) -> Judgement | None:
         """None if there is no image."""
         if not content or (pixels := decode(content)) is None:
             return None
         count = len(self.state.meta["labels"])
         views = views_of(pixels, self.state.meta["blot"])
         if not views:
-            return Verdict(np.eye(1, count + 1, count)[0], None)
+            return Judgement(np.eye(1, count + 1, count)[0], None)
         readings = [self.reader.read(view, options.proposals) for view in views]
         reading = max(readings, key=lambda own: own.margin)
-        return Verdict(reading.posterior(count, options.strictness), reading)
+        return Judgement(reading.posterior(count, options.strictness), reading)
 
-    def _verdicts(self, batch: pa.RecordBatch, options: GlyphOptions) -> list[Verdict | None]:
+    def _judge_rows(
+        self, batch: pa.RecordBatch, options: GlyphOptions
+    ) -> tuple[list[Judgement | None], Verdicts]:
         contents = batch.column("image").to_pylist()
-        verdicts = [self.judge(content, options) for content in contents]
-        if unread := sum(map(bool, contents)) - sum(map(bool, verdicts)):
-            say(f"{source_of(batch) or 'The input'}: {unread:,} rows are not readable images.")
-        return verdicts
+        judgements = [self.judge(content, options) for content in contents]
+        present = np.array([own is not None for own in judgements], np.bool_)
+        if unread := sum(map(bool, contents)) - present.sum():
+            say(f"Note: rows that hold no readable image get no answer ({unread:,} more).")
+        answers = pa.array([*self.labels, None], pa.string())
+        posteriors = np.zeros((len(batch), len(answers)))
+        for row, own in enumerate(judgements):
+            posteriors[row] = own.posterior if own else 0
+        return judgements, Verdicts(answers, posteriors, present)
 
     def apply(self, batch: pa.RecordBatch, options: GlyphOptions) -> Mapping[str, pa.Array | Array]:
-        verdicts, answers = self._verdicts(batch, options), [*self.labels, None]
+        judgements, verdicts = self._judge_rows(batch, options)
 
-        def column(value: Any, kind: pa.DataType) -> pa.Array:
-            return pa.array([verdict and value(verdict) for verdict in verdicts], kind)
+        def column(value: Callable[[Judgement], Any], kind: pa.DataType) -> pa.Array:
+            return pa.array([own and value(own) for own in judgements], kind)
 
-        added = {
-            "predicted": column(lambda own: answers[own.answer], pa.string()),
-            "probability": column(lambda own: own.posterior.max(), pa.float64()),
-        }
+        added = verdicts.columns()
         if options.posterior:
             added["posterior"] = column(lambda own: list(self._likely(own).items()), _POSTERIOR)
         if options.reasoning:
@@ -109,22 +98,10 @@ class Glyphs(Model[GlyphParams]):
         return added
 
     def evaluate(self, batch: pa.RecordBatch) -> Arrays:
-        """A label that the model lacks is wrong, so that no version gains by knowing fewer."""
-        concepts = {label: concept for concept, label in enumerate(self.labels)}
-        statistics = np.zeros((4, len(batch)))
-        verdicts = self._verdicts(batch, GlyphOptions())
-        for row, label in enumerate(batch.column("label").to_pylist()):
-            if label and (verdict := verdicts[row]):
-                concept = concepts.get(label)
-                chance = 0 if concept is None else verdict.posterior[concept]
-                rejected = verdict.answer == len(concepts)
-                statistics[:, row] = (
-                    verdict.answer == concept,
-                    -np.log(max(chance, 1e-6)),
-                    rejected,
-                    1,
-                )
-        return dict(zip(("right", "loss", "rejected", "rows"), statistics, strict=True))
+        verdicts = self._judge_rows(batch, GlyphOptions())[1]
+        statistics = verdicts.statistics(batch.column("label"))
+        rejected = np.asarray(verdicts.columns()["predicted"].is_null()) & statistics["labelled"]
+        return statistics | {"rejected": rejected}
 
     def explain(
         self,
@@ -137,101 +114,37 @@ class Glyphs(Model[GlyphParams]):
         `out` names a PNG file for the picture of the reasoning.
         """
         content = image if isinstance(image, bytes) else Path(image).read_bytes()
-        verdict = self.judge(content, GlyphOptions.parse(options, "option"))
-        if verdict is None:
+        judgement = self.judge(content, GlyphOptions.parse(options, "option"))
+        if judgement is None:
             raise InputError("That is not an image in a format that Gramline reads, such as PNG.")
         if out is not None:
             with replacing(Path(out)) as draft:
-                draft.write_bytes(self._reasoning(verdict))
-        return self._likely(verdict)
+                draft.write_bytes(self._reasoning(judgement))
+        return self._likely(judgement)
 
-    def _likely(self, verdict: Verdict) -> dict[str | None, float]:
-        answers, order = [*self.labels, None], np.argsort(-verdict.posterior, kind="stable")
-        listed = order[verdict.posterior[order] >= LEAST_LISTED]
-        return {answers[k]: float(verdict.posterior[k]) for k in listed}
+    def _likely(self, judgement: Judgement) -> dict[str | None, float]:
+        answers, order = [*self.labels, None], np.argsort(-judgement.posterior, kind="stable")
+        listed = order[judgement.posterior[order] >= LEAST_LISTED]
+        return {answers[k]: float(judgement.posterior[k]) for k in listed}
 
-    def _filed(self, verdict: Verdict, folder: str) -> str:
-        picture = self._reasoning(verdict)
+    def _filed(self, judgement: Judgement, folder: str) -> str:
+        picture = self._reasoning(judgement)
         path = Path(folder, f"{xxhash.xxh3_64_hexdigest(picture)}.png")
         with replacing(path) as draft:
             draft.write_bytes(picture)
         return str(path)
 
-    def _reasoning(self, verdict: Verdict) -> bytes:
-        posterior, reading = verdict
-        names = [*map(drawings.legible, self.labels), NONE]
-        title = f"Answer: {names[verdict.answer]}, with probability {posterior.max():.3f}"
-        if reading is None:
-            return drawings.sheet(f"{title}: the image is blank.", [])
-        seen = [
-            ("image", drawings.ink(reading.view.canvas)),
-            ("edges, corners", drawings.features(reading)),
-        ]
-        rows = [(f"{NONE}: probability {posterior[-1]:.3f}, cost {reading.unexplained:.0f}", seen)]
-        for own in reading.leaders()[: drawings.SHOWN]:
-            heading = f"{names[own.concept]}: probability {posterior[own.concept]:.3f}, "
-            heading += f"cost {own.cost:.0f}, votes {own.votes:.0f}"
-            panels = drawings.stages(reading, own, self.state.arrays["styles"])
-            rows.append((heading, list(zip(drawings.STAGES, panels, strict=True))))
-        return drawings.sheet(title, rows)
+    def _reasoning(self, judgement: Judgement) -> bytes:
+        return drawings.reasoning(judgement, self.labels, self.state.arrays["styles"])
 
     def pictures(self, sample: pa.RecordBatch) -> list[AnyPicture]:
         sample = sample.take(np.arange(0, len(sample), len(sample) // PICTURED_ROWS + 1))
-        rows = zip(
-            sample.column("label").to_pylist(), self._verdicts(sample, GlyphOptions()), strict=True
-        )
-        judged = [(label, verdict) for label, verdict in rows if label and verdict]
-        return [self._doubts(judged), self._confusions(judged), self._gallery()]
-
-    def _doubts(self, judged: list[tuple[str, Verdict]]) -> Images:
-        names, labels, rows = [*self.labels, NONE], [], []
-        for label, verdict in sorted(judged, key=lambda own: own[1].posterior.max())[:8]:
-            if reading := verdict.reading:
-                panels = [drawings.ink(reading.view.canvas), drawings.features(reading)]
-                panels += drawings.stages(
-                    reading, reading.proposals[0], self.state.arrays["styles"]
-                )
-                labels.append(
-                    f"{label} read as {names[verdict.answer]} ({verdict.posterior.max():.2f})"
-                )
-                rows.append(list(map(drawings.png, panels)))
-        return Images(
-            title="Reasoning on the most doubtful images",
-            caption="Edges and corners propose a glyph, which is then drawn to fit. In the "
-            "residual, orange ink is unexplained, blue ink is missing, and sand is covered.",
-            quotes_corpus=True,
-            header=["image", "features", *drawings.STAGES],
-            labels=labels,
-            rows=rows,
-        )
-
-    def _confusions(self, judged: list[tuple[str, Verdict]]) -> Grid:
-        names = [*self.labels, NONE]
-        pairs = Counter((label, names[verdict.answer]) for label, verdict in judged)
-        mistaken_first = sorted(pairs, key=lambda pair: (pair[0] == pair[1], -pairs[pair]))
-        shown = sorted(list(dict.fromkeys(chain(*mistaken_first)))[:PICTURED_CONCEPTS])
-        labels = [name for name in shown if name != NONE]
-        return Grid(
-            title="Labels and answers",
-            caption="Held-out images. Those off the diagonal are mistakes.",
-            rows=labels,
-            columns=[*labels, NONE],
-            values=[[float(pairs[row, own]) for own in (*labels, NONE)] for row in labels],
-            row_label="label",
-            column_label="answer",
-        )
-
-    def _gallery(self) -> Images:
-        arrays, labels = self.state.arrays, self.labels[:PICTURED_CONCEPTS]
-        means = arrays["styles"][:, 0].reshape(-1, SIDE, SIDE)
-        rows = [
-            [drawings.png(drawings.ink(mean)) for mean in means[arrays["concepts"] == concept]]
-            for concept in range(len(labels))
+        judgements, verdicts = self._judge_rows(sample, GlyphOptions())
+        gold, arrays = sample.column("label"), self.state.arrays
+        pairs = zip(gold.to_pylist(), judgements, strict=True)
+        judged = [(label, own) for label, own in pairs if label and own]
+        return [
+            drawings.doubts(judged, self.labels, arrays["styles"]),
+            *verdicts._replace(labels=verdicts.labels.fill_null(NONE)).pictures(gold),
+            drawings.gallery(self.labels, arrays["styles"], arrays["concepts"]),
         ]
-        return Images(
-            title="Learned styles",
-            caption="The mean of each style that the model can draw.",
-            header=[f"style {number + 1}" for number in range(max(map(len, rows)))],
-            labels=labels,
-            rows=rows,
-        )

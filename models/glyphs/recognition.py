@@ -8,14 +8,16 @@ import numpy as np
 from gramline.core.arrays import Arrays, BoolArray, Float64Array
 from gramline.models.glyphs.features import REACH, Ballot, count_edges, find_features, vote
 from gramline.models.glyphs.poses import CANVAS, GLYPH, upright
-from gramline.models.glyphs.synthesis import PosePriors, Prices, Sketch, refine
+from gramline.models.glyphs.synthesis import PosePriors, Prices, Sketch, refine, soften
 from gramline.models.glyphs.views import Box, View
 
+NONE = "none of these"
+
 # These constants were tuned on parts of the training sets, with occlusions drawn at random.
-WHOLE = Prices(error=8.0, cap=60.0, patch=np.inf, patch_pixel=0.0)  # But for any cover.
-MARRED = Prices(error=8.0, cap=5.0, patch=10.0, patch_pixel=0.02)  # By strokes or a patch.
-MARRING = 32.0  # The price of being marred.
-SUSPECT, SUSPECT_EDGE = 50.0, 0.5  # A whole glyph that costs more, in all and by edge, may be.
+WHOLE = Prices(error=11.0, cap=60.0, patch=np.inf, patch_pixel=0.0)  # But for any plain cover.
+MARRED = Prices(error=11.0, cap=2.5, patch=10.0, patch_pixel=0.02)  # By strokes or a patch.
+MARRING = 26.0  # The price of being marred.
+SUSPECT, SUSPECT_EDGE = 50.0, 0.35  # A whole glyph that costs more, in all and by edge, may be.
 WHOLE_VOTES, MARRED_VOTES = 25.0, 50.0  # Nats behind the leader, past which none is proposed,
 COST_BEHIND = 25.0  # and past which a first sketch is not worked on.
 FIRST_STEPS, LATER_STEPS = 3, 3
@@ -23,8 +25,8 @@ STYLES_A_CONCEPT = 3
 ELSEWHERE = 0.003  # The prior of lying in an image otherwise than training's glyphs did.
 TEMPERATURE = 4.0  # Neighbouring pixels err together, so their costs overstate the evidence.
 OVERLOOKED = 1e-3  # The chance that the right concept was not proposed.
-UNKNOWN = 62.0  # An unknown glyph costs this, and some more for each edge.
-STRAY = 2.8  # About what a pixel of stray ink costs a marred glyph.
+UNKNOWN = 60.0  # An unknown glyph costs this, and some more for each edge.
+STRAY = 1.6  # About what a pixel of stray ink costs a marred glyph.
 
 # Any glyph may lie anywhere near the ink's centre. The rows are independent ways to move: across,
 # down, in size, in aspect, in slant and in rotation.
@@ -32,13 +34,13 @@ _MOVES = np.array(
     [
         [3, 0, 0, 0, 0, 0],
         [0, 3, 0, 0, 0, 0],
-        [0, 0, 0.17, 0, 0, 0.17],
+        [0, 0, 0.2, 0, 0, 0.2],
         [0, 0, 0.07, 0, 0, -0.07],
         [0, 0, 0, 0.2, 0, 0],
         [0, 0, 0, 0.08, -0.08, 0],
     ]
 )
-ANY_POSE = upright(1.03), _MOVES.T @ _MOVES
+ANY_POSE = upright(1.07), _MOVES.T @ _MOVES
 _SHIFTS = 2.0 * np.mgrid[-REACH : REACH + 1, -REACH : REACH + 1][::-1].reshape(2, -1).T
 
 Candidate = tuple[int, float, Float64Array]  # A style, its votes and their pose.
@@ -84,6 +86,15 @@ class Reading(NamedTuple):
         return np.asarray(posterior)
 
 
+class Judgement(NamedTuple):
+    posterior: Float64Array  # For each concept, and then for none of them.
+    reading: Reading | None  # A blank image has none.
+
+    @property
+    def answer(self) -> int:
+        return int(self.posterior.argmax())
+
+
 class Reader:
     def __init__(self, arrays: Arrays, edge_price: float) -> None:
         self._edge_price = edge_price
@@ -103,8 +114,11 @@ class Reader:
     def read(self, view: View, most: int) -> Reading:
         features = find_features(view.canvas, view.cover)
         votes, poses = vote(features, self._ballot, self._shift_bonuses(view))
-        edges = count_edges(features)
-        proposals = self._attempt(view, self._shortlist(votes, poses, most, WHOLE_VOTES), WHOLE, 0)
+        edges, sharp = count_edges(features), view.canvas
+        view = view._replace(canvas=np.empty_like(sharp))
+        soften(sharp, view.cover, view.canvas)
+        shortlist = self._shortlist(votes, poses, most, WHOLE_VOTES)
+        proposals = self._attempt(view, shortlist, WHOLE, 0)
         if min(own.cost for own in proposals) > SUSPECT + SUSPECT_EDGE * edges:
             shortlist = self._shortlist(votes, poses, most, MARRED_VOTES)
             proposals += self._attempt(view, shortlist, MARRED, MARRING)
@@ -120,8 +134,9 @@ class Reader:
         def cost(style: int, sketch: Sketch, steps: int) -> float:
             concept = self._concepts[style]
             priors = self._means[concept], self._precisions[concept], self._prior_costs[concept]
-            given = view.canvas, view.cover, view.frame, self._styles[style], PosePriors(*priors)
-            return float(fee + self._costs[style] + refine(*given, prices, steps, sketch))
+            seen, images = (view.canvas, view.cover, view.frame), self._styles[style]
+            found = refine(*seen, images, PosePriors(*priors), prices, steps, sketch)
+            return float(fee + self._costs[style] + found)
 
         proposals = []
         for style, votes, pose in shortlist:
@@ -160,11 +175,10 @@ def _crossings(view: View, sketch: Sketch) -> float:
 
     Stray ink that stays within the glyph's own square is more likely a part of another glyph.
     """
-    stray = (view.canvas - sketch.drawing.clip(0, 1)) * ~view.cover
-    stray[stray < 0.5] = 0
+    stray = (view.canvas - sketch.drawing.clip(0, 1) > 0.3) & (sketch.trust > 0)
     if not stray.any() or not (inked := sketch.drawing > 0.3).any():
         return 0.0
     box, places = Box.around(inked), np.arange(CANVAS) + 0.5
-    reach = max(box.span, GLYPH - 2) / 2 + 1
+    reach = max(box.span, GLYPH) / 2 + 1
     outside = (np.abs(places - box.y) > reach)[:, None] | (np.abs(places - box.x) > reach)
-    return float(STRAY * min(stray.sum(), 10 * stray[outside].sum(), sketch.drawing[inked].sum()))
+    return float(STRAY * min(stray.sum(), 15 * stray[outside].sum(), inked.sum()))

@@ -61,7 +61,7 @@ def learn_styles(
         points = (flat @ _principal(flat, 16, random)[1].T).astype(np.float64)
         family = Family("spherical", np.full(points.shape[1], points.var(axis=0).mean() + 1e-6))
         search = Search(points, family, Trace("Styles"), int(random.integers(1 << 30)))
-        posteriors = search.best_start(count, restarts=2).gaussians.posteriors(points)[0]
+        posteriors = search.best_start(count, range(2)).gaussians.posteriors(points)[0]
         members = posteriors > 0.05 * posteriors.max(axis=1, keepdims=True)
     styles = []
     for own in members.T[members.any(axis=0)]:

@@ -54,6 +54,20 @@ class Sketch(NamedTuple):
 
 
 @kernel
+def soften(canvas: Float32Array, cover: BoolArray, soft: Float32Array) -> None:
+    """Blurs what shows as much as lifting and drawing blur a style, so that only shape differs."""
+    for i in range(CANVAS):
+        for j in range(CANVAS):
+            total, weights = 0.0, 1e-9
+            for row in range(max(i - 1, 0), min(i + 2, CANVAS)):
+                for column in range(max(j - 1, 0), min(j + 2, CANVAS)):
+                    weight = (4 if row == i else 1) * (4 if column == j else 1)
+                    weight *= cover[row, column] == cover[i, j]
+                    total, weights = total + weight * canvas[row, column], weights + weight
+            soft[i, j] = total / weights
+
+
+@kernel
 def refine(
     canvas: Float32Array,
     cover: BoolArray,
@@ -149,7 +163,7 @@ def _lay_patch(
 ) -> float:
     """Lays down the rectangle of paper or ink that saves most, and gives the saving."""
     savings, box, best = np.empty((CANVAS, CANVAS)), np.zeros(4, np.int64), prices.patch
-    for shade in range(2):
+    for shade in (0.0, 1.0):
         for i in range(CANVAS):
             for j in range(CANVAS):
                 own = prices.error * (canvas[i, j] - shade) ** 2 + prices.patch_pixel

@@ -23,7 +23,7 @@ from gramline.models.glyphs.views import View, decode, views_of
 MOST_CONCEPTS = 4000
 EXAMPLE_BYTES = 6000  # Of memory, with room for the work on it.
 PRICED_EXAMPLES = 100
-LEAST_EDGE_PRICE = 0.5  # Leeway for fonts other than the few that were learned.
+LEAST_EDGE_PRICE = 0.62  # Leeway for fonts other than the few that were learned.
 FRAMED_EXAMPLES = 10  # It takes this many to learn where a concept lies in its images.
 # The least doubt about a pose, in pixels of a glyph at its own size.
 _POSE_DOUBT = np.array([0.3, 0.3, 0.03, 0.04, 0.05, 0.03])
@@ -117,7 +117,7 @@ def learn(data: Dataset, params: GlyphParams) -> State:
 
 
 def _edge_price(arrays: Arrays, collection: Collection) -> float:
-    """What an unknown glyph pays for each edge: somewhat more than known ones usually do.
+    """What an unknown glyph pays for each edge: well over what known ones usually do.
 
     Handwriting is drawn less exactly than print, and so needs more leeway.
     """
@@ -129,7 +129,7 @@ def _edge_price(arrays: Arrays, collection: Collection) -> float:
         for i in range(0, len(canvases), len(canvases) * len(labels) // PRICED_EXAMPLES + 1):
             view = View(canvases[i], np.zeros(canvases[i].shape, np.bool_), frames[i], dark=True)
             costs.append(reader.read(view, most=3).edge_cost)
-    return max(1.6 * float(np.median(costs)), LEAST_EDGE_PRICE)
+    return max(2.4 * float(np.median(costs)), LEAST_EDGE_PRICE)
 
 
 def _concept(

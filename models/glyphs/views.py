@@ -8,11 +8,12 @@ import numpy as np
 
 from gramline.core.arrays import Array, BoolArray, Float32Array, Float64Array
 from gramline.models.glyphs.covers import find_cover
-from gramline.models.glyphs.poses import CANVAS, GLYPH
+from gramline.models.glyphs.poses import CANVAS, GLYPH, POSE, resample, upright
 
 LARGEST_SIDE = 768  # Larger images are shrunk on reading.
-FITTING = (16, 28)  # Ink that spans this many pixels is left at its own scale,
-SPAN = 22  # and other ink is brought to this.
+SPAN = 23  # The ink of a large image is brought to this many pixels of the canvas.
+SMALL_SPANS = (0.4, 28)  # A small image keeps its scale from this share of it, up to these pixels.
+SHOWN_SPAN = 17  # The least that what shows beside a cover should span.
 FORMATS = ("PNG", "JPEG", "GIF", "BMP", "TIFF", "WEBP", "PPM")
 
 
@@ -96,18 +97,23 @@ def _blurred(pixels: Float32Array, deviation: float) -> Float32Array:
 def _framed(ink: Float32Array, blot: int | None, dark: bool) -> View:
     marks = _without_specks(ink)
     box = Box.around(marks)
-    # Little ink in a small image is more often part of a glyph than a smaller one.
-    least = FITTING[0] if max(ink.shape) > CANVAS else max(ink.shape) * 0.4
-    fits = least <= box.span <= FITTING[1] and max(ink.shape) >= GLYPH
-    side = CANVAS if fits else round(box.span * CANVAS / SPAN)
+    side = round(box.span * CANVAS / SPAN)
+    # In a small image, little ink is more often a part of a glyph, and much is a glyph struck out.
+    if GLYPH <= max(ink.shape) <= CANVAS and box.span >= SMALL_SPANS[0] * max(ink.shape):
+        side = max(CANVAS, round(box.span * CANVAS / SMALL_SPANS[1]))
     view = _cut(ink, box, side, blot, dark)
     if side > CANVAS and view.cover.any() and (shown := (view.canvas > 0.5) & ~view.cover).any():
         # A large cover has made the glyph small, so frame what shows of the glyph.
         inner, ratio = Box.around(shown), side / CANVAS
-        if 4 < inner.span < FITTING[0]:
+        if 4 < inner.span < SHOWN_SPAN - 1:
             x, y = box.x + ratio * (inner.x - CANVAS / 2), box.y + ratio * (inner.y - CANVAS / 2)
-            side = round(side * inner.span / (FITTING[0] + 1))
-            view = _cut(ink, Box(x, y, 0), side, blot, dark)
+            side = round(side * inner.span / SHOWN_SPAN)
+            wide, view = view, _cut(ink, Box(x, y, 0), side, blot, dark)
+            # Too little of the cover may be left in view for it to be found again.
+            zoom, carried = wide.frame[2] / view.frame[2], np.empty_like(view.canvas)
+            pose = upright(zoom) + np.pad(wide.frame[:2] - zoom * view.frame[:2], (0, POSE - 2))
+            resample(wide.cover.astype(np.float32), pose, carried)
+            view.cover[carried > 0.5] = True
     return view
 
 
@@ -116,18 +122,21 @@ def _without_specks(ink: Float32Array) -> BoolArray:
     from scipy.ndimage import label
 
     parts, count = label(ink > 0.25, np.ones((3, 3)))
-    if count > 1:
-        sizes = np.bincount(parts.ravel())
-        sizes[0] = 0
-        shares = (sizes / sizes.max())[parts]
-        ink[(shares < 0.025) & (parts > 0)] = 0
-        return np.asarray(shares > 0.06)
-    return np.asarray(parts > 0)
+    if count == 1:
+        return np.asarray(parts > 0)
+    sizes = np.bincount(parts.ravel())
+    sizes[0] = 0
+    speck = 0.025 * sizes.max()
+    if count >= 8 and _median(sizes[1:]) <= 2:  # Salt and pepper, which falls in clumps too.
+        speck = max(speck, min(12, 0.3 * sizes.max()))
+    ink[(sizes < speck)[parts] & (parts > 0)] = 0
+    return np.asarray((sizes > max(speck, 0.06 * sizes.max()))[parts])
 
 
 def _cut(ink: Float32Array, box: Box, side: int, blot: int | None, dark: bool) -> View:
     """The square of `side` pixels around the box, as a canvas."""
     from PIL import Image
+    from scipy.ndimage import binary_dilation
 
     left, top, zoom = round(box.x - side / 2), round(box.y - side / 2), CANVAS / side
     square = Image.fromarray(ink).crop((left, top, left + side, top + side))
@@ -137,4 +146,6 @@ def _cut(ink: Float32Array, box: Box, side: int, blot: int | None, dark: bool) -
     height, width = ink.shape
     frame = np.array([width / 2 - left - side / 2, height / 2 - top - side / 2, max(ink.shape)])
     cover = np.zeros(canvas.shape, np.bool_) if blot is None else find_cover(canvas, blot)
+    if side != CANVAS and cover.any():  # Resampling smears a cover's edge.
+        cover = binary_dilation(cover, np.ones((3, 3)))
     return View(canvas, cover, frame * zoom, dark)
