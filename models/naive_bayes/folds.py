@@ -7,6 +7,7 @@ from gramline.core.arrays import Int64Array, UInt64Array, offsets_of
 FOLDS = 5
 KEPT_IN = FOLDS  # The fold of rows that are never held out.
 _MOST_CANDIDATES = 200_000
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 class Candidates:
@@ -37,7 +38,10 @@ class Candidates:
         self._drop_copies()
         sizes, order = np.bincount(self._labels), np.argsort(self._labels, kind="stable")
         labels = self._labels[order]
-        from_end = (offsets_of(sizes)[labels + 1] - np.arange(len(order)) - 0.5) / sizes[labels]
+        # Each label rounds its share differently, or those with few rows would never be held out.
+        rounding = (0.5 + labels * _GOLDEN_RATIO) % 1
+        later = offsets_of(sizes)[labels + 1] - np.arange(len(order)) - 1
+        from_end = (later + rounding) / sizes[labels]
         size = min(len(order) / FOLDS, wanted)
         folds = (from_end * len(order) / size).astype(np.int64)
         # A label's only row cannot be predicted from the others.

@@ -86,6 +86,10 @@ class WordClasses(LanguageModel[WordClassesParams]):
         largest_first = np.argsort(-found.tallies.sizes[:-1], kind="stable")
         return cls(params, state)._in_order(largest_first)
 
+    @property
+    def order(self) -> int:
+        return 2
+
     @cached_property
     def _model(self) -> ClassModel:
         return ClassModel(*(self.state.arrays[name] for name in ClassModel._fields))

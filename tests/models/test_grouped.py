@@ -10,6 +10,7 @@ import pytest
 import gramline
 from gramline.demo.samples import languages
 from gramline.models import grouped, operations, saved
+from gramline.models.contract import Worse
 from gramline.models.dataset import Dataset
 
 
@@ -130,8 +131,15 @@ def test_topics_keep_their_numbers_within_each_group():
         assert np.array_equal(later[lang].word_probabilities, expected.word_probabilities)
 
 
-def test_a_version_cannot_win_by_dropping_a_hard_group(model):
-    fewer = SEEN.filter(pc.not_equal(SEEN["lang"], "en"))
-    pair = train(fewer).contenders(model.inner, bound(fewer))
+def test_versions_are_compared_on_the_groups_that_both_have(model):
+    fewer = train(SEEN.filter(pc.not_equal(SEEN["lang"], "en")))
+    pair = model.contenders(fewer.inner, bound(SEEN))
     challenger, champion = (operations.evaluate(own, NEW.to_batches(), {}) for own in pair)
-    assert challenger.estimates()[0].value >= champion.estimates()[0].value
+    assert challenger.estimates() == champion.estimates()
+    assert challenger.estimates()[0].n == len(NEW) - len(only(NEW, "en"))
+
+
+def test_a_version_with_no_model_for_a_group_that_has_rows_is_worse(model):
+    fewer = train(SEEN.filter(pc.not_equal(SEEN["lang"], "en")))
+    with pytest.raises(Worse, match="no model for 1 of"):
+        fewer.contenders(model.inner, bound(SEEN))

@@ -149,6 +149,14 @@ def test_a_long_stream_keeps_a_bounded_sample_to_hold_out(monkeypatch):
     assert np.flatnonzero(found.of(hashes) != folds.KEPT_IN).tolist() == found.rows.tolist()
 
 
+def test_thousands_of_labels_with_three_rows_each_are_still_calibrated():
+    labels = np.arange(6000) % 2000
+    texts = [f"item w{label} x{row % 7}" for row, label in enumerate(labels)]
+    found = train(pa.table({"text": texts, "label": labels})).apply(["w77 x1"]).to_pylist()[0]
+    assert found["predicted"] == "77"
+    assert found["probability"] > 0.9
+
+
 def test_evidence_adds_up_to_the_log_odds():
     rows = pa.table({"text": ["goal goal match", "vote match law"], "label": ["sport", "politics"]})
     found = train(rows, **TEXTBOOK).apply(["goal law goal match"], explain=5).to_pylist()[0]

@@ -134,6 +134,14 @@ def test_apply_gives_a_class_for_each_token_known_or_not(model):
     assert found[1:] == [[], [known["c3w1"]]]
 
 
+def test_scoring_word_by_word_agrees_with_scoring_the_line(model):
+    state, total = model.begin(), 0.0
+    for word in ["c0w0", "c1w2", "new", "c3w1", "</s>"]:
+        log_prob, state = model.advance(state, word)
+        total += log_prob
+    assert total == pytest.approx(model.score("c0w0 c1w2 new c3w1"))
+
+
 def test_a_model_of_one_line_needs_more_bits_than_one_of_the_corpus(model):
     new, small = planted(200, 2), train(planted(1, 1), classes=8)
     assert metrics(model, new)["bits_per_byte"] < metrics(small, new)["bits_per_byte"]
