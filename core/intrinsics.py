@@ -44,6 +44,23 @@ def _store_word(typing: Any, array: Any, index: Any, word: Any) -> Any:
     return types.void(array, index, types.uint64), generate
 
 
+def _bytes_between(typing: Any, array: Any, index: Any, low: Any, high: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, lane = ir.VectorType(ir.IntType(8), 64), ir.IntType(32)
+        address = _address(context, builder, signature, arguments)
+        loaded = builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
+        firsts = (builder.insert_element(vector(None), own, lane(0)) for own in arguments[2:])
+        lows, highs = (builder.shuffle_vector(v, v, ir.VectorType(lane, 64)(None)) for v in firsts)
+        inside = builder.icmp_unsigned("<=", builder.sub(loaded, lows), builder.sub(highs, lows))
+        return builder.bitcast(inside, ir.IntType(64))
+
+    return types.uint64(array, index, types.uint8, types.uint8), generate
+
+
+def _count_ones(typing: Any, word: Any) -> Any:
+    return types.uint64(types.uint64), lambda context, builder, _, own: builder.ctpop(own[0])
+
+
 def _increment(typing: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = _address(context, builder, signature, arguments)
@@ -60,6 +77,12 @@ load_word = cast(Callable[[ByteArray, Any], Any], intrinsic(_load_word))
 
 store_word = cast(Callable[[ByteArray, Any, Any], None], intrinsic(_store_word))
 """Writes a uint64 as the eight bytes from `index` on. The caller checks that all eight exist."""
+
+bytes_between = cast(Callable[[ByteArray, Any, int, int], Any], intrinsic(_bytes_between))
+"""Bit i of the uint64 is set if `low <= array[index + i] <= high`. All 64 bytes must exist."""
+
+count_ones = cast(Callable[[Any], Any], intrinsic(_count_ones))
+"""How many bits of a uint64 are set."""
 
 increment = cast(Callable[[Array, Any], None], intrinsic(_increment))
 """Adds 1 to an integer array's element `index`, atomically, so that threads can share counters."""

@@ -1,8 +1,9 @@
 """The `ngram` kind."""
 
+import math
 from collections.abc import Iterable
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import msgspec
 import numpy as np
@@ -17,6 +18,7 @@ from gramline.core.arrays import (
     Float64Array,
     Int32Array,
     Int64Array,
+    frozen,
     string_bytes,
     strings_from,
 )
@@ -33,8 +35,10 @@ from gramline.models.ngram.automaton import Automaton
 from gramline.models.ngram.language import METRICS, LanguageModel
 from gramline.models.ngram.params import NgramParams
 from gramline.models.ngram.scoring import score_ids
+from gramline.models.ngram.single import score_text
 from gramline.models.ngram.training import fit_counts
 from gramline.models.ngram.trie import MOST_ORDER, Trie
+from gramline.models.text.characters import character_table
 from gramline.models.text.sentences import BOS, EOS, FIRST_WORD, MARKS
 from gramline.models.text.tokenizer import TextModel, TextParams, Tokenizer
 from gramline.models.text.tokens import split
@@ -167,6 +171,18 @@ class Ngram(LanguageModel[NgramParams]):
 
     def score_ids(self, ids: Int32Array, lines: Int64Array) -> tuple[Float64Array, ByteArray]:
         return score_ids(self.trie, ids, lines)
+
+    def score(self, text: str, bos: bool = True, eos: bool = True, context: str = "") -> float:
+        plain = bos and eos and not context and isinstance(text, str)
+        data = self.tokenizer.shortcut(text) if plain else None
+        total = math.nan if data is None else score_text(data, *self._single_tables)
+        return super().score(text, bos, eos, context) if math.isnan(total) else total
+
+    @cached_property
+    def _single_tables(self) -> tuple[Any, ...]:
+        ascii_only = character_table(frozen(np.zeros(0, np.uint8)))
+        characters = ascii_only if self.params.tokenizer == "word" else ascii_only[:0]
+        return characters, *self.vocabulary.table, self._escaped, self.trie
 
     def next_log_probs(self, history: Int32Array) -> Float64Array:
         return completion.next_log_probs(self.plain_trie, self._contexts(history))

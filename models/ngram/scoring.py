@@ -11,12 +11,12 @@ from gramline.models.ngram.trie import LANES, Trie, find_children
 def score_ids(trie: Trie, ids: Int32Array, lines: Int64Array) -> tuple[Float64Array, ByteArray]:
     """Each id's log10 probability after those before it in its line, and the n-gram's length."""
     log_probs, lengths = np.empty(len(ids)), np.empty(len(ids), np.uint8)
-    _score(trie, ids, lines, log_probs, lengths)
+    score_into(trie, ids, lines, log_probs, lengths)
     return log_probs, lengths
 
 
 @kernel
-def _score(
+def score_into(
     trie: Trie,
     ids: Int32Array,
     lines: Int64Array,

@@ -33,12 +33,12 @@ def frame(tokens: Tokens, ids: Int32Array, escaped: tuple[int, int]) -> Sentence
     room = len(ids) + 2 * len(tokens.lines)
     framed, sources = np.empty(room, np.int32), np.empty(room, np.int32)
     lines, rows = np.empty(len(tokens.lines), np.int64), np.empty(len(tokens.rows), np.int64)
-    line, size = _frame(ids, tokens.lines, tokens.rows, *escaped, framed, lines, rows, sources)
+    line, size = frame_ids(ids, tokens.lines, tokens.rows, *escaped, framed, lines, rows, sources)
     return Sentences(framed[:size], lines[: line + 1], rows, sources[:size])
 
 
 @kernel
-def _frame(
+def frame_ids(
     words: Int32Array,
     word_lines: Int64Array,
     word_rows: Int64Array,

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from gramline.core.arrays import string_bytes
+from gramline.core.arrays import ByteArray, string_bytes
 from gramline.core.errors import InputError
 from gramline.core.settings import about, file_about
 from gramline.models.contract import Model, Params, State, Uses
@@ -137,6 +137,18 @@ class Tokenizer:
             texts = pc.replace_substring_regex(texts, r"(?m)^[\s\x00\v]+$", "")
             texts = pc.replace_substring(pc.replace_substring(texts, "\t", " "), " ", SPACE_MARK)
         return split(texts, self.params.tokenizer)
+
+    def shortcut(self, text: str) -> ByteArray | None:
+        """The normalised bytes of one text, if they can be had without Arrow and split by rule."""
+        params = self.params
+        if params.fold_digits or self._segmenter is not None or not self.gives_words:
+            return None
+        untouched = (
+            params.tokenizer == "whitespace" and self._form == "none" and not params.lowercase
+        )
+        if not (untouched or text.isascii()):
+            return None
+        return np.frombuffer((text.lower() if params.lowercase else text).encode(), np.uint8)
 
     @property
     def gives_words(self) -> bool:

@@ -15,6 +15,7 @@ from gramline.core.arrays import (
     string_bytes,
     strings_from,
 )
+from gramline.core.intrinsics import bytes_between, count_ones
 from gramline.core.kernels import inline, kernel
 from gramline.models.text.characters import (
     ALONE,
@@ -80,9 +81,9 @@ def split(texts: pa.Array, rule: str) -> Tokens:
     lines = np.empty(len(data) // 2 + len(texts) + 2, np.int64)
     rows = np.empty(len(texts) + 1, np.int64)
     if rule == "whitespace":
-        _split_whitespace(data, offsets, edges, lines, rows)
+        split_whitespace(data, offsets, edges, lines, rows)
     elif rule == "word":
-        _split_words(data, offsets, character_table(data), edges, lines, rows)
+        split_words(data, offsets, character_table(data), edges, lines, rows)
     else:
         _split_characters(data, offsets, edges, lines, rows)
     lines = lines[: rows[-1] + 1].copy()
@@ -97,27 +98,42 @@ def _end_line(lines: Int64Array, line: int, edge: Any) -> int:
 
 
 @kernel
-def _split_whitespace(
+def split_whitespace(
     data: ByteArray, offsets: Int64Array, edges: Int32Array, lines: Int64Array, rows: Int64Array
 ) -> None:
-    """Writes every position, but moves on only at the edge of a token, so it seldom branches."""
+    """Takes 64 bytes at a time as bits, and finds the edges of tokens where the bits change."""
+    one, spare = np.uint64(1), np.zeros(64, np.uint8)
     edge, line = np.uint64(0), 0
     lines[0] = rows[0] = 0
     for row in range(rows.size - 1):
-        start = offsets[row]
-        text = data[start : offsets[row + 1]]
-        outside = np.uint64(1)
-        for i in range(text.size):
-            byte = np.uint64(text[i])
-            separator = (SEPARATORS >> min(byte, np.uint64(63))) & np.uint64(1)
-            edges[edge] = start + i
-            edge += separator ^ outside
-            outside = separator
-            if byte == NEWLINE:
-                line = _end_line(lines, line, np.int64(edge))
-        edges[edge] = offsets[row + 1]
-        edge += outside ^ np.uint64(1)
+        stop, inside = offsets[row + 1], np.uint64(0)
+        for start in range(offsets[row], stop + 1, 64):
+            if start + 64 <= data.size:
+                letters, breaks = _letters_and_breaks(data, start)
+            else:
+                for i in range(data.size - start):
+                    spare[i] = data[start + i]
+                letters, breaks = _letters_and_breaks(spare, 0)
+            if stop - start < 64:
+                own = (one << np.uint64(stop - start)) - one
+                letters, breaks = letters & own, breaks & own
+            changes, inside = letters ^ (letters << one | inside), letters >> np.uint64(63)
+            while breaks:
+                before = count_ones(changes & (breaks ^ (breaks - one)))
+                line = _end_line(lines, line, np.int64(edge + before))
+                breaks &= breaks - one
+            while changes:
+                edges[edge] = np.uint64(start) + count_ones(~changes & (changes - one))
+                edge, changes = edge + one, changes & (changes - one)
         rows[row + 1] = line = _end_line(lines, line, np.int64(edge))
+
+
+@inline
+def _letters_and_breaks(data: ByteArray, start: Any) -> tuple[Any, Any]:
+    """Of 64 bytes, the bits of those that are not SEPARATORS, and of the line breaks."""
+    controls = bytes_between(data, start, 0, 0) | bytes_between(data, start, 9, 13)
+    spaces = bytes_between(data, start, 32, 32)
+    return ~(controls | spaces), bytes_between(data, start, NEWLINE, NEWLINE)
 
 
 @inline
@@ -132,7 +148,7 @@ def _mark_width(text: ByteArray, at: int) -> int:
 
 
 @kernel
-def _split_words(
+def split_words(
     data: ByteArray,
     offsets: Int64Array,
     table: ByteArray,

@@ -69,11 +69,15 @@ class Vocabulary:
         """The words by id."""
         return strings_from(self._bytes, self._offsets[: self._size + 1])
 
+    @property
+    def table(self) -> tuple[ByteArray, Int64Array, UInt64Array]:
+        """What `find_ids` takes."""
+        return frozen(self._bytes), frozen(self._offsets), frozen(self._slots)
+
     def find(self, tokens: Tokens) -> Int32Array:
         """The id of each token, or UNKNOWN."""
         ids = np.empty(len(tokens.spans), np.int32)
-        table = frozen(self._bytes), frozen(self._offsets), frozen(self._slots)
-        _find(tokens.data, tokens.spans, *table, ids)
+        find_ids(tokens.data, tokens.spans, *self.table, ids)
         return ids
 
     def add(self, tokens: Tokens) -> Int32Array:
@@ -158,7 +162,7 @@ def _fetch_keys(data: ByteArray, spans: Int32Array, slots: UInt64Array, keys: UI
 
 
 @kernel
-def _find(
+def find_ids(
     data: ByteArray,
     spans: Int32Array,
     words: ByteArray,
@@ -168,7 +172,8 @@ def _find(
 ) -> None:
     keys = np.empty(_BLOCK, np.uint64)
     for first in range(0, ids.size, _BLOCK):
-        block, found = spans[first : first + _BLOCK], ids[first : first + _BLOCK]
+        found = ids[first : first + _BLOCK]
+        block = spans[first : first + found.size]
         _fetch_keys(data, block, slots, keys)
         for t in range(len(block)):
             slot = _probe(keys[t], data, block[t, 0], block[t, 1], words, offsets, slots)

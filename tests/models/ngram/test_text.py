@@ -5,6 +5,8 @@ import math
 import numpy as np
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import gramline
 from gramline.models import saved
@@ -163,6 +165,15 @@ def test_a_context_follows_the_chain_rule(model, context, bos):
     found = model.apply(rows, context=context, bos=bos)["log10_prob"].to_pylist()
     expected = [model.score(f"{context} {row}", bos) - before if row else None for row in rows]
     assert found == pytest.approx(expected)
+
+
+@given(
+    st.lists(st.sampled_from(["The", "cat", "sat,", "<s>", "</s>", "é", " ", " ", "\n", "x" * 70])),
+    st.sampled_from([{}, {"lowercase": True}, {"tokenizer": "word"}]),
+)
+def test_the_quick_path_of_score_agrees_with_the_tokens(pieces, settings):
+    model, text = train([*CORPUS, "The é <s> sat, é"], **settings), "".join(pieces)
+    assert model.score(text) == pytest.approx(sum(own[1] for own in model.token_scores(text)))
 
 
 def test_word_by_word_states_add_up_and_recombine(model):
