@@ -19,7 +19,7 @@ GRAMLINE = (sys.executable, "-P", "-m", "gramline")
 @dataclass
 class Timing:
     seconds: float
-    cpu_seconds: float
+    cpu_seconds: float | None  # Not known for a step inside a run.
     peak_bytes: int | None = None  # Known for whole processes only.
     result: Any = None  # A call's value, or a process's standard output.
 

@@ -26,7 +26,7 @@ def cells(row: Row) -> list[str]:
         row.interface,
         row.input,
         f"{ours.seconds:.3g}",
-        f"{ours.cpu_seconds:.3g}",
+        f"{ours.cpu_seconds:.3g}" if ours.cpu_seconds is not None else "",
         f"{ours.peak_bytes >> 20:,}" if ours.peak_bytes else "",
         row.quality,
         row.peer,

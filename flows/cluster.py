@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,8 +16,10 @@ from gramline.core.errors import GramlineError, InputError
 from gramline.core.limits import limits
 from gramline.flows.server import drain
 from gramline.models.shards import Shards, ShardStep
+from gramline.storage.landing import sides_of
 from gramline.storage.locations import is_url
-from gramline.storage.readers import ReadOptions
+from gramline.storage.readers import ReadOptions, Source
+from gramline.storage.readers.listing import matches
 from gramline.tasks.files import Files
 from gramline.tasks.step import Task
 from gramline.tasks.workspace import Workspace
@@ -74,6 +77,11 @@ class Cluster:
                     f"The workers cannot see {marker}. Put the store on S3 or a shared disk."
                 )
 
+    def sees(self, files: Sequence[Source]) -> bool:
+        """Whether every worker can read the files: in an object store, or on a shared disk."""
+        local = [side for file in files for side in sides_of(file) if not is_url(side.location)]
+        return not local or all(self.client.run(_has_files, local).values())
+
     def map(self, task: Task[Any, R], jobs: Sequence[Any]) -> Iterator[R]:
         name = list(inspect.signature(task.fn).parameters)[1]
         futures = [
@@ -86,6 +94,13 @@ class Cluster:
         self.workspace.objects.delete(self.temporary)
         needed = set(self.workspace.store.read().files())
         self.client.run(_tidy_worker, self.workspace, needed, on_error="ignore")
+
+
+def _has_files(files: list[Source]) -> bool:
+    found = (matches(file.location, Path()) for file in files)
+    return all(
+        [own.stamp for own in same] == [f.stamp] for f, same in zip(files, found, strict=True)
+    )
 
 
 def _tidy_worker(workspace: Workspace, needed: set[str]) -> None:

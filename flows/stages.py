@@ -38,9 +38,8 @@ def take_in(run: Run, corpus: str, quiet: float) -> None:
         for arrival in found.arrivals
         if is_url(arrival.file.location) or abs(time.time() - changed_at(arrival.file)) >= quiet
     ]
-    # Only workers on this machine can see its files.
-    here = run.config.top.cluster != "local" and not all(is_url(a.file.location) for a in ready)
-    for wave in ingest.waves(ready, workers := 1 if here or not ready else run.workers):
+    here = not (ready and run.cluster and run.cluster.sees([arrival.file for arrival in ready]))
+    for wave in ingest.waves(ready, workers := 1 if here else run.workers):
         with run.step("ingest", corpus) as step:
             loads = ingest.loads(workspace, seen, corpus, wave, workers)
             pieces = Wave(p for own in run.spread(ingest.ingest, loads, here) for p in own)

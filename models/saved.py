@@ -95,12 +95,14 @@ def load(folder: Path) -> Model[Any]:
             array: Array = np.load(path, mmap_mode="r", allow_pickle=False)
         except Exception as error:  # NumPy's header parser raises many types.
             raise _damaged(path, str(error)) from None
-        if _checksum(array) != header.arrays[name]:
-            raise _damaged(path, "its checksum does not match")
         return array
 
     kind = kind_of(header.kind)
-    arrays = dict(zip(header.arrays, parallel_map(read_array, header.arrays), strict=True))
+    # NumPy parses a header with `ast`, which is not safe on threads in Python 3.11.
+    arrays = {name: read_array(name) for name in header.arrays}
+    for name, checksum in zip(arrays, parallel_map(_checksum, arrays.values()), strict=True):
+        if checksum != header.arrays[name]:
+            raise _damaged(folder / f"{name}.npy", "its checksum does not match")
     parts = {name: load(folder / f"part-{number}") for number, name in enumerate(header.parts)}
     state = State(arrays, header.meta, parts, header.notes, header.trace, header.columns)
     return kind(kind.params_type.parse(header.params), state)

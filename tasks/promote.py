@@ -83,7 +83,7 @@ def _hold(reason: str) -> dict[str, Any]:
 
 
 def _ungated(cause: str) -> dict[str, Any]:
-    return {"action": "promote", "reason": f"Promoted ungated, since {cause}."}
+    return {"action": "promote", "reason": f"Ungated, since {cause}."}
 
 
 def _trials(

@@ -1,0 +1,135 @@
+"""Two Dask workers against one, and a store on S3 against one on disk. All on loopback."""
+
+import os
+import runpy
+import shutil
+import socket
+import socketserver
+import threading
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from harness import Row
+from projects import Trial, server
+
+PROJECT = """
+[corpora.main]
+paths = "landing"
+entropy = false
+[models.lm]
+kind = "ngram"
+corpus = "main"
+tokenizer = "whitespace"
+score = "main"
+"""
+
+
+def run(bench):
+    if bench.size == "usual":
+        with server(bench):
+            yield from workers(bench)
+            if shutil.which("weed"):
+                yield from on_s3(bench)
+
+
+def workers(bench):
+    from distributed import LocalCluster
+
+    text, trials = bench.plain("english/32m.train.txt.zst"), {}
+    for count in (1, 2):
+        places = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": 0}
+        with LocalCluster(n_workers=count, threads_per_worker=1, **places) as cluster:
+            settings = f'cluster = "{cluster.scheduler_address}"{PROJECT}'
+            for name, path in (("warm", bench.plain("english/1m.train.txt.zst")), ("timed", text)):
+                trials[count] = Trial(bench, f"{name}-{count}", settings)
+                trials[count].land(path).run()
+                shutil.rmtree(trials[count].folder)
+    steps = ("ingest", "count", "score")
+    for own in (*((step,) for step in steps), steps):
+        ours, alone = trials[2].steps(*own), trials[1].steps(*own)
+        yield Row(
+            f"{', '.join(own)} on two workers", "flow", "english/32m", ours, "", "one worker", alone
+        )
+
+
+def on_s3(bench):
+    servers = runpy.run_path(str(Path(__file__).parents[2] / "tests/servers.py"))
+    (bench.work / "s3").mkdir()
+    s3, text = (
+        servers["S3Server"](shutil.which("weed"), bench.work / "s3"),
+        bench.plain("english/10m.train.txt.zst"),
+    )
+    before = dict(os.environ)
+    os.environ.update(s3.environment, NO_PROXY="127.0.0.1")
+    s3.start()
+    try:
+        local = Trial(bench, "disk", PROJECT).land(text).run()
+        remote = Trial(bench, "remote", f'store = "{s3.url("timed")}"{PROJECT}').land(text).run()
+        counted = Trial(bench, "counted", f'store = "{s3.url("counted")}"{PROJECT}').land(text)
+        with counting_requests() as requests:
+            counted.run()
+            yield Row(
+                "run with the store on S3",
+                "flow",
+                "english/10m",
+                remote,
+                f"{len(requests)} requests",
+                "on disk",
+                local,
+            )
+            for versions in (1, 2, 3):
+                requests.clear()
+                idle = counted.command("run", repeats=1)
+                size = f"{versions} version{'s' * (versions > 1)}"
+                if versions != 2:
+                    yield Row(
+                        "run with nothing to do, on S3",
+                        "command",
+                        size,
+                        idle,
+                        f"{len(requests)} requests",
+                    )
+                if versions != 3:
+                    (counted.folder / f"landing/{versions}.txt").write_text(f"line {versions}\n")
+                    counted.run()
+    finally:
+        s3.stop()
+        os.environ.clear()
+        os.environ.update(before)
+        for name in ("timed", "counted"):
+            forget_cache(s3.url(name))
+
+
+def forget_cache(url):
+    from gramline.core.files import cache_folder
+    from gramline.core.identity import identity
+
+    shutil.rmtree(cache_folder("stores") / identity(url), ignore_errors=True)
+
+
+@contextmanager
+def counting_requests():
+    """Puts a relay before the S3 server, which notes each request that passes."""
+    requests, port = [], int(os.environ["AWS_ENDPOINT_URL"].rpartition(":")[2])
+
+    def relay(source, target, seen):
+        with suppress(OSError):
+            while data := source.recv(1 << 20):
+                seen += [None] * data.count(b" HTTP/1.1\r\n")
+                target.sendall(data)
+            target.shutdown(socket.SHUT_WR)
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(("127.0.0.1", port)) as upstream:
+                back = threading.Thread(target=relay, args=(upstream, self.request, []))
+                back.start()
+                relay(self.request, upstream, requests)
+                back.join()
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as proxy:
+        proxy.daemon_threads = True
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{proxy.server_address[1]}"
+        yield requests
+        proxy.shutdown()
