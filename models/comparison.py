@@ -164,29 +164,29 @@ def _unfair(
     a: Model[Any], b: Model[Any], metrics: list[Metric], differing: set[str]
 ) -> dict[str, str]:
     """Why a metric would reward seeing less. `differing` statistics differ on some row."""
-    if obstacle := _obstacle(a, b):
-        return {metric.name: obstacle for metric in metrics}
     lossy_a, lossy_b = ({k: v for k, v in m.params.lossy().items() if v} for m in (a, b))
     hidden = sorted(key for key in lossy_a | lossy_b if lossy_a.get(key) != lossy_b.get(key))
     reasons = {}
     for metric in metrics:
         by_vocabulary = metric.name in _BY_VOCABULARY
-        if hidden and (
-            by_vocabulary or metric in (a.metrics[0], b.metrics[0]) or "oov" in metric.statistics
-        ):
+        for_gate = metric in (a.metrics[0], b.metrics[0])
+        if hidden and (by_vocabulary or for_gate or "oov" in metric.statistics):
             reasons[metric.name] = (
                 f"The models differ in {', '.join(hidden)}, so one has less to predict. "
                 "Train both with the same normaliser."
             )
-        elif by_vocabulary and differing & {"oov", metric.statistics[-1]}:
-            reasons[metric.name] = (
-                "The models know different words, and one that knows fewer can look better."
-            )
+        elif by_vocabulary:
+            if differing & {"oov", metric.statistics[-1]}:
+                reasons[metric.name] = (
+                    "The models know different words, and one that knows fewer can look better."
+                )
+        elif for_gate and (obstacle := _obstacle(a, b)):
+            reasons[metric.name] = obstacle
     return reasons
 
 
 def _obstacle(a: Model[Any], b: Model[Any]) -> str | None:
-    """What the kind itself says against comparing the two as they are."""
+    """What the kind itself says against comparing the two, as they are, by its first metric."""
     if isinstance(a, Grouped) or isinstance(b, Grouped):
         values = [value for m in (a, b) if isinstance(m, Grouped) for value in m.members]
         pairs = (

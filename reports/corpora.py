@@ -62,6 +62,11 @@ class CorpusPage:
     def alerts(self) -> int:
         return sum(measures[0].corpus == self.name for measures in self.standing.alerts)
 
+    @property
+    def prominence(self) -> tuple[bool, int]:
+        """Lists put corpora with alerts first, and then those with the newest batches."""
+        return self.alerts > 0, self.batches[-1].batch if self.batches else 0
+
     @cached_property
     def growth(self) -> Chart | None:
         """Rows kept so far: by date, or by batch where all came within the hour."""
@@ -142,18 +147,20 @@ class CorpusPage:
 
 
 def _drift_chart(measure: str, series: list[Row]) -> Chart:
-    chart = Chart(measure, "batch", x_scale="whole")
-    x, y = [row.batch for row in series], [row.value for row in series]
+    chart = Chart(measure, "batches, oldest first", x_scale="whole")
+    x, y = range(1, len(series) + 1), [row.value for row in series]
     for column, name, colour in (("reference", "usual", "quiet"), ("threshold", "limit", "warn")):
         levels = [getattr(row, column) for row in series]
         # Each level spans its batch, so that it shows beside a single point.
-        spans = [batch + side for batch in x for side in (-0.5, 0.5)]
+        spans = [place + side for place in x for side in (-0.5, 0.5)]
         chart.draw("dashes", colour, spans, [level for level in levels for _ in range(2)])
         chart.legend[name] = colour
     chart.curve("c0", x, y)
-    if alerts := [row for row in series if row.alert]:
-        chart.draw("dots", "bad", [row.batch for row in alerts], [row.value for row in alerts])
+    if alerts := [i for i, row in enumerate(series) if row.alert]:
+        chart.draw("dots", "bad", [x[i] for i in alerts], [y[i] for i in alerts])
         chart.legend["alert"] = "bad"
-    tips = (f"{file_name(row.source)}\n{number(row.value)}" for row in series[-500:])
+    tips = (
+        f"{file_name(row.source)}, batch {row.batch}\n{number(row.value)}" for row in series[-500:]
+    )
     chart.explain(x[-500:], y[-500:], tips)
     return chart

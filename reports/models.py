@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -53,6 +54,11 @@ class ModelPage:
     def _own(self, table: str, *order: str) -> list[Row]:
         version = self.history.shown.version
         return rows(self.standing.tables[table], *order, model=self.history.name, version=version)
+
+    @property
+    def prominence(self) -> tuple[bool, datetime]:
+        """Lists put models that need attention first, and then the most recently trained."""
+        return bool(self.history.held or self.history.is_missing), self.history.latest.created
 
     @property
     def parameters(self) -> dict[str, str]:

@@ -111,6 +111,14 @@ def test_a_model_that_hides_case_wins_nothing(prose):
     assert "differ in lowercase" in found.warnings[0]
 
 
+def test_topic_models_are_judged_only_within_one_vocabulary(prose):
+    train, test = prose
+    few, more = (gramline.train("topics", train, topics=n) for n in (2, 3))
+    narrow = gramline.train("topics", train, topics=2, max_words=50)
+    assert verdicts(gramline.compare(few, more, test))["perplexity"] is not None
+    assert verdicts(gramline.compare(few, narrow, test))["perplexity"] is None
+
+
 def test_densities_in_different_projections_are_not_judged(prose):
     train, test = prose
     models = [gramline.train("gaussian-mixture", train[:n], clusters=2) for n in (200, 400)]

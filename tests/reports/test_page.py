@@ -31,7 +31,7 @@ FAULTS = """() => {
         const boxes = [...plot.querySelectorAll("text")].map(t => t.getBoundingClientRect());
         const meet = (a, b) => a != b && a.left < b.right && b.left < a.right
             && a.top + 2 < b.bottom && b.top + 2 < a.bottom;
-        const drawn = [...plot.querySelectorAll("path")].some(p => p.getTotalLength() > 0);
+        const drawn = [...plot.querySelectorAll("path")].some(p => p.getBBox().width > 0);
         if (!drawn || boxes.length < 3) faults.push(`${plot.ariaLabel} is empty`);
         if (boxes.some(a => boxes.some(b => meet(a, b)))) faults.push(`${plot.ariaLabel} overlaps`);
         if (boxes.some(b => b.height < 11 || b.left < 0)) faults.push(`${plot.ariaLabel} is cut`);

@@ -92,7 +92,9 @@ def test_a_database_that_is_down_catches_up_on_the_next_run(project, lines, post
     finally:
         postgres.start()
     assert project.values("SELECT count(*) FROM batches") == [2]
-    assert project.did() == ["publish postgres"]
+    assert overview_of(project) == ("1 step failed", ["gramline run"])
+    assert set(project.did()) == {"publish postgres"}
+    assert overview_of(project) == ("All is well", [])
     assert published() == 2
     assert project.did() == []
     assert not any(postgres.password.encode() in content for content in project.files().values())

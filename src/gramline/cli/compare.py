@@ -94,7 +94,7 @@ def _metric_line(row: Row) -> Row:
 
 def _moved_lines(rows: list[Row], with_source: bool) -> list[Row]:
     """Outputs are shown where they are answers. A score would only repeat the metric."""
-    answers = not all(_is_score(row[name]) for row in rows for name in ("output_a", "output_b"))
+    answers = not any(all(_is_score(row[f"output_{side}"]) for row in rows) for side in "ab")
     lines = []
     for row in rows:
         place = f"{row['source']}:{row['row']}" if with_source else row["row"]
