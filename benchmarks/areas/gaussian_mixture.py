@@ -8,9 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 import pyarrow.parquet as pq
-from harness import Row, Timing
+from harness import Row
 
 import gramline
+from gramline.models.gaussian_mixture.fitting import run_em
+from gramline.models.gaussian_mixture.gaussians import Family
+from gramline.models.gaussian_mixture.points import add_shards
+from gramline.models.shards import Shards
+from gramline.models.trace import Trace
 
 ROWS = {"tiny": 5_000, "usual": 500_000, "large": 5_000_000}
 WIDTH = CLUSTERS = 16
@@ -33,9 +38,11 @@ def planted(rows, apart):
 
 def iteration(bench, values, table, form, name):
     """Both leave out the start. The peer's two steps are those that its `fit` repeats."""
-    settings = {"clusters": CLUSTERS, "covariance": form, "restarts": 1, "tolerance": 0}
-    model = gramline.train("gaussian-mixture", table, iterations=5, **settings)
-    seconds = min(step.seconds for step in model.state.trace if step.phase == "em")
+    settings = {"clusters": CLUSTERS, "covariance": form, "restarts": 1}
+    model = gramline.train("gaussian-mixture", table[:20_000], iterations=3, **settings)
+    shards, gaussians = add_shards(Shards(), values), model.gaussians
+    family = Family(model.state.meta["form"], model.state.arrays["floors"])
+    ours = bench.call(lambda: run_em(shards, gaussians, family, Trace(name), "em", 1, 0))
     theirs = None
     if PEER:
         from sklearn.mixture import GaussianMixture
@@ -45,7 +52,6 @@ def iteration(bench, values, table, form, name):
             peer.fit(values[:5000])
         repeats = 1 if bench.size == "large" else None
         theirs = bench.call(lambda: peer._m_step(values, peer._e_step(values)[1]), repeats)
-    ours = Timing(seconds, float("nan"))
     return Row(f"gaussian-mixture iteration, {form}", "python", name, ours, "", PEER, theirs)
 
 

@@ -68,12 +68,13 @@ def in_python(bench, rows):
     if PEER:
         from statsmodels.api import OLS
 
-        def fit():
-            found = OLS(targets, terms).fit("qr")
+        def fit(method):
+            found = OLS(targets, terms).fit(method)
             return found, found.bse
 
         terms, new_terms = np.c_[np.ones(rows), values], np.c_[np.ones(rows), new_values]
-        fitted = bench.call(fit)
+        fits = (bench.call(lambda method=method: fit(method), 1) for method in ("pinv", "qr"))
+        fitted = min(fits, key=lambda timing: timing.seconds)
         predicted = bench.call(
             lambda: fitted.result[0].get_prediction(new_terms).conf_int(obs=True)
         )

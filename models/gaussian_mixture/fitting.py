@@ -13,7 +13,7 @@ from gramline.models.trace import Trace
 
 LLOYD_ITERATIONS = 10
 START_ITERATIONS = 40
-START_TOLERANCE = 5e-4
+START_TOLERANCES = (5e-4, 1e-2)
 PATIENCE = 3  # Numbers of clusters in a row that BIC rejects, before the search ends.
 SEARCH_WORK = 1_200_000  # Starts × rows × a cluster's parameters, for each number that is tried.
 _HARD = 1e6  # Distances this many times larger make each posterior 0 or 1, as k-means needs.
@@ -49,6 +49,9 @@ class Search:
 
     def __init__(self, sample: Float64Array, family: Family, trace: Trace, seed: int) -> None:
         self._sample, self._family, self._trace, self._seed = sample, family, trace, seed
+        # Gains far below what BIC charges for a cluster change no choice.
+        charge = family.parameters(1) * np.log(len(sample)) / (2 * len(sample))
+        self._tolerance = float(np.clip(charge / 4, *START_TOLERANCES))
         self._tiles = tiles.tiled(sample)
         self._shards = add_shards(Shards(), sample)
         self._deviations = np.sqrt(sample.var(axis=0) + family.floors)
@@ -64,7 +67,7 @@ class Search:
             random = np.random.default_rng([self._seed, clusters, number])
             start = self._k_means(self._seeds(clusters, scales, random), scales)
             phase = f"{clusters} clusters, start {number + 1}"
-            limits = START_ITERATIONS, START_TOLERANCE
+            limits = START_ITERATIONS, self._tolerance
             fits.append(run_em(self._shards, start, self._family, self._trace, phase, *limits))
         return min(fits, key=self.bic)
 
@@ -146,7 +149,9 @@ class Search:
             moments = cells(factors)
             shifts = moments["first"] / np.maximum(moments["counts"], 1)[:, None]
             centres = centres + shifts
-            if np.abs(shifts / scales).max() < 1e-2:
+            # The gain in the mean squared distance, as a share of that distance.
+            gain = ((moments["first"] * shifts) / scales**2).sum()
+            if gain <= 5e-3 * (moments["second"] / scales**2).sum():
                 break
         if self._family.full:
             factors = factors[:, :, None] * np.eye(width, tiles.padded(width))

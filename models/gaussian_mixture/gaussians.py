@@ -120,7 +120,7 @@ def _floored(spread: Float64Array, floors: Float64Array) -> tuple[Float64Array, 
     covariances = (vectors * values) @ vectors.mT * np.outer(units, units)
     # QR of a square root cannot fail, as Cholesky can. Reversing the columns turns R into L.
     root = (vectors / np.sqrt(values)).mT / units
-    upper = np.linalg.qr(root[:, :, ::-1], mode="r")
+    upper = np.asarray(np.linalg.qr(root[:, :, ::-1], mode="r"))
     return covariances, np.asarray(upper[:, ::-1, ::-1], np.float64)
 
 

@@ -166,7 +166,7 @@ class GaussianMixture(Model[MixtureParams]):
         points, known = self.points(batch)
         posteriors, likelihoods = self.gaussians.posteriors(points)
         rarity = anomalies.scores(likelihoods, self.state.arrays["quantiles"])
-        familiarity = known * np.minimum((1 - rarity) / 0.05, 1)
+        familiarity = np.where(known, np.minimum((1 - rarity) / 0.05, 1), 0.0)
         return np.where(known[:, None], posteriors, self.weights), familiarity
 
     def _hosting(self, guest: Self, sample: pa.RecordBatch) -> Self:

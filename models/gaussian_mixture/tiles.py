@@ -71,7 +71,7 @@ def moments(
     """
     clusters, width = means.shape
     first = np.zeros((clusters, width))
-    given = tiles, frozen(posteriors), frozen(means)
+    given = tiles, np.require(posteriors, requirements="W"), frozen(means)
     if full:
         second = np.zeros((clusters, width, padded(width)))
         _full_moments(*given, np.zeros((padded(width), TILE)), np.zeros(TILE), first, second)
@@ -103,8 +103,8 @@ def _full_joints(
                 whitened[r] = 0.0
             for i in range(means.shape[1]):
                 for block in range(i // 4 + 1):
-                    j = np.uint64(4 * block)
-                    row, x = factors[k, i, j:], offsets[j:]
+                    start = np.uint64(4 * block)
+                    row, x = factors[k, i, start:], offsets[start:]
                     a, b, c, d = row[0], row[1], row[2], row[3]
                     for r in range(TILE):
                         whitened[r] += a * x[0, r] + b * x[1, r] + c * x[2, r] + d * x[3, r]
@@ -177,10 +177,21 @@ def _full_moments(
     first: Float64Array,
     second: Float64Array,
 ) -> None:
-    """Most rows belong to few clusters, so each cluster gathers its own into dense tiles."""
+    """Where few of a tile's rows belong to a cluster, it gathers them into tiles of its own."""
+    whole = np.zeros(offsets.shape)
     for k in range(len(means)):
         held = 0
         for t in range(len(tiles)):
+            members = 0
+            for r in range(TILE):
+                members += posteriors[t, k, r] > 0.0
+            if members > TILE // 2:
+                for j in range(means.shape[1]):
+                    mean = means[k, j]
+                    for r in range(TILE):
+                        whole[j, r] = tiles[t, j, r] - mean
+                _add_products(whole, posteriors[t, k], first[k], second[k])
+                continue
             for r in range(TILE):
                 if posteriors[t, k, r] > 0.0:
                     lane = np.uint64(held)

@@ -154,7 +154,7 @@ class Reader:
     def _shift_bonuses(self, view: View) -> Float64Array:
         offsets = _SHIFTS - view.frame[:2] - view.frame[2] * self._centre
         usual = (offsets**2).sum(axis=1) / (2 * self._scatter * view.frame[2] ** 2 + 2)
-        return -3 * np.minimum(usual, 4)
+        return np.asarray(-3 * np.minimum(usual, 4))
 
     def _shortlist(
         self, votes: Float64Array, poses: Float64Array, most: int, behind: float
@@ -173,12 +173,15 @@ class Reader:
 def _crossings(view: View, sketch: Sketch) -> float:
     """The cost of strokes across the glyph, which an unknown glyph would have to pay as well.
 
-    Stray ink that stays within the glyph's own square is more likely a part of another glyph.
+    Stray ink that stays within the glyph's own square is more likely a part of another glyph. So
+    is stray ink that outweighs the glyph, or that comes with missing ink: strokes remove none.
     """
-    stray = (view.canvas - sketch.drawing.clip(0, 1) > 0.3) & (sketch.trust > 0)
+    errors = (view.canvas - sketch.drawing.clip(0, 1)) * (sketch.trust > 0)
+    stray = errors > 0.3
     if not stray.any() or not (inked := sketch.drawing > 0.3).any():
         return 0.0
     box, places = Box.around(inked), np.arange(CANVAS) + 0.5
     reach = max(box.span, GLYPH) / 2 + 1
     outside = (np.abs(places - box.y) > reach)[:, None] | (np.abs(places - box.x) > reach)
-    return float(STRAY * min(stray.sum(), 15 * stray[outside].sum(), inked.sum()))
+    pixels = min(stray.sum(), 15 * stray[outside].sum(), 0.6 * inked.sum())
+    return float(STRAY * max(pixels - 2 * (errors < -0.3).sum(), 0))

@@ -194,7 +194,7 @@ def _linearize(
             row[p] = roots[p] * style[k, p]
     for i in range(1, SIDE - 1):
         for j in range(1, SIDE - 1):
-            p, u, v = np.uint64(i * SIDE + j), j - (SIDE - 1) / 2, i - (SIDE - 1) / 2
+            p, u, v = i * SIDE + j, j - (SIDE - 1) / 2, i - (SIDE - 1) / 2
             along_u = roots[p] * (glyph[i, j - 1] - glyph[i, j + 1]) / 2
             along_v = roots[p] * (glyph[i - 1, j] - glyph[i + 1, j]) / 2
             x = along_u * inverse[2] + along_v * inverse[4]

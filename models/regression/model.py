@@ -58,6 +58,7 @@ class Regression(Model[RegressionParams]):
         ),
     )
     main_output = "predicted"
+    apply_bytes = 4 << 20
     exports: ClassVar[Mapping[str, str]] = {
         "coefficients": "Each term with its estimate and standard error, the intercept first."
     }
@@ -105,18 +106,17 @@ class Regression(Model[RegressionParams]):
         """For a matrix of features, each row's prediction and half the width of its interval."""
         arrays, meta, size = self.state.arrays, self.state.meta, len(self.terms)
         whitener = np.pad(arrays["whitener"], ((0, 0), (0, tiles.padded(size) - size)))[None]
+        basis, origin = Basis(arrays["centres"], arrays["scales"]), np.zeros((1, size))
         predicted, leverages = np.empty((2, len(values)))
         reach = meta["usual_reach"] if level == USUAL_LEVEL else _reach(meta["freedom"], level)
+        step = tiles.TILE * max(1024 // size, 4)
         with np.errstate(all="ignore"):
-            for rows, block in self.terms.blocks(
-                values, Basis(arrays["centres"], arrays["scales"])
-            ):
-                terms = block.high[: rows.stop - rows.start, :size]
-                predicted[rows] = (terms * arrays["weights"]).sum(axis=1)
-                halves = tiles.log_joints(
-                    tiles.tiled(terms), np.zeros((1, size)), whitener, np.zeros(1)
-                )
-                leverages[rows] = -2 * halves.ravel()[: len(terms)]
+            for start in range(0, len(values), step):
+                rows, count = slice(start, start + step), min(step, len(values) - start)
+                terms = self.terms.tiles(values[rows], basis)
+                predicted[rows] = np.einsum("tjr,j->tr", terms, arrays["weights"]).ravel()[:count]
+                halves = tiles.log_joints(terms, origin, whitener, np.zeros(1))
+                leverages[rows] = -2 * halves.ravel()[:count]
             noise = np.nan if self.noise is None else self.noise
             return predicted, reach * noise * np.sqrt(1 + leverages)
 

@@ -105,7 +105,9 @@ def _eliminate_terms(matrix: Doubles, sums: Sums, bayesian: bool, notes: list[st
     errors = SUM_ERROR * squares
     if not bayesian:
         errors[linear] += sums.rows * (INPUT_ERROR * sums.basis.centres / sums.basis.scales) ** 2
-    kept, faults, close = np.ones(size, np.bool_), [], []
+    kept = np.ones(size, np.bool_)
+    faults: list[str] = []
+    close: list[str] = []
     for k in range(size):
         pivot, shares = matrix.high[k, k], matrix.high[k, size + 1 : -1] ** 2
         kept[k] = pivot > shares @ errors
@@ -115,9 +117,10 @@ def _eliminate_terms(matrix: Doubles, sums: Sums, bayesian: bool, notes: list[st
             parts = np.flatnonzero(shares[:k] * squares[:k] > 1e-8 * squares[k] + 1e4 * errors[k])
             listed = ", ".join(f'"{names[j]}"' for j in parts if terms.products[j])
             relation = f"a linear combination of {listed}" if listed else "constant"
-            (close if kept[k] else faults).append(
-                f'"{names[k]}" is {"nearly " * int(kept[k])}{relation}'
-            )
+            if kept[k]:
+                close.append(f'"{names[k]}" is nearly {relation}')
+            else:
+                faults.append(f'"{names[k]}" is {relation}')
     if faults:
         raise InputError(
             f"Some columns are collinear, so their coefficients are not determined: "

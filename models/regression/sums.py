@@ -49,7 +49,7 @@ def accumulate(data: Dataset, params: RegressionParams, gaps: Gaps) -> Sums:
         raise no_usable_rows(*gaps.notes)
     names = feature_names(data.columns["features"], first[0].shape[1])
     terms = Terms(names, params.degree, params.intercept, params.interactions)
-    basis = Basis.around(first[0], centred=params.intercept)
+    basis = Basis.around(first[0], params.intercept, params.degree)
 
     def of_batch(rows: Rows) -> Sums:
         products = _products(terms, basis, *rows)
@@ -76,7 +76,8 @@ def _products(terms: Terms, basis: Basis, values: Float64Array, targets: Float64
         for rows, block in terms.blocks(values, basis):
             block.high[: rows.stop - rows.start, size - 1] = targets[rows]
             add_products(block.high, high, low)
-            crossed += block.high.T @ block.low  # Small enough to need no more than 16 digits.
+            if block.low.any():
+                crossed += block.high.T @ block.low  # Too small to need more than 16 digits.
         lower = Doubles(high, low).plus(Doubles.of(crossed + crossed.T))
     return lower.changed(lambda part: (np.tril(part) + np.tril(part, -1).T)[:size, :size])
 

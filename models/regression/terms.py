@@ -12,7 +12,7 @@ import numpy as np
 from gramline.core.arrays import Float64Array, Int64Array, frozen
 from gramline.core.errors import InputError
 from gramline.core.kernels import kernel
-from gramline.models.gaussian_mixture.tiles import padded
+from gramline.models.gaussian_mixture.tiles import TILE, padded, tiled
 from gramline.models.regression.doubles import Doubles, exact_sum, multiply
 
 MOST_TERMS = 2100
@@ -33,9 +33,11 @@ class Basis(NamedTuple):
         return cls(np.zeros(width), np.ones(width))
 
     @classmethod
-    def around(cls, values: Float64Array, centred: bool) -> "Basis":
+    def around(cls, values: Float64Array, intercept: bool, degree: int) -> "Basis":
         few = values[:: len(values) // 500 + 1]
-        centres = np.sort(few, axis=0)[len(few) // 2] if centred else np.zeros(values.shape[1])
+        centres = np.sort(few, axis=0)[len(few) // 2] if intercept else np.zeros(values.shape[1])
+        if degree == 1:  # Only values far from 0 need moving, and moving those rounds nothing.
+            centres = np.where(np.abs(centres) > 4 * np.ptp(few, axis=0), centres, 0.0)
         return cls(centres, np.ldexp(1.0, np.frexp(np.abs(few - centres).max(axis=0))[1]))
 
 
@@ -78,8 +80,20 @@ class Terms:
         for start in range(0, len(values), step):
             rows = frozen(np.ascontiguousarray(values[start : start + step]))
             block = Doubles(*np.zeros((2, padded(len(rows)), padded(len(self) + 1))))
-            _expand(rows, *map(frozen, basis), int(self.intercept), self._factors, *block)
+            _expand(rows, basis.centres, basis.scales, int(self.intercept), self._factors, *block)
             yield slice(start, start + len(rows)), block
+
+    def tiles(self, values: Float64Array, basis: Basis) -> Float64Array:
+        """Each row's terms as plain floats, in tiles: [tile, term, lane]."""
+        rows, first = tiled(values), int(self.intercept)
+        terms = np.empty((len(rows), len(self), TILE))
+        terms[:, 0] = 1
+        linear = terms[:, first : first + len(self.features)]
+        np.subtract(rows, basis.centres[:, None], out=linear)
+        linear *= 1 / basis.scales[:, None]
+        for place, (a, b) in enumerate(self._factors.tolist(), first + len(self.features)):
+            np.multiply(terms[:, a], terms[:, b], out=terms[:, place])
+        return frozen(terms)
 
     def conversion(self, of: Basis, into: Basis) -> Doubles:
         """Row t has term t of one basis as a sum of the other's. The target comes last."""

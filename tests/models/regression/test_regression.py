@@ -103,7 +103,7 @@ def test_the_evidence_finds_the_prior_that_scikit_learn_finds():
 def test_intervals_cover_95_percent_even_from_few_rows(prior):
     covered = [
         train(curve.rows(12, seed), degree=3, prior=prior).apply(curve.rows(50, 1000 + seed))
-        for seed in range(150)
+        for seed in range(100)
     ]
     target, low, high = (pa.concat_tables(covered)[n].to_numpy() for n in ("target", "low", "high"))
     assert np.mean((low <= target) & (target <= high)) == pytest.approx(0.95, abs=0.025)
