@@ -34,11 +34,22 @@ def strokes(pen, random):
 
 
 def disc(pen, random):
-    """No constant was tuned on this one."""
     pen.circle(random.uniform(6, 22, 2).tolist(), 6, 255)
 
 
-SPOILERS = {"ink patch": patch(255), "erased patch": patch(0), "two strokes": strokes, "disc": disc}
+def arc(pen, random):
+    """No constant was tuned on this one."""
+    (x, y), start = random.uniform(9, 19, 2), random.uniform(0, 360)
+    pen.arc((x - 12, y - 12, x + 12, y + 12), start, start + 150, 255, 2)
+
+
+SPOILERS = {
+    "ink patch": patch(255),
+    "erased patch": patch(0),
+    "two strokes": strokes,
+    "disc": disc,
+    "arc": arc,
+}
 
 
 def spoiled(table, spoil):

@@ -15,7 +15,7 @@ NONE = "none of these"
 
 # These constants were tuned on parts of the training sets, with occlusions drawn at random.
 WHOLE = Prices(error=11.0, cap=60.0, patch=np.inf, patch_pixel=0.0)  # But for any plain cover.
-MARRED = Prices(error=11.0, cap=2.5, patch=10.0, patch_pixel=0.02)  # By strokes or a patch.
+MARRED = Prices(error=11.0, cap=1.8, patch=10.0, patch_pixel=0.02)  # By strokes or a patch.
 MARRING = 26.0  # The price of being marred.
 SUSPECT, SUSPECT_EDGE = 50.0, 0.35  # A whole glyph that costs more, in all and by edge, may be.
 WHOLE_VOTES, MARRED_VOTES = 25.0, 50.0  # Nats behind the leader, past which none is proposed,
@@ -26,7 +26,7 @@ ELSEWHERE = 0.003  # The prior of lying in an image otherwise than training's gl
 TEMPERATURE = 4.0  # Neighbouring pixels err together, so their costs overstate the evidence.
 OVERLOOKED = 1e-3  # The chance that the right concept was not proposed.
 UNKNOWN = 60.0  # An unknown glyph costs this, and some more for each edge.
-STRAY = 1.6  # About what a pixel of stray ink costs a marred glyph.
+STRAY = 1.1  # About what a pixel of stray ink costs a marred glyph.
 
 # Any glyph may lie anywhere near the ink's centre. The rows are independent ways to move: across,
 # down, in size, in aspect, in slant and in rotation.
@@ -183,5 +183,5 @@ def _crossings(view: View, sketch: Sketch) -> float:
     box, places = Box.around(inked), np.arange(CANVAS) + 0.5
     reach = max(box.span, GLYPH) / 2 + 1
     outside = (np.abs(places - box.y) > reach)[:, None] | (np.abs(places - box.x) > reach)
-    pixels = min(stray.sum(), 15 * stray[outside].sum(), 0.6 * inked.sum())
-    return float(STRAY * max(pixels - 2 * (errors < -0.3).sum(), 0))
+    pixels = min(stray.sum(), 30 * stray[outside].sum(), 0.6 * inked.sum())
+    return float(STRAY * max(pixels - (errors < -0.3).sum(), 0))

@@ -142,10 +142,14 @@ def _cut(ink: Float32Array, box: Box, side: int, blot: int | None, dark: bool) -
     square = Image.fromarray(ink).crop((left, top, left + side, top + side))
     canvas = np.array(square.resize((CANVAS, CANVAS), Image.Resampling.BICUBIC))
     if side != CANVAS:  # Shrinking makes thin strokes faint.
-        canvas = np.clip(canvas / np.clip(canvas.max(), 0.05, 1), 0, 1)
+        canvas = np.clip(canvas / np.clip(canvas.max(), 1e-12, 1), 0, 1)
     height, width = ink.shape
     frame = np.array([width / 2 - left - side / 2, height / 2 - top - side / 2, max(ink.shape)])
     cover = np.zeros(canvas.shape, np.bool_) if blot is None else find_cover(canvas, blot)
-    if side != CANVAS and cover.any():  # Resampling smears a cover's edge.
-        cover = binary_dilation(cover, np.ones((3, 3)))
+    if cover.any():
+        around = binary_dilation(cover, np.ones((3, 3)))
+        if side != CANVAS:  # Resampling smears a cover's edge.
+            cover = around
+        elif cover.sum() < 0.98 * cover.any(axis=0).sum() * cover.any(axis=1).sum():
+            cover |= around & (canvas > 0.1)  # Square windows miss the rim of a round blot.
     return View(canvas, cover, frame * zoom, dark)
