@@ -89,7 +89,8 @@ class _Chunk:
     def is_full(self) -> bool:
         held = 10 * self.tokens + BYTES_PER_WORD * len(self._vocabulary)
         # The windows of one word are sorted together, and each thread may have a common word.
-        sorting = self._occurrences.max(initial=0) * (12 * self._order + 48) * limits().threads
+        commonest = np.sort(self._occurrences[self._occurrences > BLOCK_ROWS])[-limits().threads :]
+        sorting = commonest.sum() * (12 * self._order + 48)
         return bool(held + sorting > spare_memory() // 2)
 
     def run(self) -> "TextRun":
@@ -178,7 +179,9 @@ def _group(
 @kernel
 def _gather(ids: Int32Array, positions: Int32Array, windows: Int32Array) -> None:
     for row in range(positions.size):
-        prefetch(ids, positions[np.uint64(min(row + 24, positions.size - 1))] + 2)
+        ahead = positions[np.uint64(min(row + 24, positions.size - 1))]
+        prefetch(ids, ahead)
+        prefetch(ids, ahead + windows.shape[1] - 1)
         at = np.uint64(positions[row])
         for column in range(windows.shape[1]):
             word = windows[row, column] = ids[at]

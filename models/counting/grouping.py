@@ -26,7 +26,7 @@ class GroupedRun(CountRun):
         windows = pa.table({f"w{i}": column for i, column in enumerate(ids.T.copy())})
         with self._connection.cursor() as cursor:
             cursor.register("windows", windows)
-            query = cursor.execute("SELECT *, count(*) FROM windows GROUP BY ALL")
+            query = cursor.sql("SELECT *, count(*) FROM windows GROUP BY ALL")
             table: pa.Table = query.to_arrow_table()
         *columns, counts = (column.to_numpy() for column in table.columns)
         # ORDER BY would take three times as long as the grouping.

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 MOST_SUGGESTIONS = 1000
 MOST_WORDS = 20
-WIDEST_BEAM = 4096
 
 COMPLETION_METRICS = (
     Metric(
@@ -101,9 +100,9 @@ def _phrases(
                 dropped = max(dropped, beam[-1][0])
         if len(beam) == k:
             floor = beam[-1][0] - 1e-9
-        if dropped <= floor + 1e-9 or width >= WIDEST_BEAM:
+        if dropped <= floor + 1e-9 or width >= model.widest_beam:
             return beam
-        width = min(8 * width, WIDEST_BEAM)
+        width = min(8 * width, model.widest_beam)
 
 
 def _extend(

@@ -58,6 +58,7 @@ class LanguageModel(TextModel[T]):
     options_type: ClassVar[type[Settings]] = ScoreOptions
     metrics: ClassVar[tuple[Metric, ...]] = METRICS
     main_output = "perplexity"
+    widest_beam: ClassVar[int] = 128  # For phrases. Each entry costs a call of `best_next`.
 
     @abstractmethod
     def score_ids(self, ids: Int32Array, lines: Int64Array) -> tuple[Float64Array, ByteArray]:

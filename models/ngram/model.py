@@ -63,6 +63,7 @@ class Ngram(LanguageModel[NgramParams]):
     metrics = (*METRICS, *COMPLETION_METRICS)
     ranking = ("perplexity", "low")
     exports = EXPORTS
+    widest_beam = 4096
 
     @classmethod
     def counting(cls, params: NgramParams, uses: Uses) -> tuple[Tokenizer, int] | None:

@@ -152,9 +152,9 @@ def test_too_little_disk_or_memory_is_explained(lines, monkeypatch):
         patch.setattr(shutil, "disk_usage", lambda _: shutil._ntuple_diskusage(9, 9, 1 << 20))
         with pytest.raises(GramlineError, match=r"has 1 MB free.*TMPDIR"):
             train(lines)
-    words = np.arange(2_000_000).astype(str).reshape(-1, 100)
+    monkeypatch.setattr("gramline.models.counting.corpus.BYTES_PER_WORD", 1 << 20)
     with pytest.raises(gramline.InputError, match=r"distinct words.*at least \d+MB"):
-        train([" ".join(line) for line in words], order=1, memory="256MB")
+        train(lines, order=1, memory="256MB")
 
 
 @pytest.mark.parametrize("quantize", [0, 8])
