@@ -25,3 +25,10 @@ def unknown(what: str, name: str, valid: Iterable[str]) -> InputError:
         return InputError(f'Unknown {what} "{name}". Did you mean "{nearest[0]}"?')
     remedy = f"Choose from: {', '.join(choices)}." if choices else "There are none."
     return InputError(f'Unknown {what} "{name}". {remedy}')
+
+
+def check_known(what: str, names: Iterable[str], valid: Iterable[str]) -> None:
+    choices = list(valid)
+    for name in names:
+        if name not in choices:
+            raise unknown(what, name, choices)

@@ -6,6 +6,7 @@ from gramline.core.errors import GramlineError, InputError
 from gramline.core.progress import say
 from gramline.flows.outcome import Outcome
 from gramline.flows.server import await_final_states, prefect_server
+from gramline.tasks.checks import check_conditions
 from gramline.tasks.plan.agenda import Agenda
 from gramline.tasks.workspace import Workspace
 
@@ -18,10 +19,11 @@ def run_once(workspace: Workspace) -> Outcome:
             raise InputError("\n".join(agenda.problems))
         say("Nothing to do: everything is up to date.")
         return Outcome()
+    check_conditions(workspace)
     with prefect_server(meanwhile=lambda: import_module("gramline.flows.pipeline")) as private:
         from gramline.flows.pipeline import update
 
-        state = update(str(workspace.config.path), record_refusals=False, return_state=True)
+        state = update(str(workspace.config.path), scheduled=False, return_state=True)
         result = state.result(raise_on_failure=False)
         outcome = result.outcome if isinstance(result, GramlineError) else result
         if private and isinstance(outcome, Outcome):

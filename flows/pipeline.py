@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
-from gramline.core.config import load_config
 from gramline.core.files import sweep_scratch
 from gramline.core.privacy import without_telemetry
 from gramline.flows import stages
 from gramline.flows.outcome import Outcome
 from gramline.flows.run import Run
-from gramline.tasks.workspace import Workspace
+from gramline.tasks.checks import open_workspace
 
 with without_telemetry():
     from prefect import flow
@@ -18,9 +17,12 @@ with without_telemetry():
 
 
 @flow(name="gramline-update", persist_result=False)
-def update(project: str, quiet: float = 0, record_refusals: bool = True) -> Outcome:
-    """Does whatever is out of date. Files must have been unchanged for `quiet` seconds."""
-    with _running(project, "update", record_refusals) as run:
+def update(project: str, quiet: float = 0, scheduled: bool = True) -> Outcome:
+    """Does whatever is out of date. Files must have been unchanged for `quiet` seconds.
+
+    Nobody watches a `scheduled` run, so it is recorded even if it did nothing but refuse files.
+    """
+    with _running(project, "update", scheduled) as run:
         config = run.config
         _each(run, "ingest", config.corpora, partial(stages.take_in, quiet=quiet))
         # New batches meet the promoted model before any model is trained on them.
@@ -33,6 +35,10 @@ def update(project: str, quiet: float = 0, record_refusals: bool = True) -> Outc
         _use_models(run)
         _each(run, "draw", config.models, stages.illustrate)
         _each(run, "entropy", config.corpora, stages.describe)
+        if scheduled and not run.outcome.steps:
+            # The record tells a quiet project from a dead scheduler.
+            with run.step("plan", "nothing to do"):
+                pass
     return run.outcome.checked()
 
 
@@ -60,19 +66,15 @@ def _each(run: Run, step: str, targets: Iterable[str], stage: Callable[[Run, str
 
 
 @contextmanager
-def _running(project: str, name: str, record_refusals: bool = True) -> Iterator[Run]:
-    """Runs alone on the store, and ends with the report.
-
-    Without `record_refusals`, a run that only refused its input leaves the store as it was.
-    """
-    workspace = Workspace(load_config(project))
-    workspace.check()
+def _running(project: str, name: str, scheduled: bool = True) -> Iterator[Run]:
+    """Runs alone on the store, and ends with the report."""
+    workspace = open_workspace(project)
     before = workspace.store.read()
     with workspace.limited(), workspace.store.exclusively():
         sweep_scratch()
         with ExitStack() as resources:
             run = Run(workspace, name, str(flow_run.id), resources)
             yield run
-        if record_refusals or run.outcome.exit_status != 2 or run.ledger is not before:
+        if scheduled or run.outcome.exit_status != 2 or run.ledger is not before:
             stages.conclude(run)
         workspace.objects.trim_cache(set(run.ledger.files()))

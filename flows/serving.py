@@ -1,5 +1,6 @@
 """`gramline serve`: deployments for the schedule and the landing folders, and a runner for them."""
 
+import asyncio
 import re
 import threading
 import time
@@ -8,11 +9,12 @@ from contextvars import copy_context
 from typing import Any
 
 from gramline.core.config import as_list, in_section, load_config
-from gramline.core.errors import GramlineError, InputError
+from gramline.core.errors import GramlineError, InputError, unknown
 from gramline.core.identity import identity
 from gramline.core.progress import say
 from gramline.flows.server import prefect_server
 from gramline.storage.locations import is_url
+from gramline.tasks.checks import check_conditions, open_workspace
 from gramline.tasks.plan import corpora
 from gramline.tasks.workspace import Workspace
 
@@ -24,6 +26,7 @@ RETRY_SECONDS = 300.0
 def serve(workspace: Workspace, port: int) -> None:
     config, schedule = workspace.config, workspace.config.top.schedule
     _check_schedule(workspace)
+    check_conditions(workspace)
     with prefect_server(port) as private:
         from prefect.runner import Runner
         from prefect.schedules import Cron
@@ -54,8 +57,6 @@ def serve(workspace: Workspace, port: int) -> None:
             say("Watching for new files. Stop with Ctrl-C.")
             watcher = (_trigger_on_arrivals, workspace, landing)
             threading.Thread(target=copy_context().run, args=watcher, daemon=True).start()
-        import asyncio
-
         asyncio.run(runner.start())
 
 
@@ -64,8 +65,6 @@ def _check_schedule(workspace: Workspace) -> None:
     from zoneinfo import ZoneInfo, available_timezones
 
     from cronsim import CronSim, CronSimError
-
-    from gramline.core.errors import unknown
 
     schedule = workspace.config.top.schedule
     with in_section(workspace.config.path, "schedule"):
@@ -109,9 +108,8 @@ def _quiet_changes(workspace: Workspace) -> Iterator[set[tuple[str, ...]]]:
     while True:
         start, changes = time.monotonic(), set()
         try:
-            if (config := load_config(workspace.config.path)) != workspace.config:
-                Workspace(config).check()
-                workspace = Workspace(config)
+            if load_config(workspace.config.path) != workspace.config:
+                workspace = open_workspace(workspace.config.path)
             changes, complaint = _changes(workspace), ""
         except (GramlineError, OSError) as error:
             if complaint != (complaint := str(error)):

@@ -15,8 +15,9 @@ from gramline.tasks.announce import announce
 from gramline.tasks.buckets import cut_buckets
 from gramline.tasks.datasets import Counting, counting_for
 from gramline.tasks.deduplicate import deduplicate
+from gramline.tasks.draw import draw
 from gramline.tasks.entropy import measure_entropy, word_counting
-from gramline.tasks.evaluate import draw, evaluate
+from gramline.tasks.evaluate import evaluate
 from gramline.tasks.monitor import Watching, monitor
 from gramline.tasks.plan import corpora, training, uses
 from gramline.tasks.plan.exports import exporting
@@ -104,12 +105,14 @@ def retrain(run: Run, name: str) -> None:
 
 def _count(run: Run, target: str, counting: Counting, views: list[View], windowed: bool) -> None:
     workspace, seen = run.workspace, run.ledger
+    made: list[str] = []
     if groups := count.groups_to_count(seen, counting, views, run.workers, windowed):
         with run.step("count", target) as step:
             for counts in run.spread(count.count, groups):
                 count.keep_counts(workspace, seen, counts, [])
+                made += [] if windowed or not run.cluster else counts.folders
             step.rows = sum(view.part.rows for group in groups for view in group.views)
-    if runs := count.runs_to_merge(run.ledger, counting, views):
+    if runs := count.runs_to_merge(run.ledger, counting, views, made):
         with run.step("merge", target):
             folders = [folder for own in runs.values() for folder in own.folders]
             jobs = [count.Merging(folders, part, run.workers) for part in range(run.workers)]
@@ -193,4 +196,4 @@ def _copy_to_database(run: Run) -> bool:
         return True
     with run.attempt("publish", "postgres"), run.step("publish", "postgres"):
         run.call(report.publish_to_database)
-    return run.outcome.steps[-1]["status"] == "done"
+    return not run.outcome.steps[-1]["error"]

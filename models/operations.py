@@ -50,12 +50,18 @@ def named_files(params: Settings) -> dict[str, Path]:
     }
 
 
-def bound_rows(read: Read, roles: tuple[Role, ...], given: Columns) -> tuple[Read, Columns]:
+def bound_rows(
+    read: Read,
+    roles: tuple[Role, ...],
+    given: Columns,
+    start: Iterable[pa.RecordBatch] | None = None,
+) -> tuple[Read, Columns]:
     """The rows with one column for each role, and the columns behind those that are present.
 
     The first batch decides which optional roles are present, so that every batch has one schema.
+    `start` is a cheaper way to the first batch than `read`.
     """
-    first = next((batch for batch in read() if len(batch)), None)
+    first = next((batch for batch in (read() if start is None else start) if len(batch)), None)
     if first is None:
         return list, {}
     schema = bind(first, roles, given).schema

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from gramline.core.arrays import BoolArray, Float64Array, Int64Array, offsets_of
 from gramline.core.batches import source_of
-from gramline.core.errors import InputError, unknown
+from gramline.core.errors import InputError, check_known
 
 Columns = dict[str, list[str]]
 """For each role, the user's column, or the several that make up `features`."""
@@ -47,10 +47,7 @@ def text_columns(roles: Iterable[Role], *mappings: Columns) -> set[str]:
 
 
 def check_roles(columns: Columns, roles: Iterable[Role]) -> None:
-    names = [role.name for role in roles]
-    for name in columns:
-        if name not in names:
-            raise unknown("role", name, names)
+    check_known("role", columns, (role.name for role in roles))
 
 
 def find_column(schema: pa.Schema, name: str) -> str | None:

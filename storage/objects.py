@@ -127,6 +127,8 @@ class FolderObjects(Objects):
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(f".{uuid.uuid4().hex}")
         draft.symlink_to(os.path.relpath(self.home / key, path.parent))
+        if not path.is_symlink():  # A copy of the store may have turned the link into a folder.
+            remove(path)
         draft.replace(path)
 
     def trim_cache(self, needed: Collection[str]) -> None:

@@ -1,14 +1,13 @@
 """Writing and reading the Parquet parts of a corpus."""
 
 from collections.abc import Collection, Iterable, Iterator
-from itertools import chain, groupby
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gramline.core.arrays import BoolArray
-from gramline.core.batches import rebatch
 from gramline.core.errors import GramlineError
 from gramline.core.threads import parallel_map
 from gramline.storage.ledger import Part
@@ -118,7 +117,7 @@ def read_views(
     columns: Collection[str] | None = None,
     origins: bool = False,
 ) -> Iterator[pa.RecordBatch]:
-    """The views' rows, in batches of a useful size. `origins` adds `_batch` and `_source`."""
+    """The views' rows, part by part. `origins` adds `_batch` and `_source`."""
 
     def read(view: View) -> list[pa.RecordBatch]:
         table = read_view(objects, view, rows, columns)
@@ -128,6 +127,5 @@ def read_views(
         return [batch for batch in table.to_batches() if len(batch)]
 
     groups = in_groups(views, PART_BYTES // 4, most=50)
-    read_groups = parallel_map(lambda group: [b for view in group for b in read(view)], groups)
-    for _, alike in groupby(chain.from_iterable(read_groups), lambda batch: batch.schema):
-        yield from rebatch(alike)
+    found = parallel_map(lambda group: [batch for view in group for batch in read(view)], groups)
+    return chain.from_iterable(found)

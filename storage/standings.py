@@ -36,6 +36,6 @@ def link_current(objects: Objects, ledger: Ledger, model: str) -> None:
         objects.delete([pointer])
         return
     content = msgspec.json.encode({"version": version.number, "folder": version.folder})
+    objects.link(f"current/{model}", version.folder)
     if objects.get(pointer) != content:
-        objects.link(f"current/{model}", version.folder)
         objects.put(pointer, content)

@@ -11,7 +11,6 @@ from gramline.core.duck import connect, explained, identifier
 from gramline.core.errors import InputError
 from gramline.models import operations
 from gramline.models.roles import rows_by_value
-from gramline.storage.corpus_sql import corpus_sql
 from gramline.storage.edits import with_rows
 from gramline.storage.ledger import Change, Cuts, Ledger, Version
 from gramline.storage.parts import own_columns, read_table
@@ -83,9 +82,7 @@ def _scored_rows(
     stride = sum(view.part.rows for view in views) // SAMPLE_ROWS + 1
     value = f"{identifier(name)}.{identifier(score)}::DOUBLE"
     with connect() as connection, explained(f"buckets of {name}"):
-        rows = corpus_sql(
-            connection, workspace.objects, ledger, workspace.config, corpus, views, models
-        )
+        rows = workspace.select(connection, ledger, corpus, views, models)
         return connection.sql(
             f'SELECT {value} AS score, ({by or "NULL"})::VARCHAR AS "by", _part, _row '
             f"FROM ({rows}) "

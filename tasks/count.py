@@ -57,9 +57,16 @@ def count(workspace: Workspace, group: Group) -> Counts:
     return Counts(how.corpus, how.spec, [view.id for view in views], size, [key])
 
 
-def runs_to_merge(ledger: Ledger, counting: Counting, views: list[View]) -> dict[str, Counts]:
-    """The smaller half of the runs, once nightly batches have made too many."""
+def runs_to_merge(
+    ledger: Ledger, counting: Counting, views: list[View], overlapping: list[str]
+) -> dict[str, Counts]:
+    """The runs that workers have just made, or the smaller half once there are too many.
+
+    Merged into key ranges, workers' runs leave training nothing to merge on one machine.
+    """
     runs = counted(ledger, counting.spec, views)[0]
+    if len(overlapping) > 1:
+        return {key: runs[key] for key in overlapping if key in runs}
     return dict(list(runs.items())[MOST_RUNS // 2 :]) if len(runs) > MOST_RUNS else {}
 
 

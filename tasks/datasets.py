@@ -1,5 +1,6 @@
 """A model's rows in the store, as the `Dataset` that its kind trains on."""
 
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from gramline.models.dataset import Dataset, Host
 from gramline.models.loading import open_model
 from gramline.models.roles import Columns, Role
 from gramline.models.text.tokenizer import Tokenizer
-from gramline.storage.parts import Range, read_views
+from gramline.storage.parts import Range, read_view, read_views
 from gramline.storage.readers import ReadOptions
 from gramline.storage.views import View, counted
 from gramline.tasks.files import Files
@@ -60,7 +61,14 @@ class StoredRows(Dataset):
         def read() -> Any:
             return read_views(workspace.objects, views, rows, wanted)
 
-        super().__init__(*operations.bound_rows(read, roles, given), host=host)
+        # The first part that has such rows tells which roles are present.
+        parts = (read_view(workspace.objects, view, rows, wanted).to_batches() for view in views)
+        super().__init__(
+            *operations.bound_rows(
+                read, roles, given, chain.from_iterable(parts) if rows[0] < rows[1] else ()
+            ),
+            host=host,
+        )
         self._workspace, self._views, self._rows, self._given = workspace, views, rows, given
 
     def counts(self, tokenizer: Tokenizer, order: int) -> "list[CountRun]":

@@ -1,4 +1,4 @@
-"""Measures a version, as a whole and slice by slice, and draws its pictures."""
+"""Measures a version, as a whole and slice by slice."""
 
 import time
 from collections import defaultdict
@@ -13,11 +13,10 @@ from gramline.core.config import as_list
 from gramline.core.threads import parallel_map
 from gramline.models import operations
 from gramline.models.contract import Model
-from gramline.models.dataset import Dataset
 from gramline.models.metrics import Metric, Tally
 from gramline.models.roles import Columns, column_of, find_column, rows_by_value
 from gramline.storage.edits import with_rows
-from gramline.storage.ledger import Change, Ledger, Version
+from gramline.storage.ledger import Change, Ledger
 from gramline.storage.parts import SOURCE
 from gramline.tasks.plan.training import Measuring
 from gramline.tasks.step import commit, step
@@ -25,7 +24,6 @@ from gramline.tasks.workspace import Workspace
 
 SLICES_TRACKED = 500
 SLICES_REPORTED = 20  # For each column: the latest files, or else the commonest values.
-PICTURE_ROWS = 2000
 
 
 @step
@@ -103,41 +101,6 @@ def _tally_slices(
     tallies = {"all": whole}
     for name, own in parts.items():
         largest = sorted(own, key=lambda value: -own[value].rows)[:SLICES_REPORTED]
-        if own[largest[0]].rows < whole.rows if largest else False:
+        if largest and own[largest[0]].rows < whole.rows:
             tallies |= {f"{name}={value}": own[value] for value in sorted(largest)}
     return tallies
-
-
-@step
-def draw(workspace: Workspace, seen: Ledger, version: Version, identity: str) -> int:
-    """Commits the pictures of a promoted version, in place of those of the one before."""
-    name, model = version.model, workspace.model(version)
-    spec = workspace.config.models[name]
-    corpus = spec.corpus or next(iter(as_list(spec.evaluate_on)), None)
-    pictures, sample = [], None
-    if corpus:
-        views = workspace.training_views(seen, name) or workspace.views(seen, corpus)
-        views = views[:: len(views) // 50 + 1]
-        # Few rows show little, so a small corpus is drawn whole.
-        plenty = sum(view.part.rows for view in views) * version.test_share >= 100
-        rows = workspace.held_out(views, version) if plenty else workspace.rows(views)
-        columns = workspace.columns(name, corpus)
-        bound = (operations.bind_for(model, batch, columns, gold=True) for batch in rows)
-        if first := next(bound, None):
-            alike = [first, *(b for b, _ in zip(bound, range(8), strict=False))]
-            alike = [batch for batch in alike if batch.schema == first.schema]
-            sample = Dataset(lambda: alike, {}).sample(PICTURE_ROWS)
-            pictures = model.pictures(sample)
-    table = [
-        {
-            "model": name,
-            "version": version.number,
-            "position": position,
-            "picture": msgspec.json.encode(picture).decode(),
-        }
-        for position, picture in enumerate(pictures)
-    ]
-    change = Change(Ledger(done={f"pictures:{name}": identity}))
-    with_rows(workspace.objects, change, {"pictures": table}, {"pictures": [{"model": name}]})
-    commit(workspace, seen, change)
-    return len(sample or ())

@@ -9,11 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.config import Export, as_list
-from gramline.core.duck import connect, explained, identifier, literal
+from gramline.core.config import Export
 from gramline.core.threads import parallel_map
 from gramline.models.roles import column_of, find_column, parse_columns
-from gramline.storage.corpus_sql import corpus_sql
 from gramline.storage.delivery import deliver
 from gramline.storage.formats import format_of
 from gramline.storage.ledger import Change, Exported, Ledger
@@ -22,6 +20,7 @@ from gramline.storage.views import View, in_groups
 from gramline.storage.writers import write_rows
 from gramline.tasks.plan.exports import ExportFile, Exporting, record_key
 from gramline.tasks.step import commit, step
+from gramline.tasks.verdicts import budget_condition, verdicts
 from gramline.tasks.workspace import Workspace
 
 GROUP_BYTES = 8 * PART_BYTES
@@ -44,7 +43,7 @@ class Written(msgspec.Struct, frozen=True):
 
 
 def writings(workspace: Workspace, ledger: Ledger, job: Exporting, workers: int) -> list[Writing]:
-    budget = _budget(workspace, ledger, job) if job.files else None
+    budget = budget_condition(workspace, ledger, job.name, job.models) if job.files else None
     versions = [version for name in job.models if (version := ledger.current(name))]
     whole = [[file] for file in job.files if len(file.views) > 1]
     by_part: dict[str, list[ExportFile]] = {}
@@ -73,38 +72,6 @@ def writings(workspace: Workspace, ledger: Ledger, job: Exporting, workers: int)
     return [Writing(job.name, job.models, needed(f), budget, f) for f in (*whole, *groups)]
 
 
-def _budget(workspace: Workspace, ledger: Ledger, job: Exporting) -> str | None:
-    """Finds the last row that fits, in the order of `rank` with ties in the corpus's order."""
-    export = workspace.config.exports[job.name]
-    if export.rank is None:
-        return None
-    views = workspace.views(ledger, export.corpus)
-    words = r"len(regexp_extract_all(text, '\S+'))"
-    weight, most = (
-        (words, export.tokens) if export.share is None else ("1", f"round({export.share} * total)")
-    )
-    conditions = [f"({condition})" for condition in as_list(export.where)]
-    kept = " AND ".join(["NOT _duplicate", f"isfinite(({export.rank})::DOUBLE)", *conditions])
-    with connect() as connection, explained(f"exports.{job.name}"):
-        rows = corpus_sql(
-            connection,
-            workspace.objects,
-            ledger,
-            workspace.config,
-            export.corpus,
-            views,
-            job.models,
-        )
-        place = f"(({export.rank})::DOUBLE, _place + _row)"
-        last = connection.sql(
-            f"SELECT max(place) FROM (SELECT place, count(*) OVER () AS total, "
-            f"sum(weight) OVER (ORDER BY place ROWS UNBOUNDED PRECEDING) AS spent "
-            f"FROM (SELECT {place} AS place, {weight} AS weight FROM ({rows}) WHERE {kept})) "
-            f"WHERE spent <= {most}"
-        ).fetchall()[0][0]
-    return f"{place} <= ('{last[0]!r}'::DOUBLE, {last[1]})" if last else "false"
-
-
 @step
 def write_export(workspace: Workspace, job: Writing) -> list[Written]:
     """Writes files into the store, from where `deliver_export` moves them all at once."""
@@ -118,12 +85,14 @@ def write_export(workspace: Workspace, job: Writing) -> list[Written]:
             rows = write_rows(batches, path)
         return Written(file, key, rows)
 
-    def read(view: View, verdicts: pa.Table) -> tuple[pa.Table, pa.Table]:
-        return own_columns(read_table(workspace.objects, view.part.file)), verdicts
+    def read(view: View, verdict: pa.Table) -> tuple[pa.Table, pa.Table]:
+        return own_columns(read_table(workspace.objects, view.part.file)), verdict
 
     views = list({view.part.id: view for file in job.files for view in file.views}.values())
     judged = (
-        pair for group in in_groups(views, GROUP_BYTES) for pair in _verdicts(workspace, job, group)
+        pair
+        for group in in_groups(views, GROUP_BYTES)
+        for pair in verdicts(workspace, job.ledger, job.name, job.models, job.budget, group)
     )
     if len(job.files[0].views) > 1:
         return [write(job.files[0], parallel_map(lambda pair: read(*pair), judged))]
@@ -136,44 +105,13 @@ def write_export(workspace: Workspace, job: Writing) -> list[Written]:
     return [written for own in parallel_map(write_part, judged) for written in own]
 
 
-def _verdicts(
-    workspace: Workspace, job: Writing, views: list[View]
-) -> Iterator[tuple[View, pa.Table]]:
-    """For each row of each view, in order: why it is dropped, or null, and then any scores."""
-    export = workspace.config.exports[job.name]
-    tests = [("NOT _duplicate", "duplicate"), *((c, f"not {c}") for c in as_list(export.where))]
-    tests += [(job.budget, "over the budget")] if job.budget else []
-    # Line breaks keep a comment in a condition from swallowing the rest.
-    cases = " ".join(f"WHEN ({test}\n) IS NOT TRUE THEN {literal(why)}" for test, why in tests)
-    scores = "".join(f", {identifier(name)}" for name in job.models if export.scores)
-    with connect() as connection, explained(f"exports.{job.name}"):
-        rows = corpus_sql(
-            connection,
-            workspace.objects,
-            job.ledger,
-            workspace.config,
-            export.corpus,
-            views,
-            job.models,
-        )
-        table = connection.sql(
-            f"SELECT CASE {cases} END AS reason{scores} FROM ({rows}) ORDER BY _place + _row"
-        ).to_arrow_table()
-    table = table.flatten()
-    table = table.rename_columns([name.replace(".", "_") for name in table.column_names])
-    start = 0
-    for view in views:
-        yield view, table.slice(start, view.part.rows)
-        start += view.part.rows
-
-
 def _rows(
-    workspace: Workspace, export: Export, file: ExportFile, rows: pa.Table, verdicts: pa.Table
+    workspace: Workspace, export: Export, file: ExportFile, rows: pa.Table, verdict: pa.Table
 ) -> list[pa.RecordBatch]:
-    added = verdicts if file.dropped else verdicts.drop_columns("reason")
+    added = verdict if file.dropped else verdict.drop_columns("reason")
     names = [f"input_{name}" if name in added.column_names else name for name in rows.column_names]
     table = pa.table([*rows.columns, *added.columns], [*names, *added.column_names])
-    table = table.filter(np.asarray(verdicts["reason"].is_valid()) == file.dropped)
+    table = table.filter(np.asarray(verdict["reason"].is_valid()) == file.dropped)
     batches = table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]
     if format_of(file.location) != "text":
         return batches

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from gramline.core.duck import connect, explained, identifier, literal
 from gramline.core.tables import TABLES
 from gramline.reports.views import VIEWS
-from gramline.storage.corpus_sql import corpus_sql, scan
+from gramline.storage.corpus_sql import scan
 from gramline.storage.ledger import Ledger
 from gramline.storage.report_tables import completed, stored_tables
 from gramline.storage.views import counted
@@ -40,7 +40,7 @@ def session(workspace: Workspace, query: str) -> "Iterator[DuckDBPyConnection]":
         for corpus in filter(named, config.corpora):
             models = [name for name in config.models if corpus in workspace.scored_corpora(name)]
             own = workspace.views(ledger, corpus)
-            rows = corpus_sql(connection, workspace.objects, ledger, config, corpus, own, models)
+            rows = workspace.select(connection, ledger, corpus, own, models)
             for schema, condition in (("corpora", "NOT _duplicate"), ("duplicates", "_duplicate")):
                 connection.execute(
                     f"CREATE VIEW {schema}.{identifier(corpus)} AS "

@@ -58,10 +58,17 @@ def id_hashes(batch: pa.RecordBatch, keying: Keying) -> UInt64Array:
     )
 
 
+def among(values: UInt64Array, ordered: UInt64Array) -> BoolArray:
+    """Which values are in a sorted array that is not empty."""
+    return np.asarray(
+        ordered[np.minimum(np.searchsorted(ordered, values), len(ordered) - 1)] == values
+    )
+
+
 def blocked(batch: pa.RecordBatch, keying: Keying, by_id: bool, hashes: UInt64Array) -> BoolArray:
     """The rows that were forgotten. A batch that lacks the columns behind `hashes` has none."""
     try:
-        return np.isin((id_hashes if by_id else content_hashes)(batch, keying), hashes)
+        return among((id_hashes if by_id else content_hashes)(batch, keying), hashes)
     except InputError:
         return np.zeros(len(batch), np.bool_)
 

@@ -35,6 +35,8 @@ def train(workspace: Workspace, seen: Ledger, recipe: Recipe, host: Host | None 
     train_share = workspace.config.corpora[spec.corpus].split.shares()[0] if spec.corpus else 0
     rows = rows_within(workspace.objects, recipe.views, (0.0, train_share))
     counting = counting_for(workspace, recipe)
+    written = workspace.config.extras[f"models.{name}"]
+    files = {key: written[key] for key in operations.named_files(params) if key in written}
 
     def decide(ledger: Ledger) -> Change | None:
         if version_for(ledger, recipe):
@@ -55,7 +57,7 @@ def train(workspace: Workspace, seen: Ledger, recipe: Recipe, host: Host | None 
             "corpus": spec.corpus,
             "kind": spec.kind,
             "created": version.created,
-            "parameters": json.dumps(params.to_dict(), ensure_ascii=False),
+            "parameters": json.dumps(params.to_dict() | files, ensure_ascii=False),
             "inputs": json.dumps({"batches": version.batches, "uses": spec.uses | version.uses}),
             "rows": rows,
             "size": size,

@@ -1,30 +1,34 @@
 """A project's checked settings and its store: the one reference that every step is given."""
 
+import pickle
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from functools import cached_property, lru_cache
 from graphlib import CycleError, TopologicalSorter
-from pathlib import Path
-from typing import Any
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from gramline.core.config import Config, as_list, in_section
-from gramline.core.errors import InputError, unknown
+from gramline.core.batches import rebatch
+from gramline.core.config import Config, as_list
+from gramline.core.errors import InputError, check_known, unknown
 from gramline.core.files import remove
-from gramline.core.identity import identity
 from gramline.core.limits import limited
 from gramline.core.settings import Settings
-from gramline.models import operations, saved
+from gramline.models import saved
 from gramline.models.contract import Model, Params
 from gramline.models.registry import kind_of
-from gramline.models.roles import Columns, Role, check_roles, parse_columns
-from gramline.storage.corpus_sql import models_named
+from gramline.models.roles import Columns, parse_columns
+from gramline.storage.corpus_sql import corpus_sql, models_named
 from gramline.storage.ledger import Ledger, Version
 from gramline.storage.parts import EVERY_ROW, Range, read_views
 from gramline.storage.readers import ReadOptions
 from gramline.storage.store import Store
 from gramline.storage.views import View, batches_of, views_of
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 CORPUS_ROLES = ("text", "source", "target", "links", "label", "features", "image", "id")
 
@@ -40,7 +44,7 @@ class Workspace:
         self.load = lru_cache(maxsize=3)(self._load)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _on_worker, (self.config,)
+        return _on_worker, (pickle.dumps(self.config),)
 
     def limited(self) -> AbstractContextManager[None]:
         """A worker runs one task on each of its threads, so a task there has one."""
@@ -112,55 +116,21 @@ class Workspace:
         except CycleError as error:
             raise InputError(f"Models use each other: {', '.join(error.args[1])}.") from None
 
-    def check(self) -> None:
-        """Refuses wrong settings before any work starts."""
-        config = self.config
-        for name in config.models:
-            with in_section(config.path, f"models.{name}"):
-                self._check_model(name)
-        roles = [*CORPUS_ROLES, *(r.name for name in config.models for r in self.kind(name).roles)]
-        for name, corpus in config.corpora.items():
-            with in_section(config.path, f"corpora.{name}"):
-                self.reading(name)
-                check_roles(parse_columns(corpus.columns), map(Role, roles))
-        for name, export in config.exports.items():
-            with in_section(config.path, f"exports.{name}"):
-                _check_names("corpus", [export.corpus], config.corpora)
-        for name, monitor in config.monitors.items():
-            with in_section(config.path, f"monitors.{name}"):
-                _check_names("corpus", [monitor.corpus], config.corpora)
-                _check_names("model", [monitor.model], config.models)
-                metrics = [metric.name for metric in self.kind(monitor.model).metrics]
-                measures = [metrics[0], "js_distance", *({"oov_rate"} & set(metrics))]
-                _check_names("measure", monitor.thresholds, measures)
-                if config.models[monitor.model].corpus is None:
-                    raise InputError(f"{monitor.model} has no corpus to be the reference.")
-        with in_section(config.path, None):
-            _ = self.training_order
-
-    def _check_model(self, name: str) -> None:
-        config, spec = self.config, self.config.models[name]
-        kind, params = self.kind(name), self.params(name)
-        operations.check_training(kind, params, spec.uses)
-        check_roles(parse_columns(spec.columns), kind.roles)
-        kind.options_type.parse(spec.options, "option")
-        corpora = [spec.corpus, spec.gate.corpus, spec.buckets.on if spec.buckets else None]
-        corpora += [*as_list(spec.evaluate_on), *as_list(spec.score)]
-        _check_names("corpus", filter(None, corpora), config.corpora)
-        _check_names("metric", filter(None, [spec.gate.metric]), [m.name for m in kind.metrics])
-        if spec.corpus is None and not spec.uses and not operations.named_files(params):
-            raise InputError('Name the corpus to train on, with corpus = "NAME".')
-        if spec.buckets and not (kind.ranking and (spec.buckets.on or spec.corpus)):
-            cause = "a corpus as `on`" if kind.ranking else f"a score, which {spec.kind} lacks"
-            raise InputError(f"buckets need {cause}.")
-        for role in spec.uses.keys() - self.used_models(name):
-            if not Path(config.locate(spec.uses[role])).exists():
-                raise unknown("model or path", spec.uses[role], config.models)
-
     # The store
 
     def views(self, ledger: Ledger, corpus: str) -> list[View]:
         return views_of(ledger, batches_of(ledger, corpus), self.config.corpora[corpus])
+
+    def select(
+        self,
+        connection: "DuckDBPyConnection",
+        ledger: Ledger,
+        corpus: str,
+        views: list[View],
+        models: list[str],
+    ) -> str:
+        """An SQL query for the views' rows, with the scores of `models`."""
+        return corpus_sql(connection, self.objects, ledger, self.config, corpus, views, models)
 
     def training_views(self, ledger: Ledger, name: str) -> list[View]:
         """The views of a model's corpus that lie within its window."""
@@ -180,7 +150,10 @@ class Workspace:
         return self.rows(views, (1 - min(version.test_share for version in versions), 1.0))
 
     def rows(self, views: Iterable[View], rows: Range = EVERY_ROW) -> Iterator[pa.RecordBatch]:
-        return read_views(self.objects, views, rows, origins=True)
+        """The rows with their origins. Small parts are joined into batches of a useful size."""
+        batches = read_views(self.objects, views, rows, origins=True)
+        for _, alike in groupby(batches, lambda batch: batch.schema):
+            yield from rebatch(alike)
 
     def model(self, version: Version) -> Model[Any]:
         if version.folder is None:
@@ -197,16 +170,10 @@ class Workspace:
             return saved.load(self.objects.path(folder))
 
 
-_workspaces: dict[str, Workspace] = {}
-
-
-def _on_worker(config: Config) -> Workspace:
-    key = identity(str(config.path), config.top, config.corpora, config.models, config.exports)
-    key += identity(repr(config.extras))
-    if key not in _workspaces:
-        _workspaces.clear()
-        _workspaces[key] = Workspace(config, on_worker=True)
-    return _workspaces.get(key) or Workspace(config, on_worker=True)
+@lru_cache(maxsize=1)
+def _on_worker(settings: bytes) -> Workspace:
+    """The tasks of a run share one workspace, and so its loaded models."""
+    return Workspace(pickle.loads(settings), on_worker=True)
 
 
 def find_version(ledger: Ledger, config: Config, reference: str) -> Version:
@@ -226,11 +193,4 @@ def find_version(ledger: Ledger, config: Config, reference: str) -> Version:
 
 def _check_keys(values: Iterable[str], settings: type[Settings], section: Settings) -> None:
     names = [key.replace("-", "_") for key in values]
-    _check_names("key", names, [*settings.describe(), *section.describe()])
-
-
-def _check_names(what: str, names: Iterable[str], valid: Iterable[str]) -> None:
-    valid = list(valid)
-    for name in names:
-        if name not in valid:
-            raise unknown(what, name, valid)
+    check_known("key", names, [*settings.describe(), *section.describe()])

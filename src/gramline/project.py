@@ -33,11 +33,9 @@ class Project:
         return f"Project({str(self.path)!r})"
 
     def _open(self) -> "Workspace":
-        from gramline.tasks.workspace import Workspace
+        from gramline.tasks.checks import open_workspace
 
-        workspace = Workspace(load_config(self.path))
-        workspace.check()
-        return workspace
+        return open_workspace(self.path)
 
     def run(self) -> "Outcome":
         """Does whatever is out of date. If a step fails, the others go on, and then it raises."""

@@ -18,11 +18,14 @@ def keying_of(workspace: Workspace, corpus: str) -> Keying:
     """The corpus's own columns, with those of its models where it names none."""
     config = workspace.config
     columns = parse_columns(config.corpora[corpus].columns)
-    pairs = "source" in columns or any(
-        role.name == "source"
+    read = {
+        role.name
         for name in workspace.readers_of(corpus)
         for role in workspace.kind(name).roles
-    )
+        if role.name == "source" or role.name not in workspace.columns(name, corpus)
+    }
+    # An aligner that is wrongly pointed at plain text must not change what other models read.
+    pairs = "source" in columns or ("source" in read and "text" not in read)
     for name, spec in config.models.items():
         if spec.corpus == corpus:
             own = workspace.columns(name, corpus)
@@ -42,7 +45,9 @@ def strings_of(workspace: Workspace, corpus: str) -> set[str]:
     keying = keying_of(workspace, corpus)
     roles = [Role("source"), Role("target")] if keying.pairs else [Role("text")]
     for name in workspace.readers_of(corpus):
-        roles += [r for r in workspace.kind(name).roles if not keying.pairs or r.name != "text"]
+        roles += [
+            role for role in workspace.kind(name).roles if not keying.pairs or role.name != "text"
+        ]
     return text_columns(roles, keying.columns)
 
 

@@ -6,6 +6,8 @@ from projects import CORPUS, MODEL, Folder
 import gramline
 from gramline.core.config import Split
 
+EXPORT = '[exports.clean]\ncorpus = "main"\nto = "out"\n'
+
 
 @pytest.mark.parametrize(
     ("text", "message"),
@@ -25,6 +27,8 @@ from gramline.core.config import Split
         (CORPUS + MODEL + "buckets = { head = 0.8, middle = 0.8 }", "add up to 1 at most"),
         (CORPUS + MODEL + 'uses = { segmenter = "lm" }', "use each other"),
         (CORPUS + MODEL, "main has no usable rows"),
+        (CORPUS + EXPORT + 'where = "a <"', r"\[exports.clean\]: a <: .*syntax error"),
+        (CORPUS + EXPORT + 'where = "rank() OVER (ORDER BY a) < 9"', "window function"),
         ('memory = "lots"', "not a size"),
         ('[corpora."../up"]\npaths = "x"', "A name may hold"),
         ("store = ", "end of document"),
@@ -32,6 +36,7 @@ from gramline.core.config import Split
 )
 def test_wrong_settings_are_named(tmp_path, text, message):
     project = Folder(tmp_path).configure(text)
+    project.write("landing/a.txt", ["a row"] * ("exports" in text))
     with pytest.raises(gramline.InputError, match=message):
         project.run()
     assert not project.store.exists()

@@ -74,15 +74,16 @@ def test_a_lossy_normaliser_waits_for_a_person(trained):
     assert "lowercase" in decision.reason
 
 
-def test_one_failing_model_does_not_stop_the_others(project, lines):
-    broken = '[models.broken]\nkind = "naive-bayes"\ncorpus = "main"'
+@pytest.mark.parametrize("kind", ["naive-bayes", "aligner"])
+def test_one_failing_model_does_not_stop_the_others(project, lines, kind):
+    broken = f'[models.broken]\nkind = "{kind}"\ncorpus = "main"'
     project.configure(CORPUS + broken + MODEL).write("landing/a.txt", lines[:300])
-    with pytest.raises(
-        gramline.InputError, match=r'train broken: landing/a\.txt: no column "label"'
-    ):
+    with pytest.raises(gramline.InputError, match=r"train broken: landing/a\.txt: no column"):
         project.run()
     assert project.promoted() == 1
     assert project.values("SELECT target FROM runs WHERE status = 'refused'") == ["broken"]
+    project.forget("main", where="true")
+    assert project.values("SELECT error FROM runs WHERE status = 'refused'") == [None]
 
 
 def test_a_model_is_retrained_when_one_that_it_uses_is_promoted(trained, lines):

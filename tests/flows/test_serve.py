@@ -109,3 +109,5 @@ def test_the_flow_runs_inside_a_teams_own(project, lines):
 
     project.configure(CORPUS + MODEL)
     assert [decision.action for decision in nightly().decisions] == ["promote"]
+    update(str(project.path))
+    assert project.values("SELECT target FROM runs ORDER BY started")[-1] == "nothing to do"
