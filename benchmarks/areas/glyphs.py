@@ -119,6 +119,8 @@ def run(bench):
         ("apply", "model", "test.parquet", "--out", "found.parquet"),
         ("evaluate", "model", "test.parquet"),
     ):
+        if verb == "evaluate" and bench.size == "large":  # It repeats the work of apply.
+            continue
         count = pq.read_metadata(bench.work / arguments[1]).num_rows
         ours = bench.gramline(verb, *arguments, repeats=1)
         yield Row(f"glyphs {verb}", "command", f"{count:,} digits", ours)

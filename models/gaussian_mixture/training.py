@@ -26,6 +26,8 @@ SAMPLE_ROWS_A_CLUSTER = 100
 def reads_text(data: Dataset) -> bool:
     """With both roles present, features win, unless the user named only the text column."""
     features, text = data.columns.get("features"), data.columns.get("text")
+    if features is None and text is None:
+        raise InputError("Name the columns to cluster with --column features=a,b or text=NAME.")
     return features is None or (features == ["features"] and text not in (None, ["text"]))
 
 

@@ -130,6 +130,8 @@ class Glyphs(Model[GlyphParams]):
     def _filed(self, judgement: Judgement, folder: str) -> str:
         picture = self._reasoning(judgement)
         path = Path(folder, f"{xxhash.xxh3_64_hexdigest(picture)}.png")
+        if path.parent.is_file():
+            raise InputError(f"reasoning_folder is {folder}, which is a file. Name a folder.")
         with replacing(path) as draft:
             draft.write_bytes(picture)
         return str(path)

@@ -193,3 +193,8 @@ def test_cluster_numbers_outlive_a_new_cluster_and_a_lost_one():
     assert version([-20.0, 10, 41], uses={"previous": third})[1] == [3, 4, 2]
     posteriors = third.apply(table([[41.0]]), posteriors=True)["posteriors"]
     assert posteriors.to_pylist() == [[0, 0, 1, 0]]
+
+
+def test_each_group_gets_its_own_mixture():
+    model = train(points.rows(900, seed=14), by="planted", columns={"features": "x,y"}, clusters=1)
+    np.testing.assert_allclose([model[name].means[0] for name in "abc"], points.MEANS, atol=0.3)
