@@ -96,7 +96,7 @@ def resolve(schema: pa.Schema, roles: Iterable[Role], given: Columns) -> Columns
             found[role.name] = [name for name in names if name]
         elif role.name in given or not (role.optional or role.type == "features"):
             raise _missing(schema, role, wanted[names.index(None)])
-        elif role.type == "features" and not (role.optional and found):
+        elif role.type == "features" and not (role.optional and "text" in found):
             taken = {name for own in (*found.values(), *given.values()) for name in own}
             found[role.name] = _numeric_columns(schema, taken)
             if not found[role.name]:
