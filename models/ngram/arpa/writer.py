@@ -18,11 +18,12 @@ _LINES = 1 << 15
 _NUMBER_BYTES = 20  # A sign, nine digits, a point, seven decimals and a separator.
 _DECIMALS = 10**7
 _TAB, _SPACE, _NEWLINE, _MINUS, _POINT, _ZERO = b"\t \n-.0"
+_DIGITS = np.frombuffer(b"".join(b"%04d" % number for number in range(10_000)), "<u4")
 
 
 def arpa_bytes(trie: Trie, words: pa.Array) -> Iterator[bytes]:
     data, offsets = string_bytes(words)
-    padded = np.pad(data, (0, 8))  # Words are copied eight bytes at a time.
+    padded = np.pad(data, (0, 16))  # Any word is copied as 16 bytes or more, to save a branch.
     sizes = "".join(f"ngram {n}={size}\n" for n, size in enumerate(np.diff(trie.levels), 1))
     yield f"\\data\\\n{sizes}".encode()
     for n in range(1, trie.order + 1):
@@ -35,7 +36,7 @@ def arpa_bytes(trie: Trie, words: pa.Array) -> Iterator[bytes]:
 
 def _lines(trie: Trie, data: ByteArray, offsets: Int64Array, n: int, nodes: slice) -> bytes:
     ids = ngrams_of(trie, n, nodes)
-    room = _letters(ids.ravel(), offsets) + len(ids) * (2 * _NUMBER_BYTES + n) + 8
+    room = _letters(ids.ravel(), offsets) + len(ids) * (2 * _NUMBER_BYTES + n) + 24
     text = np.empty(room, np.uint8)
     size = _write(ids, trie.log_probs[nodes], trie.backoffs[nodes], data, offsets, text)
     return text[:size].tobytes()
@@ -65,7 +66,9 @@ def _write(
             text[at] = _SPACE if column else _TAB
             word = np.uint64(ids[row, column])
             start, length = offsets[word], offsets[word + np.uint64(1)] - offsets[word]
-            for i in range(0, length, 8):
+            store_word(text, at + np.uint64(1), load_word(data, start))
+            store_word(text, at + np.uint64(9), load_word(data, start + 8))
+            for i in range(16, length, 8):
                 store_word(text, np.int64(at) + 1 + i, load_word(data, start + i))
             at += np.uint64(length + 1)
         if backoffs.size:
@@ -79,22 +82,21 @@ def _write(
 @inline
 def _write_number(value: Any, text: ByteArray, at: Any) -> Any:
     """Seven decimals, which hold a float32 logarithm to within its own precision."""
-    one, ten = np.uint64(1), np.uint64(10)
+    one, ten, myriad = np.uint64(1), np.uint64(10), np.uint64(10_000)
     scaled = np.uint64(min(abs(np.float64(value)), 999_999_999.0) * _DECIMALS + 0.5)
-    if not scaled:
-        text[at] = _ZERO
-        return at + one
+    whole, decimals = scaled // np.uint64(_DECIMALS), scaled % np.uint64(_DECIMALS)
     text[at] = _MINUS
-    point, whole = at + np.uint64(value < 0) + one, scaled // np.uint64(_DECIMALS)
+    last = at + np.uint64(value < 0)
+    rest = whole
+    while rest >= ten:
+        last, rest = last + one, rest // ten
+    text[last], digit = np.uint64(_ZERO) + whole % ten, last
     while whole >= ten:
-        point, whole = point + one, whole // ten
-    for place in range(7, 0, -1):
-        text[point + np.uint64(place)] = np.uint64(_ZERO) + scaled % ten
-        scaled //= ten
-    text[point] = _POINT
-    digit = point
-    while scaled or digit == point:
-        digit -= one
-        text[digit] = np.uint64(_ZERO) + scaled % ten
-        scaled //= ten
-    return point + np.uint64(8)
+        digit, whole = digit - one, whole // ten
+        text[digit] = np.uint64(_ZERO) + whole % ten
+    # The decimals as eight digits, of which the first is a 0 and makes way for the point.
+    eight = np.uint64(_DIGITS[decimals // myriad]) | np.uint64(
+        _DIGITS[decimals % myriad]
+    ) << np.uint64(32)
+    store_word(text, last + one, eight ^ np.uint64(_ZERO ^ _POINT))
+    return last + one + np.uint64(8 * (scaled != 0))
