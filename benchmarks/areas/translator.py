@@ -1,6 +1,7 @@
 """Training, with tuning, and decoding, beside Thot (`sil-machine[thot]`) if it is installed.
 
-THOT_PYTHON names the interpreter of another environment that has Thot.
+THOT_PYTHON names the interpreter of another environment that has Thot. Above the tiny size, Thot
+takes many minutes.
 """
 
 import importlib.util
@@ -16,7 +17,8 @@ from pyarrow import csv
 import gramline
 from gramline.models.translator.scoring import METRICS, statistics
 
-# Thot sets its own tuning pairs aside. Its settings are those that its package starts from.
+# Thot has the settings that its package starts from, and sets its own tuning pairs aside. Its
+# tuning is cut to the first step, since in full it takes many times as long as all the rest.
 THOT = """
 import shutil, sys
 from importlib.resources import files
@@ -27,6 +29,7 @@ if sys.argv[1] == "train":
     shutil.copytree(files("machine") / "jobs/thot/thot-new-model", "thot", dirs_exist_ok=True)
     source, target = (TextFileTextCorpus(f"{side}/pairs.txt") for side in ("source", "target"))
     with ThotSmtModelTrainer("hmm", source.align_rows(target), "thot/smt.cfg") as trainer:
+        trainer._model_weight_tuner.max_function_evaluations = 1
         trainer.train()
         trainer.save()
 else:
