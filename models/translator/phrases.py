@@ -88,9 +88,11 @@ def build_table(bitext: Bitext, longest: int, most_options: int) -> tuple[Arrays
         least = int((larger > limits().memory // _BYTES_PER_ENTRY).sum())
         table = connection.sql(_TOTALS.format(least=least - 15)).to_arrow_table()
     rows = {name: table[name].to_numpy() for name in table.column_names}
+    size = len(table)
+    del table  # It is as large as everything that follows.
     firsts = np.flatnonzero(np.diff(rows["source"], prepend=rows["source"][:1] - 1))
-    sizes = np.diff(firsts, append=len(table))
-    kept = np.flatnonzero(np.arange(len(table)) - np.repeat(firsts, sizes) < most_options)
+    sizes = np.diff(firsts, append=size)
+    kept = np.flatnonzero(np.arange(size) - np.repeat(firsts, sizes) < most_options)
     arrays = {
         "phrase_keys": rows["source"][firsts],
         "phrase_entries": np.append(np.searchsorted(kept, firsts), len(kept)),
