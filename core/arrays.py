@@ -37,6 +37,12 @@ def owners_of(offsets: Array) -> Int64Array:
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
 
+def among(values: Array, ordered: Array) -> BoolArray:
+    """Which values are in a sorted array that is not empty."""
+    places = np.minimum(np.searchsorted(ordered, values), len(ordered) - 1)
+    return np.asarray(ordered[places] == values)
+
+
 def string_bytes(strings: pa.Array) -> tuple[ByteArray, Int64Array]:
     """The UTF-8 bytes of Arrow strings and their offsets, which start at 0. Nulls are empty."""
     if strings.null_count:

@@ -162,7 +162,10 @@ TABLES = {
         | _SOURCE
         | _MODEL
         | {
-            "measure": ("text", "The model's main metric, `oov_rate` or `js_distance`."),
+            "measure": (
+                "text",
+                "The model's main metric, `oov_rate`, `js_distance` or `word_order`.",
+            ),
             "value": ("number", "Its value on the batch."),
             "reference": ("number", "Its usual value on the reference."),
             "threshold": ("number", "The value that raises an alert. Null for a reference batch."),

@@ -20,6 +20,7 @@ from gramline.storage.landing import sides_of
 from gramline.storage.locations import is_url
 from gramline.storage.readers import ReadOptions, Source
 from gramline.storage.readers.listing import matches
+from gramline.tasks.datasets import forgotten_rows
 from gramline.tasks.files import Files
 from gramline.tasks.step import Task
 from gramline.tasks.workspace import Workspace
@@ -115,7 +116,7 @@ def _tidy_worker(workspace: Workspace, needed: set[str]) -> None:
 
 class _Host(Files):
     def __init__(self, cluster: Cluster) -> None:
-        super().__init__(ReadOptions())
+        super().__init__(ReadOptions(), forgotten_rows(cluster.workspace))
         self._cluster = cluster
 
     def shards(self) -> Shards:

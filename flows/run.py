@@ -104,6 +104,8 @@ class Run:
         if os.environ.get("GRAMLINE_DEBUG"):
             traceback.print_exception(error)
         cause = str(error) if isinstance(error, GramlineError | OSError) else repr(error)
+        if step.name in ("count", "train", "score") and 'no column "' in cause:
+            cause += " To drop a file that does not belong, use `gramline forget --source`."
         status = "refused" if isinstance(error, InputError) else "failed"
         self._record(step, status, f"{step.name} {step.target}: {cause}")
 

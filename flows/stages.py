@@ -20,8 +20,9 @@ from gramline.tasks.entropy import measure_entropy, word_counting
 from gramline.tasks.evaluate import evaluate
 from gramline.tasks.monitor import Watching, monitor
 from gramline.tasks.plan import corpora, training, uses
-from gramline.tasks.plan.exports import exporting
+from gramline.tasks.plan.exports import awaited, exporting
 from gramline.tasks.promote import promote
+from gramline.tasks.rekey import rekey
 from gramline.tasks.score import Scoring, keep_scores, score
 from gramline.tasks.train import train
 
@@ -31,7 +32,7 @@ def take_in(run: Run, corpus: str, quiet: float) -> None:
     workspace = run.workspace
     if stale := corpora.to_rekey(workspace, run.ledger, corpus):
         with run.step("rekey", corpus) as step:
-            step.rows = run.call(ingest.rekey, run.ledger, corpus, stale)
+            step.rows = run.call(rekey, run.ledger, corpus, stale)
     seen = run.ledger
     found = corpora.survey(workspace, seen, corpus)
     ready = [
@@ -59,7 +60,7 @@ def take_in(run: Run, corpus: str, quiet: float) -> None:
 def watch(run: Run, name: str) -> None:
     ledger = run.ledger
     if batches := uses.unwatched(run.workspace, ledger, name):
-        version = uses.in_service(ledger, run.config.monitors[name].model)
+        version = ledger.current(run.config.monitors[name].model)
         assert version
         with run.step("monitor", name) as step:
             watches = run.call(monitor, ledger, Watching(name, version, batches))
@@ -150,6 +151,8 @@ def freeze_buckets(run: Run, name: str) -> None:
 
 def write_out(run: Run, name: str) -> None:
     workspace, seen = run.workspace, run.ledger
+    if waiting := awaited(workspace, seen, name):
+        say(f"The export {name} waits for {waiting} to have a promoted version.")
     if job := exporting(workspace, seen, name):
         with run.step("export", name) as step:
             writings = export.writings(workspace, seen, job, run.workers)
@@ -164,7 +167,7 @@ def write_out(run: Run, name: str) -> None:
 def describe(run: Run, corpus: str) -> None:
     workspace, seen = run.workspace, run.ledger
     if wanted := corpora.entropy_identity(workspace, seen, corpus):
-        counting = word_counting(workspace, corpus)
+        counting = word_counting(workspace, seen, corpus)
         _count(run, f"words of {corpus}", counting, workspace.views(seen, corpus), False)
         with run.step("entropy", corpus) as step:
             step.rows = run.call(measure_entropy, seen, corpus, wanted)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gramline.core.arrays import Arrays, Float64Array, Int32Array, Int64Array
+from gramline.core.arrays import Arrays, Float64Array, Int32Array, Int64Array, among
 from gramline.models.metrics import Metric
 from gramline.models.text.tokenizer import TextParams, Tokenizer
 from gramline.models.text.vocabulary import Vocabulary
@@ -14,6 +14,8 @@ from gramline.models.text.vocabulary import Vocabulary
 COMMON_WORDS = 200  # Distances are over these and "any other", which holds sampling noise down.
 STRETCHES = 40
 DISTANCE_MARGIN = 0.12
+ORDER_MARGIN = 0.6  # Of the way from the reference's word order down to chance.
+LEAST_PAIRS = 30
 _WORDS = Tokenizer(TextParams(lowercase=True))
 
 
@@ -44,6 +46,14 @@ class Usual(NamedTuple):
         return float(spread * (1 + 3 * np.sqrt(1 / max(rows, 1) + 1 / self.rows)))
 
 
+class Measure(NamedTuple):
+    name: str
+    value: float
+    reference: float
+    margin: float  # How much worse than the reference is still usual.
+    sign: int  # 1 if higher is worse.
+
+
 class Moved(NamedTuple):
     ngram: str
     reference_share: float
@@ -61,26 +71,28 @@ class Profile:
         self._common = np.argsort(-counts, kind="stable")[:COMMON_WORDS]
         self._ngrams = [np.unique(keys, return_counts=True) for keys in (self._ids, self._pairs)]
         self._shares = self._common_shares(self._ids)
+        words, pairs = len(self._ids) // 2, len(self._pairs) // 2
+        self._order = _word_order(
+            self._ids[words:], self._pairs[pairs:], np.unique(self._pairs[:pairs])
+        )
 
-    def __bool__(self) -> bool:
-        return len(self._ids) > 0
-
-    def compare(
-        self, texts: Iterable[pa.Array], most: int
-    ) -> tuple[float, float, list[Moved]] | None:
-        """The batch's Jensen-Shannon distance, the reference's own, and what moved most.
-
-        The reference's own is that of its most unusual stretch of the batch's length, though a
-        stretch is at most a fifth of it.
-        """
+    def compare(self, texts: Iterable[pa.Array], most: int) -> tuple[list[Measure], list[Moved]]:
+        """The batch's measures, and the `most` n-grams that moved most."""
         ids, pairs = self._encode(texts)
-        if not len(ids):
-            return None
+        if not len(ids) or not len(self._ids):
+            return [], []
+        # The reference's own distance is that of its most unusual stretch of the batch's length.
         length = max(min(len(ids), len(self._ids) // 5), 1)
         starts = np.linspace(0, len(self._ids) - length, STRETCHES).astype(int)
         own = max(self._distance(self._ids[start : start + length]) for start in starts)
+        measures = [Measure("js_distance", self._distance(ids), own, DISTANCE_MARGIN, 1)]
+        # Shuffled words have the usual shares, and no higher a cross-entropy than a new topic has.
+        if self._order and (order := _word_order(ids, pairs, self._ngrams[1][0])):
+            usual = self._order[0]
+            margin = max(usual - 1, 0) * ORDER_MARGIN + 3 * np.hypot(order[1], self._order[1])
+            measures.append(Measure("word_order", order[0], usual, float(margin), -1))
         moved = [*self._moved(0, ids, most // 2), *self._moved(1, pairs, most // 2)]
-        return self._distance(ids), own, sorted(moved, key=lambda found: -found.contribution)
+        return measures, sorted(moved, key=lambda found: -found.contribution)
 
     def _encode(self, texts: Iterable[pa.Array]) -> tuple[Int32Array, Int64Array]:
         words, pairs = [np.zeros(0, np.int32)], [np.zeros(0, np.int64)]
@@ -116,6 +128,20 @@ class Profile:
             ngram = " ".join(words[word].as_py()[:60] for word in ids)
             moved.append(Moved(ngram, float(shares[0, i]), float(shares[1, i]), float(parts[i])))
         return moved
+
+
+def _word_order(
+    ids: Int32Array, pairs: Int64Array, known: Int64Array
+) -> tuple[float, float] | None:
+    """How much more often neighbours are a known pair than words seven apart, and its error."""
+    if not len(known):
+        return None
+    apart = ids[:-7].astype(np.int64) << 32 | ids[7:]
+    near, far = (int(among(keys, known).sum()) for keys in (pairs, apart))
+    if min(near, far) < LEAST_PAIRS:
+        return None
+    ratio = near / len(pairs) / (far / len(apart))
+    return ratio, ratio * float(np.sqrt(1 / near + 1 / far))
 
 
 def divergences(p: Float64Array, q: Float64Array) -> Float64Array:

@@ -45,7 +45,7 @@ class Tally:
     def __init__(self, metrics: Iterable[Metric]) -> None:
         self._metrics = tuple(metrics)
         self._sums: dict[str, Float64Array] = {}
-        self._counted = dict.fromkeys((metric.name for metric in self._metrics), 0)
+        self.counted = dict.fromkeys((metric.name for metric in self._metrics), 0)
         self.rows = 0
 
     def add(self, statistics: Arrays) -> None:
@@ -58,7 +58,7 @@ class Tally:
         for metric in self._metrics:
             if all(name in statistics for name in metric.statistics):
                 counted = np.logical_or.reduce([statistics[n] != 0 for n in metric.statistics])
-                self._counted[metric.name] += int(counted.sum())
+                self.counted[metric.name] += int(counted.sum())
 
     @property
     def totals(self) -> Arrays:
@@ -68,7 +68,7 @@ class Tally:
     def measured(self) -> list[Metric]:
         """The metrics that these rows give a value for, the gate's first."""
         totals = self.totals
-        return [m for m in self._metrics if self._counted[m.name] and not np.isnan(m.of(totals))]
+        return [m for m in self._metrics if self.counted[m.name] and not np.isnan(m.of(totals))]
 
     def estimates(self) -> list[Estimate]:
         totals, replicates = self.totals, self._replicates()
@@ -96,5 +96,5 @@ class Tally:
         tail = int(0.025 * len(draws))
         low, high = (draws[tail], draws[-1 - tail]) if len(draws) else (value, value)
         return Estimate(
-            metric.name, float(value), float(low), float(high), self._counted[metric.name]
+            metric.name, float(value), float(low), float(high), self.counted[metric.name]
         )

@@ -98,13 +98,13 @@ def resolve(schema: pa.Schema, roles: Iterable[Role], given: Columns) -> Columns
             raise _missing(schema, role, wanted[names.index(None)])
         elif role.type == "features" and not (role.optional and "text" in found):
             taken = {name for own in (*found.values(), *given.values()) for name in own}
-            found[role.name] = _numeric_columns(schema, taken)
+            found[role.name] = numeric_columns(schema, taken)
             if not found[role.name]:
                 raise _missing(schema, role, role.name)
     return found
 
 
-def _numeric_columns(schema: pa.Schema, taken: set[str]) -> list[str]:
+def numeric_columns(schema: pa.Schema, taken: set[str]) -> list[str]:
     """Features that nobody named: every numeric column that is not a row's id or its answer."""
     return [
         field.name

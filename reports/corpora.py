@@ -24,6 +24,8 @@ _FATES = {"kept": "c0", "duplicate": "quiet", "rejected": "bad"}
 _MEASURES = {
     "oov_rate": "The share of words that the model has never seen.",
     "js_distance": "How far the batch's use of words is from the reference's, from 0 to 1.",
+    "word_order": "How much more often neighbouring words form a pair that the reference has than "
+    "distant words do. Shuffled words give 1, so lower is worse.",
 }
 
 

@@ -13,7 +13,7 @@ from gramline.core.threads import parallel_map
 from gramline.storage.ledger import Cuts, Ledger
 from gramline.storage.objects import Objects
 from gramline.storage.parts import BANDS, CONTENT, KEY, key_bound
-from gramline.storage.views import View
+from gramline.storage.views import View, shapes_of
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -68,7 +68,12 @@ def corpus_sql(
     connection.register(origins, pa.table(columns))
     settings = config.corpora[corpus]
     train, dev, _ = settings.split.shares()
-    own = {name.lower(): name for view in views for name in view.batch.columns}
+    # A part of each other shape joins no row, but brings the columns that only other files have.
+    shapes = shapes_of(ledger, corpus)
+    present = {view.part.shape for view in views}
+    examples = [part for shape, (_, part) in shapes.items() if shape not in present]
+    batches = [*(view.batch for view in views), *(batch for batch, _ in shapes.values())]
+    own = {name.lower() for batch in batches for name in batch.columns}
     selected = [
         f"r.* EXCLUDE ({KEY}, {CONTENT}, {BANDS})",
         "o._batch, o._source, o._place",
@@ -102,17 +107,13 @@ def corpus_sql(
     if renamed:
         selected[0] += f" RENAME ({', '.join(renamed)})"
 
-    # A column that only other batches have is null here, as it is in the corpus as a whole.
-    batches = [batch for batch in ledger.batches.values() if batch.corpus == corpus]
-    known = {name.lower(): name for batch in batches for name in batch.columns}
-    selected += [f"NULL AS {identifier(known[name])}" for name in sorted(known.keys() - own.keys())]
     for role, names in settings.columns.items():
         name, *others = as_list(names)
         path = [name] if name.lower() in own else name.split(".")
-        if not others and role.lower() not in known and path[0].lower() in own:
+        if not others and role.lower() not in own and path[0].lower() in own:
             selected.append(f"r.{'.'.join(map(identifier, path))} AS {identifier(role)}")
 
-    rows = scan(objects, [view.part.file for view in views])
+    rows = scan(objects, dict.fromkeys(part.file for part in (*(v.part for v in views), *examples)))
     query = f"SELECT {', '.join(selected)} FROM {rows} r {' '.join(joins)}"
     return f"SELECT * REPLACE ({', '.join(buckets)}) FROM ({query})" if buckets else query
 

@@ -34,6 +34,7 @@ class Part(Record, frozen=True):
     file: str
     rows: int
     bytes: int  # In memory.
+    shape: str  # The identity of its columns and their types.
     tail: bool = False  # From an unfinished last line, so it goes when the file grows.
 
     @property
@@ -89,6 +90,7 @@ class Version(Record, frozen=True):
     uses: dict[str, str]  # The key of each version of this project that it builds on.
     test_share: float
     folder: str | None  # None once `gc` has freed it.
+    files: list[str] = field(default_factory=list)  # Those that its parameters name, as written.
     revoked: bool = False
     headline: tuple[str, float] | None = None  # The main metric on held-out rows.
 
@@ -161,6 +163,8 @@ class Keying(Record, frozen=True):
 
     columns: dict[str, list[str]]
     pairs: bool = False
+    numbers: bool = True  # Whether rows with no text may be identified by their numeric columns.
+    fallback: dict[str, list[str]] = field(default_factory=dict)  # Where those find nothing.
 
 
 class Block(Record, frozen=True):
@@ -178,6 +182,7 @@ class Exported(Record, frozen=True):
     export: str
     identity: str = ""
     size: int | None = None
+    parts: list[str] = field(default_factory=list)
 
 
 class Ledger(msgspec.Struct, omit_defaults=True):

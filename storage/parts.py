@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 
 from gramline.core.arrays import BoolArray
 from gramline.core.errors import GramlineError
+from gramline.core.identity import identity
 from gramline.core.threads import parallel_map
 from gramline.storage.ledger import Part
 from gramline.storage.objects import Objects
@@ -33,7 +34,9 @@ def write_table(objects: Objects, group: str, table: pa.Table) -> str:
 
 def write_part(objects: Objects, table: pa.Table, tail: bool = False) -> Part:
     with objects.adding("rows", ".parquet") as (key, path):
-        part = Part(key, len(table), table.nbytes, tail)
+        part = Part(
+            key, len(table), table.nbytes, identity([str(field) for field in table.schema]), tail
+        )
         _write(with_positions(table, part.id), path)
     return part
 

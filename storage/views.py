@@ -83,3 +83,12 @@ def spread_over(views: list[View], size: int) -> list[View]:
     """About `size` bytes of the views, from all along them and always with the latest."""
     stride = sum(view.part.bytes for view in views) // size + 1
     return views[(len(views) - 1) % stride :: stride]
+
+
+def shapes_of(ledger: Ledger, corpus: str) -> dict[str, tuple[Batch, Part]]:
+    """The first part with each set of columns and types."""
+    shapes: dict[str, tuple[Batch, Part]] = {}
+    for batch in batches_of(ledger, corpus):
+        for part in batch.parts:
+            shapes.setdefault(part.shape, (batch, part))
+    return shapes

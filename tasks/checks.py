@@ -51,7 +51,7 @@ def _check_settings(workspace: Workspace) -> None:
             check_known("corpus", [monitor.corpus], config.corpora)
             check_known("model", [monitor.model], config.models)
             metrics = [metric.name for metric in workspace.kind(monitor.model).metrics]
-            measures = [metrics[0], "js_distance", *({"oov_rate"} & set(metrics))]
+            measures = [metrics[0], "js_distance", "word_order", *({"oov_rate"} & set(metrics))]
             check_known("measure", monitor.thresholds, measures)
             if config.models[monitor.model].corpus is None:
                 raise InputError(f"{monitor.model} has no corpus to be the reference.")

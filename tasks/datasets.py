@@ -18,6 +18,7 @@ from gramline.storage.readers import ReadOptions
 from gramline.storage.views import View, counted
 from gramline.tasks.files import Files
 from gramline.tasks.plan.training import Recipe
+from gramline.tasks.row_keys import Blocklist
 from gramline.tasks.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -82,6 +83,12 @@ class StoredRows(Dataset):
         return [open_run(self._workspace.objects.path(folder)) for folder in folders]
 
 
+def forgotten_rows(workspace: Workspace) -> Blocklist:
+    """For the files that parameters name, which may well be a corpus's landing files."""
+    blocks = workspace.store.read().blocks.values()
+    return Blocklist(workspace.objects, [block for block in blocks if not block.by_id])
+
+
 def used_by(workspace: Workspace, recipe: Recipe) -> dict[str, Model[Any]]:
     found = {role: workspace.model(version) for role, version in recipe.versions.items()}
     found |= {role: open_model(Path(path)) for role, path in recipe.paths.items()}
@@ -91,7 +98,7 @@ def used_by(workspace: Workspace, recipe: Recipe) -> dict[str, Model[Any]]:
 def training_rows(workspace: Workspace, recipe: Recipe, host: Host | None = None) -> Dataset:
     """The train split, with the dev split to tune on."""
     name, spec = recipe.name, workspace.config.models[recipe.name]
-    host = host or Files(ReadOptions())
+    host = host or Files(ReadOptions(), forgotten_rows(workspace))
     if spec.corpus is None:
         return Dataset(list, {}, host=host)
     train, dev, _ = workspace.config.corpora[spec.corpus].split.shares()

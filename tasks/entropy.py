@@ -8,16 +8,16 @@ from gramline.storage.edits import with_rows
 from gramline.storage.ledger import Change, Ledger
 from gramline.storage.parts import EVERY_ROW
 from gramline.tasks.datasets import Counting, StoredRows
-from gramline.tasks.plan.corpora import keying_of
+from gramline.tasks.plan.corpora import text_column
 from gramline.tasks.step import commit, step
 from gramline.tasks.workspace import Workspace
 
 HELD_OUT_BYTES = 1 << 20
 
 
-def word_counting(workspace: Workspace, corpus: str) -> Counting:
+def word_counting(workspace: Workspace, ledger: Ledger, corpus: str) -> Counting:
     """Every corpus is counted under the default tokeniser, so that their figures compare."""
-    columns = keying_of(workspace, corpus).columns
+    columns = {"text": [text_column(workspace, ledger, corpus) or "text"]}
     return Counting(corpus, Tokenizer(TextParams()), 1, columns, EVERY_ROW)
 
 
@@ -28,7 +28,7 @@ def measure_entropy(workspace: Workspace, seen: Ledger, corpus: str, identity: s
     from gramline.models.text.sentences import BOS, EOS
     from gramline.storage.views import spread_over
 
-    how, views = word_counting(workspace, corpus), workspace.views(seen, corpus)
+    how, views = word_counting(workspace, seen, corpus), workspace.views(seen, corpus)
     reading = EVERY_ROW, (Role("text"),), how.columns
     words = ngram_ids(StoredRows(workspace, views, *reading).counts(how.tokenizer, 1), 1)
     counts = words.counts[(words.ids[:, 0] != BOS) & (words.ids[:, 0] != EOS)]

@@ -18,6 +18,7 @@ from gramline.models.roles import Columns, column_of, find_column, rows_by_value
 from gramline.storage.edits import with_rows
 from gramline.storage.ledger import Change, Ledger
 from gramline.storage.parts import SOURCE
+from gramline.storage.writers.cells import as_text
 from gramline.tasks.plan.training import Measuring
 from gramline.tasks.step import commit, step
 from gramline.tasks.workspace import Workspace
@@ -91,7 +92,7 @@ def _tally_slices(
         whole.add(statistics)
         for name in slices:
             column = SOURCE if name == "file" else find_column(batch.schema, name)
-            values = column_of(batch, column).cast(pa.string()) if column else pa.nulls(0)
+            values = as_text(column_of(batch, column)) if column else pa.nulls(0)
             for value, chosen in rows_by_value(values):
                 own = parts[name]
                 wanted = value in files if name == "file" else len(own) < SLICES_TRACKED

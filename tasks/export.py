@@ -16,7 +16,7 @@ from gramline.storage.delivery import deliver
 from gramline.storage.formats import format_of
 from gramline.storage.ledger import Change, Exported, Ledger
 from gramline.storage.parts import PART_BYTES, own_columns, read_table
-from gramline.storage.views import View, in_groups
+from gramline.storage.views import View, in_groups, shapes_of
 from gramline.storage.writers import write_rows
 from gramline.tasks.plan.exports import ExportFile, Exporting, record_key
 from gramline.tasks.step import commit, step
@@ -56,13 +56,12 @@ def writings(workspace: Workspace, ledger: Ledger, job: Exporting, workers: int)
         [file for view in group for file in by_part[view.part.id]]
         for group in in_groups(views, size)
     ]
-    # One batch of each shape tells which columns the corpus has.
-    shapes = {(b.corpus, *b.columns): (key, b) for key, b in ledger.batches.items()}
+    shapes = shapes_of(ledger, workspace.config.exports[job.name].corpus).values()
 
     def needed(files: list[ExportFile]) -> Ledger:
         keys = [f"{v.key}:{view.part.id}" for v in versions for f in files for view in f.views]
         return Ledger(
-            batches=dict(shapes.values()),
+            batches={str(batch.number): batch for batch, _ in shapes},
             versions={version.key: version for version in versions},
             standings={name: ledger.standings[name] for name in job.models},
             cuts={v.key: ledger.cuts[v.key] for v in versions if v.key in ledger.cuts},
@@ -77,6 +76,10 @@ def write_export(workspace: Workspace, job: Writing) -> list[Written]:
     """Writes files into the store, from where `deliver_export` moves them all at once."""
     export = workspace.config.exports[job.name]
 
+    # A header in another letter case is the same column, spelt as the corpus first had it.
+    batches = reversed(job.ledger.batches.values())
+    spellings = {name.lower(): name for batch in batches for name in batch.columns}
+
     def write(file: ExportFile, tables: Iterator[tuple[pa.Table, pa.Table]]) -> Written:
         name = PurePosixPath(file.location).name
         batches = (batch for pair in tables for batch in _rows(workspace, export, file, *pair))
@@ -86,7 +89,9 @@ def write_export(workspace: Workspace, job: Writing) -> list[Written]:
         return Written(file, key, rows)
 
     def read(view: View, verdict: pa.Table) -> tuple[pa.Table, pa.Table]:
-        return own_columns(read_table(workspace.objects, view.part.file)), verdict
+        rows = own_columns(read_table(workspace.objects, view.part.file))
+        names = [spellings.get(name.lower(), name) for name in rows.column_names]
+        return rows.rename_columns(names) if len(set(names)) == len(names) else rows, verdict
 
     views = list({view.part.id: view for file in job.files for view in file.views}.values())
     judged = (
@@ -148,7 +153,10 @@ def deliver_export(workspace: Workspace, seen: Ledger, delivery: Delivery) -> in
     paths = {done.file.location: objects.path(done.key) for done in delivery.written}
     records = {
         keys[done.file.location]: Exported(
-            job.name, done.file.identity, paths[done.file.location].stat().st_size
+            job.name,
+            done.file.identity,
+            paths[done.file.location].stat().st_size,
+            [view.part.id for view in done.file.views],
         )
         for done in delivery.written
     }

@@ -1,7 +1,10 @@
 """Users' files as training data: where the readers meet the models."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+import pyarrow as pa
 
 from gramline.core.progress import track
 from gramline.models.dataset import Dataset, Host
@@ -11,14 +14,22 @@ from gramline.storage.readers import Input, ReadOptions
 
 
 class Files(Host):
-    def __init__(self, reading: ReadOptions) -> None:
-        self._reading = reading
+    """`screen` takes out rows that must not be trained on."""
+
+    def __init__(
+        self,
+        reading: ReadOptions,
+        screen: Callable[[pa.RecordBatch], pa.RecordBatch] = lambda rows: rows,
+    ) -> None:
+        self._reading, self._screen = reading, screen
 
     def dataset(self, data: Any, roles: tuple[Role, ...], given: Columns) -> Dataset:
         rows = Input(data, self._reading, text_columns(roles, given))
-        read, columns = bound_rows(lambda: track(rows, "Reading", len), roles, given)
+        read, columns = bound_rows(
+            lambda: map(self._screen, track(rows, "Reading", len)), roles, given
+        )
         return Dataset(read, columns, host=self)
 
     def read_file(self, path: str, roles: tuple[Role, ...]) -> Dataset:
         # The options given for the main input, such as its format, need not fit this file.
-        return Files(ReadOptions()).dataset(Path(path), roles, {})
+        return Files(ReadOptions(), self._screen).dataset(Path(path), roles, {})

@@ -2,28 +2,25 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, pairwise
+from itertools import pairwise
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import field
-from msgspec.structs import replace
 
 from gramline.core.errors import InputError
 from gramline.core.progress import track
 from gramline.core.threads import parallel_map
 from gramline.storage import landing, readers
 from gramline.storage.landing import Arrival
-from gramline.storage.ledger import Batch, Block, Change, Keying, Ledger, Part
-from gramline.storage.parts import PART_BYTES, RESERVED, own_columns, read_table, write_part
+from gramline.storage.ledger import Block, Keying, Ledger, Part
+from gramline.storage.parts import PART_BYTES, RESERVED, write_part
 from gramline.storage.readers import ReadOptions
 from gramline.storage.schemas import concatenate
-from gramline.storage.store import Conflict
-from gramline.tasks.plan.corpora import keyed_identity, keying_of, strings_of
-from gramline.tasks.row_keys import blocked, with_keys
-from gramline.tasks.step import commit, step
+from gramline.tasks.plan.corpora import keying_of, strings_of
+from gramline.tasks.row_keys import Blocklist, with_keys
+from gramline.tasks.step import step
 from gramline.tasks.workspace import Workspace
 
 LOAD_BYTES = 1 << 30
@@ -115,10 +112,7 @@ class _Reader:
     def __init__(self, workspace: Workspace, load: Load) -> None:
         self._objects, self._load = workspace.objects, load
         self._settings = workspace.config.corpora[load.corpus]
-        self._blocks = [
-            (block.keying, block.by_id, read_table(self._objects, block.file)[0].to_numpy())
-            for block in load.blocks
-        ]
+        self._unforgotten = Blocklist(self._objects, load.blocks)
 
     def read(self, span: Span) -> Piece:
         piece, file = Piece(span), span.arrival.file
@@ -170,10 +164,6 @@ class _Reader:
             piece.forgotten += forgotten
         keep_rejects(0)
 
-    def _unforgotten(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        masks = [blocked(batch, *block) for block in self._blocks]
-        return batch.filter(~np.logical_or.reduce(masks)) if masks else batch
-
 
 def _without_blank_lines(batch: pa.RecordBatch) -> pa.RecordBatch:
     if batch.num_columns != 1 or batch[0].type != pa.string():
@@ -193,32 +183,3 @@ def _in_parts(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch
             held, size = [], 0
     if held:
         yield held
-
-
-@step
-def rekey(workspace: Workspace, seen: Ledger, corpus: str, batches: list[Batch]) -> int:
-    """Hashes stored rows again, after a change of the columns or the kind of duplicate."""
-    objects, settings = workspace.objects, workspace.config.corpora[corpus]
-    keying, keyed = keying_of(workspace, corpus), keyed_identity(workspace, corpus)
-
-    def rewrite(batch: Batch, part: Part) -> Part:
-        table = own_columns(read_table(objects, part.file))
-        rows = table.replace_schema_metadata({"source": batch.name}).to_batches()
-        return write_part(
-            objects, concatenate(with_keys(b, keying, settings) for b in rows), part.tail
-        )
-
-    work = [(batch, part) for batch in batches for part in batch.parts]
-    parts = iter(list(parallel_map(lambda item: rewrite(*item), work)))
-    done = {
-        str(batch.number): replace(batch, keyed=keyed, parts=[next(parts) for _ in batch.parts])
-        for batch in batches
-    }
-
-    def decide(ledger: Ledger) -> Change:
-        if any(ledger.batches.get(key) != seen.batches[key] for key in done):
-            raise Conflict(f"Another run changed {corpus} meanwhile. Run again.")
-        return Change(Ledger(batches=done))
-
-    commit(workspace, seen, decide)
-    return sum(part.rows for part in chain.from_iterable(batch.parts for batch in batches))

@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -13,8 +13,10 @@ import pyarrow as pa
 from gramline.core.batches import BATCH_BYTES
 from gramline.core.threads import parallel_map
 from gramline.models import operations
-from gramline.models.drift import DISTANCE_MARGIN, Profile, Usual
-from gramline.models.metrics import Tally
+from gramline.models.contract import Model
+from gramline.models.drift import Measure, Profile, Usual
+from gramline.models.metrics import Metric, Tally
+from gramline.models.roles import column_of, find_column
 from gramline.storage.edits import with_rows
 from gramline.storage.ledger import Batch, Change, Ledger, Version, Watch
 from gramline.storage.views import View, spread_over
@@ -34,14 +36,6 @@ class Watching(msgspec.Struct, frozen=True):
     batches: list[Batch]
 
 
-class Measure(NamedTuple):
-    name: str
-    value: float
-    reference: float
-    margin: float
-    sign: int  # 1 if higher is worse.
-
-
 @step
 def monitor(workspace: Workspace, seen: Ledger, job: Watching) -> list[Watch]:
     watcher = _Watcher(workspace, seen, job)
@@ -59,7 +53,8 @@ class _Watcher:
     def __init__(self, workspace: Workspace, ledger: Ledger, job: Watching) -> None:
         self._workspace, self._ledger, self._job = workspace, ledger, job
         self._settings = workspace.config.monitors[job.name]
-        self._model = model = workspace.model(job.version)
+        # Forgetting must not blind a monitor. Once gc has freed a version, its rows still serve.
+        self._model = workspace.model(job.version) if job.version.folder else None
         self.rows: dict[str, list[dict[str, Any]]] = defaultdict(list)
         self._views: dict[int, list[View]] = defaultdict(list)
         for view in workspace.views(ledger, self._settings.corpus):
@@ -76,19 +71,28 @@ class _Watcher:
 
         corpus = workspace.config.models[job.version.model].corpus or ""
         trained_on = [v for v in workspace.views(ledger, corpus) if job.version.saw(v.batch.number)]
-        columns = workspace.columns(job.version.model, corpus)
-        held_out = workspace.held_out(spread_over(trained_on, REFERENCE_BYTES), job.version)
+        self._usual = (
+            self._measure_reference(self._model, corpus, trained_on) if self._model else {}
+        )
+        self._profile = Profile(self._texts(trained_on, corpus))
+
+    def _measure_reference(
+        self, model: Model[Any], corpus: str, views: list[View]
+    ) -> dict[Metric, Usual | None]:
+        workspace, version = self._workspace, self._job.version
+        columns = workspace.columns(version.model, corpus)
+        held_out = workspace.held_out(spread_over(views, REFERENCE_BYTES), version)
         pieces = operations.pieces(model, held_out)
         found = list(parallel_map(lambda b: operations.statistics(model, b, columns), pieces))
-        self._usual = {}
-        for metric in model.metrics:
-            wanted = metric is model.metrics[0] or metric.name == "oov_rate"
-            if wanted and found and all(set(metric.statistics) <= own.keys() for own in found):
-                pooled = {
-                    name: np.concatenate([own[name] for own in found]) for name in metric.statistics
-                }
-                self._usual[metric] = Usual.of(metric, pooled)
-        self._profile = Profile(self._texts(trained_on, corpus))
+        return {
+            metric: Usual.of(
+                metric, {n: np.concatenate([own[n] for own in found]) for n in metric.statistics}
+            )
+            for metric in model.metrics
+            if (metric is model.metrics[0] or metric.name == "oov_rate")
+            and found
+            and all(set(metric.statistics) <= own.keys() for own in found)
+        }
 
     def watch(self, batch: Batch) -> Watch:
         job, version = self._job, self._job.version
@@ -132,8 +136,15 @@ class _Watcher:
         views = [view._replace(marks=None) for view in self._views[batch.number]]
         trained_on = version.saw(batch.number)
         rows = workspace.held_out(views, version) if trained_on else workspace.rows(views)
-        tally = operations.evaluate(
-            self._model, rows, workspace.columns(version.model, batch.corpus)
+        columns = workspace.columns(version.model, batch.corpus)
+        # Rows that arrive without their answers can be judged by their words alone.
+        answers = [r.name for r in workspace.kind(version.model).roles if r.gold and not r.optional]
+        names = {name.lower() for name in batch.columns}
+        answered = all(columns.get(r, [r])[0].lower().partition(".")[0] in names for r in answers)
+        tally = (
+            operations.evaluate(self._model, rows, columns)
+            if self._model and answered
+            else Tally(())
         )
         for metric in tally.measured:
             value = float(metric.of(tally.totals))
@@ -142,22 +153,22 @@ class _Watcher:
                 yield Measure(metric.name, value, usual.value, usual.margin(tally.rows), sign)
         if totals := _language_totals(tally):
             self.rows["totals"].append(place | model | totals)
-        if self._profile and (
-            found := self._profile.compare(self._texts(views, batch.corpus), MOVED)
-        ):
-            distance, own, moved = found
-            self.rows["moved"] += [place | ngram._asdict() for ngram in moved if not trained_on]
-            yield Measure("js_distance", distance, own, DISTANCE_MARGIN, 1)
+        measures, moved = self._profile.compare(self._texts(views, batch.corpus), MOVED)
+        self.rows["moved"] += [place | ngram._asdict() for ngram in moved if not trained_on]
+        yield from measures
 
     def _texts(self, views: list[View], corpus: str) -> Iterable[pa.Array]:
         """An even sample of the views' text, or of their source side."""
         columns = self._workspace.columns(self._job.version.model, corpus)
+        kind = self._workspace.kind(self._job.version.model)
+        roles = [role.name for role in kind.roles if role.name in ("text", "source")]
         views = spread_over(views, 8 * PROFILE_BYTES)
         share = min(PROFILE_BYTES / max(sum(view.part.bytes for view in views), 1), 1.0)
         rows = self._workspace.rows(views, (0.0, share))
         for batch in islice(rows, 4 * PROFILE_BYTES // BATCH_BYTES + len(views)):
-            bound = operations.bind_for(self._model, batch, columns, gold=False)
-            yield from (bound[role] for role in ("text", "source") if role in bound.schema.names)
+            for role in roles:
+                if name := find_column(batch.schema, columns.get(role, [role])[0]):
+                    yield column_of(batch, name).cast(pa.string())
 
 
 def _language_totals(tally: Tally) -> dict[str, float] | None:

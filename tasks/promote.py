@@ -94,7 +94,8 @@ def _trials(
     A flood of junk also fills the held-out split, so the champion's older rows count apart.
     """
     spec = workspace.config.models[version.model]
-    if spec.corpus:
+    # Once rows have changed sides, the champion has trained on those that are now held out.
+    if spec.corpus and version.inputs["sides"] == champion.inputs["sides"]:
         held_out = Spool(workspace.held_out(recipe.views, version, champion))
         yield "the held-out rows", spec.corpus, held_out
         numbers = {view.batch.number for view in recipe.views}
@@ -118,9 +119,12 @@ def _compare(
     gate, columns = workspace.config.models[name].gate, workspace.columns(name, corpus)
     rows = rows if isinstance(rows, Spool) else Spool(rows)
     ours, theirs = (operations.evaluate(model, rows, columns) for model in (new, old))
-    metric = main_metric(ours.measured, gate.metric)
-    if metric is None or metric not in theirs.measured:
+    metric = main_metric(theirs.measured, gate.metric)
+    if metric is None or metric not in new.metrics:
         return None
+    scored = ours.counted[metric.name], theirs.counted[metric.name]
+    if scored[0] < (1 - gate.tolerance) * scored[1]:
+        return _hold(f"On {title}, it scores {scored[0]:,} rows and the champion {scored[1]:,}.")
     difference = ours.minus(theirs, metric)
     sign = -1 if metric.higher_is_better else 1
     before, after = float(metric.of(theirs.totals)), float(metric.of(ours.totals))

@@ -1,45 +1,56 @@
 """The hashes that stored rows carry: for the split, for duplicates, and for staying forgotten."""
 
+from collections.abc import Iterable
+from contextlib import suppress
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import BoolArray, UInt64Array, lists_from
+from gramline.core.arrays import UInt64Array, among, lists_from
 from gramline.core.config import Corpus
 from gramline.core.errors import InputError
 from gramline.models.keys import row_hashes
 from gramline.models.minhash import band_keys
-from gramline.models.roles import Role, bind, find_column
+from gramline.models.roles import Columns, Role, bind, column_of, find_column, numeric_columns
 from gramline.models.text.tokenizer import composed
-from gramline.storage.ledger import Keying
-from gramline.storage.parts import BANDS, CONTENT, KEY, RESERVED
-
-_ANSWERS = (Role("target", "label", optional=True), Role("label", "label", optional=True))
+from gramline.storage.ledger import Block, Keying
+from gramline.storage.objects import Objects
+from gramline.storage.parts import BANDS, CONTENT, KEY, RESERVED, read_table
+from gramline.storage.writers.cells import as_text
 
 
 def _identifying(batch: pa.RecordBatch, keying: Keying) -> list[pa.Array]:
     """A row's input, which decides its split, and then its answers, which tell it from a repeat."""
+    role, columns = _input_of(batch, keying)
+    found = bind(batch, [role], columns).columns
+    for answer in ("target", "label"):
+        if name := find_column(batch.schema, columns.get(answer, [answer])[0]):
+            found.append(as_text(column_of(batch, name)))
+    return [composed(column) if column.type == pa.string() else column for column in found]
 
-    def has(role: str) -> bool:
-        return all(find_column(batch.schema, name) for name in keying.columns.get(role, [role]))
 
-    if has("source") and has("target") and (keying.pairs or not has("text")):
-        first = Role("source")
-    elif "features" in keying.columns or (has("features") and not has("text")):
-        first = Role("features", "features")
-    elif has("text") or "text" in keying.columns:
-        first = Role("text")
-    elif has("image"):
-        first = Role("image", "bytes")
-    else:
-        first = Role("source") if keying.pairs else Role("text")
-        numbers = pa.types.is_integer, pa.types.is_floating
-        names = [f.name.lower() for f in batch.schema if any(test(f.type) for test in numbers)]
-        if set(names) - {"id", "index"} and not _has_prose(batch):
-            first = Role("features", "features")
-    answers = [role for role in _ANSWERS if has(role.name)]
-    columns = bind(batch, [first, *answers], keying.columns).columns
-    return [composed(column) if column.type == pa.string() else column for column in columns]
+def _input_of(batch: pa.RecordBatch, keying: Keying) -> tuple[Role, Columns]:
+    def has(columns: Columns, *roles: str) -> bool:
+        return all(find_column(batch.schema, n) for r in roles for n in columns.get(r, [r]))
+
+    own, features = keying.columns, Role("features", "features")
+    for columns in (own, keying.fallback):
+        if has(columns, "source", "target") and (keying.pairs or not has(columns, "text")):
+            return Role("source"), columns
+        if "features" in own:
+            return features, own
+        if "text" in own or has(columns, "text"):
+            return Role("text"), columns
+        if has(columns, "image"):
+            return Role("image", "bytes"), columns
+    if has(own, "features") or (
+        keying.numbers and numeric_columns(batch.schema, set()) and not _has_prose(batch)
+    ):
+        return features, own
+    # Binding this finds the rows' input, or else says which column is missing.
+    last = features if "features" in keying.fallback else Role("source" if keying.pairs else "text")
+    return last, keying.fallback or own
 
 
 def _has_prose(batch: pa.RecordBatch) -> bool:
@@ -58,19 +69,19 @@ def id_hashes(batch: pa.RecordBatch, keying: Keying) -> UInt64Array:
     )
 
 
-def among(values: UInt64Array, ordered: UInt64Array) -> BoolArray:
-    """Which values are in a sorted array that is not empty."""
-    return np.asarray(
-        ordered[np.minimum(np.searchsorted(ordered, values), len(ordered) - 1)] == values
-    )
+class Blocklist:
+    """Takes the forgotten rows out of a batch."""
 
+    def __init__(self, objects: Objects, blocks: Iterable[Block]) -> None:
+        self._blocks = [(block, read_table(objects, block.file)[0].to_numpy()) for block in blocks]
 
-def blocked(batch: pa.RecordBatch, keying: Keying, by_id: bool, hashes: UInt64Array) -> BoolArray:
-    """The rows that were forgotten. A batch that lacks the columns behind `hashes` has none."""
-    try:
-        return among((id_hashes if by_id else content_hashes)(batch, keying), hashes)
-    except InputError:
-        return np.zeros(len(batch), np.bool_)
+    def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        for block, hashes in self._blocks:
+            # A batch that lacks the columns behind the hashes has none of those rows.
+            with suppress(InputError):
+                own = (id_hashes if block.by_id else content_hashes)(batch, block.keying)
+                batch = batch.filter(~among(own, hashes))
+        return batch
 
 
 def with_keys(batch: pa.RecordBatch, keying: Keying, settings: Corpus) -> pa.RecordBatch:

@@ -51,6 +51,7 @@ def train(workspace: Workspace, seen: Ledger, recipe: Recipe, host: Host | None 
             {role: used.key for role, used in recipe.versions.items()},
             workspace.test_share(name),
             key,
+            list(files.values()),
         )
         named = {"model": name, "version": version.number}
         row = named | {

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramline.core.arrays import BoolArray, UInt64Array
+from gramline.core.arrays import BoolArray, UInt64Array, among
 from gramline.core.duck import connect, explained, identifier, literal
 from gramline.core.errors import InputError, unknown
 from gramline.core.threads import parallel_map
@@ -19,7 +19,7 @@ from gramline.storage.parts import PART, ROW, own_columns, read_table
 from gramline.storage.views import View
 from gramline.tasks.plan.corpora import keying_of
 from gramline.tasks.plan.uses import with_groups
-from gramline.tasks.row_keys import among, content_hashes
+from gramline.tasks.row_keys import content_hashes
 from gramline.tasks.workspace import Workspace
 
 _NO_HASHES = np.zeros(0, np.uint64)

@@ -1,8 +1,11 @@
 """Removes rows for good, keeps them out, and revokes every version that saw them."""
 
+import dataclasses
+import os
 import re
 import uuid
 from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +14,9 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from gramline.core.arrays import BoolArray, UInt64Array
-from gramline.core.errors import InputError, unknown
+from gramline.core.config import Corpus
+from gramline.core.errors import InputError, check_known
+from gramline.core.progress import say
 from gramline.storage.edits import Edit, with_edit
 from gramline.storage.ledger import Batch, Block, Change, Keying, Ledger, Part, Version
 from gramline.storage.objects import Objects
@@ -33,12 +38,20 @@ class Forgotten(NamedTuple):
 def forget(
     workspace: Workspace, corpus: str, ids: Sequence[str], sources: Sequence[str], where: str | None
 ) -> Forgotten:
-    if corpus not in workspace.config.corpora:
-        raise unknown("corpus", corpus, workspace.config.corpora)
+    config = workspace.config
+    former = {
+        b.corpus for b in workspace.store.read().batches.values() if b.parts
+    } - config.corpora.keys()
+    check_known("corpus", [corpus], [*config.corpora, *former])
+    for name in sorted(former - {corpus}):
+        say(f"The store also holds the former corpus {name}. Forget the rows there too.")
     if sum(map(bool, (ids, sources, where))) != 1:
         raise InputError("Choose the rows to forget with one of --id, --source and --where.")
+    corpora = {corpus: Corpus(paths=[])} | config.corpora
     with workspace.store.exclusively():
-        chooser = Chooser(workspace, workspace.store.read(), corpus)
+        chooser = Chooser(
+            Workspace(dataclasses.replace(config, corpora=corpora)), workspace.store.read(), corpus
+        )
         if sources:
             choice = chooser.by_source(sources)
         else:
@@ -75,7 +88,7 @@ def _remove(
             batch for batch in ledger.batches.values() if batch.corpus == corpus
         ] != chooser.batches:
             raise Conflict(f"Another machine changed {corpus} meanwhile. Forget again.")
-        revoked[:] = _versions_that_saw(ledger, touched)
+        revoked[:] = _versions_that_saw(workspace, ledger, touched)
         change = _dropping_derived(ledger, batches, choice.rows.keys())
         change.put.blocks = blocks
         change.put.versions = {version.key: replace(version, revoked=True) for version in revoked}
@@ -128,20 +141,26 @@ def _batches_with(batches: list[Batch], choice: Choice) -> set[int]:
     return numbers
 
 
-def _versions_that_saw(ledger: Ledger, batches: set[int]) -> list[Version]:
-    """With their dependants, which were always trained after them."""
+def _versions_that_saw(workspace: Workspace, ledger: Ledger, batches: set[int]) -> list[Version]:
+    """As batches, or in a file that a parameter names. Their dependants always come after them."""
+
+    def place(name: str) -> Path:
+        return Path(os.path.realpath(workspace.config.locate(name)))
+
+    sources = {place(ledger.batches[str(number)].name) for number in batches}
+    sources |= {folder for source in sources for folder in source.parents}
     tainted: dict[str, Version] = {}
     for key, version in ledger.versions.items():
-        if any(map(version.saw, batches)) or tainted.keys() & version.uses.values():
+        read = sources & set(map(place, version.files))
+        if read or any(map(version.saw, batches)) or tainted.keys() & version.uses.values():
             tainted[key] = version
     return [version for version in tainted.values() if not version.revoked]
 
 
 def _dropping_derived(ledger: Ledger, batches: list[Batch], parts: Collection[str]) -> Change:
-    """Puts the changed batches, and drops the counts, scores and alerts of their old parts."""
+    """Puts the changed batches, and drops the counts and scores of their old parts."""
     change = Change(Ledger(batches={str(batch.number): batch for batch in batches}))
     change.drop = {
-        "watches": [],
         "scores": [key for key, scores in ledger.scores.items() if scores.part in parts],
         "counts": [
             key
@@ -149,12 +168,10 @@ def _dropping_derived(ledger: Ledger, batches: list[Batch], parts: Collection[st
             if any(view.partition(":")[0] in parts for view in run.views)
         ],
     }
+    emptied = {batch.number for batch in batches if not batch.parts}
     for key, watch in ledger.watches.items():
-        if watch.status == "open" and (batch := change.put.batches.get(str(watch.batch))):
-            if batch.parts:
-                change.drop["watches"].append(key)  # What is left is measured again.
-            else:
-                change.put.watches[key] = replace(watch, status="forgotten")
+        if watch.status == "open" and watch.batch in emptied:
+            change.put.watches[key] = replace(watch, status="forgotten")
     return change
 
 

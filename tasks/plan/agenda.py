@@ -10,7 +10,7 @@ from gramline.storage.corpus_sql import models_named
 from gramline.storage.ledger import Ledger
 from gramline.tasks import publishing
 from gramline.tasks.plan import corpora, training, uses
-from gramline.tasks.plan.exports import exporting
+from gramline.tasks.plan.exports import awaited, exporting
 from gramline.tasks.workspace import Workspace
 
 
@@ -142,6 +142,10 @@ class Agenda:
         elif job := exporting(self._workspace, self._ledger, name):
             files = len(job.files) + len(job.obsolete)
             self._add("export", name, f"{files} of its files are missing or out of date")
+        elif model := awaited(self._workspace, self._ledger, name):
+            raise InputError(
+                f"It waits for {model} to have a promoted version. See `gramline status`."
+            )
 
     def _plan_reports(self) -> None:
         workspace, ledger = self._workspace, self._ledger

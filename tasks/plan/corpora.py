@@ -8,47 +8,51 @@ from gramline.core.identity import identity
 from gramline.models import minhash
 from gramline.models.roles import Role, parse_columns, text_columns
 from gramline.storage import landing
+from gramline.storage.formats import format_of
 from gramline.storage.ledger import Batch, Change, Keying, Ledger
 from gramline.storage.readers import Source, find_sources
 from gramline.storage.views import View, batches_of
-from gramline.tasks.workspace import CORPUS_ROLES, Workspace
+from gramline.tasks.workspace import Workspace
 
 
 def keying_of(workspace: Workspace, corpus: str) -> Keying:
-    """The corpus's own columns, with those of its models where it names none."""
-    config = workspace.config
+    """A model's own columns count only as a last resort, or adding one would move every row."""
+    config, readers = workspace.config, workspace.readers_of(corpus)
     columns = parse_columns(config.corpora[corpus].columns)
-    read = {
-        role.name
-        for name in workspace.readers_of(corpus)
-        for role in workspace.kind(name).roles
-        if role.name == "source" or role.name not in workspace.columns(name, corpus)
-    }
+    roles = [(name, role.name) for name in readers for role in workspace.kind(name).roles]
+    wanted = {role for _, role in roles}
     # An aligner that is wrongly pointed at plain text must not change what other models read.
-    pairs = "source" in columns or ("source" in read and "text" not in read)
-    for name, spec in config.models.items():
-        if spec.corpus == corpus:
-            own = workspace.columns(name, corpus)
-            columns = {r: c for r, c in own.items() if not (pairs and r == "text")} | columns
-    return Keying({role: columns[role] for role in CORPUS_ROLES if role in columns}, pairs)
+    plain = any(r == "text" and r not in workspace.columns(name, corpus) for name, r in roles)
+    pairs = "source" in columns or ("source" in wanted and not plain)
+    fallback: dict[str, list[str]] = {}
+    for name in readers:
+        fallback = workspace.columns(name, corpus) | fallback
+    return Keying(columns, pairs, "features" in wanted or not readers, fallback)
 
 
 def keyed_identity(workspace: Workspace, corpus: str) -> str:
-    settings, keying = workspace.config.corpora[corpus], keying_of(workspace, corpus)
-    hashed = {role: names for role, names in keying.columns.items() if role not in ("id", "links")}
+    settings = workspace.config.corpora[corpus]
     near = settings.dedup == "near" and (settings.similarity, minhash.REVISION)
-    return identity(hashed, keying.pairs, near)
+    return identity(keying_of(workspace, corpus), near)
 
 
 def strings_of(workspace: Workspace, corpus: str) -> set[str]:
     """The columns that readers leave as text. They also tell a reader to look for pairs."""
-    keying = keying_of(workspace, corpus)
+    keying, readers = keying_of(workspace, corpus), workspace.readers_of(corpus)
     roles = [Role("source"), Role("target")] if keying.pairs else [Role("text")]
-    for name in workspace.readers_of(corpus):
-        roles += [
-            role for role in workspace.kind(name).roles if not keying.pairs or role.name != "text"
-        ]
-    return text_columns(roles, keying.columns)
+    for name in readers:
+        roles += [r for r in workspace.kind(name).roles if not keying.pairs or r.name != "text"]
+    return text_columns(roles, keying.columns, *(workspace.columns(n, corpus) for n in readers))
+
+
+def text_column(workspace: Workspace, ledger: Ledger, corpus: str) -> str | None:
+    """The column with the corpus's text, if it has one."""
+    keying = keying_of(workspace, corpus)
+    names = {name.lower() for batch in batches_of(ledger, corpus) for name in batch.columns}
+    for name in (*keying.columns.get("text", ["text"]), *keying.fallback.get("text", ())):
+        if names & {name.lower(), name.lower().partition(".")[0]}:
+            return name
+    return None
 
 
 def reading_identity(workspace: Workspace, corpus: str) -> str:
@@ -70,15 +74,14 @@ def landing_files(workspace: Workspace, corpus: str) -> list[Source]:
     found = find_sources(
         patterns, workspace.reading(corpus), config.path.parent, strings_of(workspace, corpus)
     )
-    own = [str(config.path), workspace.objects.location]
+    own = [f"{_plain(place)}/" for place in (str(config.path), workspace.objects.location)]
     for export in config.exports.values():
-        if export.corpus == corpus:
-            own += [config.locate(place) for place in (export.to, export.dropped) if place]
-    prefixes = tuple(_plain(place) + "/" for place in own)
+        for place in filter(None, (export.to, export.dropped) if export.corpus == corpus else ()):
+            own.append(_plain(config.locate(place)) + ("/" if format_of(place) else "/part-"))
     return [
         file
         for file in found
-        if not file.is_pipe and not (_plain(file.location) + "/").startswith(prefixes)
+        if not file.is_pipe and not f"{_plain(file.location)}/".startswith(tuple(own))
     ]
 
 
@@ -127,9 +130,8 @@ def unmarked(workspace: Workspace, ledger: Ledger, corpus: str) -> bool:
 def entropy_identity(workspace: Workspace, ledger: Ledger, corpus: str) -> str | None:
     """The identity of the corpus's entropy figures, or None if they need no work."""
     settings, views = workspace.config.corpora[corpus], workspace.views(ledger, corpus)
-    column = keying_of(workspace, corpus).columns.get("text", ["text"])[0].lower()
-    names = {name.lower() for view in views for name in view.batch.columns}
-    if not settings.entropy or not names & {column, column.partition(".")[0]}:
+    column = text_column(workspace, ledger, corpus)
+    if not settings.entropy or column is None:
         return None
     wanted = identity([view.id for view in views], column)
     return None if ledger.done.get(f"entropy:{corpus}") == wanted else wanted

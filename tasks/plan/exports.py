@@ -12,7 +12,7 @@ from gramline.storage.delivery import sizes_at
 from gramline.storage.formats import format_of
 from gramline.storage.ledger import Ledger
 from gramline.storage.views import View
-from gramline.tasks.plan.uses import fully_scored, score_settings, with_groups
+from gramline.tasks.plan.uses import fully_scored, in_service, score_settings, with_groups
 from gramline.tasks.workspace import Workspace
 
 
@@ -30,10 +30,30 @@ class Exporting(msgspec.Struct, frozen=True):
     obsolete: list[str]  # To delete.
 
 
+def _models(workspace: Workspace, name: str) -> list[str]:
+    export = workspace.config.exports[name]
+    return with_groups(
+        workspace, models_named(workspace.config, [*as_list(export.where), export.rank])
+    )
+
+
+def awaited(workspace: Workspace, ledger: Ledger, name: str) -> str | None:
+    """A model that the export needs, and that has no version in service."""
+    return next(
+        (model for model in _models(workspace, name) if not in_service(ledger, model)), None
+    )
+
+
 def exporting(workspace: Workspace, ledger: Ledger, name: str) -> Exporting | None:
     """None if it is up to date, or while scores that it needs are missing."""
     config, export = workspace.config, workspace.config.exports[name]
-    models = with_groups(workspace, models_named(config, [*as_list(export.where), export.rank]))
+    models, views = _models(workspace, name), workspace.views(ledger, export.corpus)
+    owned = {config.locate(key): r for key, r in ledger.exported.items() if r.export == name}
+    if awaited(workspace, ledger, name):
+        # Nothing can be written, but files that may hold forgotten rows must not stay.
+        live = {view.part.id for view in views}
+        stale = sorted(place for place, record in owned.items() if not live >= set(record.parts))
+        return Exporting(name, [], [], stale) if stale else None
     if not fully_scored(workspace, ledger, models, export.corpus):
         return None
     made_from: list[object] = [
@@ -50,8 +70,7 @@ def exporting(workspace: Workspace, ledger: Ledger, name: str) -> Exporting | No
         if config.models[model].buckets and not cuts:
             return None
         made_from += [version.key, score_settings(workspace, model, export.corpus), cuts]
-    views = workspace.views(ledger, export.corpus)
-    made_from.append(config.corpora[export.corpus].columns)
+    made_from += [config.corpora[export.corpus].columns, config.corpora[export.corpus].split]
     # A budget makes each row's fate depend on all the others.
     if export.rank:
         made_from.append([view.id for view in views])
@@ -63,7 +82,6 @@ def exporting(workspace: Workspace, ledger: Ledger, name: str) -> Exporting | No
             wanted.append(
                 ExportFile(location, dropped, own, identity(settings, dropped, [v.id for v in own]))
             )
-    owned = {config.locate(key): r for key, r in ledger.exported.items() if r.export == name}
     sizes = sizes_at({file.location for file in wanted})
     due = []
     for file in wanted:

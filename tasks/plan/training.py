@@ -57,7 +57,9 @@ def recipe_of(workspace: Workspace, ledger: Ledger, name: str) -> Recipe | None:
     views = workspace.training_views(ledger, name)
     if spec.corpus and not views:
         if any(batch.parts for batch in batches_of(ledger, spec.corpus)):
-            return None
+            if ledger.current(name):
+                return None
+            raise InputError(f"Every file of {spec.corpus} is older than the model's window.")
         places = ", ".join(as_list(config.corpora[spec.corpus].paths))
         raise InputError(f"The corpus {spec.corpus} has no usable rows. Its paths are {places}.")
     paths = {role: config.locate(spec.uses[role]) for role in spec.uses.keys() - versions}
@@ -75,6 +77,7 @@ def recipe_of(workspace: Workspace, ledger: Ledger, name: str) -> Recipe | None:
             {role: names for role, names in columns.items() if role in roles},
             spec.corpus and config.corpora[spec.corpus].split.shares(),
         ),
+        "sides": str(ledger.counters.get(f"splits:{spec.corpus}", 0)),
         "rows": identity([view.id for view in views]),
         "uses": identity(
             {role: version.key for role, version in versions.items()},

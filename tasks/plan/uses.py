@@ -21,7 +21,7 @@ def monitor_settings(workspace: Workspace, name: str) -> str:
 
 def unwatched(workspace: Workspace, ledger: Ledger, name: str) -> list[Batch]:
     monitor, settings = workspace.config.monitors[name], monitor_settings(workspace, name)
-    if in_service(ledger, monitor.model) is None:
+    if ledger.current(monitor.model) is None:
         return []
     return [
         batch

@@ -140,3 +140,12 @@ def test_junk_among_real_documents_lands_in_the_tail(project, data):
     print(shares)
     assert shares.pop("real") < 0.05
     assert min(shares.values()) > 0.85
+
+
+def test_a_condition_holds_over_files_whose_columns_differ(project):
+    project.write("crawl/a.jsonl", [{"text": "one", "meta": {"lang": "en"}}])
+    project.configure(CRAWL + export("coalesce(meta.lang, 'en') = 'en'", ".")).run()
+    project.write("crawl/b.jsonl", [{"Text": "two", "meta": {"site": 1}}])
+    project.run()
+    assert exported(project, pattern="part-*") == ["one", "two"]
+    assert exported(project, "DESCRIBE rows", "part-000002*") == ["text", "meta"]

@@ -119,3 +119,41 @@ def test_gc_frees_old_versions_and_leaves_nothing_to_redo(project, lines):
         project.rollback("lm")
     project.write("landing/new.txt", lines[900:1000])
     assert [step["rows"] for step in project.run().steps if step["step"] == "count"] == [100]
+
+
+def test_a_file_that_a_parameter_names_is_read_without_the_forgotten_rows(project, lines):
+    pool = '[corpora.pool]\npaths = "pool.txt"\nentropy = false'
+    selector = '[models.lm]\nkind = "selector"\ncorpus = "main"\ngeneral = "pool.txt"'
+    project.configure(pool + CORPUS + selector).write("landing/a.txt", lines[:300])
+    project.write("pool.txt", [*lines[300:400], SECRET])
+    project.run()
+    assert any("models" in path.parts for path in holders_of("Zanzibarquux", project))
+    assert project.forget("pool", where="text LIKE 'Zanzibar%'").revoked == ["lm@1"]
+    project.run()
+    project.gc()
+    assert holders_of("Zanzibarquux", project) == []
+
+
+def test_a_corpus_can_be_forgotten_under_its_former_name(project, capsys):
+    project.configure(CORPUS).write("landing/a.txt", ["kept", SECRET])
+    project.run()
+    project.configure(CORPUS.replace("main", "docs")).run()
+    project.forget("docs", where="text != 'kept'")
+    assert "former corpus main" in capsys.readouterr().err
+    project.forget("main", where="true")
+    project.gc()
+    assert holders_of("Zanzibarquux", project) == []
+
+
+def test_an_export_that_cannot_be_rewritten_loses_its_stale_files(project, lines):
+    export = '[exports.clean]\ncorpus = "main"\nwhere = "lm.perplexity > 0"\nto = "out.txt"'
+    project.configure(CORPUS + MODEL + MONITOR + export).write(
+        "landing/a.txt", [*lines[:500], SECRET]
+    )
+    project.run()
+    project.write("landing/junk.txt", [line[::-1] for line in lines[:200]])
+    project.forget("main", where="text LIKE 'Zanzibar%'")
+    assert project.run().exit_status == 3
+    assert not (project.folder / "out.txt").exists()
+    with pytest.raises(gramline.InputError, match="waits for lm"):
+        project.run()

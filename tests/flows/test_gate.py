@@ -4,6 +4,7 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import numpy as np
 import pytest
 from projects import CORPUS, MODEL, MONITOR, shuffled_words
 
@@ -154,3 +155,42 @@ def test_ten_days_with_junk_on_the_seventh(project):
     assert project.values("SELECT DISTINCT source FROM drift WHERE alert") == ["landing/day7.txt"]
     assert project.promoted() == 10
     assert len(project.values("SELECT * FROM daily_perplexity")) == 1
+
+
+@pytest.mark.parametrize("collect", [False, True])
+def test_forgetting_does_not_blind_the_monitor(trained, lines, collect):
+    trained.configure(CORPUS + MODEL + MONITOR).forget("main", where="_row = 0")
+    if collect:
+        trained.gc()
+    trained.write("landing/junk.txt", [line[::-1] for line in lines[:500]])
+    assert [decision.action for decision in trained.run().decisions] == ["hold"]
+    trained.forget("main", where="_row = 1")
+    assert [decision.action for decision in trained.run().decisions] == ["hold"]
+
+
+def test_shuffled_words_raise_an_alert_on_a_small_corpus(project, lines):
+    project.configure('[corpora.main]\npaths = "landing"\nentropy = false' + MODEL + MONITOR)
+    project.write("landing/1.txt", lines[:3000])
+    project.run()
+    random = np.random.default_rng(0)
+    project.write("landing/2.txt", lines[3000:5000])
+    project.write("landing/3.txt", [" ".join(random.permutation(t.split())) for t in lines[5000:]])
+    assert [alert.batch for alert in project.run().alerts] == [3]
+
+
+def test_a_version_that_scores_fewer_rows_is_held(project, lines):
+    rows = [{"text": text, "lang": None if n % 10 else "en"} for n, text in enumerate(lines[:600])]
+    project.configure(CORPUS + MODEL).write("landing/a.jsonl", rows)
+    project.run()
+    (decision,) = project.configure(CORPUS + MODEL + 'by = "lang"').run().decisions
+    assert (decision.action, "it scores" in decision.reason) == ("hold", True)
+
+
+def test_unlabelled_rows_are_monitored_by_their_words(project):
+    from gramline.demo.samples import languages
+
+    new = '[corpora.new]\npaths = "new"\n[monitors.new]\ncorpus = "new"\nmodel = "id"'
+    project.write("landing/a.jsonl", languages.rows(300, 0).to_pylist())
+    project.write("new/a.txt", ["Buy cheap pills now"] * 100)
+    project.configure(new + CORPUS + '[models.id]\nkind = "naive-bayes"\ncorpus = "main"')
+    assert [alert.summary[:11] for alert in project.run().alerts] == ["js_distance"]

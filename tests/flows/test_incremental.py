@@ -233,3 +233,28 @@ def test_a_row_keeps_its_side_whatever_its_file_and_other_columns(project, lines
     query = "SELECT text FROM corpora.main WHERE _split = 'test' ORDER BY text"
     assert 20 < len(project.values(query)) < 60
     assert other.values(query) == project.values(query)
+
+
+def test_adding_a_model_with_its_own_columns_moves_no_row(project, lines):
+    rows = [
+        {"text": t, "n": n % 7, "y": n % 3, "label": ["a", "b"]} for n, t in enumerate(lines[:200])
+    ]
+    settings = CORPUS + 'dedup = "exact"' + MODEL + 'slices = "label"\n'
+    project.configure(settings).write("landing/a.jsonl", rows)
+    project.run()
+    fit = '[models.fit]\nkind = "regression"\ncorpus = "main"\n'
+    fit += 'columns = { features = "n", target = "y" }'
+    steps = project.configure(settings + fit).did()
+    assert [step for step in steps if step.startswith("train")] == ["train fit"]
+    assert len(project.texts()) == 200
+
+
+def test_a_file_without_the_text_column_is_refused_and_blocks_nothing(project, lines):
+    project.configure(CORPUS + MODEL).write("landing/a.txt", lines[:50])
+    stray = project.write("landing/b.jsonl", [{"body": "short", "stars": 1}])
+    with pytest.raises(
+        gramline.InputError, match=r'b\.jsonl: no column "text". It has: body, stars'
+    ):
+        project.run()
+    stray.unlink()
+    assert (project.promoted(), project.did()) == (1, [])
