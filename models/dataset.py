@@ -9,7 +9,6 @@ import pyarrow as pa
 from gramline.core.arrays import BoolArray
 from gramline.core.batches import BATCH_BYTES, concatenate, rebatch
 from gramline.core.errors import InputError
-from gramline.models.keys import row_hashes, uniform
 from gramline.models.roles import Columns, Role
 from gramline.models.shards import Shards
 
@@ -83,16 +82,6 @@ class Dataset:
             self.dev and self.dev.filtered(keep),
             self.host,
         )
-
-    def set_aside(self, role: str, share: float) -> tuple["Dataset", "Dataset"]:
-        """Rows to fit on and rows to tune on: `dev`, or else a share chosen by a hash of `role`."""
-        if self.dev:
-            return self, self.dev
-
-        def aside(batch: pa.RecordBatch) -> BoolArray:
-            return uniform(row_hashes([batch.column(role)], len(batch), seed=1)) < share
-
-        return self.filtered(lambda batch: ~aside(batch)), self.filtered(aside)
 
     def sample(self, rows: int, seed: int = 0) -> pa.RecordBatch:
         """Up to `rows` rows drawn evenly, in their order, in one pass."""

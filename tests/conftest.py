@@ -1,4 +1,7 @@
+import faulthandler
 import os
+import re
+import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -60,3 +63,16 @@ def damaged():
             ][random.integers(4)]
 
     return copies
+
+
+@pytest.fixture
+def capped():
+    """For fuzzing: a hang ends the process, and taking 2 GB more memory raises MemoryError."""
+    before, status = resource.getrlimit(resource.RLIMIT_DATA), Path("/proc/self/status")
+    if status.exists():
+        used = int(re.search(r"VmData:\s*(\d+)", status.read_text())[1]) << 10
+        resource.setrlimit(resource.RLIMIT_DATA, (used + (2 << 30), before[1]))
+    faulthandler.dump_traceback_later(300, exit=True, file=sys.__stderr__)
+    yield
+    faulthandler.cancel_dump_traceback_later()
+    resource.setrlimit(resource.RLIMIT_DATA, before)

@@ -11,6 +11,7 @@ def folder(tmp_path):
     return tmp_path / "model"
 
 
+@pytest.mark.usefixtures("capped")
 def test_a_damaged_model_is_refused_or_unharmed(folder, damaged):
     expected, refused, tried = gramline.load(folder).apply(["a b d e"]), 0, 0
     for path in sorted(folder.iterdir()):

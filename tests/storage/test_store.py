@@ -44,6 +44,7 @@ def folder(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["checkpoint.json", "manifests/0000000003.json"])
+@pytest.mark.usefixtures("capped")
 def test_damage_is_reported_or_harmless(folder, name, damaged):
     whole, path = Store(str(folder)).read(), folder / name
     refused = 0

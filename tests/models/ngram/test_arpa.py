@@ -157,6 +157,7 @@ def test_no_shortened_file_loads(load):
         load(gzip.compress(whole)[:-12], "model.arpa.gz")
 
 
+@pytest.mark.usefixtures("capped")
 def test_fuzzed_files_are_refused_or_score_finitely(tmp_path):
     draw, path, loaded = random.Random(0), tmp_path / "fuzzed.arpa", 0
     pieces = re.findall(rb"\s|\S+", CLEAN.encode())

@@ -92,6 +92,7 @@ def damaged(content, draw):
         ),
     ],
 )
+@pytest.mark.usefixtures("capped")
 def test_a_damaged_file_gives_a_working_model_or_a_clear_error(
     kind, rows, setting, name, content, tmp_path
 ):
