@@ -58,7 +58,7 @@ ROWS = {
 
 
 def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
-    return member.replace(uid=0, gid=0, uname="", gname="")
+    return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 
 with tempfile.TemporaryDirectory() as temporary, prefect_server():

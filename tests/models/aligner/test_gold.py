@@ -64,6 +64,7 @@ def test_wrong_links_are_named(aligner, links, message):
 PIECES = st.sampled_from([*"0123-?pSP. \t\n\r\x00é٣", "999999999", "1 1 1", "1-1", "e5", "\u2028"])
 
 
+@pytest.mark.usefixtures("capped")
 @given(st.lists(st.lists(PIECES, max_size=8).map("".join), min_size=1, max_size=2))
 def test_damaged_links_give_rates_or_a_clear_error(aligner, texts):
     try:
@@ -74,6 +75,7 @@ def test_damaged_links_give_rates_or_a_clear_error(aligner, texts):
         assert all(0 <= found.get(name, 0) <= 1 for name in ("aer", "precision", "recall"))
 
 
+@pytest.mark.usefixtures("capped")
 @given(st.lists(PIECES.map(str.encode) | st.binary(max_size=2), max_size=12).map(b"".join))
 def test_a_damaged_file_is_read_or_named_in_an_error(tmp_path_factory, content):
     path = tmp_path_factory.getbasetemp() / "damaged.wa"
