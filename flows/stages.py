@@ -158,10 +158,12 @@ def write_out(run: Run, name: str) -> None:
             writings = export.writings(workspace, seen, job, run.workers)
             written = [done for own in run.spread(export.write_export, writings) for done in own]
             step.rows = run.call(export.deliver_export, seen, export.Delivery(job, written))
-            where = f"to {run.config.exports[name].to}"
-            step.summary = (
-                where if step.rows or not written else f"{where}. The filter kept nothing"
-            )
+            step.summary = f"to {run.config.exports[name].to}"
+            if written and not step.rows:
+                partial = sum(own.export == name for own in run.ledger.exported.values()) > len(
+                    written
+                )
+                step.summary += f". The filter kept nothing{' new' * partial}"
 
 
 def describe(run: Run, corpus: str) -> None:

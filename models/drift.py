@@ -16,6 +16,7 @@ STRETCHES = 40
 DISTANCE_MARGIN = 0.12
 ORDER_MARGIN = 0.6  # Of the way from the reference's word order down to chance.
 LEAST_PAIRS = 30
+FEW_ROWS = 20
 _WORDS = Tokenizer(TextParams(lowercase=True))
 
 
@@ -40,10 +41,13 @@ class Usual(NamedTuple):
         """One row's spread, plus three standard errors of the difference.
 
         Batches differ by topic far more than chance explains, so a test of significance alone
-        would alert every day. Nor do a few alike rows show that the rest never vary.
+        would alert every day. Nor do a few alike rows show that the rest never vary. Single rows
+        stray much further than a normal law says, so a batch of a few gets more room still.
         """
         spread = max(self.spread, 1 / self.rows)
-        return float(spread * (1 + 3 * np.sqrt(1 / max(rows, 1) + 1 / self.rows)))
+        rows = max(rows, 1)
+        margin = spread * (1 + 3 * np.sqrt(1 / rows + 1 / self.rows))
+        return float(margin * np.sqrt(max(FEW_ROWS / rows, 1)))
 
 
 class Measure(NamedTuple):

@@ -194,3 +194,9 @@ def test_unlabelled_rows_are_monitored_by_their_words(project):
     project.write("new/a.txt", ["Buy cheap pills now"] * 100)
     project.configure(new + CORPUS + '[models.id]\nkind = "naive-bayes"\ncorpus = "main"')
     assert [alert.summary[:11] for alert in project.run().alerts] == ["js_distance"]
+
+
+def test_a_trickle_of_ordinary_rows_raises_no_alert(trained, lines):
+    for number, line in enumerate(lines[2000:2080]):
+        trained.write(f"landing/{number}.txt", [line])
+    assert trained.configure(CORPUS + MODEL + MONITOR).run().alerts == []

@@ -44,7 +44,8 @@ def test_the_store_has_its_rows_and_takes_more(released, prefect):
     project.configure([line for line in settings if "kind =" not in line or line[:3] == "lm "])
     rows = pq.read_table(project.folder / "landing/text.parquet").to_pylist()
     project.write("landing/text-2.jsonl", [rows[0], {"text": "a new row", "label": "en"}])
-    assert [decision.gated for decision in project.run().decisions] == [True]
+    (decision,) = project.run().decisions
+    assert decision.gated, decision.reason
     assert project.values("SELECT count(*) FROM corpora.text") == [
         expected["rows"]["corpora.text"] + 1
     ]
