@@ -2,10 +2,13 @@
 
 from importlib import import_module
 
+import pyarrow as pa
+
 from gramline.core.errors import GramlineError, InputError
 from gramline.core.progress import say
 from gramline.flows.outcome import Outcome
 from gramline.flows.server import await_final_states, prefect_server
+from gramline.models.keys import row_hashes
 from gramline.tasks.checks import check_conditions
 from gramline.tasks.plan.agenda import Agenda
 from gramline.tasks.workspace import Workspace
@@ -20,7 +23,7 @@ def run_once(workspace: Workspace) -> Outcome:
         say("Nothing to do: everything is up to date.")
         return Outcome()
     check_conditions(workspace)
-    with prefect_server(meanwhile=lambda: import_module("gramline.flows.pipeline")) as private:
+    with prefect_server(meanwhile=_warm_up) as private:
         from gramline.flows.pipeline import update
 
         state = update(str(workspace.config.path), scheduled=False, return_state=True)
@@ -31,3 +34,10 @@ def run_once(workspace: Workspace) -> Outcome:
     if isinstance(result, BaseException):
         raise result
     return result
+
+
+def _warm_up() -> None:
+    """Loads what nearly every run needs, while the server is starting on another core."""
+    for module in ("gramline.flows.pipeline", "gramline.reports.page"):
+        import_module(module)
+    row_hashes([pa.array([""])], 1)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gramline.core.arrays import Arrays, Float64Array, Int32Array, Int64Array, among
+from gramline.core.arrays import Array, Arrays, Float64Array, Int32Array, Int64Array, among
 from gramline.models.metrics import Metric
 from gramline.models.text.tokenizer import TextParams, Tokenizer
 from gramline.models.text.vocabulary import Vocabulary
@@ -134,9 +134,7 @@ class Profile:
         return moved
 
 
-def _word_order(
-    ids: Int32Array, pairs: Int64Array, known: Int64Array
-) -> tuple[float, float] | None:
+def _word_order(ids: Int32Array, pairs: Int64Array, known: Array) -> tuple[float, float] | None:
     """How much more often neighbours are a known pair than words seven apart, and its error."""
     if not len(known):
         return None
