@@ -51,8 +51,7 @@ def _write(table: pa.Table, path: object) -> None:
     pq.write_table(
         table,
         path,
-        compression="zstd",
-        compression_level=1,
+        compression="lz4",  # Larger than zstd, but much quicker to read, and parts are read often.
         use_dictionary=[PART],
         column_encoding={ROW: "DELTA_BINARY_PACKED"},
         write_statistics=[PART],
