@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness import Bench, Timing
+from harness import Bench, Row, Timing
 
 from gramline.flows.server import prefect_server
 
 
 @contextmanager
 def server(bench: Bench) -> Iterator[None]:
-    os.environ["PREFECT_HOME"] = str(bench.work / "prefect")
+    os.environ["PREFECT_HOME"] = str(bench.work.parent / "prefect")
     with prefect_server() as url:
         os.environ["PREFECT_API_URL"] = url
         try:
@@ -50,3 +50,26 @@ class Trial:
 
     def steps(self, *names: str) -> Timing:
         return Timing(sum(self.seconds[name] for name in names), None)
+
+
+def flow_row(
+    bench: Bench,
+    kind: str,
+    path: Path,
+    label: str,
+    settings: str = "",
+    peer: str = "",
+    theirs: Timing | None = None,
+) -> Row:
+    """A first run on one file: ingest, train, evaluate, report, and what the model's `settings` add.
+
+    `theirs` is the peer's training and evaluation, as whole processes.
+    """
+    toml = '[corpora.main]\npaths = "landing"\nentropy = false\n'
+    toml += f'[models.model]\nkind = "{kind}"\ncorpus = "main"\n{settings}\n'
+    trial = Trial(bench, f"flow-{kind}", toml).land(path)
+    with server(bench):
+        whole = trial.run()
+    steps = ("ingest", "count", "train", "evaluate", "score")
+    split = ", ".join(f"{own} {trial.seconds[own]:.2g} s" for own in steps if trial.seconds[own])
+    return Row(f"{kind} run", "flow", label, whole, split, peer, theirs)

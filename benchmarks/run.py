@@ -47,12 +47,13 @@ def main() -> None:
     os.environ["GRAMLINE_QUIET"] = "1"
     data = Path(os.environ["GRAMLINE_DATA"]).resolve()
     print(f"| {HEADER.replace('|', ' | ')} |\n{'|---' * (HEADER.count('|') + 1)}|")
-    for area in arguments.areas or AREAS:
-        run = runpy.run_path(str(AREAS[area]))["run"]
-        for size in arguments.size or ["usual"]:
-            with tempfile.TemporaryDirectory() as work:
-                for row in run(Bench(data, Path(work), size, arguments.repeats)):
-                    print(f"| {' | '.join(cells(row))} |", flush=True)
+    with tempfile.TemporaryDirectory() as root:
+        for area in arguments.areas or AREAS:
+            run = runpy.run_path(str(AREAS[area]))["run"]
+            for size in arguments.size or ["usual"]:
+                with tempfile.TemporaryDirectory(dir=root) as work:
+                    for row in run(Bench(data, Path(work), size, arguments.repeats)):
+                        print(f"| {' | '.join(cells(row))} |", flush=True)
 
 
 if __name__ == "__main__":
