@@ -61,7 +61,7 @@ def flow_row(
     peer: str = "",
     theirs: Timing | None = None,
 ) -> Row:
-    """A first run on one file: ingest, train, evaluate, report, and what the model's `settings` add.
+    """A first run on one file: ingest, train, evaluate, report, and what `settings` add.
 
     `theirs` is the peer's training and evaluation, as whole processes.
     """

@@ -41,6 +41,11 @@ def test_only_flows_and_tasks_import_prefect(folder):
     assert [found for found in imports_in(folder) if found[1].startswith("prefect")] == []
 
 
+def test_only_the_compiler_imports_numba():
+    users = {path.parent for own in MAY_IMPORT for path, name in imports_in(own) if "numba" in name}
+    assert users == {ROOT / "core/kernels"}
+
+
 @pytest.mark.parametrize(
     ("module", "unwanted"),
     [

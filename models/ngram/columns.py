@@ -3,12 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
-from numba.extending import overload
 
 from gramline.core.arrays import ByteArray, Float32Array, UInt32Array
 from gramline.core.intrinsics import load_word, prefetch
-from gramline.core.kernels import inline
+from gramline.core.kernels import by_class, inline
 
 STEP = 32
 
@@ -77,28 +75,10 @@ def _rising_fetch(column: Any, i: Any) -> None:
     prefetch(column.data, np.int64(column.heads[np.uint64(i) // np.uint64(STEP), 1]) * STEP >> 3)
 
 
-def _accessors(form: type) -> tuple[Any, Any]:
-    packed = {
-        Bits: (_bits_at, _bits_fetch),
-        Coded: (_coded_at, _bits_fetch),
-        Rising: (_rising_at, _rising_fetch),
-    }
-    return packed.get(form, (_plain_at, _plain_fetch))
+at = by_class({np.ndarray: _plain_at, Bits: _bits_at, Coded: _coded_at, Rising: _rising_at})
+"""`column[i]`, for i >= 0."""
 
-
-def at(column: Any, i: Any) -> Any:
-    """`column[i]`, for i >= 0."""
-    return _accessors(type(column))[0](column, i)
-
-
-def fetch(column: Any, i: Any) -> None:
-    """Starts to fetch `column[i]`."""
-    _accessors(type(column))[1](column, i)
-
-
-def _form(column: Any) -> type:
-    return np.ndarray if isinstance(column, types.Array) else column.instance_class
-
-
-overload(at, strict=False)(lambda column, i: _accessors(_form(column))[0])
-overload(fetch, strict=False)(lambda column, i: _accessors(_form(column))[1])
+fetch = by_class(
+    {np.ndarray: _plain_fetch, Bits: _bits_fetch, Coded: _bits_fetch, Rising: _rising_fetch}
+)
+"""Starts to fetch `column[i]`."""

@@ -1,9 +1,9 @@
 """The `ngram` kind."""
 
 import math
-from collections.abc import Iterable
-from functools import cached_property
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
+from typing import ClassVar, Self
 
 import msgspec
 import numpy as np
@@ -23,6 +23,7 @@ from gramline.core.arrays import (
     strings_from,
 )
 from gramline.core.errors import InputError
+from gramline.core.kernels import specialized
 from gramline.core.pictures import AnyPicture
 from gramline.models.contract import Model, State, Uses
 from gramline.models.counting import CountRun, merged
@@ -176,14 +177,15 @@ class Ngram(LanguageModel[NgramParams]):
     def score(self, text: str, bos: bool = True, eos: bool = True, context: str = "") -> float:
         plain = bos and eos and not context and isinstance(text, str)
         data = self.tokenizer.shortcut(text) if plain else None
-        total = math.nan if data is None else score_text(data, *self._single_tables)
+        total = math.nan if data is None else self._score_text(data)
         return super().score(text, bos, eos, context) if math.isnan(total) else total
 
     @cached_property
-    def _single_tables(self) -> tuple[Any, ...]:
+    def _score_text(self) -> Callable[[bytes], float]:
         ascii_only = character_table(frozen(np.zeros(0, np.uint8)))
         characters = ascii_only if self.params.tokenizer == "word" else ascii_only[:0]
-        return characters, *self.vocabulary.table, self._escaped, self.trie
+        tables = characters, *self.vocabulary.table, self._escaped, self.trie
+        return partial(specialized(score_text, *tables, b""), *tables)
 
     def next_log_probs(self, history: Int32Array) -> Float64Array:
         return completion.next_log_probs(self.plain_trie, self._contexts(history))

@@ -13,15 +13,16 @@ from gramline.models.text.vocabulary import find_ids
 
 @kernel
 def score_text(
-    data: ByteArray,
     characters: ByteArray,
     words: ByteArray,
     word_offsets: Int64Array,
     slots: UInt64Array,
     escaped: tuple[int, int],
     trie: Trie,
+    text: bytes,
 ) -> float:
     """With both marks; NaN if there are no words. With no `characters`, it splits at whitespace."""
+    data = np.frombuffer(text, np.uint8)
     offsets, rows = np.zeros(2, np.int64), np.empty(2, np.int64)
     offsets[1] = data.size
     edges, lines = np.empty(2 * data.size + 2, np.int32), np.empty(data.size // 2 + 3, np.int64)

@@ -6,13 +6,12 @@ and Oishi 2005.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from gramline.core.arrays import Float64Array
+from gramline.core.intrinsics import fused
 from gramline.core.kernels import kernel
 
 Pair = tuple[float, float]
@@ -44,17 +43,6 @@ class Doubles(NamedTuple):
 
     def transposed(self) -> "Doubles":
         return self.changed(np.transpose)
-
-
-def _fused(typing: Any, a: Any, b: Any, c: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.fma(*arguments)
-
-    return types.float64(types.float64, types.float64, types.float64), generate
-
-
-fused = cast(Callable[[float, float, float], float], intrinsic(_fused))
-"""a × b + c, rounded once."""
 
 
 @kernel

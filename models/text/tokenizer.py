@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from gramline.core.arrays import ByteArray, string_bytes
+from gramline.core.arrays import string_bytes
 from gramline.core.errors import InputError
 from gramline.core.settings import about, file_about
 from gramline.models.contract import Model, Params, State, Uses
@@ -138,17 +138,19 @@ class Tokenizer:
             texts = pc.replace_substring(pc.replace_substring(texts, "\t", " "), " ", SPACE_MARK)
         return split(texts, self.params.tokenizer)
 
-    def shortcut(self, text: str) -> ByteArray | None:
+    def shortcut(self, text: str) -> bytes | None:
         """The normalised bytes of one text, if they can be had without Arrow and split by rule."""
+        takes_ascii, takes_any = self._shortcuts
+        if takes_any or (takes_ascii and text.isascii()):
+            return (text.lower() if self.params.lowercase else text).encode()
+        return None
+
+    @cached_property
+    def _shortcuts(self) -> tuple[bool, bool]:
         params = self.params
-        if params.fold_digits or self._segmenter is not None or not self.gives_words:
-            return None
-        untouched = (
-            params.tokenizer == "whitespace" and self._form == "none" and not params.lowercase
-        )
-        if not (untouched or text.isascii()):
-            return None
-        return np.frombuffer((text.lower() if params.lowercase else text).encode(), np.uint8)
+        by_rule = self.gives_words and self._segmenter is None and not params.fold_digits
+        as_it_is = params.tokenizer == "whitespace" and self._form == "none"
+        return by_rule, by_rule and as_it_is and not params.lowercase
 
     @property
     def gives_words(self) -> bool:
