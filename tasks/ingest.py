@@ -146,7 +146,7 @@ class _Reader:
                 rejects.clear()
 
         def reject(rows: pa.Table) -> None:
-            rejects.append(rows)
+            rejects.append(self._unforgotten.screened(rows))
             keep_rejects(PART_BYTES)
 
         def write(batches: list[pa.RecordBatch]) -> tuple[Part | None, list[str], int]:

@@ -44,16 +44,19 @@ def promote(
 def _judge(
     workspace: Workspace, ledger: Ledger, recipe: Recipe, version: Version, champion: Version | None
 ) -> dict[str, Any]:
-    if alerts := alerts_behind(ledger, version):
-        files = ", ".join(dict.fromkeys(ledger.batches[str(a.batch)].name for a in alerts))
+    alerts = alerts_behind(ledger, version)
+    files = ", ".join(dict.fromkeys(ledger.batches[str(alert.batch)].name for alert in alerts))
+    # Holding the successor would keep the forgotten rows in service.
+    if champion and champion.revoked:
+        despite = f", despite the open alert on {files}" if alerts else ""
+        return _ungated(f"version {champion.number} was revoked{despite}")
+    if alerts:
         return _hold(
             f"It was trained on {files}, under an open alert. Forget that batch, "
             "acknowledge the alert, or promote this version."
         )
     if champion is None:
         return _ungated("it is the first version")
-    if champion.revoked:
-        return _ungated(f"version {champion.number} was revoked")
     new, old = workspace.model(version), workspace.model(champion)
     lossy = [{k: v for k, v in model.params.lossy().items() if v} for model in (new, old)]
     if changed := sorted({key for key, _ in lossy[0].items() ^ lossy[1].items()}):

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import UInt64Array, among, lists_from
+from gramline.core.arrays import BoolArray, UInt64Array, among, lists_from
 from gramline.core.config import Corpus
 from gramline.core.errors import InputError
 from gramline.models.keys import row_hashes
@@ -69,6 +69,17 @@ def id_hashes(batch: pa.RecordBatch, keying: Keying) -> UInt64Array:
     )
 
 
+def reject_hashes(rejects: pa.Table) -> UInt64Array:
+    return row_hashes([rejects["raw"].combine_chunks()], len(rejects), seed=4)
+
+
+def without_text(rejects: pa.Table, erased: BoolArray) -> pa.Table:
+    """Quarantined rows, of which those that are `erased` keep only their line and reason."""
+    return rejects.select(["line", "reason"]).append_column(
+        "raw", pc.if_else(erased, None, rejects["raw"])
+    )
+
+
 class Blocklist:
     """Takes the forgotten rows out of a batch."""
 
@@ -82,6 +93,12 @@ class Blocklist:
                 own = (id_hashes if block.by_id else content_hashes)(batch, block.keying)
                 batch = batch.filter(~among(own, hashes))
         return batch
+
+    def screened(self, rejects: pa.Table) -> pa.Table:
+        """Quarantined rows, less the text that was forgotten when they came before."""
+        for _, hashes in self._blocks:
+            rejects = without_text(rejects, among(reject_hashes(rejects), hashes))
+        return rejects
 
 
 def with_keys(batch: pa.RecordBatch, keying: Keying, settings: Corpus) -> pa.RecordBatch:

@@ -1,12 +1,14 @@
 """Finds the stored rows that a request to forget names."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
 from gramline.core.arrays import BoolArray, UInt64Array, among
 from gramline.core.duck import connect, explained, identifier, literal
@@ -28,6 +30,7 @@ _NO_HASHES = np.zeros(0, np.uint64)
 class Choice(NamedTuple):
     rows: dict[str, BoolArray]  # By part.
     hashes: UInt64Array  # Of the content that no row will have once these are gone.
+    rejects: dict[str, BoolArray]  # By part, the quarantined rows whose text is erased.
     whole: set[int]  # The batches that go with all their rejects.
     copies: int = 0  # Rows with the same content that stay.
 
@@ -49,7 +52,7 @@ class Chooser:
         copies = self._rows_with(hashes, [part for part in self.parts if part not in rows])
         unique = np.setdiff1d(hashes, self._hashes_of(copies))
         count = sum(int(mask.sum()) for mask in copies.values())
-        return Choice(rows, unique, {batch.number for batch in batches}, count)
+        return Choice(rows, unique, self._quarantined(batches), {b.number for b in batches}, count)
 
     def by_id(self, ids: Sequence[str]) -> Choice:
         name = self.keying.columns.get("id", ["id"])[0]
@@ -61,15 +64,30 @@ class Chooser:
                 'Name its ids with columns = { id = "NAME" }.'
             )
         column = ".".join(map(identifier, path))
-        return self.by_condition(f"{column}::VARCHAR IN ({', '.join(map(literal, ids))})")
+        choice = self._by_sql(f"{column}::VARCHAR IN ({', '.join(map(literal, ids))})")
+        # A malformed row has no columns, so it goes if an id stands anywhere in it.
+        pattern = rf"(^|\W)({'|'.join(map(re.escape, ids))})(\W|$)".replace("\\ ", " ")
+        return choice._replace(rejects=self._quarantined(self.batches, pattern))
 
     def by_condition(self, condition: str) -> Choice:
+        """No condition can be tested on a malformed row, so any of them may be meant."""
+        return self._by_sql(condition)._replace(rejects=self._quarantined(self.batches))
+
+    def _by_sql(self, condition: str) -> Choice:
         """The rows take their exact copies along, or their text would stay."""
         rows = self._matching(condition) if self.parts else {}
         hashes = self._hashes_of(rows)
         for part, copies in self._rows_with(hashes, list(self.parts)).items():
             rows[part] = copies | rows.get(part, False)
-        return Choice(rows, hashes, set())
+        return Choice(rows, hashes, {}, set())
+
+    def _quarantined(self, batches: list[Batch], pattern: str = "") -> dict[str, BoolArray]:
+        """The batches' quarantined rows that still have their text, with `pattern` in it."""
+        masks = {}
+        for part in (part for batch in batches for part in batch.rejects):
+            raw = read_table(self._workspace.objects, part.file, ["raw"])["raw"]
+            masks[part.id] = np.asarray(pc.match_substring_regex(raw, pattern).fill_null(False))
+        return {part: mask for part, mask in masks.items() if mask.any()}
 
     def _batches_from(self, source: str) -> list[Batch]:
         """A file goes by a name that it has had, a path from here, a glob, or its last part."""

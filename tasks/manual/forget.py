@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import re
 import uuid
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -10,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from gramline.core.arrays import BoolArray, UInt64Array
+from gramline.core.arrays import UInt64Array
 from gramline.core.config import Corpus
 from gramline.core.errors import InputError, check_known
 from gramline.core.progress import say
@@ -25,7 +23,7 @@ from gramline.storage.report_tables import stored_tables
 from gramline.storage.store import Conflict
 from gramline.tasks.manual.choosing import Choice, Chooser
 from gramline.tasks.publishing import publish
-from gramline.tasks.row_keys import id_hashes
+from gramline.tasks.row_keys import id_hashes, reject_hashes, without_text
 from gramline.tasks.workspace import Workspace
 
 
@@ -33,15 +31,15 @@ class Forgotten(NamedTuple):
     rows: int
     revoked: list[str]  # Versions, as `name@number`.
     copies: int  # Rows of other files that equal a forgotten file's, and stay.
+    quarantined: int  # Malformed rows whose text was erased.
 
 
 def forget(
     workspace: Workspace, corpus: str, ids: Sequence[str], sources: Sequence[str], where: str | None
 ) -> Forgotten:
     config = workspace.config
-    former = {
-        b.corpus for b in workspace.store.read().batches.values() if b.parts
-    } - config.corpora.keys()
+    stored = {b.corpus for b in workspace.store.read().batches.values() if b.parts or b.rejects}
+    former = stored - config.corpora.keys()
     check_known("corpus", [corpus], [*config.corpora, *former])
     for name in sorted(former - {corpus}):
         say(f"The store also holds the former corpus {name}. Forget the rows there too.")
@@ -56,37 +54,40 @@ def forget(
             choice = chooser.by_source(sources)
         else:
             choice = chooser.by_condition(where) if where else chooser.by_id(ids)
+        revoked = []
         # An id is kept out even if it has not arrived yet.
-        revoked = (
-            _remove(workspace, corpus, chooser, choice, ids)
-            if choice.rows or choice.whole or ids
-            else []
-        )
+        if choice.rows or choice.rejects or choice.whole or ids:
+            revoked = _remove(workspace, corpus, chooser, choice, ids)
         publish(workspace)
-    rows = sum(int(mask.sum()) for mask in choice.rows.values())
-    return Forgotten(rows, [version.key for version in revoked], choice.copies)
+    rows, quarantined = (
+        sum(int(mask.sum()) for mask in masks.values()) for masks in (choice.rows, choice.rejects)
+    )
+    return Forgotten(rows, [version.key for version in revoked], choice.copies, quarantined)
 
 
 def _remove(
     workspace: Workspace, corpus: str, chooser: Chooser, choice: Choice, ids: Sequence[str]
 ) -> list[Version]:
     objects = workspace.objects
-    batches = [
-        new for old in chooser.batches if (new := _without(objects, old, choice, ids)) != old
+    batches = [new for old in chooser.batches if (new := _without(objects, old, choice)) != old]
+    malformed = [
+        reject_hashes(read_table(objects, part.file))[choice.rejects[part.id]]
+        for batch in chooser.batches
+        for part in batch.rejects
+        if part.id in choice.rejects
     ]
+    content = np.concatenate([choice.hashes, *malformed])
     touched = _batches_with(chooser.batches, choice)
     named = id_hashes(pa.record_batch({"id": pa.array(ids, pa.string())}), Keying({}))
     blocks = {
         uuid.uuid4().hex[-16:]: Block(corpus, chooser.keying, by_id, _write_hashes(objects, hashes))
-        for by_id, hashes in ((False, choice.hashes), (True, named))
+        for by_id, hashes in ((False, content), (True, named))
         if len(hashes)
     }
     revoked: list[Version] = []
 
     def decide(ledger: Ledger) -> Change:
-        if [
-            batch for batch in ledger.batches.values() if batch.corpus == corpus
-        ] != chooser.batches:
+        if [b for b in ledger.batches.values() if b.corpus == corpus] != chooser.batches:
             raise Conflict(f"Another machine changed {corpus} meanwhile. Forget again.")
         revoked[:] = _versions_that_saw(workspace, ledger, touched)
         change = _dropping_derived(ledger, batches, choice.rows.keys())
@@ -103,29 +104,25 @@ def _write_hashes(objects: Objects, hashes: UInt64Array) -> str:
     return write_table(objects, "blocks", pa.table({"hash": np.unique(hashes)}))
 
 
-def _without(objects: Objects, batch: Batch, choice: Choice, ids: Sequence[str]) -> Batch:
+def _without(objects: Objects, batch: Batch, choice: Choice) -> Batch:
     """The batch less the chosen rows, which now count as rejected."""
 
-    def less(part: Part, gone: BoolArray | None) -> list[Part]:
-        if gone is None or not gone.any():
+    def less(part: Part) -> list[Part]:
+        if part.id not in choice.rows and part.id not in choice.rejects:
             return [part]
-        table = read_table(objects, part.file).drop_columns([PART, ROW]).filter(~gone)
+        table = read_table(objects, part.file).drop_columns([PART, ROW])
+        if part.id in choice.rows:
+            table = table.filter(~choice.rows[part.id])
+        else:
+            table = without_text(table, choice.rejects[part.id])
         return [write_part(objects, table, part.tail)] if len(table) else []
 
-    def naming_ids(part: Part) -> BoolArray:
-        """A malformed row has no columns, so it goes if an id stands anywhere in it."""
-        raw = read_table(objects, part.file, ["raw"])["raw"].fill_null("")
-        pattern = rf"(^|\W)({'|'.join(map(re.escape, ids))})(\W|$)".replace("\\ ", " ")
-        return np.asarray(pc.match_substring_regex(raw, pattern))
-
-    if batch.number in choice.whole:
-        parts, rejects = [], []
-    else:
-        parts = [kept for part in batch.parts for kept in less(part, choice.rows.get(part.id))]
-        rejects = [kept for p in batch.rejects for kept in less(p, naming_ids(p) if ids else None)]
-    gone = sum(p.rows for p in (*batch.parts, *batch.rejects)) - sum(
-        p.rows for p in (*parts, *rejects)
+    parts, rejects = (
+        [kept for part in own if batch.number not in choice.whole for kept in less(part)]
+        for own in (batch.parts, batch.rejects)
     )
+    before, after = (*batch.parts, *batch.rejects), (*parts, *rejects)
+    gone = sum(part.rows for part in before) - sum(part.rows for part in after)
     return replace(batch, parts=parts, rejects=rejects, forgotten=batch.forgotten + gone)
 
 
@@ -189,12 +186,13 @@ def _unquoting(
         drop={
             "pictures": [{}],
             "moved": [own, {"monitor": monitors}],
-            "rejects": [{"batch": rejecting}],
+            "rejects": [{"batch": [batch.number for batch in batches if not batch.rejects]}],
             "totals": [{"batch": [batch.number for batch in batches]}],
             "metrics": [own | {"slice": slices}],
         },
         blank={
             "buckets": [("example", own)],
+            "rejects": [("text", {"batch": rejecting})],
             "runs": [("error", {})],
             "versions": [("notes", {"model": v.model, "version": v.number}) for v in revoked],
         },

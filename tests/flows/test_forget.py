@@ -74,7 +74,7 @@ def test_forgetting_a_file_brings_back_the_next_copy(project):
     project.configure(CORPUS + 'dedup = "exact"').write("landing/a.txt", ["shared", "junk"])
     project.write("landing/b.txt", ["shared", "good"])
     project.run()
-    assert project.forget("main", source="a.txt") == (2, [], 1)
+    assert project.forget("main", source="a.txt") == (2, [], 1, 0)
     project.run()
     assert project.texts() == ["good", "shared"]
 
@@ -145,15 +145,41 @@ def test_a_corpus_can_be_forgotten_under_its_former_name(project, capsys):
     assert holders_of("Zanzibarquux", project) == []
 
 
-def test_an_export_that_cannot_be_rewritten_loses_its_stale_files(project, lines):
+def test_an_export_that_cannot_be_rewritten_loses_its_stale_files(project):
     export = '[exports.clean]\ncorpus = "main"\nwhere = "lm.perplexity > 0"\nto = "out.txt"'
-    project.configure(CORPUS + MODEL + MONITOR + export).write(
-        "landing/a.txt", [*lines[:500], SECRET]
-    )
+    project.configure(CORPUS + MODEL + export).write("landing/a.txt", [SECRET, "a", "b", "c"])
     project.run()
-    project.write("landing/junk.txt", [line[::-1] for line in lines[:200]])
-    project.forget("main", where="text LIKE 'Zanzibar%'")
-    assert project.run().exit_status == 3
+    project.forget("main", where="true")
+    with pytest.raises(gramline.InputError, match="no usable rows"):
+        project.run()
     assert not (project.folder / "out.txt").exists()
     with pytest.raises(gramline.InputError, match="waits for lm"):
         project.run()
+
+
+def test_the_successor_of_a_revoked_version_does_not_wait_for_an_alert(project, lines):
+    project.configure(CORPUS + MODEL + MONITOR).write("landing/a.txt", [*lines[:500], SECRET])
+    project.run()
+    project.write("landing/junk.txt", [line[::-1] for line in lines[:200]])
+    project.forget("main", where="text LIKE 'Zanzibar%'")
+    outcome = project.run()
+    assert (outcome.exit_status, project.promoted()) == (3, 2)
+    assert "despite the open alert on landing/junk.txt" in outcome.decisions[0].reason
+
+
+@pytest.mark.parametrize(
+    ("choice", "erased"), [({"where": "text LIKE 'Zanzibar%'"}, 2), ({"id": "u7"}, 1)]
+)
+def test_forgotten_text_leaves_the_quarantine_and_stays_out(project, choice, erased):
+    rows = [{"id": "a", "text": "kept"}, f'{{"id": "u7", "text": "{SECRET}', "{other"]
+    project.configure(CORPUS + 'bad_rows = "quarantine"').write("landing/a.jsonl", rows)
+    project.run()
+    assert holders_of("Zanzibarquux", project)
+    assert project.forget("main", **choice).quarantined == erased
+    project.gc()
+    assert holders_of("Zanzibarquux", project) == []
+    project.write("landing/b.jsonl", [*rows[:2], "{new"])
+    project.run()
+    assert holders_of("Zanzibarquux", project) == []
+    assert project.values("SELECT line FROM rejects ORDER BY batch, line") == [2, 3, 2, 3]
+    assert project.values("SELECT text FROM rejects WHERE batch = 2") == [None, "{new"]

@@ -54,13 +54,15 @@ def forget(
     project: Path | None,
 ) -> None:
     """Remove rows, keep them from being ingested again, and revoke the versions that saw them."""
-    rows, revoked, copies = Project(project).forget(corpus, ids, sources, where)
+    rows, revoked, copies, quarantined = Project(project).forget(corpus, ids, sources, where)
     say(f"Forgot {rows:,} row{'s' * (rows != 1)} of {corpus}.")
+    if quarantined:
+        say(f"Erased the text of {quarantined:,} quarantined row{'s' * (quarantined != 1)}.")
     if copies:
         say(f"{copies:,} rows of other files have the same text, and stay.")
     if revoked:
         say(f"Revoked {', '.join(revoked)}.")
-    if rows:
+    if rows or quarantined:
         say(
             "`gramline run` now updates models and exports, and `gramline gc` erases the old files."
         )
