@@ -86,11 +86,10 @@ def retrain(run: Run, name: str) -> None:
         return
     if training.version_for(seen, recipe) is None:
         if counting := counting_for(workspace, recipe):
-            spec = run.config.models[name]
-            windowed = bool(spec.window or run.config.corpora[counting.corpus].window)
-            _count(run, name, counting, recipe.views, windowed)
+            _count(run, name, counting, recipe.views, windowed=bool(workspace.window(name)))
         with run.step("train", name) as step:
-            step.rows = run.call(train, seen, recipe, run.cluster.host if run.cluster else None)
+            host = run.cluster.host if run.cluster else None
+            step.rows = run.call(train, seen, recipe, counting.spec if counting else "", host)
     version = training.version_for(run.ledger, recipe)
     assert version
     for job in training.measurings(workspace, run.ledger, recipe, version):
@@ -170,7 +169,7 @@ def describe(run: Run, corpus: str) -> None:
     workspace, seen = run.workspace, run.ledger
     if wanted := corpora.entropy_identity(workspace, seen, corpus):
         counting = word_counting(workspace, seen, corpus)
-        _count(run, f"words of {corpus}", counting, workspace.views(seen, corpus), False)
+        _count(run, f"words of {corpus}", counting, workspace.views(seen, corpus), windowed=False)
         with run.step("entropy", corpus) as step:
             step.rows = run.call(measure_entropy, seen, corpus, wanted)
 

@@ -83,6 +83,12 @@ class Dataset:
             self.host,
         )
 
+    def group(
+        self, value: str, read: Callable[[], Iterable[pa.RecordBatch]], columns: Columns
+    ) -> "Dataset":
+        """The rows of one value of `by`, which `read` gives."""
+        return Dataset(read, columns, host=self.host)
+
     def sample(self, rows: int, seed: int = 0) -> pa.RecordBatch:
         """Up to `rows` rows drawn evenly, in their order, in one pass."""
         random = np.random.default_rng(seed)

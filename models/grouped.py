@@ -187,6 +187,4 @@ def partition(data: Dataset, router: Model[Any] | None) -> dict[str, Dataset]:
             if len(spools) > MOST_GROUPS:
                 raise InputError(f"by names a column with more than {MOST_GROUPS:,} values.")
     columns = {role: names for role, names in data.columns.items() if role != GROUP.name}
-    return {
-        value: Dataset(spool.__iter__, columns, host=data.host) for value, spool in spools.items()
-    }
+    return {value: data.group(value, spool.__iter__, columns) for value, spool in spools.items()}

@@ -77,7 +77,8 @@ class Counts(Record, frozen=True):
     spec: str  # The identity of the tokeniser, order, column and split.
     views: list[str]
     bytes: int  # Of the rows behind it.
-    folders: list[str]
+    folders: list[str]  # Under `by`, each holds a run for each group.
+    rows: int | None = None  # How many were counted.
 
 
 class Version(Record, frozen=True):

@@ -1,7 +1,7 @@
 """A corpus as the parts that it now has, each with its duplicates marked."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from gramline.core.config import Corpus, Window
@@ -77,6 +77,12 @@ def counted(
             for view in run.views:
                 del missing[view]
     return runs, list(missing.values())
+
+
+def rows_counted(runs: Collection[Counts]) -> int | None:
+    """None if one of the runs does not say."""
+    known = [run.rows for run in runs if run.rows is not None]
+    return sum(known) if len(known) == len(runs) else None
 
 
 def spread_over(views: list[View], size: int) -> list[View]:

@@ -1,13 +1,20 @@
 """Counts n-grams in DuckDB, and stores the counts so that no batch is tokenised twice."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
 import msgspec
+import pyarrow as pa
 
 from gramline.models import counting as counts
+from gramline.models.dataset import Dataset
+from gramline.models.grouped import GROUP, partition
 from gramline.models.roles import Role
 from gramline.storage.ledger import Change, Counts, Ledger
 from gramline.storage.parts import PART_BYTES
-from gramline.storage.views import View, counted, in_groups
-from gramline.tasks.datasets import Counting, StoredRows
+from gramline.storage.views import View, counted, in_groups, rows_counted
+from gramline.tasks.datasets import GROUPED, Counting, StoredRows, group_folder, runs_in
 from gramline.tasks.step import commit, step
 from gramline.tasks.workspace import Workspace
 
@@ -50,11 +57,32 @@ def groups_to_count(
 @step
 def count(workspace: Workspace, group: Group) -> Counts:
     how, views = group.counting, group.views
-    rows = StoredRows(workspace, views, how.rows, (Role("text"),), how.columns)
+    roles = (Role("text"), GROUP) if how.grouped else (Role("text"),)
+    stored, sizes = StoredRows(workspace, views, how.rows, roles, how.columns), []
+
+    def read() -> Iterator[pa.RecordBatch]:
+        for batch in stored:
+            sizes.append(len(batch))
+            yield batch
+
+    def write(batches: Iterable[pa.RecordBatch], folder: Path) -> None:
+        texts = (batch.column("text") for batch in batches)
+        counts.write_run(counts.count(texts, how.tokenizer, how.order), folder)
+
     with workspace.objects.adding("counts") as (key, folder):
-        counts.write_run(counts.count(rows.column("text"), how.tokenizer, how.order), folder)
+        if how.grouped:
+            _mark_grouped(folder)
+            for value, rows in partition(Dataset(read, stored.columns), None).items():
+                write(rows, folder / group_folder(value))
+        else:
+            write(read(), folder)
     size = sum(view.part.bytes for view in views)
-    return Counts(how.corpus, how.spec, [view.id for view in views], size, [key])
+    return Counts(how.corpus, how.spec, [view.id for view in views], size, [key], sum(sizes))
+
+
+def _mark_grouped(folder: Path) -> None:
+    folder.mkdir()
+    (folder / GROUPED).touch()
 
 
 def runs_to_merge(
@@ -72,9 +100,17 @@ def runs_to_merge(
 
 @step
 def merge_counts(workspace: Workspace, merging: Merging) -> str:
-    runs = [counts.open_run(workspace.objects.path(folder)) for folder in merging.folders]
+    paths = [workspace.objects.path(folder) for folder in merging.folders]
+    alike: dict[Path, list[Path]] = defaultdict(list)
+    for path in paths:
+        for run in runs_in(path):
+            alike[run.relative_to(path)].append(run)
     with workspace.objects.adding("counts") as (key, folder):
-        counts.merge_part(runs, folder, merging.part, merging.parts)
+        if (paths[0] / GROUPED).exists():
+            _mark_grouped(folder)
+        for inside, own in alike.items():
+            runs = [counts.open_run(run) for run in own]
+            counts.merge_part(runs, folder / inside, merging.part, merging.parts)
     return key
 
 
@@ -89,4 +125,5 @@ def merged_run(runs: dict[str, Counts], folders: list[str]) -> Counts:
         views=[view for run in runs.values() for view in run.views],
         bytes=sum(run.bytes for run in runs.values()),
         folders=folders,
+        rows=rows_counted(runs.values()),
     )

@@ -1,5 +1,6 @@
 """A model's rows in the store, as the `Dataset` that its kind trains on."""
 
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,7 @@ from gramline.core.identity import identity
 from gramline.models import operations
 from gramline.models.contract import Model
 from gramline.models.dataset import Dataset, Host
-from gramline.models.loading import open_model
+from gramline.models.grouped import GROUP, Grouped
 from gramline.models.roles import Columns, Role
 from gramline.models.text.tokenizer import Tokenizer
 from gramline.storage.parts import Range, read_view, read_views
@@ -24,6 +25,9 @@ from gramline.tasks.workspace import Workspace
 if TYPE_CHECKING:
     from gramline.models.counting import CountRun
 
+GROUPS = "groups"
+GROUPED = "grouped"  # An empty file, since an object store cannot hold a folder with no groups.
+
 
 class Counting(msgspec.Struct, frozen=True):
     """How the rows of a corpus are counted."""
@@ -36,7 +40,26 @@ class Counting(msgspec.Struct, frozen=True):
 
     @property
     def spec(self) -> str:
-        return identity(self.tokenizer.fingerprint, self.order, self.columns.get("text"), self.rows)
+        return _spec_of(self.tokenizer, self.order, self.columns, self.rows)
+
+    @property
+    def grouped(self) -> bool:
+        return GROUP.name in self.columns
+
+
+def _spec_of(tokenizer: Tokenizer, order: int, columns: Columns, rows: Range) -> str:
+    group = columns.get(GROUP.name, ())
+    return identity(tokenizer.fingerprint, order, columns.get("text"), rows, *group)
+
+
+def group_folder(value: str) -> str:
+    """Where a group's run lies in a folder of counts."""
+    return f"{GROUPS}/{identity(value)}"
+
+
+def runs_in(folder: Path) -> list[Path]:
+    """A folder of counts is one run, or holds one for each group."""
+    return sorted(folder.glob(f"{GROUPS}/*")) if (folder / GROUPED).exists() else [folder]
 
 
 class StoredRows(Dataset):
@@ -73,14 +96,34 @@ class StoredRows(Dataset):
         self._workspace, self._views, self._rows, self._given = workspace, views, rows, given
 
     def counts(self, tokenizer: Tokenizer, order: int) -> "list[CountRun]":
+        found = None if GROUP.name in self._given else self.stored_counts(tokenizer, order, "")
+        return found or super().counts(tokenizer, order)
+
+    def group(self, value: str, read: operations.Read, columns: Columns) -> Dataset:
+        if GROUP.name not in self._given:  # A model supplies the groups.
+            return super().group(value, read, columns)
+        return _StoredGroup(self, value, read, columns)
+
+    def stored_counts(self, tokenizer: Tokenizer, order: int, inside: str) -> "list[CountRun]":
+        """The runs that lie `inside` the folders of counts, unless some rows are not counted."""
         from gramline.models.counting import open_run
 
-        spec = Counting("", tokenizer, order, self._given, self._rows).spec
+        spec = _spec_of(tokenizer, order, self._given, self._rows)
         runs, missing = counted(self._workspace.store.read(), spec, self._views)
-        if missing:
-            return super().counts(tokenizer, order)
-        folders = [folder for run in runs.values() for folder in run.folders]
-        return [open_run(self._workspace.objects.path(folder)) for folder in folders]
+        folders = [folder for run in runs.values() for folder in run.folders if not missing]
+        paths = [self._workspace.objects.path(folder) / inside for folder in folders]
+        return [open_run(path) for path in paths if not inside or path.exists()]
+
+
+class _StoredGroup(Dataset):
+    def __init__(
+        self, whole: StoredRows, value: str, read: operations.Read, columns: Columns
+    ) -> None:
+        super().__init__(read, columns, host=whole.host)
+        self._stored_counts = partial(whole.stored_counts, inside=group_folder(value))
+
+    def counts(self, tokenizer: Tokenizer, order: int) -> "list[CountRun]":
+        return self._stored_counts(tokenizer, order) or super().counts(tokenizer, order)
 
 
 def forgotten_rows(workspace: Workspace) -> Blocklist:
@@ -91,7 +134,7 @@ def forgotten_rows(workspace: Workspace) -> Blocklist:
 
 def used_by(workspace: Workspace, recipe: Recipe) -> dict[str, Model[Any]]:
     found = {role: workspace.model(version) for role, version in recipe.versions.items()}
-    found |= {role: open_model(Path(path)) for role, path in recipe.paths.items()}
+    found |= {role: workspace.open_model(Path(path)) for role, path in recipe.paths.items()}
     return {role: found[role] for role in workspace.config.models[recipe.name].uses}
 
 
@@ -114,11 +157,15 @@ def training_rows(workspace: Workspace, recipe: Recipe, host: Host | None = None
 
 def counting_for(workspace: Workspace, recipe: Recipe) -> Counting | None:
     """The counts that training will ask for, if they can be stored batch by batch."""
-    corpus, params = workspace.config.models[recipe.name].corpus, workspace.params(recipe.name)
-    if corpus is None or params.by is not None:
+    name, spec = recipe.name, workspace.config.models[recipe.name]
+    kind, params = workspace.kind(name), workspace.params(name)
+    # A model that supplies the groups moves rows between them with each of its versions.
+    if spec.corpus is None or params.by in spec.uses:
         return None
-    wanted = workspace.kind(recipe.name).counting(params, used_by(workspace, recipe))
-    train = workspace.config.corpora[corpus].split.shares()[0]
-    return wanted and Counting(
-        corpus, *wanted, workspace.columns(recipe.name, corpus), (0.0, train)
-    )
+    uses = used_by(workspace, recipe)
+    if params.by and any(isinstance(model, Grouped) for model in uses.values()):
+        return None
+    wanted = kind.counting(params, uses)
+    columns = operations.training_roles(kind, params, uses, workspace.columns(name, spec.corpus))[1]
+    train = workspace.config.corpora[spec.corpus].split.shares()[0]
+    return wanted and Counting(spec.corpus, *wanted, columns, (0.0, train))

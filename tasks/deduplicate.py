@@ -3,7 +3,7 @@
 from gramline.storage.duplicates import find_duplicates
 from gramline.storage.edits import with_plain_rows
 from gramline.storage.ledger import Change, Ledger
-from gramline.tasks.plan.corpora import scopes
+from gramline.tasks.plan.corpora import scopes, unused_marks
 from gramline.tasks.step import commit, step
 from gramline.tasks.workspace import Workspace
 
@@ -14,18 +14,16 @@ def deduplicate(workspace: Workspace, corpus: str) -> int:
     seen = workspace.store.read()
     near = workspace.config.corpora[corpus].dedup == "near"
     change, rows = Change(), 0
-    for scope in range(len(scopes(workspace, seen, corpus))):
+    for window in scopes(workspace, corpus):
         # Windows often cover the same batches, which the marks found so far then serve.
-        views = scopes(workspace, change.applied_to(seen), corpus)[scope]
+        views = workspace.views(change.applied_to(seen), corpus, window)
         if unmarked := [view for view in views if view.marks is None]:
             change.put.marks |= find_duplicates(workspace.objects, views, near)
             rows += sum(view.part.rows for view in unmarked)
     with_plain_rows(change, {})
 
     def decide(ledger: Ledger) -> Change:
-        others = workspace.config.corpora
-        needed = {v.chain for name in others for s in scopes(workspace, ledger, name) for v in s}
-        change.drop["marks"] = list(ledger.marks.keys() - needed)
+        change.drop["marks"] = unused_marks(workspace, ledger)
         return change
 
     commit(workspace, seen, decide)

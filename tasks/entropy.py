@@ -2,11 +2,15 @@
 
 import time
 
+from gramline.models.counting import ngram_ids
+from gramline.models.entropy.table import entropy_table
 from gramline.models.roles import Role
+from gramline.models.text.sentences import BOS, EOS
 from gramline.models.text.tokenizer import TextParams, Tokenizer
 from gramline.storage.edits import with_rows
 from gramline.storage.ledger import Change, Ledger
 from gramline.storage.parts import EVERY_ROW
+from gramline.storage.views import spread_over
 from gramline.tasks.datasets import Counting, StoredRows
 from gramline.tasks.plan.corpora import text_column
 from gramline.tasks.step import commit, step
@@ -23,11 +27,6 @@ def word_counting(workspace: Workspace, ledger: Ledger, corpus: str) -> Counting
 
 @step
 def measure_entropy(workspace: Workspace, seen: Ledger, corpus: str, identity: str) -> int:
-    from gramline.models.counting import ngram_ids
-    from gramline.models.entropy.table import entropy_table
-    from gramline.models.text.sentences import BOS, EOS
-    from gramline.storage.views import spread_over
-
     how, views = word_counting(workspace, seen, corpus), workspace.views(seen, corpus)
     reading = EVERY_ROW, (Role("text"),), how.columns
     words = ngram_ids(StoredRows(workspace, views, *reading).counts(how.tokenizer, 1), 1)

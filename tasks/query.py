@@ -56,14 +56,14 @@ def session(workspace: Workspace, query: str) -> "Iterator[DuckDBPyConnection]":
 def _counts(workspace: Workspace, ledger: Ledger) -> str:
     """The n-gram counts of each model's training rows."""
     from gramline.models.counting import counts_sql
+    from gramline.tasks.datasets import runs_in
 
     selects = ["SELECT '' AS model, '' AS corpus, 0 AS n, '' AS ngram, 0 AS count WHERE false"]
     for name, spec in workspace.config.models.items():
         views = workspace.training_views(ledger, name)
         runs = counted(ledger, ledger.done.get(f"counts:{name}", ""), views)[0].values()
-        if own := [
-            f"({counts_sql(workspace.objects.path(f))})" for run in runs for f in run.folders
-        ]:
+        folders = [workspace.objects.path(folder) for run in runs for folder in run.folders]
+        if own := [f"({counts_sql(run)})" for folder in folders for run in runs_in(folder)]:
             selects.append(
                 f"SELECT {literal(name)}, {literal(spec.corpus or '')}, n, ngram, "
                 "sum(count)::BIGINT "

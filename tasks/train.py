@@ -9,7 +9,8 @@ from gramline.models.dataset import Host
 from gramline.storage.edits import with_rows
 from gramline.storage.ledger import Change, Ledger, Version, ranges_of
 from gramline.storage.parts import rows_within
-from gramline.tasks.datasets import counting_for, training_rows, used_by
+from gramline.storage.views import counted, rows_counted
+from gramline.tasks.datasets import training_rows, used_by
 from gramline.tasks.plan.training import Recipe, version_for
 from gramline.tasks.plan.uses import in_service
 from gramline.tasks.step import commit, step
@@ -17,8 +18,10 @@ from gramline.tasks.workspace import Workspace
 
 
 @step
-def train(workspace: Workspace, seen: Ledger, recipe: Recipe, host: Host | None = None) -> int:
-    """Commits the version, and gives the number of rows that it was trained on."""
+def train(
+    workspace: Workspace, seen: Ledger, recipe: Recipe, counts: str, host: Host | None
+) -> int:
+    """Commits the version, and gives its number of rows. `counts` is the spec of those stored."""
     name, start = recipe.name, time.perf_counter()
     spec, params = workspace.config.models[name], workspace.params(name)
     data = training_rows(workspace, recipe, host)
@@ -32,9 +35,10 @@ def train(workspace: Workspace, seen: Ledger, recipe: Recipe, host: Host | None 
         saved.save(model, folder)
         size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
     seconds = time.perf_counter() - start
-    train_share = workspace.config.corpora[spec.corpus].split.shares()[0] if spec.corpus else 0
-    rows = rows_within(workspace.objects, recipe.views, (0.0, train_share))
-    counting = counting_for(workspace, recipe)
+    runs, uncounted = counted(workspace.store.read(), counts, recipe.views)
+    if uncounted or (rows := rows_counted(runs.values())) is None:
+        share = workspace.config.corpora[spec.corpus].split.shares()[0] if spec.corpus else 0
+        rows = rows_within(workspace.objects, recipe.views, (0.0, share))
     written = workspace.config.extras[f"models.{name}"]
     files = {key: written[key] for key in operations.named_files(params) if key in written}
 
@@ -66,8 +70,7 @@ def train(workspace: Workspace, seen: Ledger, recipe: Recipe, host: Host | None 
             "notes": "\n".join(model.state.notes),
         }
         trace = [named | iteration._asdict() for iteration in model.state.trace]
-        done = {f"counts:{name}": counting.spec if counting else ""}
-        change = Change(Ledger(versions={version.key: version}, done=done))
+        change = Change(Ledger(versions={version.key: version}, done={f"counts:{name}": counts}))
         return with_rows(workspace.objects, change, {"versions": [row], "training": trace})
 
     commit(workspace, seen, decide)

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from gramline.core.batches import rebatch
-from gramline.core.config import Config, as_list
+from gramline.core.config import Config, Window, as_list
 from gramline.core.errors import InputError, check_known, unknown
 from gramline.core.files import remove
 from gramline.core.limits import limited
 from gramline.core.settings import Settings
 from gramline.models import saved
 from gramline.models.contract import Model, Params
+from gramline.models.loading import open_model
 from gramline.models.registry import kind_of
 from gramline.models.roles import Columns, parse_columns
 from gramline.storage.corpus_sql import corpus_sql, models_named
@@ -42,6 +43,7 @@ class Workspace:
         self.objects = self.store.objects
         self._on_worker = on_worker
         self.load = lru_cache(maxsize=3)(self._load)
+        self.open_model = lru_cache(maxsize=3)(open_model)  # For those outside the project.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _on_worker, (pickle.dumps(self.config),)
@@ -74,6 +76,11 @@ class Workspace:
         spec = self.config.models[name]
         own = spec.columns if corpus == spec.corpus else {}
         return parse_columns(self.config.corpora[corpus].columns | own)
+
+    def window(self, name: str) -> Window | None:
+        """A model's own window, or else its corpus's."""
+        spec = self.config.models[name]
+        return spec.window or (self.config.corpora[spec.corpus].window if spec.corpus else None)
 
     def scored_corpora(self, name: str) -> list[str]:
         """The corpora whose rows need this model's scores."""
@@ -118,8 +125,8 @@ class Workspace:
 
     # The store
 
-    def views(self, ledger: Ledger, corpus: str) -> list[View]:
-        return views_of(ledger, batches_of(ledger, corpus), self.config.corpora[corpus])
+    def views(self, ledger: Ledger, corpus: str, window: Window | None = None) -> list[View]:
+        return views_of(ledger, batches_of(ledger, corpus, window), self.config.corpora[corpus])
 
     def select(
         self,
@@ -134,12 +141,8 @@ class Workspace:
 
     def training_views(self, ledger: Ledger, name: str) -> list[View]:
         """The views of a model's corpus that lie within its window."""
-        spec = self.config.models[name]
-        if spec.corpus is None:
-            return []
-        corpus = self.config.corpora[spec.corpus]
-        batches = batches_of(ledger, spec.corpus, spec.window or corpus.window)
-        return views_of(ledger, batches, corpus)
+        corpus = self.config.models[name].corpus
+        return self.views(ledger, corpus, self.window(name)) if corpus else []
 
     def test_share(self, name: str) -> float:
         corpus = self.config.models[name].corpus

@@ -11,7 +11,7 @@ from gramline.storage.edits import with_plain_rows
 from gramline.storage.ledger import Change, Ledger, Standing
 from gramline.storage.objects import unit_of
 from gramline.storage.views import counted
-from gramline.tasks.plan.corpora import scopes
+from gramline.tasks.plan.corpora import unused_marks, views_in_use
 from gramline.tasks.publishing import publish
 from gramline.tasks.workspace import Workspace
 
@@ -79,11 +79,10 @@ def _unneeded(workspace: Workspace, ledger: Ledger) -> Change:
     for corpus in config.corpora:
         spec = ledger.done.get(f"words:{corpus}", "")
         runs.update(counted(ledger, spec, workspace.views(ledger, corpus))[0])
-    views = [v for c in config.corpora for scope in scopes(workspace, ledger, c) for v in scope]
-    parts = {view.part.id for view in views}
+    parts = {view.part.id for view in views_in_use(workspace, ledger, config.corpora)}
     change.drop = {
         "counts": list(ledger.counts.keys() - runs),
-        "marks": list(ledger.marks.keys() - {view.chain for view in views}),
+        "marks": unused_marks(workspace, ledger),
         "scores": [
             k for k, s in ledger.scores.items() if s.version not in kept or s.part not in parts
         ],

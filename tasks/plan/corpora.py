@@ -1,9 +1,10 @@
 """What a corpus needs: files to read, rows to hash, duplicates to mark, entropy to measure."""
 
 import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from gramline.core.config import as_list
+from gramline.core.config import Window, as_list
 from gramline.core.identity import identity
 from gramline.models import minhash
 from gramline.models.roles import Role, parse_columns, text_columns
@@ -113,18 +114,26 @@ def to_rekey(workspace: Workspace, ledger: Ledger, corpus: str) -> list[Batch]:
     return [batch for batch in batches_of(ledger, corpus) if batch.keyed != keyed]
 
 
-def scopes(workspace: Workspace, ledger: Ledger, corpus: str) -> list[list[View]]:
-    """The sets of views that duplicates are marked within: the corpus, and each window of it."""
-    windows = [
-        workspace.training_views(ledger, name)
-        for name, spec in workspace.config.models.items()
-        if spec.corpus == corpus and (spec.window or workspace.config.corpora[corpus].window)
-    ]
-    return [workspace.views(ledger, corpus), *windows]
+def scopes(workspace: Workspace, corpus: str) -> list[Window | None]:
+    """What duplicates are marked within: the whole corpus, and each model's window of it."""
+    models = [name for name, spec in workspace.config.models.items() if spec.corpus == corpus]
+    return list(dict.fromkeys([None, *map(workspace.window, models)]))
+
+
+def views_in_use(workspace: Workspace, ledger: Ledger, corpora: Iterable[str]) -> Iterator[View]:
+    """The views of every scope of the corpora."""
+    for corpus in corpora:
+        for window in scopes(workspace, corpus):
+            yield from workspace.views(ledger, corpus, window)
 
 
 def unmarked(workspace: Workspace, ledger: Ledger, corpus: str) -> bool:
-    return any(view.marks is None for views in scopes(workspace, ledger, corpus) for view in views)
+    return any(view.marks is None for view in views_in_use(workspace, ledger, [corpus]))
+
+
+def unused_marks(workspace: Workspace, ledger: Ledger) -> list[str]:
+    views = views_in_use(workspace, ledger, workspace.config.corpora)
+    return list(ledger.marks.keys() - {view.chain for view in views})
 
 
 def entropy_identity(workspace: Workspace, ledger: Ledger, corpus: str) -> str | None:

@@ -177,6 +177,30 @@ def test_many_runs_of_counts_are_merged_without_changing_the_model(project, line
     )
 
 
+def test_each_group_is_trained_from_stored_counts(project, lines, monkeypatch):
+    from gramline.models.dataset import Dataset
+    from gramline.tasks import count
+
+    monkeypatch.setattr(count, "MOST_RUNS", 2)
+    project.configure(CORPUS + MODEL + 'by = "lang"')
+    with monkeypatch.context() as patch:
+        patch.delattr(Dataset, "counts")
+        for day, langs in enumerate((["a", "b"], ["a", None], ["b", "c"])):
+            texts = enumerate(lines[day * 100 : day * 100 + 100])
+            project.write(
+                f"landing/{day}.jsonl", [{"text": t, "lang": langs[n % 2]} for n, t in texts]
+            )
+            steps = {step["step"]: step["rows"] for step in project.run().steps}
+            assert steps["count"] == 100
+    rows = project.sql("SELECT text, lang FROM corpora.main WHERE _split = 'train'")
+    assert "merge" in steps
+    assert steps["train"] == len(rows)
+    scratch = gramline.train("ngram", rows, order=3, by="lang")
+    assert fingerprint(project.load("lm@3").inner) == fingerprint(scratch.inner)
+    ends = project.values("SELECT count FROM counts WHERE ngram = '</s>'")
+    assert ends == [len(rows.drop_null())]
+
+
 def test_a_changed_setting_redoes_what_depends_on_it(project, lines):
     other = MODEL.replace("models.lm", "models.other")
     project.configure(CORPUS + other + MODEL).write("landing/a.txt", lines[:400])
