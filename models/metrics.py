@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gramline.core.arrays import Array, Arrays, Float64Array
+from gramline.core.hashing import mix
+from gramline.core.kernels import vector_kernel
 
 BUCKETS = 2048
 REPLICATES = 1000
@@ -86,10 +88,10 @@ class Tally:
 
     def _replicates(self) -> Arrays:
         used = max(min(self.rows, BUCKETS), 1)
-        draws = np.random.default_rng(0).integers(used, size=(REPLICATES, used))
-        draws += used * np.arange(REPLICATES)[:, None]
-        weights = np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape) * 1.0
-        return {name: weights @ sums[:used] for name, sums in self._sums.items()}
+        sums = np.array([own[:used] for own in self._sums.values()]).reshape(-1, used)
+        replicates = np.empty((len(sums), REPLICATES))
+        _resample(sums, replicates)
+        return dict(zip(self._sums, replicates, strict=True))
 
     def _estimate(self, metric: Metric, value: Array, draws: Array) -> Estimate:
         draws = np.sort(draws[np.isfinite(draws)])
@@ -98,3 +100,21 @@ class Tally:
         return Estimate(
             metric.name, float(value), float(low), float(high), self.counted[metric.name]
         )
+
+
+@vector_kernel
+def _resample(sums: Float64Array, replicates: Float64Array) -> None:
+    """Each statistic's total over buckets drawn with replacement, once for each replicate."""
+    buckets = sums.shape[1]
+    drawn = np.zeros(buckets)
+    for replicate in range(replicates.shape[1]):
+        for draw in range(buckets):
+            uniform = mix(replicate * buckets + draw + 1) >> np.uint64(32)
+            drawn[uniform * np.uint64(buckets) >> np.uint64(32)] += 1
+        for statistic in range(len(sums)):
+            own, total = sums[statistic], 0.0
+            for bucket in range(buckets):
+                total += drawn[bucket] * own[bucket]
+            replicates[statistic, replicate] = total
+        for bucket in range(buckets):
+            drawn[bucket] = 0
