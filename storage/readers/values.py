@@ -89,7 +89,7 @@ def column_of(values: Sequence[Any], depth: int = 1) -> pa.Array:
         return _json_text(values)
     try:
         # A data frame marks missing text with NaN.
-        return pa.array(values, from_pandas=str in kinds)
+        return pa.array(values, from_pandas=kinds > {str})
     except UnicodeEncodeError as error:
         raise InputError(f"the text {error.object[:60]!r} is not valid Unicode") from None
     except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
