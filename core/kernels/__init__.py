@@ -129,7 +129,7 @@ class _Kernel(_Lazy):
 
 @cache
 def _announce_compiling() -> None:
-    say("Compiling kernels for this machine. This happens once for each kind of work.")
+    say("Compiling kernels for this machine. This happens once, or ahead with `gramline compile`.")
 
 
 class _ByClass(_Lazy):

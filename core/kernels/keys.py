@@ -28,8 +28,9 @@ def type_of(value: Any) -> Any:
     raise TypeError(f"A kernel takes arrays, numbers, bytes and tuples, not a {kind.__name__}.")
 
 
-def digest(kernel: Any, types: Any) -> str:
-    described = list(_describe((kernel, types), set()))
+def digest(*values: Any) -> str:
+    """A hash of kernels, types and constants, and of the platform."""
+    described = list(_describe(values, set()))
     return xxhash.xxh3_128_hexdigest(repr((platform(), described)).encode())
 
 

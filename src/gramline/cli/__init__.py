@@ -22,6 +22,7 @@ COMMANDS = {
     "entropy": ("entropy", "Estimate a corpus's entropy, with bounds."),
     "select": ("select", "Keep the rows most like a domain, to a share or a budget."),
     "compare": ("compare", "Compare two models on the same rows."),
+    "compile": ("compile", "Compile kernels now, on every core, and not on first use."),
     "demo": ("demo", "Make a sample project and run it."),
     "init": ("project", "Write a commented gramline.toml."),
     "run": ("project", "Do whatever is out of date in a project."),

@@ -10,6 +10,7 @@ from gramline.cli.project import print_status
 from gramline.core.config import FILE_NAME
 from gramline.core.errors import InputError
 from gramline.core.progress import say
+from gramline.demo.rehearsal import rehearse_once
 from gramline.flows.server import prefect_server
 from gramline.project import Project
 
@@ -32,6 +33,7 @@ def demo(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         path.write_bytes(settings)
     project = Project(path)
+    rehearse_once()
     with prefect_server():
         from gramline.demo.days import DAYS, land
 

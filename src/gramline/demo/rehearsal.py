@@ -1,0 +1,102 @@
+"""Compiling ahead of time, by using each kind once on a few generated rows."""
+
+import multiprocessing
+import os
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from gramline import api
+from gramline.core.errors import InputError, unknown
+from gramline.core.files import cache_folder
+from gramline.core.kernels.keys import digest
+from gramline.core.limits import limits
+from gramline.core.progress import say
+from gramline.demo.samples import bitext, chinese, curve, glyphs, languages, misspellings, points
+from gramline.storage.writers import write_rows
+
+# Each kind's sample and parameters. The slowest to compile come first, so that cores end together.
+REHEARSALS: dict[str, tuple[Any, dict[str, Any]]] = {
+    "translator": (bitext, {}),
+    "glyphs": (glyphs, {}),
+    "corrector": (misspellings, {}),
+    "segmenter": (chinese, {}),
+    "gaussian-mixture": (points, {"clusters": 3}),
+    "naive-bayes": (languages, {}),
+    "topics": (languages, {"topics": 3}),
+    "word-classes": (languages, {"classes": 8}),
+    "regression": (curve, {}),
+    "aligner": (bitext, {}),
+    "ngram": (languages, {}),
+    "mixture": (languages, {}),
+    "selector": (languages, {}),
+}
+# Readers have kernels too.
+_FORMATS = {glyphs: "parquet", points: "csv", curve: "csv", bitext: "tsv", chinese: "txt"}
+
+
+def rehearse_all(kinds: Sequence[str] = ()) -> None:
+    """Numba compiles on one core, so each core gets a process."""
+    for kind in kinds:
+        if kind not in REHEARSALS:
+            raise unknown("kind of model", kind, REHEARSALS)
+    chosen = [kind for kind in REHEARSALS if kind in kinds or not kinds]
+    if not _can_keep():
+        raise InputError(
+            f"{cache_folder('kernels')} cannot be written, so compiled kernels cannot be kept. "
+            "Set GRAMLINE_CACHE to another folder."
+        )
+    say("Compiling kernels for this machine.")
+    spawning = multiprocessing.get_context("spawn")
+    pool = ProcessPoolExecutor(min(limits().threads, len(chosen)), spawning, _hush)
+    try:
+        for done in as_completed(pool.submit(rehearse, kind) for kind in chosen):
+            say(f"Ready: {done.result()}")
+    finally:
+        pool.shutdown(cancel_futures=True)
+    if not kinds:
+        _receipt().touch()
+
+
+def rehearse_once() -> None:
+    if _can_keep() and not _receipt().exists():
+        rehearse_all()
+
+
+def _receipt() -> Path:
+    return cache_folder("kernels") / f"rehearsed-{digest(version('gramline'))}"
+
+
+def _can_keep() -> bool:
+    with suppress(OSError):
+        cache_folder("kernels").mkdir(parents=True, exist_ok=True)
+    return os.access(cache_folder("kernels"), os.W_OK)
+
+
+def _hush() -> None:
+    os.environ["GRAMLINE_QUIET"] = "1"
+
+
+def rehearse(kind: str) -> str:
+    sample, params = REHEARSALS[kind]
+    rows: pa.Table = sample.rows(200)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, f"rows.{_FORMATS.get(sample, 'jsonl')}")
+        write_rows(rows.to_batches(), path)
+        if kind == "mixture":
+            params = {"uses": {f"n{n}": api.train("ngram", path, order=n) for n in (1, 2)}}
+        elif kind == "translator":
+            params = {"dev": path}  # Or it has too few pairs to tune on.
+        elif kind == "selector":
+            params = {"general": path}
+        api.train(kind, path, **params).save(Path(folder, "model"))
+        model = api.load(Path(folder, "model"))
+        write_rows(model.stream(path), Path(folder, "results.jsonl"))
+        model.evaluate(path)
+    return kind
