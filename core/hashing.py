@@ -44,3 +44,20 @@ def hash_pieces(data: ByteArray, offsets: Int64Array, hashes: UInt64Array) -> No
     """Folds each piece of `data` into its entry of `hashes`."""
     for i in range(hashes.size):
         hashes[i] = hash_bytes(data, offsets[i], offsets[i + 1], hashes[i])
+
+
+@kernel
+def hash_pieces_twice(
+    data: ByteArray, offsets: Int64Array, first: UInt64Array, second: UInt64Array
+) -> None:
+    """`hash_pieces` for two arrays in the time of one, as each step only waits for the last."""
+    for i in range(first.size):
+        at, stop = offsets[i], offsets[i + 1]
+        length = np.uint64(stop - at) * np.uint64(0x9E3779B97F4A7C15)
+        one, other = mix(first[i] + length), mix(second[i] + length)
+        while at + 8 <= stop:
+            word = load_word(data, at)
+            one, other = mix(one ^ word), mix(other ^ word)
+            at += 8
+        word = short_word(data, at, stop - at)
+        first[i], second[i] = mix(one ^ word), mix(other ^ word)

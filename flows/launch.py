@@ -2,13 +2,10 @@
 
 from importlib import import_module
 
-import pyarrow as pa
-
 from gramline.core.errors import GramlineError, InputError
 from gramline.core.progress import say
 from gramline.flows.outcome import Outcome
 from gramline.flows.server import await_final_states, prefect_server
-from gramline.models.keys import row_hashes
 from gramline.tasks.checks import check_conditions
 from gramline.tasks.plan.agenda import Agenda
 from gramline.tasks.workspace import Workspace
@@ -38,6 +35,5 @@ def run_once(workspace: Workspace) -> Outcome:
 
 def _warm_up() -> None:
     """Loads what nearly every run needs, while the server is starting on another core."""
-    for module in ("gramline.flows.pipeline", "gramline.reports.page"):
+    for module in ("gramline.flows.pipeline", "gramline.reports.page", "duckdb"):
         import_module(module)
-    row_hashes([pa.array([""])], 1)

@@ -3,6 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from typing import Any, ParamSpec
+
+import msgspec
 
 from gramline.core.files import sweep_scratch
 from gramline.core.privacy import without_telemetry
@@ -12,11 +15,24 @@ from gramline.flows.run import Run
 from gramline.tasks.checks import open_workspace
 
 with without_telemetry():
-    from prefect import flow
+    from prefect import Flow
     from prefect.runtime import flow_run
 
 
-@flow(name="gramline-update", persist_result=False)
+P = ParamSpec("P")
+
+
+class _Flow(Flow[P, Outcome]):
+    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """Prefect would import all of FastAPI to encode a path and two numbers."""
+        return dict(msgspec.to_builtins(parameters, enc_hook=str))
+
+
+def _flow(function: Callable[P, Outcome]) -> Flow[P, Outcome]:
+    return _Flow(function, name=f"gramline-{function.__name__}", persist_result=False)
+
+
+@_flow
 def update(project: str, quiet: float = 0, scheduled: bool = True) -> Outcome:
     """Does whatever is out of date. Files must have been unchanged for `quiet` seconds.
 
@@ -42,7 +58,7 @@ def update(project: str, quiet: float = 0, scheduled: bool = True) -> Outcome:
     return run.outcome.checked()
 
 
-@flow(name="gramline-arrivals", persist_result=False)
+@_flow
 def arrivals(project: str, quiet: float = 0) -> Outcome:
     """Ingests, monitors, scores and exports new files, and trains nothing."""
     with _running(project, "arrivals") as run:

@@ -5,7 +5,14 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
-from gramline.core.arrays import Float64Array, UInt64Array, string_bytes
+from gramline.core.arrays import (
+    ByteArray,
+    Float64Array,
+    Int64Array,
+    UInt64Array,
+    frozen,
+    string_bytes,
+)
 from gramline.core.hashing import hash_pieces
 from gramline.models.roles import feature_matrix
 
@@ -14,16 +21,20 @@ def row_hashes(columns: Iterable[pa.Array], rows: int, seed: int = 0) -> UInt64A
     """A hash of each row's values in bound columns."""
     hashes = np.full(rows, seed, np.uint64)
     for column in columns:
-        if pa.types.is_fixed_size_list(column.type):
-            values = feature_matrix(column)[0]
-        elif pa.types.is_floating(column.type):
-            values = column.to_numpy(zero_copy_only=False)[:, None]
-        else:
-            hash_pieces(*string_bytes(column), hashes)
-            continue
-        data = np.frombuffer((values + 0.0).tobytes(), np.uint8)  # Adding 0 turns -0 into 0.
-        hash_pieces(data, np.arange(rows + 1) * 8 * values.shape[1], hashes)
+        hash_pieces(*row_bytes(column), hashes)
     return hashes
+
+
+def row_bytes(column: pa.Array) -> tuple[ByteArray, Int64Array]:
+    """The bytes that stand for each value of a bound column, and their offsets."""
+    if pa.types.is_fixed_size_list(column.type):
+        values = feature_matrix(column)[0]
+    elif pa.types.is_floating(column.type):
+        values = column.to_numpy(zero_copy_only=False)[:, None]
+    else:
+        return string_bytes(column)
+    data = (values + 0.0).ravel().view(np.uint8)  # Adding 0 turns -0 into 0.
+    return frozen(data), np.arange(len(column) + 1) * 8 * values.shape[1]
 
 
 def uniform(hashes: UInt64Array) -> Float64Array:

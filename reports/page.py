@@ -2,12 +2,17 @@
 
 import base64
 import hashlib
+import os
+from contextlib import suppress
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
 
 import jinja2
 from markupsafe import Markup
 
+from gramline.core.files import cache_folder
+from gramline.core.identity import identity
 from gramline.reports import drawings, entropy, overview, runs, wording
 from gramline.reports.corpora import CorpusPage
 from gramline.reports.models import ModelPage
@@ -51,10 +56,20 @@ def _base64(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
+def _compiled_templates() -> jinja2.BytecodeCache | None:
+    """Compiling the templates takes longer than filling them. Jinja sees when one has changed."""
+    settings = identity(jinja2.__version__, Path(__file__).read_text("utf-8"))
+    folder = cache_folder("templates") / settings
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return jinja2.FileSystemBytecodeCache(str(folder)) if os.access(folder, os.W_OK) else None
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(_TEMPLATES, "."),
+        bytecode_cache=_compiled_templates(),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

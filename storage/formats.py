@@ -1,6 +1,6 @@
 """What a file's name says about its format and compression."""
 
-from pathlib import PurePosixPath
+from posixpath import splitext
 
 from gramline.core.errors import InputError
 
@@ -30,12 +30,12 @@ _FOREIGN = {
 
 
 def compression_of(name: str) -> str | None:
-    return _COMPRESSIONS.get(PurePosixPath(name).suffix.lower())
+    return _COMPRESSIONS.get(splitext(name.lower())[1])
 
 
 def _extension(name: str) -> str:
-    path = PurePosixPath(name.lower())
-    return (PurePosixPath(path.stem) if path.suffix in _COMPRESSIONS else path).suffix
+    stem, suffix = splitext(name.lower().rstrip("/"))
+    return splitext(stem)[1] if suffix in _COMPRESSIONS else suffix
 
 
 def format_of(name: str) -> str | None:

@@ -172,7 +172,7 @@ def open_file(location: Location, size: int | None = None) -> BinaryIO:
     """A file to read and seek in. A known `size` saves a request to an object store."""
     if is_url(location):
         return io.BufferedReader(_RemoteFile(normalized(location), size), 1 << 18)
-    return Path(location).open("rb")
+    return open(location, "rb")  # noqa: PTH123  A Path costs more than a small file does.
 
 
 class _RemoteFile(io.RawIOBase):

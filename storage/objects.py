@@ -3,11 +3,17 @@
 import os
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
+from copy import copy
 from pathlib import Path
+from typing import Self
 
 from gramline.core.files import remove, replacing
+
+WAITING_THREADS = 8
 
 
 class Objects(ABC):
@@ -15,6 +21,7 @@ class Objects(ABC):
 
     location: str
     home: Path  # A folder on this machine: the store itself, or its cache.
+    _keep_later: Callable[[str], None] | None = None
 
     @abstractmethod
     def get(self, key: str) -> bytes | None: ...
@@ -43,6 +50,10 @@ class Objects(ABC):
         """Makes what was written at `home / key` part of the store."""
 
     @abstractmethod
+    def _keep_names(self, keys: Iterable[str]) -> None:
+        """Makes sure that what was kept can be found under these keys."""
+
+    @abstractmethod
     def link(self, name: str, key: str | None) -> None:
         """Points `name` at a folder, where the store can, or removes it."""
 
@@ -58,10 +69,33 @@ class Objects(ABC):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield key, path
-            self._keep(key)
+            if self._keep_later:
+                self._keep_later(key)
+            else:
+                self._keep(key)
+                self._keep_names([key])
         except BaseException:
             remove(path)
             raise
+
+    @contextmanager
+    def in_background(self) -> Iterator[Self]:
+        """These objects, but only the end of the block waits for what is added to be safe.
+
+        A disk syncs several files at once in little more time than one, as a server takes them.
+        """
+        kept: dict[str, Future[None]] = {}
+        with ThreadPoolExecutor(WAITING_THREADS, "gramline-keep") as pool:
+
+            def keep_later(key: str) -> None:
+                kept[key] = pool.submit(copy_context().run, self._keep, key)
+
+            hasty = copy(self)
+            hasty._keep_later = keep_later
+            yield hasty
+        for future in kept.values():
+            future.result()
+        self._keep_names(kept)
 
     def url(self, key: str) -> str:
         return f"{self.location.rstrip('/')}/{key}"
@@ -116,8 +150,12 @@ class FolderObjects(Objects):
 
     def _keep(self, key: str) -> None:
         path = self.home / key
-        for written in (*path.rglob("*"), path, path.parent):
+        for written in (*(() if path.suffix else path.rglob("*")), path):
             _sync(written)
+
+    def _keep_names(self, keys: Iterable[str]) -> None:
+        for folder in {key.rpartition("/")[0] for key in keys}:
+            _sync(self.home / folder)
 
     def link(self, name: str, key: str | None) -> None:
         path = self.home / name

@@ -94,6 +94,9 @@ class RemoteObjects(Objects):
         with explained(self.location):
             list(parallel_map(send, [path for path in (root, *root.rglob("*")) if path.is_file()]))
 
+    def _keep_names(self, keys: Iterable[str]) -> None:
+        """An object is listed as soon as it is put."""
+
     def link(self, name: str, key: str | None) -> None:
         """Object stores have no links."""
 

@@ -1,6 +1,6 @@
 """One schema for batches whose columns differ. Types that clash become text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -74,6 +74,19 @@ def with_items(lists: pa.Array, items: pa.Array) -> pa.Array:
     ends = pc.cumulative_sum(pc.list_value_length(lists).fill_null(0)).cast(pa.int32())
     offsets = pa.concat_arrays([pa.array([0], pa.int32()), ends])
     return pa.ListArray.from_arrays(offsets, items, mask=lists.is_null())
+
+
+def in_sizes(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[list[pa.RecordBatch]]:
+    """The batches that have rows, in groups of at least `size` bytes but for the last."""
+    held, filled = [], 0
+    for batch in filter(len, batches):
+        held.append(batch)
+        filled += batch.nbytes
+        if filled >= size:
+            yield held
+            held, filled = [], 0
+    if held:
+        yield held
 
 
 def concatenate(batches: Iterable[pa.RecordBatch]) -> pa.Table:

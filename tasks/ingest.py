@@ -1,6 +1,6 @@
 """Reads landing files into Parquet parts. Each file is taken whole or not at all."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
 
@@ -9,15 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import field
 
+from gramline.core.config import Corpus
 from gramline.core.errors import InputError
 from gramline.core.progress import track
 from gramline.core.threads import parallel_map
 from gramline.storage import landing, readers
 from gramline.storage.landing import Arrival
 from gramline.storage.ledger import Block, Keying, Ledger, Part
+from gramline.storage.objects import Objects
 from gramline.storage.parts import PART_BYTES, RESERVED, write_part
 from gramline.storage.readers import ReadOptions
-from gramline.storage.schemas import concatenate
+from gramline.storage.schemas import concatenate, in_sizes
 from gramline.tasks.plan.corpora import keying_of, strings_of
 from gramline.tasks.row_keys import Blocklist, with_keys
 from gramline.tasks.step import step
@@ -102,28 +104,26 @@ def loads(
 @step
 def ingest(workspace: Workspace, load: Load) -> list[Piece]:
     """Writes parts, which count only once `tasks.admit` has committed them."""
-    reader = _Reader(workspace, load)
     small = all(span.stop - span.start < 1 << 20 for span in load.spans)
-    pieces = (parallel_map if small else map)(reader.read, load.spans)
-    return list(track(pieces, f"Ingesting {load.corpus}", lambda piece: 1, "files"))
+    with workspace.objects.in_background() as objects:
+        reader = _Reader(objects, workspace.config.corpora[load.corpus], load)
+        pieces = (parallel_map if small else map)(reader.read, load.spans)
+        return list(track(pieces, f"Ingesting {load.corpus}", lambda piece: 1, "files"))
 
 
 class _Reader:
-    def __init__(self, workspace: Workspace, load: Load) -> None:
-        self._objects, self._load = workspace.objects, load
-        self._settings = workspace.config.corpora[load.corpus]
+    def __init__(self, objects: Objects, settings: Corpus, load: Load) -> None:
+        self._objects, self._settings, self._load = objects, settings, load
         self._unforgotten = Blocklist(self._objects, load.blocks)
 
     def read(self, span: Span) -> Piece:
-        piece, file = Piece(span), span.arrival.file
-        how = self._load.reading, self._load.strings
+        piece, file, load = Piece(span), span.arrival.file, self._load
         try:
-            finished = span.stop
             if span.stop == file.size:
                 piece.head = landing.head_of(file)
                 piece.digest = landing.digest_of(file, landing.sizes_of(file))
-                if readers.appendable(file, *how):
-                    finished = piece.complete = readers.complete_size(file, *how, span.start)
+                piece.complete = readers.complete_size(file, load.reading, load.strings, span.start)
+            finished = span.stop if piece.complete is None else piece.complete
             if span.start < finished:
                 self._read_range(piece, span.start, finished, tail=False)
             if finished < span.stop:
@@ -150,15 +150,16 @@ class _Reader:
             keep_rejects(PART_BYTES)
 
         def write(batches: list[pa.RecordBatch]) -> tuple[Part | None, list[str], int]:
-            kept = [self._unforgotten(batch) for batch in batches]
+            filled = [own for own in map(_without_blank_lines, batches) if len(own)]
+            kept = [self._unforgotten(batch) for batch in filled]
             table = concatenate(with_keys(batch, load.keying, self._settings) for batch in kept)
             part = write_part(self._objects, table, tail) if len(table) else None
-            return part, table.column_names, sum(map(len, batches)) - len(table)
+            return part, table.column_names, sum(map(len, filled)) - len(table)
 
         end = stop if piece.complete is not None or stop < file.size else None
         batches = readers.read(file, load.reading, load.strings, start, end, reject)
-        filled = track(map(_without_blank_lines, batches), f"Reading {file.name}", len)
-        for part, columns, forgotten in parallel_map(write, _in_parts(filled)):
+        groups = in_sizes(track(batches, f"Reading {file.name}", len), PART_BYTES)
+        for part, columns, forgotten in parallel_map(write, groups):
             piece.parts += [part] if part else []
             piece.columns |= {name: None for name in columns if name not in RESERVED}
             piece.forgotten += forgotten
@@ -168,18 +169,8 @@ class _Reader:
 def _without_blank_lines(batch: pa.RecordBatch) -> pa.RecordBatch:
     if batch.num_columns != 1 or batch[0].type != pa.string():
         return batch
-    blank = pc.or_(pc.equal(pc.binary_length(batch[0]), 0), pc.utf8_is_space(batch[0]))
-    blank = blank.fill_null(True)
-    return batch.filter(pc.invert(blank)) if blank.true_count else batch
-
-
-def _in_parts(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:
-    held, size = [], 0
-    for batch in filter(len, batches):
-        held.append(batch)
-        size += batch.nbytes
-        if size >= PART_BYTES:
-            yield held
-            held, size = [], 0
-    if held:
-        yield held
+    text = batch[0]
+    blank = pc.or_(pc.invert(pc.binary_length(text).cast(pa.bool_())), pc.utf8_is_space(text))
+    if not blank.true_count and not blank.null_count:
+        return batch
+    return batch.filter(pc.invert(blank))

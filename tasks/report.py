@@ -37,12 +37,9 @@ def show_in_prefect(workspace: Workspace, decided: list[str]) -> None:
     tables = {"alerts": status(workspace.store, workspace.config)["alerts"]}
     if decisions:
         metrics = stored_tables(workspace.objects, ledger, ["metrics"])[0]["metrics"]
-        whole = metrics.filter(pc.field("slice") == "all").select(_SHOWN)
-        chosen = [
-            (pc.field("model") == d.model) & (pc.field("version") == d.challenger)
-            for d in decisions
-        ]
-        tables["metrics"] = [row for own in chosen for row in whole.filter(own).to_pylist()]
+        whole = metrics.filter(pc.equal(metrics["slice"], "all")).select(_SHOWN).to_pylist()
+        chosen = {(decision.model, decision.challenger) for decision in decisions}
+        tables["metrics"] = [row for row in whole if (row["model"], row["version"]) in chosen]
         tables["decisions"] = [asdict(decision) for decision in decisions]
     project = re.sub(r"[^a-z0-9]+", "-", workspace.config.path.parent.name.lower()).strip("-")
     for name, rows in tables.items():

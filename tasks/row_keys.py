@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from gramline.core.arrays import BoolArray, UInt64Array, among, lists_from
 from gramline.core.config import Corpus
 from gramline.core.errors import InputError
-from gramline.models.keys import row_hashes
+from gramline.core.hashing import hash_pieces, hash_pieces_twice
+from gramline.models.keys import row_bytes, row_hashes
 from gramline.models.minhash import band_keys
 from gramline.models.roles import Columns, Role, bind, column_of, find_column, numeric_columns
 from gramline.models.text.tokenizer import composed
@@ -18,6 +19,8 @@ from gramline.storage.ledger import Block, Keying
 from gramline.storage.objects import Objects
 from gramline.storage.parts import BANDS, CONTENT, KEY, RESERVED, read_table
 from gramline.storage.writers.cells import as_text
+
+_CONTENT_SEED, _ID_SEED, _REJECT_SEED = 2, 3, 4
 
 
 def _identifying(batch: pa.RecordBatch, keying: Keying) -> list[pa.Array]:
@@ -60,17 +63,16 @@ def _has_prose(batch: pa.RecordBatch) -> bool:
 
 
 def content_hashes(batch: pa.RecordBatch, keying: Keying) -> UInt64Array:
-    return row_hashes(_identifying(batch, keying), len(batch), seed=2)
+    return row_hashes(_identifying(batch, keying), len(batch), _CONTENT_SEED)
 
 
 def id_hashes(batch: pa.RecordBatch, keying: Keying) -> UInt64Array:
-    return row_hashes(
-        bind(batch, [Role("id", "label")], keying.columns).columns, len(batch), seed=3
-    )
+    ids = bind(batch, [Role("id", "label")], keying.columns)
+    return row_hashes(ids.columns, len(batch), _ID_SEED)
 
 
 def reject_hashes(rejects: pa.Table) -> UInt64Array:
-    return row_hashes([rejects["raw"].combine_chunks()], len(rejects), seed=4)
+    return row_hashes([rejects["raw"].combine_chunks()], len(rejects), _REJECT_SEED)
 
 
 def without_text(rejects: pa.Table, erased: BoolArray) -> pa.Table:
@@ -110,5 +112,8 @@ def with_keys(batch: pa.RecordBatch, keying: Keying, settings: Corpus) -> pa.Rec
         keys = band_keys(pc.binary_join_element_wise(*texts, " "), settings.similarity)
         bands = lists_from(keys.ravel(), np.arange(rows + 1) * keys.shape[1])
     names = [f"input{name}" if name.lower() in RESERVED else name for name in batch.schema.names]
-    hashes = [row_hashes(columns[:1], rows), row_hashes(columns, rows, seed=2), bands]
-    return pa.record_batch([*batch.columns, *hashes], [*names, KEY, CONTENT, BANDS])
+    key, content = np.zeros(rows, np.uint64), np.full(rows, _CONTENT_SEED, np.uint64)
+    hash_pieces_twice(*row_bytes(columns[0]), key, content)
+    for answer in columns[1:]:
+        hash_pieces(*row_bytes(answer), content)
+    return pa.record_batch([*batch.columns, key, content, bands], [*names, KEY, CONTENT, BANDS])

@@ -3,7 +3,7 @@
 from gramline.storage.readers.files import read, read_many
 from gramline.storage.readers.inputs import Input
 from gramline.storage.readers.listing import Source
-from gramline.storage.readers.offsets import appendable, complete_size, cut
+from gramline.storage.readers.offsets import complete_size, cut
 from gramline.storage.readers.options import ReadOptions
 from gramline.storage.readers.sources import find_sources
 
@@ -11,7 +11,6 @@ __all__ = [
     "Input",
     "ReadOptions",
     "Source",
-    "appendable",
     "complete_size",
     "cut",
     "find_sources",

@@ -7,9 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from gramline.core.arrays import BoolArray, ByteArray, Int32Array, frozen, strings_from
+from gramline.core.intrinsics import load_word, store_word
 from gramline.core.kernels import inline, kernel
 from gramline.storage.readers.reading import Block, Reading
 from gramline.storage.readers.streams import count_lines
+from gramline.storage.scanning import before_first, equal
 
 _NEWLINE, _RETURN, _SPACE, _QUOTE = b'\n\r "'
 # The columns of `Cells.rows`.
@@ -82,6 +84,22 @@ def _after_spaces(data: ByteArray, at: int) -> int:
     return at
 
 
+@inline
+def _copy_until(data: ByteArray, start: int, text: ByteArray, out: int, stop: int) -> int:
+    """Copies up to `stop` or a line's end, and gives the length. `out` is at most `start`."""
+    length, plain = 0, 8
+    while plain == 8 and start + length + 8 <= data.size:
+        word = load_word(data, start + length)
+        store_word(text, out + length, word)
+        plain = before_first(equal(word, stop) | equal(word, _NEWLINE))
+        length += plain
+    while plain == 8 and start + length < data.size:
+        byte = text[out + length] = data[start + length]
+        plain = 0 if (byte == stop) | (byte == _NEWLINE) else 8
+        length += plain >> 3
+    return length
+
+
 @kernel
 def _split(
     data: ByteArray,
@@ -110,13 +128,17 @@ def _split(
             if quoting and at < size and data[at] == _QUOTE:
                 i, breaks = at + 1, 0
                 while i < size:
-                    byte = data[np.uint64(i)]
+                    plain = _copy_until(data, i, text, out, _QUOTE)
+                    i, out = i + plain, out + plain
+                    if i == size:
+                        break
+                    byte = data[i]
                     if byte == _QUOTE:
                         if i + 1 == size or data[i + 1] != _QUOTE:
                             break
                         i += 1
                     breaks += byte == _NEWLINE
-                    text[np.uint64(out)] = byte
+                    text[out] = byte
                     out += 1
                     i += 1
                 if i == size and not final:
@@ -132,14 +154,11 @@ def _split(
                     rows[row, UNCLOSED] |= i == size or breaks > 0
             blank = not quoted[cell]
             if blank:
-                while at < size:
-                    byte = data[np.uint64(at)]
-                    if (byte == delimiter) | (byte == _NEWLINE):
-                        break
-                    blank &= byte <= _SPACE
-                    text[np.uint64(out)] = byte
-                    out += 1
-                    at += 1
+                plain, seen = _copy_until(data, at, text, out, delimiter), at
+                at, out = at + plain, out + plain
+                while seen < at and data[seen] <= _SPACE:
+                    seen += 1
+                blank = seen == at
             more = at < size and data[at] != _NEWLINE
             while not (more or quoted[cell]) and out > ends[cell] and text[out - 1] == _RETURN:
                 out -= 1

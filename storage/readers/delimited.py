@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import Array
+from gramline.core.arrays import Array, ByteArray
 from gramline.core.errors import InputError
 from gramline.core.progress import say
 from gramline.storage.formats import FORMULA
@@ -45,21 +45,22 @@ class _Rows(NamedTuple):
 
 def read_delimited(reading: Reading) -> Iterator[pa.RecordBatch]:
     layout = find_layout(reading)
-    blocks = _row_blocks(reading, layout)
-    seen = _unseen(reading, layout)
-    if reading.source.is_pipe:
-        # What is still to come is unknown, so a column's type widens when it has to.
-        def typed(rows: _Rows) -> tuple[_Rows, pa.RecordBatch]:
-            _examine(reading, layout, rows, seen)
-            return _batch(reading, layout, _forms(reading, layout, seen), rows)
-
-        batches = reading.map(typed, blocks)
-    else:
+    seen, forms = _unseen(reading, layout), {}
+    if not reading.source.is_pipe:
         part = reading.source, reading.options, reading.wanted, reading.start, reading.stop
-        batches = reading.map(partial(_batch, reading, layout, _survey(*part, layout)), blocks)
+        forms = _survey(*part, layout)
+
+    def typed(cells: Cells) -> tuple[list[BadRow], pa.RecordBatch]:
+        rows = _sort_rows(reading, len(layout.names), cells)
+        if not reading.source.is_pipe:
+            return rows.bad, _batch(reading, layout, forms, rows)
+        # What is still to come is unknown, so a column's type widens when it has to.
+        _examine(reading, layout, rows, numbers.shapes_of(cells.values), seen)
+        return rows.bad, _batch(reading, layout, _forms(reading, layout, seen), rows)
+
     empty = True
-    for rows, batch in batches:
-        reading.reject(rows.bad)
+    for bad, batch in reading.map(typed, _blocks(reading, layout)):
+        reading.reject(bad)
         if len(batch):
             empty = False
             yield batch
@@ -67,9 +68,8 @@ def read_delimited(reading: Reading) -> Iterator[pa.RecordBatch]:
         yield no_rows(layout.names or sorted(reading.wanted))
 
 
-def _row_blocks(reading: Reading, layout: Layout) -> Iterator[_Rows]:
-    blocks = cell_blocks(reading, layout.dialect, 0 if reading.start else layout.skipped_lines)
-    return (_sort_rows(reading, len(layout.names), cells) for cells in blocks)
+def _blocks(reading: Reading, layout: Layout) -> Iterator[Cells]:
+    return cell_blocks(reading, layout.dialect, 0 if reading.start else layout.skipped_lines)
 
 
 def _sort_rows(reading: Reading, width: int, cells: Cells) -> _Rows:
@@ -82,7 +82,7 @@ def _sort_rows(reading: Reading, width: int, cells: Cells) -> _Rows:
     }
     unclosed = 'a quote is never closed. If quotes are plain text here, set quoting = "none"'
     problems |= dict.fromkeys(np.flatnonzero(rows[:, UNCLOSED]).tolist(), unclosed)
-    garbled = np.searchsorted(first_cells, undecodable(cells.values), "right") - 1
+    garbled = np.searchsorted(first_cells, undecodable(cells.values, cells.data), "right") - 1
     problems |= dict.fromkeys(garbled.tolist(), reading.encoding_problem)
     keep[list(problems)] = False
     bad = [BadRow(int(lines[row]), problem, cells.raw(row)) for row, problem in problems.items()]
@@ -111,15 +111,20 @@ def _survey(
     """
     with Reading(source, options, wanted, start, stop, lambda rows: None) as reading:
         seen = _unseen(reading, layout)
+
+        def shaped(cells: Cells) -> tuple[_Rows, ByteArray]:
+            return _sort_rows(reading, len(layout.names), cells), numbers.shapes_of(cells.values)
+
         with suppress(InputError):  # The real pass reports it, after any earlier bad row.
-            blocks = _row_blocks(reading, layout)
-            while any(own.forms for own in seen.values()) and (rows := next(blocks, None)):
-                _examine(reading, layout, rows, seen)
+            blocks = map(shaped, _blocks(reading, layout))
+            while any(own.forms for own in seen.values()) and (block := next(blocks, None)):
+                _examine(reading, layout, *block, seen)
         return _forms(reading, layout, seen)
 
 
-def _examine(reading: Reading, layout: Layout, rows: _Rows, seen: dict[int, Evidence]) -> None:
-    shapes = numbers.shapes_of(rows.cells.values)
+def _examine(
+    reading: Reading, layout: Layout, rows: _Rows, shapes: ByteArray, seen: dict[int, Evidence]
+) -> None:
     for index in [index for index, own in seen.items() if own.forms]:
         column, own = partial(rows.column, index), seen[index]
         own = seen[index] = own & numbers.examine(
@@ -146,9 +151,7 @@ def _forms(reading: Reading, layout: Layout, seen: dict[int, Evidence]) -> dict[
     return forms
 
 
-def _batch(
-    reading: Reading, layout: Layout, forms: dict[int, str], rows: _Rows
-) -> tuple[_Rows, pa.RecordBatch]:
+def _batch(reading: Reading, layout: Layout, forms: dict[int, str], rows: _Rows) -> pa.RecordBatch:
     columns = {}
     for index, name in enumerate(layout.names):
         column = rows.column(index)
@@ -162,7 +165,7 @@ def _batch(
             columns[name] = column.fill_null("")  # Without quotes, there is no other way to say it.
         elif not unnamed or column.null_count < len(column):
             columns[name] = _unguarded(column) if reading.format == "csv" else column
-    return rows, pa.record_batch(columns)
+    return pa.record_batch(columns)
 
 
 def _unguarded(text: pa.Array) -> pa.Array:

@@ -8,13 +8,7 @@ from gramline.storage.readers.files import reader_of
 from gramline.storage.readers.listing import Source
 from gramline.storage.readers.options import ReadOptions
 from gramline.storage.readers.reading import Reading
-from gramline.storage.readers.streams import HEAD_BYTES, compression_in, open_source, stored_chunks
-
-
-def appendable(source: Source, options: ReadOptions, text_columns: Collection[str]) -> bool:
-    """Whether rows can be read from an offset: for a compressed file, from the end of a member."""
-    with Reading(source, options, text_columns) as reading:
-        return _is_in_lines(reading)
+from gramline.storage.readers.streams import HEAD_BYTES, open_source, stored_chunks
 
 
 def _is_in_lines(reading: Reading) -> bool:
@@ -31,20 +25,20 @@ def _extends_ascii(encoding: str) -> bool:
 
 
 def _is_seekable(reading: Reading) -> bool:
-    if not _is_in_lines(reading):
-        return False
-    return not compression_in(reading.source.name, b"".join(stored_chunks(reading.source, 0, 16)))
+    return _is_in_lines(reading) and not reading.is_compressed
 
 
 def complete_size(
     source: Source, options: ReadOptions, text_columns: Collection[str], start: int = 0
-) -> int:
+) -> int | None:
     """Where the last row that has its line break ends, at `start` or later.
 
-    It is the whole size where rows have no offsets.
+    New rows can be read from there: in a compressed file, that is its end. None if they cannot.
     """
     with Reading(source, options, text_columns) as reading:
-        if not _is_seekable(reading):
+        if not _is_in_lines(reading):
+            return None
+        if reading.is_compressed:
             return source.size
         if reader_of(reading) in ("csv", "tsv"):
             return max(_cell_row_ends(reading, start, source.size), default=start)

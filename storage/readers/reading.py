@@ -16,6 +16,7 @@ from gramline.storage.readers.options import ReadOptions
 from gramline.storage.readers.sniffing import sniff
 from gramline.storage.readers.streams import (
     DamagedError,
+    compression_in,
     count_lines,
     decompressed,
     stored_chunks,
@@ -75,16 +76,31 @@ class Reading:
         return {"source", "target"} <= self.wanted
 
     @cached_property
+    def _first_stored(self) -> bytes:
+        return next(self._stored, b"")
+
+    @cached_property
+    def _compression(self) -> str | None:
+        return compression_in(self.source.name, self._first_stored) if self._first_stored else None
+
+    @property
+    def is_compressed(self) -> bool:
+        return self._compression is not None
+
+    @cached_property
     def _bytes(self) -> Iterator[bytes]:
+        chunks: Iterator[bytes] = chain([self._first_stored], self._stored)
         try:
-            yield from filter(None, decompressed(self.source.name, self._stored))
+            if self._compression:
+                chunks = decompressed(self._compression, chunks)
+            yield from filter(None, chunks)
         except DamagedError as damage:
             self._damage = damage
 
     @cached_property
     def first_bytes(self) -> bytes:
         """The start of the file, with its first line where that is not huge."""
-        if self.start or self.stop is not None:
+        if self.start or self.stop not in (None, self.source.size):
             with self.again() as whole:
                 return whole.first_bytes
         size = 0

@@ -1,21 +1,26 @@
 """A source's bytes: decompressed, and in UTF-8."""
 
+import bz2
 import codecs
+import gzip
 import io
+import lzma
 import select
 import sys
 import time
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from itertools import chain
 from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 
+from gramline.core.arrays import ByteArray, frozen
 from gramline.core.batches import BATCH_BYTES
 from gramline.core.errors import InputError
+from gramline.core.intrinsics import bytes_between, count_ones
+from gramline.core.kernels import kernel
 from gramline.storage.formats import compression_of
 from gramline.storage.locations import open_file
 from gramline.storage.readers.listing import Source
@@ -97,20 +102,8 @@ def compression_in(name: str, first: bytes) -> str | None:
     return next(by_content, compression_of(name))
 
 
-def decompressed(name: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
-    first = next(chunks, b"")
-    if not first:
-        return
-    compression = compression_in(name, first)
-    if compression is None:
-        yield first
-        yield from chunks
-        return
-    import bz2
-    import gzip
-    import lzma
-
-    file: Any = _Joined(chain([first], chunks))
+def decompressed(compression: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
+    file: Any = _Joined(chunks)
     if compression == "zstd":
         read = pa.CompressedInputStream(file, "zstd").read
     else:
@@ -133,8 +126,18 @@ def decompressed(name: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def count_lines(data: bytes) -> int:
-    """The line breaks, counted several times as fast as `bytes.count` does it."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == 10))
+    """The line breaks, counted many times as fast as `bytes.count` does it."""
+    return _count_breaks(frozen(np.frombuffer(data, np.uint8)))
+
+
+@kernel
+def _count_breaks(data: ByteArray) -> int:
+    count, whole = 0, data.size - data.size % 64
+    for at in range(0, whole, 64):
+        count += int(np.int64(count_ones(bytes_between(data, at, 10, 10))))
+    for at in range(whole, data.size):
+        count += data[at] == 10
+    return count
 
 
 def transcoded(chunks: Iterable[bytes], encoding: str) -> Iterator[bytes]:

@@ -15,9 +15,11 @@ def lines_of(data: bytes) -> pa.Array:
     """The lines, as `binary`. Only LF and CRLF end one, so that parallel files stay in step."""
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").removesuffix(b"\r") or b"\n"
-    size = len(data) - data.endswith(b"\n")
-    whole = strings_from(np.frombuffer(data, np.uint8), np.array([0, size])).view(pa.binary())
-    return pc.split_pattern(whole, "\n").values
+    return pc.split_pattern(_as_value(data, len(data) - data.endswith(b"\n")), "\n").values
+
+
+def _as_value(data: bytes, size: int) -> pa.Array:
+    return strings_from(np.frombuffer(data, np.uint8), np.array([0, size])).view(pa.binary())
 
 
 def is_utf8(data: bytes) -> bool:
@@ -28,10 +30,13 @@ def is_utf8(data: bytes) -> bool:
     return True
 
 
-def undecodable(values: pa.Array) -> list[int]:
-    """Which values of a `binary` array are not UTF-8."""
+def undecodable(values: pa.Array, cut_from: bytes | None = None) -> list[int]:
+    """Which values of a `binary` array are not UTF-8.
+
+    If they were `cut_from` some bytes at ASCII characters, it is quicker to check those whole.
+    """
     try:
-        values.cast(pa.string())
+        (values if cut_from is None else _as_value(cut_from, len(cut_from))).cast(pa.string())
     except pa.ArrowInvalid:
         return [i for i, value in enumerate(values.to_pylist()) if not is_utf8(value or b"")]
     return []
@@ -69,7 +74,7 @@ def read_text(reading: Reading) -> Iterator[pa.RecordBatch]:
 
 def _checked(block: Block) -> tuple[Block, pa.Array, list[int]]:
     lines = lines_of(block.data)
-    return block, lines, undecodable(lines)
+    return block, lines, undecodable(lines, block.data)
 
 
 def _lines(reading: Reading, name: str) -> Iterator[pa.RecordBatch]:

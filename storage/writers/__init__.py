@@ -69,4 +69,4 @@ def _encoded(
         return lines.text_lines(batches, text_column)
     if format in ("csv", "tsv"):
         return lines.delimited(batches, "," if format == "csv" else "\t", streaming)
-    return lines.json_lines(batches) if format == "jsonl" else lines.json_array(batches)
+    return (lines.json_lines if format == "jsonl" else lines.json_array)(batches, streaming)

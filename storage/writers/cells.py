@@ -1,30 +1,41 @@
 """Whole columns as text: as JSON values, or as the cells of a table."""
 
 from base64 import b64encode
+from collections.abc import Callable
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import ByteArray, Int64Array, frozen, string_bytes, strings_from
+from gramline.core.arrays import (
+    BoolArray,
+    ByteArray,
+    Int64Array,
+    frozen,
+    string_bytes,
+    strings_from,
+)
+from gramline.core.intrinsics import load_word, store_word
 from gramline.core.kernels import kernel
+from gramline.storage.scanning import before_first, below, equal
 from gramline.storage.schemas import is_list, with_items
 
 _BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
-_QUOTE = 34
+_QUOTE, _BACKSLASH, _SPACE = b'"\\ '
 
 
-def _escape_table() -> ByteArray:
-    """For each byte, the length of its form in a JSON string, and then that form."""
-    table = np.zeros((256, 8), np.uint8)
-    for byte in range(256):
-        form = msgspec.json.encode(chr(byte))[1:-1] if byte < 128 else bytes([byte])
+def _escape_table(form_of: Callable[[bytes], bytes]) -> ByteArray:
+    """For each ASCII byte, the length of its form between quotes, and then that form."""
+    table = np.zeros((128, 8), np.uint8)
+    for byte in range(128):
+        form = form_of(bytes([byte]))
         table[byte, : len(form) + 1] = [len(form), *form]
     return frozen(table)
 
 
-_ESCAPES = _escape_table()
+_JSON_ESCAPES = _escape_table(lambda byte: msgspec.json.encode(byte.decode())[1:-1])
+_CSV_ESCAPES = _escape_table(lambda byte: byte.replace(b'"', b'""'))
 
 
 def _plain(column: pa.Array) -> pa.Array:
@@ -84,7 +95,7 @@ def as_json(column: pa.Array) -> pa.Array:
     elif pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_decimal(kind):
         text = as_text(column)
     else:
-        text = _json_strings(as_text(column))
+        text = _in_quotes(as_text(column), _JSON_ESCAPES, np.ones(len(column), np.bool_))
     if column.null_count:
         text = pc.if_else(column.is_valid(), text, None)
     return text.fill_null("null") if text.null_count else text
@@ -100,33 +111,56 @@ def json_objects(names: list[str], columns: list[pa.Array], rows: int, end: str 
     return pc.binary_join_element_wise(*parts, "}" + end, "")
 
 
-def _json_strings(strings: pa.Array) -> pa.Array:
+def csv_quoted(strings: pa.Array, chosen: BoolArray) -> pa.Array:
+    """The chosen strings in double quotes, and the others as they are. Nulls become empty."""
+    return _in_quotes(strings, _CSV_ESCAPES, chosen)
+
+
+def _in_quotes(strings: pa.Array, escapes: ByteArray, chosen: BoolArray) -> pa.Array:
     data, offsets = string_bytes(strings)
     # Pages that are never written are never allocated, so room for the worst case is free.
-    quoted = np.empty(6 * len(data) + 2 * len(offsets), np.uint8)
-    ends = np.zeros_like(offsets)
-    _quote(data, offsets, _ESCAPES, quoted, ends)
+    room = pa.allocate_buffer(int(escapes[:, 0].max()) * len(data) + 2 * len(offsets) + 8)
+    quoted, ends = np.frombuffer(room, np.uint8), np.zeros_like(offsets)
+    _quote(data, offsets, frozen(chosen), escapes, quoted, ends)
     return strings_from(quoted[: ends[-1]], ends)
 
 
 @kernel
 def _quote(
-    data: ByteArray, offsets: Int64Array, escapes: ByteArray, quoted: ByteArray, ends: Int64Array
+    data: ByteArray,
+    offsets: Int64Array,
+    chosen: BoolArray,
+    escapes: ByteArray,
+    quoted: ByteArray,
+    ends: Int64Array,
 ) -> None:
-    at, one = np.uint64(0), np.uint64(1)
-    for row in range(offsets.size - 1):
-        text = data[offsets[row] : offsets[row + 1]]
-        quoted[at] = _QUOTE
-        at += one
-        for i in range(text.size):
-            byte = text[i]
-            if escapes[byte, 0] == 1:
-                quoted[at] = byte
-                at += one
+    """Copies eight bytes at a time, up to the first that may need an escape."""
+    out = 0
+    for row in range(chosen.size):
+        at, stop = offsets[row], offsets[row + 1]
+        quoted[out] = _QUOTE
+        out += chosen[row]
+        while at < stop:
+            if at + 8 <= data.size:
+                word = load_word(data, at)
+                store_word(quoted, out, word)
+                special = below(word, _SPACE) | equal(word, _QUOTE) | equal(word, _BACKSLASH)
+                if not special and at + 8 <= stop:
+                    at, out = at + 8, out + 8
+                    continue
+                plain = min(before_first(special), stop - at)
+                at, out = at + plain, out + plain
+                if at == stop:
+                    break
+            byte = data[at]
+            if chosen[row] and byte < 128:
+                for i in range(escapes[byte, 0]):
+                    quoted[out + i] = escapes[byte, i + 1]
+                out += escapes[byte, 0]
             else:
-                for j in range(escapes[byte, 0]):
-                    quoted[at] = escapes[byte, j + 1]
-                    at += one
-        quoted[at] = _QUOTE
-        at += one
-        ends[row + 1] = at
+                quoted[out] = byte
+                out += 1
+            at += 1
+        quoted[out] = _QUOTE
+        out += chosen[row]
+        ends[row + 1] = out

@@ -1,6 +1,7 @@
 """Parquet and Arrow files, which have one schema however the batches differ."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import chain
 from pathlib import Path
@@ -11,8 +12,9 @@ import pyarrow as pa
 
 from gramline.core.batches import BATCH_BYTES, Spool
 from gramline.core.files import Scratch
+from gramline.core.limits import limits
 from gramline.storage.readers.columnar import arrow_batches, parquet_batches
-from gramline.storage.schemas import conform, unified
+from gramline.storage.schemas import conform, in_sizes, unified
 
 
 def write_columnar(batches: Iterable[pa.RecordBatch], path: Path, format: str) -> None:
@@ -47,18 +49,17 @@ def _decoded(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def _write(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path, format: str) -> None:
-    with _writer(schema, path, format) as writer:
-        held: list[pa.RecordBatch] = []
-        size = 0
-        for batch in filter(len, batches):
-            held.append(conform(batch, schema))
-            size += batch.nbytes
-            # Tiny row groups make a file large and slow.
-            if size >= BATCH_BYTES // 2:
-                writer.write_table(pa.Table.from_batches(held, schema))
-                held, size = [], 0
-        if held:
-            writer.write_table(pa.Table.from_batches(held, schema))
+    """The writer has a thread of its own, so the next rows are made meanwhile."""
+    with _writer(schema, path, format) as writer, ThreadPoolExecutor(1) as thread:
+        writing = thread.submit(lambda: None)
+        # Tiny row groups make a file large and slow.
+        for group in in_sizes(batches, BATCH_BYTES // 2):
+            table = pa.Table.from_batches([conform(batch, schema) for batch in group], schema)
+            writing.result()
+            writing = thread.submit(writer.write_table, table)
+            if limits().threads == 1:
+                writing.result()
+        writing.result()
 
 
 def _writer(schema: pa.Schema, path: Path, format: str) -> Any:

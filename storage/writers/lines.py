@@ -1,16 +1,20 @@
 """Batches as the bytes of line-based formats."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramline.core.arrays import string_bytes
 from gramline.core.batches import Spool
 from gramline.core.errors import InputError
+from gramline.core.limits import limits
+from gramline.core.threads import parallel_map
 from gramline.storage.formats import FORMULA
-from gramline.storage.schemas import is_list, unified, with_items
-from gramline.storage.writers.cells import as_text, json_objects
+from gramline.storage.schemas import is_list, with_items
+from gramline.storage.writers.cells import as_text, csv_quoted, json_objects
 
 Batches = Iterable[pa.RecordBatch]
 Pieces = Iterator[bytes | memoryview]
@@ -26,16 +30,23 @@ def _holds_any(strings: pa.Array, characters: bytes) -> bool:
     return any(character in data for character in characters)
 
 
-def json_lines(batches: Batches) -> Pieces:
-    for batch in batches:
-        yield _bytes(json_objects(batch.schema.names, batch.columns, len(batch), "\n"))
+def _each(encode: Callable[[pa.RecordBatch], memoryview], batches: Batches, live: bool) -> Pieces:
+    """On threads, unless reading ahead would hold back the rows of a stream."""
+    return map(encode, batches) if live else parallel_map(encode, batches)
 
 
-def json_array(batches: Batches) -> Pieces:
+def json_lines(batches: Batches, streaming: bool, end: str = "\n") -> Pieces:
+    def encode(batch: pa.RecordBatch) -> memoryview:
+        return _bytes(json_objects(batch.schema.names, batch.columns, len(batch), end))
+
+    return _each(encode, batches, streaming)
+
+
+def json_array(batches: Batches, streaming: bool) -> Pieces:
     before = b"[\n"
-    for batch in filter(len, batches):
+    for objects in json_lines(filter(len, batches), streaming, ",\n"):
         yield before
-        yield _bytes(json_objects(batch.schema.names, batch.columns, len(batch), ",\n"))[:-2]
+        yield objects[:-2]
         before = b",\n"
     yield b"[]\n" if before == b"[\n" else b"\n]\n"
 
@@ -63,29 +74,36 @@ def delimited(batches: Batches, delimiter: str, streaming: bool) -> Pieces:
 
     The header must suit every row. A file waits for them all; a stream goes by its first batch.
     """
-    names: list[str] | None = None
+    rest = iter(batches)
+    held: Batches = list(islice(rest, 1)) if streaming else _set_aside(rest)
+    names: dict[str, None] = {}
     quoting = delimiter == ","
-    if not streaming:
-        spool, schema = Spool(), pa.schema([])
-        for batch in batches:
-            spool.add(batch)
-            schema = unified([schema, batch.schema])
-            quoting = quoting or _needs_quoting(batch)
-        batches, names = spool, schema.names
-        yield _header(names, delimiter, quoting)
-    for batch in batches:
-        if names is None:
-            names, quoting = batch.schema.names, quoting or _needs_quoting(batch)
-            yield _header(names, delimiter, quoting)
-        if new := [name for name in batch.schema.names if name not in names]:
+    for batch in held:
+        names |= dict.fromkeys(batch.schema.names)
+        quoting = quoting or _needs_quoting(batch)
+
+    def encode(batch: pa.RecordBatch) -> memoryview:
+        own = dict(zip(batch.schema.names, batch.columns, strict=True))
+        if new := [name for name in own if name not in names]:
             raise InputError(
                 f'The column "{new[0]}" first appears after the header was written. '
                 "Write to a file with --out, or write jsonl."
             )
-        if names:
-            own = dict(zip(batch.schema.names, batch.columns, strict=True))
-            columns = [own.get(name, pa.nulls(len(batch))) for name in names]
-            yield _rows([_cells(column, delimiter, quoting) for column in columns], delimiter)
+        columns = [own.get(name, pa.nulls(len(batch))) for name in names]
+        return _rows([_cells(column, delimiter, quoting) for column in columns], delimiter)
+
+    yield _header(list(names), delimiter, quoting)
+    yield from _each(encode, chain(held, rest), streaming)
+
+
+def _set_aside(batches: Iterator[pa.RecordBatch]) -> Batches:
+    """All the batches, to be read twice: in memory, or on disk if there are many."""
+    held, size = [], 0
+    for batch in batches:
+        held.append(batch)
+        if (size := size + batch.nbytes) > limits().memory // 16:
+            return Spool(chain(held, batches))
+    return held
 
 
 def _is_number(kind: pa.DataType) -> bool:
@@ -104,18 +122,19 @@ def _needs_quoting(batch: pa.RecordBatch) -> bool:
 def _header(names: list[str], delimiter: str, quoting: bool) -> bytes | memoryview:
     cells = pa.array(names, pa.string())
     signal = delimiter == "\t" and quoting
-    cells = _quoted(cells) if signal else _cells(cells, delimiter, quoting)
-    return _rows([cells[i : i + 1] for i in range(len(names))], delimiter) if names else b""
+    cells = (
+        csv_quoted(cells, np.ones(len(names), np.bool_))
+        if signal
+        else _cells(cells, delimiter, quoting)
+    )
+    return _rows([cells[i : i + 1] for i in range(len(names))], delimiter)
 
 
 def _rows(columns: list[pa.Array], delimiter: str) -> memoryview:
-    *others, last = (column.fill_null("") for column in columns)
-    last = pc.binary_join_element_wise(last, "\n", "")
-    return _bytes(pc.binary_join_element_wise(*others, last, delimiter))
-
-
-def _quoted(text: pa.Array) -> pa.Array:
-    return pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    if not columns:
+        return memoryview(b"")
+    parts = [part for column in columns for part in (column.fill_null(""), delimiter)]
+    return _bytes(pc.binary_join_element_wise(*parts[:-1], "\n", ""))
 
 
 def _cells(column: pa.Array, delimiter: str, quoting: bool) -> pa.Array:
@@ -126,9 +145,7 @@ def _cells(column: pa.Array, delimiter: str, quoting: bool) -> pa.Array:
         text = _guarded(text)
     special = r'[,;"\t\r\n]' if delimiter == "," else r'["\t\r\n]'
     needy = pc.match_substring_regex(text, rf"{special}|^ |^$" if quoting else r"[\t\r\n]")
-    if not needy.true_count:
-        return text
-    return pc.replace_with_mask(text, needy, _quoted(text.filter(needy)))
+    return csv_quoted(text, np.asarray(needy.fill_null(False))) if needy.true_count else text
 
 
 def _guarded(text: pa.Array) -> pa.Array:

@@ -9,7 +9,6 @@ from pyarrow import parquet
 from gramline.core.errors import InputError
 from gramline.storage.readers import (
     ReadOptions,
-    appendable,
     complete_size,
     cut,
     find_sources,
@@ -96,7 +95,7 @@ def test_new_rows_keep_the_header_and_their_line_numbers(put, quarantine, ending
     packers = {"": bytes, ".gz": gzip.compress, ".zst": lambda b: pa.compress(b, "zstd", True)}
     old, new = map(packers[ending], (b"text,n\na,1\nb,2\n", b"c,3\nbad\n"))
     path = put("a.csv" + ending, old + new)
-    assert appendable(find_sources([path], OPTIONS)[0], OPTIONS, TEXT)
+    assert complete_size(find_sources([path], OPTIONS)[0], OPTIONS, TEXT) == path.stat().st_size
     good, bad = quarantine(path, start=len(old))
     assert (good, [row["line"] for row in bad]) == ({"text": ["c"], "n": [3]}, [5])
 
@@ -112,8 +111,8 @@ def test_new_rows_keep_the_header_and_their_line_numbers(put, quarantine, ending
 def test_rows_without_offsets_stay_together(put, name, content, options):
     options = ReadOptions(**options)
     (source,) = find_sources([put(name, content)], options)
-    assert not appendable(source, options, TEXT)
-    assert cut(source, options, TEXT, 1) == [0, complete_size(source, options, TEXT)]
+    assert complete_size(source, options, TEXT) is None
+    assert cut(source, options, TEXT, 1) == [0, source.size]
 
 
 def test_a_folder_of_images_is_labelled_by_folder(put, load, tmp_path):
