@@ -5,6 +5,7 @@ same, down to a level at which words are independent. Freed mass returns to word
 to what they freed. So every word keeps its total, and both conditionals sum to one.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +18,10 @@ from gramline.core.arrays import (
     Int64Array,
     UInt32Array,
     frozen,
-    offsets_of,
 )
 from gramline.core.intrinsics import prefetch
 from gramline.core.kernels import kernel
-from gramline.models.aligner.counts import Counts, merge
+from gramline.models.aligner.counts import Counts, sorted_starts
 from gramline.models.aligner.sentences import SIDES, Block
 from gramline.models.aligner.words import LEVELS
 
@@ -41,6 +41,32 @@ class Table(NamedTuple):
     values: Float32Array
 
 
+class _Flow:
+    """One side's links on their way up from words through their stems to the last class."""
+
+    def __init__(self, classes: Int32Array, links: Array) -> None:
+        size = int(classes[:, -1].max()) + 2
+        self.parents = np.full(size, size - 1, np.int32)
+        self.parents[classes[:, :-1]] = classes[:, 1:]
+        self.levels = [slice(*own) for own in pairwise([*classes[0], size - 1])]
+        self.masses, self.held = np.pad(links, (0, size - len(links))), np.zeros(size)
+        self._freed = np.ones(size)
+
+    def rise(self, level: int) -> None:
+        """Passes on what the classes of a level did not hold."""
+        own = self.levels[level]
+        self._freed[own] = np.maximum(1 - self.held[own] / self.masses[own], _LEAST_FREED)
+        np.add.at(self.masses, self.parents[own], self.masses[own] * self._freed[own])
+
+    def weights(self, total: float) -> tuple[Float32Array, Float32Array]:
+        """Each class's base weight, and what turns its kept counts into the table's values."""
+        base = self._freed.copy()  # It becomes the share that falls through to independence.
+        base[-1] = np.sqrt(total / self.masses[-1])
+        for own in reversed(self.levels):
+            base[own] *= base.take(self.parents[own])
+        return base.astype(np.float32), (np.sqrt(total) / (self.masses * base)).astype(np.float32)
+
+
 def estimate(
     counts: Counts,
     links: list[Array],
@@ -50,54 +76,56 @@ def estimate(
 ) -> Arrays:
     """The table, and each class's base weight.
 
-    For each side, `links` has each word's total: at least its counts, and the same sum on both.
+    For each side, `links` has each word's total: more than its counts, and the same sum on both.
     A pair keeps the share `least_kept` of its count, however large the discount.
     """
-    sizes = [int(own.max()) + 2 for own in classes]
-    masses, held = [np.zeros(size) for size in sizes], [np.zeros(size) for size in sizes]
-    parents = [np.zeros(size, np.int32) for size in sizes]
-    for parent, own in zip(parents, classes, strict=True):
-        parent[own[:, :-1]] = own[:, 1:]
-    flowing, tables = list(links), []
+    source, target = flows = [_Flow(*own) for own in zip(classes, links, strict=True)]
+    tables = []
     for level in range(LEVELS):
-        if level:
-            counts = merge(
-                [Counts(parents[0][counts.source], parents[1][counts.target], counts.weight)]
-            )
-        for own, mass, flow in zip(classes, masses, flowing, strict=True):
-            mass += np.bincount(own[:, level], flow, len(mass))
-        kept = np.maximum(
-            counts.weight - np.float32(discount), counts.weight * np.float32(least_kept)
-        )
-        least = [np.minimum(LEAST_SHARE * mass, 0.5).astype(np.float32) for mass in masses]
-        kept *= kept >= np.minimum(least[0][counts.source], least[1][counts.target])
-        tables.append(counts._replace(weight=kept).take(np.flatnonzero(kept)))
-        for side, own in enumerate(own[:, level] for own in classes):
-            held[side] += np.bincount(tables[-1][side], tables[-1].weight, sizes[side])
-            flowing[side] = flowing[side] * np.maximum(
-                1 - held[side][own] / masses[side][own], _LEAST_FREED
-            )
-        counts = counts._replace(weight=counts.weight - kept)
-    sources, targets, values = (np.concatenate(column) for column in zip(*tables, strict=True))
-    arrays, total = {}, links[0].sum()
-    for side, (name, own) in enumerate(zip(SIDES, classes, strict=True)):
-        mass = np.where(masses[side] > 0, masses[side], np.inf)
-        freed = np.maximum(1 - held[side] / mass, _LEAST_FREED)
-        base = np.sqrt(total / flowing[side].sum())
-        # For each class, the share of its mass that falls through to the independent level.
-        through = np.ones(len(mass))
-        through[own] = np.cumprod(freed[own][:, ::-1], axis=1)[:, ::-1]
-        values *= (np.sqrt(total) / (mass * through * base)).astype(np.float32)[
-            (sources, targets)[side]
-        ]
-        arrays[f"{name}_base"] = (through * base).astype(np.float32)
-    starts = offsets_of(np.bincount(sources, minlength=sizes[0]))
+        kept, freed = Counts.empty(len(counts.weight)), Counts.empty(len(counts.weight))
+        left, right = ((flow.masses, flow.parents) for flow in flows)
+        size = _discount(counts, left, right, discount, least_kept, kept, freed)
+        tables.append(kept.shrunk(size))
+        kept.add_totals(source.held, target.held)
+        for flow in flows:
+            flow.rise(level)
+        counts = freed.summed() if level < LEVELS - 1 else Counts.empty()
+    sources, targets, values = Counts.joined(tables)
+    arrays = {}
+    for side, flow, own in zip(SIDES, flows, (sources, targets), strict=True):
+        arrays[f"{side}_base"], scales = flow.weights(links[0].sum())
+        values *= scales[own]
+    starts = np.searchsorted(sources, np.arange(len(source.parents) + 1, dtype=np.int32))
     return arrays | Table(starts, targets, values)._asdict()
+
+
+@kernel
+def _discount(
+    counts: Counts,
+    source: tuple[Array, Int32Array],
+    target: tuple[Array, Int32Array],
+    discount: float,
+    least_kept: float,
+    kept: Counts,
+    freed: Counts,
+) -> int:
+    """Lists what the pairs keep and what they free to their parents. Gives how many keep any."""
+    (source_masses, source_parents), (target_masses, target_parents) = source, target
+    size = 0
+    for i in range(counts.weight.size):
+        s, t, weight = np.uint32(counts.source[i]), np.uint32(counts.target[i]), counts.weight[i]
+        own = np.float32(max(weight - discount, weight * least_kept))
+        own *= own >= min(LEAST_SHARE * min(source_masses[s], target_masses[t]), 0.5)
+        kept.source[size], kept.target[size], kept.weight[size] = s, t, own
+        size += own > 0
+        freed.source[i], freed.target[i] = source_parents[s], target_parents[t]
+        freed.weight[i] = weight - own
+    return size
 
 
 def base_weights(arrays: Arrays, side: str, classes: Int32Array) -> Float32Array:
     """Each word's weight: that of its finest known class, which is the smallest."""
-    return np.asarray(arrays[f"{side}_base"][classes].min(axis=1))
+    return np.asarray(np.min([arrays[f"{side}_base"].take(own) for own in classes.T], axis=0))
 
 
 def associations(block: Block, parameters: Arrays, spare: int) -> Float32Array:
@@ -106,7 +134,7 @@ def associations(block: Block, parameters: Arrays, spare: int) -> Float32Array:
     cells[block.cells[-1] :] = 1
     ranks = parameters["source_ranks"].take(block.source)
     rows = np.empty((len(ranks), 4), np.uint32)
-    _sort_rows(block, ranks, offsets_of(np.bincount(ranks)), rows)
+    _sort_rows(block, ranks, sorted_starts(ranks), rows)
     _associate(
         rows,
         block.target,
@@ -120,14 +148,14 @@ def associations(block: Block, parameters: Arrays, spare: int) -> Float32Array:
 
 
 @kernel
-def _sort_rows(block: Block, ranks: Int32Array, places: Int64Array, rows: UInt32Array) -> None:
+def _sort_rows(block: Block, ranks: Int32Array, places: UInt32Array, rows: UInt32Array) -> None:
     """For each source token, by rank: its word, its first cell, and its range of target tokens."""
     source, _, source_offsets, target_offsets, cells, _ = block
     for pair in range(cells.size - 1):
         at, first, last = cells[pair], target_offsets[pair], target_offsets[pair + 1]
         for token in range(np.uint64(source_offsets[pair]), np.uint64(source_offsets[pair + 1])):
             rank = np.uint32(ranks[token])
-            row = np.uint64(places[rank])
+            row = places[rank]
             places[rank] += 1
             rows[row, 0], rows[row, 1], rows[row, 2], rows[row, 3] = source[token], at, first, last
             at += last - first

@@ -6,9 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
+from gramline.core.allocators import release_freed
 from gramline.core.arrays import Array, Arrays, BoolArray, Int32Array, Int64Array, offsets_of
+from gramline.core.errors import InputError
+from gramline.core.limits import limits
 from gramline.core.threads import parallel_map
-from gramline.models.aligner.sentences import LONGEST, SIDES, Block, Sentences, blocks
+from gramline.models.aligner.sentences import LONGEST, SIDES, Sentences, blocks, filled_pairs
 from gramline.models.dataset import Dataset
 from gramline.models.keys import row_hashes
 from gramline.models.shards import Shards
@@ -16,6 +19,7 @@ from gramline.models.text.tokenizer import Tokenizer
 from gramline.models.text.tokens import Tokens
 from gramline.models.text.vocabulary import Vocabulary
 
+BYTES_PER_WORD = 400  # With its stems and their weights, at the peak of an M-step.
 _REMEMBERED_PAIRS = 4_000_000
 _BATCH_BYTES = 2 << 20
 
@@ -32,9 +36,7 @@ class Corpus:
         """The distinct pairs that have two sides. Their words are added to `vocabularies`."""
 
         def tokenize(batch: pa.RecordBatch) -> list[Sentences]:
-            sides = [Sentences.read(batch.column(side), tokenizer) for side in SIDES]
-            usable = (sides[0].lengths > 0) & (sides[1].lengths > 0)
-            return sides if usable.all() else tokenize(batch.filter(usable))
+            return filled_pairs(batch, lambda texts, _: Sentences.read(texts, tokenizer))
 
         corpus = cls(data.shards())
         for sides in parallel_map(tokenize, _distinct(data)):
@@ -42,9 +44,11 @@ class Corpus:
                 vocabulary.add(Tokens.whole(side.words)).take(side.ids)
                 for vocabulary, side in zip(vocabularies, sides, strict=True)
             ]
+            _check_room(sum(map(len, vocabularies)))
             corpus._add(ids, [side.offsets for side in sides])
             corpus.fields += [side.field_offsets[-1] for side in sides]
         corpus._fit([len(vocabulary) for vocabulary in vocabularies])
+        release_freed()
         return corpus
 
     @property
@@ -70,7 +74,7 @@ class Corpus:
             counts = np.bincount(own, minlength=len(self.occurrences[side])).astype(float)
             counts[: len(self.occurrences[side])] += self.occurrences[side]
             self.occurrences[side] = counts
-        for block in blocks(ids[0], ids[1], offsets[0], offsets[1]):
+        for block in blocks(ids, offsets, sum(map(len, self.occurrences))):
             self.shards.add(block._asdict())
 
     def _fit(self, sizes: list[int]) -> None:
@@ -83,9 +87,17 @@ def padded(values: Array, size: int) -> Array:
     return np.pad(values, (0, size - len(values)))
 
 
+def _check_room(words: int) -> None:
+    if words * BYTES_PER_WORD > limits().memory:
+        raise InputError(
+            f"The pairs have over {words:,} distinct words, which do not fit in "
+            f"{limits().memory >> 20:,}MB. Raise memory, or make fewer words with lowercase, "
+            "fold_digits or the sentencepiece tokenizer."
+        )
+
+
 def _draw(shard: Arrays, parameters: Arrays) -> Arrays:
-    block = Block.of(shard)
-    chosen: BoolArray = np.arange(len(block.cells) - 1) % parameters["interval"] == 0
+    chosen: BoolArray = np.arange(len(shard["cells"]) - 1) % parameters["interval"] == 0
     found: Arrays = {}
     for side in SIDES:
         lengths = np.diff(shard[f"{side}_offsets"])

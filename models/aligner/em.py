@@ -5,21 +5,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from gramline.core.arrays import Array, Arrays, Int32Array
-from gramline.core.limits import limits
 from gramline.models.aligner import association
-from gramline.models.aligner.corpus import Corpus, padded
-from gramline.models.aligner.counts import Counts, merge, summed
+from gramline.models.aligner.corpus import BYTES_PER_WORD, Corpus, padded
+from gramline.models.aligner.counts import Counts
 from gramline.models.aligner.inference import HABITS, Request, infer, word_parameters
 from gramline.models.aligner.sentences import SIDES, Block
 from gramline.models.aligner.trellis import BAND, PADDED_BAND, REACH
 from gramline.models.aligner.words import Forms
+from gramline.models.counting.workspace import spare_memory
 
 SMOOTHING = 0.1  # Added to each word's occurrences.
 JUMP_PRIOR = 100  # How many jumps of its own make a word's habit count as much as the average.
 LEAST_KEPT = 0.1
 JUMP_FLOOR = 0.003
 FAR_PLACES = 8  # About how many positions share the jumps that are out of reach.
-_BYTES_PER_PAIR = 200  # For a pair of words, at the peak of an M-step.
+_BYTES_PER_PAIR = 150  # For a pair of words, at the peak of merging counts.
 _JUMP_TOKENS = 1_000_000  # Jumps are counted on about this many tokens.
 _TINY_TOKENS = 4000
 _LEAST_COUNTED = 0.003
@@ -82,8 +82,8 @@ def expect_shard(shard: Arrays, parameters: Arrays) -> Arrays:
     least = _LEAST_COUNTED if parameters["prior"][0] else _THIN * len(block.order) / block.cells[-1]
     request = Request(False, True, float(least), jump_interval=int(parameters["jump_interval"][0]))
     (source, target, forward, reverse), log_ratios, jumps = infer(block, parameters, request)
-    counts = summed(Counts(block.source.take(source), block.target.take(target), forward * reverse))
-    return counts._asdict() | {"jumps": jumps, "objective": np.array([log_ratios.sum()])}
+    counts = Counts(block.source.take(source), block.target.take(target), forward * reverse)
+    return counts.summed()._asdict() | {"jumps": jumps, "objective": np.array([log_ratios.sum()])}
 
 
 def expect(
@@ -93,26 +93,24 @@ def expect(
     parameters = arrays | {"jump_interval": np.array([1 + corpus.tokens // _JUMP_TOKENS])}
     for side, own in zip(SIDES, forms, strict=True):
         parameters |= word_parameters(arrays, side, own)
-    occurrences = [a + b for a, b in zip(earlier.occurrences, corpus.occurrences, strict=True)]
-    found = Evidence(
-        earlier.pairs, [own.copy() for own in earlier.links], occurrences, earlier.jumps
-    )
-    most, objective = limits().memory // _BYTES_PER_PAIR, 0.0
-    waiting: list[Counts] = []
+    links, jumps = [own.copy() for own in earlier.links], np.array(earlier.jumps)
+    room = spare_memory() - BYTES_PER_WORD * sum(map(len, links))
+    most = max(room, spare_memory() // 2) // _BYTES_PER_PAIR
+    parts, waiting, objective, pruned = [earlier.pairs], 0, 0.0, False
     for number, result in enumerate(corpus.shards.map(expect_shard, parameters), 1):
-        waiting.append(Counts(*(result[name] for name in Counts._fields)))
-        for links, words in zip(found.links, waiting[-1], strict=False):
-            links += np.bincount(words, waiting[-1].weight, len(links))
-        found.jumps = list(found.jumps + result["jumps"])
+        parts.append(Counts(*(result[name] for name in Counts._fields)))
+        parts[-1].add_totals(*links)
+        waiting += len(parts[-1].weight)
+        jumps += result["jumps"]
         objective += result["objective"][0]
-        enough = max(len(found.pairs.weight), 1 << 20)
-        if number == len(corpus.shards) or sum(len(own.weight) for own in waiting) > enough:
-            found.pairs, waiting = merge([found.pairs, *waiting]), []
-            if len(found.pairs.weight) > most:
+        if number == len(corpus.shards) or waiting > max(len(parts[0].weight), min(most, 1 << 20)):
+            parts, waiting = [Counts.joined(parts).summed()], 0
+            if len(parts[0].weight) > most:
                 # Their links stay in the words' totals, so they count as freed.
-                cut = np.partition(found.pairs.weight, -most)[-most]
-                found.pairs, found.pruned = found.pairs.take(found.pairs.weight > cut), True
-    return found, objective / corpus.tokens
+                cut = np.partition(parts[0].weight, -most)[-most]
+                parts, pruned = [parts[0].take(parts[0].weight > cut)], True
+    occurrences = [a + b for a, b in zip(earlier.occurrences, corpus.occurrences, strict=True)]
+    return Evidence(parts[0], links, occurrences, list(jumps), pruned), objective / corpus.tokens
 
 
 def maximize(evidence: Evidence, forms: list[Forms], discount: float, final: bool) -> Arrays:
@@ -129,7 +127,12 @@ def maximize(evidence: Evidence, forms: list[Forms], discount: float, final: boo
     sharpness = total / min(own.sum() for own in evidence.occurrences) if total else 1.0
     discount *= 1 - lenience * (1 - sharpness**2)
     spare = SMOOTHING * max(discount, 0.01) * max(map(len, evidence.links))
-    links = [own + spare / len(own) for own in evidence.links]
+    # Counts in the millions are rounded by more than is spare, and may exceed the exact totals.
+    counted = [np.zeros_like(own) for own in evidence.links]
+    evidence.pairs.add_totals(*counted)
+    links = [
+        np.maximum(*own) + spare / len(own[0]) for own in zip(evidence.links, counted, strict=True)
+    ]
     classes = [own.classes for own in forms]
     arrays = association.estimate(evidence.pairs, links, classes, discount, LEAST_KEPT * lenience)
     for number, side in enumerate(SIDES):

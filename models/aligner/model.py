@@ -59,6 +59,7 @@ _DEFAULT = AlignerOptions()
 
 class Aligner(TextModel[AlignerParams]):
     kind = "aligner"
+    revision = 2
     params_type = AlignerParams
     options_type = AlignerOptions
     roles = (Role("source"), Role("target"), Role("links", optional=True, gold=True))

@@ -15,7 +15,7 @@ from gramline.core.arrays import (
 )
 from gramline.models.aligner.inference import Request, infer
 from gramline.models.aligner.links import Method, TokenLinks, bounds, choose
-from gramline.models.aligner.sentences import blocks, parts_of, row_sums
+from gramline.models.aligner.sentences import SIDES, blocks, parts_of, row_sums
 
 
 class Alignment(NamedTuple):
@@ -42,7 +42,8 @@ class Pairs:
         request = Request(scored, bool(method), *bounds(method, threshold))
         found = [TokenLinks(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.float32))]
         log_ratios, starts = [np.zeros((2, 0))], np.zeros(2, np.int64)
-        for block in blocks(self._ids[0], self._ids[1], self._offsets[0], self._offsets[1]):
+        words = sum(len(self._parameters[f"{side}_habits"]) for side in SIDES)
+        for block in blocks(self._ids, self._offsets, words):
             inferred = infer(block, self._parameters, request)
             log_ratios.append(inferred.log_ratios)
             if method:

@@ -28,6 +28,7 @@ SIDES = ("source", "target")
 LONGEST = 1100  # A pair with more tokens on a side is cut into equal parts along its diagonal.
 WORDY = r"[\pL\pN]"
 BLOCK_CELLS = 1 << 20
+_CELLS_PER_WORD = 4
 
 
 class Text(NamedTuple):
@@ -96,6 +97,15 @@ class Sentences(NamedTuple):
         return lists_from(self.words.take(self.ids), self.offsets)
 
 
+def filled_pairs(
+    batch: pa.RecordBatch, read: Callable[[pa.Array, str], Sentences]
+) -> list[Sentences]:
+    """Both sides of the pairs that have tokens on both. `read` takes a column and its side."""
+    sides = [read(batch.column(side), side) for side in SIDES]
+    usable = (sides[0].lengths > 0) & (sides[1].lengths > 0)
+    return sides if usable.all() else filled_pairs(batch.filter(usable), read)
+
+
 @kernel
 def _expand(
     field_ids: Int32Array,
@@ -133,15 +143,17 @@ class Block(NamedTuple):
         return cls(*(frozen(arrays[name]) for name in cls._fields))
 
 
-def blocks(
-    source: Int32Array, target: Int32Array, source_offsets: Int64Array, target_offsets: Int64Array
-) -> Iterator[Block]:
-    """Blocks that hold every token once, in order."""
-    parts = parts_of(source_offsets, target_offsets)
-    rows, columns = _cut(source_offsets, parts), _cut(target_offsets, parts)
+def blocks(ids: list[Int32Array], offsets: list[Int64Array], words: int = 0) -> Iterator[Block]:
+    """Blocks that hold every token of the two sides once, in order.
+
+    Each costs a pass over the model's `words`, so blocks grow with those.
+    """
+    (source, target), parts = ids, parts_of(*offsets)
+    rows, columns = (_cut(own, parts) for own in offsets)
     heights, widths = np.diff(rows), np.diff(columns)
     cells = offsets_of(heights * widths)
-    count = -(-cells[-1] // BLOCK_CELLS)
+    count = -(-cells[-1] // max(BLOCK_CELLS, _CELLS_PER_WORD * words))
+    count += count % 2 * (count > 1)  # So that a few blocks keep two threads equally busy.
     cuts = np.searchsorted(cells, np.arange(1, count) * cells[-1] // max(count, 1))
     for start, stop in pairwise(dict.fromkeys([0, *cuts.tolist(), len(heights)])):
         height, width = heights[start:stop], widths[start:stop]
@@ -152,7 +164,7 @@ def blocks(
         arrays = (
             source[rows[start] : rows[stop]],
             target[columns[start] : columns[stop]],
-            *(offsets[start : stop + 1] - offsets[start] for offsets in (rows, columns, cells)),
+            *(own[start : stop + 1] - own[start] for own in (rows, columns, cells)),
             order[(height * width)[order] > 0],
         )
         yield Block(*map(frozen, arrays))

@@ -51,7 +51,9 @@ def fit(data: Dataset, params: AlignerParams, tokenizer: Tokenizer, start: Array
     trace = Trace("Aligning")
     for phase, model, rows, count in _stages(corpus, data, params, bool(start)):
         for _ in trace.iterate(phase, count):
-            evidence, objective = expect(rows, parameters(model), forms, earlier)
+            arrays, evidence = parameters(model), earlier  # The last counts make room for the next.
+            evidence, objective = expect(rows, arrays, forms, earlier)
+            del arrays
             trace.record(objective)
 
     state, arrays = tokenizer.state, parameters(params.model, final=True)
@@ -88,7 +90,7 @@ def _stages(
 
 
 def _characters(words: pa.Array, occurrences: np.ndarray) -> float:
-    return float(np.asarray(pc.utf8_length(words)) @ occurrences)
+    return float((np.asarray(pc.utf8_length(words)) * occurrences).sum())
 
 
 def _notes(corpus: Corpus, evidence: Evidence, unspaced: bool) -> list[str]:

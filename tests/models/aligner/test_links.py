@@ -1,5 +1,7 @@
 """What users of fast_align and eflomal rely on, and the inputs that break those."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -8,7 +10,10 @@ import gramline
 from gramline.demo.samples import bitext
 from gramline.models import saved
 from gramline.models.aligner import em
+from gramline.models.aligner.counts import Counts
 from gramline.models.aligner.sentences import LONGEST
+from gramline.models.aligner.words import Words
+from gramline.models.text.vocabulary import Vocabulary
 
 FEW = {
     "John loves Mary": "Jean aime Marie",
@@ -179,10 +184,29 @@ def test_a_saved_model_is_the_start_of_the_next(aligner, generated):
 
 
 def test_a_table_cut_to_the_memory_limit_still_aligns(generated, monkeypatch):
-    monkeypatch.setattr(em, "_BYTES_PER_PAIR", (256 << 20) // 400)
+    monkeypatch.setattr(em, "_BYTES_PER_PAIR", (96 << 20) // 400)
     model = gramline.train("aligner", generated, memory="256MB")
     assert len(model.state.arrays["pair_weight"]) <= 400
     assert metrics(model, generated[:200])["aer"] < 0.05
+
+
+def test_words_that_cannot_fit_are_refused(generated, monkeypatch):
+    monkeypatch.setattr("gramline.models.aligner.corpus.BYTES_PER_WORD", 1 << 24)
+    with pytest.raises(gramline.InputError, match="do not fit in 256MB"):
+        gramline.train("aligner", generated, memory="256MB")
+
+
+def test_rounding_in_large_counts_does_not_disturb_the_table():
+    forms = [Words.of(Vocabulary.of(pa.array(["yes", "no"]))).known] * 2
+
+    def weights(rounding):
+        exact = np.array([3e7, 2e7])
+        pairs = Counts(*np.array([[0, 1], [0, 1]], np.int32), (exact + rounding).astype(np.float32))
+        evidence = replace(em.Evidence.none([2, 2]), pairs=pairs)
+        evidence.links, evidence.occurrences = [exact] * 2, [exact] * 2
+        return em.maximize(evidence, forms, 1.0, final=True)["values"]
+
+    assert weights(64) == pytest.approx(weights(0), rel=0.01)
 
 
 def test_many_shards_give_the_same_model_on_any_number_of_threads(generated, monkeypatch):

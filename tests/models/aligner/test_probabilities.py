@@ -34,7 +34,7 @@ class Enumerated:
             self.parameters |= word_parameters(arrays, name, forms)
             bases.append(base_weights(arrays, name, forms.classes)[side.ids])
             self.ids.append(forms.classes[side.ids, 0])
-        (self.block,) = blocks(sides[0].ids, sides[1].ids, sides[0].offsets, sides[1].offsets)
+        (self.block,) = blocks([s.ids for s in sides], [s.offsets for s in sides])
         cells = associations(self.block, self.parameters, 0).reshape(len(bases[0]), -1)
         self.association = cells * np.outer(*bases).astype(float)
         self.arrays = arrays
