@@ -29,7 +29,7 @@ from gramline.models.text.tokens import Tokens
 from gramline.models.text.vocabulary import UNKNOWN, Vocabulary
 from gramline.models.text.wordlist import parse_word_list, read_word_list
 
-_GRAPH_BYTES, _PATH_BYTES = 500, 30  # What ranking takes for each unit, and more for each path.
+_GRAPH_BYTES, _PATH_BYTES = 500, 50  # What ranking takes for each unit, and more for each path.
 
 
 class SegmenterParams(Params, frozen=True, kw_only=True):

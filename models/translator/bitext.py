@@ -11,18 +11,22 @@ from gramline.core.arrays import (
     Int32Array,
     Int64Array,
     offsets_of,
-    owners_of,
 )
+from gramline.core.errors import InputError
+from gramline.core.limits import limits
 from gramline.core.threads import parallel_map, parallel_ranges
 from gramline.models.aligner.model import Aligner
-from gramline.models.aligner.sentences import SIDES, Sentences, Text
+from gramline.models.aligner.sentences import SIDES, Sentences, Text, filled_pairs
 from gramline.models.aligner.settings import AlignerParams
+from gramline.models.counting.workspace import spare_memory
 from gramline.models.dataset import Dataset, no_usable_rows
 from gramline.models.text.tokens import Tokens
 from gramline.models.text.vocabulary import Vocabulary
 from gramline.models.translator.surface import Surface, capitals, sentence_starts
 
-_ROWS_AT_ONCE = 10_000
+_ROWS_AT_ONCE = 5000
+_BATCH_BYTES = 1 << 20
+_BYTES_PER_TOKEN = 100  # With its links and its n-grams, at the peak of training.
 
 
 class Bitext(NamedTuple):
@@ -30,18 +34,18 @@ class Bitext(NamedTuple):
 
     source: Text
     target: Text
-    link_sources: Int64Array
-    link_targets: Int64Array
+    link_sources: Int32Array
+    link_targets: Int32Array
 
     def rows(self, kept: BoolArray) -> "Bitext":
-        tokens = [kept[owners_of(side.offsets)] for side in (self.source, self.target)]
-        linked, chosen = tokens[0][self.link_sources], np.flatnonzero(kept)
-        return Bitext(
-            self.source.rows(chosen),
-            self.target.rows(chosen),
-            offsets_of(tokens[0])[self.link_sources[linked]],
-            offsets_of(tokens[1])[self.link_targets[linked]],
-        )
+        texts, links = [], []
+        for text, own in (self.source, self.link_sources), (self.target, self.link_targets):
+            tokens = np.repeat(kept, np.diff(text.offsets))
+            texts.append(
+                Text(text.words, text.ids[tokens], offsets_of(np.diff(text.offsets)[kept]))
+            )
+            links.append(np.cumsum(tokens, dtype=np.int32)[own[tokens[own]]] - 1)
+        return Bitext(texts[0], texts[1], *links)
 
 
 def read_texts(data: Dataset, surface: Surface) -> tuple[Text, Text, list[Int32Array], bool]:
@@ -51,15 +55,14 @@ def read_texts(data: Dataset, surface: Surface) -> tuple[Text, Text, list[Int32A
     """
 
     def tokenize(batch: pa.RecordBatch) -> list[Sentences]:
-        sides = [surface.read(batch.column(side), side == "target") for side in SIDES]
-        usable = (sides[0].lengths > 0) & (sides[1].lengths > 0)
-        return sides if usable.all() else tokenize(batch.filter(usable))
+        return filled_pairs(batch, lambda texts, side: surface.read(texts, side == "target"))
 
     vocabularies = Vocabulary(), Vocabulary()
     ids: list[list[Int32Array]] = [[], []]
     lengths: list[list[Int64Array]] = [[], []]
-    capital_lead = 0
-    for sides in parallel_map(tokenize, data):
+    capital_lead = tokens = 0
+    for sides in parallel_map(tokenize, data.batches(_BATCH_BYTES)):
+        _check_room(tokens := tokens + len(sides[0].ids) + len(sides[1].ids))
         upper, lower = capitals(sides[1])
         capital_lead += int(upper.sum() - lower.sum())
         for number, side in enumerate(sides):
@@ -76,6 +79,15 @@ def read_texts(data: Dataset, surface: Surface) -> tuple[Text, Text, list[Int32A
         forms.append(_usual_forms(text, starts))
         texts.append(text._replace(ids=np.where(starts, forms[-1][text.ids], text.ids)))
     return texts[0], texts[1], forms, capital_lead > 0
+
+
+def _check_room(tokens: int) -> None:
+    if tokens > min(spare_memory() // _BYTES_PER_TOKEN, 2**31 - 1):
+        raise InputError(
+            f"The pairs have over {tokens:,} tokens, which do not fit in "
+            f"{limits().memory >> 20:,}MB: a translator needs about {_BYTES_PER_TOKEN} bytes for "
+            "each. Raise memory, or train on fewer pairs."
+        )
 
 
 def _usual_forms(text: Text, starts: BoolArray) -> Int32Array:
@@ -100,11 +112,12 @@ def align(source: Text, target: Text, data: Dataset) -> Bitext:
     rows = Dataset(lambda: map(batch, range(0, count, _ROWS_AT_ONCE)), data.columns, host=data.host)
     aligner = Aligner.train(rows, AlignerParams(tokenizer="whitespace"), {})
 
-    def link(start: int, stop: int) -> Int64Array:
+    def link(start: int, stop: int) -> Int32Array:
         pairs = aligner.pairs([side.compact() for side in sides(start, stop)])
         links = pairs.align("grow-diag-final-and", scored=False).links
         return np.stack(
-            [links.source + source.offsets[start], links.target + target.offsets[start]]
+            [links.source + source.offsets[start], links.target + target.offsets[start]],
+            dtype=np.int32,
         )
 
     return Bitext(

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramline.core.arrays import Int32Array, Int64Array
-from gramline.core.hashing import mix
-from gramline.core.kernels import inline, kernel
+from gramline.core.kernels import kernel
 from gramline.models.translator.bitext import Bitext
 from gramline.models.translator.features import JUMP, MONOTONE, SWAP
+from gramline.models.translator.keys import extend_key
 
 COLUMNS = (
     "source",
@@ -21,7 +21,7 @@ COLUMNS = (
     "after",
 )
 _FAR = 20  # A search for a linked word gives up after this many, so that time stays linear.
-_NONE = np.iinfo(np.int64).max
+_NONE = np.iinfo(np.int32).max
 
 
 class Linked(NamedTuple):
@@ -29,8 +29,8 @@ class Linked(NamedTuple):
 
     ids: Int32Array
     offsets: Int64Array
-    first: Int64Array
-    last: Int64Array
+    first: Int32Array
+    last: Int32Array
 
     @classmethod
     def both(cls, bitext: Bitext) -> tuple["Linked", "Linked"]:
@@ -39,17 +39,11 @@ class Linked(NamedTuple):
         for text, own, other in zip(
             (bitext.source, bitext.target), links, links[::-1], strict=True
         ):
-            first, last = np.full(len(text.ids), _NONE), np.full(len(text.ids), -1)
+            first, last = (np.full(len(text.ids), blank, np.int32) for blank in (_NONE, -1))
             np.minimum.at(first, own, other)
             np.maximum.at(last, own, other)
             sides.append(cls(text.ids, text.offsets, first, last))
         return sides[0], sides[1]
-
-
-@inline
-def extend_key(key: Any, word: Any) -> Any:
-    """A phrase's key, from that of all its words but the last. The empty phrase has 0."""
-    return np.int64(mix(np.uint64(key) + mix(np.uint64(word + 2))))
 
 
 def extract(source: Linked, target: Linked, start: int, stop: int, longest: int) -> Int64Array:
@@ -63,7 +57,7 @@ def extract(source: Linked, target: Linked, start: int, stop: int, longest: int)
 
 
 @kernel
-def _linked_neighbour(last: Int64Array, token: Any, step: Any, edge: int) -> Any:
+def _linked_neighbour(last: Int32Array, token: Any, step: Any, edge: int) -> Any:
     """The nearest linked token in one direction, or else `edge`."""
     token += step
     while token != edge and last[token] < 0:
@@ -83,12 +77,12 @@ def _extract(
         source_start, source_stop = source_offsets[pair], source_offsets[pair + 1]
         target_start, target_stop = target_offsets[pair], target_offsets[pair + 1]
         for left in range(source_start, source_stop):
-            low, high, source_key = _NONE, -1, 0
+            low, high, source_key = _NONE, -1, np.int64(0)
             previous = _linked_neighbour(
                 source_last, left, back, max(source_start, left - _FAR) - 1
             )
             for right in range(left, min(left + longest, source_stop)):
-                source_key = extend_key(source_key, source_ids[right])
+                source_key = extend_key(source_key, np.int64(source_ids[right]))
                 low, high = min(low, source_first[right]), max(high, source_last[right])
                 consistent = high >= 0 and high - low < longest
                 for token in range(low, high + 1 if consistent else low):
@@ -111,9 +105,9 @@ def _extract(
                 elif above < target_stop and target_last[above] == previous:
                     after = SWAP
                 for first in range(max(below + 1, high + 1 - longest), low + 1):
-                    key = 0
+                    key = np.int64(0)
                     for last in range(first, min(above, first + longest)):
-                        key = extend_key(key, target_ids[last])
+                        key = extend_key(key, np.int64(target_ids[last]))
                         if last >= high and size < found.shape[1]:
                             found[0, size], found[1, size] = source_key, key
                             found[2, size], found[3, size] = left, right + 1 - left

@@ -4,13 +4,11 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramline.core.arrays import Array, Float32Array, Int32Array, Int64Array, frozen
 from gramline.core.hashing import mix
 from gramline.core.kernels import kernel
-from gramline.core.threads import parallel_map
 from gramline.models.ngram.automaton import Automaton, advance
 from gramline.models.ngram.model import Ngram
 from gramline.models.text.sentences import EOS, FIRST_WORD, UNK
@@ -59,8 +57,9 @@ def train_models(
     """The models by name, and their streams."""
     words, ids, offsets = bitext.target
     # With its linked source word, a token gives context across phrases (Niehues et al. 2011).
-    linked = Linked.both(bitext)[1].last
-    pairs = ids.astype(np.int64) << 32 | np.append(bitext.source.ids + 1, 0)[linked]
+    linked = np.append(bitext.source.ids, -1)[Linked.both(bitext)[1].last]
+    pairs = np.asarray(pc.dictionary_encode(ids.astype(np.int64) << 32 | linked + 1).indices)
+    del linked
     # Endings and common words stand in for parts of speech, and carry agreement.
     common = np.zeros(len(words), np.bool_)
     common[np.argsort(-np.bincount(ids, minlength=len(words)), kind="stable")[:COMMON_WORDS]] = True
@@ -69,17 +68,13 @@ def train_models(
     )
     views = {
         "lm": (ids, order),
-        "bilingual_lm": (
-            np.asarray(pc.dictionary_encode(pa.array(pairs)).indices),
-            BILINGUAL_ORDER,
-        ),
+        "bilingual_lm": (pairs, BILINGUAL_ORDER),
         "ending_lm": (np.asarray(pc.dictionary_encode(endings).indices)[ids], ENDING_ORDER),
     }
-    trained = parallel_map(
-        lambda view: Ngram.from_ids(view[0], offsets, int(view[0].max()) + 1, view[1]),
-        views.values(),
-    )
-    models = dict(zip(views, trained, strict=True))
+    models = {
+        name: Ngram.from_ids(own, offsets, int(own.max()) + 1, own_order)
+        for name, (own, own_order) in views.items()
+    }
     streams = np.full((len(ids) + 1, MODELS), UNK, np.int32)
     for number, (own, _) in enumerate(views.values()):
         streams[:-1, number] = own + FIRST_WORD

@@ -30,6 +30,7 @@ from gramline.models.translator.training import fit
 
 class Translator(TextModel[TranslatorParams]):
     kind = "translator"
+    revision = 2
     params_type = TranslatorParams
     options_type = TranslatorOptions
     roles = (Role("source"), Role("target", gold=True))

@@ -17,8 +17,8 @@ from gramline.core.arrays import (
 from gramline.core.kernels import kernel
 from gramline.models.aligner.sentences import ranges
 from gramline.models.ngram.automaton import NO_CONTEXT
-from gramline.models.translator.extraction import extend_key
 from gramline.models.translator.features import BEFORE, DISTORTION, NAMES, UNKNOWN
+from gramline.models.translator.keys import extend_key
 from gramline.models.translator.language import MODELS, Cache, Languages, score_tokens
 from gramline.models.translator.phrases import unpack
 
@@ -96,9 +96,9 @@ def find_options(
 @kernel
 def _keys(ids: Int32Array, keys: Int64Array) -> None:
     for token in range(ids.size):
-        key = 0
+        key = np.int64(0)
         for k in range(min(keys.shape[1], ids.size - token)):
-            key = keys[token, k] = extend_key(key, ids[token + k])
+            key = keys[token, k] = extend_key(key, np.int64(ids[token + k]))
 
 
 @kernel

@@ -9,15 +9,14 @@ from gramline.core.arrays import (
     Arrays,
     Int32Array,
     Int64Array,
-    UInt64Array,
     offsets_of,
     string_bytes,
 )
-from gramline.core.hashing import mix
 from gramline.core.kernels import kernel
 from gramline.models.metrics import Metric
 from gramline.models.text.tokens import split
 from gramline.models.text.vocabulary import Vocabulary
+from gramline.models.translator.keys import extend_key, find_slot
 
 WORD_ORDER, CHARACTER_ORDER = 4, 6
 SPACES = r"[\s\v\x1c-\x1f\x85\p{Z}]"  # What Python's `str.split` splits at.
@@ -140,7 +139,7 @@ def count_matches(
     """For each output and order, its n-grams that the reference has too, each at most as often."""
     matches = np.zeros((len(rows), order), np.int64)
     size = 8 * order * int(np.diff(reference_offsets).max(initial=0)) + 1
-    keys, counts = np.empty(size, np.uint64), np.empty((size, 3), np.int64)
+    keys, counts = np.empty(size, np.int64), np.empty((size, 3), np.int64)
     _count_matches(items, offsets, reference, reference_offsets, rows, keys, counts, matches)
     return matches
 
@@ -152,31 +151,29 @@ def _count_matches(
     reference: Int32Array,
     reference_offsets: Int64Array,
     rows: Int64Array,
-    keys: UInt64Array,
+    keys: Int64Array,
     counts: Int64Array,
     matches: Int64Array,
 ) -> None:
     """A slot counts a reference n-gram, its uses, and the output that last used it."""
-    order, size = matches.shape[1], 1
+    order, size = matches.shape[1], np.int64(1)
     for output, row in enumerate(rows):
         is_new = output == 0 or row != rows[output - 1]
         if is_new:
-            size = 1
+            size = np.int64(1)
             while size < 4 * order * (reference_offsets[row + 1] - reference_offsets[row]):
                 size *= 2
             for slot in range(size):
-                counts[slot, 0] = 0
+                keys[slot] = counts[slot, 0] = 0
         for matching in range(1 - is_new, 2):
             own = reference[reference_offsets[row] : reference_offsets[row + 1]]
             if matching:
                 own = items[offsets[output] : offsets[output + 1]]
             for start in range(own.size):
-                key = np.uint64(1)
+                key = np.int64(0)
                 for n in range(min(order, own.size - start)):
-                    key = mix(mix(key) + np.uint64(own[start + n]))
-                    slot = int(np.int64(key) & (size - 1))
-                    while counts[slot, 0] and keys[slot] != key:
-                        slot = (slot + 1) & (size - 1)
+                    key = extend_key(key, np.int64(own[start + n]))
+                    slot = find_slot(keys, size, key)
                     if not matching:
                         keys[slot], counts[slot, 0], counts[slot, 2] = key, counts[slot, 0] + 1, -1
                     elif counts[slot, 0]:

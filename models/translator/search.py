@@ -8,22 +8,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramline.core.arrays import Float64Array, Int64Array
+from gramline.core.arrays import Float64Array, Int32Array, Int64Array
 from gramline.core.hashing import mix
 from gramline.core.kernels import inline, kernel
+from gramline.models.heap import pop, push, replace_top
+from gramline.models.paths import NONE, Arcs, add_rival
 from gramline.models.translator.features import AFTER, BEFORE, DISTORTION, JUMP, MONOTONE, SWAP
-from gramline.models.translator.heap import pop, push, replace_top
+from gramline.models.translator.keys import find_slot
 from gramline.models.translator.language import MODELS, Cache, Languages, score_tokens
 from gramline.models.translator.options import Options
 
 LONGEST_SENTENCE = 62  # The words covered are the bits of one integer.
 SCORED_PER_KEPT = 4
 
-# A hypothesis. Those that agree from COVERED on have the same future, and are recombined: the best
-# one stays, and leads a list of the others through RIVAL, best first.
-PREVIOUS, RIVAL, COVERED, START, STOP, OPTION, STATES = range(7)
-SCORE, FUTURE, LOG_PROBS = range(3)
-NONE = -1
+# A hypothesis is an arc. Those whose links agree have the same future, and so are rivals.
+COVERED, START, STOP, OPTION, STATES = range(5)
+FUTURE, LOG_PROBS = range(2)
 
 
 class Search(NamedTuple):
@@ -31,15 +31,17 @@ class Search(NamedTuple):
 
     beam: int
     distortion_limit: int
+    arcs: Arcs
     links: Int64Array  # [hypothesis, field]
     values: Float64Array  # [hypothesis, field]
-    stacks: Int64Array  # [words covered, rank]: the hypotheses kept, ended by NONE.
+    stacks: Int32Array  # [words covered, rank]: the hypotheses kept,
+    heights: Int64Array  # and their number.
     futures: Float64Array  # [start, stop]: the best estimate for those words on their own.
     seeds: Int64Array  # For a hypothesis and a span: hypothesis, start, stop and next option.
     seed_values: Float64Array  # For each: its future estimate.
     keys: Float64Array
     items: Int64Array
-    slots: Int64Array  # A hash table of the stack's hypotheses.
+    slots: Int64Array  # A hash table of the stack's states: their keys, and their best arcs.
 
     @classmethod
     def room(cls, words: int, longest_phrase: int, beam: int, distortion_limit: int) -> "Search":
@@ -48,15 +50,17 @@ class Search(NamedTuple):
         return cls(
             beam,
             distortion_limit,
+            Arcs.room(words * scored + 1),
             np.empty((words * scored + 1, STATES + MODELS), np.int64),
             np.empty((words * scored + 1, LOG_PROBS + MODELS)),
-            np.empty((words + 1, beam + 1), np.int64),
+            np.empty((words + 1, beam), np.int32),
+            np.empty(words + 1, np.int64),
             np.zeros((words + 1, words + 1)),
             np.empty((seeds, 4), np.int64),
             np.empty(seeds),
             np.empty(seeds),
             np.empty(seeds, np.int64),
-            np.empty(2 << scored.bit_length(), np.int64),
+            np.zeros((2, 2 << scored.bit_length()), np.int64),
         )
 
 
@@ -65,7 +69,7 @@ def orientation(previous_start: Any, previous_stop: Any, start: Any, stop: Any) 
     return MONOTONE if start == previous_stop else SWAP if stop == previous_start else JUMP
 
 
-@inline
+@kernel
 def _placement(
     links: Int64Array,
     features: Any,
@@ -103,13 +107,14 @@ def _sow(
     search: Search, options: Options, weights: Float64Array, token: int, words: int, stack: int
 ) -> int:
     """Queues every kept hypothesis with each span that brings it to this stack."""
-    _, limit, links, values, stacks, futures, seeds, seed_values, keys, items, _ = search
+    _, limit, arcs, links, values, stacks, heights, futures, seeds, seed_values, keys, items, _ = (
+        search
+    )
     phrases, starts, _, _, features, _, estimates = options
     size: Any = np.int64(0)
     for length in range(1, min(phrases.shape[1], stack) + 1):
-        for previous in stacks[stack - length]:
-            if previous == NONE:
-                break
+        for rank in range(heights[stack - length]):
+            previous = np.int64(stacks[stack - length, rank])
             covered, gap = links[previous, COVERED], 0
             while covered >> gap & 1:
                 gap += 1
@@ -131,14 +136,10 @@ def _sow(
                         + futures[stop, high]
                     )
                     option = starts[phrase]
-                    seeds[size, 0], seeds[size, 1], seeds[size, 2], seeds[size, 3] = (
-                        previous,
-                        start,
-                        stop,
-                        option,
-                    )
+                    seeds[size, 0], seeds[size, 1] = previous, start
+                    seeds[size, 2], seeds[size, 3] = stop, option
                     seed_values[size] = future
-                    key = values[previous, SCORE] + estimates[option] + future
+                    key = arcs.total[previous] + estimates[option] + future
                     key += _placement(links, features, weights, previous, start, stop, option)
                     key += weights[DISTORTION] * (stop - gap) * (start > gap)
                     size = push(keys, items, size, key, size)
@@ -146,45 +147,32 @@ def _sow(
 
 
 @kernel
-def _recombine(links: Int64Array, values: Float64Array, slots: Int64Array, new: int) -> None:
-    key = np.uint64(0)
-    for field in range(COVERED, STATES + MODELS):
-        key = key * np.uint64(0x9E3779B97F4A7C15) + np.uint64(links[new, field])
-    slot, same = np.int64(mix(key)) & (slots.size - 1), False
-    while slots[slot] != NONE and not same:
-        same = True
-        for field in range(COVERED, STATES + MODELS):
-            same &= links[slots[slot], field] == links[new, field]
-        if not same:
-            slot = (slot + 1) & (slots.size - 1)
-    better, worse = NONE, slots[slot]
-    while worse != NONE and values[worse, SCORE] >= values[new, SCORE]:
-        better, worse = worse, links[worse, RIVAL]
-    links[new, RIVAL] = worse
-    if better == NONE:
-        slots[slot] = new
-    else:
-        links[better, RIVAL] = new
+def _recombine(arcs: Arcs, links: Int64Array, slots: Int64Array, new: int) -> None:
+    folded = np.uint64(0)
+    for field in range(STATES + MODELS):
+        folded = folded * np.uint64(0x9E3779B97F4A7C15) + np.uint64(links[new, field])
+    key = np.int64(mix(folded))
+    slot = find_slot(slots[0], slots.shape[1], key)
+    best = slots[1, slot] if slots[0, slot] else NONE
+    slots[0, slot], slots[1, slot] = key, add_rival(arcs.rival, arcs.total, best, new, False)
 
 
 @kernel
 def _keep_best(search: Search, distortion: float, stack: int, most: int) -> None:
     """Ranks by score and future estimate, with the jump back to the first gap."""
-    _, _, links, values, stacks, _, _, _, keys, items, slots = search
+    _, _, arcs, links, values, stacks, heights, _, _, _, keys, items, slots = search
     size: Any = np.int64(0)
-    for slot in range(slots.size):
-        own, slots[slot] = slots[slot], NONE
-        if own != NONE:
-            gap = 0
+    for slot in range(slots.shape[1]):
+        if slots[0, slot]:
+            slots[0, slot], own, gap = 0, slots[1, slot], 0
             while links[own, COVERED] >> gap & 1:
                 gap += 1
             back = distortion * max(links[own, STOP] - gap, 0)
-            size = push(keys, items, size, values[own, SCORE] + values[own, FUTURE] + back, own)
-    kept = min(size, most)
-    for rank in range(kept):
+            size = push(keys, items, size, arcs.total[own] + values[own, FUTURE] + back, own)
+    heights[stack] = min(size, most)
+    for rank in range(heights[stack]):
         stacks[stack, rank] = items[0]
         size = pop(keys, items, size)
-    stacks[stack, kept] = NONE
 
 
 @kernel
@@ -198,17 +186,29 @@ def run_search(
     words: int,
 ) -> None:
     """Searches the sentence that starts at `token`. Its results are in `search.stacks[words]`."""
-    beam, _, links, values, stacks, futures, seeds, seed_values, keys, items, slots = search
+    (
+        beam,
+        _,
+        arcs,
+        links,
+        values,
+        stacks,
+        heights,
+        futures,
+        seeds,
+        seed_values,
+        keys,
+        items,
+        slots,
+    ) = search
     phrases, starts, firsts, lengths, features, scores, estimates = options
     _estimate_futures(options, token, words, futures)
-    for slot in range(slots.size):
-        slots[slot] = NONE
-    links[0, PREVIOUS] = links[0, RIVAL] = links[0, START] = links[0, OPTION] = NONE
+    arcs.previous[0] = links[0, START] = links[0, OPTION] = NONE
     links[0, COVERED] = links[0, STOP] = 0
     for model in range(MODELS):
         links[0, STATES + model] = languages.automata[model].start
-    values[0, SCORE], values[0, FUTURE] = 0.0, futures[0, words]
-    stacks[0, 0], stacks[0, 1] = 0, NONE
+    arcs.total[0], values[0, FUTURE] = 0.0, futures[0, words]
+    stacks[0, 0], heights[0] = 0, 1
     states, log_probs = np.empty(MODELS, np.int64), np.empty(MODELS)
     new: Any = np.int64(1)
     for stack in range(1, words + 1):
@@ -217,31 +217,25 @@ def run_search(
             if not size:
                 break
             seed = items[0]
-            previous, start, stop, option = (
-                seeds[seed, 0],
-                seeds[seed, 1],
-                seeds[seed, 2],
-                seeds[seed, 3],
-            )
-            links[new, PREVIOUS], links[new, OPTION] = previous, option
+            previous, start = seeds[seed, 0], seeds[seed, 1]
+            stop, option = seeds[seed, 2], seeds[seed, 3]
+            arcs.previous[new], links[new, OPTION] = previous, option
             links[new, START], links[new, STOP] = start, stop
             links[new, COVERED] = links[previous, COVERED] | (1 << stop) - (1 << start)
             for model in range(MODELS):
                 states[model] = links[previous, STATES + model]
             placement = _placement(links, features, weights, previous, start, stop, option)
-            score = values[previous, SCORE] + scores[option] + placement
+            score = arcs.total[previous] + scores[option] + placement
             score += score_tokens(
                 languages, cache, firsts[option], lengths[option], stack == words, states, log_probs
             )
             if stack == words:
-                score += _placement(links, features, weights, new, words, words + 1, NONE)
+                score += _placement(links, features, weights, new, words, words + 1, np.int64(NONE))
             for model in range(MODELS):
-                links[new, STATES + model], values[new, LOG_PROBS + model] = (
-                    states[model],
-                    log_probs[model],
-                )
-            values[new, SCORE], values[new, FUTURE] = score, seed_values[seed] * (stack < words)
-            _recombine(links, values, slots, new)
+                links[new, STATES + model] = states[model]
+                values[new, LOG_PROBS + model] = log_probs[model]
+            arcs.total[new], values[new, FUTURE] = score, seed_values[seed] * (stack < words)
+            _recombine(arcs, links, slots, new)
             new += 1
             if option + 1 < starts[phrases[token + start, stop - start - 1] + 1]:
                 seeds[seed, 3] = option + 1

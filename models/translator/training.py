@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gramline.core.allocators import release_freed
 from gramline.core.arrays import BoolArray, Int64Array, frozen
 from gramline.core.hashing import hash_pieces
 from gramline.models.aligner.sentences import SIDES, Text
@@ -36,53 +37,51 @@ def fit(
     bitext = align(source, target, data)
 
     def build(rows: Bitext) -> Decoder:
-        table, pruned = build_table(rows, params.phrase_length, params.phrase_options)
+        table = build_table(rows, params.phrase_length, params.phrase_options)
+        release_freed()
         models, streams = train_models(rows, params.order, extra)
-        state.notes = ["The rarest phrases were dropped to stay within the memory limit."] * pruned
+        release_freed()
         texts = {"source_ids": rows.source.ids, "target_ids": rows.target.ids, "streams": streams}
         return Decoder(table | texts, models, params)
 
-    decoder, pairs = None, 0
+    held_out, aside = [], None
     if params.weights == "tuned":
         if data.dev and data.dev.columns:
-            dev, aside = data.dev.sample(MOST_TUNING_PAIRS, params.seed), None
-            read = [surface.read(dev.column(side), side == "target") for side in SIDES]
-            held_out = [
-                Text(known.words, surface.known_ids(own, vocabulary, usual), own.offsets)
-                for own, known, vocabulary, usual in zip(
-                    read, (source, target), vocabularies, forms, strict=True
-                )
-            ]
+            dev = data.dev.sample(MOST_TUNING_PAIRS, params.seed)
+            for side, vocabulary, usual in zip(SIDES, vocabularies, forms, strict=True):
+                own = surface.read(dev.column(side), side == "target")
+                ids = surface.known_ids(own, vocabulary, usual)
+                held_out.append(Text(vocabulary.words, ids, own.offsets))
         else:
             aside, chosen = _set_aside(source, params.seed)
             held_out = [source.rows(chosen), target.rows(chosen)]
-        lengths = [np.diff(side.offsets) for side in held_out]
-        usable = np.flatnonzero(
-            (lengths[0] > 0) & (lengths[0] <= LONGEST_SENTENCE) & (lengths[1] > 0)
-        )
-        pairs = len(usable)
-        if pairs >= LEAST_TUNING_PAIRS:
-            tuned = build(bitext if aside is None else bitext.rows(~aside))
-            weights = tune(
-                tuned, held_out[0].rows(usable), held_out[1].rows(usable), weights, trace
+        if not (held_out := _usable(held_out)):
+            state.notes.append(
+                f"With under {LEAST_TUNING_PAIRS} pairs to tune on, the weights are the defaults."
             )
-            decoder = tuned if aside is None else None
-    decoder = decoder or build(bitext)
+    if held_out and aside is not None:
+        weights = tune(build(bitext.rows(~aside)), held_out, weights, trace)
+    decoder = build(bitext)
+    if held_out and aside is None:
+        weights = tune(decoder, held_out, weights, trace)
     state.arrays |= decoder.arrays | {"weights": weights, "usual_forms": forms[0]}
     for side, vocabulary in zip(SIDES, vocabularies, strict=True):
         state.arrays |= vocabulary.to_arrays(f"{side}_words")
     state.parts |= decoder.models
     state.meta, state.trace = {"capitalizes": capitalizes}, trace.iterations
-    if params.weights == "tuned" and pairs < LEAST_TUNING_PAIRS:
-        state.notes.append(
-            f"With under {LEAST_TUNING_PAIRS} pairs to tune on, the weights are the defaults."
-        )
     if extra is not None and (share := np.mean(decoder.arrays["streams"][:-1, -1] == UNK)) > 0.2:
         state.notes.append(
             f"The model used as lm does not know {share:.0%} of the target's tokens. "
             "Is it of the same language, with the same tokeniser and case?"
         )
     return state
+
+
+def _usable(pairs: list[Text]) -> list[Text]:
+    """The pairs that can be tuned on, or nothing if they are too few."""
+    source, target = (np.diff(side.offsets) for side in pairs)
+    usable = np.flatnonzero((source > 0) & (source <= LONGEST_SENTENCE) & (target > 0))
+    return [side.rows(usable) for side in pairs] if len(usable) >= LEAST_TUNING_PAIRS else []
 
 
 def _set_aside(source: Text, seed: int) -> tuple[BoolArray, Int64Array]:

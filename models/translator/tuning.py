@@ -7,7 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramline.core.arrays import Float32Array, Float64Array, Int64Array, offsets_of, owners_of
+from gramline.core.arrays import (
+    Float32Array,
+    Float64Array,
+    Int64Array,
+    frozen,
+    offsets_of,
+    owners_of,
+)
+from gramline.core.hashing import hash_pieces
 from gramline.core.kernels import vector_kernel
 from gramline.core.threads import parallel_ranges
 from gramline.models.aligner.sentences import Text
@@ -29,13 +37,11 @@ class _Lists(NamedTuple):
     statistics: Float32Array
 
 
-def tune(
-    decoder: Decoder, source: Text, reference: Text, weights: Float64Array, trace: Trace
-) -> Float64Array:
-    """Both have the decoder's word ids, or -1. A word passed through matches any unknown one."""
+def tune(decoder: Decoder, pairs: list[Text], weights: Float64Array, trace: Trace) -> Float64Array:
+    """Pairs have the decoder's word ids, or -1. A word passed through matches any unknown one."""
     lists: list[_Lists] = []
     for _ in trace.iterate("tuning", decoder.params.tuning_rounds):
-        found = _list(decoder, source, reference, weights)
+        found = _list(decoder, pairs[0], pairs[1], weights)
         best = np.flatnonzero(np.diff(found.sentences, prepend=-1))
         with np.errstate(all="ignore"):
             trace.record(float(bleu(*found.statistics[best].sum(axis=0, dtype=float))))
@@ -67,8 +73,8 @@ def _joined(lists: list[_Lists]) -> _Lists:
 def _distinct(lists: list[_Lists]) -> _Lists:
     """Sorted by sentence. Translations with equal features are the same."""
     joined = _joined(lists)
-    bits = joined.features.view(np.uint32).astype(np.uint64)
-    hashes = bits @ np.random.default_rng(0).integers(1 << 63, size=bits.shape[1], dtype=np.uint64)
+    hashes, data = np.zeros(len(joined.sentences), np.uint64), joined.features.view(np.uint8)
+    hash_pieces(frozen(data.ravel()), np.arange(len(data) + 1) * data.shape[1], hashes)
     _, kept = np.unique(joined.sentences << 40 | (hashes >> 24).astype(np.int64), return_index=True)
     return _Lists(joined.sentences[kept], joined.features[kept], joined.statistics[kept])
 

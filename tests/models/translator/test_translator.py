@@ -4,6 +4,7 @@ import pytest
 
 import gramline
 from gramline.demo.samples import bitext
+from gramline.models import saved
 from gramline.models.translator import phrases
 
 
@@ -118,12 +119,22 @@ def test_phrase_probabilities_sum_to_at_most_one(translator):
     assert best["target"] == "voiture rouge"
 
 
-def test_a_table_cut_to_the_memory_limit_keeps_the_common_phrases(generated, monkeypatch):
-    monkeypatch.setattr(phrases, "_BYTES_PER_ENTRY", (256 << 20) // 2000)
-    model = gramline.train("translator", generated, weights="default", memory="256MB")
-    assert len(model.state.arrays["entry_places"]) <= 2000
-    assert "memory" in model.notes[0]
-    assert model.translate("John sees the king.") == "Jean voit le roi."
+def test_a_table_made_in_small_parts_is_the_same(generated, monkeypatch):
+    def table(**limits):
+        settings = {"weights": "default", "phrase_options": 2}
+        model = gramline.train("translator", generated[:300], **settings, **limits)
+        return saved.fingerprint(model.inner)
+
+    whole = table()
+    monkeypatch.setattr(phrases, "_BYTES_PER_PAIR", 30_000)
+    monkeypatch.setattr(phrases, "_ROWS_AT_ONCE", 101)
+    assert table(memory="256MB", threads=8) == whole
+
+
+def test_text_that_cannot_fit_is_refused(generated, monkeypatch):
+    monkeypatch.setattr("gramline.models.translator.bitext._BYTES_PER_TOKEN", 100_000)
+    with pytest.raises(gramline.InputError, match="do not fit in 256MB"):
+        gramline.train("translator", generated, memory="256MB")
 
 
 @pytest.mark.parametrize(
