@@ -1,26 +1,28 @@
 """Timing, for Gramline and its peers alike."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 GRAMLINE = (sys.executable, "-P", "-m", "gramline")
+SIZES = ("tiny", "usual", "large")
 
 
 @dataclass
 class Timing:
     seconds: float
     cpu_seconds: float | None  # Not known for a step inside a run.
-    peak_bytes: int | None = None  # Known for whole processes only.
+    peak_bytes: int | None = None  # A process's peak, or how far a call raised this one's.
     result: Any = None  # A call's value, or a process's standard output.
 
     def __add__(self, other: "Timing") -> "Timing":
@@ -63,9 +65,11 @@ class Bench:
 
     def call(self, function: Callable[[], Any], repeats: int | None = None) -> Timing:
         def once() -> Timing:
+            before = _resident_peak(reset=True)
             start, cpu = time.perf_counter(), time.process_time()
             result = function()
-            return Timing(time.perf_counter() - start, time.process_time() - cpu, None, result)
+            seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
+            return Timing(seconds, cpu, _resident_peak() - before, result)
 
         return self._best(once, repeats)
 
@@ -76,7 +80,18 @@ class Bench:
         return self.process([*GRAMLINE, *arguments], repeats)
 
     def _best(self, once: Callable[[], Timing], repeats: int | None) -> Timing:
-        return min((once() for _ in range(repeats or self.repeats)), key=lambda t: t.seconds)
+        timings = [once() for _ in range(repeats or self.repeats)]
+        # A second call reuses the memory that the first one freed.
+        peak = max(timing.peak_bytes for timing in timings)
+        return replace(min(timings, key=lambda timing: timing.seconds), peak_bytes=peak)
+
+
+def _resident_peak(reset: bool = False) -> int:
+    if sys.platform != "linux":
+        return 0
+    if reset:
+        Path("/proc/self/clear_refs").write_text("5")
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) << 10
 
 
 # Linux counts a parent's memory in its child's peak, so a small process starts the command.

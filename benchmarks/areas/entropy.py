@@ -1,37 +1,52 @@
 """Entropy figures, beside counting words in Python and SciPy's entropy of the counts."""
 
+import inspect
 import json
-import math
+import sys
 from collections import Counter
 
 from harness import Row
-from scipy import stats
+from projects import Trial, server
+from scipy.special import entr
 
-from gramline.measures import entropy
+import gramline
+
+CORPUS = {"tiny": "1m.test", "usual": "1m.train", "large": "10m.train"}
+PEER = "Counter and SciPy"
+
+
+def counted_bits(path):
+    counts = Counter()
+    with open(path, encoding="utf-8") as file:  # noqa: PTH123
+        while lines := file.readlines(1 << 20):
+            counts.update("".join(lines).split())
+    total = counts.total()
+    return entr([count / total for count in counts.values()]).sum() / 0.6931471805599453
 
 
 def run(bench):
-    corpus = {"tiny": "1m.test", "usual": "1m.train", "large": "10m.train"}[bench.size]
-    name = f"english/{corpus}.txt.zst"
-    path = bench.plain(name)
-
-    def theirs():
-        counts = Counter()
-        with path.open(encoding="utf-8") as file:
-            while lines := file.readlines(1 << 20):
-                counts.update("".join(lines).split())
-        return stats.entropy(list(counts.values())) / math.log(2)
-
-    ours = bench.call(lambda: entropy(path, tokenizer="whitespace", held_out_size="0"))
-    peer = bench.call(theirs)
+    name = f"english/{CORPUS[bench.size]}"
+    path = bench.plain(f"{name}.txt.zst")
+    ours = bench.call(lambda: gramline.entropy(path, tokenizer="whitespace", held_out_size="0"))
+    peer = bench.call(lambda: counted_bits(path))
     bits = last(ours.result.to_pylist(), "unigram_entropy_bits")
-    qualities = f"{bits:.6f} bits", "Counter and SciPy", peer, f"{peer.result:.6f} bits"
+    qualities = f"{bits:.6f} bits", PEER, peer, f"{peer.result:.6f} bits"
     yield Row("entropy of words", "python", name, ours, *qualities)
 
-    for other in (name, "chinese/peoples-daily.train.txt.zst")[: 1 if bench.size == "tiny" else 2]:
-        timing = bench.gramline("entropy", bench.data / other, "--json")
-        bits = last(json.loads(timing.result), "held_out_bits_per_character")
-        yield Row("entropy, all figures", "command", other, timing, f"{bits:.3f} bits a character")
+    ours = bench.gramline("entropy", path, "--tokenizer", "whitespace", "--held-out-size", 0)
+    program = "from collections import Counter\nfrom scipy.special import entr\n"
+    program += f"{inspect.getsource(counted_bits)}\nprint(counted_bits({str(path)!r}))"
+    script = bench.process([sys.executable, "-c", program])
+    yield Row("entropy of words", "command", name, ours, "", PEER, script)
+
+    ours = bench.gramline("entropy", path, "--json")
+    bits = last(json.loads(ours.result), "held_out_bits_per_character")
+    yield Row("entropy, all figures", "command", name, ours, f"{bits:.3f} bits a character")
+
+    trial = Trial(bench, "flow", '[corpora.main]\npaths = "landing"\n').land(path)
+    with server(bench):
+        trial.run()
+    yield Row("entropy step, all figures", "flow", name, trial.steps("entropy"))
 
 
 def last(rows, metric):

@@ -1,25 +1,20 @@
-"""N-gram models beside KenLM: training, scoring, ARPA files, and the kinds built on them."""
+"""N-gram models beside KenLM: training, scoring, completion and ARPA files."""
 
-import importlib.util
 import os
 import re
-import shutil
 import subprocess
 import sys
 import time
-from itertools import islice
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
+import kenlm_peer
 from harness import GRAMLINE, Row, Timing
+from projects import flow_row
 
 import gramline
-from gramline.models.selector.selection import select
+from gramline.models.ngram.arpa.reader import read_arpa
 
 CORPUS = {"tiny": "english/1m", "usual": "english/10m", "large": "english/32m"}
-HAS_LMPLZ = bool(shutil.which("lmplz") and shutil.which("build_binary"))
-HAS_KENLM = HAS_LMPLZ and importlib.util.find_spec("kenlm") is not None
 WHITESPACE = ("--tokenizer", "whitespace")
 BOUNDED = "ngram train in 1 GB (peak without mapped files)"
 KENLM_APPLY = """
@@ -28,6 +23,12 @@ model = kenlm.Model(sys.argv[1])
 with open(sys.argv[2]) as lines, open(sys.argv[3], "w") as out:
     for line in lines:
         out.write(json.dumps({"text": line[:-1], "log10_prob": model.score(line)}) + "\\n")
+"""
+READ_ARPA = """
+import sys, pathlib
+from gramline.models import saved
+from gramline.models.ngram.arpa.reader import read_arpa
+saved.save(read_arpa(pathlib.Path(sys.argv[1])), pathlib.Path("read"))
 """
 
 
@@ -41,63 +42,33 @@ def run(bench):
     else:
         ours = bench.gramline("train", "ngram", train, *WHITESPACE, "--out", "lm", repeats=3)
     model = gramline.load(bench.work / "lm")
-    quality = f"perplexity {_perplexity(model, lines):.3f}"
-    estimating, building = _kenlm(bench, train, "k") if HAS_LMPLZ else (None, None)
-    theirs = _open_kenlm(bench, "k.bin")
-    yield Row(
-        BOUNDED if large else "ngram train",
-        "command",
-        name,
-        ours,
-        quality,
-        "lmplz, build_binary" if estimating else "",
-        estimating and estimating + building,
-        f"perplexity {_kenlm_perplexity(theirs, lines):.3f}" if theirs else "",
-    )
+    quality, peer, theirs, steps = _perplexity(model, lines), (), None, (None, None)
+    if kenlm_peer.INSTALLED:
+        steps = kenlm_peer.estimate(bench, train, "k"), kenlm_peer.build(bench, "k")
+        theirs = kenlm_peer.load(bench, "k")
+        peer = kenlm_peer.TRAINER, steps[0] + steps[1], _peer_perplexity(theirs, lines)
+    yield Row(BOUNDED if large else "ngram train", "command", name, ours, quality, *peer)
+    inside = bench.call(lambda: gramline.train("ngram", train, tokenizer="whitespace") and None)
+    yield Row("ngram train", "python", name, inside, quality, *peer)
     yield from _scoring(bench, name, model, theirs, test, lines)
+    yield flow_row(bench, "ngram", train, name, 'tokenizer = "whitespace"', *peer[:2])
     if large:
         yield _three_times_the_text(bench, train)
-        return
-    inside = bench.call(lambda: gramline.train("ngram", train, tokenizer="whitespace") and None, 1)
-    yield Row("ngram train", "python", name, inside, quality)
-    yield from _formats(bench, name, lines, estimating, building)
-    yield from _completion(bench, name, model, lines)
-    yield _chinese(bench)
-    yield from _domains(bench)
+    elif bench.size == "usual":
+        yield from _formats(bench, name, lines, *steps)
+        yield from _completion(bench, name, model, lines)
 
 
 def _perplexity(model, lines):
-    return model.evaluate(lines)["value"][1].as_py()
+    return f"perplexity {model.evaluate(lines)['value'][1].as_py():.3f}"
 
 
-def _kenlm(bench, text, stem):
-    """lmplz's timing, whose result is the seconds that it spent writing, and build_binary's."""
-    arpa = bench.work / f"{stem}.arpa"
-    command = ["lmplz", "-o", "5", "-S", "1G", "-T", bench.work, "--text", text, "--arpa", arpa]
-    before, start, writing = os.times(), time.perf_counter(), 0.0
-    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
-        for line in process.stderr:
-            if b"Writing ARPA model" in line:
-                writing = time.perf_counter()
-    end, cpu = time.perf_counter(), sum(os.times()[2:4]) - sum(before[2:4])
-    building = bench.process(["build_binary", arpa, f"{stem}.bin"], repeats=1)
-    return Timing(end - start, cpu, None, end - writing), building
-
-
-def _open_kenlm(bench, name):
-    if not HAS_KENLM:
-        return None
-    import kenlm
-
-    return kenlm.Model(str(bench.work / name))
-
-
-def _kenlm_perplexity(model, lines):
-    return 10 ** (-sum(map(model.score, lines)) / sum(len(line.split()) + 1 for line in lines))
+def _peer_perplexity(model, lines):
+    return f"perplexity {kenlm_peer.perplexity(model, lines):.3f}"
 
 
 def _scoring(bench, name, model, theirs, test, lines):
-    name, peer = f"{name} test", "kenlm module" if theirs else ""
+    name, peer = f"{name} test", kenlm_peer.SCORER if theirs else ""
     batch = theirs and bench.call(lambda: list(map(theirs.score, lines)), 5)
     for job, threads in (("ngram apply", None), ("ngram apply, one thread", 1)):
         ours = bench.call(lambda threads=threads: model.apply(lines, threads=threads), 5)
@@ -128,47 +99,37 @@ def _scoring(bench, name, model, theirs, test, lines):
 
 
 def _formats(bench, name, lines, estimating, building):
-    from gramline.models.ngram.arpa.reader import read_arpa
-
     gramline.train("ngram", lines[:50], quantize=8).export("arpa", bench.work / "lm.arpa")
     read_arpa(bench.work / "lm.arpa")  # Compiles.
     ours = bench.gramline("export", "lm", "--format", "arpa", "--out", "lm.arpa", repeats=1)
-    writing = estimating and Timing(estimating.result, estimating.result)
-    yield Row(
-        "ngram write ARPA",
-        "command",
-        name,
-        ours,
-        "",
-        "lmplz's last step" if writing else "",
-        writing,
+    ours += bench.gramline(
+        "train",
+        "ngram",
+        bench.plain(f"{name}.train.txt.zst"),
+        *WHITESPACE,
+        "--out",
+        "lm",
+        repeats=1,
     )
-    arpa = bench.work / ("k.arpa" if building else "lm.arpa")
-    script = (
-        "import sys, pathlib, gramline.models.ngram.arpa.reader as r, gramline.models.saved as s;"
-    )
-    script += "s.save(r.read_arpa(pathlib.Path(sys.argv[1])), pathlib.Path('read'))"
-    ours = bench.process([sys.executable, "-P", "-c", script, arpa], repeats=1)
-    yield Row(
-        "ngram read ARPA", "command", name, ours, "", "build_binary" if building else "", building
-    )
-    ours = bench.gramline(
-        "train", "ngram", "--use", "source=lm", "--quantize", 8, "--out", "q", repeats=1
-    )
+    peer = ("lmplz", estimating) if estimating else ()
+    yield Row("ngram train and export ARPA", "command", name, ours, "", *peer)
+
+    arpa = "k.arpa" if building else "lm.arpa"
+    ours = bench.process([sys.executable, "-P", "-c", READ_ARPA, arpa], repeats=1)
+    peer = ("build_binary", building) if building else ()
+    yield Row("ngram read ARPA", "command", name, ours, "", *peer)
+
+    arguments = "--use", "source=lm", "--quantize", 8, "--out", "q"
+    ours = bench.gramline("train", "ngram", *arguments, repeats=1)
     size = sum(path.stat().st_size for path in (bench.work / "q").iterdir())
-    quality = (
-        f"{size / 1e6:.1f} MB, perplexity {_perplexity(gramline.load(bench.work / 'q'), lines):.3f}"
-    )
+    quality = f"{size / 1e6:.1f} MB, {_perplexity(gramline.load(bench.work / 'q'), lines)}"
     row = Row("ngram compact form", "command", name, ours, quality)
-    if HAS_KENLM:
-        row.peer = "build_binary trie -q 8 -b 8 -a 22"
+    if building:
         flags = ["-q", 8, "-b", 8, "-a", 22, "-S", "1G", "trie"]
+        row.peer = "build_binary trie -q 8 -b 8 -a 22"
         row.theirs = bench.process(["build_binary", *flags, arpa, "q.bin"], repeats=1)
-        size, found = (
-            (bench.work / "q.bin").stat().st_size,
-            _kenlm_perplexity(_open_kenlm(bench, "q.bin"), lines),
-        )
-        row.peer_quality = f"{size / 1e6:.1f} MB, perplexity {found:.3f}"
+        size, theirs = (bench.work / "q.bin").stat().st_size, kenlm_peer.load(bench, "q")
+        row.peer_quality = f"{size / 1e6:.1f} MB, {_peer_perplexity(theirs, lines)}"
     yield row
 
 
@@ -182,75 +143,6 @@ def _completion(bench, name, model, lines):
     top_1, top_5, saved = ours.result["value"].to_pylist()[-3:]
     quality = f"top 1 {top_1:.3f}, top 5 {top_5:.3f}, keystrokes saved {saved:.3f}"
     yield Row("ngram evaluate autocomplete", "python", f"{name}, 2,000 rows", ours, quality)
-
-
-def _chinese(bench):
-    name = "chinese/peoples-daily"
-    train, test = (bench.plain(f"{name}.{side}.txt.zst") for side in ("train", "test"))
-    ours = bench.gramline("train", "ngram", train, *WHITESPACE, "--out", "zh")
-    lines = [line for line in test.read_text("utf-8").splitlines() if line.strip()]
-    quality = f"perplexity {_perplexity(gramline.load(bench.work / 'zh'), lines):.3f}"
-    row = Row("ngram train", "command", name, ours, quality)
-    if HAS_KENLM:
-        estimating, building = _kenlm(bench, train, "zh")
-        row.peer, row.theirs = "lmplz, build_binary", estimating + building
-        row.peer_quality = (
-            f"perplexity {_kenlm_perplexity(_open_kenlm(bench, 'zh.bin'), lines):.3f}"
-        )
-    return row
-
-
-def _domains(bench):
-    """Parliament and image captions: mixed, and the first picked out of general English."""
-
-    def sources(name, count):
-        with bench.plain(name).open(encoding="utf-8") as file:
-            return list(
-                dict.fromkeys(line.split("\t")[0].lower() for line in islice(file, 1, count))
-            )
-
-    debates = (
-        np.random.default_rng(0)
-        .permutation(sources("bitext/hansards-100k.tsv.zst", 40_000))
-        .tolist()
-    )
-    captions = sources("bitext/multi30k-en-de.train.tsv.zst", 29_000)
-    parts = {
-        name: gramline.train("ngram", own[2000:]) for name, own in (("a", debates), ("b", captions))
-    }
-    dev, test = debates[:1000] + captions[:1000], debates[1000:2000] + captions[1000:2000]
-    ours = bench.call(lambda: gramline.train("mixture", dev, uses=parts))
-    bits = [own.evaluate(test)["value"][0].as_py() for own in (ours.result, *parts.values())]
-    quality = f"{bits[0]:.3f} bits a byte; best part {min(bits[1:]):.3f}"
-    yield Row("mixture train", "python", "hansards and multi30k", ours, quality)
-    yield Row(
-        "mixture apply",
-        "python",
-        "hansards and multi30k",
-        bench.call(lambda: ours.result.apply(debates)),
-    )
-
-    pool = [
-        *bench.plain("english/1m.train.txt.zst").read_text("utf-8").splitlines(),
-        *debates[7000:12000],
-    ]
-    (bench.work / "pool.txt").write_text("\n".join(pool), "utf-8")
-    ours = bench.call(
-        lambda: gramline.train("selector", debates[2000:7000], general=bench.work / "pool.txt")
-    )
-    name = "hansards in english/1m"
-    yield Row("selector train", "python", name, ours)
-    picking = bench.call(
-        lambda: pa.Table.from_batches(select(ours.result.stream(pool), tokens=100_000))
-    )
-    shuffled = ours.result.apply(np.random.default_rng(0).permutation(pool).tolist())
-    drawn = shuffled[: np.searchsorted(np.cumsum(shuffled["tokens"]), 100_000)]
-    bits = [
-        gramline.train("ngram", own).evaluate(debates[:2000])["value"][0].as_py()
-        for own in (picking.result, drawn)
-    ]
-    quality = f"{bits[0]:.3f} bits a byte; random sample {bits[1]:.3f}"
-    yield Row("selector select", "python", name, picking, quality)
 
 
 def _three_times_the_text(bench, train):

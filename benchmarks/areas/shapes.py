@@ -4,9 +4,9 @@ KenLM gets the same tokens in one file, and is not charged for making it. The Ru
 Debian's fortunes-ru.
 """
 
-import runpy
 from pathlib import Path
 
+import kenlm_peer
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,7 +19,6 @@ from gramline.storage.schemas import concatenate
 from gramline.storage.writers import write_rows
 
 RUSSIAN = Path("/usr/share/games/fortunes/ru")
-HAS_KENLM = runpy.run_path(str(Path(__file__).with_name("ngram.py")))["HAS_KENLM"]
 
 
 def texts_of(path):
@@ -37,6 +36,8 @@ def shapes(bench):
     yield "documents of 1 MB", joined(posts, 500, "\n"), 1
     yield "rows of two words", joined(pc.split_pattern(english, " ").flatten(), 2, " "), 1
     yield "5,000 small files", english, 5000
+    spaced = texts_of(bench.data / "chinese/peoples-daily.train.txt.zst")
+    yield "Chinese, unspaced", pc.replace_substring(spaced, " ", ""), 1
     if RUSSIAN.is_dir():
         paths = [path for path in sorted(RUSSIAN.iterdir()) if not path.suffix]
         text = "\n".join(path.read_text("utf-8") for path in paths)
@@ -59,18 +60,13 @@ def run(bench):
         scoring = Row(
             "ngram apply", "python", name, bench.call(lambda m=model, t=table: m.apply(t))
         )
-        if HAS_KENLM:
+        if kenlm_peer.INSTALLED:
             lines = pc.split_pattern(texts, "\n").flatten()
             tokens = pc.binary_join(model.tokenize(lines)["tokens"], " ")
             tokens = tokens.filter(pc.not_equal(tokens, "")).to_pylist()
             (bench.work / "tokens.txt").write_text("\n".join(tokens) + "\n", "utf-8")
-            estimate = "lmplz -o 5 -S 1G -T . --discount_fallback --skip_symbols"
-            command = f"{estimate} < tokens.txt > k.arpa && build_binary k.arpa k.bin"
-            training.peer = "lmplz, build_binary"
-            training.theirs = bench.process(["sh", "-c", command], repeats=1)
-            import kenlm
-
-            score = kenlm.Model(str(bench.work / "k.bin")).score
-            scoring.peer = "kenlm module"
+            training.peer, scoring.peer = kenlm_peer.TRAINER, kenlm_peer.SCORER
+            training.theirs = kenlm_peer.train(bench, "tokens.txt", "k")
+            score = kenlm_peer.load(bench, "k").score
             scoring.theirs = bench.call(lambda s=score, t=tokens: list(map(s, t)))
         yield from (training, scoring)
