@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 
-from gramline.core.arrays import BoolArray, Float64Array
+from gramline.core.arrays import Array, BoolArray, Float64Array
 from gramline.core.errors import InputError
 from gramline.models.roles import feature_matrix
 
@@ -21,6 +21,12 @@ def usable(values: Float64Array) -> BoolArray:
     return np.abs(values) <= LARGEST
 
 
+def _all_usable(values: Float64Array) -> bool:
+    """True only if they are. Their sum of squares is the quickest test."""
+    flat = values.ravel()
+    return bool(np.einsum("i,i", flat, flat) <= LARGEST**2)
+
+
 def known_features(features: pa.Array, names: list[str]) -> tuple[Float64Array, BoolArray]:
     """The matrix for a model of the named features, and its complete rows. Others are zeros."""
     values, known = feature_matrix(features)
@@ -31,11 +37,15 @@ def known_features(features: pa.Array, names: list[str]) -> tuple[Float64Array, 
         raise InputError(
             f"The model has {len(names)} features ({listed}), but the rows have {values.shape[1]}."
         )
-    numbers = usable(values)
-    if known.all() and numbers.all():
+    if known.all() and _all_usable(values):
         return values, known
-    known = known & numbers.all(axis=1)
+    known = known & usable(values).all(axis=1)
     return np.where(known[:, None], values, 0.0), known
+
+
+def nulled(values: Array, known: BoolArray) -> pa.Array:
+    """A column that is null in the rows that are not known."""
+    return pa.array(values, mask=None if known.all() else ~known)
 
 
 class Gaps:
@@ -46,7 +56,7 @@ class Gaps:
 
     def complete(self, values: Float64Array, present: BoolArray, names: list[str]) -> BoolArray:
         """Which of the rows that are `present` have a usable number in every column."""
-        if not values.size or (values.min() >= -LARGEST and values.max() <= LARGEST):
+        if _all_usable(values):
             return present
         numbers = usable(values)
         self._counts += dict(zip(names, (~numbers[present]).sum(axis=0).tolist(), strict=True))

@@ -23,10 +23,23 @@ def next_merges(costs: Float64Array, wanted: int) -> tuple[list[int], list[int]]
     return list(pairs), list(pairs.values())
 
 
-def order_like(likeness: Array) -> Int64Array:
-    """The new cluster to give each number, from the likeness of each old one to each new one."""
+def inherit_numbers(overlaps: Array, previous: Int64Array, unused: int) -> tuple[Int64Array, int]:
+    """The numbering under which most rows keep their cluster, and the next unused number.
+
+    `overlaps[new, old]` counts the rows that two clusters share. A cluster that is left over gets
+    a number that no earlier version had.
+    """
     from scipy.optimize import linear_sum_assignment
 
-    size = likeness.shape[1]
-    square = np.pad(likeness[:size], ((0, max(size - len(likeness), 0)), (0, 0)))
-    return np.asarray(linear_sum_assignment(square, maximize=True)[1])
+    heirs, ancestors = linear_sum_assignment(overlaps, maximize=True)
+    numbers = np.full(len(overlaps), -1)
+    numbers[heirs] = previous[ancestors]
+    newcomers = len(numbers) - len(heirs)
+    numbers[numbers < 0] = unused + np.arange(newcomers)
+    return numbers, unused + newcomers
+
+
+def order_like(likeness: Array) -> Int64Array:
+    """The new cluster to give each number, where numbers have no gaps. `likeness` is [old, new]."""
+    overlaps = likeness[: likeness.shape[1]].T
+    return np.argsort(inherit_numbers(overlaps, np.arange(len(likeness)), len(likeness))[0])

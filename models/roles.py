@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import BoolArray, Float64Array, Int64Array, offsets_of
+from gramline.core.arrays import BoolArray, Float64Array, Int64Array, frozen, offsets_of
 from gramline.core.batches import source_of
 from gramline.core.errors import InputError, check_known
+from gramline.core.kernels import kernel
 
 Columns = dict[str, list[str]]
 """For each role, the user's column, or the several that make up `features`."""
@@ -52,6 +53,8 @@ def check_roles(columns: Columns, roles: Iterable[Role]) -> None:
 
 def find_column(schema: pa.Schema, name: str) -> str | None:
     """The column called `name`, in any letter case. `a.b` is field b of the column a."""
+    if schema.get_field_index(name) >= 0:
+        return name
     names = list(schema.names)
     if "." in name:
         names += _nested_names(schema)
@@ -70,7 +73,7 @@ def _nested_names(fields: Iterable[pa.Field]) -> list[str]:
 
 
 def column_of(batch: pa.RecordBatch, name: str) -> pa.Array:
-    if name in batch.schema.names:
+    if batch.schema.get_all_field_indices(name):
         return batch.column(name)
     root, *path = name.split(".")
     return pc.struct_field(batch.column(root), path)
@@ -172,6 +175,8 @@ _TYPES = {"text": pa.string(), "label": pa.string(), "number": pa.float64(), "by
 def _convert(name: str, column: pa.Array, kind: str) -> pa.Array:
     if kind == "bytes" and pa.types.is_struct(column.type) and "bytes" in column.type.names:
         column = pc.struct_field(column, "bytes")  # Hugging Face's form of an image column.
+    if column.type == _TYPES[kind]:
+        return column
     try:
         return column.cast(_TYPES[kind], safe=kind != "number")
     except pa.ArrowInvalid as error:
@@ -185,10 +190,7 @@ def _convert(name: str, column: pa.Array, kind: str) -> pa.Array:
 def _features(columns: Mapping[str, pa.Array]) -> pa.Array:
     (name, first), *others = columns.items()
     if others or not hasattr(first.type, "value_field"):
-        numbers = [_convert(own, column, "number") for own, column in columns.items()]
-        values = np.stack([column.to_numpy(zero_copy_only=False) for column in numbers], axis=1)
-        blank = np.logical_and.reduce([np.asarray(column.is_null()) for column in numbers])
-        return features_from(values, blank)
+        return _side_by_side([_convert(own, column, "number") for own, column in columns.items()])
     lengths = pc.list_value_length(first).fill_null(0).to_numpy()
     widths = np.unique(lengths[lengths > 0])
     if len(widths) > 1:
@@ -202,6 +204,29 @@ def _features(columns: Mapping[str, pa.Array]) -> pa.Array:
         values, present = np.full((len(first), values.shape[1]), np.nan), values
         values[lengths > 0] = present
     return features_from(values, lengths == 0)
+
+
+def _side_by_side(columns: list[pa.Array]) -> pa.Array:
+    """A row is null if all of its cells are."""
+    numbers = [frozen(column.to_numpy(zero_copy_only=False)) for column in columns]
+    values, whole = np.empty((len(numbers[0]), len(numbers))), len(numbers) // 8 * 8
+    for start in range(0, whole, 8):
+        _interleave(tuple(numbers[start : start + 8]), start, values)
+    for place in range(whole, len(numbers)):
+        values[:, place] = numbers[place]
+    if not all(column.null_count for column in columns):
+        return features_from(values)
+    return features_from(values, np.logical_and.reduce([np.asarray(c.is_null()) for c in columns]))
+
+
+@kernel
+def _interleave(columns: tuple[Float64Array, ...], start: int, values: Float64Array) -> None:
+    """Eight columns fill a cache line, which one at a time would fetch eight times."""
+    a, b, c, d, e, f, g, h = columns
+    for i in range(len(values)):
+        row = values[i, start:]
+        row[0], row[1], row[2], row[3] = a[i], b[i], c[i], d[i]
+        row[4], row[5], row[6], row[7] = e[i], f[i], g[i], h[i]
 
 
 def features_from(values: Float64Array, null: BoolArray | None = None) -> pa.Array:

@@ -112,6 +112,13 @@ def maximize(moments: Arrays, centres: Float64Array, family: Family) -> Gaussian
     return Gaussians(weights, centres + shifts, covariances, factors, peaks)
 
 
+def restate(points: Float64Array, memberships: Float64Array, family: Family) -> Gaussians:
+    """The Gaussians of a clustering of `points` that was made in another space: one M-step."""
+    centres = np.tile(points.mean(axis=0), (memberships.shape[1], 1))
+    moments = tiles.moments(tiles.tiled(points), tiles.tiled(memberships), centres, family.full)
+    return maximize(moments, centres, family)
+
+
 def _floored(spread: Float64Array, floors: Float64Array) -> tuple[Float64Array, Float64Array]:
     """Covariances of at least diag(floors), and lower triangles L with L'L as their inverses."""
     units = np.sqrt(floors)

@@ -13,12 +13,13 @@ from gramline.core.errors import InputError
 from gramline.core.pictures import AnyPicture
 from gramline.models.contract import Model, State, Uses
 from gramline.models.dataset import Dataset
-from gramline.models.features import known_features
-from gramline.models.gaussian_mixture import anomalies, pictures, training, versions
-from gramline.models.gaussian_mixture.gaussians import Family, Gaussians
+from gramline.models.features import known_features, nulled
+from gramline.models.gaussian_mixture import anomalies, pictures, training
+from gramline.models.gaussian_mixture.gaussians import Family, Gaussians, restate
 from gramline.models.gaussian_mixture.params import MixtureOptions, MixtureParams
 from gramline.models.gaussian_mixture.projection import Projection
 from gramline.models.metrics import Metric
+from gramline.models.pairing import inherit_numbers
 from gramline.models.roles import Role
 from gramline.models.text.tokenizer import TextModel, Tokenizer
 
@@ -99,7 +100,7 @@ class GaussianMixture(Model[MixtureParams]):
             "log_likelihood": likelihoods,
             "anomaly": anomalies.scores(among_usual, self.state.arrays["quantiles"]),
         }
-        added = {name: pa.array(values, mask=~known) for name, values in columns.items()}
+        added = {name: nulled(values, known) for name, values in columns.items()}
         if options.posteriors:
             numbered = np.zeros((len(points), self.numbers[-1] + 1))
             numbered[:, self.numbers] = posteriors
@@ -134,7 +135,7 @@ class GaussianMixture(Model[MixtureParams]):
         sample = data.sample(COMPARED_ROWS, self.params.seed)
         earlier, familiarity = previous._memberships(sample)
         overlaps = self._memberships(sample)[0].T @ (earlier * familiarity[:, None])
-        numbers, meta["next_number"] = versions.inherit_numbers(
+        numbers, meta["next_number"] = inherit_numbers(
             overlaps, previous.numbers, previous.state.meta["next_number"]
         )
         order = np.argsort(numbers)
@@ -176,7 +177,7 @@ class GaussianMixture(Model[MixtureParams]):
             raise InputError("The two versions have no words in common.")
         memberships = guest._memberships(sample)[0][known]
         family = Family(guest.state.meta["form"], self.state.arrays["floors"])
-        gaussians = versions.restate(points[known], memberships, family)
+        gaussians = restate(points[known], memberships, family)
         arrays = self.state.arrays | gaussians._asdict() | {"numbers": guest.numbers}
         return type(self)(self.params, replace(self.state, arrays=arrays))
 

@@ -1,7 +1,6 @@
 """Documents as points: tf-idf weights on their leading singular vectors, as directions.
 
-This is latent semantic analysis (Deerwester et al. 1990), with the vectors found by subspace
-iteration from a random start (Halko, Martinsson and Tropp 2011).
+This is latent semantic analysis (Deerwester et al. 1990).
 """
 
 from typing import Any, NamedTuple
@@ -22,14 +21,14 @@ from gramline.core.limits import limits
 from gramline.core.threads import parallel_map
 from gramline.models.contract import State, Uses
 from gramline.models.dataset import Dataset
+from gramline.models.subspaces import singular_vectors
 from gramline.models.text.bags import BagParams, Bags, bags_of, find_lexicon
 from gramline.models.text.tokenizer import Tokenizer
 from gramline.models.text.vocabulary import Vocabulary
 
 MOST_WORDS = 30_000
 SAMPLE_ENTRIES = 2_500_000  # Pairs of document and word that the vectors are found from.
-POWER_ITERATIONS = 4
-SPARE_VECTORS = 10
+ITERATIONS = 5
 TELLING_WORDS = 12
 
 
@@ -92,7 +91,7 @@ def learn(data: Dataset, params: BagParams, uses: Uses, dimensions: int) -> Lear
     lengths = np.sqrt(np.add.reduceat(weights**2, sample.indptr[:-1]))
     weights /= np.repeat(lengths, np.diff(sample.indptr))
     matrix = sparse.csr_array((weights, sample.indices, sample.indptr), sample.shape, np.float32)
-    vectors = _singular_vectors(matrix, dimensions, random) * idf[:, None]
+    vectors = singular_vectors(matrix, dimensions, ITERATIONS, random) * idf[:, None]
 
     vectors = frozen(np.ascontiguousarray(vectors, np.float32))
     centre = _directions(bags_in(sample), vectors).mean(axis=0)
@@ -103,23 +102,6 @@ def learn(data: Dataset, params: BagParams, uses: Uses, dimensions: int) -> Lear
 
 def bags_in(sample: Any) -> Bags:
     return Bags(sample.indptr.astype(np.int64), sample.indices.astype(np.int32), sample.data)
-
-
-def _singular_vectors(matrix: Any, most: int, random: np.random.Generator) -> Float32Array:
-    """The leading right singular vectors, but no more than the matrix's rank."""
-    basis = random.standard_normal((matrix.shape[1], most + SPARE_VECTORS), np.float32)
-    for _ in range(POWER_ITERATIONS + 1):
-        image = matrix.T @ _orthonormal(matrix @ basis)
-        basis = _orthonormal(image)
-    return basis[:, :most]
-
-
-def _orthonormal(columns: Float32Array) -> Float32Array:
-    """The left singular vectors of a tall matrix, largest first."""
-    tall = columns.astype(np.float64)
-    values, vectors = np.linalg.eigh(tall.T @ tall)
-    kept = np.flatnonzero(values > 1e-9 * values[-1])[::-1]
-    return np.asarray(tall @ (vectors[:, kept] / np.sqrt(values[kept])), np.float32)
 
 
 def telling_words(

@@ -33,7 +33,7 @@ class Doubles(NamedTuple):
 
     def plus(self, other: "Doubles") -> "Doubles":
         total = self.changed(np.asarray)
-        _add_multiple((1.0, 0.0), *(part.ravel() for part in (*other, *total)))
+        add_multiple((1.0, 0.0), *(part.ravel() for part in (*other, *total)))
         return total
 
     def times(self, other: "Doubles") -> "Doubles":
@@ -72,7 +72,7 @@ def _divide(a: float, a_low: float, b: float, b_low: float) -> Pair:
 
 
 @kernel
-def _add_multiple(
+def add_multiple(
     factor: Pair, row: Float64Array, row_low: Float64Array, to: Float64Array, to_low: Float64Array
 ) -> None:
     for j in range(to.size):
@@ -92,7 +92,7 @@ def _multiply_matrices(
     for i in range(len(a)):
         for k in range(len(b)):
             if a[i, k] != 0.0:
-                _add_multiple((a[i, k], a_low[i, k]), b[k], b_low[k], product[i], product_low[i])
+                add_multiple((a[i, k], a_low[i, k]), b[k], b_low[k], product[i], product_low[i])
 
 
 @kernel
@@ -101,7 +101,7 @@ def eliminate(high: Float64Array, low: Float64Array, k: int) -> None:
     stop = len(high) + k + 1
     for i in range(k + 1, len(high)):
         factor = _divide(-high[i, k], -low[i, k], high[k, k], low[k, k])
-        _add_multiple(factor, high[k, k:stop], low[k, k:stop], high[i, k:stop], low[i, k:stop])
+        add_multiple(factor, high[k, k:stop], low[k, k:stop], high[i, k:stop], low[i, k:stop])
 
 
 @kernel

@@ -1,6 +1,7 @@
 """The `regression` kind."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
@@ -11,8 +12,8 @@ from gramline.core.errors import InputError
 from gramline.core.pictures import AnyPicture
 from gramline.models.contract import Model, State, Uses
 from gramline.models.dataset import Dataset
-from gramline.models.features import Gaps, known_features, usable
-from gramline.models.gaussian_mixture import tiles
+from gramline.models.features import Gaps, known_features, nulled, usable
+from gramline.models.gaussian_mixture.tiles import padded
 from gramline.models.metrics import Metric
 from gramline.models.regression import pictures
 from gramline.models.regression.params import USUAL_LEVEL, RegressionOptions, RegressionParams
@@ -58,7 +59,7 @@ class Regression(Model[RegressionParams]):
         ),
     )
     main_output = "predicted"
-    apply_bytes = 4 << 20
+    apply_bytes = 8 << 20
     exports: ClassVar[Mapping[str, str]] = {
         "coefficients": "Each term with its estimate and standard error, the intercept first."
     }
@@ -104,21 +105,17 @@ class Regression(Model[RegressionParams]):
         self, values: Float64Array, level: float = USUAL_LEVEL
     ) -> tuple[Float64Array, Float64Array]:
         """For a matrix of features, each row's prediction and half the width of its interval."""
-        arrays, meta, size = self.state.arrays, self.state.meta, len(self.terms)
-        whitener = np.pad(arrays["whitener"], ((0, 0), (0, tiles.padded(size) - size)))[None]
-        basis, origin = Basis(arrays["centres"], arrays["scales"]), np.zeros((1, size))
-        predicted, leverages = np.empty((2, len(values)))
+        arrays, meta = self.state.arrays, self.state.meta
+        basis = Basis(arrays["centres"], arrays["scales"])
+        predicted, leverages = self.terms.predict(values, basis, arrays["weights"], self._whitener)
         reach = meta["usual_reach"] if level == USUAL_LEVEL else _reach(meta["freedom"], level)
-        step = tiles.TILE * max(1024 // size, 4)
+        noise = np.nan if self.noise is None else self.noise
         with np.errstate(all="ignore"):
-            for start in range(0, len(values), step):
-                rows, count = slice(start, start + step), min(step, len(values) - start)
-                terms = self.terms.tiles(values[rows], basis)
-                predicted[rows] = np.einsum("tjr,j->tr", terms, arrays["weights"]).ravel()[:count]
-                halves = tiles.log_joints(terms, origin, whitener, np.zeros(1))
-                leverages[rows] = -2 * halves.ravel()[:count]
-            noise = np.nan if self.noise is None else self.noise
             return predicted, reach * noise * np.sqrt(1 + leverages)
+
+    @cached_property
+    def _whitener(self) -> Float64Array:
+        return np.pad(self.state.arrays["whitener"], (0, padded(len(self.terms)) - len(self.terms)))
 
     def apply(
         self, batch: pa.RecordBatch, options: RegressionOptions
@@ -131,9 +128,7 @@ class Regression(Model[RegressionParams]):
                 "low": predicted - margins,
                 "high": predicted + margins,
             }
-        return {
-            name: pa.array(own, mask=~(known & np.isfinite(own))) for name, own in added.items()
-        }
+        return {name: nulled(own, known & np.isfinite(own)) for name, own in added.items()}
 
     def evaluate(self, batch: pa.RecordBatch) -> Arrays:
         values, targets, known = self._answered(batch)

@@ -49,11 +49,11 @@ def solve(sums: Sums, params: RegressionParams) -> Posterior:
     The target is A's last column, so the last pivot is the residual sum of squares, and the last
     row of L⁻¹ is (-weights, 1).
     """
-    if not np.isfinite(sums.products.high).all():
-        raise OverflowError
     size, plain = len(sums.terms), Basis.plain(len(sums.terms.features))
     bayesian = params.prior not in ("none", 0)
     sums = sums.moved(plain) if bayesian and not params.standardize else sums.centred()
+    if not np.isfinite(sums.products.high).all():
+        raise OverflowError
     prior, penalties = _penalties(sums, params) if bayesian else (0.0, np.zeros(size))
     matrix = _beside_identity(sums.products.plus(Doubles.of(np.diag([*penalties, 0.0]))))
     notes = [f"The evidence chose the prior {prior:.3g}."] * (params.prior == "auto")
