@@ -181,4 +181,6 @@ def with_gold(
 def pieces(model: Model[Any], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """Batches cut to a size for one thread. None is held back, so a pipe keeps flowing."""
     for batch in batches:
-        yield from rebatch([batch], model.apply_bytes) if len(batch) else [batch]
+        # A small input is cut finer, so that it too is shared among threads.
+        size = min(model.apply_bytes, max(model.apply_bytes // 4, batch.nbytes // 4))
+        yield from rebatch([batch], size) if len(batch) else [batch]

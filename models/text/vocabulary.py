@@ -92,13 +92,12 @@ class Vocabulary:
             self._make_room(int(tokens.spans[done, 1] - tokens.spans[done, 0]))
 
     def _make_room(self, word_length: int) -> None:
-        needed = self._offsets[self._size] + word_length
-        if needed > len(self._bytes):
-            self._bytes = np.pad(self._bytes, (0, needed))
         if 4 * self._size >= len(self._slots):
             old, self._slots = self._slots, np.zeros(2 * len(self._slots), np.uint64)
             _rehash(old, self._slots)
-            self._offsets = np.pad(self._offsets, (0, len(self._offsets)))
+            self._offsets = np.concatenate([self._offsets, np.zeros_like(self._offsets)])
+        room = 3 * (self._offsets[self._size] + word_length) - len(self._bytes)
+        self._bytes = np.concatenate([self._bytes, np.zeros(max(room, 0), np.uint8)])
 
 
 @inline
