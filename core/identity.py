@@ -1,5 +1,6 @@
 """Identities of work: equal for equal inputs, so that work already done is skipped."""
 
+import hashlib
 from pathlib import Path
 
 import msgspec
@@ -16,8 +17,5 @@ def content_identity(path: Path) -> str:
     """The identity of a file's bytes, or of all the files in a folder."""
     if path.is_dir():
         return identity({child.name: content_identity(child) for child in path.iterdir()})
-    hasher = xxhash.xxh3_64()
     with path.open("rb") as file:
-        while piece := file.read(1 << 20):
-            hasher.update(piece)
-    return hasher.hexdigest()
+        return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()

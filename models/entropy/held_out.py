@@ -62,6 +62,7 @@ class HeldOut:
         self.is_usable = len(lengths) >= LEAST_LINES
         self._test, self._test_size = spaced[:split], int(lengths[:split].sum())
         self._train, self._ends = spaced[split:], np.cumsum(lengths[split:])
+        self.size = int(lengths[split:].sum())  # Characters to train on.
 
     def point(self, order: int, size: int | None = None) -> Point:
         """Unknown words are charged for their spelling, so a small vocabulary gains nothing."""
@@ -69,11 +70,11 @@ class HeldOut:
         params = NgramParams(order=order, tokenizer="whitespace")
         model = Ngram.train(Dataset.of(text=self._train[:rows]), params, {})
         bits = model.evaluate(pa.record_batch({"text": self._test}))["bits"].sum()
-        return Point(float(bits) / self._test_size, order, size or int(self._ends[-1]))
+        return Point(float(bits) / self._test_size, order, size or self.size)
 
     def smaller_sizes(self) -> Iterator[int]:
         """Powers of four, so that corpora can be compared at the same sizes."""
         size = _SMALLEST_SIZE
-        while 1.5 * size < self._ends[-1]:
+        while 1.5 * size < self.size:
             yield size
             size *= 4

@@ -9,9 +9,10 @@ import pyarrow as pa
 
 from gramline.core.arrays import Array
 from gramline.core.errors import InputError
-from gramline.core.limits import parse_size
-from gramline.core.progress import Progress, say
+from gramline.core.limits import limits, parse_size
+from gramline.core.progress import say, track
 from gramline.core.settings import Settings, about
+from gramline.core.threads import parallel_map
 from gramline.models.counting import merged
 from gramline.models.dataset import Dataset
 from gramline.models.entropy import bounds, corrections
@@ -173,10 +174,13 @@ def _held_out(text: HeldOut, order: int) -> Iterator[Figure]:
     if not text.is_usable:
         say(f"Note: held-out figures need {LEAST_LINES} distinct lines, so there are none.")
         return
-    progress = Progress("Held-out entropy")
-    for n in range(1, order + 1):
-        progress.update(f"order {n} of {order}")
-        whole = text.point(n)
-        yield Figure("held_out_bits_per_character", whole[0], "estimate", None, *whole[1:])
-    for point in [*(text.point(order, size) for size in text.smaller_sizes()), whole]:
-        yield Figure("held_out_bits_per_character_by_size", point[0], "estimate", None, *point[1:])
+    wanted = [(n, None) for n in range(1, order + 1)] + [(order, n) for n in text.smaller_sizes()]
+    # One small model keeps only one thread busy, and several large ones would not fit in memory.
+    each = parallel_map if text.size < limits().memory >> 10 else map
+    points = list(
+        track(each(lambda own: text.point(*own), wanted), "Held-out entropy", lambda _: 1, "models")
+    )
+    curves = {"": points[:order], "_by_size": [*points[order:], points[order - 1]]}
+    for name, curve in curves.items():
+        for bits, n, size in curve:
+            yield Figure(f"held_out_bits_per_character{name}", bits, "estimate", None, n, size)

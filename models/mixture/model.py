@@ -15,7 +15,9 @@ from gramline.core.settings import about
 from gramline.core.threads import parallel_map
 from gramline.models.contract import Params, State, Uses
 from gramline.models.dataset import Dataset, no_usable_rows
+from gramline.models.mixture.merging import merge
 from gramline.models.mixture.weights import fit_weights
+from gramline.models.ngram.arpa.writer import arpa_bytes
 from gramline.models.ngram.language import LanguageModel
 from gramline.models.ngram.model import EXPORTS, Ngram, vocabulary_bytes
 from gramline.models.ngram.trie import Trie
@@ -141,9 +143,6 @@ class Mixture(LanguageModel[MixtureParams]):
         return np.log10(probs)
 
     def export(self, format: str) -> Iterable[bytes]:
-        from gramline.models.mixture.merging import merge
-        from gramline.models.ngram.arpa.writer import arpa_bytes
-
         words = self.vocabulary.words
         if format == "vocabulary":
             return vocabulary_bytes(words)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gramline.core.arrays import Arrays, Int32Array, string_bytes
 from gramline.core.errors import InputError
@@ -149,8 +150,6 @@ def sample(
 
 def typing_statistics(model: "Ngram", texts: pa.Array, k: int) -> Arrays:
     """Each row's statistics for COMPLETION_METRICS."""
-    import pyarrow.compute as pc
-
     tokens = model.tokenizer(texts)
     scored = model.scored(tokens)
     ids, lines, _, sources = scored.sentences

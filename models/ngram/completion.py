@@ -111,18 +111,22 @@ def narrow(
     data: ByteArray, offsets: Int64Array, low: int, high: int, depth: int, byte: int
 ) -> tuple[int, int]:
     """Of sorted words that share `depth` bytes, the range whose next byte is `byte`."""
-    bounds = [low, low]
-    for side in range(2):
-        start, stop = low, high
-        while start < stop:
-            middle = (start + stop) >> 1
-            place = offsets[middle] + depth
-            if place == offsets[middle + 1] or data[place] < byte + side:
-                start = middle + 1
-            else:
-                stop = middle
-        bounds[side] = start
-    return bounds[0], bounds[1]
+    start = _first_from(data, offsets, low, high, depth, byte)
+    return start, _first_from(data, offsets, start, high, depth, byte + 1)
+
+
+@kernel
+def _first_from(
+    data: ByteArray, offsets: Int64Array, start: int, stop: int, depth: int, byte: int
+) -> int:
+    while start < stop:
+        middle = (start + stop) >> 1
+        place = offsets[middle] + depth
+        if place == offsets[middle + 1] or data[place] < byte:
+            start = middle + 1
+        else:
+            stop = middle
+    return start
 
 
 @kernel

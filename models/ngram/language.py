@@ -24,6 +24,7 @@ from gramline.core.settings import Settings
 from gramline.models.metrics import Metric
 from gramline.models.ngram import autocomplete
 from gramline.models.ngram.autocomplete import Suggestion
+from gramline.models.ngram.pictures import language_pictures
 from gramline.models.ngram.scores import METRICS, Scored, ScoreOptions, TokenScore
 from gramline.models.ngram.spelling import Spelling
 from gramline.models.ngram.trie import MOST_ORDER
@@ -84,8 +85,6 @@ class LanguageModel(TextModel[T]):
         return self.scored(self.tokenizer(texts)).statistics(texts, self.spelling)
 
     def pictures(self, sample: pa.RecordBatch) -> list[AnyPicture]:
-        from gramline.models.ngram.pictures import language_pictures
-
         return language_pictures(self, sample.column("text"))
 
     # One text at a time.

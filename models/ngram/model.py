@@ -31,10 +31,12 @@ from gramline.models.counting.corpus import TextRun
 from gramline.models.counting.workspace import Workspace
 from gramline.models.dataset import Dataset
 from gramline.models.ngram import compact, completion
+from gramline.models.ngram.arpa.writer import arpa_bytes
 from gramline.models.ngram.autocomplete import COMPLETION_METRICS, typing_statistics
 from gramline.models.ngram.automaton import Automaton
 from gramline.models.ngram.language import METRICS, LanguageModel
 from gramline.models.ngram.params import NgramParams
+from gramline.models.ngram.pictures import sizes_listing
 from gramline.models.ngram.scoring import score_ids
 from gramline.models.ngram.single import score_text
 from gramline.models.ngram.training import fit_counts
@@ -214,14 +216,10 @@ class Ngram(LanguageModel[NgramParams]):
         return type(self)(msgspec.structs.replace(self.params, suggestions=checked), self.state)
 
     def export(self, format: str) -> Iterable[bytes]:
-        from gramline.models.ngram.arpa.writer import arpa_bytes
-
         words = self.vocabulary.words
         return arpa_bytes(self.plain_trie, words) if format == "arpa" else vocabulary_bytes(words)
 
     def pictures(self, sample: pa.RecordBatch) -> list[AnyPicture]:
-        from gramline.models.ngram.pictures import sizes_listing
-
         sizes = sizes_listing(
             np.diff(self.trie.levels).tolist(), self.state.meta.get("discounts", [])
         )

@@ -18,6 +18,7 @@ from gramline.models.registry import kind_of
 from gramline.models.roles import Columns, Role, bind, check_roles, parse_columns, text_columns
 from gramline.storage.readers import Input, ReadOptions
 from gramline.storage.schemas import concatenate
+from gramline.storage.writers import write_bytes, write_rows
 from gramline.tasks.files import Files
 
 PathLike = str | os.PathLike[str]
@@ -127,8 +128,6 @@ class Model:
 
     def export(self, format: str, path: PathLike | None = None) -> None:
         """Writes one of the kind's export formats to a file, or to standard output."""
-        from gramline.storage.writers import write_bytes, write_rows
-
         if members := getattr(self.inner, "members", None):
             raise InputError(f"Choose one group to export with --group: {', '.join(members)}.")
         if format not in self.inner.exports:
@@ -165,12 +164,13 @@ def train(
     params = model_type.params_type.parse(settings, f"parameter of {kind},")
     uses = uses or {}
     operations.check_training(model_type, params, uses)
-    check_roles(parse_columns(columns), model_type.roles)
-    roles, given = operations.training_roles(model_type, params, uses, parse_columns(columns))
+    given = parse_columns(columns)
+    check_roles(given, model_type.roles)
+    roles, given = operations.training_roles(model_type, params, uses, given)
 
     files = Files(reading)
     with limited(threads, memory):
-        used = {role: (m if isinstance(m, Model) else load(m)).inner for role, m in uses.items()}
+        used = {role: opened(model) for role, model in uses.items()}
         rows = files.dataset(data, roles, given)
         rows.dev = None if dev is None else files.dataset(dev, roles, given)
         model = operations.train(model_type, rows, params, used)
@@ -182,6 +182,11 @@ def train(
 def load(path: PathLike, **settings: Any) -> Model:
     """Opens a saved model, or an ARPA file. Only an ARPA file takes tokeniser `settings`."""
     return Model(open_model(Path(path), settings))
+
+
+def opened(model: Model | PathLike) -> contract.Model[Any]:
+    """The kind's own object, of a model or of its path."""
+    return (model if isinstance(model, Model) else load(model)).inner
 
 
 def take_settings(kind: type[S], values: dict[str, Any]) -> S:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from gramline.api import ColumnNames, Model, PathLike, load
+from gramline.api import ColumnNames, Model, PathLike, opened
 from gramline.core.limits import limited
 from gramline.core.progress import say
 from gramline.models import comparison
@@ -36,14 +36,14 @@ def compare(
     `moved` has the `rows` that favour B most, and then those that favour A most, by `metric` or
     else the first that is fair. Keyword `options` are those for reading files.
     """
-    models = [(model if isinstance(model, Model) else load(model)).inner for model in (a, b)]
+    models = opened(a), opened(b)
     roles = [role for model in models for role in model.input_roles()]
     given = parse_columns(columns)
     check_roles(given, dict.fromkeys(roles))
     strings = text_columns(roles, given, *(model.state.columns for model in models))
     with limited(threads):
         batches = Input(data, ReadOptions.parse(options, "option"), strings, once=True)
-        return as_tables(comparison.compare(models[0], models[1], batches, given, rows, metric))
+        return as_tables(comparison.compare(*models, batches, given, rows, metric))
 
 
 def as_tables(found: comparison.Comparison) -> Comparison:

@@ -5,8 +5,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from gramline.api import ColumnNames, Model, PathLike, load, take_settings
-from gramline.core.errors import InputError, unknown
+from gramline.api import ColumnNames, Model, PathLike, opened, take_settings
+from gramline.core.errors import InputError, check_known
 from gramline.core.limits import limited
 from gramline.core.settings import Settings
 from gramline.models.entropy.table import EntropyOptions, entropy_table, word_counts
@@ -34,18 +34,15 @@ def entropy(
     `settings` choose the figures, the tokeniser and how files are read. With `by`, each value
     of that column is measured apart, and named in `group`.
     """
-    known = [name for own in ENTROPY_SETTINGS for name in own.describe()]
-    for name in settings.keys() - known:
-        raise unknown("option", name, known)
+    check_known("option", settings, [name for own in ENTROPY_SETTINGS for name in own.describe()])
     options, reading = take_settings(EntropyOptions, settings), take_settings(ReadOptions, settings)
     params = TextParams.parse(settings)
-    for role in (uses or {}).keys() - TextModel.uses.keys():
-        raise unknown("role for a model that entropy uses,", role, TextModel.uses)
+    check_known("role for a model that entropy uses,", uses or {}, TextModel.uses)
     roles: tuple[Role, ...] = (Role("text"),)
     given = parse_columns(columns)
     check_roles(given, roles)
     with limited(threads, memory):
-        used = {r: (m if isinstance(m, Model) else load(m)).inner for r, m in (uses or {}).items()}
+        used = {role: opened(model) for role, model in (uses or {}).items()}
         if params.by is not None:
             roles, given = (*roles, GROUP), given | {GROUP.name: [params.by]}
         rows = Files(reading).dataset(data, roles, given)

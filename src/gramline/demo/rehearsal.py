@@ -13,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 
 from gramline import api
-from gramline.core.errors import InputError, unknown
+from gramline.core.errors import InputError, check_known
 from gramline.core.files import cache_folder
 from gramline.core.kernels.keys import digest
 from gramline.core.limits import limits
@@ -43,9 +43,7 @@ _FORMATS = {glyphs: "parquet", points: "csv", curve: "csv", bitext: "tsv", chine
 
 def rehearse_all(kinds: Sequence[str] = ()) -> None:
     """Numba compiles on one core, so each core gets a process."""
-    for kind in kinds:
-        if kind not in REHEARSALS:
-            raise unknown("kind of model", kind, REHEARSALS)
+    check_known("kind of model", kinds, REHEARSALS)
     chosen = [kind for kind in REHEARSALS if kind in kinds or not kinds]
     if not _can_keep():
         raise InputError(

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gramline
-from gramline.models.ngram.arpa import reader, sections
+from gramline.models.ngram.arpa import loading, reader, sections
 from gramline.models.ngram.automaton import advance
 
 CLEAN = """\\data\\
@@ -40,7 +40,7 @@ TEXTS = ["a b", "b a é", "a b a b", "é", "a a b b"]
 
 @pytest.fixture(autouse=True)
 def load(tmp_path, monkeypatch):
-    monkeypatch.setattr("gramline.models.ngram.arpa.cache.cache_folder", lambda n: tmp_path / n)
+    monkeypatch.setattr("gramline.models.ngram.arpa.loading.cache_folder", lambda n: tmp_path / n)
 
     def load(content, name="model.arpa", **settings):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
@@ -182,7 +182,7 @@ def test_a_file_converts_once_and_again_when_it_changes(load, monkeypatch, tmp_p
     first = load(CLEAN)
     assert load(CLEAN.replace("-0.06", "-0.16")).score("a b") == pytest.approx(-0.51)
     with monkeypatch.context() as patch:
-        patch.delattr(reader, "read_arpa")
+        patch.delattr(loading, "read_arpa")
         assert load(CLEAN, "copy.lm", lowercase=True).score("A B") == first.score("a b")
     for path in (tmp_path / "arpa").glob("*/words.npy"):
         path.write_bytes(b"damaged")

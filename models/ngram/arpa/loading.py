@@ -1,28 +1,23 @@
 """An ARPA file as a model: converted once, and found again by its content."""
 
-import hashlib
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import xxhash
+from typing import Any
 
 from gramline.core.errors import InputError
 from gramline.core.files import cache_folder, remove
+from gramline.core.identity import content_identity
 from gramline.models import saved
 from gramline.models.contract import Model, State
+from gramline.models.ngram.arpa.reader import read_arpa
+from gramline.models.ngram.model import Ngram
 from gramline.models.text.tokenizer import TextParams, Tokenizer
-
-if TYPE_CHECKING:
-    from gramline.models.ngram.model import Ngram
 
 REVISION = 1  # Raised when the same file would convert to another model.
 
 
-def load_arpa(path: Path, settings: dict[str, Any]) -> "Ngram":
+def load_arpa(path: Path, settings: dict[str, Any]) -> Ngram:
     """`settings` say how text is tokenised for it. By default it is taken as already tokenised."""
-    from gramline.models.ngram.model import Ngram
-
     params = TextParams.parse({"tokenizer": "whitespace"} | settings, "setting of an ARPA file,")
     tokenizer = Tokenizer.fixed(params, {})
     if tokenizer is None:
@@ -35,16 +30,12 @@ def load_arpa(path: Path, settings: dict[str, Any]) -> "Ngram":
 
 
 def _converted(path: Path) -> Model[Any]:
-    with path.open("rb") as file:
-        content = hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
-    folder = cache_folder("arpa") / f"{content}-{REVISION}"
+    folder = cache_folder("arpa") / f"{content_identity(path)}-{REVISION}"
     if folder.exists():
         try:
             return saved.load(folder)
         except InputError:
             remove(folder)
-    from gramline.models.ngram.arpa.reader import read_arpa
-
     model = read_arpa(path)
     with suppress(OSError):  # A cache that cannot be written only costs time.
         saved.save(model, folder)
