@@ -2,15 +2,20 @@
 
 On each page, `sh` and `python` blocks run in order in an empty folder. A block of any language
 whose first line is a comment with a file's name, such as `# gramline.toml`, is saved there instead.
+A `console` block needs the reader's own files or servers, so only its options are checked.
 """
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
+
+from gramline.cli import gramline
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -50,6 +55,16 @@ def test_examples_run(page, tmp_path, prefect, monkeypatch):
             command = ["bash", "-euo", "pipefail", "-c", code]
             done = subprocess.run(command, env=environment, capture_output=True, text=True)
             assert done.returncode == 0, f"{code}\n{done.stderr}"
+
+
+def test_commands_that_cannot_run_here_have_their_options():
+    text = "\n".join(page.read_text("utf-8") for page in PAGES)
+    commands = [shlex.split(own) for own in re.findall(r"^\$ gramline (.*)", text, re.MULTILINE)]
+    assert commands
+    for words in commands:
+        shown = CliRunner().invoke(gramline, [*words[: 1 + (words[0] == "train")], "--help"])
+        assert shown.exit_code == 0, words
+        assert {word for word in words if word.startswith("--")} <= set(shown.output.split())
 
 
 def test_the_reference_is_up_to_date():
