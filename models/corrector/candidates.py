@@ -15,9 +15,9 @@ from gramline.core.arrays import (
     Float64Array,
     Int32Array,
     Int64Array,
+    UInt32Array,
     UInt64Array,
     frozen,
-    offsets_of,
 )
 from gramline.core.hashing import mix
 from gramline.core.intrinsics import prefetch
@@ -59,12 +59,16 @@ class Candidates(NamedTuple):
 
 def build_index(words: Spelt, priors: Float32Array, sounds: ByteArray) -> Index:
     """`words` come commonest first."""
-    sizes = np.zeros(1 << (16 * len(priors)).bit_length(), np.int32)
-    _file_words(words, sounds, sizes, np.zeros(0, np.int32), np.zeros(0, np.int32))
-    buckets = offsets_of(sizes).astype(np.int32)
-    filed = np.empty(buckets[-1], np.int32)
-    _file_words(words, sounds, np.zeros_like(sizes), buckets, filed)
-    return Index(*words, frozen(priors), frozen(sounds), frozen(buckets), frozen(filed))
+    sizes, sounds = np.zeros(1 << (16 * len(priors)).bit_length(), np.uint8), frozen(sounds)
+    entries = np.empty((_MOST_KEYS * len(priors), 2), np.uint32)
+    entries = entries[: _list_entries(words, sounds, sizes, entries)]
+    # Sorting 64 bits at once orders the entries by bucket, and then by word.
+    entries.view("<u8").sort(axis=0)
+    buckets = np.zeros(len(sizes) + 1, np.int32)
+    np.cumsum(sizes, out=buckets[1:])
+    return Index(
+        *words, frozen(priors), sounds, frozen(buckets), frozen(entries[:, 0].astype(np.int32))
+    )
 
 
 def find_candidates(
@@ -121,31 +125,33 @@ def _list_keys(word: ByteArray, sounds: ByteArray, keys: Int64Array) -> int:
 
 
 @kernel
-def _file_words(
-    words: Spelt, sounds: ByteArray, sizes: Int32Array, buckets: Int32Array, filed: Int32Array
-) -> None:
-    """Counts the words of each bucket, and files them too if there is room."""
-    keys = np.empty(_MOST_KEYS, np.int64)
+def _list_entries(words: Spelt, sounds: ByteArray, sizes: ByteArray, entries: UInt32Array) -> int:
+    """Each word with each of its buckets that has room. Gives their number."""
+    keys, size = np.empty(_MOST_KEYS, np.int64), 0
     for word in range(words.offsets.size - 1):
         letters = words.codes[words.offsets[word] : words.offsets[word + 1]]
-        for k in range(_list_keys(letters, sounds, keys)):
+        count = _list_keys(letters, sounds, keys)
+        for k in range(count):
+            prefetch(sizes, mix(keys[k]) & np.uint64(sizes.size - 1))
+        for k in range(count):
             bucket = mix(keys[k]) & np.uint64(sizes.size - 1)
             # A rare word is still found from its own letters, and from those with one left out.
             near = keys[k] >> 8 * max(min(letters.size - 2, _PREFIX) - 2, 0) > 0
             if sizes[bucket] < (4 * _BUCKET if near else _BUCKET):
-                if filed.size:
-                    filed[buckets[bucket] + sizes[bucket]] = word
+                entries[size, 0], entries[size, 1] = word, bucket
                 sizes[bucket] += 1
+                size += 1
+    return size
 
 
 @inline
-def _distance(places: UInt64Array, length: int, word: ByteArray) -> int:
+def _distance(places: UInt64Array, length: int, codes: ByteArray, start: Any, stop: Any) -> int:
     """Edits, swaps included, from the word whose letters are at `places` (Hyyrö 2003)."""
     one, top = np.uint64(1), np.uint64(length - 1)
     up, down, diagonal, before = ~np.uint64(0), np.uint64(0), np.uint64(0), np.uint64(0)
     distance = length
-    for i in range(1, word.size - 1):
-        match = places[word[i]]
+    for i in range(np.uint64(start + 1), np.uint64(stop - 1)):
+        match = places[codes[i]]
         swap = (~diagonal & match) << one & before
         diagonal = ((match & up) + up ^ up) | match | down | swap
         more, less = down | ~(diagonal | up), diagonal & up
@@ -205,21 +211,26 @@ def _search(
             prefetch(index.filed, buckets[keys[k]])
         for i in range(_SHORTLIST):
             shortlist[i], guesses[i] = NO_WORD, floors[t] - _EDIT_COST
+        least = guesses[-1]
         for k in range(count):
             bonus = 0.0 if k else _SOUND_BONUS
-            for other in index.filed[buckets[keys[k]] : buckets[keys[k] + 1]]:
-                least = max(guesses[-1], guesses[0] - _SPREAD)
+            for entry in range(np.uint64(buckets[keys[k]]), np.uint64(buckets[keys[k] + 1])):
+                other = np.uint32(index.filed[entry])
                 if priors[other] + bonus - _EDIT_COST <= least:
                     break
-                if visits[other] != t + 1:
-                    visits[other] = t + 1
-                    meant = codes[offsets[other] : offsets[other + 1]]
-                    edits = _distance(places, length, meant)
-                    guess = priors[other] + bonus - _EDIT_COST * edits
-                    guess -= _FIRST_LETTER_COST * (meant[1] != word[1])
-                    guess -= _EXTRA_LETTER_COST * max(word.size - meant.size, 0)
-                    if edits and guess > least:
-                        _rank(shortlist, guesses, other, guess)
+                if visits[other] == t + 1:
+                    continue
+                visits[other], start, stop = t + 1, offsets[other], offsets[other + np.uint32(1)]
+                guess = (
+                    priors[other] + bonus - _EXTRA_LETTER_COST * max(word.size - stop + start, 0)
+                )
+                guess -= _FIRST_LETTER_COST * (codes[np.uint64(start + 1)] != word[1])
+                # The difference in length takes at least that many edits.
+                if guess - _EDIT_COST * max(abs(word.size - stop + start), 1) > least:
+                    edits = _distance(places, length, codes, start, stop)
+                    if edits and guess - _EDIT_COST * edits > least:
+                        _rank(shortlist, guesses, np.int32(other), guess - _EDIT_COST * edits)
+                        least = max(guesses[-1], guesses[0] - _SPREAD)
         for i in range(length):
             places[word[i + 1]] = 0
 
@@ -227,14 +238,17 @@ def _search(
         for i in range(scores.size):
             scores[i] = floors[t]
         for i in range(_SHORTLIST):
-            other = shortlist[i]
-            if other == NO_WORD or guesses[i] < max(scores[0], guesses[0]) - _SPREAD:
+            listed = shortlist[i]
+            if listed == NO_WORD or guesses[i] < max(scores[0], guesses[0]) - _SPREAD:
                 break
-            meant = codes[offsets[other] : offsets[other + 1]]
-            cost = rewrite_cost(channel, word, meant, room) + _shape_cost(word, meant)
-            score = priors[other] - max(cost, _LEAST_COST)
+            meant = codes[offsets[listed] : offsets[listed + 1]]
+            shape = _shape_cost(word, meant)
+            most = priors[listed] - scores[-1] - shape
+            score = priors[listed] - max(
+                rewrite_cost(channel, word, meant, most, room) + shape, _LEAST_COST
+            )
             if score > scores[-1]:
-                _rank(best, scores, other, score)
+                _rank(best, scores, listed, score)
         for i in range(scores.size):
             if best[i] != NO_WORD:
                 found.costs[t, i] = priors[best[i]] - scores[i]

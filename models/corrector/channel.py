@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gramline.core.arrays import Array, ByteArray, Float64Array, Int32Array, Int64Array
+from gramline.core.arrays import Array, ByteArray, Float64Array, Int32Array, Int64Array, frozen
 from gramline.core.kernels import inline, kernel
 from gramline.models.corrector.alignment import edit_path
 from gramline.models.corrector.letters import EDGE, LONGEST_WORD, Alphabet, Spelt
@@ -70,7 +70,8 @@ class RewriteCounts:
         room = 2 * PIECE * (len(typed.codes) + len(meant.codes))
         keys, weights = np.empty(room, np.int64), np.empty(room)
         shares = np.empty(len(typed.offsets) - 1)
-        found = _list_rewrites(typed, meant, keys, weights, shares)
+        wide = (Spelt(own.codes.astype(np.int32), own.offsets) for own in (typed, meant))
+        found = _list_rewrites(*wide, keys, weights, shares)
         sightings = np.tile(np.repeat(shares, np.diff(meant.offsets)), PIECE + 1)
         # A piece's own count is kept as its rewrite into itself.
         pieces = _pieces_ending(meant.codes).ravel()
@@ -123,7 +124,7 @@ def tabulate(rewrites: Rewrites, alphabet: Alphabet) -> Channel:
     costs = np.full((len(longer), len(longer)), 255, np.uint8)
     steps = np.rint(-STEPS_PER_NAT * np.log(rewrites.chances)).clip(1, 255).astype(np.uint8)
     np.minimum.at(costs, (ids(rewrites.typed), ids(rewrites.meant)), steps)
-    return Channel(longer, costs)
+    return Channel(frozen(longer), frozen(costs))
 
 
 def rewrite_room() -> Int32Array:
@@ -134,8 +135,10 @@ def rewrite_room() -> Int32Array:
 
 
 @kernel
-def rewrite_cost(channel: Channel, typed: ByteArray, meant: ByteArray, room: Int32Array) -> float:
-    """-ln P(typed | meant), given that the word is misspelt."""
+def rewrite_cost(
+    channel: Channel, typed: ByteArray, meant: ByteArray, most: float, room: Int32Array
+) -> float:
+    """-ln P(typed | meant), given that the word is misspelt. Above `most`, it may be inf."""
     # Shared ends are copied, but for the letters that a rewrite could take as its context.
     shortest = min(typed.size, meant.size)
     head = tail = 0
@@ -151,7 +154,10 @@ def rewrite_cost(channel: Channel, typed: ByteArray, meant: ByteArray, room: Int
     _name_pieces(channel.longer, typed, typed_pieces)
     _name_pieces(channel.longer, meant, meant_pieces)
     costs, surplus = channel.costs, meant.size - typed.size
+    hopeful = 0  # The last row with a cost below `most`. No rewrite leaps over PIECE rows.
     for i in range(typed.size + 1):
+        if i - hopeful > PIECE:
+            return np.inf
         for j in range(meant.size + 1):
             cost = np.int32(_IMPOSSIBLE if i + j else 0)
             if min(surplus, 0) - _BAND <= j - i <= max(surplus, 0) + _BAND:
@@ -163,6 +169,7 @@ def rewrite_cost(channel: Channel, typed: ByteArray, meant: ByteArray, room: Int
                         if a + b:
                             step = costs[np.uint32(row), np.uint32(meant_pieces[np.uint64(j), b])]
                             cost = min(cost, least[above, np.uint64(PIECE + j - b)] + step)
+                hopeful = i if cost <= most * STEPS_PER_NAT else hopeful
             least[PIECE + i, PIECE + j] = cost
     return float(least[PIECE + typed.size, PIECE + meant.size] / STEPS_PER_NAT)
 

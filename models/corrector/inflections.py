@@ -30,7 +30,7 @@ def guess_forms(words: pa.Array) -> tuple[pa.Array, Float64Array]:
         for length in range(1, _LONGEST_SUFFIX + 1)
     )
     rules = (
-        stems.join(splits, "base", join_type="inner", use_threads=False)
+        splits.join(stems, "base", join_type="inner", use_threads=False)
         .group_by(["ending", "cut", "suffix"], use_threads=False)
         .aggregate([([], "count_all")])
     )

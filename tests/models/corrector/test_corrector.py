@@ -135,7 +135,7 @@ def test_the_cost_of_one_slip_is_that_of_the_likeliest_rewriting():
 
     for pair in ["phone fone", "night nite", "receive recieve", "accommodate acomodate", "a b"]:
         meant, typed = (alphabet.spell(pa.array([word])).codes for word in pair.split())
-        found = channel.rewrite_cost(tables, typed, meant, channel.rewrite_room())
+        found = channel.rewrite_cost(tables, typed, meant, math.inf, channel.rewrite_room())
         assert found == pytest.approx(cost(*pair.split()), abs=0.13)
 
 
