@@ -8,18 +8,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramline.core.arrays import (
+    Array,
     Arrays,
+    ByteArray,
     Float64Array,
     Int64Array,
     lists_from,
     offsets_of,
     string_bytes,
 )
+from gramline.models.counting.workspace import Workspace
 from gramline.models.dataset import Dataset
 from gramline.models.segmenter.units import GAP, MARGIN, spelt, units_of
-from gramline.models.shards import Shards
 from gramline.models.text.tokens import Tokens
 from gramline.models.text.vocabulary import UNKNOWN, Vocabulary
+
+_BATCH_BYTES = 1 << 20
 
 
 class Gold(NamedTuple):
@@ -55,15 +59,19 @@ class Gold(NamedTuple):
         }
 
 
-class Corpus:
-    """Each shard has `symbols`, with one GAP around each line, and the `cuts` before them."""
+class Shard(NamedTuple):
+    symbols: Array  # With one GAP around each line.
+    cuts: ByteArray  # Whether there is a cut before each.
 
+
+class Corpus:
     def __init__(self, data: Dataset) -> None:
-        self.shards, self.vocabulary = Shards(), Vocabulary()
+        self.shards: list[Shard] = []
+        self.vocabulary, self._space = Vocabulary(), Workspace(0.1)
         self.counts: Float64Array = np.zeros(0)
         self.units = 0
-        for texts in data.column("text"):
-            gold = Gold.of(texts)
+        for batch in data.batches(_BATCH_BYTES):
+            gold = Gold.of(batch.column("text"))
             if len(gold.words):
                 ids = self.vocabulary.add(Tokens.whole(gold.words))
                 counts = np.bincount(ids, minlength=len(self.vocabulary)).astype(np.float64)
@@ -77,7 +85,9 @@ class Corpus:
         kept = ~gaps
         kept[MARGIN - 1] = kept[rows[1:] - 1] = True
         cuts = gaps | np.roll(gaps, 1)
-        self.shards.add({"symbols": symbols[kept], "cuts": cuts[kept].astype(np.uint8)})
+        self.shards.append(
+            Shard(*map(self._space.copy, (symbols[kept], cuts[kept].view(np.uint8))))
+        )
         self.units += int(np.count_nonzero(~gaps))
 
     def spelt_lines(self) -> Dataset:
@@ -85,9 +95,9 @@ class Corpus:
 
         def read() -> Iterator[pa.RecordBatch]:
             for shard in self.shards:
-                symbols = np.insert(shard["symbols"], np.flatnonzero(shard["cuts"]), GAP)
-                ends = np.flatnonzero(shard["symbols"] == GAP)
-                ends += offsets_of(shard["cuts"])[ends + 1]
+                symbols = np.insert(shard.symbols, np.flatnonzero(shard.cuts), GAP)
+                ends = np.flatnonzero(shard.symbols == GAP)
+                ends += offsets_of(shard.cuts)[ends + 1]
                 spaced = np.where(symbols == GAP, ord(" "), symbols)
                 yield pa.record_batch({"text": spelt(spaced, ends)})
 

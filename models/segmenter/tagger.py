@@ -17,9 +17,14 @@ from gramline.core.arrays import (
     Int64Array,
     frozen,
 )
+from gramline.core.errors import InputError
 from gramline.core.intrinsics import prefetch
 from gramline.core.kernels import inline, kernel
-from gramline.models.segmenter.trie import link_keys
+from gramline.core.lanes import room
+from gramline.core.limits import limits
+from gramline.models.perfect_hash import place_keys, slot_of
+from gramline.models.segmenter.corpus import Shard
+from gramline.models.segmenter.trie import link_key, link_keys, union
 from gramline.models.segmenter.units import (
     ADDRESS,
     FIRST_CHARACTER,
@@ -28,13 +33,15 @@ from gramline.models.segmenter.units import (
     RARE_IDEOGRAPH,
     SYMBOLS,
 )
-from gramline.models.shards import Shards
 from gramline.models.trace import Trace
 
 SCALE = 1 << 12  # Scores are integers in these parts of a nat, so sums are exact.
 PATTERNS = 1 << 12
 _GAP, _SIGN, IDEOGRAPH, _NUMERAL, _DATE, _NUMBER, _LATIN = range(7)
 
+_FIRST_PAIR = 3 * SYMBOLS + PATTERNS  # Among the features.
+_BYTES_PER_PAIR = 200
+_SMALL = 1e-30  # Sums are scaled back to 1 when they pass this or its inverse.
 _RATE = 0.3
 _MARGIN = 2.0  # Each wrong tag gets this start in training (Gimpel and Smith 2010).
 _TEMPERATURE = 3.0  # Training leaves the weights this much too sure of held-out text.
@@ -93,41 +100,45 @@ def pattern_of(classes: ByteArray, before: Any, symbol: Any, after: Any) -> Any:
     return np.uint32(((repeats * 8 + classes[before]) * 8 + classes[symbol]) * 8 + classes[after])
 
 
-def train_tagger(shards: Shards, epochs: int, seed: int, trace: Trace) -> Tagger:
-    """Each shard has `symbols`, with a GAP around each line, and the `cuts` before them."""
-
-    def keys_of(symbols: Array) -> Int64Array:
-        return link_keys(symbols[:-1], symbols[1:])
-
-    pairs, local = np.zeros(0, np.int64), Shards()
-    for shard in shards:
-        keys, numbers = np.unique(keys_of(shard["symbols"]), return_inverse=True)
-        local.add({"keys": keys, "numbers": numbers.astype(np.int32)})
-        pairs = np.union1d(pairs, keys)
-    first_pair = 3 * SYMBOLS + PATTERNS
+def train_tagger(shards: list[Shard], epochs: int, seed: int, trace: Trace) -> Tagger:
+    pairs = np.zeros(0, np.int64)
+    for symbols, _ in shards:
+        pairs = union(pairs, link_keys(symbols[:-1], symbols[1:]))
+        _check_room(len(pairs))
+    pilots, slots, size = place_keys(pairs)
     # For each feature: four weights, then AdaGrad's sum of squared gradients for each.
-    weights = np.zeros((first_pair + 2 * len(pairs), 8), np.float32)
+    weights = room(_FIRST_PAIR + 2 * size)
     weights[:, 4:] = 1
     random = np.random.default_rng(seed)
     for _ in trace.iterate("characters", epochs):
         total = units = 0.0
         for number in random.permutation(len(shards)):
-            symbols, cuts, own = shards[number]["symbols"], shards[number]["cuts"], local[number]
-            features = (first_pair + 2 * np.searchsorted(pairs, own["keys"]))[own["numbers"]]
-            gaps = np.flatnonzero(symbols == GAP)
-            order = random.permutation(len(gaps) - 1)
-            room = int(np.diff(gaps).max())
-            total += _descend(symbols, cuts, features, CLASSES, gaps, order, room, weights)
-            units += len(symbols) - len(gaps)
+            gaps = np.flatnonzero(shards[number].symbols == GAP)
+            order, longest = random.permutation(len(gaps) - 1), int(np.diff(gaps).max())
+            scratch = (
+                np.empty((longest, 6), np.uint32),
+                np.empty((longest, 4)),
+                np.empty((longest, 2)),
+            )
+            total += _descend(shards[number], pilots, CLASSES, gaps, order, scratch, weights)
+            units += len(shards[number].symbols) - len(gaps)
         trace.record(total / units)
-    pair_weights = _by_cuts(weights[first_pair:], 2)
-    used = pair_weights.any(axis=1)
+    by_pair = weights[_FIRST_PAIR:].reshape(size, -1)
+    used = np.flatnonzero(weights[_FIRST_PAIR:, :4].any(axis=1).reshape(size, 2).any(axis=1)[slots])
     return Tagger(
         _by_cuts(weights[: 3 * SYMBOLS], 3),
-        _by_cuts(weights[3 * SYMBOLS : first_pair], 1),
+        _by_cuts(weights[3 * SYMBOLS : _FIRST_PAIR], 1),
         pairs[used],
-        pair_weights[used],
+        _by_cuts(by_pair[slots[used]].reshape(-1, 8), 2),
     )
+
+
+def _check_room(pairs: int) -> None:
+    if pairs * _BYTES_PER_PAIR > limits().memory:
+        raise InputError(
+            f"The text has over {pairs:,} distinct pairs of characters, whose weights do not fit "
+            f"in {limits().memory >> 20:,}MB. Raise memory, or train on less text."
+        )
 
 
 def _by_cuts(weights: Float32Array, reach: int) -> Int32Array:
@@ -140,56 +151,71 @@ def _by_cuts(weights: Float32Array, reach: int) -> Int32Array:
 
 @kernel
 def _descend(
-    symbols: Array,
-    cuts: ByteArray,
-    pairs: Int64Array,
+    shard: Shard,
+    pilots: Array,
     classes: ByteArray,
     gaps: Int64Array,
     order: Int64Array,
-    room: int,
+    scratch: tuple[Array, Array, Array],
     weights: Float32Array,
 ) -> float:
     """One step for each line. Gives the log-likelihood. Tag 2a + b has cuts a before, b after."""
-    features, odds = np.empty((room, 6), np.uint32), np.empty((room, 4))
-    forward, total = np.empty((room, 2)), 0.0
+    (symbols, cuts), (features, odds, forward) = shard, scratch
+    size, total = (len(weights) - _FIRST_PAIR) // 2, 0.0
+    one = np.uint64(1)
     for line in order:
-        first, length = gaps[line] + 1, gaps[line + 1] - gaps[line] - 1
+        first, length = np.uint64(gaps[line] + 1), np.uint64(gaps[line + 1] - gaps[line] - 1)
+        pair = _FIRST_PAIR + 2 * np.int64(slot_of(link_key(GAP, symbols[first]), pilots, size))
         for i in range(length):
             u = first + i
-            before, symbol, after = symbols[u - 1], symbols[u], symbols[u + 1]
+            before, symbol, after = symbols[u - one], symbols[u], symbols[u + one]
             features[i, 0], features[i, 1] = 3 * after, 3 * symbol + 1
             features[i, 2] = 3 * before + 2
             features[i, 3] = 3 * SYMBOLS + pattern_of(classes, before, symbol, after)
-            features[i, 4], features[i, 5] = pairs[u], pairs[u - 1] + 1
-            prefetch(weights, 8 * pairs[u])
-        forward[0, 0], forward[0, 1] = 0.0, 1.0
+            features[i, 5] = pair + 1
+            features[i, 4] = pair = _FIRST_PAIR + 2 * np.int64(
+                slot_of(link_key(symbol, after), pilots, size)
+            )
+            prefetch(weights, 8 * pair)
         for i in range(length):
-            gold = 2 * cuts[first + i] + cuts[first + i + 1]
+            gold = np.uint64(2 * cuts[first + i] + cuts[first + i + one])
             for tag in range(4):
-                odds[i, tag] = _MARGIN * (tag != gold)
+                score = np.float32(_MARGIN * (tag != gold))
                 for k in range(6):
-                    odds[i, tag] += weights[features[i, k], tag]
-            right = odds[i, gold]
-            for tag in range(4):
-                odds[i, tag] = math.exp(odds[i, tag] - right)
-            joined = forward[i, 0] * odds[i, 0] + forward[i, 1] * odds[i, 2]
-            cut = forward[i, 0] * odds[i, 1] + forward[i, 1] * odds[i, 3]
-            forward[i + 1, 0], forward[i + 1, 1] = joined / (joined + cut), cut / (joined + cut)
-            total -= math.log(joined + cut if i + 1 < length else cut)
+                    score += weights[features[i, k], tag]
+                odds[i, tag] = score
+            right, odds[i, gold] = odds[i, gold], 1.0
+            for flips in range(one, np.uint64(4)):
+                odds[i, gold ^ flips] = math.exp(odds[i, gold ^ flips] - right)
+        joined, cut = 0.0, 1.0  # The forward sums, before unit i.
+        for i in range(length):
+            forward[i, 0], forward[i, 1] = joined, cut
+            joined, cut = (
+                joined * odds[i, 0] + cut * odds[i, 2],
+                joined * odds[i, 1] + cut * odds[i, 3],
+            )
+            if not _SMALL < joined + cut < 1 / _SMALL:
+                total -= math.log(joined + cut)
+                joined, cut = joined / (joined + cut), cut / (joined + cut)
+        total -= math.log(cut)
         joined, cut = 0.0, 1.0  # The backward sums, after unit i.
-        for i in range(length - 1, -1, -1):
+        for back in range(length):
+            i = length - one - back
             for tag in range(4):
                 odds[i, tag] *= cut if tag & 1 else joined
             joined, cut = odds[i, 0] + odds[i, 1], odds[i, 2] + odds[i, 3]
             whole = forward[i, 0] * joined + forward[i, 1] * cut
-            joined, cut = joined / (joined + cut), cut / (joined + cut)
-            gold = 2 * cuts[first + i] + cuts[first + i + 1]
-            if forward[i, gold >> 1] * odds[i, gold] < _SETTLED * whole:
+            if not _SMALL < joined + cut < 1 / _SMALL:
+                joined, cut = joined / (joined + cut), cut / (joined + cut)
+            gold = np.uint64(2 * cuts[first + i] + cuts[first + i + one])
+            if forward[i, gold >> one] * odds[i, gold] < _SETTLED * whole:
                 for tag in range(4):
-                    gradient = (tag == gold) - forward[i, tag >> 1] * odds[i, tag] / whole
+                    gradient = np.float32(
+                        (tag == gold) - forward[i, tag >> 1] * odds[i, tag] / whole
+                    )
                     for k in range(6):
                         feature = features[i, k]
                         weights[feature, 4 + tag] += gradient * gradient
-                        step = _RATE / math.sqrt(weights[feature, 4 + tag])
+                        step = np.float32(_RATE) / np.sqrt(weights[feature, 4 + tag])
                         weights[feature, tag] += step * gradient
     return total

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
+from gramline.core.allocators import release_freed
 from gramline.core.errors import InputError
 from gramline.models.contract import State
 from gramline.models.dataset import Dataset, no_usable_rows
@@ -50,9 +51,12 @@ def from_text(data: Dataset, order: int, epochs: int, seed: int) -> Learned:
             f"The input's words have {mean:.0f} characters on average, so it does not look cut "
             "into words. Train on text with a space between words, or on lines of `word count`."
         )
+    release_freed()
     lm = Ngram.train(corpus.spelt_lines(), NgramParams(order=order, tokenizer="whitespace"), {})
+    release_freed()
     trace = Trace("Training the segmenter")
     tagger = train_tagger(corpus.shards, epochs, seed, trace)
+    release_freed()
     state = State(corpus.vocabulary.to_arrays() | {"counts": corpus.counts}, trace=trace.iterations)
     return Learned(tagger, lm, WORD_WEIGHT, state)
 

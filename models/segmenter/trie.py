@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramline.core.arrays import Array, Int32Array, Int64Array
-from gramline.core.kernels import inline
+from gramline.core.kernels import inline, kernel
 from gramline.models.perfect_hash import place_keys, slot_of
 from gramline.models.segmenter.units import SYMBOLS
 
@@ -27,6 +27,12 @@ def link_keys(parents: Array, symbols: Array) -> Int64Array:
     return np.asarray(parents.astype(np.int64) << 32 | symbols)
 
 
+def union(first: Int64Array, second: Int64Array) -> Int64Array:
+    """`np.union1d` for keys, which hashes them and takes ten times as long."""
+    keys = np.sort(np.concatenate([first, second]))
+    return keys[np.diff(keys, prepend=-1) != 0]
+
+
 def build_trie(
     symbols: Array, offsets: Int64Array, pairs: Int64Array, weights: Int32Array
 ) -> tuple[Trie, Int64Array, int]:
@@ -42,7 +48,7 @@ def build_trie(
         count += len(level)
         levels.append(level)
     own = np.concatenate(levels)
-    keys = np.union1d(own, pairs)
+    keys = union(own, pairs)
     pilots, slots, size = place_keys(keys)
     links = np.zeros((size + 1, WEIGHTS + weights.shape[1]), np.int32)
     links[:, PARENT], links[:, CHILD] = -1, 2 * NO_NODE
@@ -54,10 +60,15 @@ def build_trie(
     return Trie(pilots, links), nodes, count
 
 
+@kernel
+def link_key(parent: Any, symbol: Any) -> Any:
+    return np.int64(parent) << 32 | np.int64(symbol)
+
+
 @inline
 def link_slot(pilots: Array, links: Int32Array, parent: Any, symbol: Any) -> Any:
     """Where the link is, if there is one."""
-    return slot_of(np.int64(parent) << 32 | np.int64(symbol), pilots, len(links) - 1)
+    return slot_of(link_key(parent, symbol), pilots, len(links) - 1)
 
 
 @inline
