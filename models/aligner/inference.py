@@ -24,6 +24,7 @@ from gramline.models.aligner.trellis import (
     PADDED_BAND,
     REACH,
     Trellis,
+    grid_room,
     run_backward,
     run_forward,
     run_independent,
@@ -105,14 +106,14 @@ def infer(block: Block, parameters: Arrays, request: Request) -> Inferred:
         )
         for number, side in enumerate(SIDES)
     )
-    most = block.cells[-1] * request.linked
+    most, grid = block.cells[-1] * request.linked, grid_room()
     found = Candidates(*(np.empty(most, kind) for kind in ("i4", "i4", "f4", "f4")))
     size = _infer(
         block,
         associations(block, parameters, spare=width + WIDTH),
         (source, target),
-        Trellis.both(height, width),
-        room(height, width + WIDTH),
+        Trellis.both(height, width, grid),
+        grid(height, width + WIDTH),
         np.zeros(WIDTH, np.int64),
         (bool(markov), tension, null),
         request,

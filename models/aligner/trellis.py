@@ -5,6 +5,7 @@ probability to its unigram probability, so a sum is a likelihood ratio. Given po
 start, and given words count from 1.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +13,27 @@ import numpy as np
 from gramline.core.arrays import Float32Array
 from gramline.core.kernels import inline, kernel
 from gramline.core.lanes import WIDTH, Lanes, as_lanes, larger, room, spread
+from gramline.core.limits import limits
+from gramline.models.counting.workspace import Workspace
 
 REACH = 6  # Longer jumps share one weight, so a pair costs time in step with its cells.
 BAND = 2 * REACH + 1
 PADDED_BAND = 2 * WIDTH
+_SMALL_GRID = 1 << 15  # Cells. Seven such grids take 7 MB.
+
+Room = Callable[..., Float32Array]
+
+
+def grid_room() -> Room:
+    """Makes zeros as `room` does, but the grids of very long pairs go to disk if they must."""
+    space = Workspace(0.25 / limits().threads)
+
+    def grid(height: int, width: int) -> Float32Array:
+        if height * width <= _SMALL_GRID:
+            return room(height, width)
+        return space.zeros(height * width * WIDTH, np.float32).reshape(height, width, WIDTH)
+
+    return grid
 
 
 class Trellis(NamedTuple):
@@ -33,7 +51,7 @@ class Trellis(NamedTuple):
     jumps: Float32Array  # [i, REACH + d]: expected jumps over their weight; last, those of all d.
 
     @classmethod
-    def both(cls, height: int, width: int) -> tuple["Trellis", "Trellis"]:
+    def both(cls, height: int, width: int, grid: Room) -> tuple["Trellis", "Trellis"]:
         """Room for the direction in which `height` words are given, and for its reverse."""
         sizes = height + 1, width + 1
         present = [room(size + 2 * REACH) for size in sizes]
@@ -42,11 +60,11 @@ class Trellis(NamedTuple):
                 present[side],
                 present[1 - side],
                 room(states + 2 * REACH, PADDED_BAND),
-                room(words, states),
+                grid(words, states),
                 room(words),
-                room(words, states),
+                grid(words, states),
                 room(words),
-                room(words, states),
+                grid(words, states),
                 room(3, max(sizes) + 2 * REACH),
                 room(states, BAND + 1),
             )
