@@ -52,9 +52,7 @@ def update(project: str, quiet: float = 0, scheduled: bool = True) -> Outcome:
         _each(run, "draw", config.models, stages.illustrate)
         _each(run, "entropy", config.corpora, stages.describe)
         if scheduled and not run.outcome.steps:
-            # The record tells a quiet project from a dead scheduler.
-            with run.step("plan", "nothing to do"):
-                pass
+            run.note("nothing to do")  # The record tells a quiet project from a dead scheduler.
     return run.outcome.checked()
 
 

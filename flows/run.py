@@ -96,6 +96,11 @@ class Run:
             if error is not self._recorded:
                 self._record_failure(step, error)
 
+    def note(self, finding: str) -> None:
+        """Puts a run that has no other step on record."""
+        with self.step("plan", finding):
+            pass
+
     def refuse(self, name: str, target: str, message: str) -> None:
         self._record(Step(name, target), "refused", message)
 

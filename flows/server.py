@@ -36,8 +36,9 @@ def prefect_server(
         if not os.environ.get("PREFECT_API_URL") and port is None and not _running:
             private = stack.enter_context(_Private(port))
         with without_telemetry():
-            from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
-        if configured := get_current_settings().api.url:
+            import prefect.settings as settings
+        current = settings.get_current_settings()
+        if configured := current.api.url:
             stack.close()
             if configured not in _running:
                 _check_reachable(configured)
@@ -47,7 +48,14 @@ def prefect_server(
         private.go()
         meanwhile()
         private.wait()
-        stack.enter_context(temporary_settings({PREFECT_API_URL: private.url}))
+        # Both checks are moot with our own server, which would build all its routes to answer.
+        guarded = current.server.api.csrf_protection_enabled
+        own = {
+            settings.PREFECT_API_URL: private.url,
+            settings.PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED: False,
+            settings.PREFECT_CLIENT_CSRF_SUPPORT_ENABLED: guarded,
+        }
+        stack.enter_context(settings.temporary_settings(own))
         stack.callback(drain)
         _running.add(private.url)
         stack.callback(_running.remove, private.url)

@@ -8,15 +8,20 @@ import gc
 import os
 import shutil
 import socket
+import sqlite3
 import sys
 import threading
+from contextlib import closing, suppress
+from importlib.metadata import version
 from pathlib import Path
 
-from gramline.core.files import cache_folder, replacing
+from gramline.core.files import Scratch, cache_folder, replacing
 
 _BRIEF = {
     "PREFECT_SERVER_UI_ENABLED": "false",
     "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+    # Even to skip them, Prefect would import every installed integration, and so all of Dask.
+    "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",
     # Prefect rounds intervals down to whole seconds, and with 0 it spins.
     "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "1",
     "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",
@@ -37,7 +42,11 @@ def main(mode: str, descriptor: str) -> None:
     import uvicorn
     from filelock import FileLock
     from prefect.server.api.server import create_app
-    from prefect.settings import get_current_settings
+    from prefect.settings import (
+        PREFECT_API_DATABASE_MIGRATE_ON_START,
+        get_current_settings,
+        temporary_settings,
+    )
 
     wanted.wait()
     settings = get_current_settings()
@@ -46,10 +55,12 @@ def main(mode: str, descriptor: str) -> None:
     lock.acquire()
     url = settings.server.database.connection_url
     scheme, _, path = (url.get_secret_value() if url else "").partition(":///")
-    if scheme.startswith("sqlite") and ":memory:" not in path and not Path(path).exists():
+    local = scheme.startswith("sqlite") and ":memory:" not in path
+    if local and not Path(path).exists():
         with replacing(Path(path)) as draft:
             shutil.copyfile(_empty_database(), draft)
-    app = create_app(ephemeral=mode == "brief", final=True)
+    current = local and _is_current(Path(path))
+    skipped = {PREFECT_API_DATABASE_MIGRATE_ON_START: False} if current else {}
 
     class Server(uvicorn.Server):
         async def startup(self, sockets: list[socket.socket] | None = None) -> None:
@@ -58,30 +69,42 @@ def main(mode: str, descriptor: str) -> None:
             gc.freeze()
             gc.enable()
 
-    config = uvicorn.Config(app, log_level="error", lifespan="on", timeout_keep_alive=60)
-    Server(config).run([socket.socket(fileno=int(descriptor))])
+    with temporary_settings(skipped):
+        app = create_app(ephemeral=mode == "brief")
+        config = uvicorn.Config(app, log_level="error", lifespan="on", timeout_keep_alive=60)
+        Server(config).run([socket.socket(fileno=int(descriptor))])
+
+
+def _template() -> Path:
+    return cache_folder("prefect") / f"{version('prefect')}.db"
+
+
+def _is_current(database: Path) -> bool:
+    """Whether it has every migration, which Prefect takes a while to find out."""
+
+    def revision(path: Path) -> list[tuple[str]]:
+        with closing(sqlite3.connect(path)) as connection:
+            return connection.execute("SELECT version_num FROM alembic_version").fetchall()
+
+    with suppress(sqlite3.Error):
+        return _template().exists() and revision(database) == revision(_template())
+    return False
 
 
 def _empty_database() -> Path:
     """A migrated database to copy. A first migration is slow, and one cut short cannot go on."""
-    import sqlite3
-    from contextlib import closing
-
-    import prefect
     from prefect.server.database.configurations import AioSqliteConfiguration
     from prefect.server.database.dependencies import (
         provide_database_interface,
         temporary_database_config,
     )
 
-    from gramline.core.files import Scratch
-
     async def migrate() -> None:
         database = provide_database_interface()
         await database.create_db()
         await (await database.engine()).dispose()
 
-    template = cache_folder("prefect") / f"{prefect.__version__}.db"
+    template = _template()
     if template.exists():
         return template
     with closing(Scratch()) as scratch:

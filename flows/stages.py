@@ -159,10 +159,8 @@ def write_out(run: Run, name: str) -> None:
             step.rows = run.call(export.deliver_export, seen, export.Delivery(job, written))
             step.summary = f"to {run.config.exports[name].to}"
             if written and not step.rows:
-                partial = sum(own.export == name for own in run.ledger.exported.values()) > len(
-                    written
-                )
-                step.summary += f". The filter kept nothing{' new' * partial}"
+                files = sum(own.export == name for own in run.ledger.exported.values())
+                step.summary += f". The filter kept nothing{' new' * (files > len(written))}"
 
 
 def describe(run: Run, corpus: str) -> None:
@@ -177,14 +175,17 @@ def describe(run: Run, corpus: str) -> None:
 def conclude(run: Run) -> None:
     """Records the run's steps, writes the report, and copies the tables to the database."""
     steps = run.outcome.steps
-    # A run that only catches the database up is recorded too, which clears the earlier failure.
-    reachable = bool(steps) or _copy_to_database(run)
+    if not steps and publishing.database_due(run.workspace, run.ledger):
+        run.note("the database is behind")  # Being recorded clears the earlier failure.
     _write_report(run, steps)
     with run.attempt("report", "prefect"):
         if steps:
             run.call(report.show_in_prefect, [decision.model for decision in run.outcome.decisions])
-    if reachable and not _copy_to_database(run):
-        _write_report(run, steps[-1:])
+    if publishing.database_due(run.workspace, run.ledger):
+        with run.attempt("publish", "postgres"), run.step("publish", "postgres"):
+            run.call(report.publish_to_database)
+        if steps[-1]["error"]:
+            _write_report(run, steps[-1:])
 
 
 def _write_report(run: Run, steps: list[dict[str, Any]]) -> None:
@@ -193,11 +194,3 @@ def _write_report(run: Run, steps: list[dict[str, Any]]) -> None:
             report.record_steps(run.workspace, steps)
         if publishing.report_due(run.workspace, run.ledger):
             run.call(report.report)
-
-
-def _copy_to_database(run: Run) -> bool:
-    if not publishing.database_due(run.workspace, run.ledger):
-        return True
-    with run.attempt("publish", "postgres"), run.step("publish", "postgres"):
-        run.call(report.publish_to_database)
-    return not run.outcome.steps[-1]["error"]

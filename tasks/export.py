@@ -15,6 +15,7 @@ from gramline.models.roles import column_of, find_column, parse_columns
 from gramline.storage.delivery import deliver
 from gramline.storage.formats import format_of
 from gramline.storage.ledger import Change, Exported, Ledger
+from gramline.storage.objects import Objects
 from gramline.storage.parts import PART_BYTES, own_columns, read_table
 from gramline.storage.views import View, in_groups, shapes_of
 from gramline.storage.writers import write_rows
@@ -74,8 +75,12 @@ def writings(workspace: Workspace, ledger: Ledger, job: Exporting, workers: int)
 @step
 def write_export(workspace: Workspace, job: Writing) -> list[Written]:
     """Writes files into the store, from where `deliver_export` moves them all at once."""
-    export = workspace.config.exports[job.name]
+    with workspace.objects.in_background() as objects:
+        return _write_files(workspace, objects, job)
 
+
+def _write_files(workspace: Workspace, objects: Objects, job: Writing) -> list[Written]:
+    export = workspace.config.exports[job.name]
     # A header in another letter case is the same column, spelt as the corpus first had it.
     batches = reversed(job.ledger.batches.values())
     spellings = {name.lower(): name for batch in batches for name in batch.columns}
@@ -84,12 +89,12 @@ def write_export(workspace: Workspace, job: Writing) -> list[Written]:
         name = PurePosixPath(file.location).name
         batches = (batch for pair in tables for batch in _rows(workspace, export, file, *pair))
         suffix = "".join(PurePosixPath(name).suffixes[-2:])
-        with workspace.objects.adding("exports", suffix) as (key, path):
+        with objects.adding("exports", suffix) as (key, path):
             rows = write_rows(batches, path)
         return Written(file, key, rows)
 
     def read(view: View, verdict: pa.Table) -> tuple[pa.Table, pa.Table]:
-        rows = own_columns(read_table(workspace.objects, view.part.file))
+        rows = own_columns(read_table(objects, view.part.file))
         names = [spellings.get(name.lower(), name) for name in rows.column_names]
         return rows.rename_columns(names) if len(set(names)) == len(names) else rows, verdict
 

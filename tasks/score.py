@@ -1,5 +1,7 @@
 """Stores a promoted version's scores beside the rows, so a new threshold needs no rescoring."""
 
+from functools import partial
+
 import msgspec
 import numpy as np
 import pyarrow as pa
@@ -8,6 +10,7 @@ from gramline.core.threads import parallel_map
 from gramline.models import operations
 from gramline.storage.edits import with_rows
 from gramline.storage.ledger import Change, Ledger, Scores, Version
+from gramline.storage.objects import Objects
 from gramline.storage.parts import (
     duplicate_rows,
     own_columns,
@@ -30,7 +33,7 @@ class Scoring(msgspec.Struct, frozen=True):
 @step
 def score(workspace: Workspace, job: Scoring) -> list[Scores]:
     """Duplicates are scored too, since one comes back when its first copy goes."""
-    name, objects = job.version.model, workspace.objects
+    name = job.version.model
     model, columns = workspace.model(job.version), workspace.columns(name, job.corpus)
     options = model.options_type.parse(workspace.config.models[name].options)
     settings = score_settings(workspace, name, job.corpus)
@@ -38,7 +41,7 @@ def score(workspace: Workspace, job: Scoring) -> list[Scores]:
     def add(batch: pa.RecordBatch) -> pa.RecordBatch:
         return operations.added_columns(model, batch, columns, options)
 
-    def score_part(view: View) -> Scores:
+    def score_part(objects: Objects, view: View) -> Scores:
         rows = own_columns(read_table(objects, view.part.file))
         rows = rows.replace_schema_metadata({"source": view.batch.name})
         pieces = operations.pieces(model, rows.to_batches())
@@ -47,7 +50,8 @@ def score(workspace: Workspace, job: Scoring) -> list[Scores]:
         key = write_table(objects, "scores", with_positions(table, view.part.id))
         return Scores(job.version.key, view.part.id, settings, key, totals)
 
-    return list(parallel_map(score_part, job.views))
+    with workspace.objects.in_background() as objects:
+        return list(parallel_map(partial(score_part, objects), job.views))
 
 
 def _totals(scores: pa.Table) -> tuple[float, float] | None:

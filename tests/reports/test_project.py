@@ -93,7 +93,7 @@ def test_a_database_that_is_down_catches_up_on_the_next_run(project, lines, post
         postgres.start()
     assert project.values("SELECT count(*) FROM batches") == [2]
     assert overview_of(project) == ("1 step failed", ["gramline run"])
-    assert set(project.did()) == {"publish postgres"}
+    assert project.did() == ["plan the database is behind", "publish postgres"]
     assert overview_of(project) == ("All is well", [])
     assert published() == 2
     assert project.did() == []
