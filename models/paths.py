@@ -83,15 +83,16 @@ def next_path(arcs: Arcs, queue: Queue, more: bool) -> tuple[int, float]:
     detours, keys, items, sizes, path = queue
     score, own = keys[0], items[0]
     sizes[0] = pop(keys, items, sizes[0])
-    detour, stop, length = own, path.size, 0
+    detour, stop = own, path.size
+    length: Any = 0
     while detour != NONE:
         at, arc = np.int64(detours[detour, 1]), detours[detour, 2]
         while at < stop and previous[arc] != NONE:
             path[at], arc, at = arc, previous[arc], at + 1
         detour, stop, length = detours[detour, 0], detours[detour, 1], max(length, at)
-    for at in range(detours[own, 1], length * more):
-        other = np.int64(rival[path[at]])
+    for step in range(detours[own, 1], length * more):
+        arc, other = path[step], np.int64(rival[path[step]])
         if other != NONE and total[other] > -np.inf:
-            parent = own if at > detours[own, 1] else detours[own, 0]
-            _offer(queue, score - (total[path[at]] - total[other]), parent, np.int64(at), other)
+            parent = own if step > detours[own, 1] else detours[own, 0]
+            _offer(queue, score - (total[arc] - total[other]), parent, np.int64(step), other)
     return length, score

@@ -117,7 +117,7 @@ def _discount(
         own = np.float32(max(weight - discount, weight * least_kept))
         own *= own >= min(LEAST_SHARE * min(source_masses[s], target_masses[t]), 0.5)
         kept.source[size], kept.target[size], kept.weight[size] = s, t, own
-        size += own > 0
+        size += int(own > 0)
         freed.source[i], freed.target[i] = source_parents[s], target_parents[t]
         freed.weight[i] = weight - own
     return size

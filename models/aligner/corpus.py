@@ -12,6 +12,7 @@ from gramline.core.errors import InputError
 from gramline.core.limits import limits
 from gramline.core.threads import parallel_map
 from gramline.models.aligner.sentences import LONGEST, SIDES, Sentences, blocks, filled_pairs
+from gramline.models.counting.workspace import Workspace, spare_memory
 from gramline.models.dataset import Dataset
 from gramline.models.keys import row_hashes
 from gramline.models.shards import Shards
@@ -30,6 +31,8 @@ class Corpus:
     occurrences: list[Array] = field(default_factory=lambda: [np.zeros(0), np.zeros(0)])
     fields: Array = field(default_factory=lambda: np.zeros(2))
     long_pairs: int = 0
+    # Ids are read in order, so they lose little on disk, and leave the memory to the counts.
+    _space: Workspace = field(default_factory=lambda: Workspace(0.15))
 
     @classmethod
     def read(cls, data: Dataset, tokenizer: Tokenizer, vocabularies: list[Vocabulary]) -> "Corpus":
@@ -75,7 +78,7 @@ class Corpus:
             counts[: len(self.occurrences[side])] += self.occurrences[side]
             self.occurrences[side] = counts
         for block in blocks(ids, offsets, sum(map(len, self.occurrences))):
-            self.shards.add(block._asdict())
+            self.shards.add({name: self._space.copy(own) for name, own in block._asdict().items()})
 
     def _fit(self, sizes: list[int]) -> None:
         self.occurrences = [
@@ -88,7 +91,7 @@ def padded(values: Array, size: int) -> Array:
 
 
 def _check_room(words: int) -> None:
-    if words * BYTES_PER_WORD > limits().memory:
+    if words * BYTES_PER_WORD > spare_memory():
         raise InputError(
             f"The pairs have over {words:,} distinct words, which do not fit in "
             f"{limits().memory >> 20:,}MB. Raise memory, or make fewer words with lowercase, "

@@ -18,7 +18,7 @@ from gramline.core.arrays import (
 from gramline.core.kernels import kernel
 from gramline.models.aligner.counts import sorted_by
 from gramline.models.aligner.inference import Candidates
-from gramline.models.aligner.sentences import Block, Sentences
+from gramline.models.aligner.sentences import Block, Sentences, ranges
 
 Method = Literal["agreement", "forward", "reverse", "intersection", "union", "grow-diag-final-and"]
 
@@ -58,9 +58,7 @@ class Links(NamedTuple):
             links = links if apart.all() else TokenLinks._make(column[apart] for column in links)
         else:
             left, right = (
-                (np.arange(len(side.ids)) - np.repeat(side.offsets[:-1], side.lengths)).astype(
-                    np.int32
-                )
+                ranges(np.zeros_like(side.lengths), side.lengths).astype(np.int32)
                 for side in (source, target)
             )
         left, right = left.take(links.source), right.take(links.target)
@@ -74,10 +72,7 @@ class Links(NamedTuple):
 
     def pharaoh(self) -> pa.Array:
         room = sum(len(str(side.max(initial=0))) + 1 for side in (self.source, self.target))
-        text, ends = (
-            np.empty(room * len(self.source), np.uint8),
-            np.zeros(len(self.offsets), np.int64),
-        )
+        text, ends = np.empty(room * len(self.source), np.uint8), np.zeros_like(self.offsets)
         _write(self.source, self.target, self.offsets, text, ends)
         return strings_from(text[: ends[-1]], ends)
 

@@ -100,10 +100,8 @@ class Aligner(TextModel[AlignerParams]):
         by_words = options.positions == "words" or (
             options.positions == "auto" and not self.state.meta["unspaced"]
         )
-        links, scores = (
-            Links.of(alignment.links, sides[0], sides[1], by_words),
-            pairs.scores(alignment),
-        )
+        links = Links.of(alignment.links, sides[0], sides[1], by_words)
+        scores = pairs.scores(alignment)
         columns = {"links": links.pharaoh(), "score": pa.array(scores, mask=~pairs.usable)}
         if not by_words:
             columns |= {
@@ -136,10 +134,8 @@ class Aligner(TextModel[AlignerParams]):
             "words": (heights + widths) * pairs.usable,
         }
         if has_gold:
-            links, gold = (
-                Links.of(alignment.links, sides[0], sides[1], True),
-                Gold.parse(batch.column("links")),
-            )
+            links = Links.of(alignment.links, sides[0], sides[1], True)
+            gold = Gold.parse(batch.column("links"))
             statistics |= gold.statistics(links, heights, widths, batch.column("source"))
         return statistics
 

@@ -21,6 +21,7 @@ from gramline.core.arrays import (
     owners_of,
 )
 from gramline.core.kernels import kernel
+from gramline.models.patterns import has
 from gramline.models.text.tokens import Tokens, split
 from gramline.models.text.vocabulary import Vocabulary
 
@@ -74,7 +75,7 @@ class Sentences(NamedTuple):
         ids, sizes = np.array(encoded.indices), np.diff(starts)
         shared = np.flatnonzero(np.repeat(sizes > 1, sizes))
         wordy = np.zeros(len(ids), np.bool_)
-        wordy[shared] = pc.match_substring_regex(encoded.dictionary.take(ids[shared]), WORDY)
+        wordy[shared] = has(encoded.dictionary.take(ids[shared]), WORDY)
         attached = np.repeat(np.diff(offsets_of(wordy)[starts]) > 0, sizes) & ~wordy
         count = sizes.take(field_ids).sum()
         found = cls(
@@ -119,11 +120,8 @@ def _expand(
     for row in range(offsets.size - 1):
         for position, field in enumerate(field_ids[field_offsets[row] : field_offsets[row + 1]]):
             for token in range(np.uint64(starts[field]), np.uint64(starts[field + 1])):
-                ids[at], fields[at], attached[at] = (
-                    field_tokens[token],
-                    position,
-                    field_attached[token],
-                )
+                ids[at], attached[at] = field_tokens[token], field_attached[token]
+                fields[at] = position
                 at += np.uint64(1)
         offsets[row + 1] = at
 

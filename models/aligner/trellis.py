@@ -85,11 +85,8 @@ def _band(near: Lanes, values: Lanes, i: Any, total: Lanes) -> Lanes:
 
 @kernel
 def run_forward(trellis: Trellis, words: int, states: int) -> None:
-    emission, null, near = (
-        as_lanes(trellis.emission),
-        as_lanes(trellis.null),
-        as_lanes(trellis.near),
-    )
+    emission, null = as_lanes(trellis.emission), as_lanes(trellis.null)
+    near = as_lanes(trellis.near)
     is_given, is_generated = as_lanes(trellis.is_given), as_lanes(trellis.is_generated)
     linked, sums, alpha = as_lanes(trellis.linked), as_lanes(trellis.sums), as_lanes(trellis.alpha)
     leave, leaving = as_lanes(trellis.vectors)[_LEAVE], as_lanes(trellis.vectors)[_MOVING]
@@ -122,17 +119,11 @@ def run_forward(trellis: Trellis, words: int, states: int) -> None:
 @kernel
 def run_backward(trellis: Trellis, words: int, states: int, counting: bool) -> None:
     """Turns `linked` into posteriors, given also that a last jump ends just past the last word."""
-    emission, null, near = (
-        as_lanes(trellis.emission),
-        as_lanes(trellis.null),
-        as_lanes(trellis.near),
-    )
+    emission, null = as_lanes(trellis.emission), as_lanes(trellis.null)
+    near = as_lanes(trellis.near)
     linked, sums, alpha = as_lanes(trellis.linked), as_lanes(trellis.sums), as_lanes(trellis.alpha)
-    is_given, jumps, vectors = (
-        as_lanes(trellis.is_given),
-        as_lanes(trellis.jumps),
-        as_lanes(trellis.vectors),
-    )
+    is_given, jumps = as_lanes(trellis.is_given), as_lanes(trellis.jumps)
+    vectors = as_lanes(trellis.vectors)
     leave, arriving, beta = vectors[_LEAVE], vectors[_MOVING], vectors[_BETA]
     total = arriving[REACH] = spread(0)
     for i in range(states):
@@ -179,11 +170,8 @@ def _rise(present: Float32Array, count: int, tension: float, rise: Float32Array)
 @kernel
 def run_independent(trellis: Trellis, words: int, states: int, tension: float) -> None:
     """IBM 1 and 2: a link weighs exp(-tension |i/I - j/J|) (Dyer, Chahuneau and Smith 2013)."""
-    emission, null, is_given = (
-        as_lanes(trellis.emission),
-        as_lanes(trellis.null),
-        as_lanes(trellis.is_given),
-    )
+    emission, null = as_lanes(trellis.emission), as_lanes(trellis.null)
+    is_given = as_lanes(trellis.is_given)
     linked, sums, rise = as_lanes(trellis.linked), as_lanes(trellis.sums), as_lanes(trellis.vectors)
     _rise(trellis.is_given, states, tension, trellis.vectors[0])
     _rise(trellis.is_generated, words + 1, tension, trellis.vectors[1])

@@ -177,7 +177,7 @@ def _shape_cost(typed: ByteArray, meant: ByteArray) -> float:
 
 
 @kernel
-def _rank(words: Int32Array, scores: Float64Array, word: int, score: float) -> None:
+def _rank(words: Int32Array, scores: Float64Array, word: Any, score: float) -> None:
     """Puts a word into its place in a ranking, whose last entry falls out."""
     place = words.size - 1
     while place and scores[place - 1] < score:

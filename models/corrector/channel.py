@@ -4,6 +4,7 @@ Each step copies a letter or rewrites a piece of up to three letters, so a slip 
 neighbours and on the ends of the word (Brill and Moore 2000).
 """
 
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -54,7 +55,7 @@ def usual_rewrites(alphabet: Alphabet) -> Rewrites:
 def _pieces_ending(codes: ByteArray) -> Int64Array:
     """[n, i]: the piece of n letters that ends with letter i."""
     shifted = [np.roll(codes, n).astype(np.int64) << 8 * n for n in range(PIECE)]
-    return np.cumsum([np.zeros(len(codes), np.int64), *shifted], axis=0)
+    return np.stack(list(accumulate(shifted, initial=np.zeros(len(codes), np.int64))))
 
 
 class RewriteCounts:
@@ -70,15 +71,17 @@ class RewriteCounts:
         room = 2 * PIECE * (len(typed.codes) + len(meant.codes))
         keys, weights = np.empty(room, np.int64), np.empty(room)
         shares = np.empty(len(typed.offsets) - 1)
-        wide = (Spelt(own.codes.astype(np.int32), own.offsets) for own in (typed, meant))
-        found = _list_rewrites(*wide, keys, weights, shares)
+        wrong, right = (Spelt(own.codes.astype(np.int32), own.offsets) for own in (typed, meant))
+        found = _list_rewrites(wrong, right, keys, weights, shares)
         sightings = np.tile(np.repeat(shares, np.diff(meant.offsets)), PIECE + 1)
         # A piece's own count is kept as its rewrite into itself.
         pieces = _pieces_ending(meant.codes).ravel()
         keys = np.concatenate([self._keys, keys[:found], pieces << 32 | pieces])
         weights = np.concatenate([self._counts, weights[:found], sightings])
-        self._keys, places = np.unique(keys, return_inverse=True)
-        self._counts = np.bincount(places, weights)
+        encoded = pa.array(keys).dictionary_encode()
+        order = np.argsort(encoded.dictionary)
+        self._keys = np.asarray(encoded.dictionary)[order]
+        self._counts = np.bincount(encoded.indices, weights)[order]
 
     def rewrites(self, usual: Rewrites) -> Rewrites:
         """The counts as chances, smoothed towards the usual ones."""

@@ -16,6 +16,7 @@ from gramline.core.arrays import (
     offsets_of,
     string_bytes,
 )
+from gramline.models.patterns import has
 
 EDGE, OTHER, FIRST_LETTER = 1, 2, 3  # No code is 0, so codes can be packed into integers.
 MOST_LETTERS = 200
@@ -37,10 +38,9 @@ def folded(words: pa.Array) -> pa.Array:
 def are_words(strings: pa.Array) -> BoolArray:
     """Which folded strings are made of letters, and short enough to be corrected."""
     words = np.array(pc.utf8_is_alpha(strings))
-    # This pattern is slow to compile, and only marks and apostrophes need it.
+    # Only marks and apostrophes need the slower pattern.
     unsure = np.flatnonzero(~words & np.asarray(pc.utf8_is_alpha(first_characters(strings))))
-    if len(unsure):
-        words[unsure] = pc.match_substring_regex(strings.take(unsure), r"^[\pL\pM']+$")
+    words[unsure] = has(strings.take(unsure), r"^[\pL\pM']+$")
     return np.asarray(words & (pc.utf8_length(strings).to_numpy() <= LONGEST_WORD))
 
 

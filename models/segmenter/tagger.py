@@ -123,8 +123,8 @@ def train_tagger(shards: list[Shard], epochs: int, seed: int, trace: Trace) -> T
             total += _descend(shards[number], pilots, CLASSES, gaps, order, scratch, weights)
             units += len(shards[number].symbols) - len(gaps)
         trace.record(total / units)
-    by_pair = weights[_FIRST_PAIR:].reshape(size, -1)
-    used = np.flatnonzero(weights[_FIRST_PAIR:, :4].any(axis=1).reshape(size, 2).any(axis=1)[slots])
+    by_pair = weights[_FIRST_PAIR:].reshape(size, 2, 8)
+    used = np.flatnonzero(np.take(by_pair[:, :, :4].any(axis=(1, 2)), slots))
     return Tagger(
         _by_cuts(weights[: 3 * SYMBOLS], 3),
         _by_cuts(weights[3 * SYMBOLS : _FIRST_PAIR], 1),
@@ -162,7 +162,7 @@ def _descend(
     """One step for each line. Gives the log-likelihood. Tag 2a + b has cuts a before, b after."""
     (symbols, cuts), (features, odds, forward) = shard, scratch
     size, total = (len(weights) - _FIRST_PAIR) // 2, 0.0
-    one = np.uint64(1)
+    one: Any = np.uint64(1)
     for line in order:
         first, length = np.uint64(gaps[line] + 1), np.uint64(gaps[line + 1] - gaps[line] - 1)
         pair = _FIRST_PAIR + 2 * np.int64(slot_of(link_key(GAP, symbols[first]), pilots, size))

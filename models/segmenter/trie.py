@@ -30,7 +30,7 @@ def link_keys(parents: Array, symbols: Array) -> Int64Array:
 def union(first: Int64Array, second: Int64Array) -> Int64Array:
     """`np.union1d` for keys, which hashes them and takes ten times as long."""
     keys = np.sort(np.concatenate([first, second]))
-    return keys[np.diff(keys, prepend=-1) != 0]
+    return keys.compress(np.diff(keys, prepend=-1) != 0)
 
 
 def build_trie(

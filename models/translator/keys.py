@@ -16,7 +16,7 @@ def extend_key(key: Any, word: Any) -> Any:
 
 
 @kernel
-def find_slot(keys: Int64Array, size: int, key: Any) -> Any:
+def find_slot(keys: Int64Array, size: Any, key: Any) -> Any:
     """The key's slot among the first `size`, a power of two, or else a free one, which holds 0."""
     slot = key & (size - 1)
     while keys[slot] != key and keys[slot] != 0:

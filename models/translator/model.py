@@ -62,13 +62,10 @@ class Translator(TextModel[TranslatorParams]):
         found = segments.join(found, np.searchsorted(offsets, rows.offsets), wanted)
 
         copied = found.words < 0
+        originals = pa.array(rows.ids).take(pa.array(-1 - found.words, mask=~copied))
         words = pc.if_else(
             copied,
-            marked.words.take(
-                pa.array(
-                    np.append(rows.ids, 0)[np.where(copied, -1 - found.words, -1)], mask=~copied
-                )
-            ),
+            marked.words.take(originals),
             self._vocabularies[1].words.take(pa.array(found.words, mask=copied)),
         )
         # A source that has no case follows the target's custom.

@@ -82,15 +82,7 @@ def find_options(
     options = Options(found, starts, firsts, lengths, features, scores, estimates)
     _estimate(options, languages, frozen(weights), cache)
     order = np.lexsort((-estimates, owners_of(starts)))
-    return Options(
-        found,
-        starts,
-        firsts[order],
-        lengths[order],
-        features[order],
-        scores[order],
-        estimates[order],
-    )
+    return Options._make([found, starts, *(column[order] for column in options[2:])])
 
 
 @kernel

@@ -6,9 +6,10 @@ import numpy as np
 
 from gramline.core.arrays import Int64Array, offsets_of, owners_of
 from gramline.models.aligner.sentences import Sentences, ranges
+from gramline.models.patterns import has
 from gramline.models.translator.paths import Translations
 from gramline.models.translator.search import LONGEST_SENTENCE
-from gramline.models.translator.surface import has, terminators
+from gramline.models.translator.surface import terminators
 
 
 def sentence_offsets(rows: Sentences, is_raw: bool) -> Int64Array:
@@ -16,7 +17,7 @@ def sentence_offsets(rows: Sentences, is_raw: bool) -> Int64Array:
     words, ids, offsets = rows[:3]
     cuts = [offsets]
     if is_raw and len(ids) > 2:
-        title = has(words, r"^(\p{Lu}\pL?|Mrs|Mme)$")[ids[:-2]] & has(words, r"^\.$")[ids[1:-1]]
+        title = has(words, r"^([\p{Lu}][\pL]?|Mrs|Mme)$")[ids[:-2]] & has(words, r"^\.$")[ids[1:-1]]
         opening = has(words, r"^[\p{Lu}\p{Lo}¿¡]")[ids[2:]]
         cuts.append(2 + np.flatnonzero(terminators(words)[ids[1:-1]] & opening & ~title))
     found = np.unique(np.concatenate(cuts))

@@ -17,6 +17,7 @@ from gramline.core.arrays import (
     owners_of,
 )
 from gramline.models.aligner.sentences import WORDY, Sentences
+from gramline.models.patterns import has
 from gramline.models.text import pieces
 from gramline.models.text.tokenizer import Tokenizer
 from gramline.models.text.tokens import Tokens
@@ -25,7 +26,7 @@ from gramline.models.text.vocabulary import UNKNOWN, Vocabulary
 GLUE = "\x1f"  # No token holds it, since it counts as a space.
 _TERMINATOR = r"^\x1f?[.!?…。！？]\x1f?$"
 # Addresses, times and dates stay whole, so that they pass through.
-_WHOLE = r"://|^\PL*www\.|[\pL\pN]@[\pL\pN]|^\PL*\pN\PL+\pN\PL*$"
+_WHOLE = r"://|^[^\pL]*www\.|[\pL\pN]@[\pL\pN]|^[^\pL]*[\pN][^\pL]+[\pN][^\pL]*$"
 
 
 class Surface:
@@ -69,7 +70,7 @@ class Surface:
             )
         if self.is_raw:
             starts = sentence_starts(words, np.arange(len(words), dtype=np.int32), offsets)
-            starts &= capitalized[owners_of(offsets)] & has(words, r"^\p{Ll}\P{Lu}*$")
+            starts &= capitalized[owners_of(offsets)] & has(words, r"^[\p{Ll}][^\p{Lu}]*$")
             first = words.filter(starts)
             capital = pc.utf8_upper(pc.utf8_slice_codeunits(first, 0, 1))
             rest = pc.utf8_slice_codeunits(first, 1)
@@ -104,10 +105,6 @@ class Surface:
         return Tokens.whole(words)._replace(rows=offsets)
 
 
-def has(words: pa.Array, pattern: str) -> BoolArray:
-    return np.asarray(pc.match_substring_regex(words, pattern))
-
-
 def terminators(words: pa.Array) -> BoolArray:
     return has(words, _TERMINATOR)
 
@@ -131,6 +128,6 @@ def capitals(sentences: Sentences) -> tuple[BoolArray, BoolArray]:
     firsts = np.append(places, len(ids))[np.searchsorted(places, offsets[:-1])]
     first_words = np.where(firsts < offsets[1:], np.append(ids, -1)[firsts], -1)
     upper, lower = (
-        np.append(has(words, rf"^\p{{{case}}}"), False)[first_words] for case in ("Lu", "Ll")
+        np.append(has(words, rf"^[\p{{{case}}}]"), False)[first_words] for case in ("Lu", "Ll")
     )
     return upper, lower
