@@ -1,14 +1,17 @@
-"""Aligning a corpus beside eflomal and systran-align, whose one job is our train plus apply."""
+"""Aligning a corpus beside eflomal, whose one job is our train plus apply.
+
+systran-align (fast_align) is the faster peer only at the tiny size. On a million pairs eflomal
+takes minutes, so the large size meets it on the largest real corpus instead.
+"""
 
 import importlib.util
-import json
 import shutil
 import sys
 from pathlib import Path
 
 import pyarrow as pa
 from harness import Bench, Row, Timing
-from pyarrow import csv
+from verbs import Verbs, read, write_lines
 
 import gramline
 
@@ -31,7 +34,7 @@ def cells(text: str, marks: str = "-") -> set[tuple[str, ...]]:
 
 def quality(gold: Path, *outputs: Path) -> str:
     """The AER of the links that all outputs share. The gold pairs are a corpus's first."""
-    answers = [json.loads(line)["links"] for line in gold.read_text("utf-8").splitlines()]
+    answers = read(gold)["links"].to_pylist()
     hits = sizes = 0
     for answer, *lines in zip(
         answers, *(o.read_text().splitlines() for o in outputs), strict=False
@@ -44,54 +47,51 @@ def quality(gold: Path, *outputs: Path) -> str:
 
 def peers(bench: Bench, rows: pa.Table, gold: Path) -> dict[str, tuple[Timing, str]]:
     pairs, work, found = bench.work / "pairs.txt", bench.work, {}
-    lines = (f"{row['source']} ||| {row['target']}\n" for row in rows.to_pylist())
-    pairs.write_text("".join(lines), "utf-8")
+    write_lines(pairs, (f"{row['source']} ||| {row['target']}" for row in rows.to_pylist()))
     if shutil.which("eflomal-align"):
         outputs = work / "forward.txt", work / "reverse.txt"
         command = ["eflomal-align", "--overwrite", "-i", pairs, "-f", outputs[0], "-r", outputs[1]]
         timing = bench.process(command, repeats=1)
         best = min(quality(gold, *own) for own in (outputs, outputs[:1], outputs[1:]))
         found["eflomal"] = timing, best
-    if importlib.util.find_spec("systran_align"):
+    if bench.size == "tiny" and importlib.util.find_spec("systran_align"):
         timing = bench.process([sys.executable, "-c", SYSTRAN, pairs], repeats=1)
         found["systran-align"] = timing, quality(gold, work / "systran.txt")
     return found
 
 
-def read(path: Path) -> pa.Table:
-    return csv.read_csv(path, parse_options=csv.ParseOptions(delimiter="\t", quote_char=False))
+def million(corpus: Path) -> Path:
+    """The pairs again and again. A last word marks each copy, or training would skip it."""
+    header, *lines = corpus.read_text("utf-8").split("\n")[:-1]
+    copies = [line.replace("\t", f" {n}\t") + f" {n}" for n in (1, 2) for line in lines]
+    return write_lines(corpus.with_name("million.tsv"), [header, *(lines + copies)[:1_000_000]])
 
 
 def run(bench: Bench):
     name = CORPORA[bench.size]
-    corpus, links = bench.plain(f"bitext/{name}.tsv.zst"), bench.work / "links.txt"
+    corpus = bench.plain(f"bitext/{name}.tsv.zst")
     gold = bench.data / f"bitext/{name.removesuffix('-100k').removesuffix('-360k')}.test.jsonl"
-    rows = read(corpus)
+    pairs = ("hansards, 1M pairs", million(corpus)) if bench.size == "large" else (name, corpus)
+    inputs = {"train": pairs, "apply": pairs, "evaluate": (gold.stem, gold)}
+    verbs = Verbs(bench, "aligner", inputs, "AER {aer:.3f}")
+    yield from verbs.rows('score = "main"')
 
-    training = bench.gramline("train", "aligner", corpus, "--out", "model")
-    applying = bench.gramline("apply", "model", corpus, "--out", links)
-    ours = quality(gold, links)
-    yield Row("aligner train", "command", name, training)
-    yield Row("aligner apply", "command", name, applying, ours)
-    for peer, result in peers(bench, rows, gold).items():
-        yield Row(
-            "aligner train and apply", "command", name, training + applying, ours, peer, *result
-        )
-    yield Row(
-        "aligner evaluate", "command", gold.name, bench.gramline("evaluate", "model", gold), ours
-    )
-
-    trained = bench.call(lambda: gramline.train("aligner", rows))
-    yield Row("aligner train", "python", name, trained)
-    yield Row("aligner apply", "python", name, bench.call(lambda: trained.result.apply(rows), 1))
-    evaluated = bench.call(lambda: trained.result.evaluate(gold))
-    yield Row(
-        "aligner evaluate",
-        "python",
-        gold.name,
-        evaluated,
-        f"AER {evaluated.result['value'][1].as_py():.3f}",
-    )
+    both = {
+        own: verbs.timings["train", own] + verbs.timings["apply", own]
+        for own in ("python", "command")
+    }
+    if bench.size == "large":
+        training = bench.gramline("train", "aligner", corpus, "--out", "model", repeats=1)
+        both = {
+            "command": training + bench.gramline("apply", "model", corpus, "--out", "found.txt")
+        }
+    ours = quality(gold, bench.work / "found.txt")
+    for peer, theirs in peers(bench, read(corpus), gold).items():
+        # eflomal's Python interface starts the same program on files, so one timing serves both.
+        for interface in both if peer == "eflomal" else ["command"]:
+            yield Row(
+                "aligner train and apply", interface, name, both[interface], ours, peer, *theirs
+            )
     if bench.size == "usual":
         yield clean(bench)
 

@@ -3,106 +3,123 @@
 That is its fastest use. Its `lookup_compound`, which also splits and joins words, is far slower.
 """
 
-import importlib.util
 import json
-import re
-from collections import Counter
+from importlib.util import find_spec
 
 import pyarrow as pa
-from harness import Row
+from harness import Bench, Row
+from verbs import Peer, Verbs, read, write_lines
 
-import gramline
 from gramline.demo.samples import misspellings
 from gramline.models.corrector.comparison import compare
 
+QUALITY = "fixed {fixed:.1%}, broke {broken:.2%}"
+SYMSPELL = """
+import collections, re, sys
+from symspellpy import SymSpell, Verbosity
 WORD = re.compile(r"[A-Za-z]+(?:'[A-Za-z]+)*")
-
-
-def train_symspell(corpus):
-    from symspellpy import SymSpell, Verbosity
-
-    speller = SymSpell(max_dictionary_edit_distance=2, prefix_length=7)
-    counts = Counter()
-    with corpus.open(encoding="utf-8") as file:
-        while lines := file.readlines(1 << 22):
-            counts.update(WORD.findall("".join(lines).lower()))
+text = open(sys.argv[1], encoding="utf-8")
+"""
+TRAIN = """
+chunks = list(iter(lambda: "".join(text.readlines(1 << 22)), ""))
+def work():
+    speller, counts = SymSpell(), collections.Counter()
+    for chunk in chunks:
+        counts.update(WORD.findall(chunk.lower()))
     for word, count in counts.items():
         if count > 1:  # It never changes a word that it knows, so it is better without these.
             speller.create_dictionary_entry(word, count)
+    return speller
+def write(speller):
+    speller.save_pickle("speller", compressed=False)
+"""
+APPLY = """
+speller, lines = SymSpell(), text.readlines()
+speller.load_pickle("speller", compressed=False)
+def respell(match):
+    typed = match[0]
+    found = speller.lookup(typed.lower(), Verbosity.TOP, include_unknown=True)[0].term
+    if found == typed.lower():
+        return typed
+    return found.capitalize() if typed[0].isupper() else found
+def work():
+    return [WORD.sub(respell, line) for line in lines]
+def write(lines):
+    with open("respelt.txt", "w", encoding="utf-8") as out:
+        out.writelines(lines)
+"""
+EVALUATE = """
+import json
+rows = list(map(json.loads, lines))
+def work():
+    sums = collections.Counter()
+    for row in rows:
+        texts = row["text"], WORD.sub(respell, row["text"]), row["target"]
+        sums.update((a == c, b == c) for a, b, c in zip(*map(WORD.findall, texts)))
+    return sums
+write = print
+"""
 
-    def respell(match):
-        typed = match[0]
-        found = speller.lookup(typed.lower(), Verbosity.TOP, include_unknown=True)[0].term
-        if found == typed.lower():
-            return typed
-        return found.capitalize() if typed[0].isupper() else found
 
-    return lambda text: WORD.sub(respell, text)
-
-
-def quality(rows, corrections, in_context):
-    texts, targets = (rows[name].combine_chunks() for name in ("text", "target"))
-    if not in_context:
-        right = sum(a == b for a, b in zip(corrections, targets.to_pylist(), strict=True))
-        return f"top-1 {right / len(targets):.3f}"
-    sums = {name: own.sum() for name, own in compare(texts, pa.array(corrections), targets).items()}
-    return f"fixed {sums['fixed'] / sums['errors']:.1%}, broke {sums['broken'] / sums['right']:.2%}"
+def in_context(rows: pa.Table, corrections: pa.ChunkedArray) -> str:
+    columns = (own.combine_chunks() for own in (rows["text"], corrections, rows["target"]))
+    sums = {name: own.sum() for name, own in compare(*columns).items()}
+    return QUALITY.format(
+        fixed=sums["fixed"] / sums["errors"], broken=sums["broken"] / sums["right"]
+    )
 
 
-def read_pairs(path):
-    return [tuple(line.split("\t")) for line in path.read_text("utf-8").splitlines()[1:]]
+def alone(rows: pa.Table, corrections: pa.ChunkedArray) -> str:
+    return f"top-1 {(corrections.to_numpy() == rows['target'].to_numpy()).mean():.3f}"
 
 
-def unshared_errors(bench, holbrook):
+def symspell(bench: Bench, rows: pa.Table, quality) -> Peer:
+    typed = write_lines(bench.work / "typed.txt", rows["text"].to_pylist())
+    peer = Peer.run(bench, "symspellpy", SYMSPELL + APPLY, typed)
+    peer.quality = quality(rows, read(bench.work / "respelt.txt")["text"])
+    return peer
+
+
+def unshared_errors(bench: Bench, holbrook: pa.Table):
     """Birkbeck without any pair that Holbrook could also have."""
     typed, meant = (set(" ".join(own.to_pylist()).lower().split()) for own in holbrook.columns)
-    pairs = read_pairs(bench.data / "spelling/birkbeck.train.tsv")
-    lines = [f"{a}\t{b}\n" for a, b in pairs if not (a in typed and b in meant)]
-    (bench.work / "errors.tsv").write_text("text\ttarget\n" + "".join(lines), "utf-8")
-    return bench.work / "errors.tsv"
+    lines = (bench.data / "spelling/birkbeck.train.tsv").read_text("utf-8").splitlines()[1:]
+    pairs = (line.split("\t") for line in lines)
+    kept = [f"{a}\t{b}" for a, b in pairs if not (a in typed and b in meant)]
+    return write_lines(bench.work / "errors.tsv", ["text\ttarget", *kept])
 
 
-def run(bench):
-    size = {"tiny": "1m", "usual": "10m", "large": "32m"}[bench.size]
-    corpus, name = bench.plain(f"english/{size}.train.txt.zst"), f"english/{size}"
-    running = bench.data / "spelling/holbrook.test.jsonl"
-    holbrook = pa.Table.from_pylist(list(map(json.loads, running.read_text("utf-8").splitlines())))
-    errors, folder = unshared_errors(bench, holbrook), bench.work / "corrector"
-
-    repeats = 1 if bench.size == "large" else None
-    trained = bench.call(lambda: gramline.train("corrector", corpus, errors=errors), repeats)
-    model, row, respell = trained.result, Row("corrector train", "python", name, trained), None
-    if importlib.util.find_spec("symspellpy"):
-        row.peer, row.theirs = "symspellpy", bench.call(lambda: train_symspell(corpus), repeats=1)
-        respell = row.theirs.result
-    yield row
-    arguments = "train", "corrector", corpus, "--errors", errors, "--out", folder
-    yield Row("corrector train", "command", name, bench.gramline(*arguments, repeats=1))
-
-    words = zip(*read_pairs(bench.data / "spelling/wikipedia.test.tsv"), strict=True)
-    paragraphs = {"tiny": 100, "usual": 3000, "large": 30_000}[bench.size]
+def run(bench: Bench):
+    size, count = {"tiny": ("1m", 100), "usual": ("10m", 3000), "large": ("32m", 30_000)}[
+        bench.size
+    ]
+    corpus, rows = bench.plain(f"english/{size}.train.txt.zst"), misspellings.rows(count, seed=7)
+    holbrook = read(bench.data / "spelling/holbrook.test.jsonl")
+    label = f"{count:,} paragraphs with generated slips"
     inputs = {
-        "wikipedia.test": pa.table(dict(zip(("text", "target"), words, strict=True))),
-        "holbrook.test": holbrook,
-        f"{paragraphs:,} paragraphs with generated slips": misspellings.rows(paragraphs, seed=7),
+        "train": (f"english/{size}", corpus),
+        "apply": (label, write_lines(bench.work / "slips.txt", rows["text"].to_pylist())),
+        "evaluate": (
+            label,
+            write_lines(bench.work / "gold.jsonl", map(json.dumps, rows.to_pylist())),
+        ),
     }
-    for label, rows in inputs.items():
-        texts, in_context = rows["text"].to_pylist(), label != "wikipedia.test"
-        ours = bench.call(lambda rows=rows: model.apply(rows))
-        found = quality(rows, ours.result["correction"].to_pylist(), in_context)
-        row = Row("corrector apply", "python", label, ours, found)
-        if respell:
-            row.theirs = bench.call(lambda texts=texts: list(map(respell, texts)), repeats=1)
-            row.peer, row.peer_quality = "symspellpy", quality(rows, row.theirs.result, in_context)
-        yield row
-    applied = bench.gramline("apply", folder, running, "--out", bench.work / "corrected.jsonl")
-    yield Row("corrector apply", "command", "holbrook.test", applied)
-    measured = bench.call(lambda: model.evaluate(holbrook))
-    accuracy = f"word accuracy {measured.result['value'][0].as_py():.3f}"
-    yield Row("corrector evaluate", "python", "holbrook.test", measured, accuracy)
-    yield Row(
-        "corrector evaluate",
-        "command",
-        "holbrook.test",
-        bench.gramline("evaluate", folder, running),
+    peers = {}
+    if find_spec("symspellpy"):
+        peers["train"] = Peer.run(bench, "symspellpy", SYMSPELL + TRAIN, corpus)
+        peers["apply"] = symspell(bench, rows, in_context)
+        script = SYMSPELL + APPLY + EVALUATE
+        peers["evaluate"] = Peer.run(bench, "symspellpy", script, inputs["evaluate"][1])
+        peers["train"].quality = peers["evaluate"].quality = peers["apply"].quality
+    verbs = Verbs(
+        bench, "corrector", inputs, QUALITY, {"errors": unshared_errors(bench, holbrook)}, peers
     )
+    yield from verbs.rows()
+    if bench.size != "usual":
+        return
+    wikipedia = read(bench.data / "spelling/wikipedia.test.tsv")
+    for name, real, quality in ("wikipedia", wikipedia, alone), ("holbrook", holbrook, in_context):
+        ours = bench.call(lambda real=real: verbs.model.apply(real))
+        beside = symspell(bench, real, quality).beside("python") if peers else ()
+        found = quality(real, ours.result["correction"])
+        yield Row("corrector apply", "python", f"{name}.test", ours, found, *beside)

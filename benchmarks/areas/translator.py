@@ -1,4 +1,4 @@
-"""Training, with tuning, and decoding, beside Thot (`sil-machine[thot]`) if it is installed.
+"""Training, with tuning, and decoding. At the tiny size, beside Thot (`sil-machine[thot]`).
 
 THOT_PYTHON names the interpreter of another environment that has Thot. Above the tiny size, Thot
 takes many minutes.
@@ -7,113 +7,97 @@ takes many minutes.
 import importlib.util
 import os
 import sys
-from functools import partial
 
 import pyarrow as pa
-import pyarrow.compute as pc
-from harness import Bench, Row, Timing
-from pyarrow import csv
+from harness import Bench, Row
+from verbs import Peer, Verbs, read, write_lines
 
 import gramline
 from gramline.models.translator.scoring import METRICS, statistics
 
+QUALITY = "BLEU {bleu:.1f}, chrF {chrf:.1f}"
 # Thot has the settings that its package starts from, and sets its own tuning pairs aside. Its
 # tuning is cut to the first step, since in full it takes many times as long as all the rest.
-THOT = """
-import shutil, sys
+THOT_TRAIN = """
+import shutil
 from importlib.resources import files
 from machine.corpora import TextFileTextCorpus
-from machine.translation.thot import ThotSmtModel, ThotSmtModelTrainer
+from machine.translation.thot import ThotSmtModelTrainer
 
-if sys.argv[1] == "train":
-    shutil.copytree(files("machine") / "jobs/thot/thot-new-model", "thot", dirs_exist_ok=True)
-    source, target = (TextFileTextCorpus(f"{side}/pairs.txt") for side in ("source", "target"))
-    with ThotSmtModelTrainer("hmm", source.align_rows(target), "thot/smt.cfg") as trainer:
-        trainer._model_weight_tuner.max_function_evaluations = 1
-        trainer.train()
-        trainer.save()
-else:
-    with ThotSmtModel("hmm", "thot/smt.cfg") as model, open("thot.txt", "w") as out:
-        for result in model.translate_batch(open("test.txt").read().splitlines()):
-            print(result.translation, file=out)
+shutil.copytree(files("machine") / "jobs/thot/thot-new-model", "thot", dirs_exist_ok=True)
+source, target = (TextFileTextCorpus(f"{side}/pairs.txt") for side in ("source", "target"))
+def work():
+    trainer = ThotSmtModelTrainer("hmm", source.align_rows(target), "thot/smt.cfg")
+    trainer._model_weight_tuner.max_function_evaluations = 1
+    trainer.train()
+    return trainer
+def write(trainer):
+    trainer.save()
+    trainer.close()
 """
-TSV = csv.ParseOptions(delimiter="\t", quote_char=False)
+THOT_APPLY = """
+from machine.translation.thot import ThotSmtModel
+
+model, lines = ThotSmtModel("hmm", "thot/smt.cfg"), open("test.txt").read().splitlines()
+def work():
+    return model.translate_batch(lines)
+def write(results):
+    with open("thot.txt", "w") as out:
+        out.writelines(f"{result.translation}\\n" for result in results)
+"""
 
 
-def quality(outputs: list[str], references: pa.ChunkedArray) -> str:
-    found = statistics(pa.array(outputs), references.combine_chunks())
-    bleu, chrf = (metric.of({name: own.sum() for name, own in found.items()}) for metric in METRICS)
-    return f"BLEU {bleu:.1f}, chrF {chrf:.1f}"
-
-
-def thot(bench: Bench, rows: pa.Table, test: pa.Table) -> tuple[Timing, Timing, str] | None:
+def thot(bench: Bench, rows: pa.Table, test: pa.Table) -> dict[str, Peer]:
+    """Its evaluation is its decoding, with the scoring left out."""
     python = os.environ.get("THOT_PYTHON") or (importlib.util.find_spec("thot") and sys.executable)
     if not python:
-        return None
+        return {}
     texts = {"source/pairs": rows["source"], "target/pairs": rows["target"], "test": test["source"]}
     for name, column in texts.items():
         (bench.work / name).parent.mkdir(exist_ok=True)
-        (bench.work / f"{name}.txt").write_text("\n".join(column.to_pylist()) + "\n", "utf-8")
-    training, decoding = (bench.process([python, "-c", THOT, job], 1) for job in ("train", "apply"))
-    outputs = (bench.work / "thot.txt").read_text("utf-8").splitlines()
-    return training, decoding, quality(outputs, test["target"])
+        write_lines(bench.work / f"{name}.txt", column.to_pylist())
+    training, decoding = (
+        Peer.run(bench, "Thot", script, python=python) for script in (THOT_TRAIN, THOT_APPLY)
+    )
+    found = statistics(read(bench.work / "thot.txt")["text"].chunk(0), test["target"].chunk(0))
+    sums = {name: own.sum() for name, own in found.items()}
+    training.quality = decoding.quality = QUALITY.format_map({m.name: m.of(sums) for m in METRICS})
+    return {"train": training, "apply": decoding, "evaluate": decoding}
+
+
+def corpora(bench: Bench) -> dict[str, list[str]]:
+    """The training lines and the test lines, with their header, by label."""
+
+    def lines(name):
+        return bench.plain(f"bitext/{name}.tsv.zst").read_text("utf-8").split("\n")[:-1]
+
+    if bench.size == "large":
+        # Raw text. No test source is among the training pairs.
+        header, *pairs = lines("tatoeba-en-fr")
+        test = pairs[::16][:10_000]
+        sources = {line.partition("\t")[0] for line in test}
+        rest = [line for line in pairs if line.partition("\t")[0] not in sources]
+        return {"tatoeba-en-fr": [header, *rest], "tatoeba-en-fr, 10,000 others": [header, *test]}
+    train, test = lines("multi30k-en-de.train"), lines("multi30k-en-de.test2016")
+    if bench.size == "tiny":
+        return {"multi30k-en-de, 500 pairs": train[:501], "multi30k-en-de.test, 100": test[:101]}
+    return {"multi30k-en-de": train, "multi30k-en-de.test": test}
 
 
 def run(bench: Bench):
-    if bench.size == "large":
-        yield from raw_text(bench)
-        return
-    for pair in ("en-de", "en-fr") if bench.size == "usual" else ("en-de",):
-        name = f"multi30k-{pair}"
-        train, dev, test = (
-            bench.plain(f"bitext/{name}.{n}.tsv.zst") for n in ("train", "val", "test2016")
-        )
-        settings = ["--tokenizer", "whitespace"]
-        if bench.size == "tiny":
-            train, name = dev, f"{name}.val"
-        else:
-            settings += ["--dev", dev]
-        rows, held_out = (csv.read_csv(path, parse_options=TSV) for path in (train, test))
-        repeats = None if pair == "en-de" else 1  # Kernels are compiled by then.
-        training = bench.gramline(
-            "train", "translator", train, *settings, "--out", "model", repeats=repeats
-        )
-        decoding = bench.gramline(
-            "apply", "model", test, "--output-format", "text", repeats=repeats
-        )
-        ours = quality(decoding.result.splitlines(), held_out["target"])
-        peer = thot(bench, rows, held_out) if pair == "en-de" else None
-        for number, (job, timing) in enumerate((("train", training), ("apply", decoding))):
-            theirs = ("Thot", peer[number], peer[2]) if peer else ()
-            yield Row(f"translator {job}", "command", name, timing, ours, *theirs)
-        if pair == "en-de":
-            yield Row(
-                "translator evaluate",
-                "command",
-                name,
-                bench.gramline("evaluate", "model", test, repeats=1),
-                ours,
-            )
-            model = gramline.load(bench.work / "model")
-            yield Row(
-                "translator apply", "python", name, bench.call(partial(model.apply, held_out)), ours
-            )
-
-
-def raw_text(bench: Bench):
-    """Untokenised pairs under the defaults. No test source is among the training pairs."""
-    rows = csv.read_csv(bench.plain("bitext/tatoeba-en-fr.tsv.zst"), parse_options=TSV)
-    test = rows.take(list(range(0, len(rows), 100)))
-    rows = rows.filter(pc.invert(pc.is_in(rows["source"], test["source"].combine_chunks())))
-    trained = bench.call(lambda: gramline.train("translator", rows), 1)
-    applied = bench.call(lambda: trained.result.apply(test))
-    ours = quality(applied.result["translation"].to_pylist(), test["target"])
-    yield Row("translator train", "python", "tatoeba-en-fr", trained, ours)
-    yield Row("translator apply", "python", "tatoeba-en-fr", applied, ours)
-    yield Row(
-        "translator evaluate",
-        "python",
-        "tatoeba-en-fr",
-        bench.call(lambda: trained.result.evaluate(test), 1),
-        ours,
+    train, test = (
+        (label, write_lines(bench.work / f"pairs-{number}.tsv", lines))
+        for number, (label, lines) in enumerate(corpora(bench).items())
     )
+    settings = {} if bench.size == "large" else {"tokenizer": "whitespace"}
+    peers = thot(bench, read(train[1]), read(test[1])) if bench.size == "tiny" else {}
+    inputs = {"train": train, "apply": test, "evaluate": test}
+    verbs = Verbs(bench, "translator", inputs, QUALITY, settings, peers)
+    yield from verbs.rows()
+    if bench.size == "usual":
+        pairs, held_out = (
+            bench.plain(f"bitext/multi30k-en-fr.{part}.tsv.zst") for part in ("train", "test2016")
+        )
+        trained = bench.call(lambda: gramline.train("translator", pairs, **settings), 1)
+        quality = verbs.describe(trained.result.evaluate(held_out))
+        yield Row("translator train", "python", "multi30k-en-fr", trained, quality)
