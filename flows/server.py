@@ -36,8 +36,8 @@ def prefect_server(
         if not os.environ.get("PREFECT_API_URL") and port is None and not _running:
             private = stack.enter_context(_Private(port))
         with without_telemetry():
-            import prefect.settings as settings
-        current = settings.get_current_settings()
+            from prefect.settings import get_current_settings, temporary_settings
+        current = get_current_settings()
         if configured := current.api.url:
             stack.close()
             if configured not in _running:
@@ -49,13 +49,12 @@ def prefect_server(
         meanwhile()
         private.wait()
         # Both checks are moot with our own server, which would build all its routes to answer.
-        guarded = current.server.api.csrf_protection_enabled
-        own = {
-            settings.PREFECT_API_URL: private.url,
-            settings.PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED: False,
-            settings.PREFECT_CLIENT_CSRF_SUPPORT_ENABLED: guarded,
+        own: dict[Any, object] = {
+            "api.url": private.url,
+            "client.server_version_check_enabled": False,
+            "client.csrf_support_enabled": current.server.api.csrf_protection_enabled,
         }
-        stack.enter_context(settings.temporary_settings(own))
+        stack.enter_context(temporary_settings(own))
         stack.callback(drain)
         _running.add(private.url)
         stack.callback(_running.remove, private.url)

@@ -42,11 +42,7 @@ def main(mode: str, descriptor: str) -> None:
     import uvicorn
     from filelock import FileLock
     from prefect.server.api.server import create_app
-    from prefect.settings import (
-        PREFECT_API_DATABASE_MIGRATE_ON_START,
-        get_current_settings,
-        temporary_settings,
-    )
+    from prefect.settings import get_current_settings, temporary_settings
 
     wanted.wait()
     settings = get_current_settings()
@@ -59,8 +55,7 @@ def main(mode: str, descriptor: str) -> None:
     if local and not Path(path).exists():
         with replacing(Path(path)) as draft:
             shutil.copyfile(_empty_database(), draft)
-    current = local and _is_current(Path(path))
-    skipped = {PREFECT_API_DATABASE_MIGRATE_ON_START: False} if current else {}
+    migrate = settings.server.database.migrate_on_start and not (local and _is_current(Path(path)))
 
     class Server(uvicorn.Server):
         async def startup(self, sockets: list[socket.socket] | None = None) -> None:
@@ -69,7 +64,7 @@ def main(mode: str, descriptor: str) -> None:
             gc.freeze()
             gc.enable()
 
-    with temporary_settings(skipped):
+    with temporary_settings({"server.database.migrate_on_start": migrate}):
         app = create_app(ephemeral=mode == "brief")
         config = uvicorn.Config(app, log_level="error", lifespan="on", timeout_keep_alive=60)
         Server(config).run([socket.socket(fileno=int(descriptor))])

@@ -101,6 +101,8 @@ def retrain(run: Run, name: str) -> None:
             verb = "HELD" if decision.action == "hold" else "promoted"
             step.summary = f"{verb} {version.key}. {decision.reason}"
         run.outcome.decisions.append(decision)
+        if recipe.stopgap and decision.action == "promote":
+            retrain(run, name)  # Now on every batch, for the gate to hold.
 
 
 def _count(run: Run, target: str, counting: Counting, views: list[View], windowed: bool) -> None:

@@ -29,6 +29,7 @@ class Recipe(msgspec.Struct, frozen=True):
     versions: dict[str, Version]  # The versions that it uses, by role.
     paths: dict[str, str]  # The models outside the project that it uses.
     inputs: dict[str, str]
+    stopgap: bool  # Whether it leaves batches out, to replace a revoked version at once.
 
 
 class Measuring(msgspec.Struct, frozen=True):
@@ -62,6 +63,8 @@ def recipe_of(workspace: Workspace, ledger: Ledger, name: str) -> Recipe | None:
             raise InputError(f"Every file of {spec.corpus} is older than the model's window.")
         places = ", ".join(as_list(config.corpora[spec.corpus].paths))
         raise InputError(f"The corpus {spec.corpus} has no usable rows. Its paths are {places}.")
+    trusted = _trusted(ledger, name, views)
+    views, stopgap = trusted, len(trusted) < len(views)
     paths = {role: config.locate(spec.uses[role]) for role in spec.uses.keys() - versions}
     params, kind = workspace.params(name), workspace.kind(name)
     files = {key: content_identity(path) for key, path in named_files(params).items()}
@@ -84,7 +87,16 @@ def recipe_of(workspace: Workspace, ledger: Ledger, name: str) -> Recipe | None:
             {role: content_identity(Path(path)) for role, path in paths.items()},
         ),
     }
-    return Recipe(name, views, versions, paths, inputs)
+    return Recipe(name, views, versions, paths, inputs, stopgap)
+
+
+def _trusted(ledger: Ledger, name: str, views: list[View]) -> list[View]:
+    """A revoked version's successor is promoted unseen, so it leaves out what may be junk."""
+    champion = ledger.current(name)
+    if champion is None or not champion.revoked:
+        return views
+    suspect = {watch.batch for watch in ledger.open_alerts()}
+    return [view for view in views if view.batch.number not in suspect] or views
 
 
 def version_for(ledger: Ledger, recipe: Recipe) -> Version | None:

@@ -157,14 +157,15 @@ def test_an_export_that_cannot_be_rewritten_loses_its_stale_files(project):
         project.run()
 
 
-def test_the_successor_of_a_revoked_version_does_not_wait_for_an_alert(project, lines):
-    project.configure(CORPUS + MODEL + MONITOR).write("landing/a.txt", [*lines[:500], SECRET])
+def test_a_revoked_version_is_replaced_even_if_every_batch_has_an_alert(project, lines):
+    project.configure(CORPUS + MODEL + MONITOR).write("landing/a.txt", lines[:500])
     project.run()
     project.write("landing/junk.txt", [line[::-1] for line in lines[:200]])
-    project.forget("main", where="text LIKE 'Zanzibar%'")
-    outcome = project.run()
-    assert (outcome.exit_status, project.promoted()) == (3, 2)
-    assert "despite the open alert on landing/junk.txt" in outcome.decisions[0].reason
+    project.run()
+    project.forget("main", source="a.txt")
+    (decision,) = project.run().decisions
+    assert project.promoted() == 3
+    assert "despite the open alert on landing/junk.txt" in decision.reason
 
 
 @pytest.mark.parametrize(

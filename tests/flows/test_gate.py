@@ -163,9 +163,11 @@ def test_forgetting_does_not_blind_the_monitor(trained, lines, collect):
     if collect:
         trained.gc()
     trained.write("landing/junk.txt", [line[::-1] for line in lines[:500]])
-    assert [decision.action for decision in trained.run().decisions] == ["hold"]
-    trained.forget("main", where="_row = 1")
-    assert [decision.action for decision in trained.run().decisions] == ["hold"]
+    for row in (1, 2):
+        assert [decision.action for decision in trained.run().decisions] == ["promote", "hold"]
+        assert trained.load("lm").apply([lines[9][::-1]])["oov"][0].as_py() > 0
+        assert trained.plan() == []
+        trained.forget("main", where=f"_row = {row}")
 
 
 def test_shuffled_words_raise_an_alert_on_a_small_corpus(project, lines):
