@@ -6,33 +6,28 @@ tokenizers and xxhash<4.
 
 import json
 import os
-import sys
 
 import duckdb
 import numpy as np
 import pyarrow as pa
 from harness import Row
+from projects import Trial, server
 
 from gramline.storage.readers import Input, ReadOptions
 from gramline.storage.schemas import concatenate
 from gramline.storage.writers import write_rows
 
-OURS = """
-import sys, numpy as np, pyarrow as pa
-from gramline.core.threads import parallel_map
-from gramline.models.minhash import band_keys
-from gramline.storage.readers import Input, ReadOptions
-from gramline.storage.writers import write_rows
-
-rows = Input(sys.argv[1], ReadOptions(), ["text"])
-keys = np.concatenate(list(parallel_map(lambda batch: band_keys(batch["text"]), rows)))
-first = np.zeros(keys.size, bool)
-first[np.unique(keys, return_index=True)[1]] = True
-keep = iter(first.reshape(keys.shape).all(1))
-kept = (batch.filter(np.fromiter(keep, bool, len(batch))) for batch in rows)
-write_rows(kept, sys.argv[2] + "/kept/rows.jsonl")
+NEAR = """
+[corpora.main]
+paths = "landing"
+entropy = false
+dedup = "near"
+[exports.clean]
+corpus = "main"
+to = "kept"
+format = "jsonl"
 """
-THEIRS = """
+DATATROVE = """
 import sys
 from datatrove.executor import LocalPipelineExecutor
 from datatrove.pipeline.dedup import minhash as m
@@ -81,7 +76,7 @@ def copies(bench):
     for name, (table, source) in files.items():
         path, target = bench.work / name, bench.work / "copy.parquet"
         writing = bench.call(lambda table=table, path=path: write_rows(table.to_batches(), path))
-        size = f"{name}, {path.stat().st_size >> 20} MB"
+        size = f"{name}, {path.stat().st_size / 2**20:,.3g} MB"
         if name in ("news.jsonl", "news.csv"):
             relation, other = duckdb.from_arrow(table), bench.work / f"duck-{name}"
             copy = f"COPY t TO '{other}'"
@@ -102,10 +97,8 @@ def copies(bench):
 
 def planted(bench):
     """Real posts, and a copy of each long one: near, with 1 word in 55 changed, or far, 1 in 10."""
-    name, rows = {"tiny": ("test", 100), "usual": ("test", 1500), "large": ("train", 7500)}[
-        bench.size
-    ]
-    texts = load(bench.data / f"documents/20news.{name}.jsonl.zst")["text"].to_pylist()[:rows]
+    rows = {"tiny": 100, "usual": 1100, "large": 11_000}[bench.size]
+    texts = load(bench.data / "documents/20news.train.jsonl.zst")["text"].to_pylist()[:rows]
     random, copied = np.random.default_rng(0), []
     for number, text in enumerate(texts):
         if len(words := text.split()) >= 220:
@@ -117,24 +110,25 @@ def planted(bench):
 
 
 def near_duplicates(bench):
-    rows, folder = planted(bench), bench.work / "posts"
+    rows, trial = planted(bench), Trial(bench, "near", NEAR)
+    landing = trial.folder / "landing"
     for part in range(2):
-        write_rows([pa.RecordBatch.from_pylist(rows[part::2])], folder / f"{part}.jsonl")
+        write_rows([pa.RecordBatch.from_pylist(rows[part::2])], landing / f"{part}.jsonl")
 
-    def measure(python, program, out):
-        timing = bench.process([python, "-c", program, folder, bench.work / out], repeats=1)
-        lines = (line for path in (bench.work / out / "kept").iterdir() for line in path.open())
-        kept = {json.loads(line)["id"] for line in lines}
+    def quality(folder):
+        kept = {json.loads(line)["id"] for path in folder.iterdir() for line in path.open()}
         shares = []
         for kind in ("near", "far"):
             ids = [row["id"] for row in rows if row["id"].startswith(kind)]
             shares.append(np.mean([not {own, own.replace(kind, "post")} <= kept for own in ids]))
-        return timing, "recall {:.3f}, far copies dropped {:.3f}".format(*shares)
+        return "recall {:.3f}, far copies dropped {:.3f}".format(*shares)
 
-    measure(sys.executable, OURS, "warm-up")
-    size = f"20news with copies, {len(rows):,} rows"
-    row = Row("near-duplicate removal", "python", size, *measure(sys.executable, OURS, "ours"))
+    with server(bench):
+        timing = trial.run()
+    size = f"20news, {len(rows):,} rows"
+    row = Row("near-duplicate removal", "flow", size, timing, quality(trial.folder / "kept"))
     if python := os.environ.get("DATATROVE_PYTHON"):
-        row.peer = "datatrove"
-        row.theirs, row.peer_quality = measure(python, THEIRS, "theirs")
+        command = [python, "-c", DATATROVE, landing, bench.work / "theirs"]
+        row.peer, row.theirs = "datatrove", bench.process(command, repeats=1)
+        row.peer_quality = quality(bench.work / "theirs/kept")
     yield row

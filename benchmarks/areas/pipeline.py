@@ -1,28 +1,48 @@
-"""Projects: start-up, ingest, nightly increments, many batches, and filtering a crawl.
+"""Projects: start-up, ingest, export, increments, many batches, and filtering a crawl.
 
 datatrove runs under DATATROVE_PYTHON, as for the `files` area, with the `kenlm` module as well.
 """
 
 import json
 import os
-import runpy
 import shutil
-from pathlib import Path
+import sys
 
 import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from harness import Row
+from harness import Row, Timing
 from projects import Trial, server
 
 import gramline
 from gramline.core.arrays import lists_from
+from gramline.storage.readers import Input, ReadOptions
+from gramline.storage.schemas import concatenate
 from gramline.storage.writers import write_rows
 
-FILES = runpy.run_path(str(Path(__file__).with_name("files.py")))
 CORPUS = '[corpora.main]\npaths = "landing"\nentropy = false\n'
 MODEL = '[models.lm]\nkind = "ngram"\ncorpus = "main"\ntokenizer = "whitespace"\n'
+CRAWL = """
+[corpora.crawl]
+paths = "crawl"
+entropy = false
+[exports.clean]
+corpus = "crawl"
+where = "lm.perplexity < 200"
+to = "kept"
+format = "jsonl"
+"""
+COPIED = """
+[corpora.{name}]
+paths = "landing/{name}.*"
+entropy = false
+[exports.{name}]
+corpus = "{name}"
+where = "{where}"
+to = "out/{name}"
+format = "{format}"
+"""
 FILTER = """
 import sys, kenlm
 from datatrove.executor import LocalPipelineExecutor
@@ -49,89 +69,165 @@ LocalPipelineExecutor(steps, 2, 2, f"{out}/log", start_method="fork").run()
 def run(bench):
     if bench.size == "tiny":
         yield from start_up(bench)
-        return
     with server(bench):
-        Trial(bench, "warm-up", CORPUS + MODEL).land(bench.plain("english/1m.test.txt.zst")).run()
-        for job in (ingest, increment, many_batches, crawl, near_duplicates):
-            yield from job(bench)
+        if bench.size == "tiny":
+            yield Row(
+                "run, with a server that is up", "flow", "5,000 lines", small(bench, "up").run()
+            )
+        yield from in_and_out(bench)
+        if bench.size == "tiny":
+            yield Row("demo", "flow", "13 kinds, 5 days", bench.gramline("demo", "demo", repeats=1))
+            return
+        trial = nightly(bench, "10m")
+        if bench.size == "usual":
+            yield from many_batches(bench, trial)
+            yield from increment(bench, trial, "10m")
+        else:
+            yield from increment(bench, nightly(bench, "32m"), "32m")
+        yield from crawl(bench, trial)
 
 
-def english(bench):
-    name = {"usual": "10m", "large": "32m"}[bench.size]
-    return f"english/{name}", bench.plain(f"english/{name}.train.txt.zst")
+def load(path):
+    return concatenate(Input(path, ReadOptions(), ["id", "label", "text"]))
+
+
+def megabytes(*paths):
+    return f"{sum(path.stat().st_size for path in paths) / 2**20:,.3g} MB"
+
+
+def small(bench, name):
+    return Trial(bench, name, CORPUS + MODEL).land(bench.plain("english/1m.test.txt.zst"))
 
 
 def start_up(bench):
-    os.environ["PREFECT_HOME"] = str(bench.work / "prefect")
+    os.environ["PREFECT_HOME"] = str(bench.work.parent / "prefect")
     yield Row("--help", "command", "", bench.gramline("--help"))
-    text = bench.plain("english/1m.test.txt.zst")
-    trials = [Trial(bench, name, CORPUS + MODEL).land(text) for name in ("first", "second")]
-    timing = [trial.run() for trial in trials][-1]
-    yield Row("run, with a private Prefect server", "flow", "5,000 lines", timing)
-    with server(bench):
-        timing = Trial(bench, "third", CORPUS + MODEL).land(text).run()
-    yield Row("run, with a server that is up", "flow", "5,000 lines", timing)
-    yield Row("run with nothing to do", "command", "5,000 lines", trials[0].command("run"))
-    demo = bench.gramline("demo", bench.work / "demo", repeats=1)
-    yield Row("demo", "flow", "13 kinds, 5 days", demo)
+    small(bench, "warm-up").run()
+    trial = small(bench, "private")
+    yield Row("run, with a private Prefect server", "flow", "5,000 lines", trial.run())
+    yield Row("run with nothing to do", "command", "5,000 lines", trial.command("run"))
 
 
-def ingest(bench):
-    news = FILES["load"](bench.data / "documents/20news.train.jsonl.zst")
-    posts = bench.work / "posts.jsonl"
-    write_rows(news.to_batches() * {"usual": 4, "large": 40}[bench.size], posts)
-    lines = "read_csv('{}', delim = '\t', quote = '', header = false)"
-    for path, source in ((posts, "'{}'"), (english(bench)[1], lines)):
-        trial = Trial(bench, f"ingest{path.suffix}", CORPUS).land(path)
-        peak = trial.run().peak_bytes
-        copy = f"COPY (FROM {source.format(path)}) TO '{bench.work}/copy.parquet'"
-        ours, peer = trial.steps("ingest"), bench.call(lambda copy=copy: duckdb.sql(copy))
-        ours.peak_bytes, size = peak, f"{path.suffix[1:]}, {path.stat().st_size >> 20} MB"
-        yield Row("ingest step", "flow", size, ours, peer="DuckDB's COPY", theirs=peer)
-    posts.unlink()
+def in_and_out(bench):
+    """Files go into Parquet, and about half of their rows come out again in the same format."""
+    scale = {"tiny": 0.01, "usual": 1, "large": 10}[bench.size]
+
+    def scaled(table):
+        return pa.concat_tables([table] * max(int(scale), 1))[: int(scale * len(table))]
+
+    posts = load(bench.data / "documents/20news.train.jsonl.zst")
+    matrix = np.random.default_rng(0).normal(size=(32, int(100_000 * scale)))
+    lines = "read_csv('{}', delim = '\t', quote = '', header = false, names = ['text'])"
+    # The rows, how DuckDB reads and writes their format, and which to export.
+    files = {
+        "posts.jsonl": (
+            scaled(pa.concat_tables([posts] * 4)),
+            "'{}'",
+            "FORMAT json",
+            "label < 'rec.s'",
+        ),
+        "english.txt": (
+            scaled(load(bench.data / "english/10m.train.txt.zst")),
+            lines,
+            "FORMAT csv, DELIMITER '\t', QUOTE '', HEADER false",
+            "strlen(text) % 2 = 0",
+        ),
+        "numbers.parquet": (
+            pa.table({f"x{i}": own for i, own in enumerate(matrix)}),
+            "'{}'",
+            "FORMAT parquet",
+            "x0 > 0",
+        ),
+    }
+    settings = "".join(
+        COPIED.format(name=file.split(".")[0], format=file.split(".")[1], where=where)
+        for file, (*_, where) in files.items()
+    )
+    trial = Trial(bench, "copies", settings)
+    for file, (table, *_) in files.items():
+        write_rows(table.to_batches(), trial.folder / "landing" / file)
+    whole = trial.run()
+    steps = json.loads(whole.result)
+
+    def beside_duckdb(job, path, copy):
+        own = [step for step in steps if (step["step"], step["target"]) == (job, path.stem)]
+        ours = Timing(sum(step["seconds"] for step in own), None, whole.peak_bytes)
+        peer = bench.call(lambda: duckdb.execute(copy).fetchone()[0])
+        rows, size = sum(step["rows"] for step in own), f"{path.name}, {megabytes(path)}"
+        return Row(
+            f"{job} step",
+            "flow",
+            size,
+            ours,
+            f"{rows:,} rows",
+            "DuckDB",
+            peer,
+            f"{peer.result:,} rows",
+        )
+
+    for file, (_, source, form, where) in files.items():
+        path, stored, out = (
+            trial.folder / "landing" / file,
+            bench.work / "copy.parquet",
+            bench.work / file,
+        )
+        yield beside_duckdb("ingest", path, f"COPY (FROM {source.format(path)}) TO '{stored}'")
+        export = f"COPY (FROM '{stored}' WHERE {where}) TO '{out}' ({form})"
+        yield beside_duckdb("export", path, export)
+        if path.stem == "posts":
+            query = f"SELECT id, label, text FROM corpora.posts WHERE {where}"
+            ours = trial.command("sql", query, "--out", out)
+            peer = bench.process(
+                [sys.executable, "-c", f"import duckdb; duckdb.execute({export!r})"]
+            )
+            size = f"{file}, {megabytes(path)}"
+            yield Row("export with sql --out", "command", size, ours, "", "DuckDB", peer)
+        out.unlink()
+    shutil.rmtree(trial.folder)
 
 
-def increment(bench):
-    name, text = english(bench)
-    trial = Trial(bench, "increment", CORPUS + MODEL).land(text)
-    yield Row("run: ngram", "flow", name, trial.run())
-    first = trial.steps("ingest", "count")
-    more = bench.plain(f"{name}.test.txt.zst").read_bytes()[: text.stat().st_size // 100]
+def nightly(bench, name):
+    """A project after its first run, with a crawl that is still empty."""
+    trial = Trial(bench, name, CORPUS + MODEL + CRAWL)
+    trial.land(bench.plain(f"english/{name}.train.txt.zst")).run()
+    return trial
+
+
+def increment(bench, trial, name):
+    first, size = (
+        trial.steps("ingest", "count"),
+        bench.plain(f"english/{name}.train.txt.zst").stat().st_size,
+    )
+    more = bench.plain(f"english/{name}.test.txt.zst").read_bytes()[: size // 100]
     (trial.folder / "landing/more.txt").write_bytes(more[: more.rindex(b"\n") + 1])
     trial.run()
     ours = trial.steps("ingest", "count")
     share = f"{ours.seconds / first.seconds:.1%} of the first"
-    yield Row("ingest and count 1% more", "flow", name, ours, share, "the first run", first)
-    shutil.rmtree(trial.folder)
+    yield Row(
+        "ingest and count 1% more", "flow", f"english/{name}", ours, share, "the first run", first
+    )
 
 
-def many_batches(bench):
-    name, text = english(bench)
-    one, many = Trial(bench, "one", CORPUS + MODEL).land(text), Trial(bench, "many", CORPUS + MODEL)
-    lines = text.read_bytes().splitlines(keepends=True)
+def many_batches(bench, one):
+    many = Trial(bench, "many", CORPUS + MODEL)
+    lines = bench.plain("english/10m.train.txt.zst").read_bytes().splitlines(keepends=True)
     ends = np.linspace(0, len(lines), 2001).astype(int)
     for number in range(2000):
         own = lines[ends[number] : ends[number + 1]]
         (many.folder / f"landing/{number}.txt").write_bytes(b"".join(own))
-    one.run()
     many.run()
-    size = f"{name} in 2,000 files"
+    size = "english/10m in 2,000 files"
     for steps in (("ingest",), ("count", "train")):
         job = f"{' and '.join(steps)} step{'s' * (len(steps) > 1)}"
         yield Row(job, "flow", size, many.steps(*steps), "", "one file", one.steps(*steps))
     yield Row("status", "command", size, many.command("status"))
     yield Row("run with nothing to do", "command", size, many.command("run"))
-    for trial in (one, many):
-        shutil.rmtree(trial.folder)
+    shutil.rmtree(many.folder)
 
 
-def crawl(bench):
+def crawl(bench, trial):
     """Documents of ten lines each, scored under one model and kept below a perplexity of 200."""
-    settings = '[corpora.crawl]\npaths = "crawl"\nentropy = false\n[exports.clean]\n'
-    settings += 'corpus = "crawl"\nwhere = "lm.perplexity < 200"\nto = "kept"\nformat = "jsonl"'
-    trial = Trial(bench, "crawl", CORPUS + MODEL + settings)
-    trial.land(bench.plain("english/10m.train.txt.zst")).run()
-    lines = FILES["load"](bench.data / "english/32m.train.txt.zst")["text"].combine_chunks()
+    lines = load(bench.data / "english/32m.train.txt.zst")["text"].combine_chunks()
     documents = pc.binary_join(lists_from(lines, np.arange(0, len(lines), 10)), "\n")
     table = pa.table({"id": pa.array(np.arange(len(documents))).cast("string"), "text": documents})
     copies = {"usual": 1, "large": 5}[bench.size]
@@ -141,8 +237,8 @@ def crawl(bench):
     def kept(folder):
         return f"{sum(path.read_bytes().count(10) for path in folder.iterdir()):,} kept"
 
-    size = f"{sum(path.stat().st_size for path in trial.folder.glob('crawl/*')) >> 20} MB"
-    row = Row("filter a crawl", "flow", f"jsonl, {size}", trial.run(), kept(trial.folder / "kept"))
+    size = f"jsonl, {megabytes(*trial.folder.glob('crawl/*'))}"
+    row = Row("filter a crawl", "flow", size, trial.run(), kept(trial.folder / "kept"))
     if (python := os.environ.get("DATATROVE_PYTHON")) and shutil.which("build_binary"):
         arpa, binary = bench.work / "lm.arpa", bench.work / "lm.binary"
         gramline.Project(trial.folder).load("lm").export("arpa", arpa)
@@ -150,29 +246,4 @@ def crawl(bench):
         command = [python, "-c", FILTER, trial.folder / "crawl", binary, bench.work / "theirs"]
         row.peer, row.theirs = "datatrove, kenlm", bench.process(command, repeats=1)
         row.peer_quality = kept(bench.work / "theirs/kept")
-    yield row
-    shutil.rmtree(trial.folder)
-
-
-def near_duplicates(bench):
-    rows = FILES["planted"](bench)
-    export = '[exports.clean]\ncorpus = "main"\nto = "kept"\nformat = "jsonl"'
-    trial = Trial(bench, "near", f'{CORPUS}dedup = "near"\n{export}')
-    for part in range(2):
-        write_rows(
-            [pa.RecordBatch.from_pylist(rows[part::2])], trial.folder / f"landing/{part}.jsonl"
-        )
-
-    def recall(folder):
-        kept = {json.loads(line)["id"] for path in folder.iterdir() for line in path.open()}
-        near = [row["id"] for row in rows if row["id"].startswith("near")]
-        found = [not {own, own.replace("near", "post")} <= kept for own in near]
-        return f"recall {np.mean(found):.3f}"
-
-    size = f"20news with copies, {len(rows):,} rows"
-    row = Row("near-duplicate removal", "flow", size, trial.run(), recall(trial.folder / "kept"))
-    if python := os.environ.get("DATATROVE_PYTHON"):
-        command = [python, "-c", FILES["THEIRS"], trial.folder / "landing", bench.work / "minhash"]
-        row.peer, row.theirs = "datatrove", bench.process(command, repeats=1)
-        row.peer_quality = recall(bench.work / "minhash/kept")
     yield row

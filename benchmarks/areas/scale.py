@@ -12,6 +12,9 @@ from pathlib import Path
 from harness import Row
 from projects import Trial, server
 
+from gramline.core.files import cache_folder
+from gramline.core.identity import identity
+
 PROJECT = """
 [corpora.main]
 paths = "landing"
@@ -25,86 +28,58 @@ score = "main"
 
 
 def run(bench):
-    if bench.size == "usual":
-        with server(bench):
-            yield from workers(bench)
-            if shutil.which("weed"):
-                yield from on_s3(bench)
+    with server(bench):
+        yield from workers(bench, {"tiny": "1m", "usual": "10m", "large": "32m"}[bench.size])
+        if bench.size == "usual" and shutil.which("weed"):
+            yield from on_s3(bench)
 
 
-def workers(bench):
+def workers(bench, corpus):
     from distributed import LocalCluster
 
-    text, trials = bench.plain("english/32m.train.txt.zst"), {}
+    warm_up, trials = bench.plain("english/1m.test.txt.zst"), {}
+    text = bench.plain(f"english/{corpus}.train.txt.zst")
     for count in (1, 2):
         places = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": 0}
         with LocalCluster(n_workers=count, threads_per_worker=1, **places) as cluster:
             settings = f'cluster = "{cluster.scheduler_address}"{PROJECT}'
-            for name, path in (("warm", bench.plain("english/1m.train.txt.zst")), ("timed", text)):
+            for name, path in (("warm", warm_up), ("timed", text)):
                 trials[count] = Trial(bench, f"{name}-{count}", settings)
                 trials[count].land(path).run()
                 shutil.rmtree(trials[count].folder)
     steps = ("ingest", "count", "score")
-    for own in (*((step,) for step in steps), steps):
+    for own in (*((step,) for step in steps if bench.size != "tiny"), steps):
         ours, alone = trials[2].steps(*own), trials[1].steps(*own)
-        yield Row(
-            f"{', '.join(own)} on two workers", "flow", "english/32m", ours, "", "one worker", alone
-        )
+        job = f"{', '.join(own)} on two workers"
+        yield Row(job, "flow", f"english/{corpus}", ours, "", "one worker", alone)
 
 
 def on_s3(bench):
     servers = runpy.run_path(str(Path(__file__).parents[2] / "tests/servers.py"))
     (bench.work / "s3").mkdir()
-    s3, text = (
-        servers["S3Server"](shutil.which("weed"), bench.work / "s3"),
-        bench.plain("english/10m.train.txt.zst"),
-    )
+    s3 = servers["S3Server"](shutil.which("weed"), bench.work / "s3")
+    text = bench.plain("english/10m.train.txt.zst")
     before = dict(os.environ)
     os.environ.update(s3.environment, NO_PROXY="127.0.0.1")
     s3.start()
     try:
         local = Trial(bench, "disk", PROJECT).land(text).run()
         remote = Trial(bench, "remote", f'store = "{s3.url("timed")}"{PROJECT}').land(text).run()
-        counted = Trial(bench, "counted", f'store = "{s3.url("counted")}"{PROJECT}').land(text)
+        yield Row("run with the store on S3", "flow", "english/10m", remote, "", "on disk", local)
+        counted = Trial(bench, "counted", f'store = "{s3.url("counted")}"{PROJECT}')
         with counting_requests() as requests:
-            counted.run()
-            yield Row(
-                "run with the store on S3",
-                "flow",
-                "english/10m",
-                remote,
-                f"{len(requests)} requests",
-                "on disk",
-                local,
-            )
-            for versions in (1, 2, 3):
-                requests.clear()
-                idle = counted.command("run", repeats=1)
-                size = f"{versions} version{'s' * (versions > 1)}"
-                if versions != 2:
-                    yield Row(
-                        "run with nothing to do, on S3",
-                        "command",
-                        size,
-                        idle,
-                        f"{len(requests)} requests",
-                    )
-                if versions != 3:
-                    (counted.folder / f"landing/{versions}.txt").write_text(f"line {versions}\n")
-                    counted.run()
+            for version in (1, 2):
+                (counted.folder / f"landing/{version}.txt").write_text(f"line {version}\n" * 9)
+                for job in ("run on S3", "run with nothing to do, on S3"):
+                    requests.clear()
+                    timing, size = counted.run(), f"9 lines, version {version}"
+                    yield Row(job, "flow", size, timing, f"{len(requests)} requests")
     finally:
         s3.stop()
         os.environ.clear()
         os.environ.update(before)
         for name in ("timed", "counted"):
-            forget_cache(s3.url(name))
-
-
-def forget_cache(url):
-    from gramline.core.files import cache_folder
-    from gramline.core.identity import identity
-
-    shutil.rmtree(cache_folder("stores") / identity(url), ignore_errors=True)
+            shutil.rmtree(cache_folder("stores") / identity(s3.url(name)), ignore_errors=True)
 
 
 @contextmanager
