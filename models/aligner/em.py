@@ -134,7 +134,8 @@ def maximize(evidence: Evidence, forms: list[Forms], discount: float, final: boo
         np.maximum(*own) + spare / len(own[0]) for own in zip(evidence.links, counted, strict=True)
     ]
     classes = [own.classes for own in forms]
-    arrays = association.estimate(evidence.pairs, links, classes, discount, LEAST_KEPT * lenience)
+    kept = float(LEAST_KEPT * lenience)
+    arrays = association.estimate(evidence.pairs, links, classes, float(discount), kept)
     for number, side in enumerate(SIDES):
         occurrences = evidence.occurrences[number] + SMOOTHING
         unlinked = np.maximum(occurrences - evidence.links[number], 0)

@@ -21,7 +21,7 @@ from gramline.core.arrays import (
 )
 from gramline.core.hashing import mix
 from gramline.core.intrinsics import prefetch
-from gramline.core.kernels import inline, kernel
+from gramline.core.kernels import kernel
 from gramline.core.threads import parallel_ranges
 from gramline.models.corrector.channel import Channel, rewrite_cost, rewrite_room
 from gramline.models.corrector.letters import Spelt
@@ -88,7 +88,7 @@ def find_candidates(
     return found
 
 
-@inline
+@kernel
 def _without(letters: Any, place: int) -> Any:
     below = (1 << 8 * place) - 1
     return letters & below | letters >> 8 & ~below
@@ -144,7 +144,7 @@ def _list_entries(words: Spelt, sounds: ByteArray, sizes: ByteArray, entries: UI
     return size
 
 
-@inline
+@kernel
 def _distance(places: UInt64Array, length: int, codes: ByteArray, start: Any, stop: Any) -> int:
     """Edits, swaps included, from the word whose letters are at `places` (Hyyrö 2003)."""
     one, top = np.uint64(1), np.uint64(length - 1)

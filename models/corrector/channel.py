@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from gramline.core.arrays import Array, ByteArray, Float64Array, Int32Array, Int64Array, frozen
-from gramline.core.kernels import inline, kernel
+from gramline.core.kernels import kernel
 from gramline.models.corrector.alignment import edit_path
 from gramline.models.corrector.letters import EDGE, LONGEST_WORD, Alphabet, Spelt
 from gramline.models.corrector.slips import usual_slips
@@ -177,7 +177,7 @@ def rewrite_cost(
     return float(least[PIECE + typed.size, PIECE + meant.size] / STEPS_PER_NAT)
 
 
-@inline
+@kernel
 def _name_pieces(longer: Int32Array, word: ByteArray, pieces: Int32Array) -> None:
     """[i, n]: the id of the n letters before place i."""
     for i in range(word.size + 1):

@@ -1,6 +1,7 @@
 """The two models and the dictionary, compiled into tables that cut text."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from gramline.core.arrays import (
     offsets_of,
     string_bytes,
 )
+from gramline.core.threads import parallel_map
 from gramline.models.ngram.model import Ngram
 from gramline.models.priors import unknown_word_bonus
 from gramline.models.segmenter.pins import Pins, build_pins, pinned
@@ -34,11 +36,12 @@ from gramline.models.segmenter.spans import (
 )
 from gramline.models.segmenter.tagger import SCALE, Tagger, are_letters
 from gramline.models.segmenter.trie import PARENT, SYMBOL, WEIGHTS, build_trie, link_keys
-from gramline.models.segmenter.units import GAP, SYMBOLS, Units, units_of
+from gramline.models.segmenter.units import GAP, MARGIN, SYMBOLS, Units, units_of
 from gramline.models.segmenter.viterbi import Bigrams, best_cuts, fits_bigrams, lay_out
 from gramline.models.text.sentences import EOS, FIRST_WORD, UNK
 from gramline.models.text.wordlist import WordList
 
+_PART = 40_000  # Units. Much longer text is searched in parts, on several threads.
 _NOVELTY_COST = 1.0  # In nats, as chosen on held-out text.
 _USUAL_LETTERS = 8000  # About how many a script like Chinese has in use.
 _LEAD = 2.0  # In nats: what a counted entry gets beyond what makes it win on its own.
@@ -124,7 +127,7 @@ class Cutter(NamedTuple):
         """The units at which each word starts and stops, and where each row's words begin."""
         if self.bigrams is None:
             return self.rank(units, 1)[:3]
-        cuts = best_cuts(spans_of(units.symbols, self.tables), self.tables.spelling, self.bigrams)
+        cuts = _cuts_by_parts(units.symbols, self.tables, self.bigrams)
         words = units.symbols.take(cuts[:-1]) != GAP
         starts = cuts[:-1][words]
         return starts, cuts[1:][words], np.searchsorted(starts, units.rows.astype(np.int32))
@@ -132,6 +135,29 @@ class Cutter(NamedTuple):
     def rank(self, units: Units, most: int) -> Ranking:
         spans = spans_of(units.symbols, self.tables)
         return rank(spans, units.rows, self.tables.spelling, self.lm, self.weight, most)
+
+
+def _cuts_by_parts(symbols: Array, tables: Tables, bigrams: Bigrams) -> Int32Array:
+    """A sign that is in no longer word is on every path, so each side of it is searched alone."""
+
+    def search(own: Array) -> Int32Array:
+        return best_cuts(spans_of(own, tables), tables.spelling, bigrams)
+
+    def between(signs: tuple[int, int]) -> Int32Array:
+        first, last = signs
+        part = np.pad(symbols[first : last + 1], (MARGIN, MARGIN + 1), constant_values=GAP)
+        cuts = search(part) + np.int32(first - MARGIN)
+        return cuts[cuts < last]
+
+    signs, end = [MARGIN], len(symbols) - MARGIN
+    for start in range(_PART, end - _PART // 2, _PART):
+        places = tables.spelling[symbols[start : start + _PART // 64]]
+        lone = (np.delete(places, ONLY, axis=1) == FORBIDDEN).all(axis=1)
+        signs += (start + np.flatnonzero(lone)[:1]).tolist()
+    if len(signs) == 1:
+        return search(symbols)
+    parts = parallel_map(between, pairwise([*signs, end - 1]))
+    return np.concatenate([*parts, np.array([end - 1, end], np.int32)])
 
 
 def _symbols_of(words: pa.Array) -> tuple[Array, Int64Array]:

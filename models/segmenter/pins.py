@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramline.core.arrays import Array, BoolArray, Int32Array, offsets_of
-from gramline.core.kernels import inline, kernel
+from gramline.core.kernels import kernel
 from gramline.models.segmenter.trie import CHILD, NO_NODE, build_trie, checked, link_slot
 from gramline.models.segmenter.units import GAP, MARGIN, PINNED, Units, first_units, narrow
 from gramline.models.text.characters import decode
@@ -23,7 +23,7 @@ class Pins(NamedTuple):
     complete: BoolArray  # For each node, whether an entry ends there.
 
 
-@inline
+@kernel
 def _plain(point: Any) -> Any:
     """Neither width nor the case of A to Z makes another word."""
     point = narrow(point)

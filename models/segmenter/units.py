@@ -19,7 +19,7 @@ from gramline.core.arrays import (
     string_bytes,
     strings_from,
 )
-from gramline.core.kernels import inline, kernel
+from gramline.core.kernels import kernel
 from gramline.models.text.characters import (
     CLASS_BITS,
     DIGIT,
@@ -78,7 +78,7 @@ def spelt(symbols: Array, offsets: Array) -> pa.Array:
     return strings_from(np.frombuffer(data, np.uint8), offsets_of(widths)[offsets])
 
 
-@inline
+@kernel
 def narrow(point: Any) -> Any:
     """The half-width form of a code point."""
     return point - 0xFEE0 if 0xFF01 <= point <= 0xFF5E else 0x20 if point == 0x3000 else point

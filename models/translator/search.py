@@ -10,7 +10,7 @@ import numpy as np
 
 from gramline.core.arrays import Float64Array, Int32Array, Int64Array
 from gramline.core.hashing import mix
-from gramline.core.kernels import inline, kernel
+from gramline.core.kernels import kernel
 from gramline.models.heap import pop, push, replace_top
 from gramline.models.paths import NONE, Arcs, add_rival
 from gramline.models.translator.features import AFTER, BEFORE, DISTORTION, JUMP, MONOTONE, SWAP
@@ -64,7 +64,7 @@ class Search(NamedTuple):
         )
 
 
-@inline
+@kernel
 def orientation(previous_start: Any, previous_stop: Any, start: Any, stop: Any) -> int:
     return MONOTONE if start == previous_stop else SWAP if stop == previous_start else JUMP
 

@@ -204,6 +204,15 @@ def test_a_megabyte_without_punctuation_is_cut(model, piece):
     assert "".join(model.cut(text)) == text
 
 
+def test_a_long_row_is_cut_alike_in_parts(model, monkeypatch):
+    text = "".join(chinese.rows(400, seed=5)["text"].to_pylist()).replace(" ", "")
+    rows = [text, "", "a b " * 300, text[::-1]]
+    monkeypatch.setattr("gramline.models.segmenter.cutter._PART", 1 << 30)
+    whole = model.apply(rows)
+    monkeypatch.setattr("gramline.models.segmenter.cutter._PART", 256)
+    assert model.apply(rows) == whole
+
+
 def test_a_ranking_too_large_for_memory_is_refused(model):
     with pytest.raises(gramline.InputError, match="Lower nbest"):
         model.apply(["研究" * 100_000], nbest=1000)
