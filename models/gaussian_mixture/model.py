@@ -30,6 +30,7 @@ class GaussianMixture(Model[MixtureParams]):
     """Clusters of numeric rows, or of documents. Its arrays list clusters by rising number."""
 
     kind = "gaussian-mixture"
+    revision = 2
     params_type = MixtureParams
     options_type = MixtureOptions
     roles = (Role("features", "features", optional=True), Role("text", optional=True))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from gramline.core.allocators import release_freed
 from gramline.core.arrays import (
     BoolArray,
     Float32Array,
@@ -22,7 +23,7 @@ from gramline.core.threads import parallel_map
 from gramline.models.contract import State, Uses
 from gramline.models.dataset import Dataset
 from gramline.models.subspaces import singular_vectors
-from gramline.models.text.bags import BagParams, Bags, bags_of, find_lexicon
+from gramline.models.text.bags import BagParams, Bags, bags_of, documents_of, find_lexicon
 from gramline.models.text.tokenizer import Tokenizer
 from gramline.models.text.vocabulary import Vocabulary
 
@@ -71,7 +72,7 @@ def learn(data: Dataset, params: BagParams, uses: Uses, dimensions: int) -> Lear
     from scipy import sparse
 
     tokenizer = Tokenizer.fit(params, uses, data.column("text"))
-    lexicon = find_lexicon(lambda: data.column("text"), tokenizer, params)
+    lexicon = find_lexicon(lambda: documents_of(data), tokenizer, params)
     lexicon = lexicon.commonest(params.max_words or MOST_WORDS)
     size = len(lexicon.vocabulary)
 
@@ -82,15 +83,17 @@ def learn(data: Dataset, params: BagParams, uses: Uses, dimensions: int) -> Lear
     random = np.random.default_rng(params.seed)
     entries = min(SAMPLE_ENTRIES, limits().memory // 200)
     share = max(entries / lexicon.frequencies.sum(), 500 / lexicon.documents)
-    chosen = (texts.filter(random.random(len(texts)) < share) for texts in data.column("text"))
+    chosen = (texts.filter(random.random(len(texts)) < share) for texts in documents_of(data))
     sample = sparse.vstack(list(parallel_map(count, chosen)), format="csr")
     sample = sample[np.diff(sample.indptr) > 0]
 
+    release_freed()
     idf = 1 + np.log((1 + lexicon.documents) / (1 + lexicon.frequencies))
     weights = (1 + np.log(sample.data)) * idf[sample.indices]
     lengths = np.sqrt(np.add.reduceat(weights**2, sample.indptr[:-1]))
     weights /= np.repeat(lengths, np.diff(sample.indptr))
     matrix = sparse.csr_array((weights, sample.indices, sample.indptr), sample.shape, np.float32)
+    del weights
     vectors = singular_vectors(matrix, dimensions, ITERATIONS, random) * idf[:, None]
 
     vectors = frozen(np.ascontiguousarray(vectors, np.float32))

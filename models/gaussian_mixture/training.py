@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from gramline.core.allocators import release_freed
 from gramline.core.arrays import Arrays, Float64Array, Int64Array
 from gramline.core.errors import InputError
 from gramline.core.limits import limits
@@ -17,6 +18,7 @@ from gramline.models.gaussian_mixture.gaussians import Family, Form, Gaussians, 
 from gramline.models.gaussian_mixture.params import WIDEST_FULL, MixtureParams
 from gramline.models.gaussian_mixture.points import Points, gather
 from gramline.models.roles import feature_matrix
+from gramline.models.text.bags import documents_of
 from gramline.models.trace import Trace
 
 SAMPLE_ROWS = 16_000
@@ -54,9 +56,10 @@ def train_on_features(data: Dataset, params: MixtureParams) -> State:
 
 def train_on_text(data: Dataset, params: MixtureParams, uses: Uses) -> State:
     state, sample, whole = projection.learn(data, params, uses, params.dimensions)
+    release_freed()
     project = projection.Projection(params, state)
     placed = project.place(projection.bags_in(sample))[0]
-    everything = (found[known] for found, known in parallel_map(project, data.column("text")))
+    everything = (found[known] for found, known in parallel_map(project, documents_of(data)))
     points = _gather([placed] if whole else everything, data, params)
     if points is None:
         raise no_usable_rows()

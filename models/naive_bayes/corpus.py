@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gramline.core.allocators import release_freed
 from gramline.core.arrays import (
     Arrays,
     Float32Array,
@@ -20,6 +21,7 @@ from gramline.core.arrays import (
 )
 from gramline.core.errors import InputError
 from gramline.core.kernels import kernel
+from gramline.core.limits import limits
 from gramline.core.threads import parallel_map
 from gramline.models.counting.workspace import Workspace
 from gramline.models.dataset import Dataset, no_usable_rows
@@ -36,7 +38,15 @@ from gramline.models.verdicts import filled
 
 MOST_LABELS = 10_000
 _BATCH_BYTES = 2 << 20  # Of words, each of which gives one n-gram.
+_BYTES_A_SUM = 120  # At the peaks of merging and of tuning.
+_TIGHT_MEMORY = 1 << 30
 _LABEL_BITS, _FOLD_BITS = MOST_LABELS.bit_length(), FOLDS.bit_length()
+
+
+def tidy() -> None:
+    """Freed memory is quick to use again, so it is given back only where the limit is tight."""
+    if limits().memory < _TIGHT_MEMORY:
+        release_freed()
 
 
 class HeldOut(NamedTuple):
@@ -51,9 +61,17 @@ class Sums(NamedTuple):
 
     @classmethod
     def merged(cls, parts: list["Sums"]) -> "Sums":
-        keys = np.concatenate([part.keys for part in parts])
-        weights = np.concatenate([part.weights for part in parts])
-        return cls(keys, weights)._added(np.argsort(keys), 0)
+        """Empties `parts`, to free them early."""
+        joined = cls(*map(np.concatenate, zip(*parts, strict=True)))
+        parts.clear()
+        tidy()
+        sums = joined._added(np.argsort(joined.keys), 0)
+        if _BYTES_A_SUM * len(sums.keys) > limits().memory:
+            raise InputError(
+                f"Over {len(sums.keys):,} pairs of n-gram and label do not fit in "
+                f"{limits().memory >> 20:,}MB. Raise memory, or lower max_features or order."
+            )
+        return sums
 
     def cells(self, without_fold: int | None = None) -> Cells:
         kept = np.flatnonzero(self.keys & (2**_FOLD_BITS - 1) != without_fold)
@@ -85,6 +103,7 @@ class Corpus:
             )
         if len(lexicon.vocabulary) > params.max_features:
             lexicon = lexicon.commonest(params.max_features)
+        tidy()
         self.vocabulary = lexicon.vocabulary
         self.idf = inverse_frequencies(lexicon.frequencies, lexicon.documents)
         order = np.asarray(pc.sort_indices(self._names.words))
@@ -127,6 +146,7 @@ class Corpus:
                 {name: frozen(self._space.copy(own)) for name, own in shard.items()}
             )
             yield lexicon
+            tidy()
 
     def add_up(self, folds: Folds) -> tuple[Sums, HeldOut]:
         """Uses the batches up, to leave their memory to tuning."""
@@ -136,6 +156,7 @@ class Corpus:
         for sums, own in parallel_map(lambda shard: self._add_up(shard, folds), shards):
             merged.append(sums)
             held.append(own)
+            tidy()
             # Merging only when the size has doubled keeps the work linear.
             if sum(len(part.keys) for part in merged) > 2 * len(merged[0].keys) + (1 << 19):
                 merged = [Sums.merged(merged)]

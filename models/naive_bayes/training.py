@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 
 from gramline.models.contract import State, Uses
 from gramline.models.dataset import Dataset
-from gramline.models.naive_bayes.corpus import Corpus, HeldOut
+from gramline.models.naive_bayes.corpus import Corpus, HeldOut, tidy
 from gramline.models.naive_bayes.features import WEIGHTINGS, ngrams
 from gramline.models.naive_bayes.folds import Folds
 from gramline.models.naive_bayes.params import NaiveBayesParams
@@ -28,11 +28,13 @@ def fit(data: Dataset, params: NaiveBayesParams, uses: Uses) -> State:
         )
     folds = corpus.candidates.folds(corpus.rows_to_hold_out) if tunes and not dev else Folds.none()
     sums, held = corpus.add_up(folds)
+    tidy()
     finalists, rows = tune(sums, dev or held, corpus.idf, log_prior, params)
     choice = finalists[0] if finalists else Choice.untuned(params)
     if tunes:
         state.notes.append(_describe(choice, rows))
 
+    tidy()
     cells, size = sums.cells(), len(corpus.vocabulary)
     weights = cells.sums[WEIGHTINGS.index(choice.weighting)]
     margins = Margins(np.bincount(cells.labels, weights, len(log_prior)), size)

@@ -8,7 +8,7 @@ import numpy as np
 from gramline.core.arrays import Array, Float32Array, Float64Array, Int64Array
 from gramline.core.threads import parallel_map
 from gramline.models.naive_bayes.calibration import Calibration, Trial
-from gramline.models.naive_bayes.corpus import HeldOut, Sums
+from gramline.models.naive_bayes.corpus import HeldOut, Sums, tidy
 from gramline.models.naive_bayes.features import WEIGHTINGS, weigh
 from gramline.models.naive_bayes.params import NaiveBayesParams
 from gramline.models.naive_bayes.table import FORMS, Cells, Margins, estimate
@@ -83,6 +83,7 @@ def tune(
         return Fold(sums.cells(number), held, np.flatnonzero(held.folds == number), idf)
 
     folds = [own for own in parallel_map(fold, np.unique(held.folds)) if len(own.labels)]
+    tidy()
     rows = sum(len(own.labels) for own in folds)
     if rows < FEWEST_ROWS:
         return [], rows

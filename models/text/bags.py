@@ -1,6 +1,6 @@
 """Documents as bags of words, and the trimmed vocabulary that they are counted in."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -11,13 +11,14 @@ from gramline.core.arrays import BoolArray, Int32Array, Int64Array, frozen, offs
 from gramline.core.kernels import kernel
 from gramline.core.settings import about
 from gramline.core.threads import parallel_map
-from gramline.models.dataset import no_usable_rows
+from gramline.models.dataset import Dataset, no_usable_rows
 from gramline.models.text.tokenizer import TextParams, Tokenizer
 from gramline.models.text.tokens import Tokens
 from gramline.models.text.vocabulary import Vocabulary
 
 MOST_WORDS = 100_000
 MOST_CANDIDATES = 1_000_000  # Words held while counting, which bounds the memory.
+_BATCH_BYTES = 1 << 20
 _ENGLISH = """
 the an this that these those some any each every all both either no other such
 me my we us our you your he him his she her it its they them their there here
@@ -112,6 +113,11 @@ class Bags(NamedTuple):
 def bags_of(tokens: Tokens, vocabulary: Vocabulary) -> Bags:
     """One bag for each row."""
     return Bags.of(vocabulary.find(tokens), tokens.row_offsets, len(vocabulary))
+
+
+def documents_of(data: Dataset) -> Iterator[pa.Array]:
+    """In batches that are small enough for each thread to hold one's tokens and words."""
+    return (batch.column("text") for batch in data.batches(_BATCH_BYTES))
 
 
 class Lexicon(NamedTuple):

@@ -16,7 +16,7 @@ from gramline.models.dataset import Dataset
 from gramline.models.metrics import Metric
 from gramline.models.pairing import order_like
 from gramline.models.roles import Role
-from gramline.models.text.bags import MOST_CANDIDATES, Bags, bags_of, find_lexicon
+from gramline.models.text.bags import MOST_CANDIDATES, Bags, bags_of, documents_of, find_lexicon
 from gramline.models.text.tokenizer import TextModel
 from gramline.models.text.tokens import Tokens
 from gramline.models.text.vocabulary import Vocabulary
@@ -133,7 +133,7 @@ class Topics(TextModel[TopicsParams]):
         untrimmed = msgspec.structs.replace(
             self.params, trim=False, min_documents=1, max_share=1, max_words=MOST_CANDIDATES // 2
         )
-        corpus = find_lexicon(lambda: data.column("text"), self.tokenizer, untrimmed)
+        corpus = find_lexicon(lambda: documents_of(data), self.tokenizer, untrimmed)
         arrays = self.state.arrays | Remainder.fit(corpus, self.vocabulary)
         return type(self)(
             self.params, replace(self.state, arrays=arrays, meta={"contest": contest})

@@ -5,6 +5,7 @@ to spare it seldom joins any, and the cut ones are easy to find.
 """
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from gramline.core.arrays import Float32Array, Float64Array, Int64Array
 from gramline.core.progress import Progress
@@ -47,8 +48,6 @@ def _merging_costs(fit: Fit) -> Float64Array:
     With H(a, b) the entropy of a tokens from one topic and b from the other, the loss is H of their
     totals, less the sums of H over words and over documents. H(a, b) is close to 2 ln 2 √(ab).
     """
-    from threadpoolctl import threadpool_limits
-
     sizes = np.sqrt(fit.counts.sum(0, dtype=np.float64))
     costs = np.outer(sizes, sizes)
     # Idle BLAS threads would spin, and take the cores from the next steps.

@@ -3,15 +3,15 @@
 from collections.abc import Iterable
 
 import numpy as np
-import pyarrow as pa
 
+from gramline.core.allocators import release_freed
 from gramline.core.errors import InputError
 from gramline.core.limits import limits
 from gramline.core.threads import parallel_map
 from gramline.models.contract import State, Uses
 from gramline.models.dataset import Dataset
 from gramline.models.shards import Shards
-from gramline.models.text.bags import Bags, Lexicon, bags_of, find_lexicon
+from gramline.models.text.bags import Bags, Lexicon, bags_of, documents_of, find_lexicon
 from gramline.models.text.tokenizer import Tokenizer
 from gramline.models.topics.em import Fit
 from gramline.models.topics.expectation import table_for, width_of
@@ -19,22 +19,18 @@ from gramline.models.topics.params import TopicsParams
 from gramline.models.topics.search import search, spare
 from gramline.models.trace import Trace
 
-_BATCH_BYTES = 1 << 20
 _SAMPLE_TOKENS, _SAMPLE_TOKENS_A_TOPIC = 1_000_000, 20_000
 _SETTLING_STEPS = 8
 
 
 def fit(data: Dataset, params: TopicsParams, uses: Uses) -> State:
     tokenizer = Tokenizer.fit(params, uses, data.column("text"))
-
-    def texts() -> Iterable[pa.Array]:
-        return (batch.column("text") for batch in data.batches(_BATCH_BYTES))
-
-    lexicon = find_lexicon(texts, tokenizer, params)
+    lexicon = find_lexicon(lambda: documents_of(data), tokenizer, params)
     words, tokens = len(lexicon.vocabulary), int(lexicon.counts.sum())
     _check_memory(words, params.topics)
-    bags = parallel_map(lambda own: bags_of(tokenizer(own), lexicon.vocabulary), texts())
+    bags = parallel_map(lambda own: bags_of(tokenizer(own), lexicon.vocabulary), documents_of(data))
     shards = _shards(bags, words)
+    release_freed()
 
     stride = max(1, tokens // max(_SAMPLE_TOKENS, _SAMPLE_TOKENS_A_TOPIC * params.topics))
     sample = shards if stride == 1 else _shards(_sample(shards, stride, params.seed), words)

@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 import pyarrow as pa
 
+from gramline.core.allocators import release_freed
 from gramline.core.arrays import (
     Array,
     Arrays,
@@ -73,6 +74,7 @@ class WordClasses(LanguageModel[WordClassesParams]):
         run = merged(data.counts(tokenizer, 2))
         if not run.occurrences.any():
             raise no_usable_rows()
+        release_freed()
         graph, trace = Graph.of(run), Trace("Finding classes")
         found = cluster(graph, params.classes, params.iterations, trace)
         state = tokenizer.state

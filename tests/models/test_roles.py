@@ -1,3 +1,5 @@
+import math
+
 import pyarrow as pa
 import pytest
 
@@ -26,3 +28,12 @@ def test_lists_of_features_must_be_equally_long():
 def test_a_nested_field_can_fill_a_role():
     batch = pa.record_batch({"page": [{"Body": "words"}]})
     assert bind(batch, [Role("text")], {"text": ["page.body"]}).to_pylist() == [{"text": "words"}]
+
+
+def test_many_columns_keep_their_order_and_only_a_row_of_nulls_is_null():
+    cells = {f"x{j}": [j, None, None if j else 0.5] for j in range(19)}
+    whole, blank, partial = bind(
+        pa.record_batch(cells).cast(pa.schema(dict.fromkeys(cells, pa.float64()))), FEATURES, {}
+    )[0].to_pylist()
+    assert (whole, blank, partial[0]) == (list(range(19)), None, 0.5)
+    assert all(map(math.isnan, partial[1:]))

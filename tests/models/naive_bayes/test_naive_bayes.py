@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import gramline
 from gramline.demo.samples import languages
-from gramline.models.naive_bayes import folds
+from gramline.models.naive_bayes import corpus, folds
 from gramline.models.naive_bayes.features import ngrams
 from gramline.models.text.tokenizer import TextParams, Tokenizer
 
@@ -219,6 +219,14 @@ def test_the_command_line_explains_and_exports(cli, tmp_path):
     first = json.loads(done.stdout.splitlines()[0])
     assert (first["predicted"], first["evidence"][0]["word"]) == ("007", "goal")
     assert "NA\tvote\t" in cli("export", "model", "--format", "words", cwd=tmp_path).stdout
+
+
+def test_a_model_that_cannot_fit_in_memory_is_refused(monkeypatch):
+    monkeypatch.setattr(corpus, "_BYTES_A_SUM", 100 << 20)
+    rows = pa.table({"text": ["a b", "c d"], "label": ["x", "y"]})
+    assert train(rows, memory="512MB").labels.to_pylist() == ["x", "y"]
+    with pytest.raises(gramline.InputError, match="4 pairs of n-gram and label do not fit"):
+        train(rows, memory="256MB")
 
 
 def test_twenty_newsgroups(data):
