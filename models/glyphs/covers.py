@@ -1,9 +1,12 @@
 """What is plainly not writing: patches of noise, of grey, or of ink thicker than any stroke."""
 
+import math
+
 import numpy as np
 
-from gramline.core.arrays import BoolArray, Float32Array, Float64Array, Int64Array
-from gramline.core.kernels import kernel
+from gramline.core.arrays import BoolArray, ByteArray, Float32Array, Int64Array
+from gramline.core.kernels import inline, kernel
+from gramline.core.lanes import WIDTH, as_lanes, larger, spread
 from gramline.models.glyphs.poses import CANVAS
 
 NOISE_WINDOW = 7
@@ -11,26 +14,18 @@ MOTTLE_WINDOW = 6
 GREY_WINDOW = 5
 THINNEST_BLOT = 7  # Bold strokes reach six pixels.
 NOISE_PRICE = 25.0  # Nats of evidence that a rectangle of noise needs.
+_SMOOTH = -3.0  # The evidence of a pixel that is in no rough window.
 _PAPER, _GREY, _INK, _TWIST, _SLOPE = range(5)
-_USUAL_SHADES = np.array([0.55, 0.25, 0.2])  # Blank, in between and full, in and around writing.
+_USUAL_SHADES = (0.55, 0.25, 0.2)  # Blank, in between and full, in and around writing.
 
 
-def find_cover(canvas: Float32Array, blot: int) -> BoolArray:
+def find_covers(canvases: Float32Array, blot: int) -> BoolArray:
     """The union of all square windows that no glyph would fill so. `blot` is the side for ink."""
-    cover = np.zeros((CANVAS, CANVAS), np.bool_)
-    rough = np.zeros((CANVAS, CANVAS), np.int64)
-    _mark(canvas, blot, np.zeros((CANVAS + 1, CANVAS + 1, 5)), cover, rough)
-    if rough.any():
-        cover &= rough == 0
-        # Windows overshoot, and the pixels just outside a patch say most about what is under it.
-        shades = (canvas > 0.03).astype(np.intp) + (canvas > 0.97)
-        shares = np.bincount(shades.ravel(), rough.ravel() ** 3.0, 3)
-        odds = np.log((shares / shares.sum() + 0.01) / _USUAL_SHADES)
-        gains, box = np.where(rough > 0, odds[shades], -3.0), np.zeros(4, np.int64)
-        while best_rectangle(gains, NOISE_PRICE, box) > NOISE_PRICE:
-            inside = slice(*box[:2]), slice(*box[2:])
-            cover[inside], gains[inside] = True, -3.0
-    return cover
+    covers, rough = np.zeros(canvases.shape, np.bool_), np.zeros(canvases.shape, np.uint8)
+    _mark(canvases, blot, np.zeros((CANVAS + 1, CANVAS + 1, WIDTH), np.float32), covers, rough)
+    if noisy := np.flatnonzero(rough.any(axis=(1, 2))).tolist():
+        _cover_noise(canvases, rough, np.array(noisy), covers)
+    return covers
 
 
 def thickness(canvases: Float32Array) -> int:
@@ -43,33 +38,34 @@ def thickness(canvases: Float32Array) -> int:
 
 
 @kernel
-def best_rectangle(gains: Float64Array, best: float, box: Int64Array) -> float:
+def best_rectangle(gains: Float32Array, best: float, box: Int64Array, above: Float32Array) -> float:
     """The largest sum over a rectangle, if that beats `best`. `box` gets its rows and columns.
 
-    For each top row, Kadane's scan from left to right runs for all the bottom rows at once.
+    For each top row, Kadane's scan from left to right runs for eight bottom rows at once. `above`
+    is room for the sums down each column, as [column, row // 8, row % 8], and for one more column.
     """
-    above, runs, peaks = np.zeros((CANVAS, CANVAS)), np.zeros(CANVAS), np.zeros(CANVAS)
-    possible = 0.0
-    for i in range(CANVAS):
-        for j in range(CANVAS):
-            above[j, i] = above[j, max(i - 1, 0)] + gains[i, j]
-            possible += max(gains[i, j], 0.0)
-    top, bottom = -1, -1
-    for first in range(CANVAS if possible > best else 0):
-        for last in range(CANVAS):
-            runs[last] = peaks[last] = 0.0
-        for j in range(CANVAS):
-            column = above[j]
-            skipped = column[first] - gains[first, j]
-            for last in range(runs.size):
-                runs[last] = max(runs[last] + column[last] - skipped, 0.0)
-                peaks[last] = max(peaks[last], runs[last])
-        for last in range(first, CANVAS):
-            if peaks[last] > best:
-                best, top, bottom = peaks[last], first, last
+    size, possible = len(gains), np.float32(0)
+    sums, lanes = above.reshape(size + 1, size), as_lanes(above)
+    for j in range(size):
+        total = inked = np.float32(0)
+        for i in range(size):
+            sums[j, i] = total = total + gains[i, j]
+            inked += max(gains[i, j], np.float32(0))
+        possible += inked
+    top, bottom, zero = -1, -1, spread(0)
+    for first in range(size if possible > best else 0):
+        for block in range(first // WIDTH, size // WIDTH):
+            runs = peaks = zero
+            for j in range(size):
+                runs = larger(runs + (lanes[j, block] - (sums[j, first] - gains[first, j])), zero)
+                peaks = larger(peaks, runs)
+            lanes[size, block] = peaks
+        for last in range(first, size):
+            if sums[size, last] > best:
+                best, top, bottom = sums[size, last], first, last
     run, peak, left = 0.0, 0.0, 0
-    for j in range(CANVAS if top >= 0 else 0):
-        run += above[j, bottom] - above[j, top] + gains[top, j]
+    for j in range(size if top >= 0 else 0):
+        run += sums[j, bottom] - sums[j, top] + gains[top, j]
         if run <= 0:
             run, left = 0.0, j + 1
         elif run > peak:
@@ -78,41 +74,89 @@ def best_rectangle(gains: Float64Array, best: float, box: Int64Array) -> float:
 
 
 @kernel
+def _cover_noise(
+    canvases: Float32Array, rough: ByteArray, noisy: Int64Array, covers: BoolArray
+) -> None:
+    """Windows overshoot, and the pixels just outside a patch say most about what is under it.
+
+    So the cover is the rectangles whose shades are more like the windows' than like writing.
+    """
+    gains, odds = np.empty((CANVAS, CANVAS), np.float32), np.empty(3)
+    box, above = np.empty(4, np.int64), np.empty((CANVAS + 1, CANVAS // WIDTH, WIDTH), np.float32)
+    for n in noisy:
+        canvas, windows, cover = canvases[n], rough[n], covers[n]
+        odds[0] = odds[1] = odds[2] = 0.0
+        for i in range(CANVAS):
+            for j in range(CANVAS):
+                if windows[i, j]:
+                    odds[(canvas[i, j] > 0.03) + (canvas[i, j] > 0.97)] += float(windows[i, j]) ** 3
+                    cover[i, j] = False
+        total = odds[0] + odds[1] + odds[2]
+        for shade in range(3):
+            odds[shade] = math.log((odds[shade] / total + 0.01) / _USUAL_SHADES[shade])
+        for i in range(CANVAS):
+            for j in range(CANVAS):
+                own = odds[(canvas[i, j] > 0.03) + (canvas[i, j] > 0.97)]
+                gains[i, j] = own if windows[i, j] else _SMOOTH
+        while best_rectangle(gains, NOISE_PRICE, box, above) > NOISE_PRICE:
+            for i in range(box[0], box[1]):
+                for j in range(box[2], box[3]):
+                    cover[i, j], gains[i, j] = True, _SMOOTH
+
+
+@inline
+def _mean(sums: Float32Array, cue: int, i: int, j: int, side: int) -> float:
+    top, left, bottom, right = np.uint64(i), np.uint64(j), np.uint64(i + side), np.uint64(j + side)
+    total = sums[bottom, right, cue] - sums[top, right, cue] - sums[bottom, left, cue]
+    return float(total + sums[top, left, cue]) * (1 / (side * side))
+
+
+@kernel
 def _mark(
-    canvas: Float32Array, blot: int, sums: Float64Array, cover: BoolArray, rough: Int64Array
+    canvases: Float32Array, blot: int, sums: Float32Array, covers: BoolArray, rough: ByteArray
 ) -> None:
     """Covers the flat windows, and counts for each pixel the rough ones that it is in."""
-
-    def mean(cue: int, i: int, j: int, side: int) -> float:
-        total = sums[i + side, j + side, cue] - sums[i, j + side, cue] - sums[i + side, j, cue]
-        return float(total + sums[i, j, cue]) / (side * side)
-
-    for i in range(CANVAS):
-        for j in range(CANVAS):
-            up, left, value, own = max(i - 1, 0), max(j - 1, 0), canvas[i, j], sums[i + 1, j + 1]
-            own[_PAPER], own[_GREY], own[_INK] = value < 0.03, 0.12 < value <= 0.8, value > 0.8
-            own[_TWIST] = abs(value - canvas[up, j] - canvas[i, left] + canvas[up, left])
-            own[_SLOPE] = abs(value - canvas[up, j]) + abs(value - canvas[i, left])
-            for cue in range(5):
-                own[cue] += sums[i, j + 1, cue] + sums[i + 1, j, cue] - sums[i, j, cue]
-    for i in range(CANVAS):
-        for j in range(CANVAS):
-            room, side, noisy = CANVAS - max(i, j), 0, 0
-            if room >= GREY_WINDOW and mean(_GREY, i, j, GREY_WINDOW) > 0.99:
-                side = GREY_WINDOW if mean(_SLOPE, i + 1, j + 1, GREY_WINDOW - 1) < 0.12 else 0
-            if room >= MOTTLE_WINDOW and mean(_GREY, i, j, MOTTLE_WINDOW) > 0.85:
+    lanes = as_lanes(sums)
+    for n in range(len(canvases)):
+        canvas = canvases[n]
+        for i in range(CANVAS):
+            for j in range(CANVAS):
+                value, up, left = canvas[i, j], canvas[max(i - 1, 0), j], canvas[i, max(j - 1, 0)]
+                sums[i + 1, j + 1, _PAPER] = value < 0.03
+                sums[i + 1, j + 1, _GREY] = (value > 0.12) & (value <= 0.8)
+                sums[i + 1, j + 1, _INK] = value > 0.8
+                corner = canvas[max(i - 1, 0), max(j - 1, 0)]
+                sums[i + 1, j + 1, _TWIST] = abs(value - up - left + corner)
+                sums[i + 1, j + 1, _SLOPE] = abs(value - up) + abs(value - left)
+        for i in range(CANVAS):
+            run = spread(0)
+            for j in range(CANVAS):
+                run += lanes[i + 1, j + 1]
+                lanes[i + 1, j + 1] = run + lanes[i, j + 1]
+        for i in range(CANVAS - GREY_WINDOW + 1):
+            for j in range(CANVAS - GREY_WINDOW + 1):
+                room, side = CANVAS - max(i, j), 0
+                greys = _mean(sums, _GREY, i, j, GREY_WINDOW)
+                if greys > 0.99 and _mean(sums, _SLOPE, i + 1, j + 1, GREY_WINDOW - 1) < 0.12:
+                    side = GREY_WINDOW
                 # Noise that was shrunk with its image is neither flat nor as rough as it was.
-                mottled = 0.08 < mean(_TWIST, i + 1, j + 1, MOTTLE_WINDOW - 1) < 0.3
-                side = (
-                    MOTTLE_WINDOW if mottled and mean(_PAPER, i, j, MOTTLE_WINDOW) < 0.01 else side
-                )
-            if room >= blot and mean(_INK, i, j, blot) > 0.999:
-                side = blot
-            if room >= NOISE_WINDOW:
-                twist = mean(_TWIST, i + 1, j + 1, NOISE_WINDOW - 1)
-                blank = min(mean(_PAPER, i, j, NOISE_WINDOW), 0.35)
-                noisy = NOISE_WINDOW if twist > 0.29 + 0.7 * blank else 0
-            for row in range(max(side, noisy)):
-                for column in range(max(side, noisy)):
-                    cover[i + row, j + column] |= max(row, column) < side
-                    rough[i + row, j + column] += max(row, column) < noisy
+                if (
+                    greys > 0.75
+                    and room >= MOTTLE_WINDOW
+                    and _mean(sums, _GREY, i, j, MOTTLE_WINDOW) > 0.85
+                    and 0.08 < _mean(sums, _TWIST, i + 1, j + 1, MOTTLE_WINDOW - 1) < 0.3
+                    and _mean(sums, _PAPER, i, j, MOTTLE_WINDOW) < 0.01
+                ):
+                    side = MOTTLE_WINDOW
+                if greys < 0.01 and room >= blot and _mean(sums, _INK, i, j, blot) > 0.999:
+                    side = blot
+                for row in range(i, i + side):
+                    for column in range(j, j + side):
+                        covers[n, row, column] = True
+                if room < NOISE_WINDOW:
+                    continue
+                excess = _mean(sums, _TWIST, i + 1, j + 1, NOISE_WINDOW - 1) - 0.29
+                if excess > 0 and excess > 0.7 * min(_mean(sums, _PAPER, i, j, NOISE_WINDOW), 0.35):
+                    for row in range(NOISE_WINDOW):
+                        for column in range(NOISE_WINDOW):
+                            rough[n, i + row, j + column] += 1

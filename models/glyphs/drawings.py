@@ -4,12 +4,14 @@ import io
 from collections.abc import Sequence
 
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 
 from gramline.core.arrays import Array, Float32Array
 from gramline.core.pictures import Images
 from gramline.models.glyphs.features import EDGES, HIDDEN
-from gramline.models.glyphs.poses import CANVAS, SIDE, drawn
-from gramline.models.glyphs.recognition import NONE, Judgement, Proposal, Reading
+from gramline.models.glyphs.poses import CANVAS, SIDE
+from gramline.models.glyphs.recognition import NONE, Judgements, Readings
+from gramline.models.glyphs.synthesis import Repertoire
 
 ZOOM = 4
 PANEL = ZOOM * CANVAS
@@ -37,14 +39,12 @@ def ink(canvas: Float32Array) -> Array:
     return _panel(_tinted(canvas, _BLACK))
 
 
-def features(reading: Reading) -> Array:
+def features(readings: Readings, view: int) -> Array:
     """Edges as blue strokes and corners as orange rings, with what is covered in sand."""
-    from PIL import Image, ImageDraw
-
-    view = reading.view
-    image = Image.fromarray(_panel(_tinted(view.cover, _SAND, _tinted(view.canvas / 6, _BLACK))))
+    canvas, cover = readings.views.canvases[view], readings.views.covers[view]
+    image = Image.fromarray(_panel(_tinted(cover, _SAND, _tinted(canvas / 6, _BLACK))))
     pen = ImageDraw.Draw(image)
-    for row, column, channel in np.argwhere(reading.features[:, :, :HIDDEN]):
+    for row, column, channel in np.argwhere(readings.features[view, :, :, :HIDDEN]):
         centre = ZOOM * (2 * np.array([column, row]) + 1)
         if channel < EDGES:
             ends = [*(centre - _ALONG[channel]), *(centre + _ALONG[channel])]
@@ -54,22 +54,22 @@ def features(reading: Reading) -> Array:
     return np.asarray(image)
 
 
-def stages(reading: Reading, proposal: Proposal, styles: Float32Array) -> list[Array]:
-    """The style as it was voted for, as it was fitted, and what that leaves unexplained.
+def stages(readings: Readings, number: int, repertoire: Repertoire) -> list[Array]:
+    """A sketch's style as it was voted for, as it was fitted, and what that leaves unexplained.
 
     Ink that the synthesis lacks is orange, ink that the image lacks is blue, and pixels that were
     set aside are sand.
     """
-    mean = styles[proposal.style, :1].reshape(1, SIDE, SIDE).copy()
-    _, drawing, trust = proposal.sketch
-    errors = (reading.view.canvas - drawing.clip(0, 1)) * (trust > 0)
-    residual = _tinted(-errors, _BLUE, _tinted(errors, _ORANGE, _tinted(trust == 0, _SAND)))
-    return [ink(drawn(mean, proposal.start)[0]), ink(drawing), _panel(residual)]
+    sketch = readings.sketches.take(np.array([number]))
+    (view,), (drawing,) = sketch.views, sketch.drawings(repertoire)
+    proposal = sketch._replace(poses=sketch.starts, mixes=0 * sketch.mixes).drawings(repertoire)[0]
+    aside = readings.views.covers[view] | sketch.patched()[0]
+    errors = (readings.views.canvases[view] - drawing) * ~aside
+    residual = _tinted(-errors, _BLUE, _tinted(errors, _ORANGE, _tinted(aside, _SAND)))
+    return [ink(proposal), ink(drawing), _panel(residual)]
 
 
 def png(panel: Array) -> bytes:
-    from PIL import Image
-
     file = io.BytesIO()
     Image.fromarray(panel).save(file, "PNG")
     return file.getvalue()
@@ -77,8 +77,6 @@ def png(panel: Array) -> bytes:
 
 def sheet(title: str, rows: Sequence[tuple[str, Sequence[tuple[str, Array]]]]) -> bytes:
     """A PNG of rows of captioned panels, each row under a heading."""
-    from PIL import Image, ImageDraw, ImageFont
-
     across, down = PANEL + MARGIN, PANEL + 2 * LINE + MARGIN
     size = len(STAGES) * across + MARGIN, len(rows) * down + 2 * LINE
     image, font = Image.new("RGB", size, "white"), ImageFont.load_default(13)
@@ -100,28 +98,38 @@ def legible(label: str) -> str:
     return "".join(own if " " <= own <= "~" else f"U+{ord(own):04X} " for own in label[:20]).strip()
 
 
-def reasoning(judgement: Judgement, labels: list[str], styles: Float32Array) -> bytes:
-    posterior, reading = judgement
-    names = [*map(legible, labels), NONE]
-    title = f"Answer: {names[judgement.answer]}, with probability {posterior.max():.3f}"
-    if reading is None:
+def reasoning(judged: Judgements, row: int, labels: list[str], repertoire: Repertoire) -> bytes:
+    posterior, readings, view = judged.posteriors[row], judged.readings, judged.views[row]
+    names, sketches = [*map(legible, labels), NONE], readings.sketches
+    title = f"Answer: {names[posterior.argmax()]}, with probability {posterior.max():.3f}"
+    if view < 0:
         return sheet(f"{title} (blank)", [])
-    seen = [("image", ink(reading.view.canvas)), ("edges, corners", features(reading))]
-    rows = [(f"{NONE}: probability {posterior[-1]:.3f}, cost {reading.unexplained:.0f}", seen)]
-    for own in reading.leaders()[:SHOWN]:
-        heading = f"{names[own.concept]}: probability {posterior[own.concept]:.3f}, "
-        heading += f"cost {own.cost:.0f}, votes {own.votes:.0f}"
-        rows.append((heading, list(zip(STAGES, stages(reading, own, styles), strict=True))))
+    seen = [
+        ("image", ink(readings.views.canvases[view])),
+        ("edges, corners", features(readings, view)),
+    ]
+    rows = [
+        (f"{NONE}: probability {posterior[-1]:.3f}, cost {readings.unexplained[view]:.0f}", seen)
+    ]
+    own = np.flatnonzero(sketches.views == view)
+    for best in np.sort(own[np.unique(readings.concepts[own], return_index=True)[1]])[:SHOWN]:
+        concept = readings.concepts[best]
+        heading = f"{names[concept]}: probability {posterior[concept]:.3f}, "
+        heading += f"cost {sketches.costs[best]:.0f}, votes {sketches.votes[best]:.0f}"
+        rows.append((heading, list(zip(STAGES, stages(readings, best, repertoire), strict=True))))
     return sheet(title, rows)
 
 
-def doubts(judged: list[tuple[str, Judgement]], labels: list[str], styles: Float32Array) -> Images:
-    names, captions, rows = [*labels, NONE], [], []
-    for label, own in sorted(judged, key=lambda pair: pair[1].posterior.max())[:DOUBTS]:
-        if reading := own.reading:
-            seen = [ink(reading.view.canvas), features(reading)]
-            captions.append(f"{label} read as {names[own.answer]} ({own.posterior.max():.2f})")
-            rows.append(list(map(png, seen + stages(reading, reading.proposals[0], styles))))
+def doubts(
+    judged: Judgements, gold: list[str | None], labels: list[str], repertoire: Repertoire
+) -> Images:
+    names, readings, captions, rows = [*labels, NONE], judged.readings, [], []
+    order = np.argsort(judged.posteriors.max(axis=1), kind="stable")
+    for row in [row for row in order if gold[row] and judged.views[row] >= 0][:DOUBTS]:
+        posterior, view = judged.posteriors[row], judged.views[row]
+        seen = [ink(readings.views.canvases[view]), features(readings, view)]
+        captions.append(f"{gold[row]} read as {names[posterior.argmax()]} ({posterior.max():.2f})")
+        rows.append(list(map(png, seen + stages(readings, readings.firsts[view], repertoire))))
     return Images(
         title="Reasoning on the most doubtful images",
         caption="Edges and corners propose a glyph, which is then drawn to fit. In the residual, "

@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 
 from gramline.core.arrays import Float32Array
 
@@ -18,8 +19,6 @@ def is_font(content: bytes) -> bool:
 
 def render(content: bytes, characters: str) -> Iterator[tuple[str, Float32Array]]:
     """Each character that the font has ink for. A damaged font raises OSError."""
-    from PIL import Image, ImageDraw, ImageFont
-
     font = ImageFont.truetype(io.BytesIO(content), SIZE, layout_engine=ImageFont.Layout.BASIC)
 
     def picture(character: str) -> Float32Array:

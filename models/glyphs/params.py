@@ -11,15 +11,15 @@ class GlyphParams(Params, frozen=True, kw_only=True):
     characters: Annotated[str, about("The characters to learn from font files.", min_length=1)] = (
         ascii_uppercase + digits
     )
-    styles: Annotated[int, about("Most styles of one concept.", ge=1, le=64)] = 6
-    components: Annotated[int, about("Ways in which each style can vary.", ge=1, le=64)] = 16
+    styles: Annotated[int, about("Most styles of one concept.", ge=1, le=64)] = 10
+    components: Annotated[int, about("Ways in which each style can vary.", ge=1, le=64)] = 8
     examples: Annotated[
         int, about("Most images of one concept to learn from, drawn evenly from all.", ge=1)
     ] = 3000
 
 
 class GlyphOptions(Settings, frozen=True, kw_only=True):
-    proposals: Annotated[int, about("Most proposals to draw for one image.", ge=1, le=200)] = 16
+    proposals: Annotated[int, about("Most proposals to draw for one image.", ge=1, le=200)] = 12
     strictness: Annotated[
         float,
         about('How readily to answer "none of these", as a null `predicted`. 0 is never.', ge=0),

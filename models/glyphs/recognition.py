@@ -1,32 +1,65 @@
-"""Analysis by synthesis for one image: propose from features, draw the proposals, weigh them."""
+"""Analysis by synthesis: propose from features, draw the proposals, and weigh them."""
 
-from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
-from gramline.core.arrays import Arrays, BoolArray, Float64Array
-from gramline.models.glyphs.features import REACH, Ballot, count_edges, find_features, vote
+from gramline.core.arrays import Array, Arrays, BoolArray, Float64Array, Int64Array
+from gramline.models.glyphs.features import Ballot, find_features
 from gramline.models.glyphs.poses import CANVAS, GLYPH, upright
-from gramline.models.glyphs.synthesis import PosePriors, Prices, Sketch, refine, soften
-from gramline.models.glyphs.views import Box, View
+from gramline.models.glyphs.synthesis import (
+    COLUMNS,
+    ROWS,
+    Prices,
+    Repertoire,
+    Seen,
+    Sketches,
+    refine,
+)
+from gramline.models.glyphs.views import Views, bounds_of, centres_and_spans
+from gramline.models.glyphs.votes import OFFSETS, Votes, vote
 
 NONE = "none of these"
 
+
+class Account(NamedTuple):
+    """One way to explain an image."""
+
+    prices: Prices
+    fee: float
+    votes: float  # Nats behind the leader, past which no style is proposed.
+    lag: float  # Nats behind the best, past which a sketch is left after its first step.
+    patience: float  # All are left if the best then passes a plausible cost by this many times it.
+
+
 # These constants were tuned on parts of the training sets, with occlusions drawn at random.
-WHOLE = Prices(error=11.0, cap=60.0, patch=np.inf, patch_pixel=0.0)  # But for any plain cover.
-MARRED = Prices(error=11.0, cap=1.8, patch=10.0, patch_pixel=0.02)  # By strokes or a patch.
-MARRING = 26.0  # The price of being marred.
-SUSPECT, SUSPECT_EDGE = 50.0, 0.35  # A whole glyph that costs more, in all and by edge, may be.
-WHOLE_VOTES, MARRED_VOTES = 25.0, 50.0  # Nats behind the leader, past which none is proposed,
-COST_BEHIND = 25.0  # and past which a first sketch is not worked on.
-FIRST_STEPS, LATER_STEPS = 3, 3
-STYLES_A_CONCEPT = 3
+WHOLE = Account(
+    Prices(error=13.0, stray=60.0, missing=60.0, patch=np.inf, patch_pixel=0.0, elsewhere=0.0),
+    fee=0.0,
+    votes=20.0,
+    lag=55.0,
+    patience=3.0,
+)
+MARRED = Account(  # By strokes, or by a patch that is no plain cover.
+    Prices(error=11.0, stray=1.25, missing=2.4, patch=10.0, patch_pixel=0.02, elsewhere=28.0),
+    fee=26.0,
+    votes=55.0,
+    lag=38.0,
+    patience=np.inf,
+)
+COVERED_VOTES = 55.0  # Features say less about a covered glyph, so more styles are proposed.
+STEPS = 6
+NARROWING = 0.6  # What each step does to the lag and the patience.
+RIVAL_LAG = 7.0  # Rivals may lag by this much more, and the leading concept's by half as much.
+SETTLED = 0.5  # A step that saves fewer nats is the last.
+UNKNOWN = 60.0  # An unknown glyph costs this, and the model's price for each edge.
+SUSPECT, SUSPECT_EDGE = 50.0, 0.56  # A whole one may be marred past this, and this share of that.
+STRAY = 0.76  # About what a pixel of stray ink costs a marred glyph.
 ELSEWHERE = 0.003  # The prior of lying in an image otherwise than training's glyphs did.
-TEMPERATURE = 4.0  # Neighbouring pixels err together, so their costs overstate the evidence.
+POSE_SPREAD = 0.33  # Moments overstate how much poses vary, since shapes move them too.
+SHIFT_PRIOR = 13.0  # Votes overstate the evidence, so the prior on shifts counts this many times.
+TEMPERATURE = 4.0  # Neighbouring pixels err together, so their costs overstate it as well.
 OVERLOOKED = 1e-3  # The chance that the right concept was not proposed.
-UNKNOWN = 60.0  # An unknown glyph costs this, and some more for each edge.
-STRAY = 1.1  # About what a pixel of stray ink costs a marred glyph.
 
 # Any glyph may lie anywhere near the ink's centre. The rows are independent ways to move: across,
 # down, in size, in aspect, in slant and in rotation.
@@ -41,147 +74,143 @@ _MOVES = np.array(
     ]
 )
 ANY_POSE = upright(1.07), _MOVES.T @ _MOVES
-_SHIFTS = 2.0 * np.mgrid[-REACH : REACH + 1, -REACH : REACH + 1][::-1].reshape(2, -1).T
-
-Candidate = tuple[int, float, Float64Array]  # A style, its votes and their pose.
 
 
-class Proposal(NamedTuple):
-    concept: int
-    style: int
-    votes: float  # Log odds from the features alone.
-    start: Float64Array  # The pose that they voted for.
-    sketch: Sketch
-    cost: float  # -ln p(pixels, style), but for a constant.
-
-
-class Reading(NamedTuple):
-    view: View
+class Readings(NamedTuple):
+    views: Views
     features: BoolArray
-    proposals: list[Proposal]
-    unexplained: float  # The cost of the pixels as marks of no known concept.
+    edges: Int64Array
+    sketches: Sketches  # By view, and then from the best on.
+    concepts: Int64Array  # Of each sketch.
+    firsts: Int64Array  # Each view's best sketch.
+    unexplained: Float64Array  # Each view's cost as marks of no known concept.
 
     @property
-    def edge_cost(self) -> float:
-        """What the best proposal pays for each edge, beyond what any pays for its pose."""
-        return (self.proposals[0].cost - 30) / max(count_edges(self.features), 1)
+    def costs(self) -> Float64Array:
+        return self.sketches.costs[self.firsts]
 
-    @property
-    def margin(self) -> float:
-        return self.unexplained - self.proposals[0].cost
+    def best_views(self, images: int) -> Int64Array:
+        """For each image, the view that is best explained, or -1 if it has none."""
+        order, best = np.argsort(self.unexplained - self.costs, kind="stable"), np.full(images, -1)
+        best[self.views.owners[order]] = order
+        return best
 
-    def leaders(self) -> list[Proposal]:
-        """Each concept's best proposal, the best first."""
-        best = {own.concept: own for own in reversed(self.proposals)}
-        return sorted(best.values(), key=lambda own: own.cost)
-
-    def posterior(self, concepts: int, strictness: float) -> Float64Array:
-        """For each concept, and then for none of them."""
-        unknown = self.unexplained / strictness if strictness else np.inf
-        owners = [*(own.concept for own in self.proposals), concepts]
-        costs = [*(own.cost for own in self.proposals), unknown]
-        weights = np.bincount(owners, np.exp((min(costs) - np.array(costs)) / TEMPERATURE))
-        posterior = (1 - OVERLOOKED) * weights / weights.sum()
-        posterior[:-1] += OVERLOOKED / concepts
-        return np.asarray(posterior)
+    def posteriors(self, concepts: int, strictness: float) -> Float64Array:
+        """For each view: of each concept, and then of none of them."""
+        unknown = self.unexplained / strictness if strictness else self.unexplained + np.inf
+        least, owners = np.minimum(self.costs, unknown), self.sketches.views
+        weights = np.zeros((len(least), concepts + 1))
+        shares = np.exp((least[owners] - self.sketches.costs) / TEMPERATURE)
+        np.add.at(weights, (owners, self.concepts), shares)
+        weights[:, -1] = np.exp((least - unknown) / TEMPERATURE)
+        weights *= (1 - OVERLOOKED) / weights.sum(axis=1, keepdims=True)
+        weights[:, :-1] += OVERLOOKED / concepts
+        return weights
 
 
-class Judgement(NamedTuple):
-    posterior: Float64Array  # For each concept, and then for none of them.
-    reading: Reading | None  # A blank image has none.
+class Judgements(NamedTuple):
+    """For each image."""
 
-    @property
-    def answer(self) -> int:
-        return int(self.posterior.argmax())
+    posteriors: Float64Array  # Of each concept, and then of none of them.
+    present: BoolArray  # Whether it could be read.
+    readings: Readings
+    views: Int64Array  # Its view among those, or -1 if it is blank.
 
 
 class Reader:
     def __init__(self, arrays: Arrays, edge_price: float) -> None:
-        self._edge_price = edge_price
-        self._styles, self._concepts = arrays["styles"], arrays["concepts"]
-        self._costs = -np.log(arrays["shares"])
+        self._edge_price, self._concepts = edge_price, arrays["concepts"]
         self._ballot = Ballot(arrays["present"], arrays["absent"])
-        count = len(arrays["pose_means"])
-        # Each concept has two priors: any pose, and the poses that it had in training's images.
-        self._means = np.stack([np.tile(ANY_POSE[0], (count, 1)), arrays["pose_means"]], axis=1)
-        spreads = np.stack([np.tile(ANY_POSE[1], (count, 1, 1)), arrays["pose_spreads"]], axis=1)
-        self._precisions = np.linalg.inv(spreads)
-        self._prior_costs = np.linalg.slogdet(spreads)[1] / 2 - np.log([ELSEWHERE, 1 - ELSEWHERE])
+        means, spreads = (
+            np.stack(np.broadcast_arrays(anywhere, arrays[name][self._concepts]), axis=1)
+            for anywhere, name in zip(ANY_POSE, ("pose_means", "pose_spreads"), strict=True)
+        )
+        spreads[:, 1] *= POSE_SPREAD
+        weights = np.outer(arrays["shares"], [ELSEWHERE, 1 - ELSEWHERE])
+        self.repertoire = Repertoire.of(arrays["styles"], means, spreads, weights)
         places = arrays["pose_means"][:, :2]
-        self._centre = places.mean(axis=0)
-        self._scatter = places.var(axis=0).mean() + spreads[:, 1, 0, 0].mean()
+        self._centre, self._scale = places.mean(axis=0), arrays["pose_means"][:, -1].mean()
+        self._scatter = places.var(axis=0).mean() + arrays["pose_spreads"][:, 0, 0].mean()
 
-    def read(self, view: View, most: int) -> Reading:
-        features = find_features(view.canvas, view.cover)
-        votes, poses = vote(features, self._ballot, self._shift_bonuses(view))
-        edges, sharp = count_edges(features), view.canvas
-        view = view._replace(canvas=np.empty_like(sharp))
-        soften(sharp, view.cover, view.canvas)
-        shortlist = self._shortlist(votes, poses, most, WHOLE_VOTES)
-        proposals = self._attempt(view, shortlist, WHOLE, 0)
-        if min(own.cost for own in proposals) > SUSPECT + SUSPECT_EDGE * edges:
-            shortlist = self._shortlist(votes, poses, most, MARRED_VOTES)
-            proposals += self._attempt(view, shortlist, MARRED, MARRING)
-        proposals.sort(key=lambda own: own.cost)
-        unexplained = UNKNOWN + self._edge_price * edges + _crossings(view, proposals[0].sketch)
-        return Reading(view, features, proposals, unexplained)
+    def read(self, views: Views, most: int) -> Readings:
+        features, (bonuses, familiar) = (
+            find_features(views.canvases, views.covers),
+            self._placing(views.frames),
+        )
+        seen = Seen.of(views, familiar)
+        votes, edges = vote(features, self._ballot, self._concepts, bonuses, most)
+        unexplained = UNKNOWN + self._edge_price * edges
+        plausible = SUSPECT + SUSPECT_EDGE * self._edge_price * edges
+        whole = self._attempt(WHOLE, seen, votes, np.ones(len(edges), np.bool_), plausible)
+        suspect = _least(whole, len(edges)) > plausible
+        marred = self._attempt(MARRED, seen, votes, suspect, unexplained - 4 * TEMPERATURE)
+        sketches = Sketches._make(np.r_[pair] for pair in zip(whole, marred, strict=True))
+        sketches = sketches.take(np.lexsort((sketches.costs, sketches.views)))
+        firsts = np.searchsorted(sketches.views, np.arange(len(edges)))
+        doubtful = suspect & (sketches.costs[firsts] > unexplained - 6 * TEMPERATURE)
+        unexplained[doubtful] += self._crossings(seen, sketches.take(firsts[doubtful]))
+        concepts = self._concepts[sketches.styles]
+        return Readings(views, features, edges, sketches, concepts, firsts, unexplained)
+
+    def _placing(self, frames: Float64Array) -> tuple[Float64Array, BoolArray]:
+        """The log prior of each shift, and whether a frame is like those of training."""
+        places, sides = frames[:, :2] + frames[:, 2:] * self._centre, frames[:, 2:]
+        squares = (OFFSETS[:, 0] - places[:, :1]) ** 2 + (OFFSETS[:, 1] - places[:, 1:]) ** 2
+        bonuses = -SHIFT_PRIOR * np.minimum(squares / (2 * self._scatter * sides**2 + 2), 4)
+        near = np.abs(places).max(axis=1) <= OFFSETS.max()
+        familiar = near & (np.abs(sides[:, 0] * self._scale - 1) < 0.35)
+        return bonuses * np.where(familiar, 1, 0.2)[:, None], familiar
 
     def _attempt(
-        self, view: View, shortlist: list[Candidate], prices: Prices, fee: float
-    ) -> list[Proposal]:
-        """A few steps for every proposal, and a few more for those that stay close to the best."""
+        self, account: Account, seen: Seen, votes: Votes, wanted: BoolArray, plausible: Float64Array
+    ) -> Sketches:
+        """Every proposal takes a step, and those that stay close to the best take more.
 
-        def cost(style: int, sketch: Sketch, steps: int) -> float:
-            concept = self._concepts[style]
-            priors = self._means[concept], self._precisions[concept], self._prior_costs[concept]
-            seen, images = (view.canvas, view.cover, view.frame), self._styles[style]
-            found = refine(*seen, images, PosePriors(*priors), prices, steps, sketch)
-            return float(fee + self._costs[style] + found)
+        Work on a view ends once one concept is left and its cost is `plausible`.
+        """
+        behind = np.where(seen.shown.all(axis=1), account.votes, COVERED_VOTES)
+        listed = wanted[:, None] & (votes.odds >= votes.odds[:, :1] - behind[:, None])
+        views, styles = listed.nonzero()[0].copy(), votes.styles[listed]
+        odds, poses = votes.odds[listed], votes.poses[listed]
+        count, size = len(views), self.repertoire.components[0, 0].size
+        mixes, patches = np.zeros((count, size), np.float32), np.zeros((count, 4), np.int64)
+        costs, gains = np.zeros((2, count))
+        sketches = Sketches(views, styles, odds, poses, poses.copy(), mixes, patches, costs, gains)
+        concepts, leaders = self._concepts[styles], np.zeros(len(wanted), np.int64)
+        active = np.argsort(styles, kind="stable")  # A style then stays in the processor's cache.
+        for step in range(STEPS):
+            refine(sketches, active, seen, self.repertoire, account.prices)
+            costs[active] += account.fee
+            least = _least(sketches, len(wanted))
+            lags = costs - least[views]
+            leaders[views[lags == 0]] = concepts[lags == 0]
+            rival, lag = concepts != leaders[views], account.lag * NARROWING**step
+            close = lags <= np.where(rival, lag + RIVAL_LAG, lag / 2)
+            unsettled = (least > plausible) | (np.bincount(views, rival & close, len(wanted)) > 0)
+            unsettled &= least < (1 + account.patience * NARROWING**step) * plausible
+            active = active[(close & (gains > SETTLED) & unsettled[views])[active]]
+        return sketches
 
-        proposals = []
-        for style, votes, pose in shortlist:
-            sketch = Sketch.at(pose, self._styles.shape[1] - 1)
-            first = cost(style, sketch, FIRST_STEPS)
-            proposals.append(
-                Proposal(int(self._concepts[style]), style, votes, pose, sketch, first)
-            )
-        bar = min(own.cost for own in proposals) + COST_BEHIND
-        return [
-            own._replace(cost=cost(own.style, own.sketch, LATER_STEPS)) if own.cost <= bar else own
-            for own in proposals
-        ]
+    def _crossings(self, seen: Seen, sketches: Sketches) -> Array:
+        """The cost of strokes across the glyph, which an unknown glyph would have to pay as well.
 
-    def _shift_bonuses(self, view: View) -> Float64Array:
-        offsets = _SHIFTS - view.frame[:2] - view.frame[2] * self._centre
-        usual = (offsets**2).sum(axis=1) / (2 * self._scatter * view.frame[2] ** 2 + 2)
-        return np.asarray(-3 * np.minimum(usual, 4))
-
-    def _shortlist(
-        self, votes: Float64Array, poses: Float64Array, most: int, behind: float
-    ) -> list[Candidate]:
-        """The leading styles, of which no concept takes many."""
-        order = np.argsort(-votes, kind="stable")[: 8 * most]
-        chosen: list[Candidate] = []
-        taken: Counter[int] = Counter()
-        for style in order[votes[order] >= votes[order[0]] - behind].tolist():
-            taken[self._concepts[style]] += 1
-            if taken[self._concepts[style]] <= STYLES_A_CONCEPT:
-                chosen.append((style, votes[style], poses[style]))
-        return chosen[:most]
+        Stray ink that stays within the glyph's own square is more likely a part of another glyph.
+        So is ink that outweighs the glyph, or that comes with missing ink: strokes remove none.
+        """
+        drawings, points = sketches.drawings(self.repertoire), ROWS * CANVAS + COLUMNS
+        centres, spans = centres_and_spans(bounds_of(drawings > 0.3))
+        drawings = drawings.reshape(-1, CANVAS**2)[:, points]
+        shown = seen.shown[sketches.views] & ~sketches.patched().reshape(-1, CANVAS**2)[:, points]
+        errors = (seen.values[sketches.views] - drawings) * shown
+        reach = np.maximum(spans, GLYPH)[:, None, None] / 2 + 1
+        beyond = np.abs(np.arange(CANVAS) + 0.5 - centres[:, :, None]) > reach
+        stray, outside = errors > 0.3, beyond[:, 0, ROWS] | beyond[:, 1, COLUMNS]
+        bounds = stray.sum(1), 30 * (stray & outside).sum(1), 0.6 * (drawings > 0.3).sum(1)
+        pixels = 2 * (np.minimum.reduce(bounds) - (errors < -0.3).sum(1))
+        return np.asarray(STRAY * np.maximum(pixels, 0))
 
 
-def _crossings(view: View, sketch: Sketch) -> float:
-    """The cost of strokes across the glyph, which an unknown glyph would have to pay as well.
-
-    Stray ink that stays within the glyph's own square is more likely a part of another glyph. So
-    is stray ink that outweighs the glyph, or that comes with missing ink: strokes remove none.
-    """
-    errors = (view.canvas - sketch.drawing.clip(0, 1)) * (sketch.trust > 0)
-    stray = errors > 0.3
-    if not stray.any() or not (inked := sketch.drawing > 0.3).any():
-        return 0.0
-    box, places = Box.around(inked), np.arange(CANVAS) + 0.5
-    reach = max(box.span, GLYPH) / 2 + 1
-    outside = (np.abs(places - box.y) > reach)[:, None] | (np.abs(places - box.x) > reach)
-    pixels = min(stray.sum(), 30 * stray[outside].sum(), 0.6 * inked.sum())
-    return float(STRAY * max(pixels - (errors < -0.3).sum(), 0))
+def _least(sketches: Sketches, views: int) -> Float64Array:
+    least = np.full(views, np.inf)
+    np.minimum.at(least, sketches.views, sketches.costs)
+    return least

@@ -5,16 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from gramline.core.arrays import Float32Array, Float64Array
+from gramline.core.kernels import vector_kernel
 from gramline.models.gaussian_mixture.fitting import Search
 from gramline.models.gaussian_mixture.gaussians import Family
 from gramline.models.glyphs.features import Ballot, learn_ballot
-from gramline.models.glyphs.poses import CANVAS, GLYPH, POSE, SIDE, lifted
+from gramline.models.glyphs.poses import CANVAS, GLYPH, POSE, SIDE, bilinear, lifted
+from gramline.models.glyphs.views import bounds_of, centres_and_spans
+from gramline.models.subspaces import singular_vectors
 from gramline.models.trace import Trace
 
 EXAMPLES_A_STYLE = 40  # Fewer examples than this do not make another style,
 VARIANTS = 200  # and each style's are made up to this many with bent, bolder and lighter copies.
-BALLOT_EXAMPLES = 24
-BEND = 0.6  # Pixels.
+BALLOT_EXAMPLES = 16
+BEND = 0.5  # Pixels.
 WEIGHT = 0.25
 
 
@@ -26,7 +29,7 @@ class Style(NamedTuple):
 
 def find_poses(canvases: Float32Array) -> Float64Array:
     """The poses that give every glyph the concept's usual centre, spreads and slant."""
-    steps = np.arange(CANVAS) - (CANVAS - 1) / 2
+    steps = np.arange(CANVAS, dtype=np.float32) - (CANVAS - 1) / 2
     ink = canvases / canvases.sum(axis=(1, 2), keepdims=True)
     across, down = ink.sum(axis=1), ink.sum(axis=2)
     x, y = across @ steps, down @ steps
@@ -39,15 +42,13 @@ def find_poses(canvases: Float32Array) -> Float64Array:
     size = wide**trust * tall ** (1 - trust)
     a, d = size * (wide / size) ** trust, size * (tall / size) ** (1 - trust)
     slant = (shear - np.median(shear)) * (1 - trust**4)
-    poses = np.stack([x, y, a, slant * d, np.zeros_like(x), d], axis=1)
+    poses = np.stack([x, y, a, slant * d, np.zeros_like(x), d], axis=1, dtype=float)
 
     mean = lifted(canvases[:100], poses[:100] * [1, 1, 1.5, 1.5, 1.5, 1.5]).mean(axis=0)
     inked = [np.flatnonzero(mean.max(axis=axis) > 0.4 * mean.max()) for axis in (0, 1)]
     centre = 1.5 * np.array([(own[0] + own[-1] - (SIDE - 1)) / 2 for own in inked])
     poses[:, :2] += poses[:, 2:].reshape(-1, 2, 2) @ centre
-    spans = [np.ptp(np.flatnonzero(own > 0.25)) + 1 for own in canvases[:100].max(axis=2)]
-    widths = [np.ptp(np.flatnonzero(own > 0.25)) + 1 for own in canvases[:100].max(axis=1)]
-    poses[:, 2:] *= np.median(np.maximum(spans, widths)) / GLYPH
+    poses[:, 2:] *= np.median(centres_and_spans(bounds_of(canvases[:100] > 0.25))[1]) / GLYPH
     return poses
 
 
@@ -77,33 +78,43 @@ def learn_styles(
 def _principal(
     rows: Float32Array, count: int, random: np.random.Generator
 ) -> tuple[Float32Array, Float32Array]:
-    """The leading standard deviations and their directions, by subspace iteration."""
+    """The leading standard deviations and their directions."""
     centred = rows - rows.mean(axis=0)
-    basis = random.standard_normal((len(rows), count + 8), np.float32)
-    for _ in range(3):
-        basis = np.linalg.qr(centred @ (centred.T @ basis))[0]
-    _, values, directions = np.linalg.svd(basis.T @ centred, full_matrices=False)
-    return values[:count] / len(rows) ** 0.5, directions[:count]
+    directions = np.zeros((count, rows.shape[1]), np.float32)
+    found = singular_vectors(centred, count, 3, random).T
+    directions[: len(found)] = found
+    return (centred @ directions.T).std(axis=0), directions
 
 
 def _varied(glyphs: Float32Array, random: np.random.Generator) -> Float32Array:
     """The glyphs, and copies that are bent by a smooth field and made bolder or lighter."""
-    from scipy.ndimage import gaussian_filter, map_coordinates
-
     count = max(VARIANTS - len(glyphs), len(glyphs) // 2)
-    copies = glyphs[np.arange(count) % len(glyphs)]
-    grid = np.arange(SIDE, dtype=np.float32)
-    bumps = np.exp(-(((grid[:, None] - np.linspace(2, SIDE - 3, 5)) / 5) ** 2) / 2)
-    bumps /= np.linalg.norm(bumps, axis=1, keepdims=True)
-    down, across = BEND * bumps @ random.standard_normal((2, count, 5, 5)) @ bumps.T
-    places = np.broadcast_arrays(
-        np.arange(count)[:, None, None], grid[:, None] + down, grid + across
-    )
-    copies = map_coordinates(copies, places, order=1)
-    # An edge moves out or in as the glyph takes on or gives up some of its own blurred slope.
-    slopes = np.hypot(*np.gradient(gaussian_filter(copies, (0, 0.5, 0.5)), axis=(1, 2)))
-    copies += WEIGHT * random.standard_normal((count, 1, 1)) * slopes * 2
-    return np.concatenate([glyphs, copies.clip(0, 1)])
+    bumps = np.exp(-(((np.arange(SIDE)[:, None] - np.linspace(2, SIDE - 3, 5)) / 5) ** 2) / 2)
+    bumps = (bumps / np.linalg.norm(bumps, axis=1, keepdims=True)).astype(np.float32)
+    fields = BEND * bumps @ random.standard_normal((count, 2, 5, 5), np.float32) @ bumps.T
+    copies = np.empty((count, SIDE, SIDE), np.float32)
+    _vary(glyphs, fields, WEIGHT * random.standard_normal(count), copies)
+    return np.concatenate([glyphs, copies])
+
+
+@vector_kernel
+def _vary(
+    glyphs: Float32Array, fields: Float32Array, weights: Float64Array, copies: Float32Array
+) -> None:
+    """An edge moves out or in as the glyph takes on or gives up some of its own slope."""
+    bent = np.zeros((SIDE + 2, SIDE + 2), np.float32)
+    for n in range(len(copies)):
+        glyph, weight = glyphs[n % len(glyphs)], np.float32(weights[n] / 10)
+        for i in range(SIDE):
+            for j in range(SIDE):
+                bent[i + 1, j + 1] = bilinear(glyph, j + fields[n, 1, i, j], i + fields[n, 0, i, j])
+        for i in range(SIDE):
+            for j in range(SIDE):
+                falling, rising = bent[i + 2, j + 2] - bent[i, j], bent[i, j + 2] - bent[i + 2, j]
+                x = falling + rising + np.float32(7) * (bent[i + 1, j + 2] - bent[i + 1, j])
+                y = falling - rising + np.float32(7) * (bent[i + 2, j + 1] - bent[i, j + 1])
+                value = bent[i + 1, j + 1] + weight * np.sqrt(x * x + y * y)
+                copies[n, i, j] = min(max(value, np.float32(0)), np.float32(1))
 
 
 def in_frames(poses: Float64Array, frames: Float64Array) -> Float64Array:

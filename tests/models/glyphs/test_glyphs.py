@@ -12,7 +12,9 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 import gramline
 from gramline.demo.samples import glyphs
 from gramline.demo.samples.glyphs import draw, png
-from gramline.models.glyphs.covers import best_rectangle, find_cover
+from gramline.models.glyphs import views
+from gramline.models.glyphs.covers import best_rectangle, find_covers
+from gramline.models.glyphs.images import decode
 from gramline.models.glyphs.poses import CANVAS, SIDE, drawn, lifted
 
 
@@ -144,6 +146,12 @@ def struck(pixels, random):
     return np.array(image)
 
 
+def curled(pixels, random):
+    image, start = Image.fromarray(pixels), random.uniform(0, 360)
+    ImageDraw.Draw(image).arc((3, 3, 29, 29), start, start + 120, 0, 2)
+    return np.array(image)
+
+
 def blotted(shade):
     def change(pixels, random):
         top, left = random.integers(4, 20, 2)
@@ -153,7 +161,7 @@ def blotted(shade):
     return change
 
 
-@pytest.mark.parametrize("change", [struck, blotted(0), blotted(128), blotted(255)])
+@pytest.mark.parametrize("change", [struck, curled, blotted(0), blotted(128), blotted(255)])
 def test_strokes_and_solid_patches_are_seen_through(model, change):
     assert accuracy(model, change) >= 0.85
 
@@ -173,6 +181,24 @@ def test_any_image_gets_a_posterior(model, height, width, density, seed):
     assert sum(model.explain(png(pixels)).values()) == pytest.approx(1, abs=0.01)
 
 
+@given(st.integers(1, 40), st.integers(1, 40), st.integers(0, 99))
+def test_a_grey_png_is_decoded_exactly_and_a_cut_one_is_refused(height, width, seed):
+    pixels = np.random.default_rng(seed).integers(9, size=(height, width)).cumsum(1) % 256
+    content = png(pixels)
+    assert np.array_equal(decode(content), pixels)
+    assert decode(content[:42]) is None
+
+
+def test_an_answer_does_not_depend_on_the_other_rows(model, monkeypatch):
+    images = glyphs.rows(12, seed=3, covered=0.5)["image"].to_pylist()
+    images += [None, png(np.zeros((4, 4))), png(typeset("X")), b"?", png(typeset("L", 90))]
+    monkeypatch.setattr(views, "PIXELS_AT_ONCE", 5000)
+    together = model.apply(pa.table({"image": images}))
+    alone = [model.apply(together.select(["image"])[i : i + 1]) for i in range(len(images))]
+    assert together == pa.concat_tables(alone)
+    assert together["predicted"][-5:].to_pylist() == [None, None, None, None, "L"]
+
+
 def test_any_images_can_be_learned_from():
     random = np.random.default_rng(7)
     shapes = [(1, 2), (2, 1), (3, 3), (1, 900), (28, 28), (40, 7), (300, 300)]
@@ -186,14 +212,12 @@ def test_any_images_can_be_learned_from():
 
 @given(st.integers(0, 999))
 def test_the_best_rectangle_is_that_of_brute_force(seed):
-    gains, box = (
-        np.random.default_rng(seed).normal(-0.2, 1, (CANVAS, CANVAS)),
-        np.zeros(4, np.int64),
-    )
+    gains = np.float32(np.random.default_rng(seed).integers(-12, 10, (CANVAS, CANVAS)))
+    box, above = np.zeros(4, np.int64), np.empty((CANVAS + 1, CANVAS // 8, 8), np.float32)
     sums = np.pad(gains.cumsum(0).cumsum(1), (1, 0))
     bands = (sums[None] - sums[:, None])[np.triu_indices(CANVAS + 1, 1)]
     best = np.triu(bands[:, None, :] - bands[:, :, None]).max()
-    assert best_rectangle(gains, 0.0, box) == pytest.approx(best)
+    assert best_rectangle(gains, 0.0, box, above) == pytest.approx(best)
     assert gains[box[0] : box[1], box[2] : box[3]].sum() == pytest.approx(best)
 
 
@@ -201,9 +225,9 @@ def test_the_best_rectangle_is_that_of_brute_force(seed):
 def test_a_patch_of_noise_is_found_to_within_a_row(levels):
     random = np.random.default_rng(6)
     canvas = np.float32(1 - draw("T", random) / 255)
-    assert not find_cover(canvas, 7).any()
+    assert not find_covers(canvas[None], 7).any()
     canvas[14:28, 5:19] = random.integers(levels, size=(14, 14)) / (levels - 1)
-    cover = find_cover(canvas, 7)
+    cover = find_covers(canvas[None], 7)[0]
     assert cover[14:28, 5:19].sum() >= 14 * 13
     assert cover.sum() <= 14 * 15
 
@@ -211,7 +235,7 @@ def test_a_patch_of_noise_is_found_to_within_a_row(levels):
 def test_a_pose_moves_a_point_as_its_formula_says():
     glyph, pose = np.zeros((1, SIDE, SIDE), np.float32), np.array([2, -1, 1.2, 0.3, -0.1, 0.9])
     glyph[0, 8:12, 16:20] = 1  # Centred on u = 4, v = -4.
-    canvas, steps = drawn(glyph, pose), np.arange(CANVAS) - (CANVAS - 1) / 2
+    canvas, steps = drawn(glyph, pose[None]), np.arange(CANVAS) - (CANVAS - 1) / 2
     centre = [canvas[0].sum(axis) @ steps / canvas.sum() for axis in (0, 1)]
     assert centre == pytest.approx([2 + 4.8 - 1.2, -1 - 0.4 - 3.6], abs=0.05)
     assert lifted(canvas, pose[None])[0, 9:11, 17:19].min() > 0.9
@@ -225,7 +249,7 @@ def test_what_cannot_be_learned_from_is_counted(font):
     model = gramline.train("glyphs", pa.Table.from_pylist(rows), characters="X 字", components=2)
     assert model.labels == sorted("EF=HLTX")
     assert model.notes == [
-        "Left out: files that are not images (2), blank images (1), damaged fonts (1).",
+        "Left out: blank images (1), damaged fonts (1), files that are not images (2).",
         "No font has these characters: 字.",
     ]
     found = model.apply(pa.table({"image": [b"no image"]}))
@@ -257,8 +281,7 @@ def test_folders_are_learned_and_reasoning_is_drawn(cli, tmp_path):
     ("name", "clean", "occluded"), [("digits", 0.95, 0.85), ("letters", 0.96, 0.8)]
 )
 def test_real_glyphs_clean_and_occluded(data, name, clean, occluded):
-    """On parts of the sets, to be quick. The benchmark uses all of each."""
-    model = gramline.train("glyphs", data / f"glyphs/{name}.train.parquet", examples=250)
+    model = gramline.train("glyphs", data / f"glyphs/{name}.train.parquet")
     for part, least in (("test", clean), ("occluded", occluded)):
-        rows = pq.read_table(data / f"glyphs/{name}.{part}.parquet")[::9]
-        assert model.evaluate(rows)["value"][0].as_py() >= least - 0.02
+        rows = pq.read_table(data / f"glyphs/{name}.{part}.parquet")
+        assert model.evaluate(rows)["value"][0].as_py() >= least
