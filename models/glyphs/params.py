@@ -11,8 +11,8 @@ class GlyphParams(Params, frozen=True, kw_only=True):
     characters: Annotated[str, about("The characters to learn from font files.", min_length=1)] = (
         ascii_uppercase + digits
     )
-    styles: Annotated[int, about("Most styles of one concept.", ge=1, le=64)] = 10
-    components: Annotated[int, about("Ways in which each style can vary.", ge=1, le=64)] = 8
+    styles: Annotated[int, about("Most styles of one concept.", ge=1, le=64)] = 6
+    components: Annotated[int, about("Ways in which each style can vary.", ge=1, le=64)] = 16
     examples: Annotated[
         int, about("Most images of one concept to learn from, drawn evenly from all.", ge=1)
     ] = 3000

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gramline.core.arrays import Float32Array, Float64Array
-from gramline.core.kernels import vector_kernel
+from gramline.core.kernels import inline, vector_kernel
 
 CANVAS = 32  # Pixels along a side of what is looked at.
 SIDE = 28  # And of a glyph's own square,
@@ -43,15 +43,16 @@ def drawn(glyphs: Float32Array, poses: Float64Array) -> Float32Array:
     return resampled(glyphs, inverses(poses), CANVAS)
 
 
-@vector_kernel
+@inline
 def bilinear(source: Float32Array, x: float, y: float) -> Any:
-    if not (0 <= x < len(source) - 1 and 0 <= y < len(source) - 1):
-        return np.float32(0)
-    i, j, one = np.uint32(y), np.uint32(x), np.uint32(1)
-    across, down = np.float32(x) - np.float32(j), np.float32(y) - np.float32(i)
+    u, v, last, zero = np.float32(x), np.float32(y), np.float32(len(source) - 1), np.float32(0)
+    inside = (u >= zero) & (u < last) & (v >= zero) & (v < last)
+    u, v = u if inside else zero, v if inside else zero
+    i, j, one = np.uint32(np.int32(v)), np.uint32(np.int32(u)), np.uint32(1)
+    across, down = u - np.floor(u), v - np.floor(v)
     upper = source[i, j] + across * (source[i, j + one] - source[i, j])
     lower = source[i + one, j] + across * (source[i + one, j + one] - source[i + one, j])
-    return upper + down * (lower - upper)
+    return upper + down * (lower - upper) if inside else zero
 
 
 @vector_kernel

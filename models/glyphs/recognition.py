@@ -34,15 +34,15 @@ class Account(NamedTuple):
 
 # These constants were tuned on parts of the training sets, with occlusions drawn at random.
 WHOLE = Account(
-    Prices(error=13.0, stray=60.0, missing=60.0, patch=np.inf, patch_pixel=0.0, elsewhere=0.0),
+    Prices(error=11.0, stray=60.0, missing=60.0, patch=np.inf, patch_pixel=0.0, elsewhere=0.0),
     fee=0.0,
     votes=20.0,
-    lag=55.0,
+    lag=75.0,
     patience=3.0,
 )
 MARRED = Account(  # By strokes, or by a patch that is no plain cover.
-    Prices(error=11.0, stray=1.25, missing=2.4, patch=10.0, patch_pixel=0.02, elsewhere=28.0),
-    fee=26.0,
+    Prices(error=11.0, stray=1.25, missing=2.4, patch=7.0, patch_pixel=0.02, elsewhere=18.0),
+    fee=25.0,
     votes=55.0,
     lag=38.0,
     patience=np.inf,
@@ -53,10 +53,9 @@ NARROWING = 0.6  # What each step does to the lag and the patience.
 RIVAL_LAG = 7.0  # Rivals may lag by this much more, and the leading concept's by half as much.
 SETTLED = 0.5  # A step that saves fewer nats is the last.
 UNKNOWN = 60.0  # An unknown glyph costs this, and the model's price for each edge.
-SUSPECT, SUSPECT_EDGE = 50.0, 0.56  # A whole one may be marred past this, and this share of that.
+SUSPECT, SUSPECT_EDGE = 48.0, 0.5  # A whole one may be marred past this, and this share of that.
 STRAY = 0.76  # About what a pixel of stray ink costs a marred glyph.
 ELSEWHERE = 0.003  # The prior of lying in an image otherwise than training's glyphs did.
-POSE_SPREAD = 0.33  # Moments overstate how much poses vary, since shapes move them too.
 SHIFT_PRIOR = 13.0  # Votes overstate the evidence, so the prior on shifts counts this many times.
 TEMPERATURE = 4.0  # Neighbouring pixels err together, so their costs overstate it as well.
 OVERLOOKED = 1e-3  # The chance that the right concept was not proposed.
@@ -125,7 +124,6 @@ class Reader:
             np.stack(np.broadcast_arrays(anywhere, arrays[name][self._concepts]), axis=1)
             for anywhere, name in zip(ANY_POSE, ("pose_means", "pose_spreads"), strict=True)
         )
-        spreads[:, 1] *= POSE_SPREAD
         weights = np.outer(arrays["shares"], [ELSEWHERE, 1 - ELSEWHERE])
         self.repertoire = Repertoire.of(arrays["styles"], means, spreads, weights)
         places = arrays["pose_means"][:, :2]

@@ -17,7 +17,7 @@ from gramline.models.trace import Trace
 EXAMPLES_A_STYLE = 40  # Fewer examples than this do not make another style,
 VARIANTS = 200  # and each style's are made up to this many with bent, bolder and lighter copies.
 BALLOT_EXAMPLES = 16
-BEND = 0.5  # Pixels.
+BEND = 0.6  # Pixels.
 WEIGHT = 0.25
 
 
