@@ -1,11 +1,14 @@
 """Publishes the report tables and the page. It needs no Prefect, so commands can call it too."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gramline.core.config import from_environment
 from gramline.core.identity import identity
 from gramline.storage.ledger import Change, Ledger
+from gramline.storage.objects import WAITING_THREADS
 from gramline.storage.parts import write_table
 from gramline.storage.report_tables import completed, stored_tables
 from gramline.storage.standings import link_current
@@ -52,15 +55,20 @@ def publish(workspace: Workspace) -> None:
     ledger = workspace.store.read()
     stored, changed = stored_tables(objects, ledger)
     tables = _visible(workspace, ledger, stored)
-    for name, table in tables.items():
+
+    def put_feed(name: str) -> None:
         buffer = pa.BufferOutputStream()
-        pq.write_table(table, buffer)
+        pq.write_table(tables[name], buffer)
         objects.put(f"reports/{name}.parquet", buffer.getvalue().to_pybytes())
+
+    with ThreadPoolExecutor(WAITING_THREADS) as pool:
+        list(pool.map(put_feed, tables))
     title = settings.title or workspace.config.path.parent.name
     objects.put(PAGE, render(tables, title=title, corpus_text=settings.corpus_text).encode())
     for model in ledger.standings:
         link_current(objects, ledger, model)
-    files = {name: write_table(objects, "tables", stored[name]) for name in changed}
+    with objects.in_background() as hasty:
+        files = {name: write_table(hasty, "tables", stored[name]) for name in changed}
     done = {"report": _report_identity(workspace), "postgres": ""}
     change = Change(Ledger(tables=files, done=done), {"pending": list(ledger.pending)})
     after = workspace.store.commit(lambda now: change if now.tables == ledger.tables else None)

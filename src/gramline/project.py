@@ -80,7 +80,7 @@ class Project:
             with workspace.limited():
                 connection = stack.enter_context(session(workspace, query))
             if (result := connection.sql(query)) is not None:
-                reader = result.to_arrow_reader(100_000)
+                reader = result.to_arrow_reader(8192)
                 yield pa.RecordBatch.from_pylist([], reader.schema)
                 yield from reader
 

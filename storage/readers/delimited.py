@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -116,7 +117,9 @@ def _survey(
             return _sort_rows(reading, len(layout.names), cells), numbers.shapes_of(cells.values)
 
         with suppress(InputError):  # The real pass reports it, after any earlier bad row.
-            blocks = map(shaped, _blocks(reading, layout))
+            # The first block settles most tables of text, so nothing is read ahead of it.
+            rest = _blocks(reading, layout)
+            blocks = chain(map(shaped, islice(rest, 1)), reading.map(shaped, rest))
             while any(own.forms for own in seen.values()) and (block := next(blocks, None)):
                 _examine(reading, layout, *block, seen)
         return _forms(reading, layout, seen)
