@@ -1,18 +1,19 @@
 """Regression beside statsmodels: digits on the NIST sets, and speed on generated rows."""
 
 import re
-from importlib.util import find_spec
 
+import learners
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from contests import contest, installed
 from harness import Row
 
 import gramline
 
 ROWS = {"tiny": 10_000, "usual": 1_000_000, "large": 10_000_000}
 WIDTH = 32
-PEER = "statsmodels" if find_spec("statsmodels") else ""
+PEER = learners.LeastSquares()
 
 
 def table_of(values, targets):
@@ -42,62 +43,40 @@ def nist(bench):
 
     ours = bench.call(lambda: list(map(fit, tables, settings)))
     row = Row("regression train", "python", f"{len(tables)} NIST sets", ours, digits(ours))
-    if PEER:
-        from statsmodels.api import OLS
+    if installed(PEER):
+        from statsmodels.regression.linear_model import OLS
 
-        row.theirs = bench.call(lambda: [own.fit("qr").params for own in map(OLS, targets, terms)])
-        row.peer, row.peer_quality = PEER, digits(row.theirs)
+        def peer_fit(targets, terms):
+            found = OLS(targets, terms).fit("qr")
+            _ = found.bse
+            return found.params
+
+        row.theirs = bench.call(lambda: list(map(peer_fit, targets, terms)))
+        row.peer, row.peer_quality = PEER.name, digits(row.theirs)
     return row
 
 
-def generated(rows, seed):
-    random = np.random.default_rng(seed)
-    values = random.standard_normal((WIDTH, rows)).T
-    return values, 2 + values @ np.linspace(-1, 1, WIDTH) + random.standard_normal(rows)
+def generated(path, rows, seed):
+    random, part = np.random.default_rng(seed), min(rows, 250_000)
+    schema = table_of(np.zeros((1, WIDTH)), [0.0]).schema
+    with pq.ParquetWriter(path, schema, use_dictionary=False, compression="none") as writer:
+        for _ in range(rows // part):
+            values = random.standard_normal((WIDTH, part)).T
+            targets = 2 + values @ np.linspace(-1, 1, WIDTH) + random.standard_normal(part)
+            writer.write_table(table_of(values, targets))
+    return path
 
 
-def in_python(bench, rows):
-    name = f"{rows:,} × {WIDTH}"
-    (values, targets), (new_values, new_targets) = generated(rows, 0), generated(rows, 1)
-    table, new_table = table_of(values, targets), table_of(new_values, new_targets)
-    ours = bench.call(lambda: gramline.train("regression", table))
-    model, fitted, predicted, peer_quality = ours.result, None, None, ""
-    evaluated = bench.call(lambda: model.evaluate(new_table))
-    rmse, *_, coverage = evaluated.result["value"].to_pylist()
-    quality = f"RMSE {rmse:.4f}, coverage {coverage:.4f}"
-    if PEER:
-        from statsmodels.api import OLS
-
-        def fit(method):
-            found = OLS(targets, terms).fit(method)
-            return found, found.bse
-
-        terms, new_terms = np.c_[np.ones(rows), values], np.c_[np.ones(rows), new_values]
-        fits = (bench.call(lambda method=method: fit(method), 1) for method in ("pinv", "qr"))
-        fitted = min(fits, key=lambda timing: timing.seconds)
-        predicted = bench.call(
-            lambda: fitted.result[0].get_prediction(new_terms).conf_int(obs=True)
-        )
-        peer_quality = f"RMSE {np.sqrt(np.mean((predicted.result.mean(1) - new_targets) ** 2)):.4f}"
-    yield Row("regression train", "python", name, ours, quality, PEER, fitted, peer_quality)
-    applied = bench.call(lambda: model.apply(new_table).num_rows)
-    yield Row("regression apply", "python", name, applied, "", PEER, predicted)
-    yield Row("regression evaluate", "python", name, evaluated, quality)
+def describe(metrics):
+    return f"RMSE {metrics[0]:.4f}, coverage {metrics[-1]:.4f}"
 
 
 def run(bench):
-    rows = ROWS[bench.size]
-    if bench.size != "large":  # The peer would need all the rows in memory several times over.
+    if bench.size == "usual":
         yield nist(bench)
-        yield from in_python(bench, rows)
-    part = table_of(*generated(min(rows, 250_000), 0))
-    with pq.ParquetWriter(bench.work / "rows.parquet", part.schema, use_dictionary=False) as writer:
-        for _ in range(rows // len(part)):
-            writer.write_table(part)
-    for verb, *arguments in (
-        ("train", "regression", "rows.parquet", "--out", "model"),
-        ("apply", "model", "rows.parquet", "--out", "predicted.txt"),
-        ("evaluate", "model", "rows.parquet"),
-    ):
-        ours = bench.gramline(verb, *arguments, repeats=1)
-        yield Row(f"regression {verb}", "command", f"{rows:,} × {WIDTH}", ours)
+    rows, large = ROWS[bench.size], bench.size == "large"
+    seen = generated(bench.work / "train.parquet", rows, 0)
+    new = seen if large else generated(bench.work / "test.parquet", rows, 1)
+    sample = generated(bench.work / "sample.parquet", 10_000, 1) if large else None
+    labels = [f"{rows:,} × {WIDTH}"] * 2
+    yield from contest(bench, "regression", labels, (seen, new), {}, describe, PEER, sample=sample)

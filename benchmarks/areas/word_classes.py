@@ -1,71 +1,33 @@
-"""A hundred word classes. Brown clustering, the peer, is slow, so it gets only a small corpus."""
+"""A hundred word classes, measured on their own corpus.
 
-import json
+The peer's time grows with the square of the vocabulary, so it gets only the tiny input.
+"""
+
+import io
+from contextlib import redirect_stderr
 from importlib.util import find_spec
 from itertools import pairwise
 
 import numpy as np
-from harness import Row
-
-import gramline
+from contests import contest, resized
 
 CLASSES = 100
-PEER_LINES = 150
-CORPORA = {
-    "tiny": ["chinese/gsdsimp.test"],
-    "usual": ["chinese/peoples-daily.min3", "english/1m.train"],
-    "large": ["english/10m.train"],
-}
 
 
-def run(bench):
-    for name in CORPORA[bench.size]:
-        yield from in_python(bench, name, bench.plain(f"{name}.txt.zst"))
-    name = CORPORA[bench.size][0]
-    if bench.size == "usual" and find_spec("brown_clustering"):
-        yield beside_brown(bench, name)
-    path, options = (
-        bench.plain(f"{name}.txt.zst"),
-        ("--classes", CLASSES, "--tokenizer", "whitespace"),
-    )
-    trained = bench.gramline("train", "word-classes", path, *options, "--out", "model")
-    evaluated = bench.gramline("evaluate", "model", path, "--json")
-    quality = describe(json.loads(evaluated.result))
-    yield Row("word-classes train", "command", name, trained, quality)
-    applied = bench.gramline("apply", "model", path, "--out", "classes.parquet")
-    yield Row("word-classes apply", "command", name, applied)
-    yield Row("word-classes evaluate", "command", name, evaluated, quality)
-
-
-def in_python(bench, name, path):
-    trained = bench.call(
-        lambda: gramline.train("word-classes", path, classes=CLASSES, tokenizer="whitespace")
-    )
-    evaluated = bench.call(lambda: trained.result.evaluate(path))
-    quality = describe(evaluated.result.to_pylist())
-    yield Row("word-classes train", "python", name, trained, quality)
-    yield Row("word-classes apply", "python", name, bench.call(lambda: trained.result.apply(path)))
-    yield Row("word-classes evaluate", "python", name, evaluated, quality)
-
-
-def beside_brown(bench, name):
-    texts = bench.plain(f"{name}.txt.zst").read_text("utf-8").split("\n")[:PEER_LINES]
-    lines = [text.split() for text in texts]
-    brown(lines[:2], 2)  # It compiles on first use.
-    theirs = bench.call(lambda: brown(lines, CLASSES), repeats=1)
-    ours = bench.call(
-        lambda: gramline.train("word-classes", texts, classes=CLASSES, tokenizer="whitespace")
-    )
-    quality = describe(ours.result.evaluate(texts).to_pylist())
-    peer = "brown-clustering", theirs, f"{information(lines, theirs.result):.3f} bits"
-    return Row("word-classes train", "python", f"{PEER_LINES} lines of it", ours, quality, *peer)
+def describe(metrics):
+    return f"{metrics[1]:.3f} bits"
 
 
 def brown(lines, classes):
+    import numba
     from brown_clustering import BigramCorpus, BrownClustering
 
+    numba.set_num_threads(
+        1
+    )  # Its parallel loops are short, and crawl if another process has a core.
     # Its default smoothing would swamp the counts, and none at all breaks its logarithms.
-    return BrownClustering(BigramCorpus(lines, alpha=1e-6, min_count=0), m=classes).train()
+    with redirect_stderr(io.StringIO()):
+        return BrownClustering(BigramCorpus(lines, alpha=1e-6, min_count=0), m=classes).train()
 
 
 def information(lines, clusters):
@@ -77,5 +39,20 @@ def information(lines, clusters):
     return joint[seen] @ np.log2(joint[seen] / chance[seen])
 
 
-def describe(metrics):
-    return f"{metrics[1]['value']:.3f} bits"
+def run(bench):
+    if bench.size == "large":
+        path, label = bench.plain("english/10m.train.txt.zst"), "english/10m"
+    else:
+        path, count = resized(bench, "chinese/peoples-daily.min3.txt.zst", 250)
+        label = f"peoples-daily, {count:,} lines"
+    settings = {"classes": CLASSES, "tokenizer": "whitespace"}
+    trained, *others = contest(
+        bench, "word-classes", [label] * 2, [path] * 2, settings, describe, None, "found.parquet"
+    )
+    if bench.size == "tiny" and find_spec("brown_clustering"):
+        lines = [line.split() for line in path.read_text("utf-8").splitlines()]
+        brown([line[:5] for line in lines[:2]], 2)  # It compiles on first use.
+        trained.peer = "brown-clustering"
+        trained.theirs = bench.call(lambda: brown(lines, CLASSES), repeats=1)
+        trained.peer_quality = f"{information(lines, trained.theirs.result):.3f} bits"
+    yield from (trained, *others)
