@@ -4,11 +4,15 @@ import subprocess
 import sys
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from gramline import GramlineError
-from gramline.storage.ledger import Change, Ledger, ranges_of
+from gramline.core.config import Corpus
+from gramline.models.keys import row_hashes
+from gramline.storage.ledger import Change, Keying, Ledger, ranges_of
 from gramline.storage.store import Store
+from gramline.tasks.row_keys import content_hashes, with_keys
 
 WRITER = """
 import sys
@@ -69,3 +73,11 @@ def test_ranges_hold_exactly_their_numbers():
     spelt_out = [n for first, last in ranges_of(numbers) for n in range(first, last + 1)]
     assert spelt_out == sorted(set(numbers))
     assert ranges_of([3, 1, 2, 7]) == [(1, 3), (7, 7)]
+
+
+def test_stored_hashes_are_those_that_forgetting_looks_for():
+    texts = pa.array(["x" * n + "é" * (n % 3) for n in range(40)])
+    batch, keying = pa.record_batch({"text": texts, "label": texts[::-1]}), Keying({})
+    stored = with_keys(batch, keying, Corpus(paths=[]))
+    assert stored["_key"].to_pylist() == row_hashes([texts], 40).tolist()
+    assert stored["_content"].to_pylist() == content_hashes(batch, keying).tolist()
