@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramline.core.arrays import Array, Arrays, BoolArray, Float64Array, Int64Array
-from gramline.models.glyphs.features import Ballot, find_features
+from gramline.models.glyphs.features import POSES, Ballot, find_features
 from gramline.models.glyphs.poses import CANVAS, GLYPH, upright
 from gramline.models.glyphs.synthesis import (
     COLUMNS,
@@ -17,7 +17,7 @@ from gramline.models.glyphs.synthesis import (
     refine,
 )
 from gramline.models.glyphs.views import Views, bounds_of, centres_and_spans
-from gramline.models.glyphs.votes import OFFSETS, Votes, vote
+from gramline.models.glyphs.votes import OFFSETS, Bonuses, Votes, vote
 
 NONE = "none of these"
 
@@ -56,7 +56,7 @@ UNKNOWN = 60.0  # An unknown glyph costs this, and the model's price for each ed
 SUSPECT, SUSPECT_EDGE = 48.0, 0.5  # A whole one may be marred past this, and this share of that.
 STRAY = 0.76  # About what a pixel of stray ink costs a marred glyph.
 ELSEWHERE = 0.003  # The prior of lying in an image otherwise than training's glyphs did.
-SHIFT_PRIOR = 13.0  # Votes overstate the evidence, so the prior on shifts counts this many times.
+PRIOR_VOTES = 13.0  # Votes overstate the evidence, so the prior on poses counts this many times.
 TEMPERATURE = 4.0  # Neighbouring pixels err together, so their costs overstate it as well.
 OVERLOOKED = 1e-3  # The chance that the right concept was not proposed.
 
@@ -126,9 +126,8 @@ class Reader:
         )
         weights = np.outer(arrays["shares"], [ELSEWHERE, 1 - ELSEWHERE])
         self.repertoire = Repertoire.of(arrays["styles"], means, spreads, weights)
-        places = arrays["pose_means"][:, :2]
-        self._centre, self._scale = places.mean(axis=0), arrays["pose_means"][:, -1].mean()
-        self._scatter = places.var(axis=0).mean() + arrays["pose_spreads"][:, 0, 0].mean()
+        self._usual, within = arrays["pose_means"].mean(axis=0), arrays["pose_spreads"].mean(axis=0)
+        self._scatter = arrays["pose_means"].var(axis=0) + np.diagonal(within)
 
     def read(self, views: Views, most: int) -> Readings:
         features, (bonuses, familiar) = (
@@ -150,14 +149,18 @@ class Reader:
         concepts = self._concepts[sketches.styles]
         return Readings(views, features, edges, sketches, concepts, firsts, unexplained)
 
-    def _placing(self, frames: Float64Array) -> tuple[Float64Array, BoolArray]:
-        """The log prior of each shift, and whether a frame is like those of training."""
-        places, sides = frames[:, :2] + frames[:, 2:] * self._centre, frames[:, 2:]
-        squares = (OFFSETS[:, 0] - places[:, :1]) ** 2 + (OFFSETS[:, 1] - places[:, 1:]) ** 2
-        bonuses = -SHIFT_PRIOR * np.minimum(squares / (2 * self._scatter * sides**2 + 2), 4)
-        near = np.abs(places).max(axis=1) <= OFFSETS.max()
-        familiar = near & (np.abs(sides[:, 0] * self._scale - 1) < 0.35)
-        return bonuses * np.where(familiar, 1, 0.2)[:, None], familiar
+    def _placing(self, frames: Float64Array) -> tuple[Bonuses, BoolArray]:
+        """Where a glyph is expected and how large, and whether its frame is like training's."""
+        sides = frames[:, 2:]
+        places, scales = frames[:, :2] + sides * self._usual[:2], sides * self._usual[-1]
+        familiar = (np.abs(places).max(axis=1) <= OFFSETS.max()) & (np.abs(scales[:, 0] - 1) < 0.35)
+        # Templates lie some way apart, which adds to the doubt.
+        away = (OFFSETS[:, 0] - places[:, :1]) ** 2 + (OFFSETS[:, 1] - places[:, 1:]) ** 2
+        away /= 2 * (self._scatter[:2].mean() * sides**2 + 1)
+        larger = (POSES[:, -1] - scales) ** 2 / (2 * (self._scatter[-1] * sides**2 + 0.005))
+        trust = PRIOR_VOTES * familiar[:, None]
+        shifts = -np.maximum(trust, 0.2 * PRIOR_VOTES) * np.minimum(away, 4)
+        return Bonuses(shifts, -trust * np.minimum(larger, 4)), familiar
 
     def _attempt(
         self, account: Account, seen: Seen, votes: Votes, wanted: BoolArray, plausible: Float64Array

@@ -28,7 +28,7 @@ AT_ONCE = 500  # Images that one thread decodes.
 PRICED_EXAMPLES = 200
 EDGE_LEEWAY = 2.0
 POSE_COST = 30.0  # About what any glyph pays for its pose.
-LEAST_EDGE_PRICE = 0.62  # Leeway for fonts other than the few that were learned.
+LEAST_EDGE_PRICE = 0.6  # Leeway for fonts other than the few that were learned.
 FRAMED_EXAMPLES = 10  # It takes this many to learn where a concept lies in its images.
 # The least doubt about a pose, in pixels of a glyph at its own size.
 _POSE_DOUBT = np.array([0.3, 0.3, 0.03, 0.04, 0.05, 0.03])

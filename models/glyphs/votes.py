@@ -25,14 +25,21 @@ class Votes(NamedTuple):
     poses: Float64Array
 
 
+class Bonuses(NamedTuple):
+    """Each view's log priors."""
+
+    shifts: Array
+    poses: Array
+
+
 def vote(
-    found: BoolArray, ballot: Ballot, concepts: Int64Array, bonuses: Float64Array, most: int
+    found: BoolArray, ballot: Ballot, concepts: Int64Array, bonuses: Bonuses, most: int
 ) -> tuple[Votes, Int64Array]:
-    """With each view's number of edges. `bonuses` is its log prior for each shift."""
+    """With each view's number of edges."""
     styles, places = np.zeros((2, len(found), most), np.int64)
     odds, edges = np.full(styles.shape, -np.inf), np.zeros(len(found), np.int64)
     present = ballot.present.reshape(-1, len(ballot.absent))
-    steps = (STEPS * bonuses).astype(np.int64)
+    steps = Bonuses(*((STEPS * own).astype(np.int64) for own in bonuses))
     _vote(
         found.reshape(-1, len(present)),
         present,
@@ -76,7 +83,7 @@ def _vote(
     present: ByteArray,
     absent: Int32Array,
     concepts: Int64Array,
-    bonuses: Int64Array,
+    bonuses: Bonuses,
     styles: Int64Array,
     odds: Float64Array,
     places: Int64Array,
@@ -89,7 +96,7 @@ def _vote(
     """
     features, rows = np.empty(len(present) + 1, np.int64), np.empty(len(present) + 1, np.int64)
     promise, keys = np.empty(SHIFTS * SHIFTS, np.int64), np.empty(absent.size, np.int32)
-    sums = np.empty(absent.size, np.uint16)
+    sums, bases = np.empty(absent.size, np.uint16), np.empty(absent.size, np.int32)
     for n in range(len(found)):
         flags, count = found[n], 0
         for feature in range(flags.size):
@@ -100,10 +107,10 @@ def _vote(
             edges[n] += feature % CHANNELS < EDGES
             covered |= feature % CHANNELS == HIDDEN
         for t in range(keys.size):
-            keys[t] = _NEVER
+            keys[t], bases[t] = _NEVER, absent[t] + bonuses.poses[n, t % len(POSES)]
         for shift in range(promise.size):
             promise[shift] = _NEVER
-        promise[_largest(bonuses[n])] = promise[promise.size // 2] = -_NEVER
+        promise[_largest(bonuses.shifts[n])] = promise[promise.size // 2] = -_NEVER
         record = _NEVER
         for _ in range(promise.size):
             shift = _largest(promise)
@@ -115,9 +122,9 @@ def _vote(
                 rows[inside] = feature - (down * CELLS + across) * CHANNELS
                 inside += (i >= 0) & (i < CELLS) & (j >= 0) & (j < CELLS)
             _tally(present, rows[:inside], sums)
-            top, bonus = np.int32(_NEVER), np.int32(bonuses[n, shift])
+            top, bonus = np.int32(_NEVER), np.int32(bonuses.shifts[n, shift])
             for t in range(keys.size):
-                key = np.int32((sums[t] + absent[t] + bonus) * 64 + shift)
+                key = np.int32((sums[t] + bases[t] + bonus) * 64 + shift)
                 keys[t], top = max(keys[t], key), max(top, key)
             record, promise[shift] = max(record, int(top) >> 6), 2 * _NEVER
             for i, j in (
