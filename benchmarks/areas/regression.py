@@ -48,7 +48,8 @@ def nist(bench):
 
         def peer_fit(targets, terms):
             found = OLS(targets, terms).fit("qr")
-            _ = found.bse
+            with np.errstate(invalid="ignore"):
+                _ = found.bse
             return found.params
 
         row.theirs = bench.call(lambda: list(map(peer_fit, targets, terms)))

@@ -7,7 +7,7 @@ import numpy as np
 from gramline.core.arrays import Arrays, Float64Array
 from gramline.models.gaussian_mixture import tiles
 from gramline.models.gaussian_mixture.gaussians import Family, Gaussians, expect, maximize
-from gramline.models.gaussian_mixture.points import add_shards
+from gramline.models.gaussian_mixture.points import add_shards, variances
 from gramline.models.shards import Shards
 from gramline.models.trace import Trace
 
@@ -52,9 +52,8 @@ class Search:
         # Gains far below what BIC charges for a cluster change no choice.
         charge = family.parameters(1) * np.log(len(sample)) / (2 * len(sample))
         self._tolerance = float(np.clip(charge / 4, *START_TOLERANCES))
-        self._tiles = tiles.tiled(sample)
         self._shards = add_shards(Shards(), sample)
-        self._deviations = np.sqrt(sample.var(axis=0) + family.floors)
+        self._deviations = np.sqrt(variances(sample) + family.floors)
 
     def best_start(self, clusters: int, starts: range) -> Fit:
         """It has fewer clusters than were asked for if there are fewer distinct points."""
@@ -133,8 +132,11 @@ class Search:
     def _distances(self, centres: Float64Array, scales: Float64Array) -> Float64Array:
         """Half the squared distance, as [centre, row]."""
         factors = np.tile(1 / scales, (len(centres), 1))
-        joints = tiles.log_joints(self._tiles, centres, factors, np.zeros(len(centres)))
-        return -joints.transpose(1, 0, 2).reshape(len(centres), -1)[:, : len(self._sample)]
+        parts = []
+        for shard in self._shards:
+            joints = tiles.log_joints(shard["points"], centres, factors, np.zeros(len(centres)))
+            parts.append(joints.transpose(1, 0, 2).reshape(len(centres), -1)[:, : shard["rows"][0]])
+        return -np.concatenate(parts, axis=1)
 
     def _k_means(self, centres: Float64Array, scales: Float64Array) -> Gaussians:
         """Lloyd's iterations, and then the Gaussian of each cell."""

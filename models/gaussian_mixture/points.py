@@ -10,6 +10,7 @@ from gramline.models.gaussian_mixture.tiles import tiled
 from gramline.models.shards import Shards
 
 SHARD_ROWS = 4096
+_MOST_PARTS = 32
 
 
 class Points(NamedTuple):
@@ -23,6 +24,11 @@ def add_shards(shards: Shards, rows: Float64Array) -> Shards:
     for part in np.array_split(rows, -(-len(rows) // SHARD_ROWS)):
         shards.add({"points": tiled(part), "rows": np.array([len(part)])})
     return shards
+
+
+def variances(rows: Float64Array) -> Float64Array:
+    """Of each column, without the copy of all rows that `var` makes."""
+    return np.concatenate([rows[:, j : j + 32].var(axis=0) for j in range(0, rows.shape[1], 32)])
 
 
 def gather(
@@ -43,7 +49,9 @@ def gather(
         kept.append(block[drawn < bar])
         draws.append(drawn[drawn < bar])
         if sum(map(len, draws)) > sample_rows:
-            drawn = np.concatenate(draws)
-            bar = np.partition(drawn, sample_rows)[sample_rows]
-            kept, draws = [np.concatenate(kept)[drawn < bar]], [drawn[drawn < bar]]
+            bar = np.partition(np.concatenate(draws), sample_rows)[sample_rows]
+            for i, drawn in enumerate(draws):  # Part by part, so that the sample is held only once.
+                kept[i], draws[i] = kept[i][drawn < bar], drawn[drawn < bar]
+            if len(kept) > _MOST_PARTS:
+                kept[-2:], draws[-2:] = [np.concatenate(kept[-2:])], [np.concatenate(draws[-2:])]
     return Points(shards, rows, np.concatenate(kept), constant) if rows else None

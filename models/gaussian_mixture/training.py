@@ -16,7 +16,7 @@ from gramline.models.gaussian_mixture import anomalies, projection
 from gramline.models.gaussian_mixture.fitting import Search, run_em
 from gramline.models.gaussian_mixture.gaussians import Family, Form, Gaussians, variance_floors
 from gramline.models.gaussian_mixture.params import WIDEST_FULL, MixtureParams
-from gramline.models.gaussian_mixture.points import Points, gather
+from gramline.models.gaussian_mixture.points import Points, gather, variances
 from gramline.models.roles import feature_matrix
 from gramline.models.text.bags import documents_of
 from gramline.models.trace import Trace
@@ -85,12 +85,14 @@ def _fit(points: Points, params: MixtureParams, usual: Form, state: State) -> Ga
     form: Form = usual if asked == "auto" else "diagonal" if asked == "diag" else asked
     family = Family(form, variance_floors(points.sample, params.variance_floor))
     _check_size(family, _most_clusters(params))
+    release_freed()
     trace = Trace("Clustering")
     search = Search(points.sample, family, trace, params.seed)
     if params.clusters == "auto":
         start, state.meta["bic"] = search.best_count(params.max_clusters, params.restarts)
     else:
         start = search.best_start(params.clusters, range(params.restarts))
+    del search
     stopping = params.iterations, params.tolerance
     gaussians = run_em(points.shards, start.gaussians, family, trace, "em", *stopping).gaussians
     gaussians = gaussians.chosen(_order(gaussians, points, by_size="names" not in state.meta))
@@ -117,7 +119,7 @@ def _order(gaussians: Gaussians, points: Points, by_size: bool) -> Int64Array:
     """An order that does not depend on the start: by size, or along a slanted line."""
     if by_size:
         return np.argsort(-gaussians.weights, kind="stable")
-    deviations = points.sample.std(axis=0)
+    deviations = np.sqrt(variances(points.sample))
     slant = np.arange(1, len(deviations) + 1) ** -0.5 / np.where(deviations > 0, deviations, np.inf)
     return np.argsort((gaussians.means - gaussians.means[0]) @ slant, kind="stable")
 
@@ -125,11 +127,13 @@ def _order(gaussians: Gaussians, points: Points, by_size: bool) -> Int64Array:
 def _arrays(gaussians: Gaussians, family: Family, points: Points) -> Arrays:
     starved = family.starved(gaussians.weights * points.rows)
     usual = np.flatnonzero(~starved | starved.all())
+    parts = np.array_split(points.sample, len(points.sample) // 1024 + 1)
+    likelihoods = np.concatenate([gaussians.chosen(usual).posteriors(part)[1] for part in parts])
     return gaussians._asdict() | {
         "floors": family.floors,
         "numbers": np.arange(len(starved)),
         "usual": usual,
-        "quantiles": anomalies.quantiles(gaussians.chosen(usual).posteriors(points.sample)[1]),
+        "quantiles": anomalies.quantiles(likelihoods),
     }
 
 
