@@ -37,7 +37,7 @@ def run(bench):
 def workers(bench, corpus):
     from distributed import LocalCluster
 
-    warm_up, trials = bench.plain("english/1m.test.txt.zst"), {}
+    warm_up, trials = bench.plain("english/1m.train.txt.zst"), {}  # Enough to reach both workers.
     text = bench.plain(f"english/{corpus}.train.txt.zst")
     for count in (1, 2):
         places = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": 0}
