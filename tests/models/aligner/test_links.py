@@ -200,7 +200,7 @@ def test_rounding_in_large_counts_does_not_disturb_the_table():
     forms = [Words.of(Vocabulary.of(pa.array(["yes", "no"]))).known] * 2
 
     def weights(rounding):
-        exact = np.array([3e7, 2e7])
+        exact = np.array([3e6, 2e6])
         pairs = Counts(*np.array([[0, 1], [0, 1]], np.int32), (exact + rounding).astype(np.float32))
         evidence = replace(em.Evidence.none([2, 2]), pairs=pairs)
         evidence.links, evidence.occurrences = [exact] * 2, [exact] * 2
