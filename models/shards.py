@@ -1,12 +1,10 @@
 """Prepared training data that an iterative method passes over many times."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 
 import numpy as np
 
 from gramline.core.arrays import Arrays, frozen
-from gramline.core.files import Scratch
 from gramline.core.limits import limits
 from gramline.core.threads import parallel_map
 
@@ -21,8 +19,10 @@ class Shards:
     """
 
     def __init__(self) -> None:
+        from gramline.models.counting.workspace import Workspace  # Its package imports this module.
+
         self._shards: list[Arrays] = []
-        self._held = 0
+        self._held, self._disk = 0, Workspace(0)  # Its arrays share files, and so descriptors.
 
     def __len__(self) -> int:
         return len(self._shards)
@@ -38,7 +38,7 @@ class Shards:
         if self._held + size <= limits().memory // 2:
             self._held += size
         else:
-            shard = self._spill(shard)
+            shard = {name: self._disk.copy(array) for name, array in shard.items()}
         self._shards.append({name: frozen(array) for name, array in shard.items()})
 
     def map(self, step: ShardStep, parameters: Arrays) -> Iterator[Arrays]:
@@ -56,13 +56,3 @@ class Shards:
                 else:
                     totals[name] = np.array(array)
         return totals
-
-    @cached_property
-    def _scratch(self) -> Scratch:
-        return Scratch()
-
-    def _spill(self, shard: Arrays) -> Arrays:
-        paths = {name: self._scratch.path(".npy") for name in shard}
-        for name, path in paths.items():
-            np.save(path, shard[name])
-        return {name: np.load(path, mmap_mode="r") for name, path in paths.items()}
