@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from gramline.core.arena import Arena
 from gramline.core.arrays import Arrays, frozen
 from gramline.core.limits import limits
 from gramline.core.threads import parallel_map
@@ -19,10 +20,8 @@ class Shards:
     """
 
     def __init__(self) -> None:
-        from gramline.models.counting.workspace import Workspace  # Its package imports this module.
-
         self._shards: list[Arrays] = []
-        self._held, self._disk = 0, Workspace(0)  # Its arrays share files, and so descriptors.
+        self._held, self._disk = 0, Arena(0)  # Its arrays share files, and so descriptors.
 
     def __len__(self) -> int:
         return len(self._shards)

@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from gramline.core.allocators import release_freed
+from gramline.core.arena import Arena, spare_memory
 from gramline.core.arrays import Array, Arrays, BoolArray, Int32Array, Int64Array, offsets_of
 from gramline.core.errors import InputError
 from gramline.core.limits import limits
 from gramline.core.threads import parallel_map
 from gramline.models.aligner.sentences import LONGEST, SIDES, Sentences, blocks, filled_pairs
-from gramline.models.counting.workspace import Workspace, spare_memory
 from gramline.models.dataset import Dataset
 from gramline.models.keys import row_hashes
 from gramline.models.shards import Shards
@@ -32,7 +32,7 @@ class Corpus:
     fields: Array = field(default_factory=lambda: np.zeros(2))
     long_pairs: int = 0
     # Ids are read in order, so they lose little on disk, and leave the memory to the counts.
-    _space: Workspace = field(default_factory=lambda: Workspace(0.15))
+    _space: Arena = field(default_factory=lambda: Arena(0.15))
 
     @classmethod
     def read(cls, data: Dataset, tokenizer: Tokenizer, vocabularies: list[Vocabulary]) -> "Corpus":

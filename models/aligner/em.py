@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gramline.core.arena import spare_memory
 from gramline.core.arrays import Array, Arrays, Int32Array
 from gramline.models.aligner import association
 from gramline.models.aligner.corpus import BYTES_PER_WORD, Corpus, padded
@@ -12,7 +13,6 @@ from gramline.models.aligner.inference import HABITS, Request, infer, word_param
 from gramline.models.aligner.sentences import SIDES, Block
 from gramline.models.aligner.trellis import BAND, PADDED_BAND, REACH
 from gramline.models.aligner.words import Forms
-from gramline.models.counting.workspace import spare_memory
 
 SMOOTHING = 0.1  # Added to each word's occurrences.
 JUMP_PRIOR = 100  # How many jumps of its own make a word's habit count as much as the average.

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gramline.core.arena import Arena
 from gramline.core.arrays import Float32Array
 from gramline.core.kernels import inline, kernel
 from gramline.core.lanes import WIDTH, Lanes, as_lanes, larger, room, spread
 from gramline.core.limits import limits
-from gramline.models.counting.workspace import Workspace
 
 REACH = 6  # Longer jumps share one weight, so a pair costs time in step with its cells.
 BAND = 2 * REACH + 1
@@ -26,7 +26,7 @@ Room = Callable[..., Float32Array]
 
 def grid_room() -> Room:
     """Makes zeros as `room` does, but the grids of very long pairs go to disk if they must."""
-    space = Workspace(0.25 / limits().threads)
+    space = Arena(0.25 / limits().threads)
 
     def grid(height: int, width: int) -> Float32Array:
         if height * width <= _SMALL_GRID:

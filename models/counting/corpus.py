@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from gramline.core.arena import check_disk, spare_memory
 from gramline.core.arrays import Int32Array, Int64Array, offsets_of
 from gramline.core.batches import Spool
 from gramline.core.errors import InputError
@@ -16,7 +17,6 @@ from gramline.core.limits import limits
 from gramline.core.threads import parallel_map
 from gramline.models.counting.runs import BLOCK_ROWS, CountRun, Task
 from gramline.models.counting.windows import Windows, tally
-from gramline.models.counting.workspace import check_disk, spare_memory
 from gramline.models.text.sentences import EOS, ESCAPED, FIRST_WORD, MARKS, frame, sorted_words
 from gramline.models.text.tokenizer import Tokenizer
 from gramline.models.text.tokens import Tokens

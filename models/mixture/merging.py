@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
+from gramline.core.arena import Arena
 from gramline.core.arrays import Int32Array, owners_of
 from gramline.core.progress import track
 from gramline.core.threads import parallel_map
-from gramline.models.counting.workspace import Workspace
 from gramline.models.ngram.assembly import Block, Scorer, assemble, score_last
 from gramline.models.ngram.scoring import score_ids
 from gramline.models.ngram.trie import Trie, chunks, families, ngrams_of
@@ -21,7 +21,7 @@ def merge(parts: list[tuple[Trie, Int32Array]], size: int, mixed: Scorer) -> Tri
 
     Each trie comes with its words' ids among the `size` of the mixture.
     """
-    space = Workspace()
+    space = Arena()
     blocks = [
         Block.of(renamed[ngrams_of(trie, n, nodes)], space)
         for trie, renamed in parts

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramline.core.allocators import release_freed
+from gramline.core.arena import Arena
 from gramline.core.arrays import (
     Arrays,
     Float32Array,
@@ -23,7 +24,6 @@ from gramline.core.errors import InputError
 from gramline.core.kernels import kernel
 from gramline.core.limits import limits
 from gramline.core.threads import parallel_map
-from gramline.models.counting.workspace import Workspace
 from gramline.models.dataset import Dataset, no_usable_rows
 from gramline.models.keys import row_hashes
 from gramline.models.naive_bayes.features import inverse_frequencies, ngrams, weigh
@@ -90,7 +90,7 @@ class Corpus:
 
     def __init__(self, data: Dataset, tokenizer: Tokenizer, params: NaiveBayesParams) -> None:
         self._shards: deque[Arrays] = deque()
-        self._space, self._names = Workspace(1 / 4), Vocabulary()
+        self._space, self._names = Arena(1 / 4), Vocabulary()
         self.candidates = Candidates()
         self._sizes = np.zeros(MOST_LABELS, np.int64)
         room = max(MOST_CANDIDATES, 2 * params.max_features)

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from gramline.core.arena import Arena
 from gramline.core.arrays import (
     ByteArray,
     Float64Array,
@@ -17,7 +18,6 @@ from gramline.core.arrays import (
 )
 from gramline.core.kernels import kernel
 from gramline.core.threads import parallel_map
-from gramline.models.counting.workspace import Workspace
 from gramline.models.ngram.trie import ABSENT, Trie, check_size, find_children
 
 Scorer = Callable[[Int32Array, Int64Array], tuple[Float64Array, ByteArray]]
@@ -31,7 +31,7 @@ class Block:
     rest: list[Int32Array]  # A column for each word that is still to come.
 
     @classmethod
-    def of(cls, ids: Int32Array, space: Workspace) -> "Block":
+    def of(cls, ids: Int32Array, space: Arena) -> "Block":
         first, *rest = map(space.copy, ids.T)
         return cls(first.view(np.uint32), rest)
 
@@ -39,7 +39,7 @@ class Block:
         return self.nodes.astype(np.int64) << 31 | self.rest[0]
 
 
-def assemble(unigrams: int, order: int, blocks: list[Block], space: Workspace) -> Trie:
+def assemble(unigrams: int, order: int, blocks: list[Block], space: Arena) -> Trie:
     """A trie of the blocks' n-grams and their prefixes, with no probabilities yet.
 
     Each block is left with its n-grams' own nodes.
@@ -65,7 +65,7 @@ def assemble(unigrams: int, order: int, blocks: list[Block], space: Workspace) -
     return trie
 
 
-def _grow(contexts: int, blocks: list[Block], space: Workspace) -> tuple[UInt32Array, Int32Array]:
+def _grow(contexts: int, blocks: list[Block], space: Arena) -> tuple[UInt32Array, Int32Array]:
     """The next level, and each context's first child in it. The blocks move down to it."""
     sources = [block for block in blocks if len(block.rest) == 1]
     while True:
@@ -88,7 +88,7 @@ def _grow(contexts: int, blocks: list[Block], space: Workspace) -> tuple[UInt32A
 
 
 def _descend(
-    first: UInt32Array, words: Int32Array, space: Workspace, block: Block
+    first: UInt32Array, words: Int32Array, space: Arena, block: Block
 ) -> tuple[UInt32Array, Block]:
     """The block's next nodes, and those of its n-grams that have none."""
     found = np.full(len(block.nodes), ABSENT)

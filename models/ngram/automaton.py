@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gramline.core.arena import Arena
 from gramline.core.arrays import Float32Array, Int32Array, UInt32Array, frozen
 from gramline.core.kernels import kernel
-from gramline.models.counting.workspace import Workspace
 from gramline.models.ngram.links import all_links
 from gramline.models.ngram.trie import ABSENT, Trie, find_child
 from gramline.models.text.sentences import BOS
@@ -27,7 +27,7 @@ class Automaton(NamedTuple):
 
     @classmethod
     def of(cls, trie: Trie) -> "Automaton":
-        links = frozen(all_links(trie, trie.order, Workspace()))
+        links = frozen(all_links(trie, trie.order, Arena()))
         start = BOS if trie.order > 1 else NO_CONTEXT
         return cls(*trie[1:], links, int(trie.levels[1]), start)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from gramline.core.arena import Arena
 from gramline.core.arrays import (
     Array,
     Arrays,
@@ -17,7 +18,6 @@ from gramline.core.arrays import (
 )
 from gramline.core.kernels import kernel
 from gramline.core.threads import parallel_map
-from gramline.models.counting.workspace import Workspace
 from gramline.models.ngram.columns import STEP, Bits, Coded, Rising, at
 from gramline.models.ngram.trie import Trie, chunks
 from gramline.models.text.vocabulary import Vocabulary
@@ -26,7 +26,7 @@ _DROPPED_BITS = 12  # Of a float32, when values are put into fine bins.
 _BINS = 1 << (32 - _DROPPED_BITS)
 
 
-def pack(trie: Trie, bits: int, space: Workspace) -> Arrays:
+def pack(trie: Trie, bits: int, space: Arena) -> Arrays:
     word_bits = int(trie.levels[1]).bit_length()
     arrays = {"levels": trie.levels, "words": _pack(trie.words, word_bits, np.asarray, space)}
     for name in ("log_probs", "backoffs"):
@@ -51,7 +51,7 @@ def packed_trie(arrays: Mapping[str, Array], bits: int) -> Trie:
 
 def unpack(trie: Trie) -> Trie:
     """The same model in plain arrays."""
-    space, total, inner = Workspace(), trie.levels[-1], trie.levels[-2]
+    space, total, inner = Arena(), trie.levels[-1], trie.levels[-2]
     shapes = (total, np.int32), (inner + 1, np.uint32), (total, np.float32), (inner, np.float32)
     plain = [space.zeros(*shape) for shape in shapes]
     list(parallel_map(lambda pair: _unpack(*pair), zip(trie[1:], plain, strict=True)))
@@ -110,7 +110,7 @@ def _encoder(table: Float32Array) -> Callable[[Array], Array]:
     return lambda values: codes[_bins(values)]
 
 
-def _pack(values: Array, width: int, encode: Callable[[Array], Array], space: Workspace) -> Array:
+def _pack(values: Array, width: int, encode: Callable[[Array], Array], space: Arena) -> Array:
     data = space.zeros(-(-len(values) // STEP) * STEP * width // 8 + 8, np.uint8)
 
     def write(own: slice) -> None:
@@ -121,7 +121,7 @@ def _pack(values: Array, width: int, encode: Callable[[Array], Array], space: Wo
     return data
 
 
-def _pack_rising(values: Array, space: Workspace) -> tuple[ByteArray, Array]:
+def _pack_rising(values: Array, space: Arena) -> tuple[ByteArray, Array]:
     starts = values[::STEP]
     lasts = np.append(values[STEP - 1 :: STEP], values[-1])[: len(starts)]
     widths = np.frexp(lasts - starts)[1].astype(np.int64)

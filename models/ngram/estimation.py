@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gramline.core.arena import Arena
 from gramline.core.arrays import BoolArray, Float32Array, Float64Array, Int64Array, UInt32Array
 from gramline.core.intrinsics import prefetch
 from gramline.core.kernels import kernel
 from gramline.core.progress import Progress
 from gramline.core.threads import parallel_map
-from gramline.models.counting.workspace import Workspace
 from gramline.models.ngram.layout import add_up
 from gramline.models.ngram.links import link_level
 from gramline.models.ngram.trie import Trie, chunks
@@ -32,7 +32,7 @@ class Fit(NamedTuple):
 
 
 def estimate(
-    counted: Trie, kept: BoolArray, unigrams: Unigrams, space: Workspace, added_up: bool = False
+    counted: Trie, kept: BoolArray, unigrams: Unigrams, space: Arena, added_up: bool = False
 ) -> Fit:
     """Turns a trie of counts into a model. The mass of n-grams not `kept` goes to the backoffs.
 

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gramline.core.arena import Arena
 from gramline.core.arrays import ByteArray, Int32Array, Int64Array, UInt32Array, offsets_of
 from gramline.core.kernels import kernel
 from gramline.core.progress import track
 from gramline.core.threads import parallel_map
 from gramline.models.counting import CountRun
 from gramline.models.counting.windows import Windows
-from gramline.models.counting.workspace import Workspace
 from gramline.models.ngram.trie import Trie, check_size, chunks
 from gramline.models.text.sentences import EOS
 
@@ -27,7 +27,7 @@ class _Block(NamedTuple):
     sizes: Int64Array  # How many nodes the block adds to each level.
 
 
-def lay_out(run: CountRun, space: Workspace) -> Trie:
+def lay_out(run: CountRun, space: Arena) -> Trie:
     """A trie whose `log_probs` hold, as uint32, the count of each n-gram that has no children."""
     blocks = _front_coded(run, space)
     sizes = np.array([block.sizes for block in blocks])
@@ -53,7 +53,7 @@ def lay_out(run: CountRun, space: Workspace) -> Trie:
     return Trie(levels, words, first, counts, None)
 
 
-def _front_coded(run: CountRun, space: Workspace) -> list[_Block]:
+def _front_coded(run: CountRun, space: Arena) -> list[_Block]:
     def code(windows: Windows) -> tuple[Int32Array, _Block]:
         rows, order = windows.ids.shape
         shared, lengths = space.zeros(rows, np.uint8), space.zeros(rows, np.uint8)

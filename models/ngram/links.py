@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from gramline.core.arena import Arena
 from gramline.core.arrays import Int32Array, Int64Array, UInt32Array, frozen
 from gramline.core.intrinsics import increment, prefetch
 from gramline.core.kernels import kernel
 from gramline.core.threads import parallel_map
-from gramline.models.counting.workspace import Workspace
 from gramline.models.ngram.trie import ABSENT, Trie, chunks, find_child, find_children, parent_of
 
 _BLOCK = 4096
@@ -33,7 +33,7 @@ def link_level(
     list(parallel_map(link, chunks(nodes)))
 
 
-def all_links(trie: Trie, order: int, space: Workspace) -> UInt32Array:
+def all_links(trie: Trie, order: int, space: Arena) -> UInt32Array:
     """The link of every node up to the n-grams of length `order`. Unigrams have none."""
     links = space.zeros(trie.levels[order], np.uint32)
     for n in range(2, order + 1):

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gramline.core.arena import Arena
 from gramline.core.arrays import (
     Array,
     Arrays,
@@ -28,7 +29,6 @@ from gramline.core.pictures import AnyPicture
 from gramline.models.contract import Model, State, Uses
 from gramline.models.counting import CountRun, merged
 from gramline.models.counting.corpus import TextRun
-from gramline.models.counting.workspace import Workspace
 from gramline.models.dataset import Dataset
 from gramline.models.ngram import compact, completion
 from gramline.models.ngram.arpa.writer import arpa_bytes
@@ -118,7 +118,7 @@ class Ngram(LanguageModel[NgramParams]):
     def of(cls, trie: Trie, words: pa.Array, params: NgramParams, state: State) -> Self:
         """The model of a plain trie, whose `words` are the marks and then sorted."""
         bits = params.quantize
-        state.arrays |= compact.pack(trie, bits, Workspace(0.2)) if bits else trie._asdict()
+        state.arrays |= compact.pack(trie, bits, Arena(0.2)) if bits else trie._asdict()
         state.arrays |= compact.vocabulary_arrays(words, bits)
         return cls(params, state)
 

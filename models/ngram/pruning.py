@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from gramline.core.arena import Arena
 from gramline.core.arrays import BoolArray, Float32Array, Int64Array, UInt32Array, owners_of
 from gramline.core.threads import parallel_map
-from gramline.models.counting.workspace import Workspace
 from gramline.models.ngram.estimation import Fit
 from gramline.models.ngram.links import all_links
 from gramline.models.ngram.trie import Trie, chunks, families
@@ -17,7 +17,7 @@ _GRADES = 1 << 20  # A gain is graded by the leading bits of its float32.
 
 
 def by_counts(
-    counted: Trie, thresholds: Sequence[int], allowed: BoolArray, space: Workspace
+    counted: Trie, thresholds: Sequence[int], allowed: BoolArray, space: Arena
 ) -> BoolArray:
     """Keeps the n-grams of `allowed` words seen more often than their order's threshold."""
     counts, kept = counted.log_probs, space.zeros(len(counted.words), np.bool_)
@@ -38,7 +38,7 @@ def by_size(
     counts: UInt32Array,
     kept: BoolArray,
     fits: Callable[[Int64Array], bool],
-    space: Workspace,
+    space: Arena,
 ) -> None:
     """Drops the least useful of the `kept` n-grams until the sizes of the levels pass `fits`."""
     trie = fit.trie
@@ -55,7 +55,7 @@ def by_size(
         kept[own] = grades[own] >= least
 
 
-def _gains(fit: Fit, counts: UInt32Array, kept: BoolArray, space: Workspace) -> Float32Array:
+def _gains(fit: Fit, counts: UInt32Array, kept: BoolArray, space: Arena) -> Float32Array:
     """The likelihood lost by backing off: (count - D) log(p(w | c) / (gamma(c) p(w | shorter c))).
 
     An n-gram is worth at least as much as any that needs it as its prefix or suffix.
@@ -75,7 +75,7 @@ def _gains(fit: Fit, counts: UInt32Array, kept: BoolArray, space: Workspace) -> 
     return gains
 
 
-def subset(trie: Trie, kept: BoolArray, space: Workspace) -> Trie:
+def subset(trie: Trie, kept: BoolArray, space: Arena) -> Trie:
     """The trie of the kept n-grams, whose words are numbered afresh."""
     ranks = space.zeros(len(kept) + 1, np.uint32)  # How many kept nodes come before each.
     for own in chunks(range(len(kept))):

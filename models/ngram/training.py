@@ -4,12 +4,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gramline.core.arena import Arena
 from gramline.core.arrays import BoolArray, Int64Array
 from gramline.core.errors import InputError
 from gramline.core.limits import parse_size
 from gramline.models.counting import CountRun
 from gramline.models.counting.corpus import check_vocabulary
-from gramline.models.counting.workspace import Workspace
 from gramline.models.dataset import no_usable_rows
 from gramline.models.ngram import compact, pruning
 from gramline.models.ngram.estimation import ALL_KEPT, Fit, Unigrams, estimate
@@ -27,7 +27,7 @@ def fit_counts(
     if not run.occurrences.any():
         raise no_usable_rows()
     check_vocabulary(len(run.words))
-    space, unigrams = Workspace(), Unigrams(params.interpolate_unigrams, params.vocabulary_padding)
+    space, unigrams = Arena(), Unigrams(params.interpolate_unigrams, params.vocabulary_padding)
     counted = lay_out(run, space)
     if not params.prunes():
         return estimate(counted, ALL_KEPT, unigrams, space), run.words

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gramline.core.arena import Arena
 from gramline.core.arrays import (
     Array,
     Arrays,
@@ -17,7 +18,6 @@ from gramline.core.arrays import (
     offsets_of,
     string_bytes,
 )
-from gramline.models.counting.workspace import Workspace
 from gramline.models.dataset import Dataset
 from gramline.models.segmenter.units import GAP, MARGIN, spelt, units_of
 from gramline.models.text.tokens import Tokens
@@ -67,7 +67,7 @@ class Shard(NamedTuple):
 class Corpus:
     def __init__(self, data: Dataset) -> None:
         self.shards: list[Shard] = []
-        self.vocabulary, self._space = Vocabulary(), Workspace(0.1)
+        self.vocabulary, self._space = Vocabulary(), Arena(0.1)
         self.counts: Float64Array = np.zeros(0)
         self.units = 0
         for batch in data.batches(_BATCH_BYTES):

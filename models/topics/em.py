@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gramline.core.arena import Arena
 from gramline.core.arrays import Arrays, Float32Array, Float64Array, frozen
 from gramline.core.kernels import kernel
 from gramline.core.threads import parallel_map
-from gramline.models.counting.workspace import Workspace
 from gramline.models.shards import Shards
 from gramline.models.text.bags import Bags
 from gramline.models.topics.expectation import Work, ahead, in_lanes, sweep, table_for
@@ -34,7 +34,7 @@ class Fit:
         self._tokens = sum(int(shard["counts"].sum()) for shard in shards)
         self._words = Counts(counts, counts.copy())
         self._phi = table_for(*counts.shape)
-        space, topics = Workspace(1 / 8), counts.shape[1]
+        space, topics = Arena(1 / 8), counts.shape[1]
         self._documents = [_no_counts(space, len(own["offsets"]) - 1, topics) for own in shards]
         self._run = 0  # Steps since the momentum was last dropped.
         self.objective = -np.inf
@@ -87,7 +87,7 @@ class Fit:
         return float(objective + params.eta * log_phis) / self._tokens
 
 
-def _no_counts(space: Workspace, documents: int, topics: int) -> Counts:
+def _no_counts(space: Arena, documents: int, topics: int) -> Counts:
     return Counts(*space.zeros(2 * documents * topics, np.float32).reshape(2, documents, topics))
 
 

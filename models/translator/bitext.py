@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gramline.core.arena import spare_memory
 from gramline.core.arrays import (
     BoolArray,
     Int32Array,
@@ -18,7 +19,6 @@ from gramline.core.threads import parallel_map, parallel_ranges
 from gramline.models.aligner.model import Aligner
 from gramline.models.aligner.sentences import SIDES, Sentences, Text, filled_pairs
 from gramline.models.aligner.settings import AlignerParams
-from gramline.models.counting.workspace import spare_memory
 from gramline.models.dataset import Dataset, no_usable_rows
 from gramline.models.text.tokens import Tokens
 from gramline.models.text.vocabulary import Vocabulary

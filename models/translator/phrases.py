@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from gramline.core.allocators import release_freed
+from gramline.core.arena import Arena
 from gramline.core.arrays import Array, Arrays, Float64Array, Int32Array, Int64Array, offsets_of
 from gramline.core.duck import connect
 from gramline.core.limits import limits
 from gramline.core.threads import parallel_map
-from gramline.models.counting.workspace import Workspace
 from gramline.models.translator.bitext import Bitext
 from gramline.models.translator.extraction import COLUMNS, Linked, extract
 from gramline.models.translator.features import AFTER, BEFORE, DISTORTION, NAMES
@@ -118,7 +118,7 @@ def _commonest(batches: Iterable[pa.RecordBatch], most: int) -> Iterator[Arrays]
 
 
 def _lay_out(batches: Iterable[Arrays], lexical: list[_Lexical], overall: Overall) -> Arrays:
-    space, room = Workspace(0.15), overall["pairs"]
+    space, room = Arena(0.15), overall["pairs"]
     keys, starts, sources, targets = (space.zeros(room + 1, np.int64) for _ in range(4))
     features = space.zeros(room * DISTORTION, np.float16).reshape(room, DISTORTION)
     phrases = entries = 0

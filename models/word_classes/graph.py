@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gramline.core.arena import Arena
 from gramline.core.arrays import Int32Array, Int64Array, frozen, offsets_of
 from gramline.core.kernels import kernel
 from gramline.models.counting import CountRun
-from gramline.models.counting.workspace import Workspace
 from gramline.models.text.sentences import EOS
 
 AFTER, BEFORE = range(2)
@@ -31,7 +31,7 @@ class Graph(NamedTuple):
         )
         for ids, counts in run.map(lambda block: block):
             _measure(frozen(ids), frozen(counts), degrees, repeats)
-        starts, space = offsets_of(degrees), Workspace()
+        starts, space = offsets_of(degrees), Arena()
         entries = space.zeros(starts[-1], np.int32), space.zeros(starts[-1], np.int64)
         ends = starts[:-1].copy()
         for ids, counts in run.map(lambda block: block):

@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gramline.core.arena import Arena
 from gramline.core.arrays import Float32Array
 from gramline.core.errors import InputError
 from gramline.core.progress import track
 from gramline.core.threads import parallel_map
 from gramline.models.contract import State
 from gramline.models.counting.corpus import check_vocabulary
-from gramline.models.counting.workspace import Workspace
 from gramline.models.ngram.arpa.entries import ZERO, parse
 from gramline.models.ngram.arpa.sections import Piece, open_sections, quoted
 from gramline.models.ngram.assembly import Block, assemble, score_last
@@ -40,7 +40,7 @@ class _Listed(NamedTuple):
 
 def read_arpa(path: Path) -> Ngram:
     sizes, pieces = open_sections(path)
-    space, state = Workspace(), State()
+    space, state = Arena(), State()
     unigrams = list(takewhile(lambda piece: piece.text, _limited(pieces, sizes[0])))
     words, spelt = _vocabulary(unigrams)
     read = partial(_read, Vocabulary.of(spelt), len(sizes), space)
@@ -90,7 +90,7 @@ def _vocabulary(unigrams: list[Piece]) -> tuple[pa.Array, pa.Array]:
     return pa.concat_arrays([pa.array(MARKS[:1]), spelt[1:]]), spelt
 
 
-def _read(vocabulary: Vocabulary, order: int, space: Workspace, piece: Piece) -> _Listed:
+def _read(vocabulary: Vocabulary, order: int, space: Arena, piece: Piece) -> _Listed:
     words, log_probs, backoffs = parse(piece)
     ids = vocabulary.find(words)
     if ids.min(initial=0) == UNKNOWN:
