@@ -1,10 +1,11 @@
-"""The rows of a kind that rewrites text, whose peer is a script of its own."""
+"""A kind's three verbs, in Python and as commands, and a flow, each beside its peer."""
 
 import json
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import learners
 import pyarrow as pa
 from harness import Bench, Row, Timing
 from projects import flow_row
@@ -53,10 +54,7 @@ class Peer:
 def read(path: Path) -> pa.Table:
     if path.suffix == ".tsv":
         return csv.read_csv(path, parse_options=csv.ParseOptions(delimiter="\t", quote_char=False))
-    lines = path.read_text("utf-8").split("\n")[:-1]
-    if path.suffix == ".jsonl":
-        return pa.Table.from_pylist(list(map(json.loads, lines)))
-    return pa.table({"text": lines})
+    return learners.read(path)
 
 
 def write_lines(path: Path, lines) -> Path:
@@ -74,6 +72,7 @@ class Verbs:
     quality: str  # A format for the metrics of `evaluate`, by name.
     settings: dict = field(default_factory=dict)
     peers: dict[str, Peer] = field(default_factory=dict)  # By verb.
+    out: str = "found.txt"
 
     def rows(self, flow: str = ""):
         """Each verb in both ways, then a flow. It leaves `model`, and the `timings` by row."""
@@ -89,11 +88,11 @@ class Verbs:
 
         self.model = call("train", lambda rows: gramline.train(self.kind, rows, **self.settings))
         call("apply", lambda rows: len(self.model.apply(rows)))
-        quality = self.describe(call("evaluate", self.model.evaluate))
+        quality = describe(self.quality, call("evaluate", self.model.evaluate))
         options = [f"--{name}={value}" for name, value in self.settings.items()]
         for verb, *arguments in (
             ("train", self.kind, paths["train"], *options, "--out", "model"),
-            ("apply", "model", paths["apply"], "--out", "found.txt"),
+            ("apply", "model", paths["apply"], "--out", self.out),
             ("evaluate", "model", paths["evaluate"]),
         ):
             slow = self.timings[verb, "python"].seconds > 3 * QUICK
@@ -104,12 +103,13 @@ class Verbs:
                 f"{self.kind} {verb}", interface, self.inputs[verb][0], ours, quality, *beside
             )
 
-        flow += "".join(f'\n{name} = "{value}"' for name, value in self.settings.items())
+        flow += "".join(f"\n{name} = {json.dumps(value)}" for name, value in self.settings.items())
         beside = ()
         if {"train", "evaluate"} <= set(self.peers):
             training, measuring = (self.peers[v].timings["command"] for v in ("train", "evaluate"))
             beside = self.peers["train"].name, training + measuring
         yield flow_row(bench, self.kind, paths["train"], self.inputs["train"][0], flow, *beside)
 
-    def describe(self, metrics: pa.Table) -> str:
-        return self.quality.format_map({row["metric"]: row["value"] for row in metrics.to_pylist()})
+
+def describe(quality: str, metrics: pa.Table) -> str:
+    return quality.format_map({row["metric"]: row["value"] for row in metrics.to_pylist()})

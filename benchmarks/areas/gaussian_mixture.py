@@ -19,6 +19,7 @@ from gramline.models.trace import Trace
 ROWS = {"tiny": 5_000, "usual": 500_000, "large": 5_000_000}
 WIDTH = CLUSTERS = 16
 PEER = learners.Mixture()
+QUALITY = "log-likelihood {log_likelihood:.3f}"
 
 
 def planted(rows, apart):
@@ -77,10 +78,6 @@ def documents(bench):
     return Row("gaussian-mixture train", "python", "20news", ours, quality[0], *beside)
 
 
-def describe(metrics):
-    return f"log-likelihood {metrics[0]:.3f}"
-
-
 def run(bench):
     rows, path, sample = ROWS[bench.size], bench.work / "points.parquet", None
     table = planted(rows, apart=3)[1]
@@ -89,7 +86,7 @@ def run(bench):
         pq.write_table(table[:50_000], sample := bench.work / "sample.parquet")
     del table
     given = [f"{rows:,} × {WIDTH}"] * 2, [path] * 2, {"clusters": CLUSTERS}
-    yield from contest(bench, "gaussian-mixture", *given, describe, PEER, sample=sample)
+    yield from contest(bench, "gaussian-mixture", *given, QUALITY, PEER, sample=sample)
     if bench.size == "usual" and installed(PEER):
         yield iteration(bench, rows)
         yield documents(bench)

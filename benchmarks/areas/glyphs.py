@@ -9,9 +9,12 @@ import pyarrow.parquet as pq
 from contests import contest, installed
 from harness import Row
 from PIL import Image, ImageDraw
+from verbs import describe
 
 import gramline
 from gramline.demo.samples.glyphs import png
+
+QUALITY = "accuracy {accuracy:.3f}"
 
 
 def patch(shade):
@@ -44,10 +47,6 @@ def spoiled(table, spoil):
     return pa.table({"image": [png(np.array(image)) for image in images], "label": table["label"]})
 
 
-def describe(metrics):
-    return f"accuracy {metrics[0]:.3f}"
-
-
 def occluded(bench, name):
     """Both sides are trained on clean images. SVC is the more accurate peer only on clean ones."""
     train, test, noisy = (
@@ -58,15 +57,19 @@ def occluded(bench, name):
     fitted = peer and peer.train(train)
     trials = {"noise patch": noisy} | {what: spoiled(test, own) for what, own in SPOILERS.items()}
     for what, rows in trials.items():
-        ours = bench.call(lambda rows=rows: model.evaluate(rows)["value"].to_pylist(), 1)
-        row = Row("glyphs evaluate", "python", f"{name}, {what}", ours, describe(ours.result))
+        ours = bench.call(lambda rows=rows: model.evaluate(rows), 1)
+        row = Row(
+            "glyphs evaluate", "python", f"{name}, {what}", ours, describe(QUALITY, ours.result)
+        )
         if peer:
             row.theirs = bench.call(lambda rows=rows: peer.evaluate(fitted, rows), 1)
             row.peer, row.peer_quality = peer.name, row.theirs.result
         yield row
     if name == "letters":
-        ours = bench.call(lambda: model.evaluate(test)["value"].to_pylist())
-        yield Row("glyphs evaluate", "python", "letters, clean", ours, describe(ours.result))
+        ours = bench.call(lambda: model.evaluate(test))
+        yield Row(
+            "glyphs evaluate", "python", "letters, clean", ours, describe(QUALITY, ours.result)
+        )
 
 
 def run(bench):
@@ -78,7 +81,7 @@ def run(bench):
         pq.write_table(sizes[bench.size], path)
         labels.append(f"{len(sizes[bench.size]):,} digits")
     peer, sample = learners.SupportVectors(), originals[0] if bench.size == "large" else None
-    yield from contest(bench, "glyphs", labels, paths, {}, describe, peer, sample=sample)
+    yield from contest(bench, "glyphs", labels, paths, {}, QUALITY, peer, sample=sample)
     if bench.size == "usual":
         yield from occluded(bench, "digits")
         yield from occluded(bench, "letters")

@@ -8,12 +8,11 @@ import numpy as np
 import pyarrow as pa
 from contests import contest, installed, resized
 from harness import Row
+from verbs import describe
 
 import gramline
 
-
-def describe(metrics):
-    return f"accuracy {metrics[0]:.3f}"
+QUALITY = "accuracy {accuracy:.3f}"
 
 
 def languages(bench):
@@ -22,7 +21,7 @@ def languages(bench):
     rows = pa.table({"text": texts, "label": np.repeat(["en", "fr"], len(lines))})
     seen, new = rows[::2], rows[1::2]
     ours = bench.call(lambda: gramline.train("naive-bayes", seen, tokenizer="char"))
-    quality = describe(ours.result.evaluate(new)["value"].to_pylist())
+    quality = describe(QUALITY, ours.result.evaluate(new))
     row = Row("naive-bayes train", "python", f"{len(seen):,} sentences, by letters", ours, quality)
     if peer := installed(learners.Words(analyzer="char", ngram_range=(1, 4))):
         row.peer, row.theirs = peer.name, bench.call(lambda: peer.train(seen))
@@ -34,6 +33,6 @@ def run(bench):
     parts = (resized(bench, f"documents/20news.{part}.jsonl.zst", 40) for part in ("train", "test"))
     paths, counts = zip(*parts, strict=True)
     labels = [f"20news, {count:,} posts" for count in counts]
-    yield from contest(bench, "naive-bayes", labels, paths, {}, describe, learners.Words())
+    yield from contest(bench, "naive-bayes", labels, paths, {}, QUALITY, learners.Words())
     if bench.size == "usual":
         yield languages(bench)

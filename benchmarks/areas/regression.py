@@ -14,6 +14,7 @@ import gramline
 ROWS = {"tiny": 10_000, "usual": 1_000_000, "large": 10_000_000}
 WIDTH = 32
 PEER = learners.LeastSquares()
+QUALITY = "RMSE {rmse:.4f}, coverage {coverage:.4f}"
 
 
 def table_of(values, targets):
@@ -68,10 +69,6 @@ def generated(path, rows, seed):
     return path
 
 
-def describe(metrics):
-    return f"RMSE {metrics[0]:.4f}, coverage {metrics[-1]:.4f}"
-
-
 def run(bench):
     if bench.size == "usual":
         yield nist(bench)
@@ -80,4 +77,4 @@ def run(bench):
     new = seen if large else generated(bench.work / "test.parquet", rows, 1)
     sample = generated(bench.work / "sample.parquet", 10_000, 1) if large else None
     labels = [f"{rows:,} × {WIDTH}"] * 2
-    yield from contest(bench, "regression", labels, (seen, new), {}, describe, PEER, sample=sample)
+    yield from contest(bench, "regression", labels, (seen, new), {}, QUALITY, PEER, sample=sample)

@@ -3,9 +3,7 @@
 import learners
 from contests import contest, resized
 
-
-def describe(metrics):
-    return f"perplexity {metrics[0]:,.0f}"
+QUALITY = "perplexity {perplexity:,.0f}"
 
 
 def run(bench):
@@ -14,4 +12,4 @@ def run(bench):
     labels = [f"20news-words, {count:,} posts" for count in counts]
     settings = {"topics": 20, "tokenizer": "whitespace"}
     peer = None if bench.size == "large" else learners.Gibbs()  # It would take three minutes.
-    yield from contest(bench, "topics", labels, paths, settings, describe, peer, "found.parquet")
+    yield from contest(bench, "topics", labels, paths, settings, QUALITY, peer, "found.parquet")

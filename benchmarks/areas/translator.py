@@ -10,7 +10,7 @@ import sys
 
 import pyarrow as pa
 from harness import Bench, Row
-from verbs import Peer, Verbs, read, write_lines
+from verbs import Peer, Verbs, describe, read, write_lines
 
 import gramline
 from gramline.models.translator.scoring import METRICS, statistics
@@ -99,5 +99,5 @@ def run(bench: Bench):
             bench.plain(f"bitext/multi30k-en-fr.{part}.tsv.zst") for part in ("train", "test2016")
         )
         trained = bench.call(lambda: gramline.train("translator", pairs, **settings), 1)
-        quality = verbs.describe(trained.result.evaluate(held_out))
+        quality = describe(verbs.quality, trained.result.evaluate(held_out))
         yield Row("translator train", "python", "multi30k-en-fr", trained, quality)

@@ -12,10 +12,7 @@ import numpy as np
 from contests import contest, resized
 
 CLASSES = 100
-
-
-def describe(metrics):
-    return f"{metrics[1]:.3f} bits"
+QUALITY = "{mutual_information:.3f} bits"
 
 
 def brown(lines, classes):
@@ -47,7 +44,7 @@ def run(bench):
         label = f"peoples-daily, {count:,} lines"
     settings = {"classes": CLASSES, "tokenizer": "whitespace"}
     trained, *others = contest(
-        bench, "word-classes", [label] * 2, [path] * 2, settings, describe, None, "found.parquet"
+        bench, "word-classes", [label] * 2, [path] * 2, settings, QUALITY, None, "found.parquet"
     )
     if bench.size == "tiny" and find_spec("brown_clustering"):
         lines = [line.split() for line in path.read_text("utf-8").splitlines()]
