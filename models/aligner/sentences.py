@@ -21,7 +21,7 @@ from gramline.core.arrays import (
     owners_of,
 )
 from gramline.core.kernels import kernel
-from gramline.models.patterns import has
+from gramline.models.text.patterns import has
 from gramline.models.text.tokens import Tokens, split
 from gramline.models.text.vocabulary import Vocabulary
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from gramline.core.arrays import Arrays, Int32Array, Int64Array, offsets_of, owners_of
 from gramline.models.corrector.alignment import NO_PARTNER, partners
 from gramline.models.corrector.letters import are_words, folded
-from gramline.models.patterns import has
+from gramline.models.text.patterns import has
 from gramline.models.text.tokenizer import composed
 from gramline.models.text.tokens import split
 from gramline.models.text.vocabulary import Vocabulary

@@ -16,7 +16,7 @@ from gramline.core.arrays import (
     offsets_of,
     string_bytes,
 )
-from gramline.models.patterns import has
+from gramline.models.text.patterns import has
 
 EDGE, OTHER, FIRST_LETTER = 1, 2, 3  # No code is 0, so codes can be packed into integers.
 MOST_LETTERS = 200

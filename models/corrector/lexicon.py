@@ -26,9 +26,9 @@ from gramline.models.corrector.channel import Channel
 from gramline.models.corrector.inflections import guess_forms
 from gramline.models.corrector.letters import OTHER, Alphabet, Spelt, are_words, folded
 from gramline.models.corrector.slips import sounds_of
-from gramline.models.lattice import LN10
 from gramline.models.ngram.model import Ngram
-from gramline.models.priors import unknown_word_bonus
+from gramline.models.search.lattice import LN10
+from gramline.models.search.priors import unknown_word_bonus
 from gramline.models.text.sentences import BOS, EOS, FIRST_WORD, UNK
 from gramline.models.text.spans import stretches
 from gramline.models.text.tokens import Tokens

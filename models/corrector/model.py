@@ -22,11 +22,11 @@ from gramline.models.corrector.proposals import PRIOR_WEIGHT, propose
 from gramline.models.corrector.suggestions import suggestions_for
 from gramline.models.corrector.typed import Typed
 from gramline.models.dataset import Dataset, no_usable_rows
-from gramline.models.lattice import Search
 from gramline.models.metrics import Metric
 from gramline.models.ngram.model import Ngram, NgramParams
-from gramline.models.priors import unigram_model
 from gramline.models.roles import Role
+from gramline.models.search.lattice import Search
+from gramline.models.search.priors import unigram_model
 from gramline.models.text.spans import spliced
 from gramline.models.text.wordlist import NO_WORDS, is_word_list, parse_word_list, read_word_list
 

@@ -11,7 +11,7 @@ from gramline.core.arrays import Array, Float64Array, Int64Array, offsets_of, ow
 from gramline.models.corrector.candidates import NO_WORD
 from gramline.models.corrector.lexicon import Lexicon
 from gramline.models.corrector.typed import Typed
-from gramline.models.lattice import FORGET, NOTHING, RESTART, Edges
+from gramline.models.search.lattice import FORGET, NOTHING, RESTART, Edges
 from gramline.models.text.vocabulary import UNKNOWN
 
 # A language model is surer of itself than it should be on text unlike its corpus.

@@ -7,7 +7,7 @@ from gramline.core.arrays import lists_from, string_bytes
 from gramline.models.corrector.lexicon import Lexicon
 from gramline.models.corrector.proposals import Proposals
 from gramline.models.corrector.typed import Typed
-from gramline.models.lattice import Search
+from gramline.models.search.lattice import Search
 from gramline.models.text.spans import character_places, stretches
 
 _LEAST_PROBABILITY = 0.001

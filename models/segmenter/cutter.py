@@ -19,7 +19,7 @@ from gramline.core.arrays import (
 )
 from gramline.core.threads import parallel_map
 from gramline.models.ngram.model import Ngram
-from gramline.models.priors import unknown_word_bonus
+from gramline.models.search.priors import unknown_word_bonus
 from gramline.models.segmenter.pins import Pins, build_pins, pinned
 from gramline.models.segmenter.ranking import Ranking, rank
 from gramline.models.segmenter.spans import (

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gramline.core.arrays import Float64Array, Int32Array, Int64Array, offsets_of, owners_of
-from gramline.models.lattice import NOTHING, RESTART, Edges, Search
 from gramline.models.ngram.model import Ngram
+from gramline.models.search.lattice import NOTHING, RESTART, Edges, Search
 from gramline.models.segmenter.spans import FIRST, FORBIDDEN, LAST, MIDDLE, Spans
 from gramline.models.segmenter.tagger import SCALE
 from gramline.models.segmenter.units import GAP, MARGIN

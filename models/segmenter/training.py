@@ -10,7 +10,7 @@ from gramline.core.errors import InputError
 from gramline.models.contract import State
 from gramline.models.dataset import Dataset, no_usable_rows
 from gramline.models.ngram.model import Ngram, NgramParams
-from gramline.models.priors import unigram_model
+from gramline.models.search.priors import unigram_model
 from gramline.models.segmenter.corpus import Corpus, Gold
 from gramline.models.segmenter.spans import LONGEST_WORD
 from gramline.models.segmenter.tagger import Tagger, blank_tagger, train_tagger

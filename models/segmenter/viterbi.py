@@ -11,9 +11,9 @@ import numpy as np
 from gramline.core.arrays import Array, ByteArray, Int32Array, Int64Array, owners_of
 from gramline.core.intrinsics import prefetch
 from gramline.core.kernels import inline, kernel
-from gramline.models.lattice import LN10
 from gramline.models.ngram.model import Ngram
 from gramline.models.perfect_hash import place_keys, slot_of
+from gramline.models.search.lattice import LN10
 from gramline.models.segmenter.spans import FIRST, LAST, LONGEST_WORD, MIDDLE, Spans
 from gramline.models.segmenter.tagger import SCALE
 from gramline.models.segmenter.units import MARGIN

@@ -7,7 +7,7 @@ import numpy as np
 
 from gramline.core.arrays import Float64Array, Int32Array, Int64Array, frozen
 from gramline.core.kernels import kernel, specialized
-from gramline.models.paths import Queue, next_path, start_paths
+from gramline.models.search.paths import Queue, next_path, start_paths
 from gramline.models.translator.features import AFTER, BEFORE, DISTORTION, FIRST_LM, NAMES
 from gramline.models.translator.keys import extend_key
 from gramline.models.translator.language import MODELS, Cache, Languages

@@ -11,8 +11,8 @@ import numpy as np
 from gramline.core.arrays import Float64Array, Int32Array, Int64Array
 from gramline.core.hashing import mix
 from gramline.core.kernels import kernel
-from gramline.models.heap import pop, push, replace_top
-from gramline.models.paths import NONE, Arcs, add_rival
+from gramline.models.search.heap import pop, push, replace_top
+from gramline.models.search.paths import NONE, Arcs, add_rival
 from gramline.models.translator.features import AFTER, BEFORE, DISTORTION, JUMP, MONOTONE, SWAP
 from gramline.models.translator.keys import find_slot
 from gramline.models.translator.language import MODELS, Cache, Languages, score_tokens

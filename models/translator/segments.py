@@ -6,7 +6,7 @@ import numpy as np
 
 from gramline.core.arrays import Int64Array, offsets_of, owners_of
 from gramline.models.aligner.sentences import Sentences, ranges
-from gramline.models.patterns import has
+from gramline.models.text.patterns import has
 from gramline.models.translator.paths import Translations
 from gramline.models.translator.search import LONGEST_SENTENCE
 from gramline.models.translator.surface import terminators

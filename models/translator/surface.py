@@ -17,8 +17,8 @@ from gramline.core.arrays import (
     owners_of,
 )
 from gramline.models.aligner.sentences import WORDY, Sentences
-from gramline.models.patterns import has
 from gramline.models.text import pieces
+from gramline.models.text.patterns import has
 from gramline.models.text.tokenizer import Tokenizer
 from gramline.models.text.tokens import Tokens
 from gramline.models.text.vocabulary import UNKNOWN, Vocabulary

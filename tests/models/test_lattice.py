@@ -3,9 +3,9 @@ import math
 import numpy as np
 import pytest
 
-from gramline.models.lattice import FORGET, NOTHING, Edges, Search
 from gramline.models.ngram.model import Ngram
 from gramline.models.perfect_hash import place_keys
+from gramline.models.search.lattice import FORGET, NOTHING, Edges, Search
 from gramline.models.text.sentences import BOS, FIRST_WORD
 
 

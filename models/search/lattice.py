@@ -12,7 +12,7 @@ import numpy as np
 from gramline.core.arrays import Array, Float64Array, Int32Array, Int64Array, offsets_of
 from gramline.core.kernels import kernel
 from gramline.models.ngram.automaton import NO_CONTEXT, Automaton, advance
-from gramline.models.paths import NONE, Arcs, Queue, add_rival, next_path, start_paths
+from gramline.models.search.paths import NONE, Arcs, Queue, add_rival, next_path, start_paths
 
 LN10 = math.log(10)
 # In place of a word: none; a return to the start of a sentence; a return to no context at all.

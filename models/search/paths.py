@@ -10,7 +10,7 @@ import numpy as np
 
 from gramline.core.arrays import Float64Array, Int32Array, Int64Array
 from gramline.core.kernels import kernel
-from gramline.models.heap import pop, push
+from gramline.models.search.heap import pop, push
 
 NONE = -1
 

@@ -1,7 +1,7 @@
 import pyarrow as pa
 import pytest
 
-from gramline.models.patterns import has
+from gramline.models.text.patterns import has
 
 
 @pytest.mark.parametrize("name", [r"\pL", r"\pN", r"\pM", r"\p{Lu}", r"\p{Ll}", r"\p{Lo}"])

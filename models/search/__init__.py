@@ -1,0 +1,1 @@
+"""Searches under a language model, which the segmenter, the corrector and the translator share."""
