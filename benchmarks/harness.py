@@ -69,7 +69,7 @@ class Bench:
             start, cpu = time.perf_counter(), time.process_time()
             result = function()
             seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
-            return Timing(seconds, cpu, _resident_peak() - before, result)
+            return Timing(seconds, cpu, max(_resident_peak() - before, 1), result)
 
         return self._best(once, repeats)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from gramline.core.arrays import Arrays
-from gramline.core.batches import rebatch
+from gramline.core.batches import BATCH_BYTES, rebatch
 from gramline.core.errors import InputError, unknown
 from gramline.core.progress import track
 from gramline.core.settings import Settings
@@ -181,6 +181,6 @@ def with_gold(
 def pieces(model: Model[Any], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """Batches cut to a size for one thread. None is held back, so a pipe keeps flowing."""
     for batch in batches:
-        # A small input is cut finer, so that it too is shared among threads.
-        size = min(model.apply_bytes, max(model.apply_bytes // 4, batch.nbytes // 4))
+        # A short batch may be the whole input, so it is cut finer to reach every thread.
+        size = model.apply_bytes // (4 if batch.nbytes < BATCH_BYTES // 2 else 1)
         yield from rebatch([batch], size) if len(batch) else [batch]
