@@ -181,6 +181,7 @@ def with_gold(
 def pieces(model: Model[Any], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """Batches cut to a size for one thread. None is held back, so a pipe keeps flowing."""
     for batch in batches:
-        # A short batch may be the whole input, so it is cut finer to reach every thread.
-        size = model.apply_bytes // (4 if batch.nbytes < BATCH_BYTES // 2 else 1)
+        size = model.apply_bytes
+        if batch.nbytes < BATCH_BYTES // 2:  # It may be all there is to share among threads.
+            size = min(size, max(size, batch.nbytes) // 4)
         yield from rebatch([batch], size) if len(batch) else [batch]
