@@ -40,7 +40,8 @@ def runs_of(lines, order, step=1000):
 
 @pytest.fixture(scope="module")
 def lines(english):
-    return [" ".join(text.split()) for text in english["text"].to_pylist()[:4000]]
+    # A docstring of Python 3.14 holds a NUL, which separates tokens but not for `str.split`.
+    return [" ".join(own.replace("\0", " ").split()) for own in english["text"].to_pylist()[:4000]]
 
 
 corpora = st.lists(st.lists(st.sampled_from(["a", "b", "é", "<unk>", "!"])).map(" ".join))
