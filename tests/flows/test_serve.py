@@ -78,7 +78,8 @@ def test_a_wrong_schedule_is_refused_at_once(project, setting, message):
 
 
 def test_a_worker_runs_the_deployment_in_prefect_yaml(project, lines, prefect):
-    project.configure(CORPUS + MODEL).write("landing/a.txt", lines[:200])
+    landed = project.configure(CORPUS + MODEL).write("landing/a.txt", lines[:200])
+    os.utime(landed, (time.time() - 60,) * 2)  # The deployment leaves fresh files for later.
     environment = prefect.environment | {"GRAMLINE_PROJECT": str(project.path)}
     prefect.ask("/work_pools/", name="gramline", type="process")
 
