@@ -28,7 +28,12 @@ class Prefect:
     def ask(self, path, **body):
         import httpx
 
-        return httpx.post(self.url + path, json=body, trust_env=False).raise_for_status().json()
+        for _ in range(20):
+            answer = httpx.post(self.url + path, json=body, trust_env=False)
+            if answer.status_code != 503:  # Prefect says so while SQLite is locked.
+                break
+            time.sleep(0.25)
+        return answer.raise_for_status().json()
 
 
 @pytest.fixture(scope="session")
