@@ -103,7 +103,9 @@ class Verbs:
                 f"{self.kind} {verb}", interface, self.inputs[verb][0], ours, quality, *beside
             )
 
-        flow += "".join(f"\n{name} = {json.dumps(value, default=str)}" for name, value in self.settings.items())
+        flow += "".join(
+            f"\n{name} = {json.dumps(value, default=str)}" for name, value in self.settings.items()
+        )
         beside = ()
         if {"train", "evaluate"} <= set(self.peers):
             training, measuring = (self.peers[v].timings["command"] for v in ("train", "evaluate"))
