@@ -96,8 +96,8 @@ class Vocabulary:
             old, self._slots = self._slots, np.zeros(2 * len(self._slots), np.uint64)
             _rehash(old, self._slots)
             self._offsets = np.concatenate([self._offsets, np.zeros_like(self._offsets)])
-        room = 3 * (self._offsets[self._size] + word_length) - len(self._bytes)
-        self._bytes = np.concatenate([self._bytes, np.zeros(max(room, 0), np.uint8)])
+        if (room := 3 * (self._offsets[self._size] + word_length) - len(self._bytes)) > 0:
+            self._bytes = np.concatenate([self._bytes, np.zeros(room, np.uint8)])
 
 
 @inline
