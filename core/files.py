@@ -19,6 +19,13 @@ def cache_folder(name: str) -> Path:
     return Path(home, "gramline", name)
 
 
+def made_writable(folder: Path) -> bool:
+    """Makes the folder if it can, and says whether files can be put in it."""
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return os.access(folder, os.W_OK)
+
+
 def remove(path: Path) -> None:
     """Removes a file or a folder, if it exists."""
     if path.is_dir() and not path.is_symlink():

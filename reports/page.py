@@ -2,8 +2,6 @@
 
 import base64
 import hashlib
-import os
-from contextlib import suppress
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -11,7 +9,7 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
-from gramline.core.files import cache_folder
+from gramline.core.files import cache_folder, made_writable
 from gramline.core.identity import identity
 from gramline.reports import drawings, entropy, overview, runs, wording
 from gramline.reports.corpora import CorpusPage
@@ -60,9 +58,7 @@ def _compiled_templates() -> jinja2.BytecodeCache | None:
     """Compiling the templates takes longer than filling them. Jinja sees when one has changed."""
     settings = identity(jinja2.__version__, Path(__file__).read_text("utf-8"))
     folder = cache_folder("templates") / settings
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    return jinja2.FileSystemBytecodeCache(str(folder)) if os.access(folder, os.W_OK) else None
+    return jinja2.FileSystemBytecodeCache(str(folder)) if made_writable(folder) else None
 
 
 @cache

@@ -5,7 +5,6 @@ import os
 import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
-from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ import pyarrow as pa
 
 from gramline import api
 from gramline.core.errors import InputError, check_known
-from gramline.core.files import cache_folder
+from gramline.core.files import cache_folder, made_writable
 from gramline.core.kernels.keys import digest
 from gramline.core.limits import limits
 from gramline.core.progress import say
@@ -45,7 +44,7 @@ def rehearse_all(kinds: Sequence[str] = ()) -> None:
     """Numba compiles on one core, so each core gets a process."""
     check_known("kind of model", kinds, REHEARSALS)
     chosen = [kind for kind in REHEARSALS if kind in kinds or not kinds]
-    if not _can_keep():
+    if not made_writable(cache_folder("kernels")):
         raise InputError(
             f"{cache_folder('kernels')} cannot be written, so compiled kernels cannot be kept. "
             "Set GRAMLINE_CACHE to another folder."
@@ -63,18 +62,12 @@ def rehearse_all(kinds: Sequence[str] = ()) -> None:
 
 
 def rehearse_once() -> None:
-    if _can_keep() and not _receipt().exists():
+    if made_writable(cache_folder("kernels")) and not _receipt().exists():
         rehearse_all()
 
 
 def _receipt() -> Path:
     return cache_folder("kernels") / f"rehearsed-{digest(version('gramline'))}"
-
-
-def _can_keep() -> bool:
-    with suppress(OSError):
-        cache_folder("kernels").mkdir(parents=True, exist_ok=True)
-    return os.access(cache_folder("kernels"), os.W_OK)
 
 
 def _hush() -> None:
