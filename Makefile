@@ -13,7 +13,7 @@ test: .venv/installed-test
 lint: .venv/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	.ci/typecheck
+	$(BIN)/mypy
 
 docs: .venv/installed
 	$(BIN)/python docs/reference.py > docs/reference.md
@@ -27,7 +27,7 @@ $(BIN)/uv:
 
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.venv/installed: pyproject.toml setup.py | $(BIN)/uv
+.venv/installed: pyproject.toml | $(BIN)/uv
 	$(INSTALL) -e .
 	touch $@
 

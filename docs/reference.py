@@ -7,13 +7,13 @@ import click
 import msgspec
 
 from gramline.cli import COMMANDS, gramline
-from gramline.core import config
 from gramline.core.settings import Settings, choices
-from gramline.core.tables import TABLES
 from gramline.models.contract import Params
 from gramline.models.registry import BUILT_IN, kind_of
 from gramline.models.text.tokenizer import TextParams
+from gramline.reports.tables.schemas import TABLES
 from gramline.storage.readers import ReadOptions
+from gramline.workspace import config
 
 SECTIONS = {
     "The top of the file": config.Top,

@@ -15,15 +15,15 @@ from gramline.core.arrays import Arrays, frozen
 from gramline.core.errors import GramlineError, InputError
 from gramline.core.limits import limits
 from gramline.flows.server import drain
-from gramline.models.shards import Shards, ShardStep
+from gramline.models.common.shards import Shards, ShardStep
 from gramline.storage.landing import sides_of
 from gramline.storage.locations import is_url
 from gramline.storage.readers import ReadOptions, Source
 from gramline.storage.readers.listing import matches
-from gramline.tasks.datasets import forgotten_rows
-from gramline.tasks.files import Files
 from gramline.tasks.step import Task
-from gramline.tasks.workspace import Workspace
+from gramline.workspace.datasets import forgotten_rows
+from gramline.workspace.files import Files
+from gramline.workspace.workspace import Workspace
 
 R = TypeVar("R")
 CONNECT_SECONDS = 10

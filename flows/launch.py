@@ -6,9 +6,9 @@ from gramline.core.errors import GramlineError, InputError
 from gramline.core.progress import say
 from gramline.flows.outcome import Outcome
 from gramline.flows.server import await_final_states, prefect_server
-from gramline.tasks.checks import check_conditions
 from gramline.tasks.plan.agenda import Agenda
-from gramline.tasks.workspace import Workspace
+from gramline.workspace.checks import check_conditions
+from gramline.workspace.workspace import Workspace
 
 
 def run_once(workspace: Workspace) -> Outcome:
@@ -35,5 +35,5 @@ def run_once(workspace: Workspace) -> Outcome:
 
 def _warm_up() -> None:
     """Loads what nearly every run needs, while the server is starting on another core."""
-    for module in ("gramline.flows.pipeline", "gramline.reports.page", "duckdb"):
+    for module in ("gramline.flows.pipeline", "gramline.reports.page.html", "duckdb"):
         import_module(module)

@@ -4,14 +4,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gramline.core.errors import GramlineError, InputError
-from gramline.storage.ledger import Decision, Watch
+from gramline.storage.store.ledger import Decision, MonitorResult
 
 
 @dataclass
 class Outcome:
     steps: list[dict[str, Any]] = field(default_factory=list)  # As in the `runs` table.
     decisions: list[Decision] = field(default_factory=list)
-    alerts: list[Watch] = field(default_factory=list)  # Those that this run raised.
+    alerts: list[MonitorResult] = field(default_factory=list)  # Those that this run raised.
     tasks: int = 0  # How many Prefect tasks it ran.
 
     @property

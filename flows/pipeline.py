@@ -8,11 +8,11 @@ from typing import Any, ParamSpec
 import msgspec
 
 from gramline.core.files import sweep_scratch
-from gramline.core.privacy import without_telemetry
+from gramline.core.telemetry import without_telemetry
 from gramline.flows import stages
 from gramline.flows.outcome import Outcome
 from gramline.flows.run import Run
-from gramline.tasks.checks import open_workspace
+from gramline.workspace.checks import open_workspace
 
 with without_telemetry():
     from prefect import Flow

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 from gramline.core.errors import GramlineError, InputError
 from gramline.core.progress import say
 from gramline.flows.outcome import Outcome
-from gramline.storage.ledger import Ledger
+from gramline.storage.store.ledger import Ledger
 from gramline.tasks.step import Task
-from gramline.tasks.workspace import Workspace
+from gramline.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from gramline.flows.cluster import Cluster

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, Any
 
 from gramline.core.errors import GramlineError, InputError
-from gramline.core.privacy import NO_TELEMETRY, without_telemetry
+from gramline.core.telemetry import NO_TELEMETRY, without_telemetry
 
 START_SECONDS = 300
 SETTLE_SECONDS = 10

@@ -8,15 +8,15 @@ from collections.abc import Iterator
 from contextvars import copy_context
 from typing import Any
 
-from gramline.core.config import as_list, in_section, load_config
 from gramline.core.errors import GramlineError, InputError, unknown
 from gramline.core.identity import identity
 from gramline.core.progress import say
 from gramline.flows.server import prefect_server
 from gramline.storage.locations import is_url
-from gramline.tasks.checks import check_conditions, open_workspace
 from gramline.tasks.plan import corpora
-from gramline.tasks.workspace import Workspace
+from gramline.workspace.checks import check_conditions, open_workspace
+from gramline.workspace.config import as_list, in_section, load_config
+from gramline.workspace.workspace import Workspace
 
 LOCAL_POLL_SECONDS = 0.5
 REMOTE_POLL_SECONDS = 10.0

@@ -5,15 +5,15 @@ from typing import Any
 
 from gramline.core.progress import say
 from gramline.flows.run import Run
+from gramline.reports import publishing
 from gramline.storage.landing import changed_at
 from gramline.storage.locations import is_url
-from gramline.storage.parts import PART_BYTES
-from gramline.storage.views import View, in_groups
-from gramline.tasks import count, export, ingest, publishing, report
+from gramline.storage.store.parts import PART_BYTES
+from gramline.storage.store.views import View, in_groups
+from gramline.tasks import count, export, ingest, report
 from gramline.tasks.admit import Wave, admit
 from gramline.tasks.announce import announce
 from gramline.tasks.buckets import cut_buckets
-from gramline.tasks.datasets import Counting, counting_for
 from gramline.tasks.deduplicate import deduplicate
 from gramline.tasks.draw import draw
 from gramline.tasks.entropy import measure_entropy, word_counting
@@ -25,6 +25,7 @@ from gramline.tasks.promote import promote
 from gramline.tasks.rekey import rekey
 from gramline.tasks.score import Scoring, keep_scores, score
 from gramline.tasks.train import train
+from gramline.workspace.datasets import Counting, counting_for
 
 
 def take_in(run: Run, corpus: str, quiet: float) -> None:

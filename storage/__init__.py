@@ -1,1 +1,1 @@
-"""Readers and writers of users' files, the store, and its SQL views."""
+"""Readers and writers of users' files, and the store."""

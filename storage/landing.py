@@ -13,10 +13,10 @@ import xxhash
 from msgspec.structs import replace
 
 from gramline.core.errors import InputError
-from gramline.storage import ledger
 from gramline.storage.locations import is_url, open_file
 from gramline.storage.readers import Source
 from gramline.storage.readers.listing import matches
+from gramline.storage.store import ledger
 
 HEAD_BYTES = 64
 

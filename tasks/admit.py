@@ -12,15 +12,15 @@ from msgspec.structs import replace
 
 from gramline.core.progress import say
 from gramline.storage import landing
-from gramline.storage.edits import with_rows
 from gramline.storage.landing import Survey
-from gramline.storage.ledger import Batch, Change, Ledger, Source
-from gramline.storage.parts import read_table
-from gramline.storage.views import batches_of
+from gramline.storage.store.edits import with_rows
+from gramline.storage.store.ledger import Batch, Change, Ledger, Source
+from gramline.storage.store.parts import read_table
+from gramline.storage.store.views import batches_of
 from gramline.tasks.ingest import Piece
 from gramline.tasks.plan.corpora import keyed_identity, reading_identity
 from gramline.tasks.step import commit, step
-from gramline.tasks.workspace import Workspace
+from gramline.workspace.workspace import Workspace
 
 REJECTS_REPORTED = 100
 

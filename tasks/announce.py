@@ -6,11 +6,11 @@ from typing import Any
 
 import msgspec
 
-from gramline.core.config import from_environment
 from gramline.core.errors import GramlineError, InputError
-from gramline.storage.ledger import Change, Ledger
+from gramline.storage.store.ledger import Change, Ledger
 from gramline.tasks.step import step
-from gramline.tasks.workspace import Workspace
+from gramline.workspace.config import from_environment
+from gramline.workspace.workspace import Workspace
 
 EVENT = "gramline.monitor.alert"
 

@@ -6,17 +6,17 @@ import numpy as np
 import pyarrow as pa
 
 from gramline.core.arrays import Float64Array
-from gramline.core.config import Buckets
 from gramline.core.duck import connect, explained, identifier
 from gramline.core.errors import InputError
 from gramline.models import operations
 from gramline.models.roles import rows_by_value
-from gramline.storage.edits import with_rows
-from gramline.storage.ledger import Change, Cuts, Ledger, Version
-from gramline.storage.parts import own_columns, read_table
+from gramline.storage.store.edits import with_rows
+from gramline.storage.store.ledger import BucketThresholds, Change, Ledger, Version
+from gramline.storage.store.parts import own_columns, read_table
 from gramline.tasks.plan.uses import bucket_corpus, bucket_group, with_groups
 from gramline.tasks.step import commit, step
-from gramline.tasks.workspace import Workspace
+from gramline.workspace.config import Buckets
+from gramline.workspace.workspace import Workspace
 
 SAMPLE_ROWS = 4_000_000
 BINS = 40
@@ -36,7 +36,7 @@ def cut_buckets(workspace: Workspace, seen: Ledger, version: Version, settings: 
         raise InputError(f"No row of {corpus} has a {score} to cut buckets on.")
     values, sign = rows["score"].to_numpy(), 1 if best == "low" else -1
     groups = sorted(rows_by_value(rows["by"].combine_chunks()), key=lambda group: -len(group[1]))
-    cuts = Cuts(
+    cuts = BucketThresholds(
         settings,
         score,
         best,

@@ -11,12 +11,12 @@ from gramline.models import counting as counts
 from gramline.models.dataset import Dataset
 from gramline.models.grouped import GROUP, partition
 from gramline.models.roles import Role
-from gramline.storage.ledger import Change, Counts, Ledger
-from gramline.storage.parts import PART_BYTES
-from gramline.storage.views import View, counted, in_groups, rows_counted
-from gramline.tasks.datasets import GROUPED, Counting, StoredRows, group_folder, runs_in
+from gramline.storage.store.ledger import Change, Counts, Ledger
+from gramline.storage.store.parts import PART_BYTES
+from gramline.storage.store.views import View, counted, in_groups, rows_counted
 from gramline.tasks.step import commit, step
-from gramline.tasks.workspace import Workspace
+from gramline.workspace.datasets import GROUPED, Counting, StoredRows, group_folder, runs_in
+from gramline.workspace.workspace import Workspace
 
 MOST_RUNS = 48
 MOST_GROUP_BYTES = 16 * PART_BYTES

@@ -1,11 +1,11 @@
 """Marks the rows that repeat an earlier row."""
 
-from gramline.storage.duplicates import find_duplicates
-from gramline.storage.edits import with_plain_rows
-from gramline.storage.ledger import Change, Ledger
+from gramline.cleaning.duplicates import find_duplicates
+from gramline.storage.store.edits import with_plain_rows
+from gramline.storage.store.ledger import Change, Ledger
 from gramline.tasks.plan.corpora import scopes, unused_marks
 from gramline.tasks.step import commit, step
-from gramline.tasks.workspace import Workspace
+from gramline.workspace.workspace import Workspace
 
 
 @step

@@ -6,16 +6,16 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from gramline.core.config import as_list
 from gramline.models import operations
 from gramline.models.contract import Model
 from gramline.models.dataset import Dataset
-from gramline.storage.edits import with_rows
-from gramline.storage.ledger import Change, Ledger, Version
-from gramline.storage.parts import PART_BYTES
-from gramline.storage.views import spread_over
+from gramline.storage.store.edits import with_rows
+from gramline.storage.store.ledger import Change, Ledger, Version
+from gramline.storage.store.parts import PART_BYTES
+from gramline.storage.store.views import spread_over
 from gramline.tasks.step import commit, step
-from gramline.tasks.workspace import Workspace
+from gramline.workspace.config import as_list
+from gramline.workspace.workspace import Workspace
 
 SAMPLE_ROWS = 2000
 LEAST_HELD_OUT = 20

@@ -2,19 +2,19 @@
 
 import time
 
+from gramline.evaluation.entropy.table import entropy_table
 from gramline.models.counting import ngram_ids
-from gramline.models.entropy.table import entropy_table
 from gramline.models.roles import Role
 from gramline.models.text.sentences import BOS, EOS
 from gramline.models.text.tokenizer import TextParams, Tokenizer
-from gramline.storage.edits import with_rows
-from gramline.storage.ledger import Change, Ledger
-from gramline.storage.parts import EVERY_ROW
-from gramline.storage.views import spread_over
-from gramline.tasks.datasets import Counting, StoredRows
+from gramline.storage.store.edits import with_rows
+from gramline.storage.store.ledger import Change, Ledger
+from gramline.storage.store.parts import EVERY_ROW
+from gramline.storage.store.views import spread_over
 from gramline.tasks.plan.corpora import text_column
 from gramline.tasks.step import commit, step
-from gramline.tasks.workspace import Workspace
+from gramline.workspace.datasets import Counting, StoredRows
+from gramline.workspace.workspace import Workspace
 
 HELD_OUT_BYTES = 1 << 20
 

@@ -9,19 +9,19 @@ import msgspec
 import pyarrow as pa
 
 from gramline.core.arrays import Arrays
-from gramline.core.config import as_list
 from gramline.core.threads import parallel_map
 from gramline.models import operations
 from gramline.models.contract import Model
 from gramline.models.metrics import Metric, Tally
 from gramline.models.roles import Columns, column_of, find_column, rows_by_value
-from gramline.storage.edits import with_rows
-from gramline.storage.ledger import Change, Ledger
-from gramline.storage.parts import SOURCE
+from gramline.storage.store.edits import with_rows
+from gramline.storage.store.ledger import Change, Ledger
+from gramline.storage.store.parts import SOURCE
 from gramline.storage.writers.cells import as_text
 from gramline.tasks.plan.training import Measuring
 from gramline.tasks.step import commit, step
-from gramline.tasks.workspace import Workspace
+from gramline.workspace.config import as_list
+from gramline.workspace.workspace import Workspace
 
 SLICES_TRACKED = 500
 SLICES_REPORTED = 20  # For each column: the latest files, or else the commonest values.

@@ -9,20 +9,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.config import Export
 from gramline.core.threads import parallel_map
 from gramline.models.roles import column_of, find_column, parse_columns
-from gramline.storage.delivery import deliver
 from gramline.storage.formats import format_of
-from gramline.storage.ledger import Change, Exported, Ledger
-from gramline.storage.objects import Objects
-from gramline.storage.parts import PART_BYTES, own_columns, read_table
-from gramline.storage.views import View, in_groups, shapes_of
+from gramline.storage.store.ledger import Change, Exported, Ledger
+from gramline.storage.store.objects import Objects
+from gramline.storage.store.parts import PART_BYTES, own_columns, read_table
+from gramline.storage.store.views import View, in_groups, shapes_of
 from gramline.storage.writers import write_rows
+from gramline.storage.writers.delivery import deliver
 from gramline.tasks.plan.exports import ExportFile, Exporting, record_key
 from gramline.tasks.step import commit, step
 from gramline.tasks.verdicts import budget_condition, verdicts
-from gramline.tasks.workspace import Workspace
+from gramline.workspace.config import Export
+from gramline.workspace.workspace import Workspace
 
 GROUP_BYTES = 8 * PART_BYTES
 

@@ -9,21 +9,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import field
 
-from gramline.core.config import Corpus
 from gramline.core.errors import InputError
 from gramline.core.progress import track
 from gramline.core.threads import parallel_map
 from gramline.storage import landing, readers
 from gramline.storage.landing import Arrival
-from gramline.storage.ledger import Block, Keying, Ledger, Part
-from gramline.storage.objects import Objects
-from gramline.storage.parts import PART_BYTES, RESERVED, write_part
 from gramline.storage.readers import ReadOptions
 from gramline.storage.schemas import concatenate, in_sizes
+from gramline.storage.store.ledger import ForgottenRows, Keying, Ledger, Part
+from gramline.storage.store.objects import Objects
+from gramline.storage.store.parts import PART_BYTES, RESERVED, write_part
 from gramline.tasks.plan.corpora import keying_of, strings_of
-from gramline.tasks.row_keys import Blocklist, with_keys
 from gramline.tasks.step import step
-from gramline.tasks.workspace import Workspace
+from gramline.workspace.config import Corpus
+from gramline.workspace.row_keys import Blocklist, with_keys
+from gramline.workspace.workspace import Workspace
 
 LOAD_BYTES = 1 << 30
 LOAD_FILES = 500
@@ -44,7 +44,7 @@ class Load(msgspec.Struct, frozen=True):
     reading: ReadOptions
     strings: set[str]
     keying: Keying
-    blocks: list[Block]
+    blocks: list[ForgottenRows]
     spans: list[Span]
 
 

@@ -12,17 +12,17 @@ import pyarrow as pa
 
 from gramline.core.batches import BATCH_BYTES
 from gramline.core.threads import parallel_map
+from gramline.evaluation.drift import Measure, Profile, Usual
 from gramline.models import operations
 from gramline.models.contract import Model
-from gramline.models.drift import Measure, Profile, Usual
 from gramline.models.metrics import Metric, Tally
 from gramline.models.roles import column_of, find_column
-from gramline.storage.edits import with_rows
-from gramline.storage.ledger import Batch, Change, Ledger, Version, Watch
-from gramline.storage.views import View, spread_over
+from gramline.storage.store.edits import with_rows
+from gramline.storage.store.ledger import Batch, Change, Ledger, MonitorResult, Version
+from gramline.storage.store.views import View, spread_over
 from gramline.tasks.plan.uses import monitor_settings
 from gramline.tasks.step import commit, step
-from gramline.tasks.workspace import Workspace
+from gramline.workspace.workspace import Workspace
 
 REFERENCE_BYTES = 256 << 20  # Read for their held-out rows.
 PROFILE_BYTES = 8 << 20
@@ -37,7 +37,7 @@ class Watching(msgspec.Struct, frozen=True):
 
 
 @step
-def monitor(workspace: Workspace, seen: Ledger, job: Watching) -> list[Watch]:
+def monitor(workspace: Workspace, seen: Ledger, job: Watching) -> list[MonitorResult]:
     watcher = _Watcher(workspace, seen, job)
     watches = {f"{job.name}:{batch.number}": watcher.watch(batch) for batch in job.batches}
     numbers = [batch.number for batch in job.batches]
@@ -94,7 +94,7 @@ class _Watcher:
             and all(set(metric.statistics) <= own.keys() for own in found)
         }
 
-    def watch(self, batch: Batch) -> Watch:
+    def watch(self, batch: Batch) -> MonitorResult:
         job, version = self._job, self._job.version
         place = {"monitor": job.name, "corpus": batch.corpus, "batch": batch.number}
         model = {"model": version.model, "version": version.number}
@@ -120,7 +120,7 @@ class _Watcher:
                 | {"threshold": threshold if judged else None}
             )
         settings = monitor_settings(self._workspace, job.name)
-        watch = Watch(job.name, batch.number, settings, excess, "fine", "; ".join(alerts))
+        watch = MonitorResult(job.name, batch.number, settings, excess, "fine", "; ".join(alerts))
         if not alerts:
             self._history += [excess] if excess else []
             return watch

@@ -11,15 +11,15 @@ from gramline.core.batches import Spool
 from gramline.core.errors import InputError
 from gramline.models import operations
 from gramline.models.contract import Model, Worse
-from gramline.storage.ledger import Change, Decision, Ledger, Version
-from gramline.storage.parts import BATCH
-from gramline.storage.standings import decided, link_current
-from gramline.storage.store import Conflict
-from gramline.tasks.datasets import training_rows
+from gramline.storage.store.ledger import Change, Decision, Ledger, Version
+from gramline.storage.store.parts import BATCH
+from gramline.storage.store.promotions import decided, link_current
+from gramline.storage.store.store import Conflict
 from gramline.tasks.evaluate import main_metric
 from gramline.tasks.plan.training import Recipe, alerts_behind
 from gramline.tasks.step import commit, step
-from gramline.tasks.workspace import Workspace
+from gramline.workspace.datasets import training_rows
+from gramline.workspace.workspace import Workspace
 
 
 @step

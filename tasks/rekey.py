@@ -3,14 +3,14 @@
 from msgspec.structs import replace
 
 from gramline.core.threads import parallel_map
-from gramline.storage.ledger import Batch, Change, Ledger, Part
-from gramline.storage.parts import BANDS, CONTENT, KEY, own_columns, read_table, write_part
 from gramline.storage.schemas import concatenate
-from gramline.storage.store import Conflict
+from gramline.storage.store.ledger import Batch, Change, Ledger, Part
+from gramline.storage.store.parts import BANDS, CONTENT, KEY, own_columns, read_table, write_part
+from gramline.storage.store.store import Conflict
 from gramline.tasks.plan.corpora import keyed_identity, keying_of
-from gramline.tasks.row_keys import with_keys
 from gramline.tasks.step import commit, step
-from gramline.tasks.workspace import Workspace
+from gramline.workspace.row_keys import with_keys
+from gramline.workspace.workspace import Workspace
 
 
 @step

@@ -6,13 +6,13 @@ from typing import Any
 import pyarrow.compute as pc
 from msgspec.structs import asdict
 
-from gramline.storage.edits import with_rows
-from gramline.storage.ledger import Change
-from gramline.storage.report_tables import stored_tables
-from gramline.storage.summary import status
-from gramline.tasks import publishing
+from gramline.reports import publishing
+from gramline.reports.summary import status
+from gramline.reports.tables.stored import stored_tables
+from gramline.storage.store.edits import with_rows
+from gramline.storage.store.ledger import Change
 from gramline.tasks.step import step
-from gramline.tasks.workspace import Workspace
+from gramline.workspace.workspace import Workspace
 
 _SHOWN = ["model", "version", "corpus", "metric", "value", "low", "high", "n"]
 

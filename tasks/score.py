@@ -8,20 +8,20 @@ import pyarrow as pa
 
 from gramline.core.threads import parallel_map
 from gramline.models import operations
-from gramline.storage.edits import with_rows
-from gramline.storage.ledger import Change, Ledger, Scores, Version
-from gramline.storage.objects import Objects
-from gramline.storage.parts import (
+from gramline.storage.store.edits import with_rows
+from gramline.storage.store.ledger import Change, Ledger, Scores, Version
+from gramline.storage.store.objects import Objects
+from gramline.storage.store.parts import (
     duplicate_rows,
     own_columns,
     read_table,
     with_positions,
     write_table,
 )
-from gramline.storage.views import View
+from gramline.storage.store.views import View
 from gramline.tasks.plan.uses import score_settings
 from gramline.tasks.step import commit, step
-from gramline.tasks.workspace import Workspace
+from gramline.workspace.workspace import Workspace
 
 
 class Scoring(msgspec.Struct, frozen=True):

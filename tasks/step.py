@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from gramline.core.errors import InputError
-from gramline.core.privacy import without_telemetry
-from gramline.storage.ledger import Change, Ledger
-from gramline.storage.store import Conflict
-from gramline.tasks.workspace import Workspace
+from gramline.core.telemetry import without_telemetry
+from gramline.storage.store.ledger import Change, Ledger
+from gramline.storage.store.store import Conflict
+from gramline.workspace.workspace import Workspace
 
 with without_telemetry():
     from prefect import Task, task

@@ -6,15 +6,15 @@ import time
 from gramline.core.progress import say
 from gramline.models import operations, saved
 from gramline.models.dataset import Host
-from gramline.storage.edits import with_rows
-from gramline.storage.ledger import Change, Ledger, Version, ranges_of
-from gramline.storage.parts import rows_within
-from gramline.storage.views import counted, rows_counted
-from gramline.tasks.datasets import training_rows, used_by
+from gramline.storage.store.edits import with_rows
+from gramline.storage.store.ledger import Change, Ledger, Version, ranges_of
+from gramline.storage.store.parts import rows_within
+from gramline.storage.store.views import counted, rows_counted
 from gramline.tasks.plan.training import Recipe, version_for
 from gramline.tasks.plan.uses import in_service
 from gramline.tasks.step import commit, step
-from gramline.tasks.workspace import Workspace
+from gramline.workspace.datasets import training_rows, used_by
+from gramline.workspace.workspace import Workspace
 
 
 @step

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from gramline.core.config import as_list
 from gramline.core.duck import connect, explained, identifier, literal
-from gramline.storage.ledger import Ledger
-from gramline.storage.views import View
-from gramline.tasks.workspace import Workspace
+from gramline.storage.store.ledger import Ledger
+from gramline.storage.store.views import View
+from gramline.workspace.config import as_list
+from gramline.workspace.workspace import Workspace
 
 
 def budget_condition(

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import gramline
-from gramline.core.privacy import NO_TELEMETRY
+from gramline.core.telemetry import NO_TELEMETRY
 
 # Prefect reads these when it is first imported. Tests never touch the developer's own home.
 for name in [name for name in os.environ if name.startswith("PREFECT_")]:

@@ -3,47 +3,109 @@
 import ast
 import subprocess
 import sys
+from functools import cache
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
-MAY_IMPORT = {
-    "core": set(),
-    "models": {"core"},
-    "storage": {"core"},
-    "reports": {"core"},
-    "tasks": {"core", "models", "storage", "reports"},
-    "flows": {"core", "models", "storage", "tasks"},
-}
+from gramline.models.registry import BUILT_IN
+
+PACKAGE = Path(__file__).parents[1] / "src/gramline"
+# Each folder may import those on the lines above its own.
+LAYERS = [
+    ["core"],
+    ["kernels"],
+    ["models", "storage"],
+    ["cleaning", "evaluation"],
+    ["workspace"],
+    ["reports"],
+    ["commands", "tasks"],
+    ["flows"],
+    ["api"],
+    ["demo"],
+    ["cli"],
+]
+# What one kind of model may import of another.
+PUBLIC_MODULES = {"model", "params", "automaton"}
 
 
-def imports_in(folder):
-    for path in (ROOT / folder).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.Import):
-                yield from ((path, alias.name) for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                yield from ((path, f"{node.module}.{alias.name}") for alias in node.names)
+def module_files():
+    """The file of every module. Three of the package's folders are links."""
+    paths = [path for folder in PACKAGE.iterdir() for path in folder.rglob("*.py")]
+    parts = [path.relative_to(PACKAGE.parent).with_suffix("").parts for path in paths]
+    names = [".".join(each).removesuffix(".__init__") for each in parts]
+    return dict(zip(names, paths, strict=True))
 
 
-@pytest.mark.parametrize("folder", MAY_IMPORT)
-def test_imports_go_one_way(folder):
-    own = [(path, name) for path, name in imports_in(folder) if name.startswith("gramline.")]
-    assert own
-    assert [
-        found for found in own if found[1].split(".")[1] not in {folder, *MAY_IMPORT[folder]}
-    ] == []
+MODULES = module_files()
 
 
-@pytest.mark.parametrize("folder", ["src", "core", "models", "storage", "reports"])
-def test_only_flows_and_tasks_import_prefect(folder):
-    assert [found for found in imports_in(folder) if found[1].startswith("prefect")] == []
+@cache
+def imports_of(module):
+    """Also those inside functions, and those that are only for type checking."""
+    names = set()
+    for node in ast.walk(ast.parse(MODULES[module].read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            names |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            inner = [f"{node.module}.{alias.name}" for alias in node.names]
+            names |= {name if name in MODULES else node.module for name in inner}
+    return names
+
+
+def folders_that_import(library):
+    return {
+        module.split(".")[1]
+        for module in MODULES
+        if any(name.partition(".")[0] == library for name in imports_of(module))
+    }
+
+
+def test_imports_go_one_way():
+    level = {folder: number for number, folders in enumerate(LAYERS) for folder in folders}
+    upward = [
+        (module, name)
+        for module in MODULES
+        for name in imports_of(module) & MODULES.keys()
+        if (importer := module.split(".")[1]) != (imported := name.split(".")[1])
+        and level[imported] >= level[importer]
+    ]
+    assert upward == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    graph = {module: imports_of(module) & MODULES.keys() for module in MODULES}
+    assert len(list(TopologicalSorter(graph).static_order())) == len(MODULES) > 300
+
+
+def test_nothing_imports_the_insides_of_a_kind():
+    kinds = {path.partition(".model:")[0] for path in BUILT_IN.values()}
+    reaching_in = [
+        (module, name)
+        for module in MODULES
+        for name in imports_of(module)
+        if (kind := ".".join(name.split(".")[:3])) in kinds
+        and not module.startswith(kind)
+        and name.split(".")[3] not in PUBLIC_MODULES | {"selection"}
+    ]
+    assert reaching_in == []
+
+
+@pytest.mark.parametrize("kind", BUILT_IN)
+def test_every_kind_has_the_same_files_for_the_same_jobs(kind):
+    package = BUILT_IN[kind].partition(".model:")[0]
+    assert {f"{package}.{job}" for job in ("model", "params", "training", "pictures")} <= set(
+        MODULES
+    )
+
+
+def test_only_flows_and_tasks_import_prefect():
+    assert folders_that_import("prefect") == {"flows", "tasks"}
 
 
 def test_only_the_compiler_imports_numba():
-    users = {path.parent for own in MAY_IMPORT for path, name in imports_in(own) if "numba" in name}
-    assert users == {ROOT / "core/kernels"}
+    assert folders_that_import("numba") == {"kernels"}
 
 
 @pytest.mark.parametrize(

@@ -8,14 +8,14 @@ from pathlib import Path
 import pyarrow.parquet as pq
 from harness import Row
 
-from gramline.reports import prometheus
-from gramline.reports.page import render
+from gramline.reports.feeds import prometheus
+from gramline.reports.page.html import render
 
 HISTORY = Path(__file__).parents[2] / "tests" / "reports" / "history.py"
 DAYS = {"tiny": 2, "usual": 365, "large": 3650}
 BUILD = """
 import pathlib, pyarrow.parquet as pq
-from gramline.reports.page import render
+from gramline.reports.page.html import render
 tables = {path.stem: pq.ParquetFile(path).read() for path in pathlib.Path().glob("*.parquet")}
 pathlib.Path("report.html").write_text(render(tables, title="", corpus_text=True), "utf-8")
 """

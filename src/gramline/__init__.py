@@ -6,28 +6,28 @@ from typing import TYPE_CHECKING, Any
 from gramline.core.errors import GramlineError, InputError
 
 if TYPE_CHECKING:
-    from gramline.api import Model, load, train
-    from gramline.comparison import compare
-    from gramline.measures import entropy
-    from gramline.project import Project
+    from gramline.api.comparison import compare
+    from gramline.api.entropy import entropy
+    from gramline.api.models import Model, load, train
+    from gramline.api.project import Project
 
 __all__ = ["GramlineError", "InputError", "Model", "Project", "compare", "entropy", "load", "train"]
 
 # Imported on first use, so that `gramline --help` loads neither Arrow nor Numba.
 _HOMES = {
-    "Model": "api",
-    "load": "api",
-    "train": "api",
+    "Model": "models",
+    "load": "models",
+    "train": "models",
     "Project": "project",
     "compare": "comparison",
-    "entropy": "measures",
+    "entropy": "entropy",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'gramline' has no attribute {name!r}")
-    return getattr(import_module(f"gramline.{_HOMES[name]}"), name)
+    return getattr(import_module(f"gramline.api.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

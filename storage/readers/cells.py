@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from gramline.core.arrays import BoolArray, ByteArray, Int32Array, frozen, strings_from
-from gramline.core.intrinsics import load_word, store_word
-from gramline.core.kernels import inline, kernel
+from gramline.kernels import inline, kernel
+from gramline.kernels.intrinsics import load_word, store_word
+from gramline.kernels.scanning import before_first, equal
 from gramline.storage.readers.reading import Block, Reading
 from gramline.storage.readers.streams import count_lines
-from gramline.storage.scanning import before_first, equal
 
 _NEWLINE, _RETURN, _SPACE, _QUOTE = b'\n\r "'
 # The columns of `Cells.rows`.

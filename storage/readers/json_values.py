@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gramline.core.arrays import ByteArray, Int64Array
-from gramline.core.kernels import kernel
+from gramline.kernels import kernel
 from gramline.storage.readers.reading import BadRow, Reading
 
 _NEWLINE, _SPACE, _QUOTE, _COMMA, _BACKSLASH, _OPEN, _CLOSE = b'\n ",\\[]'

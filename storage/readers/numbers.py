@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramline.core.arrays import ByteArray, Int64Array, string_bytes
-from gramline.core.intrinsics import load_word
-from gramline.core.kernels import inline, kernel
+from gramline.kernels import inline, kernel
+from gramline.kernels.intrinsics import load_word
 
 _EMPTY, _INTEGER, _DECIMAL, _OTHER = range(4)
 _HIGH_BITS, _SIXES, _THREES = (np.uint64(byte * 0x0101010101010101) for byte in (0xF0, 6, 0x33))

@@ -19,8 +19,8 @@ import pyarrow as pa
 from gramline.core.arrays import ByteArray, frozen
 from gramline.core.batches import BATCH_BYTES
 from gramline.core.errors import InputError
-from gramline.core.intrinsics import bytes_between, count_ones
-from gramline.core.kernels import kernel
+from gramline.kernels import kernel
+from gramline.kernels.intrinsics import bytes_between, count_ones
 from gramline.storage.formats import compression_of
 from gramline.storage.locations import open_file
 from gramline.storage.readers.listing import Source

@@ -16,9 +16,9 @@ from gramline.core.arrays import (
     string_bytes,
     strings_from,
 )
-from gramline.core.intrinsics import load_word, store_word
-from gramline.core.kernels import kernel
-from gramline.storage.scanning import before_first, below, equal
+from gramline.kernels import kernel
+from gramline.kernels.intrinsics import load_word, store_word
+from gramline.kernels.scanning import before_first, below, equal
 from gramline.storage.schemas import is_list, with_items
 
 _BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())

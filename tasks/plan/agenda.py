@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from gramline.core.config import as_list
 from gramline.core.errors import InputError
-from gramline.storage.corpus_sql import models_named
-from gramline.storage.ledger import Ledger
-from gramline.tasks import publishing
+from gramline.reports import publishing
+from gramline.storage.store.ledger import Ledger
 from gramline.tasks.plan import corpora, training, uses
 from gramline.tasks.plan.exports import awaited, exporting
-from gramline.tasks.workspace import Workspace
+from gramline.workspace.config import as_list
+from gramline.workspace.sql import models_named
+from gramline.workspace.workspace import Workspace
 
 
 class Due(NamedTuple):

@@ -4,16 +4,16 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from gramline.core.config import Window, as_list
+from gramline.cleaning import minhash
 from gramline.core.identity import identity
-from gramline.models import minhash
 from gramline.models.roles import Role, parse_columns, text_columns
 from gramline.storage import landing
 from gramline.storage.formats import format_of
-from gramline.storage.ledger import Batch, Change, Keying, Ledger
 from gramline.storage.readers import Source, find_sources
-from gramline.storage.views import View, batches_of
-from gramline.tasks.workspace import Workspace
+from gramline.storage.store.ledger import Batch, Change, Keying, Ledger
+from gramline.storage.store.views import View, batches_of
+from gramline.workspace.config import Window, as_list
+from gramline.workspace.workspace import Workspace
 
 
 def keying_of(workspace: Workspace, corpus: str) -> Keying:

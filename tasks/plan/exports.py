@@ -4,16 +4,16 @@ from pathlib import PurePosixPath
 
 import msgspec
 
-from gramline.core.config import as_list
 from gramline.core.errors import InputError
 from gramline.core.identity import identity
-from gramline.storage.corpus_sql import models_named
-from gramline.storage.delivery import sizes_at
 from gramline.storage.formats import format_of
-from gramline.storage.ledger import Ledger
-from gramline.storage.views import View
+from gramline.storage.store.ledger import Ledger
+from gramline.storage.store.views import View
+from gramline.storage.writers.delivery import sizes_at
 from gramline.tasks.plan.uses import fully_scored, in_service, score_settings, with_groups
-from gramline.tasks.workspace import Workspace
+from gramline.workspace.config import as_list
+from gramline.workspace.sql import models_named
+from gramline.workspace.workspace import Workspace
 
 
 class ExportFile(msgspec.Struct, frozen=True):

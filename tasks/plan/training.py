@@ -4,13 +4,13 @@ from pathlib import Path
 
 import msgspec
 
-from gramline.core.config import as_list
 from gramline.core.errors import InputError
 from gramline.core.identity import content_identity, identity
 from gramline.models.operations import named_files
-from gramline.storage.ledger import Ledger, Standing, Version, Watch
-from gramline.storage.views import View, batches_of
-from gramline.tasks.workspace import Workspace, find_version
+from gramline.storage.store.ledger import Ledger, MonitorResult, PromotionState, Version
+from gramline.storage.store.views import View, batches_of
+from gramline.workspace.config import as_list
+from gramline.workspace.workspace import Workspace, find_version
 
 _CHANGES = {
     "kind": "its kind changed",
@@ -132,7 +132,7 @@ def measurings(
     return due
 
 
-def alerts_behind(ledger: Ledger, version: Version) -> list[Watch]:
+def alerts_behind(ledger: Ledger, version: Version) -> list[MonitorResult]:
     """The open alerts on batches that a version was trained on."""
     return [watch for watch in ledger.open_alerts() if version.saw(watch.batch)]
 
@@ -142,7 +142,7 @@ def question(workspace: Workspace, ledger: Ledger, version: Version) -> str | No
 
     The champion is left out, so that a run never overturns what a person has decided.
     """
-    standing = ledger.standings.get(version.model, Standing())
+    standing = ledger.standings.get(version.model, PromotionState())
     champion = ledger.current(version.model)
     vacant = champion is None or champion.revoked
     if version.number in standing.promoted[-1:] or (

@@ -2,10 +2,10 @@
 
 from gramline.core.duck import identifier
 from gramline.core.identity import identity
-from gramline.storage.corpus_sql import models_named
-from gramline.storage.ledger import Batch, Ledger, Version
-from gramline.storage.views import View, batches_of
-from gramline.tasks.workspace import Workspace
+from gramline.storage.store.ledger import Batch, Ledger, Version
+from gramline.storage.store.views import View, batches_of
+from gramline.workspace.sql import models_named
+from gramline.workspace.workspace import Workspace
 
 
 def in_service(ledger: Ledger, name: str) -> Version | None:

@@ -12,8 +12,8 @@ from projects import Folder, wait_until
 
 import gramline
 from gramline.demo.samples import bitext, points
-from gramline.storage.ledger import Change, Ledger
-from gramline.storage.store import Store
+from gramline.storage.store.ledger import Change, Ledger
+from gramline.storage.store.store import Store
 from gramline.storage.writers import write_rows
 
 SETTINGS = """
@@ -220,9 +220,11 @@ def test_gc_waits_for_a_run_on_another_machine(project, s3, capsys):
     collector = threading.Thread(target=project.gc)
     collector.start()
     wait_until(lambda: "another machine" in capsys.readouterr().err)
-    from gramline.storage.ledger import Block, Keying
+    from gramline.storage.store.ledger import ForgottenRows, Keying
 
-    store.commit(lambda now: Change(Ledger(blocks={"b": Block("other", Keying({}), False, key)})))
+    store.commit(
+        lambda now: Change(Ledger(blocks={"b": ForgottenRows("other", Keying({}), False, key)}))
+    )
     store.objects.delete(["leases/another"])
     collector.join()
     assert store.objects.get(key) is not None

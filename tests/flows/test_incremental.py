@@ -161,7 +161,7 @@ def test_batches_give_the_model_that_all_the_rows_give_at_once(project, lines, t
 
 
 def test_many_runs_of_counts_are_merged_without_changing_the_model(project, lines, monkeypatch):
-    from gramline.storage.store import Store
+    from gramline.storage.store.store import Store
     from gramline.tasks import count
 
     monkeypatch.setattr(count, "MOST_RUNS", 2)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import jensenshannon
 
-from gramline.models.drift import divergences
+from gramline.evaluation.drift import divergences
 from gramline.models.metrics import Metric, Tally
 
 MEAN = Metric("mean", "The mean.", True, ("sum", "rows"))

@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from gramline.core.tables import TABLES
+from gramline.reports.tables.schemas import TABLES
 
 
 @pytest.fixture(scope="session")

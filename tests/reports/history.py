@@ -14,9 +14,9 @@ import pyarrow as pa
 from PIL import Image
 
 from gramline.core.pictures import Bars, Grid, Histogram, Images, Listing, Plot, Series
-from gramline.core.tables import TABLES
-from gramline.models.entropy.spectrum import Spectrum
-from gramline.models.entropy.table import EntropyOptions, Figure, word_figures
+from gramline.evaluation.entropy.spectrum import Spectrum
+from gramline.evaluation.entropy.table import EntropyOptions, Figure, word_figures
+from gramline.reports.tables.schemas import TABLES
 
 START = datetime(2026, 1, 1, 2, tzinfo=UTC)
 METRICS = {

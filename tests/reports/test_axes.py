@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gramline.reports import wording
-from gramline.reports.axes import MOST_TICKS, Axis
+from gramline.reports.page import wording
+from gramline.reports.page.axes import MOST_TICKS, Axis
 
 SUFFIXES = {"k": "e3", "M": "e6", "B": "e9", "T": "e12", ",": "", "−": "-"}
 

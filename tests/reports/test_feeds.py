@@ -15,9 +15,9 @@ import pytest
 
 from gramline import GramlineError, InputError
 from gramline.core import duck
-from gramline.core.tables import TABLES
-from gramline.reports.postgres import publish
-from gramline.reports.views import VIEWS
+from gramline.reports.feeds.postgres import publish
+from gramline.reports.tables.schemas import TABLES
+from gramline.reports.tables.views import VIEWS
 
 DASHBOARDS = Path(__file__).parents[2] / "deploy" / "dashboards"
 QUERIES = {path.stem: path.read_text() for path in sorted(DASHBOARDS.glob("queries/*.sql"))}

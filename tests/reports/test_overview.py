@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from gramline.reports import overview
-from gramline.reports.records import Row
-from gramline.reports.standing import Inputs, Standing
+from gramline.reports.page import overview
+from gramline.reports.state import Inputs, ProjectState
+from gramline.reports.tables.records import Row
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 
@@ -34,7 +34,7 @@ def steps(*descriptions):
     ],
 )
 def test_a_failure_stands_until_it_is_made_good(tables_of, runs, headline):
-    assert overview.verdict(Standing(tables_of(runs=steps(*runs)))).headline == headline
+    assert overview.verdict(ProjectState(tables_of(runs=steps(*runs)))).headline == headline
 
 
 @pytest.mark.parametrize(
@@ -49,14 +49,14 @@ def test_a_failure_stands_until_it_is_made_good(tables_of, runs, headline):
 )
 def test_only_the_newest_version_can_wait_for_a_decision(tables_of, statuses, headline):
     versions = [{"model": "lm", "version": i, "status": s} for i, s in enumerate(statuses, 1)]
-    assert overview.verdict(Standing(tables_of(versions=versions))).headline == headline
+    assert overview.verdict(ProjectState(tables_of(versions=versions))).headline == headline
 
 
 def test_commands_survive_the_shell(generate):
     def name(word):
         return f"{word} it's $HOME; *"
 
-    findings = overview.findings(Standing(generate(days=3, name=name)))
+    findings = overview.findings(ProjectState(generate(days=3, name=name)))
     commands = [shlex.split(c) for f in findings for remedy in f.remedies for c in remedy.commands]
     assert [words[1:] for words in commands] == [
         ["run"],
@@ -68,7 +68,7 @@ def test_commands_survive_the_shell(generate):
 
 
 def test_changes_are_those_of_the_last_run_alone(history):
-    changes = list(overview.changes(Standing(history)))
+    changes = list(overview.changes(ProjectState(history)))
     assert [(change.tag, change.subject) for change in changes] == [
         ("rejects", "crawl"),
         ("held", "model-0"),
@@ -81,7 +81,7 @@ def test_changes_are_those_of_the_last_run_alone(history):
 
 
 def test_many_routine_promotions_share_a_line(generate):
-    _, held, promoted = overview.changes(Standing(generate(days=2, models=7)))
+    _, held, promoted = overview.changes(ProjectState(generate(days=2, models=7)))
     assert (held.subject, promoted.subject, promoted.text) == ("model-0", "6 models", "6 better")
 
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pytest
 
 from gramline.core.pictures import Bars, Grid, Histogram, Images, Listing, Plot, Series
-from gramline.core.tables import TABLES
-from gramline.reports.page import render
+from gramline.reports.page.html import render
+from gramline.reports.tables.schemas import TABLES
 
 OFFLINE = [
     "--disable-gpu",

@@ -12,7 +12,7 @@ import pytest
 from projects import CORPUS, MODEL, MONITOR
 
 from gramline import GramlineError
-from gramline.core.tables import TABLES
+from gramline.reports.tables.schemas import TABLES
 
 SPAM = [f"Buy cheap pills now, offer {n}!" for n in range(300)]
 

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from gramline.reports.prometheus import render
+from gramline.reports.feeds.prometheus import render
 
 
 def scraped(tables):

@@ -5,13 +5,13 @@ from typing import Any
 
 import click
 
-from gramline import comparison
+from gramline.api import comparison
 from gramline.cli.models import model_settings, open_model
 from gramline.cli.options import Command, column_option, given, json_option, project_option
 from gramline.cli.output import Row, print_json, print_rows
 from gramline.core.errors import InputError
 from gramline.core.settings import Settings
-from gramline.models.comparison import compare as compare_rows
+from gramline.evaluation.comparison import compare as compare_rows
 from gramline.models.roles import parse_columns
 from gramline.storage.readers import ReadOptions
 

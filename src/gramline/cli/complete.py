@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from gramline import api
+from gramline.api import models as api
 from gramline.cli.models import model_settings, open_model
 from gramline.cli.options import Command, given, json_option, project_option
 from gramline.cli.output import print_json, print_rows

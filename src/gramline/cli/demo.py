@@ -6,13 +6,13 @@ from shlex import quote
 
 import click
 
+from gramline.api.project import Project
 from gramline.cli.project import print_status
-from gramline.core.config import FILE_NAME
 from gramline.core.errors import InputError
 from gramline.core.progress import say
 from gramline.demo.rehearsal import rehearse_once
 from gramline.flows.server import prefect_server
-from gramline.project import Project
+from gramline.workspace.config import FILE_NAME
 
 
 @click.command()

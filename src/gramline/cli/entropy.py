@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from gramline import measures
+from gramline.api import entropy as measures
 from gramline.cli.models import open_model
 from gramline.cli.options import (
     Command,
@@ -17,7 +17,7 @@ from gramline.cli.options import (
     project_option,
 )
 from gramline.cli.output import print_rows
-from gramline.models.entropy.table import ZIPF_POINTS
+from gramline.evaluation.entropy.table import ZIPF_POINTS
 
 
 @click.command(cls=Command, settings=lambda context, arguments: measures.ENTROPY_SETTINGS)

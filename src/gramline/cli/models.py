@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gramline import api
+from gramline.api import models as api
 from gramline.cli.options import (
     Command,
     column_option,
@@ -24,7 +24,7 @@ from gramline.storage.readers import ReadOptions
 from gramline.storage.writers import write_rows
 
 if TYPE_CHECKING:
-    from gramline.project import Project
+    from gramline.api.project import Project
 
 out_option = click.option(
     "--out", metavar="FILE", help="Write here, in the format that the extension names."
@@ -57,7 +57,7 @@ def _project_of(reference: str) -> "Project | None":
         return None
     if not named and not Path("gramline.toml").exists():
         return None
-    from gramline.project import Project
+    from gramline.api.project import Project
 
     return Project(named)
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import click
 
+from gramline.api.project import Project
 from gramline.cli.options import json_option, project_option
 from gramline.cli.output import Row, print_json, print_rows
-from gramline.core.config import FILE_NAME
 from gramline.core.errors import InputError
 from gramline.core.progress import say
-from gramline.project import Project
+from gramline.workspace.config import FILE_NAME
 
 ROWS_SHOWN = 1000
 
@@ -64,7 +64,7 @@ def serve(port: int, project: Path | None) -> None:
 def status(as_json: bool, format: str, project: Path | None) -> None:
     """Show the corpora, the promoted versions, the last decisions and the open alerts."""
     if format == "prometheus":
-        from gramline.reports import prometheus
+        from gramline.reports.feeds import prometheus
 
         click.echo(prometheus.render(Project(project).tables()), nl=False)
     elif as_json or format == "json":

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
+from gramline.api.project import Project
 from gramline.cli.options import project_option
 from gramline.core.progress import say
-from gramline.project import Project
 
 
 @click.command()

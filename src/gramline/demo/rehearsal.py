@@ -11,13 +11,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from gramline import api
+from gramline.api import models as api
 from gramline.core.errors import InputError, check_known
 from gramline.core.files import cache_folder, made_writable
-from gramline.core.kernels.keys import digest
 from gramline.core.limits import limits
 from gramline.core.progress import say
 from gramline.demo.samples import bitext, chinese, curve, glyphs, languages, misspellings, points
+from gramline.kernels.keys import digest
 from gramline.storage.writers import write_rows
 
 # Each kind's sample and parameters. The slowest to compile come first, so that cores end together.

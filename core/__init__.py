@@ -1,1 +1,0 @@
-"""What every layer shares: errors, limits, threads, kernels and the DuckDB connection."""

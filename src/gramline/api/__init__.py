@@ -1,0 +1,1 @@
+"""The public Python names, which `gramline` itself offers."""

@@ -1,0 +1,1 @@
+"""Turning raw rows into training text."""

@@ -1,0 +1,1 @@
+"""What people do to a store: promote, roll back, acknowledge, forget, query and free space."""

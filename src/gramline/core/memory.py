@@ -1,0 +1,47 @@
+"""Keeping to the memory limit: refusing work that cannot fit, and giving freed memory back."""
+
+import ctypes
+import sys
+
+import pyarrow as pa
+
+from gramline.core.errors import InputError
+from gramline.core.limits import limits
+
+_RUNTIME_BYTES = 160 << 20  # Python, compiled kernels, and the batches that are being read.
+_TIGHT_LIMIT_BYTES = 2 << 30
+
+
+def spare_memory() -> int:
+    """The part of the memory limit that large arrays may take."""
+    return max(limits().memory - _RUNTIME_BYTES, limits().memory // 3)
+
+
+def check_fits(size: int, what: str, remedy: str, available: int | None = None) -> None:
+    """Refuses data of `size` bytes that must be held whole, if that is more than `available`.
+
+    `what` names it in the plural, as in "80,000 distinct words", and `remedy` completes
+    "Raise memory, or ...". `available` is the whole memory limit by default.
+    """
+    limit = limits().memory
+    available = limit if available is None else available
+    if size > available:
+        needed = size + limit - available
+        raise InputError(
+            f"{what} do not fit in {limit >> 20:,}MB: they need about {(needed >> 20) + 1:,}MB. "
+            f"Raise memory, or {remedy}."
+        )
+
+
+def release_freed() -> None:
+    """Gives back the memory that Arrow, NumPy and DuckDB have freed, if the limit is tight.
+
+    Each keeps what it freed, where the others cannot use it. That is quick to use again, so it is
+    left alone under a generous limit. This is called where one stage of work gives way to the
+    next: around a pass over a dataset, around a DuckDB connection, and before an iterative fit.
+    """
+    if limits().memory >= _TIGHT_LIMIT_BYTES:
+        return
+    pa.default_memory_pool().release_unused()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

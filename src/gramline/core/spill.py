@@ -1,0 +1,75 @@
+"""Large arrays: in memory up to a share of the limit, and in mapped scratch files after that."""
+
+import mmap
+import os
+import shutil
+import tempfile
+import threading
+import weakref
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gramline.core.arrays import Array
+from gramline.core.errors import GramlineError
+from gramline.core.memory import spare_memory
+
+# Each mapping holds a file descriptor, so small arrays share one.
+_SLAB_BYTES = 64 << 20
+
+
+def check_disk(size: int) -> None:
+    """Refuses to go on if the scratch folder has no room for `size` more bytes."""
+    folder = tempfile.gettempdir()
+    if size > (free := shutil.disk_usage(folder).free):
+        raise GramlineError(
+            f"{folder} has {free >> 20:,} MB free, and this work needs at least {size >> 20:,} MB "
+            "there. Set TMPDIR to a folder on a larger disk, or raise memory."
+        )
+
+
+class Spill:
+    """An array's room is given back when the array is dropped."""
+
+    def __init__(self, share: float = 0.5) -> None:
+        self._room = int(spare_memory() * share)
+        self._slab: Array = np.zeros(0, np.uint8)
+        self._lock = threading.RLock()
+
+    def zeros(self, size: int, dtype: DTypeLike) -> Array:
+        needed = int(size) * np.dtype(dtype).itemsize
+        with self._lock:
+            if needed <= self._room:
+                array = np.zeros(size, dtype)
+                self._release(-needed)
+                weakref.finalize(array, self._release, needed)
+                return array
+            if needed > _SLAB_BYTES // 4:
+                return _mapped(needed).view(dtype)
+            if needed > len(self._slab):
+                self._slab = _mapped(_SLAB_BYTES)
+            piece, self._slab = self._slab[:needed], self._slab[needed + -needed % 64 :]
+            return piece.view(dtype)
+
+    def copy(self, array: Array) -> Array:
+        kept = self.zeros(array.size, array.dtype).reshape(array.shape)
+        kept[...] = array
+        return kept
+
+    def expect(self, size: int) -> None:
+        """Checks, before the work starts, that arrays of `size` bytes will find room."""
+        check_disk(size - self._room)
+
+    def _release(self, size: int) -> None:
+        with self._lock:
+            self._room += size
+
+
+def _mapped(size: int) -> Array:
+    check_disk(size)
+    with tempfile.TemporaryFile(prefix="gramline-") as file:
+        file.truncate(size)
+        # A full disk kills a process that writes to a mapped hole, so the blocks are claimed now.
+        if hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(file.fileno(), 0, size)
+        return np.frombuffer(mmap.mmap(file.fileno(), size), np.uint8)

@@ -1,0 +1,1 @@
+"""Measuring models and corpora: comparison, drift and entropy."""

@@ -1,0 +1,45 @@
+"""Estimates in nats of the source's entropy, which the words of a sample understate."""
+
+import numpy as np
+
+from gramline.evaluation.entropy.spectrum import Spectrum, shannon
+
+
+def coverage(spectrum: Spectrum) -> float:
+    """The chance that the next word has been seen (Good 1953), kept above 0."""
+    return 1 - min(spectrum.seen(1), spectrum.tokens - 1) / spectrum.tokens
+
+
+def miller_madow(spectrum: Spectrum) -> float:
+    return shannon(spectrum) + (spectrum.types - 1) / (2 * spectrum.tokens)
+
+
+def chao_shen(spectrum: Spectrum) -> float:
+    """Probabilities shrunk by the coverage, with each term divided by its chance of being seen."""
+    p = coverage(spectrum) * spectrum.probabilities
+    with np.errstate(divide="ignore"):
+        seen = -np.expm1(spectrum.tokens * np.log1p(-p))
+    return float(spectrum.words @ (p * np.log(1 / p) / seen))
+
+
+def chao_wang_jost(spectrum: Spectrum) -> float:
+    """The unbiased part, and then the tail that words seen once and twice predict."""
+    from scipy.special import digamma
+
+    n, once, twice = spectrum.tokens, spectrum.seen(1), spectrum.seen(2)
+    known = spectrum.words @ (spectrum.probabilities * (digamma(n) - digamma(spectrum.counts)))
+    if not once:
+        return float(known)
+    a = 2 * twice / ((n - 1) * once + 2 * twice) if twice else 2 / ((n - 1) * (once - 1) + 2)
+    return float(known + once / n * _tail(a, n))
+
+
+def _tail(a: float, n: int) -> float:
+    """The sum over r ≥ n of z^(r-n+1) / r, for z = 1 - a.
+
+    The usual form takes n terms and cancels badly. This one is z ∫ e^(-nt) / (1 - z e^(-t)) dt,
+    by the trapezium rule in ln(nt).
+    """
+    step = 0.125
+    t = np.exp(np.arange(-80, 4, step)) / n
+    return float((1 - a) * step * np.sum(t * np.exp(-n * t) / (a - (1 - a) * np.expm1(-t))))

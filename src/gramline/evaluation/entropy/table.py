@@ -1,0 +1,186 @@
+"""Every figure about a corpus's entropy, as one table."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from gramline.core.arrays import Array
+from gramline.core.errors import InputError
+from gramline.core.limits import limits, parse_size
+from gramline.core.progress import say, track
+from gramline.core.settings import Settings, about
+from gramline.core.threads import parallel_map
+from gramline.evaluation.entropy import bounds, corrections
+from gramline.evaluation.entropy.held_out import LEAST_LINES, HeldOut, sample_lines
+from gramline.evaluation.entropy.spectrum import Spectrum, renyi, shannon, tsallis, z_entropy
+from gramline.models.counting import merged
+from gramline.models.dataset import Dataset
+from gramline.models.ngram.trie import MOST_ORDER
+from gramline.models.text.sentences import BOS, EOS
+from gramline.models.text.tokenizer import Tokenizer
+
+BIT = math.log(2)
+ZIPF_POINTS = "zipf_frequency"
+SCHEMA = pa.schema(
+    {
+        "metric": pa.string(),
+        "value": pa.float64(),
+        "label": pa.string(),
+        "alpha": pa.float64(),
+        "order": pa.int64(),
+        "size": pa.int64(),
+    }
+)
+
+
+class EntropyOptions(Settings, frozen=True, kw_only=True):
+    alphas: Annotated[
+        tuple[float, ...], about("The orders of the Rényi, Tsallis and Z-entropies.")
+    ] = (0, 0.25, 0.5, 0.75, 1, 1.5, 2, 4)
+    z_a: Annotated[float, about("The Z-entropy's a.", ge=0, le=1)] = 0.5
+    z_b: Annotated[float, about("The Z-entropy's b.", ge=-1, le=0)] = -0.5
+    order: Annotated[
+        int, about("The longest n-gram of the held-out figures.", ge=1, le=MOST_ORDER)
+    ] = 5
+    held_out_size: Annotated[
+        str, about("How much text the held-out figures use, up to 1GB. 0 leaves them out.")
+    ] = "4MB"
+
+    def __post_init__(self) -> None:
+        for alpha in self.alphas:
+            if not 0 <= alpha <= 32:
+                raise InputError(f"An alpha is {alpha}, but must be from 0 to 32.")
+        if parse_size(self.held_out_size) > 1 << 30:
+            raise InputError(f'held_out_size is "{self.held_out_size}", but must be up to 1GB.')
+
+
+class Figure(NamedTuple):
+    metric: str
+    value: float
+    label: Literal["exact", "bound", "estimate"]
+    alpha: float | None = None
+    order: int | None = None
+    size: int | None = None
+
+
+def entropy_table(
+    data: Dataset,
+    tokenizer: Tokenizer,
+    counts: Array | None = None,
+    held_out_bytes: int | None = None,
+    options: EntropyOptions | None = None,
+) -> pa.Table:
+    """`counts` has each word's count, if they are known. Then `data` may be just a sample."""
+    options = options or EntropyOptions()
+    if counts is None:
+        counts = word_counts(data, tokenizer)
+    if not counts.any():
+        raise InputError("The input has no words to measure.")
+    figures = list(word_figures(Spectrum.of(counts), options))
+    size = parse_size(options.held_out_size) if held_out_bytes is None else held_out_bytes
+    if size:
+        lines = sample_lines(data.column("text"), size, tokenizer.params.seed)
+        figures += _held_out(HeldOut(lines, tokenizer), options.order)
+    return pa.Table.from_pylist([figure._asdict() for figure in figures], SCHEMA)
+
+
+def word_counts(data: Dataset, tokenizer: Tokenizer) -> Array:
+    runs = data.counts(tokenizer, 1)
+    return np.delete(merged(runs).occurrences, [BOS, EOS]) if runs else np.zeros(0, np.int64)
+
+
+def word_figures(spectrum: Spectrum, options: EntropyOptions) -> Iterator[Figure]:
+    entropy = shannon(spectrum)
+    yield Figure("tokens", spectrum.tokens, "exact")
+    yield Figure("types", spectrum.types, "exact")
+    yield Figure("unigram_entropy_bits", entropy / BIT, "exact")
+    yield Figure("unigram_perplexity", math.exp(entropy), "exact")
+    yield from _corrected(spectrum)
+    yield from _generalised(spectrum, options)
+    yield from _bounds(spectrum)
+    yield from _published(spectrum)
+    yield from _zipf(spectrum)
+
+
+def _corrected(spectrum: Spectrum) -> Iterator[Figure]:
+    yield Figure("coverage", corrections.coverage(spectrum), "estimate")
+    for estimator in (corrections.miller_madow, corrections.chao_shen, corrections.chao_wang_jost):
+        yield Figure(f"{estimator.__name__}_entropy_bits", estimator(spectrum) / BIT, "estimate")
+    best = corrections.chao_wang_jost(spectrum)
+    yield Figure("chao_wang_jost_perplexity", math.exp(best), "estimate")
+
+
+def _generalised(spectrum: Spectrum, options: EntropyOptions) -> Iterator[Figure]:
+    formulas: dict[str, Callable[[float], float]] = {
+        "hill_number": lambda alpha: math.exp(renyi(spectrum, alpha)),
+        "renyi_entropy_bits": lambda alpha: renyi(spectrum, alpha) / BIT,
+        "tsallis_entropy": lambda alpha: tsallis(spectrum, alpha),
+        "z_entropy": lambda alpha: z_entropy(spectrum, alpha, options.z_a, options.z_b),
+    }
+    for metric, formula in formulas.items():
+        for alpha in sorted(set(options.alphas)):
+            yield Figure(metric, formula(alpha), "exact", alpha)
+    yield Figure("min_entropy_bits", renyi(spectrum, math.inf) / BIT, "exact")
+
+
+def _bounds(spectrum: Spectrum) -> Iterator[Figure]:
+    def pair(
+        lower: str, upper: str, ends: bounds.Interval, size: int | None = None
+    ) -> list[Figure]:
+        return [
+            Figure(f"perplexity_lower_{lower}", ends.lower, "bound", size=size),
+            Figure(f"perplexity_upper_{upper}", ends.upper, "bound", size=size),
+        ]
+
+    yield from pair("commonest", "types", bounds.hill_bounds(spectrum, math.inf, 0))
+    yield from pair("hill_2", "hill_half", bounds.hill_bounds(spectrum, 2, 0.5))
+    yield from pair("feder_merhav", "fano", bounds.top_bounds(spectrum, 1))
+    for size in (10, 100, 1000, 10_000):
+        if size < spectrum.types:
+            yield from pair("top", "top", bounds.top_bounds(spectrum, size), size)
+    for n in (1, 100):
+        yield from pair("compound", "compound", bounds.compound_bounds(shannon(spectrum), n), n)
+
+
+def _published(spectrum: Spectrum) -> Iterator[Figure]:
+    """2^H with H in nats is not a perplexity, but the literature has it."""
+    entropy, excess = shannon(spectrum), math.log(spectrum.types) - 1
+    yield Figure("two_to_the_nats", 2**entropy, "exact")
+    yield Figure("lambda", excess, "exact")
+    yield Figure("rho", -excess, "exact")
+    yield Figure("two_to_the_nats_lower", bounds.published_bounds(entropy, 1).lower, "bound")
+    for n in (1, 100):
+        upper = bounds.published_bounds(entropy, n).upper
+        yield Figure("two_to_the_nats_upper", upper, "bound", size=n)
+    uniform = bounds.hill_bounds(spectrum, 1, 0).upper ** BIT  # N^(ln 2) is 2^(λ + 1).
+    yield Figure("two_to_the_nats_upper_uniform", uniform, "bound")
+
+
+def _zipf(spectrum: Spectrum) -> Iterator[Figure]:
+    ranks = np.unique(np.geomspace(1, spectrum.types, 48).round().astype(np.int64))
+    counts = spectrum.count_at(ranks)
+    # Rare words lie on steps, which say nothing of the slope.
+    if (common := counts >= 5).sum() >= 10:
+        slope = np.polyfit(np.log(ranks[common]), np.log(counts[common]), 1)[0]
+        yield Figure("zipf_exponent", -float(slope), "estimate")
+    for rank, count in zip(ranks.tolist(), counts.tolist(), strict=True):
+        yield Figure(ZIPF_POINTS, count, "exact", size=rank)
+
+
+def _held_out(text: HeldOut, order: int) -> Iterator[Figure]:
+    if not text.is_usable:
+        say(f"Note: held-out figures need {LEAST_LINES} distinct lines, so there are none.")
+        return
+    wanted = [(n, None) for n in range(1, order + 1)] + [(order, n) for n in text.smaller_sizes()]
+    # One small model keeps only one thread busy, and several large ones would not fit in memory.
+    each = parallel_map if text.size < limits().memory >> 10 else map
+    points = list(
+        track(each(lambda own: text.point(*own), wanted), "Held-out entropy", lambda _: 1, "models")
+    )
+    curves = {"": points[:order], "_by_size": [*points[order:], points[order - 1]]}
+    for name, curve in curves.items():
+        for bits, n, size in curve:
+            yield Figure(f"held_out_bits_per_character{name}", bits, "estimate", None, n, size)

@@ -1,0 +1,211 @@
+"""Counting text: ids are held until memory is full, and sorted one range of words at a time."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from gramline.core.arrays import Int32Array, Int64Array, offsets_of
+from gramline.core.batches import Spool
+from gramline.core.errors import InputError
+from gramline.core.limits import limits
+from gramline.core.memory import spare_memory
+from gramline.core.spill import check_disk
+from gramline.core.threads import parallel_map
+from gramline.kernels import kernel
+from gramline.kernels.intrinsics import prefetch
+from gramline.models.counting.runs import BLOCK_ROWS, CountRun, Task
+from gramline.models.counting.windows import Windows, tally
+from gramline.models.text.sentences import EOS, ESCAPED, FIRST_WORD, MARKS, frame, sorted_words
+from gramline.models.text.tokenizer import Tokenizer
+from gramline.models.text.tokens import Tokens
+from gramline.models.text.vocabulary import Vocabulary
+
+BYTES_PER_WORD = 160  # A vocabulary's hash table, strings, counts and copies while it is sorted.
+
+
+def count(texts: Iterable[pa.Array], tokenizer: Tokenizer, order: int) -> list[CountRun]:
+    """The counts of the n-grams up to `order`. Text that outgrows memory gives several runs."""
+    runs: list[CountRun] = []
+    chunk = _Chunk(order)
+    for piece in parallel_map(partial(_encode, tokenizer), texts):
+        if chunk.is_full():
+            runs.append(_Spilled(chunk.run()))
+            chunk = _Chunk(order)
+        chunk.add(*piece)
+    if chunk.tokens:
+        runs.append(_Spilled(chunk.run()) if runs else chunk.run())
+    return runs
+
+
+def check_vocabulary(size: int) -> None:
+    """A model's vocabulary is the one thing that cannot be set down on disk."""
+    if size * BYTES_PER_WORD > limits().memory:
+        raise InputError(
+            f"The text has {size:,} distinct words, which need memory to be at least "
+            f"{(size * BYTES_PER_WORD >> 20) + 1}MB. Raise memory, or shrink the vocabulary with "
+            "lowercase, fold_digits or the sentencepiece tokenizer."
+        )
+
+
+def _new_vocabulary() -> Vocabulary:
+    return Vocabulary.of(pa.array(MARKS + ESCAPED))
+
+
+def _encode(tokenizer: Tokenizer, texts: pa.Array) -> tuple[Tokens, Int32Array, Int64Array]:
+    """A batch in ids of its own, so that threads share nothing: its words, ids and word counts."""
+    tokens, vocabulary = tokenizer(texts), _new_vocabulary()
+    ids = frame(tokens, vocabulary.add(tokens), (FIRST_WORD, FIRST_WORD + 1)).ids
+    occurrences = np.zeros(len(vocabulary), np.int64)
+    _count_words(ids, occurrences)
+    return Tokens.whole(vocabulary.words), ids, occurrences
+
+
+@kernel
+def _count_words(ids: Int32Array, occurrences: Int64Array) -> None:
+    for i in range(ids.size):
+        occurrences[np.uint32(ids[i])] += 1
+
+
+class _Chunk:
+    """As much text as can be sorted in memory."""
+
+    def __init__(self, order: int) -> None:
+        self.tokens = 0
+        self._order = order
+        self._vocabulary = _new_vocabulary()
+        self._occurrences = np.zeros(0, np.int64)
+        self._pieces: list[tuple[Int32Array, Int32Array]] = []
+
+    def add(self, words: Tokens, ids: Int32Array, occurrences: Int64Array) -> None:
+        renamed = self._vocabulary.add(words)
+        if len(self._vocabulary) > len(self._occurrences):
+            self._occurrences = np.pad(self._occurrences, (0, len(self._vocabulary)))
+        self._occurrences[renamed] += occurrences
+        self._pieces.append((ids, renamed))
+        self.tokens += len(ids)
+
+    def is_full(self) -> bool:
+        held = 10 * self.tokens + BYTES_PER_WORD * len(self._vocabulary)
+        # The windows of one word are sorted together, and each thread may have a common word.
+        commonest = np.sort(self._occurrences[self._occurrences > BLOCK_ROWS])[-limits().threads :]
+        sorting = commonest.sum() * (12 * self._order + 48)
+        return bool(held + sorting > spare_memory() // 2)
+
+    def run(self) -> "TextRun":
+        words, renamed = sorted_words(self._vocabulary.words, np.flatnonzero(self._occurrences))
+        occurrences = np.bincount(renamed, self._occurrences[: len(renamed)], len(words))
+        pieces = [(ids, renamed[own]) for ids, own in self._pieces]
+        return TextRun(words, occurrences.astype(np.int64), self._order, pieces)
+
+
+class _Piece(NamedTuple):
+    ids: Int32Array
+    positions: Int32Array  # Grouped by the range that the word there is in.
+    starts: Int64Array  # Where each range's positions start.
+
+
+class TextRun(CountRun):
+    """Text that is counted as it is read. Each piece is framed ids, and the run's id for each."""
+
+    def __init__(
+        self,
+        words: pa.Array,
+        occurrences: Int64Array,
+        order: int,
+        pieces: list[tuple[Int32Array, Int32Array]],
+    ) -> None:
+        super().__init__(words, occurrences, order)
+        self._ranges = self.ranges(range(len(words)), BLOCK_ROWS)
+        sizes = [len(own) for own in self._ranges]
+        range_of = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+
+        def group(piece: tuple[Int32Array, Int32Array]) -> _Piece:
+            ids, renamed = piece
+            ranges, lengths = range_of[renamed], np.zeros(len(sizes), np.int64)
+            positions = np.empty(len(ids), np.int32)
+            _group(ids, renamed, ranges, lengths, positions)
+            return _Piece(ids, positions, np.concatenate([[0], lengths]))
+
+        self._pieces = list(parallel_map(group, pieces))
+
+    def tasks(self, first_words: range, rows: int) -> Iterator[Task]:
+        return self.counted_by(lambda ids, own: tally(ids, own, len(self.words)), first_words)
+
+    def counted_by(
+        self, counter: Callable[[Int32Array, range], Windows], first_words: range
+    ) -> Iterator[Task]:
+        """A task for each range of words, which hands that range's windows to `counter`."""
+
+        def task(number: int) -> Windows:
+            return counter(self._windows(number), self._ranges[number]).starting_with(first_words)
+
+        for number, own in enumerate(self._ranges):
+            if own.start < first_words.stop and first_words.start < own.stop:
+                yield partial(task, number)
+
+    def _windows(self, number: int) -> Int32Array:
+        chosen = [own[starts[number] : starts[number + 1]] for _, own, starts in self._pieces]
+        offsets = offsets_of(np.array([len(own) for own in chosen]))
+        windows = np.empty((offsets[-1], self.order), np.int32)
+        for piece, positions, start in zip(self._pieces, chosen, offsets, strict=False):
+            _gather(piece.ids, positions, windows[start:])
+        return windows
+
+
+@kernel
+def _group(
+    ids: Int32Array,
+    renamed: Int32Array,
+    ranges: Int32Array,
+    ends: Int64Array,
+    positions: Int32Array,
+) -> None:
+    """A counting sort of positions by range, which also renames the ids in place."""
+    for i in range(ids.size):
+        ends[np.uint32(ranges[np.uint32(ids[i])])] += 1
+    total = 0
+    for number in range(ends.size):
+        ends[number], total = total, total + ends[number]
+    for i in range(ids.size):
+        word = np.uint32(ids[i])
+        own = np.uint32(ranges[word])
+        positions[np.uint64(ends[own])] = i
+        ends[own] += 1
+        ids[i] = renamed[word]
+
+
+@kernel
+def _gather(ids: Int32Array, positions: Int32Array, windows: Int32Array) -> None:
+    for row in range(positions.size):
+        ahead = positions[np.uint64(min(row + 24, positions.size - 1))]
+        prefetch(ids, ahead)
+        prefetch(ids, ahead + windows.shape[1] - 1)
+        at = np.uint64(positions[row])
+        for column in range(windows.shape[1]):
+            word = windows[row, column] = ids[at]
+            at += np.uint64(word != EOS)
+
+
+class _Spilled(CountRun):
+    """A run that was sorted into a scratch file, to make room."""
+
+    _ROWS = 8192  # A merge holds a batch of every run at once.
+
+    def __init__(self, run: CountRun) -> None:
+        super().__init__(run.words, run.occurrences, run.order)
+        self._spool = Spool()
+        for ids, counts in run.map(lambda block: block):
+            check_disk(ids.nbytes + counts.nbytes)
+            rows = pa.FixedSizeListArray.from_arrays(ids.ravel(), self.order)
+            batch = pa.record_batch({"ids": rows, "counts": counts})
+            for start in range(0, len(batch), self._ROWS):
+                self._spool.add(batch[start : start + self._ROWS])
+
+    def tasks(self, first_words: range, rows: int) -> Iterator[Task]:
+        for batch in self._spool:
+            ids = np.array(batch["ids"].flatten()).reshape(-1, self.order)
+            block = Windows(ids, np.array(batch["counts"]))
+            yield partial(block.starting_with, first_words)

@@ -1,0 +1,121 @@
+"""Training data as a kind sees it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from gramline.core.arrays import BoolArray
+from gramline.core.batches import BATCH_BYTES, concatenate, rebatch
+from gramline.core.errors import InputError
+from gramline.core.memory import release_freed
+from gramline.models.common.shards import Shards
+from gramline.models.roles import Columns, Role
+
+if TYPE_CHECKING:
+    from gramline.models.counting import CountRun
+    from gramline.models.text.tokenizer import Tokenizer
+
+
+def no_usable_rows(detail: str = "") -> InputError:
+    return InputError(f"The input has no usable rows to train on. {detail}".strip())
+
+
+class Host:
+    """What training needs from its caller, since no model opens users' files or knows a cluster."""
+
+    def read_file(self, path: str, roles: tuple[Role, ...]) -> "Dataset":
+        raise InputError(f"{path} cannot be read while training a model inside another.")
+
+    def shards(self) -> Shards:
+        return Shards()
+
+
+class Dataset:
+    """Rows that can be read many times, as batches with one column for each role.
+
+    `columns` names the user's columns behind each role that is present. `dev` holds rows to tune
+    on, if the user or the project gave any.
+    """
+
+    def __init__(
+        self,
+        read: Callable[[], Iterable[pa.RecordBatch]],
+        columns: Columns,
+        dev: "Dataset | None" = None,
+        host: "Host | None" = None,
+    ) -> None:
+        self._read = read
+        self.columns = columns
+        self.dev = dev
+        self.host = host or Host()
+
+    @classmethod
+    def of(cls, **columns: pa.Array) -> "Dataset":
+        """Bound columns that are already in memory, by role."""
+        batch = pa.RecordBatch.from_pydict(columns)
+        return cls(lambda: [batch], {role: [role] for role in columns})
+
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
+        return self.batches()
+
+    def batches(self, size: int = BATCH_BYTES) -> Iterator[pa.RecordBatch]:
+        """Batches of about `size` bytes, cut in the same places however the rows were stored."""
+        release_freed()
+        yield from rebatch(self._read(), size)
+        release_freed()
+
+    def column(self, role: str) -> Iterator[pa.Array]:
+        return (batch.column(role) for batch in self)
+
+    def renamed(self, **roles: str) -> "Dataset":
+        """These rows for another kind: `renamed(text="target")`."""
+        return Dataset(
+            lambda: (b.select(list(roles.values())).rename_columns(list(roles)) for b in self),
+            {new: self.columns[old] for new, old in roles.items()},
+            self.dev and self.dev.renamed(**roles),
+            self.host,
+        )
+
+    def filtered(self, keep: Callable[[pa.RecordBatch], BoolArray | pa.Array]) -> "Dataset":
+        return Dataset(
+            lambda: (batch.filter(keep(batch)) for batch in self),
+            self.columns,
+            self.dev and self.dev.filtered(keep),
+            self.host,
+        )
+
+    def group(
+        self, value: str, read: Callable[[], Iterable[pa.RecordBatch]], columns: Columns
+    ) -> "Dataset":
+        """The rows of one value of `by`, which `read` gives."""
+        return Dataset(read, columns, host=self.host)
+
+    def sample(self, rows: int, seed: int = 0) -> pa.RecordBatch:
+        """Up to `rows` rows drawn evenly, in their order, in one pass."""
+        random = np.random.default_rng(seed)
+        kept, draws = concatenate([]), np.zeros(0)
+        for batch in self:
+            kept = concatenate([*kept.to_batches(), batch])
+            draws = np.concatenate([draws, random.random(len(batch))])
+            if len(draws) > rows:
+                chosen = np.sort(np.argpartition(draws, rows)[:rows])
+                kept, draws = kept.take(chosen), draws[chosen]
+        if not len(kept):
+            raise no_usable_rows()
+        return pa.concat_batches(kept.to_batches())
+
+    def counts(self, tokenizer: "Tokenizer", order: int) -> "list[CountRun]":
+        """The n-gram counts of `text`, as sorted runs. A project answers from its store."""
+        from gramline.models.counting import count
+
+        return count(self.column("text"), tokenizer, order)
+
+    def shards(self) -> Shards:
+        """An empty set of shards, kept wherever this dataset's work runs."""
+        return self.host.shards()
+
+    def read_file(self, path: str, roles: Iterable[Role]) -> "Dataset":
+        """The rows of a file that a parameter names, in any format."""
+        return self.host.read_file(path, tuple(roles))

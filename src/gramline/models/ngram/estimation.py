@@ -1,0 +1,172 @@
+"""Interpolated modified Kneser-Ney (Chen and Goodman 1998), one order at a time and in place."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gramline.core.arrays import BoolArray, Float32Array, Float64Array, Int64Array, UInt32Array
+from gramline.core.progress import Progress
+from gramline.core.spill import Spill
+from gramline.core.threads import parallel_map
+from gramline.kernels import kernel
+from gramline.kernels.intrinsics import prefetch
+from gramline.models.ngram.layout import add_up
+from gramline.models.ngram.links import link_level
+from gramline.models.ngram.trie import Trie, chunks
+from gramline.models.text.sentences import BOS, UNK
+
+DEFAULT_DISCOUNTS = (0.5, 1.0, 1.5)
+ALL_KEPT = np.zeros(0, np.bool_)
+_AHEAD = 24
+
+
+class Unigrams(NamedTuple):
+    interpolate: bool = True  # If not, the unknown word gets all the mass that is freed.
+    padding: int = 0  # The least size of the vocabulary that shares that mass.
+
+
+class Fit(NamedTuple):
+    trie: Trie
+    discounts: list[tuple[float, ...]]  # For each order.
+    defaulted: list[int]  # The orders whose counts gave no usable discounts.
+
+
+def estimate(
+    counted: Trie, kept: BoolArray, unigrams: Unigrams, space: Spill, added_up: bool = False
+) -> Fit:
+    """Turns a trie of counts into a model. The mass of n-grams not `kept` goes to the backoffs.
+
+    One array holds each n-gram's count until its probability replaces it, and another its suffix
+    link until its backoff does.
+    """
+    counts, order, inner = counted.log_probs, counted.order, counted.levels[-2]
+    links, top_links = (space.zeros(n, np.uint32) for n in (inner, len(counts) - inner))
+    trie = counted._replace(log_probs=counts.view(np.float32), backoffs=links.view(np.float32))
+    linked = [*(links[start:] for start in trie.levels[:-2]), top_links]
+    _clear_continuations(counted, added_up)
+    fit, progress = Fit(trie, [], []), Progress("Estimating")
+    for n in range(1, order + 1):
+        progress.update(f"order {n}")
+        if n < order:
+            link_level(trie, n + 1, links, linked[n], counts)
+        found = discounts_for(counts_of_counts(counts, trie.level(n)))
+        fit.discounts.append(found or DEFAULT_DISCOUNTS)
+        if found is None:
+            fit.defaulted.append(n)
+        discounts = np.array([0.0, *fit.discounts[-1]])
+        if n == 1:
+            size = trie.levels[1]
+            trie.log_probs[:size] = _unigram_probs(counts[:size], kept[:size], discounts, unigrams)
+        else:
+            _interpolate_level(trie, n, counts, linked[n - 1], kept, discounts)
+    for values in (trie.log_probs, trie.backoffs):
+        list(parallel_map(_take_log10, (values[own] for own in chunks(range(len(values))))))
+    return fit
+
+
+def _clear_continuations(counted: Trie, added_up: bool) -> None:
+    """Below the top order only n-grams that start with <s> keep raw counts. Links make the rest."""
+    opening = [range(BOS, BOS + 1)]
+    for _ in range(counted.order - 1):
+        opening.append(range(counted.first[opening[-1].start], counted.first[opening[-1].stop]))
+    if not added_up:
+        add_up(counted, opening[:-1])
+    counts = counted.log_probs
+    cleared = []
+    for n, own in enumerate(opening[:-1], 1):
+        nodes = counted.level(n)
+        cleared += chunks(range(nodes.start, own.start)) + chunks(range(own.stop, nodes.stop))
+    list(parallel_map(lambda own: counts[own].fill(0), cleared))
+    counts[BOS] = 0
+
+
+def counts_of_counts(counts: UInt32Array, nodes: range) -> Int64Array:
+    """How many of the nodes have the counts 1, 2, 3 and 4."""
+
+    def tally(own: slice) -> list[int]:
+        return [int(np.count_nonzero(counts[own] == k)) for k in (1, 2, 3, 4)]
+
+    totals: Int64Array = np.sum([[0] * 4, *parallel_map(tally, chunks(nodes))], axis=0)
+    return totals
+
+
+def discounts_for(t: Int64Array) -> tuple[float, ...] | None:
+    """D_k = k - (k + 1) Y t_{k+1} / t_k with Y = t_1 / (t_1 + 2 t_2), if each lies in (0, k]."""
+    if not t[:3].all():
+        return None
+    y = t[0] / (t[0] + 2 * t[1])
+    discounts = tuple(float(k - (k + 1) * y * t[k] / t[k - 1]) for k in (1, 2, 3))
+    return discounts if min(discounts) > 0 else None
+
+
+def _unigram_probs(
+    counts: UInt32Array, kept: BoolArray, discounts: Float64Array, unigrams: Unigrams
+) -> Float64Array:
+    probs: Float64Array = (counts - discounts[np.minimum(counts, 3)]) / counts.sum()
+    size = len(counts)
+    if len(kept):
+        probs, size = probs * kept, int(kept.sum())
+    freed = 1 - probs.sum()
+    if unigrams.interpolate:
+        probs += freed / max(size - 1, unigrams.padding)  # <s> is never predicted.
+    else:
+        probs[UNK] += freed
+        probs[probs == 0] = np.finfo(np.float32).tiny
+    probs[BOS] = 1
+    return probs
+
+
+def _interpolate_level(
+    trie: Trie,
+    n: int,
+    counts: UInt32Array,
+    links: UInt32Array,
+    kept: BoolArray,
+    discounts: Float64Array,
+) -> None:
+    def interpolate(contexts: slice) -> None:
+        start, stop = trie.first[contexts.start], trie.first[contexts.stop]
+        _interpolate(
+            trie.first[contexts.start : contexts.stop + 1],
+            counts[start:stop],
+            links[start - trie.levels[n - 1] : stop - trie.levels[n - 1]],
+            kept[start:stop],
+            discounts,
+            trie.log_probs,
+            trie.backoffs[contexts],
+        )
+
+    list(parallel_map(interpolate, chunks(trie.level(n - 1))))
+
+
+@kernel
+def _interpolate(
+    first: UInt32Array,
+    counts: UInt32Array,
+    links: UInt32Array,
+    kept: BoolArray,
+    discounts: Float64Array,
+    probs: Float32Array,
+    gammas: Float32Array,
+) -> None:
+    """p(w | c) = (a(c w) - D) / S(c) + gamma(c) p(w | shorter c), for a range of contexts c."""
+    start, own = np.uint64(first[0]), probs[first[0] :]
+    for context in range(gammas.size):
+        children = range(first[context] - start, first[context + 1] - start)
+        total, freed = 0.0, 0.0
+        for child in children:
+            prefetch(probs, links[min(child + np.uint64(_AHEAD), np.uint64(links.size - 1))])
+            count = counts[child]
+            total += count
+            freed += count if kept.size and not kept[child] else discounts[min(count, np.uint32(3))]
+        scale = 1 / total
+        gamma = gammas[context] = freed * scale if total else 1.0
+        for child in children:
+            count = counts[child]
+            discounted = count - discounts[min(count, np.uint32(3))]
+            own[child] = discounted * scale + gamma * probs[links[child]]
+
+
+def _take_log10(values: Float32Array) -> None:
+    np.log(values, out=values)  # NumPy vectorises this on more processors than log10.
+    values *= np.float32(1 / np.log(10))

@@ -1,0 +1,144 @@
+"""N-grams as a sorted trie in flat arrays, and the search that everything else is built on."""
+
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gramline.core.arrays import Int32Array, Int64Array, frozen
+from gramline.core.errors import InputError
+from gramline.kernels import kernel
+from gramline.models.ngram.columns import at, fetch
+
+MOST_ORDER = 16
+MOST_NGRAMS = 2**32 - 1
+ABSENT = -1
+LANES = 512  # Searches in flight. Enough to hide memory's latency, and few enough to stay in cache.
+CHUNK = 1 << 17  # Nodes that one thread takes at a time.
+
+
+class Trie(NamedTuple):
+    """Nodes are n-grams, numbered by length and then in the order of their words.
+
+    So the unigram of word w is node w. The top order has no entries in `first` and `backoffs`.
+    """
+
+    levels: Int64Array  # The (k + 1)-grams are the nodes from levels[k] up to levels[k + 1].
+    words: Any  # Each node's last word, as int32.
+    first: Any  # Node i is the context of those from first[i] up to first[i + 1], as uint32.
+    log_probs: Any  # log10 p(last word | the others), as float32.
+    backoffs: Any  # log10 of the weight of the shorter context, as float32.
+
+    @property
+    def order(self) -> int:
+        return len(self.levels) - 1
+
+    def level(self, n: int) -> range:
+        """The nodes of the n-grams."""
+        return range(self.levels[n - 1], self.levels[n])
+
+    def frozen(self) -> "Trie":
+        return Trie(*map(frozen, self))
+
+
+def chunks(nodes: range, size: int = CHUNK) -> list[slice]:
+    return [slice(start, min(start + size, nodes.stop)) for start in nodes[::size]]
+
+
+def families(trie: Trie, n: int) -> list[tuple[slice, slice]]:
+    """The n-grams in chunks that split no context: each chunk's contexts, and its nodes."""
+    contexts = trie.level(n - 1)
+    marks = np.array(trie.level(n)[CHUNK::CHUNK], np.uint32)
+    cuts = contexts.start + np.searchsorted(trie.first[contexts.start : contexts.stop], marks)
+    return [
+        (slice(start, stop), slice(int(trie.first[start]), int(trie.first[stop])))
+        for start, stop in pairwise(sorted({*contexts[::CHUNK], *cuts.tolist(), contexts.stop}))
+    ]
+
+
+def check_size(ngrams: int) -> None:
+    if ngrams > MOST_NGRAMS:
+        raise InputError(
+            f"The model would have {ngrams:,} n-grams, and the most is {MOST_NGRAMS:,}. Lower the "
+            "order, or train on parts of the text and combine them as a mixture."
+        )
+
+
+@kernel
+def find_child(first: Any, words: Any, parent: Any, word: Any) -> Any:
+    """The node that extends `parent` by `word`, or ABSENT."""
+    low = np.int64(at(first, parent))
+    size = at(first, parent + 1) - low
+    while size > 1:
+        half = size >> 1
+        low += half * (at(words, low + half) <= word)
+        size -= half
+    return low if size and at(words, low) == word else ABSENT
+
+
+@kernel
+def find_children(
+    first: Any, words: Any, parents: Int64Array, wanted: Int32Array, found: Int64Array
+) -> None:
+    """`find_child` for many. The searches take turns, so each one's next probe is fetched early."""
+    sizes, active = np.empty(LANES, np.int64), np.empty(LANES, np.uint32)
+    for start in range(0, parents.size, LANES):
+        own, targets, lows = parents[start : start + LANES], wanted[start:], found[start:]
+        for i in range(own.size):
+            fetch(first, own[i])
+        searching = np.uint64(0)
+        for i in range(own.size):
+            low = np.int64(at(first, own[i]))
+            size = at(first, own[i] + 1) - low
+            fetch(words, low + (size >> 1))
+            lows[i], sizes[i], active[searching] = low, size, i
+            searching += np.uint64(size > 1)
+        while searching:
+            turn, searching = active[:searching], np.uint64(0)
+            for j in range(turn.size):
+                lane = turn[j]
+                low, half = lows[lane], sizes[lane] >> 1
+                # The sign bit stands in for a branch, which would be mispredicted half the time.
+                low += half & ((np.int64(at(words, low + half)) - targets[lane] - 1) >> 63)
+                size = sizes[lane] - half
+                fetch(words, low + (size >> 1))
+                lows[lane], sizes[lane], active[searching] = low, size, lane
+                searching += np.uint64(size > 1)
+        for i in range(own.size):
+            hit = sizes[i] & (at(words, lows[i] * sizes[i]) == targets[i])
+            lows[i] |= hit - 1
+
+
+@kernel
+def parent_of(first: Any, low: Any, high: Any, node: Any) -> Any:
+    """The context of `node`, which lies from `low` up to `high`."""
+    while high - low > 1:
+        middle = (low + high) >> 1
+        if at(first, middle) <= node:
+            low = middle
+        else:
+            high = middle
+    return low
+
+
+def ngrams_of(trie: Trie, n: int, nodes: slice) -> Int32Array:
+    """The words of a range of n-grams, one a row."""
+    ids = np.empty((nodes.stop - nodes.start, n), np.int32)
+    _spell_out(trie.levels, trie.first, trie.words, nodes.start, ids)
+    return ids
+
+
+@kernel
+def _spell_out(levels: Int64Array, first: Any, words: Any, start: int, ids: Int32Array) -> None:
+    last = ids.shape[1] - 1
+    path = np.empty(last + 1, np.int64)
+    path[last] = start
+    for k in range(last - 1, -1, -1):
+        path[k] = parent_of(first, levels[k], levels[k + 1], path[k + 1])
+    for row in range(len(ids)):
+        path[last] = start + row
+        ids[row, last] = at(words, path[last])
+        for k in range(last - 1, -1, -1):
+            while at(first, path[k] + 1) <= path[k + 1]:
+                path[k] += 1
+            ids[row, k] = at(words, path[k])

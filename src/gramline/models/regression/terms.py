@@ -1,0 +1,193 @@
+"""The terms of a polynomial, in features that are moved and scaled to keep the sums accurate."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import combinations_with_replacement
+from math import comb
+from typing import NamedTuple
+
+import numpy as np
+
+from gramline.core.arrays import Float64Array, Int64Array, frozen
+from gramline.core.errors import InputError
+from gramline.kernels import kernel, vector_kernel
+from gramline.models.gaussian_mixture.tiles import padded
+from gramline.models.regression.doubles import Doubles, add_multiple, exact_sum, multiply
+
+MOST_TERMS = 2100
+BLOCK_VALUES = 1 << 14
+TILE = 64  # Rows that are predicted together, each in a lane of vector instructions.
+
+Product = tuple[int, ...]
+"""A term, as the features that it multiplies: (0, 0, 2) is x₀² x₂, and () is the intercept."""
+
+
+class Basis(NamedTuple):
+    """Each feature x enters as (x - centre) / scale. Scales are powers of two, and so exact."""
+
+    centres: Float64Array
+    scales: Float64Array
+
+    @classmethod
+    def plain(cls, width: int) -> "Basis":
+        return cls(np.zeros(width), np.ones(width))
+
+    @classmethod
+    def around(cls, values: Float64Array, intercept: bool, degree: int) -> "Basis":
+        few = values[:: len(values) // 500 + 1]
+        centres = np.sort(few, axis=0)[len(few) // 2] if intercept else np.zeros(values.shape[1])
+        if degree == 1:  # Only values far from 0 need moving, and moving those rounds nothing.
+            centres = np.where(np.abs(centres) > 4 * np.ptp(few, axis=0), centres, 0.0)
+        return cls(centres, np.ldexp(1.0, np.frexp(np.abs(few - centres).max(axis=0))[1]))
+
+
+class Terms:
+    """The intercept, then the features, then their products by rising degree."""
+
+    def __init__(self, features: list[str], degree: int, intercept: bool, interactions: bool):
+        width = len(features)
+        count = comb(width + degree, degree) - 1 if interactions else width * degree
+        if count > MOST_TERMS:
+            raise InputError(
+                f"{width:,} features at degree {degree} make {count:,} terms, and the limit is "
+                f"{MOST_TERMS:,}. Use fewer features or a lower degree, or turn interactions off."
+            )
+        self.features, self.intercept = features, intercept
+        self.products: list[Product] = [()] * intercept
+        for power in range(1, degree + 1):
+            pure = ((j,) * power for j in range(width))
+            mixed = combinations_with_replacement(range(width), power)
+            self.products += mixed if interactions else pure
+        # Each term is an earlier one times a feature. Here the intercept is 0, present or not.
+        places = {product: place for place, product in enumerate([(), *self.products[intercept:]])}
+        self._steps = np.array([(places[own[:-1]], own[-1]) for own in self.products[intercept:]])
+        self._factors = self._steps[width:] + np.array([intercept - 1, intercept])
+
+    def __len__(self) -> int:
+        return len(self.products)
+
+    @property
+    def names(self) -> list[str]:
+        def name(product: Product) -> str:
+            powers = Counter(product).items()
+            return "*".join(self.features[j] + f"^{n}" * (n > 1) for j, n in powers) or "intercept"
+
+        return [name(product) for product in self.products]
+
+    def blocks(self, values: Float64Array, basis: Basis) -> Iterator[tuple[slice, Doubles]]:
+        """Each row's terms, a cacheful at a time, padded with zeros and with a column to spare."""
+        step = padded(max(BLOCK_VALUES // len(self), 256))
+        for start in range(0, len(values), step):
+            rows = frozen(np.ascontiguousarray(values[start : start + step]))
+            block = Doubles(*np.zeros((2, padded(len(rows)), padded(len(self) + 1))))
+            _expand(rows, basis.centres, basis.scales, int(self.intercept), self._factors, *block)
+            yield slice(start, start + len(rows)), block
+
+    def predict(
+        self, values: Float64Array, basis: Basis, weights: Float64Array, whitener: Float64Array
+    ) -> Float64Array:
+        """weights · φ and |whitener φ|², for each row's terms φ. `whitener` is padded."""
+        found, terms = np.empty((2, len(values))), np.zeros((len(whitener), TILE))
+        rows, first = frozen(np.ascontiguousarray(values)), int(self.intercept)
+        _predict(rows, *basis, first, self._factors, weights, whitener, terms, found)
+        return found
+
+    def conversion(self, of: Basis, into: Basis) -> Doubles:
+        """Row t has term t of one basis as a sum of the other's. The target comes last."""
+        size, skipped = len(self._steps) + 2, 1 - self.intercept
+        matrix = Doubles.of(np.zeros((size, size)))
+        matrix.high[0, 0] = matrix.high[-1, -1] = 1
+        _convert(self._steps, *of, *into, *matrix)
+        if not np.isfinite(matrix.high).all():
+            raise OverflowError
+        return matrix.changed(lambda part: part[skipped:, skipped:])
+
+
+@kernel
+def _convert(
+    steps: Int64Array,
+    centres: Float64Array,
+    scales: Float64Array,
+    new_centres: Float64Array,
+    new_scales: Float64Array,
+    high: Float64Array,
+    low: Float64Array,
+) -> None:
+    """A feature is slope × the new feature + offset, and a term is an earlier term times that."""
+    for t in range(len(steps)):
+        earlier, j = steps[t, 0], steps[t, 1]
+        slope, (move, error) = new_scales[j] / scales[j], exact_sum(new_centres[j], -centres[j])
+        for s in range(t + 1):
+            if steps[s, 1] == j:
+                high[t + 1, s + 1] = slope * high[earlier, steps[s, 0]]
+                low[t + 1, s + 1] = slope * low[earlier, steps[s, 0]]
+        offset = move / scales[j], error / scales[j]
+        add_multiple(offset, high[earlier], low[earlier], high[t + 1], low[t + 1])
+
+
+@kernel
+def _expand(
+    rows: Float64Array,
+    centres: Float64Array,
+    scales: Float64Array,
+    intercept: int,
+    factors: Int64Array,
+    high: Float64Array,
+    low: Float64Array,
+) -> None:
+    for r in range(len(rows)):
+        high[r, 0] = 1.0
+        row, terms, terms_low = rows[r], high[r, intercept:], low[r, intercept:]
+        for j in range(row.size):
+            offset, error = exact_sum(row[j], -centres[j])
+            terms[j], terms_low[j] = offset / scales[j], error / scales[j]
+        for t in range(len(factors)):
+            a, b = factors[t, 0], factors[t, 1]
+            product = multiply(high[r, a], low[r, a], high[r, b], low[r, b])
+            terms[row.size + t], terms_low[row.size + t] = product
+
+
+@vector_kernel
+def _predict(
+    rows: Float64Array,
+    centres: Float64Array,
+    scales: Float64Array,
+    intercept: int,
+    factors: Int64Array,
+    weights: Float64Array,
+    whitener: Float64Array,
+    terms: Float64Array,
+    found: Float64Array,
+) -> None:
+    sums = np.empty((4, TILE))
+    for start in range(0, len(rows), TILE):
+        tile = rows[start : start + TILE]
+        for r in range(TILE):
+            terms[0, r], sums[2, r], sums[3, r] = 1.0, 0.0, 0.0
+        for j in range(centres.size):
+            term, centre, unit = terms[intercept + j], centres[j], 1 / scales[j]
+            for r in range(len(tile)):
+                term[r] = (tile[r, j] - centre) * unit
+        for t in range(len(factors)):
+            term, a, b = terms[intercept + centres.size + t], factors[t, 0], factors[t, 1]
+            for r in range(TILE):
+                term[r] = terms[a, r] * terms[b, r]
+        for t in range(weights.size):
+            weight = weights[t]
+            for r in range(TILE):
+                sums[2, r] += weight * terms[t, r]
+        for i in range(0, weights.size, 2):
+            for r in range(TILE):
+                sums[0, r] = sums[1, r] = 0.0
+            for j in range(0, i + 2, 4):
+                x, upper, lower = terms[j:], whitener[i, j:], whitener[i + 1, j:]
+                k, m, n, o = upper[0], upper[1], upper[2], upper[3]
+                s, u, v, w = lower[0], lower[1], lower[2], lower[3]
+                for r in range(TILE):
+                    x0, x1, x2, x3 = x[0, r], x[1, r], x[2, r], x[3, r]
+                    sums[0, r] += k * x0 + m * x1 + n * x2 + o * x3
+                    sums[1, r] += s * x0 + u * x1 + v * x2 + w * x3
+            for r in range(TILE):
+                sums[3, r] += sums[0, r] * sums[0, r] + sums[1, r] * sums[1, r]
+        for r in range(len(tile)):
+            found[0, start + r], found[1, start + r] = sums[2, r], sums[3, r]

@@ -1,0 +1,242 @@
+"""Roles: the inputs that a kind asks for, and how they are found among a user's columns."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gramline.core.arrays import BoolArray, Float64Array, Int64Array, frozen, offsets_of
+from gramline.core.batches import source_of
+from gramline.core.errors import InputError, check_known
+from gramline.kernels import kernel
+
+Columns = dict[str, list[str]]
+"""For each role, the user's column, or the several that make up `features`."""
+
+
+_NOT_FEATURES = ("", "id", "index", "label", "target", "__index_level_0__", "unnamed: 0")
+
+
+class Role(NamedTuple):
+    """A kind sees text and labels as `string`, numbers as `float64`, and bytes as `binary`.
+
+    It sees features as `fixed_size_list<float64>`. Any of them may be null.
+    """
+
+    name: str
+    type: Literal["text", "label", "number", "features", "bytes"] = "text"
+    optional: bool = False
+    gold: bool = False  # An answer, which `apply` does not need.
+
+
+def parse_columns(given: Mapping[str, str | Iterable[str]] | None) -> Columns:
+    """Users write several feature columns as a list, or with commas."""
+    return {
+        role: (names.split(",") if role == "features" else [names])
+        if isinstance(names, str)
+        else list(names)
+        for role, names in (given or {}).items()
+    }
+
+
+def text_columns(roles: Iterable[Role], *mappings: Columns) -> set[str]:
+    """The columns that a reader must leave as text, even where they look like numbers."""
+    names = {role.name for role in roles if role.type in ("text", "label")}
+    return names.union(*(columns.get(name, ()) for name in names for columns in mappings))
+
+
+def check_roles(columns: Columns, roles: Iterable[Role]) -> None:
+    check_known("role", columns, (role.name for role in roles))
+
+
+def find_column(schema: pa.Schema, name: str) -> str | None:
+    """The column called `name`, in any letter case. `a.b` is field b of the column a."""
+    if schema.get_field_index(name) >= 0:
+        return name
+    names = list(schema.names)
+    if "." in name:
+        names += _nested_names(schema)
+    if name in names:
+        return name
+    return next((own for own in names if own.strip().lower() == name.strip().lower()), None)
+
+
+def _nested_names(fields: Iterable[pa.Field]) -> list[str]:
+    return [
+        f"{field.name}.{name}"
+        for field in fields
+        if pa.types.is_struct(field.type)
+        for name in (*(child.name for child in field.type), *_nested_names(field.type))
+    ]
+
+
+def column_of(batch: pa.RecordBatch, name: str) -> pa.Array:
+    if batch.schema.get_all_field_indices(name):
+        return batch.column(name)
+    root, *path = name.split(".")
+    return pc.struct_field(batch.column(root), path)
+
+
+def rows_by_value(values: pa.Array) -> Iterator[tuple[str, Int64Array]]:
+    """Each value of a string column but null, with the positions of its rows."""
+    encoded = pc.dictionary_encode(values.cast(pa.string()))
+    codes = encoded.indices.fill_null(len(encoded.dictionary)).to_numpy()
+    order, ends = np.argsort(codes, kind="stable"), offsets_of(np.bincount(codes))
+    for code, value in enumerate(encoded.dictionary.to_pylist()):
+        yield value, order[ends[code] : ends[code + 1]]
+
+
+def resolve(schema: pa.Schema, roles: Iterable[Role], given: Columns) -> Columns:
+    """The columns of `schema` that fill each role. Optional roles that none fills are left out."""
+    roles = list(roles)
+    found: Columns = {}
+    for role in sorted(roles, key=lambda role: role.type == "features"):
+        wanted = given.get(role.name, [role.name])
+        names = [find_column(schema, name) for name in wanted]
+        if None not in names:
+            found[role.name] = [name for name in names if name]
+        elif role.name in given or not (role.optional or role.type == "features"):
+            raise _missing(schema, role, wanted[names.index(None)])
+        elif role.type == "features" and not (role.optional and "text" in found):
+            taken = {name for own in (*found.values(), *given.values()) for name in own}
+            found[role.name] = numeric_columns(schema, taken)
+            if not found[role.name]:
+                raise _missing(schema, role, role.name)
+    return found
+
+
+def numeric_columns(schema: pa.Schema, taken: set[str]) -> list[str]:
+    """Features that nobody named: every numeric column that is not a row's id or its answer."""
+    return [
+        field.name
+        for field in schema
+        if (pa.types.is_integer(field.type) or pa.types.is_floating(field.type))
+        and field.name not in taken
+        and field.name.lower() not in _NOT_FEATURES
+    ]
+
+
+def _missing(schema: pa.Schema, role: Role, name: str) -> InputError:
+    example = "a,b" if role.type == "features" else "NAME"
+    return InputError(
+        f'no column "{name}". It has: {", ".join(schema.names)}.\n'
+        f"Name the one to read with --column {role.name}={example}, "
+        f'or in a project with columns = {{ {role.name} = "{example}" }}.'
+    )
+
+
+def bind(batch: pa.RecordBatch, roles: Iterable[Role], given: Columns) -> pa.RecordBatch:
+    """The batch as a kind sees it: one column for each role, in that role's type."""
+    try:
+        return _bind(batch, list(roles), given)
+    except InputError as error:
+        raise InputError(f"{source_of(batch) or 'The input'}: {error}") from None
+
+
+def _bind(batch: pa.RecordBatch, roles: list[Role], given: Columns) -> pa.RecordBatch:
+    found = resolve(batch.schema, roles, given)
+    if (
+        "features" in found
+        and "features" not in given
+        and not find_column(batch.schema, "features")
+    ):
+        _refuse_spoilt_numbers(batch, {name for names in found.values() for name in names})
+    bound = {}
+    for role in roles:
+        if role.name in found:
+            columns = {name: column_of(batch, name) for name in found[role.name]}
+            if role.type == "features":
+                bound[role.name] = _features(columns)
+            else:
+                ((name, column),) = columns.items()
+                bound[role.name] = _convert(name, column, role.type)
+    return pa.RecordBatch.from_pydict(bound)
+
+
+def _refuse_spoilt_numbers(batch: pa.RecordBatch, taken: set[str]) -> None:
+    """One stray cell makes a column text, which would silently drop it from the features."""
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        if column.type == pa.string() and name not in taken and name.lower() not in _NOT_FEATURES:
+            cells = column.drop_null()
+            numeric = pc.match_substring_regex(cells, r"^\s*[-+]?[\d.,]*\d([eE][-+]?\d+)?\s*$")
+            if len(cells) / 2 < numeric.true_count < len(cells):
+                stray = cells.filter(pc.invert(numeric))[0].as_py()
+                raise InputError(
+                    f'the column "{name}" holds numbers, but also "{stray[:40]}". Correct that '
+                    "cell, or name the features with --column features=a,b."
+                )
+
+
+_TYPES = {"text": pa.string(), "label": pa.string(), "number": pa.float64(), "bytes": pa.binary()}
+
+
+def _convert(name: str, column: pa.Array, kind: str) -> pa.Array:
+    if kind == "bytes" and pa.types.is_struct(column.type) and "bytes" in column.type.names:
+        column = pc.struct_field(column, "bytes")  # Hugging Face's form of an image column.
+    if column.type == _TYPES[kind]:
+        return column
+    try:
+        return column.cast(_TYPES[kind], safe=kind != "number")
+    except pa.ArrowInvalid as error:
+        raise InputError(f'the column "{name}" must hold {kind} values. {error}.') from None
+    except pa.ArrowNotImplementedError:
+        raise InputError(
+            f'the column "{name}" must hold {kind} values, but its type is {column.type}.'
+        ) from None
+
+
+def _features(columns: Mapping[str, pa.Array]) -> pa.Array:
+    (name, first), *others = columns.items()
+    if others or not hasattr(first.type, "value_field"):
+        return _side_by_side([_convert(own, column, "number") for own, column in columns.items()])
+    lengths = pc.list_value_length(first).fill_null(0).to_numpy()
+    widths = np.unique(lengths[lengths > 0])
+    if len(widths) > 1:
+        raise InputError(
+            f'the lists in the column "{name}" must be equally long, '
+            f"but have {widths[0]} and {widths[-1]} numbers."
+        )
+    flat = _convert(name, first.flatten(), "number").to_numpy(zero_copy_only=False)
+    values = flat.reshape(-1, int(widths[0]) if len(widths) else 1)
+    if len(values) < len(first):
+        values, present = np.full((len(first), values.shape[1]), np.nan), values
+        values[lengths > 0] = present
+    return features_from(values, lengths == 0)
+
+
+def _side_by_side(columns: list[pa.Array]) -> pa.Array:
+    """A row is null if all of its cells are."""
+    numbers = [frozen(column.to_numpy(zero_copy_only=False)) for column in columns]
+    values, whole = np.empty((len(numbers[0]), len(numbers))), len(numbers) // 8 * 8
+    for start in range(0, whole, 8):
+        _interleave(tuple(numbers[start : start + 8]), start, values)
+    for place in range(whole, len(numbers)):
+        values[:, place] = numbers[place]
+    if not all(column.null_count for column in columns):
+        return features_from(values)
+    return features_from(values, np.logical_and.reduce([np.asarray(c.is_null()) for c in columns]))
+
+
+@kernel
+def _interleave(columns: tuple[Float64Array, ...], start: int, values: Float64Array) -> None:
+    """Eight columns fill a cache line, which one at a time would fetch eight times."""
+    a, b, c, d, e, f, g, h = columns
+    for i in range(len(values)):
+        row = values[i, start:]
+        row[0], row[1], row[2], row[3] = a[i], b[i], c[i], d[i]
+        row[4], row[5], row[6], row[7] = e[i], f[i], g[i], h[i]
+
+
+def features_from(values: Float64Array, null: BoolArray | None = None) -> pa.Array:
+    """A features column from a matrix with one row for each row."""
+    mask = pa.array(null) if null is not None and null.any() else None
+    return pa.FixedSizeListArray.from_arrays(pa.array(values.ravel()), values.shape[1], mask=mask)
+
+
+def feature_matrix(features: pa.Array) -> tuple[Float64Array, BoolArray]:
+    """A bound features column as a matrix, and which rows are not null. A missing value is NaN."""
+    width = features.type.list_size
+    flat = features.values[features.offset * width : (features.offset + len(features)) * width]
+    return flat.to_numpy(zero_copy_only=False).reshape(-1, width), np.asarray(features.is_valid())

@@ -1,0 +1,151 @@
+"""A model on disk: `model.json`, one `.npy` file for each array, and a folder for each part."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import xxhash
+
+from gramline.core.arrays import Array
+from gramline.core.errors import InputError
+from gramline.core.files import replacing
+from gramline.core.threads import parallel_map
+from gramline.models.common.trace import Iteration
+from gramline.models.contract import Model, State
+from gramline.models.registry import kind_of
+from gramline.models.roles import Columns
+
+FORMAT = 1
+HEADER = "model.json"
+
+
+class _Header(msgspec.Struct):
+    format: int
+    kind: str
+    revision: int
+    params: dict[str, Any]
+    columns: Columns
+    notes: list[str]
+    arrays: dict[str, str]  # The checksum of each.
+    parts: list[str]
+    meta: dict[str, Any]
+    trace: list[Iteration]
+
+
+def save(model: Model[Any], folder: Path) -> None:
+    """Writes the model atomically. It replaces a saved model, but nothing else."""
+    check_destination(folder)
+    with replacing(folder.resolve()) as draft:
+        _write(model, draft)
+
+
+def check_destination(folder: Path) -> None:
+    if not folder.exists():
+        return
+    if not folder.is_dir():
+        raise InputError(f"{folder} is a file, but a model is saved as a folder.")
+    own = set()
+    if (folder / HEADER).is_file():
+        header = _read_header(folder)
+        own = {HEADER, *(f"{name}.npy" for name in header.arrays)}
+        own |= {f"part-{number}" for number in range(len(header.parts))}
+    if others := sorted({path.name for path in folder.iterdir()} - own):
+        raise InputError(
+            f'{folder} holds files that are not a model\'s, such as "{others[0]}". '
+            "Name a new or empty folder."
+        )
+
+
+def _write(model: Model[Any], folder: Path) -> None:
+    folder.mkdir()
+    state = model.state
+
+    def write_array(name: str) -> str:
+        np.save(folder / f"{name}.npy", state.arrays[name], allow_pickle=False)
+        return _checksum(state.arrays[name])
+
+    for number, part in enumerate(state.parts.values()):
+        _write(part, folder / f"part-{number}")
+    header = _Header(
+        FORMAT,
+        model.kind,
+        model.revision,
+        model.params.to_dict(),
+        state.columns,
+        state.notes,
+        dict(zip(state.arrays, parallel_map(write_array, state.arrays), strict=True)),
+        list(state.parts),
+        state.meta,
+        state.trace,
+    )
+    fields = json.loads(json.dumps(msgspec.structs.asdict(header)))
+    text = json.dumps(fields | {"checksum": _digest(fields)}, ensure_ascii=False, indent=1)
+    (folder / HEADER).write_text(text, "utf-8")
+
+
+def load(folder: Path) -> Model[Any]:
+    """Maps a saved model into memory. Kernels trust its arrays, so their checksums must match."""
+    header = _read_header(folder)
+
+    def read_array(name: str) -> Array:
+        path = folder / f"{name}.npy"
+        try:
+            array: Array = np.load(path, mmap_mode="r", allow_pickle=False)
+        except Exception as error:  # NumPy's header parser raises many types.
+            raise _damaged(path, str(error)) from None
+        return array
+
+    kind = kind_of(header.kind)
+    # NumPy parses a header with `ast`, which is not safe on threads in Python 3.11.
+    arrays = {name: read_array(name) for name in header.arrays}
+    for name, checksum in zip(arrays, parallel_map(_checksum, arrays.values()), strict=True):
+        if checksum != header.arrays[name]:
+            raise _damaged(folder / f"{name}.npy", "its checksum does not match")
+    parts = {name: load(folder / f"part-{number}") for number, name in enumerate(header.parts)}
+    state = State(arrays, header.meta, parts, header.notes, header.trace, header.columns)
+    return kind(kind.params_type.parse(header.params), state)
+
+
+def _read_header(folder: Path) -> _Header:
+    path = folder / HEADER
+    if not path.is_file():
+        cause = f"it has no {HEADER}" if folder.exists() else "it does not exist"
+        raise InputError(f"{folder} is not a saved model: {cause}.")
+    try:
+        fields = json.loads(path.read_bytes())
+        if fields["format"] > FORMAT:
+            raise InputError(
+                f"{folder} is in model format {fields['format']}, and this Gramline reads up to "
+                f"format {FORMAT}. Upgrade Gramline."
+            )
+        if fields.pop("checksum") != _digest(fields):
+            raise ValueError("its checksum does not match")
+        return msgspec.convert(fields, _Header)
+    except InputError:
+        raise
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        raise _damaged(path, str(error)) from None
+
+
+def fingerprint(model: Model[Any]) -> str:
+    """A hash of all that decides the model's results."""
+    state = model.state
+    arrays = {name: _checksum(array) for name, array in state.arrays.items()}
+    parts = {name: fingerprint(part) for name, part in state.parts.items()}
+    return _digest([model.kind, model.params.to_dict(), state.meta, arrays, parts])
+
+
+def _digest(value: Any) -> str:
+    return xxhash.xxh3_64_hexdigest(json.dumps(value, sort_keys=True).encode())
+
+
+def _checksum(array: Array) -> str:
+    hasher = xxhash.xxh3_64(f"{array.dtype.descr}{array.shape}".encode())
+    hasher.update(np.ravel(array).view(np.uint8).data)
+    return hasher.hexdigest()
+
+
+def _damaged(path: Path, cause: str) -> InputError:
+    return InputError(f"{path} is damaged: {cause}. Copy or train the model again.")

@@ -1,0 +1,83 @@
+"""Dictionary entries that are always kept whole. Each match becomes one unit before the search."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gramline.core.arrays import Array, BoolArray, Int32Array, offsets_of
+from gramline.kernels import kernel
+from gramline.models.segmenter.trie import CHILD, NO_NODE, build_trie, checked, link_slot
+from gramline.models.segmenter.units import GAP, MARGIN, PINNED, Units, first_units, narrow
+from gramline.models.text.characters import decode
+
+_ROOT = 0
+
+
+class Pins(NamedTuple):
+    """A trie over the code points of the entries, which all hang from one root."""
+
+    pilots: Array
+    links: Int32Array
+    complete: BoolArray  # For each node, whether an entry ends there.
+
+
+@kernel
+def _plain(point: Any) -> Any:
+    """Neither width nor the case of A to Z makes another word."""
+    point = narrow(point)
+    return point + 0x20 if 0x41 <= point <= 0x5A else point
+
+
+@kernel
+def _make_plain(points: Array) -> None:
+    for i in range(points.size):
+        points[i] = _plain(points[i])
+
+
+def build_pins(entries: pa.Array) -> Pins:
+    rooted = "".join(chr(_ROOT) + entry for entry in entries.to_pylist())
+    points = np.frombuffer(rooted.encode("utf-32-le"), np.uint32).astype(np.int64)
+    _make_plain(points)
+    offsets = offsets_of(pc.utf8_length(entries).to_numpy() + 1)
+    no_weights = np.zeros((0, 0), np.int32)
+    trie, nodes, count = build_trie(points, offsets, np.zeros(0, np.int64), no_weights)
+    complete = np.zeros(count, np.bool_)
+    complete[nodes] = True
+    return Pins(*trie, complete)
+
+
+def pinned(units: Units, pins: Pins) -> Units:
+    """Merges in place the longest match at each unit, from the left. No unit is ever split."""
+    if len(pins.complete) == NO_NODE + 1:
+        return units
+    return first_units(units, _merge(units, pins))
+
+
+@kernel
+def _merge(units: Units, pins: Pins) -> int:
+    data, symbols, starts, rows = units
+    pilots, links, complete = pins
+    unit = count = MARGIN
+    for row in range(rows.size - 1):
+        rows[row], stop = count, rows[row + 1]
+        while unit < stop:
+            symbol, end, node = symbols[unit], unit + 1, _ROOT
+            at, reached = np.int64(starts[unit]), unit
+            while node != NO_NODE and symbols[unit] != GAP and at < starts[stop - 1]:
+                point, width = decode(data, at)
+                point, at = _plain(point), at + width
+                slot = checked(links, link_slot(pilots, links, node, point), node, point)
+                node = links[slot, CHILD] >> 1
+                if at == starts[reached + 1]:
+                    reached += 1
+                    if complete[node]:
+                        symbol, end = PINNED, reached
+            symbols[count], starts[count] = symbol, starts[unit]
+            unit, count = end, count + 1
+    rows[-1] = count
+    for extra in range(MARGIN):
+        symbols[count + extra], starts[count + extra] = GAP, data.size
+    starts[count + MARGIN] = data.size
+    return count + MARGIN

@@ -1,0 +1,88 @@
+"""Lines as word ids between sentence marks, which is how counting and language models see text."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gramline.core.arrays import Int32Array, Int64Array
+from gramline.kernels import kernel
+from gramline.models.text.tokens import Tokens
+
+MARKS = ("<unk>", "<s>", "</s>")
+UNK, BOS, EOS, FIRST_WORD = range(4)
+# Inside a line, <s> and </s> are ordinary words. They go by these names, which ARPA files can hold.
+ESCAPED = ("\\<s>", "\\</s>")
+
+
+class Sentences(NamedTuple):
+    ids: Int32Array
+    lines: Int64Array  # Line l is ids[lines[l]:lines[l + 1]]: BOS, its words, and EOS.
+    rows: Int64Array  # Row r has the lines from rows[r] up to rows[r + 1].
+    sources: Int32Array  # For each id, the number of its token, or -1 for a mark.
+
+    @property
+    def row_offsets(self) -> Int64Array:
+        """Row r has the ids from row_offsets[r] up to row_offsets[r + 1]."""
+        return self.lines[self.rows]
+
+
+def frame(tokens: Tokens, ids: Int32Array, escaped: tuple[int, int]) -> Sentences:
+    """Puts marks around each line, unless it has them. `escaped` holds the ids of ESCAPED."""
+    room = len(ids) + 2 * len(tokens.lines)
+    framed, sources = np.empty(room, np.int32), np.empty(room, np.int32)
+    lines, rows = np.empty(len(tokens.lines), np.int64), np.empty(len(tokens.rows), np.int64)
+    line, size = frame_ids(ids, tokens.lines, tokens.rows, *escaped, framed, lines, rows, sources)
+    return Sentences(framed[:size], lines[: line + 1], rows, sources[:size])
+
+
+@kernel
+def frame_ids(
+    words: Int32Array,
+    word_lines: Int64Array,
+    word_rows: Int64Array,
+    escaped_start: int,
+    escaped_end: int,
+    ids: Int32Array,
+    lines: Int64Array,
+    rows: Int64Array,
+    sources: Int32Array,
+) -> tuple[int, int]:
+    at = line = lines[0] = rows[0] = 0
+    for row in range(rows.size - 1):
+        for own in range(word_rows[row], word_rows[row + 1]):
+            start = word_lines[own] + (words[word_lines[own]] == BOS)
+            stop = word_lines[own + 1] - (words[word_lines[own + 1] - 1] == EOS)
+            if start < stop:
+                given, framed, places = words[start:stop], ids[at + 1 :], sources[at + 1 :]
+                for i in range(given.size):
+                    word = max(given[i], UNK)
+                    word = escaped_start if word == BOS else escaped_end if word == EOS else word
+                    framed[i], places[i] = word, start + i
+                ids[at], framed[given.size] = BOS, EOS
+                sources[at] = places[given.size] = -1
+                at += given.size + 2
+                line += 1
+                lines[line] = at
+        rows[row + 1] = line
+    return line, at
+
+
+def sorted_words(words: pa.Array, used: Int64Array) -> tuple[pa.Array, Int32Array]:
+    """The marks and then the `used` words in byte order, and the new id of each of `words`."""
+    used = used[used >= FIRST_WORD]
+    order = np.concatenate([np.arange(FIRST_WORD), used[pc.sort_indices(words.take(used))]])
+    renamed = np.zeros(len(words), np.int32)
+    renamed[order] = np.arange(len(order))
+    return words.take(order), renamed
+
+
+def united(vocabularies: list[pa.Array]) -> tuple[pa.Array, list[Int32Array]]:
+    """The union of sorted vocabularies, and where each one's words are in it."""
+    if len(vocabularies) == 1:
+        return vocabularies[0], [np.arange(len(vocabularies[0]), dtype=np.int32)]
+    every = pa.chunked_array([pa.array(MARKS), *vocabularies]).dictionary_encode()
+    distinct = every.chunk(every.num_chunks - 1).dictionary
+    words, renamed = sorted_words(distinct, np.arange(len(distinct)))
+    return words, [renamed[own.indices.to_numpy()] for own in every.chunks[1:]]

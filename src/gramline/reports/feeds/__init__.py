@@ -1,0 +1,1 @@
+"""The report tables for other systems: PostgreSQL and Prometheus."""

@@ -1,0 +1,110 @@
+"""How a project stands, in Prometheus's text format.
+
+Versions and batches are values, never labels, so the number of series does not grow with time.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+
+from gramline.reports.state import ProjectState
+from gramline.reports.tables.records import Tables, grouped, rows, where
+
+GAUGES = {
+    "last_run_timestamp_seconds": "When the flow's last run ended.",
+    "last_run_duration_seconds": "How long the flow's last run took.",
+    "last_run_success": "1 if every step of the flow's last run succeeded.",
+    "failing_steps": "Steps that failed in or since the last whole run, and have not succeeded.",
+    "corpus_rows": "Rows read, by what became of them.",
+    "corpus_batches": "Batches ingested.",
+    "corpus_bytes": "Bytes read.",
+    "corpus_last_arrival_timestamp_seconds": "When the newest file arrived.",
+    "model_version": "The promoted version, or 0 if there is none.",
+    "model_held": "1 if the newest version is held.",
+    "model_created_timestamp_seconds": "When the promoted version was trained.",
+    "model_size_bytes": "The promoted version's size on disk.",
+    "model_metric": "A metric of the promoted version.",
+    "model_metric_low": "The lower end of the metric's 95% interval.",
+    "model_metric_high": "The upper end of the metric's 95% interval.",
+    "open_alerts": "Batches with an open alert.",
+    "drift": "A measure's value on the newest monitored batch.",
+    "drift_threshold": "The value of that measure that raises an alert.",
+}
+
+Sample = tuple[str, dict[str, str], float | None]
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+
+
+def render(tables: Tables) -> str:
+    standing = ProjectState(tables)
+    lines: dict[str, list[str]] = {name: [] for name in GAUGES}
+    for samples in (_runs, _corpora, _models, _monitors):
+        for name, labels, value in samples(standing):
+            if value is not None:
+                lines[name].append(f"gramline_{name}{_labels(labels)} {_number(value)}\n")
+    return "".join(
+        f"# HELP gramline_{name} {GAUGES[name]}\n# TYPE gramline_{name} gauge\n{''.join(own)}"
+        for name, own in lines.items()
+        if own
+    )
+
+
+def _labels(labels: dict[str, str]) -> str:
+    pairs = [f'{name}="{(value or "").translate(_ESCAPES)}"' for name, value in labels.items()]
+    return "{" + ",".join(pairs) + "}" if pairs else ""
+
+
+def _number(value: float) -> str:
+    if math.isfinite(value):
+        return repr(float(value)).removesuffix(".0")
+    return "NaN" if math.isnan(value) else "+Inf" if value > 0 else "-Inf"
+
+
+def _runs(standing: ProjectState) -> Iterator[Sample]:
+    for flow, run in {run.flow: run for run in standing.runs}.items():
+        yield "last_run_timestamp_seconds", {"flow": flow}, run.ended.timestamp()
+        yield "last_run_duration_seconds", {"flow": flow}, run.seconds
+        yield "last_run_success", {"flow": flow}, not run.failures
+    yield "failing_steps", {}, len(standing.failures)
+
+
+def _corpora(standing: ProjectState) -> Iterator[Sample]:
+    for corpus, batches in standing.batches.items():
+        labels = {"corpus": corpus}
+        for state in ("kept", "duplicate", "rejected"):
+            total = sum(getattr(batch, f"rows_{state}") for batch in batches)
+            yield "corpus_rows", labels | {"state": state}, total
+        yield "corpus_batches", labels, len(batches)
+        yield "corpus_bytes", labels, sum(batch.bytes or 0 for batch in batches)
+        last = max(batch.arrived for batch in batches)
+        yield "corpus_last_arrival_timestamp_seconds", labels, last.timestamp()
+
+
+def _models(standing: ProjectState) -> Iterator[Sample]:
+    for name, history in standing.models.items():
+        labels, promoted = {"model": name}, history.promoted
+        yield "model_version", labels, promoted.version if promoted else 0
+        yield "model_held", labels, history.held is not None
+        if promoted is None:
+            continue
+        yield "model_created_timestamp_seconds", labels, promoted.created.timestamp()
+        yield "model_size_bytes", labels, promoted.size
+        for row in history.metrics:
+            if row.version == promoted.version:
+                own = labels | {"corpus": row.corpus, "split": row.split, "metric": row.metric}
+                yield "model_metric", own, row.value
+                yield "model_metric_low", own, row.low
+                yield "model_metric_high", own, row.high
+
+
+def _monitors(standing: ProjectState) -> Iterator[Sample]:
+    alerts = Counter(measures[0].monitor for measures in standing.alerts)
+    drift = standing.tables["drift"]
+    for monitor in sorted(drift["monitor"].unique().to_pylist()):
+        yield "open_alerts", {"monitor": monitor}, alerts[monitor]
+        measured = rows(where(drift, monitor=monitor), "batch", "measured")
+        for measure, own in grouped(measured, "measure").items():
+            if own[-1].batch == measured[-1].batch:
+                labels = {"monitor": monitor, "measure": measure}
+                yield "drift", labels, own[-1].value
+                yield "drift_threshold", labels, own[-1].threshold

@@ -1,0 +1,139 @@
+"""The `entropy` table as charts, for one corpus or for several side by side."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gramline.reports.page.axes import Scale
+from gramline.reports.page.charts import Chart
+from gramline.reports.page.drawings import Span
+from gramline.reports.page.wording import finite, number
+from gramline.reports.state import ProjectState
+from gramline.reports.tables.records import Row, grouped, newest, rows
+
+
+class Curve(NamedTuple):
+    metric: str
+    along: str  # The column that goes across.
+    title: str
+    x: tuple[str, Scale]
+    y: tuple[str, Scale]
+    caption: str
+
+
+CURVES = [
+    Curve(
+        "zipf_frequency",
+        "size",
+        "Zipf curve",
+        ("rank of the word", "log"),
+        ("count", "log"),
+        "Natural text falls along a straight line. Repeated boilerplate shows as a shelf.",
+    ),
+    Curve(
+        "hill_number",
+        "alpha",
+        "Hill profile",
+        ("order α", "linear"),
+        ("effective words", "log"),
+        "How many equally likely words would be as varied. Order 0 counts every word, order 1 is "
+        "the perplexity, and higher orders heed only common words.",
+    ),
+    Curve(
+        "held_out_bits_per_character",
+        "order",
+        "Entropy by context",
+        ("n-gram order", "whole"),
+        ("bits for each character", "linear"),
+        "Measured on held-out text, so it overstates the true rate. Lower is more predictable.",
+    ),
+    Curve(
+        "held_out_bits_per_character_by_size",
+        "size",
+        "Entropy by amount of data",
+        ("characters of training text", "log"),
+        ("bits for each character", "linear"),
+        "While the curve still falls, more text makes a better model.",
+    ),
+]
+# The ends of the names of a lower and an upper bound on perplexity, and what they rest on.
+_BOUNDS = [
+    ("commonest", "types", "The commonest word, and the number of words"),
+    ("feder_merhav", "fano", "Feder-Merhav and Fano"),
+    ("hill_2", "hill_half", "Hill numbers of order 2 and ½"),
+    ("top", "top", "The {size:,} commonest words"),
+]
+
+
+class Bound(NamedTuple):
+    basis: str
+    low: float
+    high: float
+
+
+@dataclass
+class Entropy:
+    """The newest estimates about one corpus."""
+
+    corpus: str
+    estimates: dict[str, list[Row]]
+
+    def value(self, metric: str) -> float | None:
+        own = self.estimates.get(metric, ())
+        return min((row.value for row in own if finite(row.value)), default=None)
+
+    def curve(self, metric: str, along: str) -> tuple[list[float], list[float]]:
+        own = self.estimates.get(metric, ())
+        points = {x: row.value for row in own if finite(x := getattr(row, along))}
+        return sorted(points), [points[x] for x in sorted(points)]
+
+    def bounds(self) -> list[Bound]:
+        """Ranges that must hold the words' perplexity, widest first."""
+        found = [
+            Bound(basis.format(size=low.size), low.value, high.value)
+            for lower, upper, basis in _BOUNDS
+            for low in self.estimates.get(f"perplexity_lower_{lower}", ())
+            for high in self.estimates.get(f"perplexity_upper_{upper}", ())
+            if low.size == high.size and all(finite(o.value) and o.value > 0 for o in (low, high))
+        ]
+        return sorted(found, key=lambda bound: bound.low / bound.high)
+
+    def between(self, low: float | None, high: float | None) -> str:
+        """The CSS that places a range of perplexities among the bounds, on a log scale."""
+        span = Span.of(math.log(end) for bound in self.bounds() for end in bound[1:])
+        return span.between(*(math.log(max(end or 1, 1)) for end in (low, high)))
+
+
+def entropies(standing: ProjectState) -> dict[str, Entropy]:
+    estimates = newest(rows(standing.tables["entropy"], "corpus"), "corpus")
+    return {
+        corpus: Entropy(corpus, grouped(own, "metric"))
+        for corpus, own in grouped(estimates, "corpus").items()
+    }
+
+
+def charts(corpora: list[Entropy]) -> Iterator[tuple[Chart, str]]:
+    """Each chart that the estimates allow, with how to read it."""
+    for curve in CURVES:
+        (x_label, x_scale), (y_label, y_scale) = curve.x, curve.y
+        chart = Chart(curve.title, x_label, y_label, x_scale, y_scale)
+        for entropy in corpora:
+            x, y = entropy.curve(curve.metric, curve.along)
+            if len(x) < 2:
+                continue
+            chart.curve(chart.colour_of(entropy.corpus), x, y)
+            points = zip(x, y, strict=True)
+            chart.explain(x, y, (f"{entropy.corpus}\n{number(a)}: {number(b)}" for a, b in points))
+            if curve.metric == "hill_number" and len(corpora) == 1:
+                _draw_limits(chart, entropy, [x[0], x[-1]])
+        if chart.legend:
+            yield chart, curve.caption
+
+
+def _draw_limits(chart: Chart, entropy: Entropy, ends: list[float]) -> None:
+    """Every Hill number lies between 1 / p_max and the number of distinct words."""
+    for metric in ("perplexity_lower_commonest", "perplexity_upper_types"):
+        if level := entropy.value(metric):
+            chart.draw("dashes", "quiet", ends, [level, level])
+            chart.legend["bounds at any order"] = "quiet"

@@ -1,0 +1,95 @@
+"""The report tables as of one ledger: stored rows, pending rows, and what the records imply."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gramline.core.threads import parallel_map
+from gramline.reports.summary import batch_rows, version_status
+from gramline.reports.tables.schemas import TABLES
+from gramline.storage.store.edits import Edit, read_edits
+from gramline.storage.store.ledger import Ledger
+from gramline.storage.store.objects import Objects
+from gramline.storage.store.parts import read_table
+from gramline.workspace.config import Config
+
+Row = dict[str, Any]
+
+
+def stored_tables(
+    objects: Objects, ledger: Ledger, names: Collection[str] = TABLES
+) -> tuple[dict[str, pa.Table], set[str]]:
+    """The tables with their pending rows folded in, and the names of those that this changed."""
+
+    def stored(name: str) -> pa.Table:
+        empty = TABLES[name].schema.empty_table()
+        if name not in ledger.tables:
+            return empty
+        pieces = [empty, read_table(objects, ledger.tables[name])]
+        return pa.concat_tables(pieces, promote_options="default")  # Adds columns that are new.
+
+    tables = dict(zip(names, parallel_map(stored, names), strict=True))
+    added: dict[str, list[Row]] = defaultdict(list)
+    for edit in read_edits(objects, ledger):
+        for name in tables.keys() & {*edit.drop, *edit.blank}:
+            rows, added[name] = added[name], []
+            tables[name] = _edited(_append(name, tables[name], rows), name, edit)
+        for name in tables.keys() & edit.add.keys():
+            added[name] += edit.add[name]
+    return {name: _append(name, tables[name], added.get(name, [])) for name in names}, set(added)
+
+
+def _append(name: str, table: pa.Table, rows: list[Row]) -> pa.Table:
+    columns = {}
+    for field in TABLES[name].schema:
+        values = [row.get(field.name) for row in rows]
+        if pa.types.is_timestamp(field.type):
+            values = [None if seconds is None else round(seconds * 1000) for seconds in values]
+        columns[field.name] = pa.array(values, field.type)
+    return pa.concat_tables([table, pa.table(columns)])
+
+
+def _edited(table: pa.Table, name: str, edit: Edit) -> pa.Table:
+    for pattern in edit.drop.get(name, ()):
+        table = table.filter(pc.invert(_matching(table, pattern)))
+    for column, pattern in edit.blank.get(name, ()):
+        table = _with(table, column, pc.if_else(_matching(table, pattern), None, table[column]))
+    return table
+
+
+def _matching(table: pa.Table, pattern: Row) -> pa.Array:
+    matching = pa.repeat(True, len(table))
+    for name, value in pattern.items():
+        values = pa.array(value if isinstance(value, list) else [value], table[name].type)
+        matching = pc.and_(matching, pc.is_in(table[name], values))
+    return matching
+
+
+def completed(
+    tables: Mapping[str, pa.Table], ledger: Ledger, config: Config
+) -> dict[str, pa.Table]:
+    """The tables as users see them, with what changes after a row is written taken from records."""
+    done = dict(tables)
+    if "batches" in done:
+        done["batches"] = _append("batches", done["batches"], batch_rows(ledger, config))
+    if "versions" in done:
+        keys = _pairs(done["versions"], "model", "version")
+        status = [version_status(ledger, config, ledger.versions[f"{m}@{n}"]) for m, n in keys]
+        done["versions"] = _with(done["versions"], "status", pa.array(status, pa.string()))
+    if "drift" in done:
+        table = done["drift"]
+        states = {(watch.monitor, watch.batch): watch.status for watch in ledger.watches.values()}
+        found = pa.array(map(states.get, _pairs(table, "monitor", "batch")), pa.string())
+        done["drift"] = _with(table, "status", pc.if_else(table["alert"], found, None))
+    return done
+
+
+def _pairs(table: pa.Table, first: str, second: str) -> list[tuple[Any, Any]]:
+    return list(zip(table[first].to_pylist(), table[second].to_pylist(), strict=True))
+
+
+def _with(table: pa.Table, name: str, column: pa.Array) -> pa.Table:
+    return table.set_column(table.column_names.index(name), name, column)

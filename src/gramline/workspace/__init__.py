@@ -1,0 +1,1 @@
+"""A project's checked settings, its datasets and its SQL."""

@@ -1,0 +1,83 @@
+"""Commits are atomic under races, and a damaged manifest never gives a wrong ledger."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from gramline import GramlineError
+from gramline.models.common.row_hashes import row_hashes
+from gramline.storage.store.ledger import Change, Keying, Ledger, ranges_of
+from gramline.storage.store.store import Store
+from gramline.workspace.config import Corpus
+from gramline.workspace.row_keys import content_hashes, with_keys
+
+WRITER = """
+import sys
+from gramline.storage.store.ledger import Change, Ledger
+from gramline.storage.store.store import Store
+store = Store(sys.argv[1])
+for _ in range(40):
+    store.commit(lambda now: Change(Ledger(counters={"n": now.counters.get("n", 0) + 1})))
+    store.checkpoint()
+"""
+
+
+def test_racing_processes_lose_no_commit(tmp_path):
+    writers = [subprocess.Popen([sys.executable, "-P", "-c", WRITER, tmp_path]) for _ in range(4)]
+    assert [writer.wait() for writer in writers] == [0] * 4
+    assert Store(str(tmp_path)).read().counters == {"n": 160}
+
+
+def test_reading_writes_nothing(tmp_path):
+    assert Store(str(tmp_path / "store")).read() == Ledger()
+    assert not (tmp_path / "store").exists()
+
+
+@pytest.fixture
+def folder(tmp_path):
+    store = Store(str(tmp_path))
+    for number in range(4):
+        change = Change(Ledger(done={f"key {number}": "value"}), {"done": [f"key {number - 2}"]})
+        store.commit(lambda now, change=change: change)
+        if number == 1:
+            store.checkpoint()
+    return tmp_path
+
+
+@pytest.mark.parametrize("name", ["checkpoint.json", "manifests/0000000003.json"])
+@pytest.mark.usefixtures("capped")
+def test_damage_is_reported_or_harmless(folder, name, damaged):
+    whole, path = Store(str(folder)).read(), folder / name
+    refused = 0
+    for content in damaged(path.read_bytes(), 300):
+        path.write_bytes(content)
+        try:
+            assert Store(str(folder)).read() == whole
+        except GramlineError as error:
+            assert "damaged" in str(error) or "Upgrade" in str(error)
+            refused += 1
+    assert refused < 10 if name == "checkpoint.json" else refused > 200
+
+
+def test_a_lost_manifest_is_noticed(folder):
+    (folder / "manifests/0000000003.json").unlink()
+    with pytest.raises(GramlineError, match=r"0000000003\.json is damaged: it is missing"):
+        Store(str(folder)).read()
+
+
+def test_ranges_hold_exactly_their_numbers():
+    numbers = np.random.default_rng(0).integers(60, size=50).tolist()
+    spelt_out = [n for first, last in ranges_of(numbers) for n in range(first, last + 1)]
+    assert spelt_out == sorted(set(numbers))
+    assert ranges_of([3, 1, 2, 7]) == [(1, 3), (7, 7)]
+
+
+def test_stored_hashes_are_those_that_forgetting_looks_for():
+    texts = pa.array(["x" * n + "é" * (n % 3) for n in range(40)])
+    batch, keying = pa.record_batch({"text": texts, "label": texts[::-1]}), Keying({})
+    stored = with_keys(batch, keying, Corpus(paths=[]))
+    assert stored["_key"].to_pylist() == row_hashes([texts], 40).tolist()
+    assert stored["_content"].to_pylist() == content_hashes(batch, keying).tolist()

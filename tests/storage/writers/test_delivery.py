@@ -1,0 +1,63 @@
+"""An export's folder changes in one step."""
+
+import sys
+import threading
+from itertools import pairwise
+
+import pytest
+
+from gramline.storage.writers.delivery import deliver
+
+
+def drafts(tmp_path, names, content):
+    for name in names:
+        (tmp_path / name).write_text(content)
+    return {f"{tmp_path}/out/{name}": tmp_path / name for name in names}
+
+
+def contents(folder):
+    return {path.name: path.read_text() for path in folder.iterdir() if path.is_file()}
+
+
+@pytest.mark.parametrize("subfolder", [False, True])
+def test_only_the_named_files_change(tmp_path, subfolder):
+    deliver(drafts(tmp_path, "abc", "old"), [])
+    out = tmp_path / "out"
+    out.chmod(0o750)
+    (out / "mine").write_text("precious")
+    if subfolder:
+        (out / "more").mkdir()
+    deliver(drafts(tmp_path, "bd", "new"), [f"{out}/c"])
+    assert contents(out) == {"a": "old", "b": "new", "d": "new", "mine": "precious"}
+    assert (out.stat().st_mode & 0o777, (out / "more").is_dir()) == (0o750, subfolder)
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+def test_a_failure_changes_nothing(tmp_path):
+    deliver(drafts(tmp_path, "ab", "old"), [])
+    files = drafts(tmp_path, "ab", "new")
+    (tmp_path / "b").unlink()
+    with pytest.raises(FileNotFoundError):
+        deliver(files, [])
+    assert contents(tmp_path / "out") == {"a": "old", "b": "old"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux swaps folders")
+def test_a_reader_never_lists_a_mix(tmp_path):
+    out, seen, finished = tmp_path / "out", set(), threading.Event()
+    generations = [[f"{turn}-{n}" for n in range(20)] for turn in range(6)]
+    deliver(drafts(tmp_path, generations[0], ""), [])
+
+    def watch():
+        while not finished.is_set():
+            seen.add(len({path.name.partition("-")[0] for path in out.iterdir()}))
+
+    reader = threading.Thread(target=watch)
+    reader.start()
+    try:
+        for old, new in pairwise(generations):
+            deliver(drafts(tmp_path, new, ""), [f"{out}/{name}" for name in old])
+    finally:
+        finished.set()
+        reader.join()
+    assert max(seen) == 1
