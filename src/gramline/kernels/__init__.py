@@ -1,10 +1,14 @@
 """Functions that Numba compiles on first use, and that later processes run without Numba.
 
-Importing Numba is half of a short command's time, and its own cache misses changes to a kernel
+Importing Numba is half of a short command's time, and Numba's cache misses changes to a kernel
 called from another file. So Numba is imported only to compile, and each kernel's machine code is
-kept under a key made of all that went into it.
+cached under a key made of all that went into it.
+
+With GRAMLINE_KERNEL_CACHE=0, or wherever the cache fails, kernels run through plain Numba. With
+NUMBA_DISABLE_JIT=1 they run as Python, for debugging.
 """
 
+import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -17,45 +21,63 @@ from typing import Any, TypeVar, cast
 from gramline.core.files import cache_folder
 from gramline.core.progress import say
 from gramline.kernels import machine_code
+from gramline.kernels.interpreter import interpreted
 from gramline.kernels.keys import digest, type_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_INTERPRETING = os.environ.get("NUMBA_DISABLE_JIT", "") not in ("", "0")
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _lock = threading.RLock()
+_say_once = cache(say)
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, **options: Any) -> F:
     """Compiles `function` on first use. It releases the GIL and follows IEEE arithmetic.
 
     Python passes it arrays, numbers, bytes and tuples of those, by position.
     """
-    return cast(F, _Kernel(function))
+    return cast(F, interpreted(function) if _INTERPRETING else _Kernel(function, options))
 
 
 def vector_kernel(function: F) -> F:
     """A kernel whose sums may be reordered, so that they vectorise. Infinities still work."""
-    return cast(F, _Kernel(function, fastmath={"arcp", "contract", "nsz", "reassoc"}))
+    return kernel(function, fastmath={"arcp", "contract", "nsz", "reassoc"})
 
 
 def inline(function: F) -> F:
     """A small helper that is compiled into each kernel that calls it."""
-    return cast(F, _Kernel(function, inline="always"))
+    return kernel(function, inline="always")
 
 
 def by_class(forms: Mapping[type, F]) -> F:
     """A helper for kernels, with one form for each class of its first argument."""
-    return cast(F, _ByClass(forms))
+    if not _INTERPRETING:
+        return cast(F, _ByClass(forms))
+    functions = {cls: interpreted(form) for cls, form in forms.items()}
+    return cast(F, lambda first, *others: functions[type(first)](first, *others))
 
 
-def deferred(module: str, name: str) -> Any:
-    """An extension of Numba, whose module is imported only to compile a kernel that uses it."""
-    return _Deferred(module, name)
+def compiled_from(module: str) -> Callable[[F], F]:
+    """Declares a function for kernels that `module` defines, under the same name, in LLVM's terms.
+
+    That module is imported only to compile. The decorated body is what runs as Python.
+    """
+
+    def declare(function: F) -> F:
+        return function if _INTERPRETING else cast(F, _Intrinsic(function, module))
+
+    return declare
 
 
 def specialized(function: F, *example: Any) -> F:
     """A kernel without the check of its arguments' types, which must be those of `example`."""
-    return cast(F, cast(_Kernel, function).entry(example))
+    return function if _INTERPRETING else cast(F, cast(_Kernel, function).entry(example))
+
+
+def uses_cache() -> bool:
+    """Whether compiled kernels are to be kept for later processes."""
+    return not _INTERPRETING and os.environ.get("GRAMLINE_KERNEL_CACHE") != "0"
 
 
 class _Lazy(ABC):
@@ -83,7 +105,7 @@ class _Lazy(ABC):
 
 
 class _Kernel(_Lazy):
-    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
         update_wrapper(self, function)
         # Numba looks for these two names when it inlines.
         self.py_func, self.targetoptions = function, _OPTIONS | options
@@ -95,6 +117,15 @@ class _Kernel(_Lazy):
     def __reduce__(self) -> str:
         return self.py_func.__qualname__
 
+    @property
+    def ingredients(self) -> tuple[Any, ...]:
+        return self.py_func, self.targetoptions
+
+    def make(self) -> Any:
+        import numba
+
+        return numba.njit(self.py_func, **self.targetoptions, no_cpython_wrapper=True)
+
     def entry(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
         """The machine code for arguments of these types."""
         types = type_of(arguments)
@@ -102,34 +133,37 @@ class _Kernel(_Lazy):
             return entry
         with _lock:
             if types not in self._entries:
-                path = cache_folder("kernels") / f"{self.py_func.__name__}-{digest(self, types)}"
-                self._entries[types] = machine_code.load(path) or self._compile(arguments, path)
+                self._entries[types] = self._load(types) or self._compile(arguments)
         return self._entries[types]
 
-    @property
-    def ingredients(self) -> tuple[Any, ...]:
-        return self.py_func, self.targetoptions
+    def _path(self, types: Any) -> Path:
+        return cache_folder("kernels") / f"{self.py_func.__name__}-{digest(self, types)}"
 
-    def make(self) -> Any:
-        return self._jit(no_cpython_wrapper=True)
+    def _load(self, types: Any) -> Callable[..., Any] | None:
+        try:
+            return machine_code.load(self._path(types)) if uses_cache() else None
+        except Exception:  # The kernel is compiled again, and a lasting fault is reported then.
+            return None
 
-    def _jit(self, **options: Any) -> Any:
+    def _compile(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
         import numba
 
-        return numba.njit(self.py_func, **self.targetoptions, **options)
-
-    def _compile(self, arguments: tuple[Any, ...], path: Path) -> Callable[..., Any]:
-        _announce_compiling()
-        dispatcher = self._jit()
-        signature = tuple(map(dispatcher.typeof_pyval, arguments))
-        dispatcher.compile(signature)
-        machine_code.save(dispatcher.overloads[signature], path)
-        return cast(Callable[..., Any], dispatcher.overloads[signature].entry_point)
-
-
-@cache
-def _announce_compiling() -> None:
-    say("Compiling kernels for this machine. This happens once, or ahead with `gramline compile`.")
+        advice = " This happens once, or ahead with `gramline compile`." if uses_cache() else ""
+        _say_once(f"Compiling kernels for this machine.{advice}")
+        signature = tuple(map(numba.typeof, arguments))
+        dispatcher: Callable[..., Any] = numba.njit(signature, **self.targetoptions)(self.py_func)
+        if uses_cache():
+            try:
+                path = self._path(type_of(arguments))
+                if machine_code.save(dispatcher, path):
+                    return machine_code.load(path)
+            except Exception as error:  # The cache uses private parts of Numba, which may change.
+                reason = getattr(error, "strerror", None) or type(error).__name__
+                _say_once(
+                    f"Kernels cannot be cached in {cache_folder('kernels')} ({reason}), "
+                    "so the next process will compile them again."
+                )
+        return dispatcher
 
 
 class _ByClass(_Lazy):
@@ -152,16 +186,19 @@ class _ByClass(_Lazy):
         return function
 
 
-class _Deferred(_Lazy):
-    def __init__(self, module: str, name: str) -> None:
-        self._module, self._name = module, name
+class _Intrinsic(_Lazy):
+    def __init__(self, declaration: Callable[..., Any], module: str) -> None:
+        self._declaration, self._module = declaration, module
 
     @property
     def ingredients(self) -> tuple[Any, ...]:
-        return self._name, _source_of(self._module)
+        # The defining module may import constants, such as WIDTH, from the declaring one.
+        scope = self._declaration.__globals__
+        constants = {name: scope[name] for name in scope if name.isupper() and name[0] != "_"}
+        return self._declaration.__name__, _source_of(self._module), constants
 
     def make(self) -> Any:
-        return resolve_name(f"{self._module}:{self._name}")
+        return resolve_name(f"{self._module}:{self._declaration.__name__}")
 
 
 @cache

@@ -30,18 +30,30 @@ def short_word(data: ByteArray, start: Any, length: Any) -> Any:
 
 
 @inline
-def hash_bytes(data: ByteArray, start: Any, stop: Any, seed: Any) -> Any:
-    state = mix(np.uint64(seed) + np.uint64(stop - start) * np.uint64(0x9E3779B97F4A7C15))
+def _hash_twice(data: ByteArray, start: Any, stop: Any, first_seed: Any, second_seed: Any) -> Any:
+    """The hashes of `data[start:stop]` under two seeds.
+
+    Each step of a hash waits for the step before, so the processor does two in the time of one.
+    """
+    length = np.uint64(stop - start) * np.uint64(0x9E3779B97F4A7C15)
+    first, second = mix(np.uint64(first_seed) + length), mix(np.uint64(second_seed) + length)
     at = np.int64(start)
     while at + 8 <= stop:
-        state = mix(state ^ load_word(data, at))
+        word = load_word(data, at)
+        first, second = mix(first ^ word), mix(second ^ word)
         at += 8
-    return mix(state ^ short_word(data, at, stop - at))
+    word = short_word(data, at, stop - at)
+    return mix(first ^ word), mix(second ^ word)
+
+
+@inline
+def hash_bytes(data: ByteArray, start: Any, stop: Any, seed: Any) -> Any:
+    return _hash_twice(data, start, stop, seed, seed)[0]  # The compiler drops the unused hash.
 
 
 @kernel
 def hash_pieces(data: ByteArray, offsets: Int64Array, hashes: UInt64Array) -> None:
-    """Folds each piece of `data` into its entry of `hashes`."""
+    """Hashes each piece of `data`, with its entry of `hashes` as the seed and for the result."""
     for i in range(hashes.size):
         hashes[i] = hash_bytes(data, offsets[i], offsets[i + 1], hashes[i])
 
@@ -50,14 +62,6 @@ def hash_pieces(data: ByteArray, offsets: Int64Array, hashes: UInt64Array) -> No
 def hash_pieces_twice(
     data: ByteArray, offsets: Int64Array, first: UInt64Array, second: UInt64Array
 ) -> None:
-    """`hash_pieces` for two arrays in the time of one, as each step only waits for the last."""
+    """`hash_pieces` for two arrays in the time of one."""
     for i in range(first.size):
-        at, stop = offsets[i], offsets[i + 1]
-        length = np.uint64(stop - at) * np.uint64(0x9E3779B97F4A7C15)
-        one, other = mix(first[i] + length), mix(second[i] + length)
-        while at + 8 <= stop:
-            word = load_word(data, at)
-            one, other = mix(one ^ word), mix(other ^ word)
-            at += 8
-        word = short_word(data, at, stop - at)
-        first[i], second[i] = mix(one ^ word), mix(other ^ word)
+        first[i], second[i] = _hash_twice(data, offsets[i], offsets[i + 1], first[i], second[i])

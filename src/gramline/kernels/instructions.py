@@ -1,4 +1,4 @@
-"""What `core/intrinsics.py` declares, in LLVM's terms."""
+"""What `intrinsics.py` declares, in LLVM's terms."""
 
 from collections.abc import Callable
 from typing import Any
@@ -23,7 +23,8 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
         address = builder.bitcast(_address(context, builder, signature, arguments), pointer)
         declared = ir.FunctionType(ir.VoidType(), [pointer, int32, int32, int32])
         function = cgutils.get_or_insert_function(builder.module, declared, "llvm.prefetch.p0")
-        builder.call(function, [address, int32(0), int32(3), int32(1)])
+        for_reading, keep_in_all_caches, is_data = int32(0), int32(3), int32(1)
+        builder.call(function, [address, for_reading, keep_in_all_caches, is_data])
 
     return types.void(array, index), generate
 
@@ -52,8 +53,12 @@ def bytes_between(typing: Any, array: Any, index: Any, low: Any, high: Any) -> A
         vector, lane = ir.VectorType(ir.IntType(8), 64), ir.IntType(32)
         address = _address(context, builder, signature, arguments)
         loaded = builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
-        firsts = (builder.insert_element(vector(None), own, lane(0)) for own in arguments[2:])
-        lows, highs = (builder.shuffle_vector(v, v, ir.VectorType(lane, 64)(None)) for v in firsts)
+
+        def in_every_lane(byte: Any) -> Any:
+            first = builder.insert_element(vector(None), byte, lane(0))
+            return builder.shuffle_vector(first, first, ir.VectorType(lane, 64)(None))
+
+        lows, highs = in_every_lane(arguments[2]), in_every_lane(arguments[3])
         inside = builder.icmp_unsigned("<=", builder.sub(loaded, lows), builder.sub(highs, lows))
         return builder.bitcast(inside, ir.IntType(64))
 
@@ -62,7 +67,7 @@ def bytes_between(typing: Any, array: Any, index: Any, low: Any, high: Any) -> A
 
 @intrinsic
 def count_ones(typing: Any, word: Any) -> Any:
-    return types.uint64(types.uint64), lambda context, builder, _, own: builder.ctpop(own[0])
+    return types.uint64(types.uint64), lambda context, builder, _, words: builder.ctpop(*words)
 
 
 @intrinsic
@@ -77,4 +82,4 @@ def increment(typing: Any, array: Any, index: Any) -> Any:
 @intrinsic
 def fused(typing: Any, a: Any, b: Any, c: Any) -> Any:
     real = types.float64
-    return real(real, real, real), lambda context, builder, _, own: builder.fma(*own)
+    return real(real, real, real), lambda context, builder, _, terms: builder.fma(*terms)

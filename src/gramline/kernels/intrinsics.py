@@ -1,30 +1,59 @@
 """Machine instructions that Numba does not expose, for use inside kernels."""
 
-from collections.abc import Callable
+import math
+import threading
+from fractions import Fraction
 from typing import Any
 
+import numpy as np
+
 from gramline.core.arrays import Array, ByteArray
-from gramline.kernels import deferred
+from gramline.kernels import compiled_from
 
-_CODE = "gramline.kernels.instructions"
+_instruction = compiled_from("gramline.kernels.instructions")
+_increment_lock = threading.Lock()
 
-prefetch: Callable[[Array, Any], None] = deferred(_CODE, "prefetch")
-"""Starts to fetch a contiguous array's flat element `index`. Any index is safe."""
 
-load_word: Callable[[ByteArray, Any], Any] = deferred(_CODE, "load_word")
-"""The eight bytes from `index` on, as one uint64. The caller checks that all eight exist."""
+@_instruction
+def prefetch(array: Array, index: Any) -> None:
+    """Starts to fetch a contiguous array's flat element `index`. Any index is safe."""
 
-store_word: Callable[[ByteArray, Any, Any], None] = deferred(_CODE, "store_word")
-"""Writes a uint64 as the eight bytes from `index` on. The caller checks that all eight exist."""
 
-bytes_between: Callable[[ByteArray, Any, int, int], Any] = deferred(_CODE, "bytes_between")
-"""Bit i of the uint64 is set if `low <= array[index + i] <= high`. All 64 bytes must exist."""
+@_instruction
+def load_word(data: ByteArray, index: Any) -> Any:
+    """The eight bytes from `index` on, as one uint64. The caller checks that all eight exist."""
+    return np.frombuffer(data, np.uint64, 1, int(index))[0]
 
-count_ones: Callable[[Any], Any] = deferred(_CODE, "count_ones")
-"""How many bits of a uint64 are set."""
 
-increment: Callable[[Array, Any], None] = deferred(_CODE, "increment")
-"""Adds 1 to an integer array's element `index`, atomically, so that threads can share counters."""
+@_instruction
+def store_word(data: ByteArray, index: Any, word: Any) -> None:
+    """Writes a uint64 as the eight bytes from `index` on. The caller checks that they exist."""
+    np.frombuffer(data, np.uint64, 1, int(index))[0] = int(word) % 2**64
 
-fused: Callable[[float, float, float], float] = deferred(_CODE, "fused")
-"""a * b + c, rounded once."""
+
+@_instruction
+def bytes_between(data: ByteArray, index: Any, low: int, high: int) -> Any:
+    """Bit i of the uint64 is set if `low <= data[index + i] <= high`. All 64 bytes must exist."""
+    values = np.frombuffer(data, np.uint8, 64, int(index))
+    return np.packbits((low <= values) & (values <= high), bitorder="little").view(np.uint64)[0]
+
+
+@_instruction
+def count_ones(word: Any) -> Any:
+    """How many bits of a uint64 are set."""
+    return np.uint64((int(word) % 2**64).bit_count())
+
+
+@_instruction
+def increment(array: Array, index: Any) -> None:
+    """Adds 1 to an integer array's element `index`, atomically, so that threads can share it."""
+    with _increment_lock:
+        array.flat[index] += 1
+
+
+@_instruction
+def fused(a: float, b: float, c: float) -> float:
+    """a * b + c, rounded once."""
+    if not math.isfinite(a * b + c):
+        return a * b + c
+    return float(Fraction(float(a)) * Fraction(float(b)) + Fraction(float(c)))

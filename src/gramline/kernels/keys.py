@@ -1,6 +1,7 @@
 """What tells one compiled kernel from another: its arguments' types, and all the code in it."""
 
 from collections.abc import Iterator
+from enum import Enum
 from types import CodeType, FunctionType, ModuleType, NoneType
 from typing import Any
 
@@ -9,8 +10,8 @@ import xxhash
 
 from gramline.kernels.machine_code import platform
 
-_SCALARS = (int, float, np.number, np.bool_, bytes, str, NoneType)
-_COMPILER = ("numba", "numpy", "llvmlite")  # `platform` has their versions.
+_PLAIN_TYPES = (int, float, bytes, str, NoneType)
+_COMPILER_PACKAGES = ("numba", "numpy", "llvmlite")  # `platform` has their versions.
 
 
 def type_of(value: Any) -> Any:
@@ -23,53 +24,74 @@ def type_of(value: Any) -> Any:
         return kind, *map(type_of, value)
     if kind is int and value >= 1 << 63:
         return np.uint64
-    if isinstance(value, _SCALARS):
+    if isinstance(value, (*_PLAIN_TYPES, np.number, np.bool_)):
         return kind
     raise TypeError(f"A kernel takes arrays, numbers, bytes and tuples, not a {kind.__name__}.")
 
 
 def digest(*values: Any) -> str:
     """A hash of kernels, types and constants, and of the platform."""
-    described = list(_describe(values, set()))
-    return xxhash.xxh3_128_hexdigest(repr((platform(), described)).encode())
+    return xxhash.xxh3_128_hexdigest(repr((platform(), list(describe(values)))).encode())
 
 
-def _describe(value: Any, seen: set[int]) -> Iterator[Any]:
+def describe(value: Any) -> Iterator[Any]:
     """Everything about `value` that is frozen into the machine code of a kernel that uses it."""
+    return _describe(value, (), set())
+
+
+def _describe(value: Any, names: tuple[str, ...], visited: set[Any]) -> Iterator[Any]:
+    """`names` are the globals and attributes that are named by the code that uses `value`."""
+    parts: Any = ()
     if hasattr(type(value), "ingredients"):
-        yield from _describe(value.ingredients, seen)
-    elif isinstance(value, FunctionType):
-        yield value.__module__, value.__qualname__, value.__defaults__
-        if id(value) not in seen:
-            seen.add(id(value))
-            yield from _describe_code(value.__code__, value.__globals__, seen)
-            cells = tuple(cell.cell_contents for cell in value.__closure__ or ())
-            yield from _describe(cells, seen)
-    elif isinstance(value, dict):
-        yield from _describe(tuple(sorted(value.items())), seen)
-    elif isinstance(value, tuple):
-        yield len(value), getattr(value, "_fields", None)
-        for item in value:
-            yield from _describe(item, seen)
-    elif isinstance(value, set):
-        yield sorted(value)
-    elif isinstance(value, np.ndarray):
-        yield value.dtype, value.shape, value.tobytes()
+        parts = value.ingredients
+    elif isinstance(value, ModuleType):
+        yield value.__name__
+        if not _is_compiler(value.__name__) and (value, names) not in visited:
+            visited.add((value, names))
+            parts = map(vars(value).get, names)
     elif isinstance(value, type):
         yield value.__module__, value.__name__, getattr(value, "_fields", None)
-    elif isinstance(value, (*_SCALARS, np.dtype)):
-        yield value
-
-
-def _describe_code(code: CodeType, scope: dict[str, Any], seen: set[int]) -> Iterator[Any]:
-    yield code.co_code, code.co_names, code.co_varnames
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _describe_code(constant, scope, seen)
+        parts = value if issubclass(value, Enum) else [getattr(value, "_field_defaults", None)]
+    elif hasattr(value, "py_func"):  # A function under one of Numba's decorators.
+        parts = value.py_func, value.targetoptions
+    elif callable(value) and _is_compiler(getattr(value, "__module__", None) or ""):
+        yield value.__module__, getattr(value, "__name__", value)
+    elif isinstance(value, FunctionType):
+        yield value.__module__, value.__qualname__
+        if value not in visited:
+            visited.add(value)
+            names = _names_in(value.__code__)
+            cells = [cell.cell_contents for cell in value.__closure__ or ()]
+            defaults = value.__defaults__, value.__kwdefaults__
+            parts = value.__code__, defaults, cells, *map(value.__globals__.get, names)
+    elif hasattr(value, "__wrapped__"):
+        parts = [value.__wrapped__]
+    elif isinstance(value, CodeType):
+        yield value.co_code, value.co_names, value.co_varnames
+        parts = value.co_consts
+    elif isinstance(value, Enum):
+        yield value.name
+        parts = [value.value]
+    elif isinstance(value, tuple | list):
+        yield len(value), getattr(value, "_fields", None)
+        parts = value
+    elif isinstance(value, dict | set | frozenset):
+        parts = [sorted(value.items() if isinstance(value, dict) else value, key=repr)]
+    elif isinstance(value, np.ndarray | np.generic):
+        yield value.dtype, value.shape, value.strides, value.tobytes()
+    else:
+        yield value  # Its repr goes into the key. One with an address in it never matches again.
+    for part in parts:
+        if type(part) in _PLAIN_TYPES:
+            yield part
         else:
-            yield constant
-    for value in map(scope.get, code.co_names):
-        if not isinstance(value, ModuleType):
-            yield from _describe(value, seen)
-        elif value.__name__.partition(".")[0] not in _COMPILER:
-            yield from _describe(tuple(map(vars(value).get, code.co_names)), seen)
+            yield from _describe(part, names, visited)
+
+
+def _names_in(code: CodeType) -> tuple[str, ...]:
+    inner = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+    return sum(map(_names_in, inner), code.co_names)
+
+
+def _is_compiler(module: str) -> bool:
+    return module.partition(".")[0] in _COMPILER_PACKAGES

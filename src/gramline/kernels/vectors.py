@@ -1,17 +1,18 @@
-"""What `core/lanes.py` declares, in LLVM's terms."""
+"""What `simd.py` declares, in LLVM's terms."""
 
 import operator
 from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 from numba.np.arrayobj import populate_array
 
-from gramline.kernels.instructions import intrinsic
 from gramline.kernels.simd import WIDTH
+
+intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 
 _INT = ir.IntType(32)
 _INTS = ir.VectorType(_INT, WIDTH)
@@ -119,11 +120,12 @@ def gather(typing: Any, values: Any, starts: Any, offset: Any) -> Any:
         # Swapping the off-diagonal blocks of each size transposes a square.
         for size in (4, 2, 1):
             low = [k + WIDTH - size if k & size else k for k in range(WIDTH)]
-            for a in (a for a in range(WIDTH) if not a & size):
-                rows[a], rows[a + size] = [
-                    builder.shuffle_vector(rows[a], rows[a + size], _INTS([k + up for k in low]))
-                    for up in (0, size)
-                ]
+            high = [k + size for k in low]
+            for row in range(WIDTH):
+                if not row & size:
+                    pair = rows[row], rows[row + size]
+                    rows[row] = builder.shuffle_vector(*pair, _INTS(low))
+                    rows[row + size] = builder.shuffle_vector(*pair, _INTS(high))
         return context.make_tuple(builder, signature.return_type, rows)
 
     return types.UniTuple(_LANES, WIDTH)(values, starts, offset), generate
