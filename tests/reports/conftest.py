@@ -67,11 +67,11 @@ class Postgres:
 def postgres():
     pytest.importorskip("psycopg")
     debian = Path("/usr/lib/postgresql").glob("*/bin/initdb")
-    found = shutil.which("initdb") or max(debian, default=None)
-    if not found:
+    initdb = shutil.which("initdb") or max(debian, default=None)
+    if not initdb:
         pytest.skip("needs PostgreSQL's server programs")
     with tempfile.TemporaryDirectory() as folder:
-        server = Postgres(Path(found).parent, Path(folder))
+        server = Postgres(Path(initdb).parent, Path(folder))
         server.start()
         yield server
         server.stop()

@@ -34,7 +34,7 @@ def generate(days=8, models=3, name=str, text=str):
     for day in range(days):
         history.run(day)
     history.describe_corpora()
-    return {t: pa.Table.from_pylist(history.rows[t], own.schema) for t, own in TABLES.items()}
+    return {t: pa.Table.from_pylist(history.rows[t], table.schema) for t, table in TABLES.items()}
 
 
 class _History:
@@ -191,8 +191,8 @@ class _History:
     def cut(self, place):
         edges = np.geomspace(20, 9000, 41).tolist()
         for i in range(40):
-            own = {"low": edges[i], "high": edges[i + 1], "count": int(900 / 1.02 ** (i - 17) ** 2)}
-            self.add("histograms", **place, score="perplexity", **own)
+            row = {"low": edges[i], "high": edges[i + 1], "count": int(900 / 1.02 ** (i - 17) ** 2)}
+            self.add("histograms", **place, score="perplexity", **row)
         for bucket, cut, example in (
             ("head", 190, "The committee will meet again on Tuesday to agree the budget."),
             ("middle", 370, "委员会将于星期二再次开会，商定明年的预算。"),

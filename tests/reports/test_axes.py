@@ -16,7 +16,7 @@ def labels(scale, *values):
 
 
 @given(
-    st.sampled_from(["linear", "whole", "log"]),
+    st.sampled_from(["linear", "integer", "log"]),
     st.lists(st.floats(-1e30, 1e30) | st.sampled_from([np.nan, np.inf]), max_size=4),
 )
 def test_labels_are_few_and_distinct_and_say_where_they_stand(scale, values):

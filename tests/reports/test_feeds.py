@@ -105,8 +105,8 @@ def test_daily_perplexity_pools_tokens_by_the_day_in_utc(ask, tables_of):
             for i, (log10, tokens) in enumerate(totals)
         ],
     )
-    found = ask(tables, "SELECT day, perplexity, batches FROM daily_perplexity ORDER BY day")
-    assert found == [(date(2026, 3, 1), 1000, 2), (date(2026, 3, 2), 100, 1)]
+    days = ask(tables, "SELECT day, perplexity, batches FROM daily_perplexity ORDER BY day")
+    assert days == [(date(2026, 3, 1), 1000, 2), (date(2026, 3, 2), 100, 1)]
 
 
 def test_views_follow_the_promoted_version_and_its_newest_measurement(ask, tables_of):
@@ -218,14 +218,14 @@ def test_a_reader_neither_blocks_publishing_nor_sees_part_of_it(database, genera
     database.publish(short)
     counts = "SELECT (SELECT count(*) FROM runs), (SELECT count(*) FROM daily_perplexity)"
     with database.connect() as reader:
-        seen = {reader.execute(counts).fetchone()}
+        snapshots = {reader.execute(counts).fetchone()}
         writers = [threading.Thread(target=database.publish, args=[long]) for _ in range(2)]
         for writer in writers:
             writer.start()
         while any(writer.is_alive() for writer in writers):
-            seen.add(reader.execute(counts).fetchone())
-        seen.add(reader.execute(counts).fetchone())
-    assert seen == {(len(short["runs"]), 2), (len(long["runs"]), 3)}
+            snapshots.add(reader.execute(counts).fetchone())
+        snapshots.add(reader.execute(counts).fetchone())
+    assert snapshots == {(len(short["runs"]), 2), (len(long["runs"]), 3)}
     assert database.holds(long)
 
 

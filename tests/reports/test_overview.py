@@ -34,7 +34,7 @@ def steps(*descriptions):
     ],
 )
 def test_a_failure_stands_until_it_is_made_good(tables_of, runs, headline):
-    assert overview.verdict(ProjectState(tables_of(runs=steps(*runs)))).headline == headline
+    assert overview.headline(ProjectState(tables_of(runs=steps(*runs)))).text == headline
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_a_failure_stands_until_it_is_made_good(tables_of, runs, headline):
 )
 def test_only_the_newest_version_can_wait_for_a_decision(tables_of, statuses, headline):
     versions = [{"model": "lm", "version": i, "status": s} for i, s in enumerate(statuses, 1)]
-    assert overview.verdict(ProjectState(tables_of(versions=versions))).headline == headline
+    assert overview.headline(ProjectState(tables_of(versions=versions))).text == headline
 
 
 def test_commands_survive_the_shell(generate):

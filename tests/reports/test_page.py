@@ -115,7 +115,7 @@ def test_the_first_screen_says_what_is_wrong_and_what_to_run(show, history):
     assert page.locator("h1:visible").inner_text() == (
         "1 step failed, 1 alert is open and 1 model is held"
     )
-    assert "days ago" in page.locator(".verdict").inner_text()
+    assert "days ago" in page.locator(".headline").inner_text()
     command = page.get_by_text("gramline promote model-0@8").bounding_box()
     assert command["y"] + command["height"] < 720
 

@@ -49,14 +49,16 @@ def test_the_commands_that_the_report_gives_put_things_right(project, lines, cli
 def test_a_reader_polling_the_feed_never_sees_a_broken_file(project, lines):
     project.configure(CORPUS + MODEL).write("landing/0.txt", lines[:200])
     project.run()
-    done, faults, seen = threading.Event(), [], set()
+    done, faults, row_counts = threading.Event(), [], set()
 
     def poll():
         while not done.wait(0.002):
             for name in TABLES:
                 try:
                     content = (project.store / "reports" / f"{name}.parquet").read_bytes()
-                    seen.add((name, pq.ParquetFile(pa.BufferReader(content)).metadata.num_rows))
+                    row_counts.add(
+                        (name, pq.ParquetFile(pa.BufferReader(content)).metadata.num_rows)
+                    )
                 except (OSError, pa.ArrowInvalid) as error:
                     faults.append(error)
 
@@ -70,7 +72,7 @@ def test_a_reader_polling_the_feed_never_sees_a_broken_file(project, lines):
         done.set()
         reader.join()
     assert faults == []
-    assert {("batches", 1), ("batches", 2), ("batches", 3)} <= seen
+    assert {("batches", 1), ("batches", 2), ("batches", 3)} <= row_counts
 
 
 def test_a_database_that_is_down_catches_up_on_the_next_run(project, lines, postgres, monkeypatch):

@@ -1,4 +1,4 @@
-"""How a project stands now: its runs, models and alerts. The page and the gauges both read this."""
+"""A project's current runs, models and alerts, which the page and the Prometheus feed both show."""
 
 from bisect import bisect_right
 from dataclasses import dataclass
@@ -8,16 +8,21 @@ from operator import itemgetter
 
 import msgspec
 
-from gramline.reports.tables.records import Row, Tables, complete, grouped, newest, rows
+from gramline.reports.tables.records import Row, Tables, grouped, newest, rows, with_all_columns
 
 
 @dataclass
 class Run:
-    steps: list[Row]  # In order of starting.
+    steps: list[Row]  # Rows of the table `runs`, in order of starting.
 
     @property
     def flow(self) -> str:
         return str(self.steps[0].flow)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it ran every step that was due. The other flow only takes in new files."""
+        return self.flow == "update"
 
     @property
     def started(self) -> datetime:
@@ -41,14 +46,14 @@ class Run:
 def failures(steps: list[Row]) -> list[Row]:
     """The steps whose last attempt did not succeed."""
     attempts = grouped(steps, "step", "target").values()
-    return [tries[-1] for tries in attempts if tries[-1].status != "done"]
+    return [last for *_, last in attempts if last.status != "done"]
 
 
 class Inputs(msgspec.Struct):
     """The `inputs` column of `versions`."""
 
-    batches: list[tuple[int, int]] = []
-    uses: dict[str, str] = {}
+    batches: list[tuple[int, int]] = []  # The first and last number of each range.
+    uses: dict[str, str] = {}  # "name@version" for each role.
 
     @classmethod
     def of(cls, version: Row) -> "Inputs":
@@ -62,7 +67,7 @@ class Inputs(msgspec.Struct):
 
 
 @dataclass
-class History:
+class ModelHistory:
     """One model's versions, decisions and unsliced metrics, oldest first."""
 
     name: str
@@ -80,7 +85,7 @@ class History:
 
     @property
     def shown(self) -> Row:
-        """The version that stands for the model."""
+        """The version that the report describes."""
         return self.promoted or self.latest
 
     @property
@@ -90,17 +95,17 @@ class History:
 
     @property
     def is_missing(self) -> bool:
-        """Whether a model that is still wanted has no version in use, and none on offer."""
+        """Whether a model that is still in the project has no promoted version and no held one."""
         return not self.promoted and self.latest.status not in ("held", "retired")
 
     @cached_property
-    def main(self) -> Row | None:
+    def main_metric(self) -> Row | None:
         """The shown version's value of the gate's metric, on held-out rows if it has any."""
-        own = [m for m in self.metrics if m.main and m.version == self.shown.version]
-        return max(own, key=lambda m: (m.split == "test", m.measured), default=None)
+        values = [m for m in self.metrics if m.main and m.version == self.shown.version]
+        return max(values, key=lambda m: (m.split == "test", m.measured), default=None)
 
     def series(self, like: Row) -> list[Row]:
-        """Every version's value of one metric on one corpus and split."""
+        """Every version's value of the metric, on the corpus and split, that `like` has."""
         key = like.corpus, like.split, like.metric
         return [m for m in self.metrics if (m.corpus, m.split, m.metric) == key]
 
@@ -110,17 +115,17 @@ class History:
 
 class ProjectState:
     def __init__(self, tables: Tables) -> None:
-        self.tables = complete(tables)
+        self.tables = with_all_columns(tables)
 
     @cached_property
     def runs(self) -> list[Run]:
         steps = rows(self.tables["runs"], "started")
-        return [Run(own) for own in grouped(steps, "run").values()]
+        return [Run(run_steps) for run_steps in grouped(steps, "run").values()]
 
     @cached_property
     def recent_runs(self) -> list[Run]:
-        """The last whole run and those after it, so that a quiet arrival hides no failure."""
-        whole = [i for i, run in enumerate(self.runs) if run.flow == "update"]
+        """The last whole run and those after it. A run for new files must not hide its failures."""
+        whole = [i for i, run in enumerate(self.runs) if run.is_whole]
         return self.runs[whole[-1] if whole else 0 :]
 
     @cached_property
@@ -138,15 +143,23 @@ class ProjectState:
         raised = rows(self.tables["drift"], "batch", alert=True, status="open")
         return list(grouped(raised, "monitor", "batch").values())
 
+    def moved_ngrams(self, monitor: str, batch: int) -> list[Row]:
+        """The n-grams whose share changed most in a monitored batch, largest contribution first."""
+        moved = rows(self.tables["moved"], "contribution", monitor=monitor, batch=batch)
+        return [row for row in reversed(moved) if row.ngram is not None]
+
     @cached_property
-    def models(self) -> dict[str, History]:
+    def models(self) -> dict[str, ModelHistory]:
         decisions = grouped(rows(self.tables["decisions"], "decided", "challenger"), "model")
         measured = rows(self.tables["metrics"], "version", slice="all")
         metrics = grouped(newest(measured, "model", "version", "corpus", "split"), "model")
         versions = grouped(rows(self.tables["versions"], "model", "version"), "model")
         return {
-            name: History(
-                name, {v.version: v for v in own}, decisions.get(name, []), metrics.get(name, [])
+            name: ModelHistory(
+                name=name,
+                versions={row.version: row for row in versions[name]},
+                decisions=decisions.get(name, []),
+                metrics=metrics.get(name, []),
             )
-            for name, own in versions.items()
+            for name in versions
         }

@@ -8,7 +8,7 @@ import pyarrow as pa
 import xxhash
 
 from gramline.core.errors import GramlineError, InputError
-from gramline.reports.tables.records import Tables, complete
+from gramline.reports.tables.records import Tables, with_all_columns
 from gramline.reports.tables.schemas import TABLES
 from gramline.reports.tables.views import VIEWS
 
@@ -22,10 +22,11 @@ _TYPES = {
     "boolean": "boolean",
     "time": "timestamptz",
 }
-# The address can set any of these otherwise. They bound the wait for a server that has gone quiet.
-_PATIENCE = {"connect_timeout": 5, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
+# These limit the wait for a server that stops answering. The address can override them.
+_DEFAULT_TIMEOUTS = {"connect_timeout": 5, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
 # Starts the comment on each table and view, which tells ours from a user's of the same name.
-_OURS = "Gramline: "
+_COMMENT_PREFIX = "Gramline: "
+_MOST_NAME_BYTES = 63
 
 
 def publish(tables: Tables, url: str, schema: str) -> None:
@@ -36,13 +37,15 @@ def publish(tables: Tables, url: str, schema: str) -> None:
         raise InputError(
             'Publishing to PostgreSQL needs psycopg. Install Gramline with its "postgres" extra.'
         ) from None
-    if not 0 < len(schema.encode()) < 64:
-        raise InputError(f'The PostgreSQL schema "{schema}" must have a name of 1 to 63 bytes.')
-    address: dict[str, Any] = _PATIENCE | _parse(url) | {"client_encoding": "utf8"}
+    if not 0 < len(schema.encode()) <= _MOST_NAME_BYTES:
+        raise InputError(
+            f'The PostgreSQL schema "{schema}" must have a name of 1 to {_MOST_NAME_BYTES} bytes.'
+        )
+    address: dict[str, Any] = _DEFAULT_TIMEOUTS | _parse_address(url) | {"client_encoding": "utf8"}
     try:
         with psycopg.connect(**address, prepare_threshold=None) as connection:
-            comments = _enter(connection, schema)
-            for name, table in complete(tables).items():
+            comments = _lock_schema(connection, schema)
+            for name, table in with_all_columns(tables).items():
                 _define_table(connection, name, exists=name in comments)
                 _write_table(connection, name, table, comments.get(name))
             _define_views(connection, comments)
@@ -54,8 +57,8 @@ def publish(tables: Tables, url: str, schema: str) -> None:
         ) from None
 
 
-def _parse(url: str) -> dict[str, Any]:
-    """libpq quotes the parts of an address that it cannot use, which may hold the password."""
+def _parse_address(url: str) -> dict[str, Any]:
+    """The address's parts. libpq's errors are replaced, since they can quote the password."""
     from psycopg import ProgrammingError
     from psycopg.conninfo import conninfo_to_dict
 
@@ -72,12 +75,12 @@ def _parse(url: str) -> dict[str, Any]:
     return parts
 
 
-def _enter(connection: "Connection[Any]", schema: str) -> dict[str, str]:
-    """Takes the schema for this transaction, and gives the comment on all that it has of ours."""
+def _lock_schema(connection: "Connection[Any]", schema: str) -> dict[str, str]:
+    """Creates, locks and selects the schema. Gives the comment on each of our tables and views."""
     from psycopg.sql import SQL, Identifier
 
     connection.execute("SET LOCAL lock_timeout = '60s'")
-    connection.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [_OURS + schema])
+    connection.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [_COMMENT_PREFIX + schema])
     # IF NOT EXISTS would need the right to create schemas even where this one exists.
     if not connection.execute("SELECT FROM pg_namespace WHERE nspname = %s", [schema]).rowcount:
         connection.execute(SQL("CREATE SCHEMA {}").format(Identifier(schema)))
@@ -91,7 +94,7 @@ def _enter(connection: "Connection[Any]", schema: str) -> dict[str, str]:
         ).fetchall()
     )
     for name, comment in comments.items():
-        if not comment.startswith(_OURS):
+        if not comment.startswith(_COMMENT_PREFIX):
             raise InputError(
                 f'The PostgreSQL schema "{schema}" has a "{name}" that Gramline did not make. '
                 "Publish to a schema of its own."
@@ -99,7 +102,7 @@ def _enter(connection: "Connection[Any]", schema: str) -> dict[str, str]:
     return comments
 
 
-def _comment(connection: "Connection[Any]", target: str, text: str) -> None:
+def _set_comment(connection: "Connection[Any]", target: str, text: str) -> None:
     from psycopg.sql import quote
 
     connection.execute(f"COMMENT ON {target} IS {quote(text)}")
@@ -110,36 +113,40 @@ def _define_table(connection: "Connection[Any]", name: str, exists: bool) -> Non
     if not exists:
         connection.execute(f'CREATE TABLE "{name}" ()')
     present = {c.name for c in connection.execute(f'TABLE "{name}" LIMIT 0').description or ()}
-    for column, (kind, meaning) in TABLES[name].columns.items():
+    for column, (column_type, meaning) in TABLES[name].columns.items():
         if column not in present:
-            connection.execute(f'ALTER TABLE "{name}" ADD "{column}" {_TYPES[kind]}')
-            _comment(connection, f'COLUMN "{name}"."{column}"', meaning)
+            connection.execute(f'ALTER TABLE "{name}" ADD "{column}" {_TYPES[column_type]}')
+            _set_comment(connection, f'COLUMN "{name}"."{column}"', meaning)
 
 
 def _write_table(
     connection: "Connection[Any]", name: str, table: pa.Table, comment: str | None
 ) -> None:
-    """Most tables only grow. The comment has a digest of the rows last sent, which shows that."""
+    """Appends the new rows if the published ones are unchanged, and else compares all rows.
+
+    The table's comment holds a digest of the published rows, which tells whether they changed.
+    """
     digest = xxhash.xxh3_64()
 
-    def comment_after(rows: pa.Table) -> str:
-        for piece in _csv(rows):
-            digest.update(piece)
-        return f"{_OURS}one row for each {TABLES[name].row}. Digest {digest.hexdigest()}."
+    def comment_after_adding(rows: pa.Table) -> str:
+        for chunk in _csv_chunks(rows):
+            digest.update(chunk)
+        return f"{_COMMENT_PREFIX}one row for each {TABLES[name].row}. Digest {digest.hexdigest()}."
 
-    ((sent,),) = connection.execute(f'SELECT count(*) FROM "{name}"').fetchall()
-    unchanged = comment_after(table[:sent]) == comment and sent <= len(table)
-    if unchanged or sent == 0:
-        _copy(connection, name, table[sent:])
+    ((published,),) = connection.execute(f'SELECT count(*) FROM "{name}"').fetchall()
+    unchanged = comment_after_adding(table[:published]) == comment and published <= len(table)
+    if unchanged or published == 0:
+        _copy(connection, name, table[published:])
     else:
         _match_rows(connection, name, table)
-    if (latest := comment_after(table[sent:])) != comment:
-        _comment(connection, f'TABLE "{name}"', latest)
+    new_comment = comment_after_adding(table[published:])
+    if new_comment != comment:
+        _set_comment(connection, f'TABLE "{name}"', new_comment)
 
 
 def _match_rows(connection: "Connection[Any]", name: str, table: pa.Table) -> None:
     """Rows have no keys and may repeat, so the two sides are compared as multisets."""
-    columns = _columns(table)
+    columns = _column_list(table)
     published = f'SELECT {columns} FROM "{name}"'
     connection.execute(f"CREATE TEMPORARY TABLE wanted AS {published} LIMIT 0")
     _copy(connection, "wanted", table)
@@ -153,18 +160,18 @@ def _match_rows(connection: "Connection[Any]", name: str, table: pa.Table) -> No
     )
 
 
-def _columns(table: pa.Table) -> str:
+def _column_list(table: pa.Table) -> str:
     return ", ".join(f'"{column}"' for column in table.column_names)
 
 
 def _copy(connection: "Connection[Any]", name: str, table: pa.Table) -> None:
-    statement = f'COPY "{name}" ({_columns(table)}) FROM STDIN (FORMAT csv)'
+    statement = f'COPY "{name}" ({_column_list(table)}) FROM STDIN (FORMAT csv)'
     with connection.cursor().copy(statement) as copy:
-        for piece in _csv(table):
-            copy.write(piece)
+        for chunk in _csv_chunks(table):
+            copy.write(chunk)
 
 
-def _csv(table: pa.Table) -> Iterator[bytes]:
+def _csv_chunks(table: pa.Table) -> Iterator[bytes]:
     from pyarrow import csv
 
     for batch in table.to_batches(max_chunksize=20_000):
@@ -176,7 +183,7 @@ def _csv(table: pa.Table) -> Iterator[bytes]:
 
 def _define_views(connection: "Connection[Any]", comments: dict[str, str]) -> None:
     for name, query in VIEWS.items():
-        comment = f"{_OURS}definition {xxhash.xxh3_64_hexdigest(query.encode())}."
+        comment = f"{_COMMENT_PREFIX}definition {xxhash.xxh3_64_hexdigest(query.encode())}."
         if comments.get(name) != comment:
             connection.execute(f'CREATE OR REPLACE VIEW "{name}" AS {query}')
-            _comment(connection, f'VIEW "{name}"', comment)
+            _set_comment(connection, f'VIEW "{name}"', comment)

@@ -1,4 +1,4 @@
-"""How a project stands, in Prometheus's text format.
+"""A project's state, in Prometheus's text format.
 
 Versions and batches are values, never labels, so the number of series does not grow with time.
 """
@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from gramline.reports.state import ProjectState
-from gramline.reports.tables.records import Tables, grouped, rows, where
+from gramline.reports.tables.records import Tables, rows
 
 GAUGES = {
     "last_run_timestamp_seconds": "When the flow's last run ended.",
@@ -36,16 +36,16 @@ _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
 def render(tables: Tables) -> str:
-    standing = ProjectState(tables)
+    state = ProjectState(tables)
     lines: dict[str, list[str]] = {name: [] for name in GAUGES}
     for samples in (_runs, _corpora, _models, _monitors):
-        for name, labels, value in samples(standing):
+        for name, labels, value in samples(state):
             if value is not None:
                 lines[name].append(f"gramline_{name}{_labels(labels)} {_number(value)}\n")
     return "".join(
-        f"# HELP gramline_{name} {GAUGES[name]}\n# TYPE gramline_{name} gauge\n{''.join(own)}"
-        for name, own in lines.items()
-        if own
+        f"# HELP gramline_{name} {meaning}\n# TYPE gramline_{name} gauge\n{''.join(lines[name])}"
+        for name, meaning in GAUGES.items()
+        if lines[name]
     )
 
 
@@ -60,28 +60,28 @@ def _number(value: float) -> str:
     return "NaN" if math.isnan(value) else "+Inf" if value > 0 else "-Inf"
 
 
-def _runs(standing: ProjectState) -> Iterator[Sample]:
-    for flow, run in {run.flow: run for run in standing.runs}.items():
+def _runs(state: ProjectState) -> Iterator[Sample]:
+    for flow, run in {run.flow: run for run in state.runs}.items():
         yield "last_run_timestamp_seconds", {"flow": flow}, run.ended.timestamp()
         yield "last_run_duration_seconds", {"flow": flow}, run.seconds
         yield "last_run_success", {"flow": flow}, not run.failures
-    yield "failing_steps", {}, len(standing.failures)
+    yield "failing_steps", {}, len(state.failures)
 
 
-def _corpora(standing: ProjectState) -> Iterator[Sample]:
-    for corpus, batches in standing.batches.items():
+def _corpora(state: ProjectState) -> Iterator[Sample]:
+    for corpus, batches in state.batches.items():
         labels = {"corpus": corpus}
-        for state in ("kept", "duplicate", "rejected"):
-            total = sum(getattr(batch, f"rows_{state}") for batch in batches)
-            yield "corpus_rows", labels | {"state": state}, total
+        for outcome in ("kept", "duplicate", "rejected"):
+            total = sum(getattr(batch, f"rows_{outcome}") for batch in batches)
+            yield "corpus_rows", labels | {"state": outcome}, total
         yield "corpus_batches", labels, len(batches)
         yield "corpus_bytes", labels, sum(batch.bytes or 0 for batch in batches)
         last = max(batch.arrived for batch in batches)
         yield "corpus_last_arrival_timestamp_seconds", labels, last.timestamp()
 
 
-def _models(standing: ProjectState) -> Iterator[Sample]:
-    for name, history in standing.models.items():
+def _models(state: ProjectState) -> Iterator[Sample]:
+    for name, history in state.models.items():
         labels, promoted = {"model": name}, history.promoted
         yield "model_version", labels, promoted.version if promoted else 0
         yield "model_held", labels, history.held is not None
@@ -91,20 +91,21 @@ def _models(standing: ProjectState) -> Iterator[Sample]:
         yield "model_size_bytes", labels, promoted.size
         for row in history.metrics:
             if row.version == promoted.version:
-                own = labels | {"corpus": row.corpus, "split": row.split, "metric": row.metric}
-                yield "model_metric", own, row.value
-                yield "model_metric_low", own, row.low
-                yield "model_metric_high", own, row.high
+                metric = {"corpus": row.corpus, "split": row.split, "metric": row.metric}
+                yield "model_metric", labels | metric, row.value
+                yield "model_metric_low", labels | metric, row.low
+                yield "model_metric_high", labels | metric, row.high
 
 
-def _monitors(standing: ProjectState) -> Iterator[Sample]:
-    alerts = Counter(measures[0].monitor for measures in standing.alerts)
-    drift = standing.tables["drift"]
+def _monitors(state: ProjectState) -> Iterator[Sample]:
+    alerts = Counter(measures[0].monitor for measures in state.alerts)
+    drift = state.tables["drift"]
     for monitor in sorted(drift["monitor"].unique().to_pylist()):
         yield "open_alerts", {"monitor": monitor}, alerts[monitor]
-        measured = rows(where(drift, monitor=monitor), "batch", "measured")
-        for measure, own in grouped(measured, "measure").items():
-            if own[-1].batch == measured[-1].batch:
+        measured = rows(drift, "batch", "measured", monitor=monitor)
+        latest = {row.measure: row for row in measured}
+        for measure, row in latest.items():
+            if row.batch == measured[-1].batch:
                 labels = {"monitor": monitor, "measure": measure}
-                yield "drift", labels, own[-1].value
-                yield "drift_threshold", labels, own[-1].threshold
+                yield "drift", labels, row.value
+                yield "drift_threshold", labels, row.threshold

@@ -8,46 +8,49 @@ import numpy as np
 
 from gramline.core.arrays import Float64Array
 
-Scale = Literal["linear", "whole", "log", "time", "version"]
+Scale = Literal["linear", "integer", "log", "time", "version"]
 Tick = tuple[float, str]
 
 MOST_TICKS = 5  # As many as fit across a phone.
+_ROUNDING = 1e-9  # Allows for the error of floating-point arithmetic.
+_LEAST_LOG_DECADES = 0.8  # A log axis that spans fewer has evenly spaced values as labels.
 _HOUR, _DAY = 3600, 86_400
 _TIME_STEPS = [60, 300, 900, _HOUR, 3 * _HOUR, 6 * _HOUR, *(d * _DAY for d in (1, 2, 7, 14))]
 
 
 class Axis:
-    """Covers `values`, with a share `margin` to spare at each end. Times are Unix seconds."""
+    """Covers `values`, padded at each end by the share `margin`. Times are Unix seconds."""
 
     def __init__(self, scale: Scale, values: Float64Array, margin: float) -> None:
         self.scale = scale
-        spread = self._spread(values)
-        spread = spread[np.isfinite(spread)]
-        low, high = (float(spread.min()), float(spread.max())) if spread.size else (0.0, 1.0)
-        spare = margin * (high - low)
-        if high - low <= 1e-9 * abs(high) + 1e-300:
-            spare = {"time": _DAY, "linear": abs(high) / 10 or 1.0}.get(scale, 0.9)
-            spare = max(spare, 1e-6 * abs(high), 1e-300)
-        # Counts and rates start from the baseline.
-        self.low = low if low == 0 and scale != "log" else low - spare
-        self.high = high + spare
+        scaled = self._scaled(values)
+        scaled = scaled[np.isfinite(scaled)]
+        low, high = (float(scaled.min()), float(scaled.max())) if scaled.size else (0.0, 1.0)
+        padding = margin * (high - low)
+        if high - low <= _ROUNDING * abs(high) + 1e-300:  # All the values are the same.
+            padding = {"time": _DAY, "linear": abs(high) / 10 or 1.0}.get(scale, 0.9)
+            padding = max(padding, 1e-6 * abs(high), 1e-300)
+        # An axis that starts at zero, as for counts and rates, gets no padding below it.
+        self.low = low if low == 0 and scale != "log" else low - padding
+        self.high = high + padding
 
-    def _spread(self, values: Float64Array) -> Float64Array:
+    def _scaled(self, values: Float64Array) -> Float64Array:
         with np.errstate(all="ignore"):
             return np.log10(values) if self.scale == "log" else values
 
     def place(self, values: Float64Array) -> Float64Array:
         """Not finite for a value that has no place, such as 0 on a log scale."""
-        return (self._spread(values) - self.low) / (self.high - self.low)
+        return (self._scaled(values) - self.low) / (self.high - self.low)
 
     def ticks(self, most: int = MOST_TICKS) -> list[Tick]:
         """The place and text of each label."""
         if self.scale == "time":
-            labels = _times(self.low, self.high)
+            labels = _time_labels(self.low, self.high)
         elif self.scale == "log":
-            labels = _powers(self.low, self.high, most)
+            labels = _log_labels(self.low, self.high, most)
         else:
-            labels = _steps(self.low, self.high, 0 if self.scale == "linear" else 1, most)
+            least_step = 0 if self.scale == "linear" else 1
+            labels = _linear_labels(self.low, self.high, least_step, most)
         if self.scale == "version":
             labels = {value: f"v{value:.0f}" for value in labels if value > 0}
         places = self.place(np.array(list(labels), np.float64))
@@ -55,53 +58,57 @@ class Axis:
 
 
 def _multiples(low: float, high: float, step: float) -> list[float]:
-    return [i * step for i in range(math.ceil(low / step), math.floor(high / step + 1e-9) + 1)]
+    return [i * step for i in range(math.ceil(low / step), math.floor(high / step + _ROUNDING) + 1)]
 
 
-def _round_values(low: float, high: float, least: float, most: int) -> tuple[list[float], float]:
+def _round_values(
+    low: float, high: float, least_step: float, most: int
+) -> tuple[list[float], float]:
     """Multiples of the finest step, of 1, 2 or 5 times a power of ten, that gives few enough."""
-    unit = max(10.0 ** math.floor(math.log10((high - low) / most)), least)
+    unit = max(10.0 ** math.floor(math.log10((high - low) / most)), least_step)
     step = next(unit * m for m in (1, 2, 5, 10, 20) if len(_multiples(low, high, unit * m)) <= most)
     return _multiples(low, high, step), step
 
 
-def _steps(low: float, high: float, least: float, most: int) -> dict[float, str]:
-    values, step = _round_values(low, high, least, most)
-    return {value: _text(value, step) for value in values}
+def _linear_labels(low: float, high: float, least_step: float, most: int) -> dict[float, str]:
+    values, step = _round_values(low, high, least_step, most)
+    return {value: _label(value, step) for value in values}
 
 
-def _text(value: float, step: float) -> str:
+def _label(value: float, step: float) -> str:
     """`value` with the digits that tell it from a neighbour `step` away."""
-    power = math.floor(math.log10(step) + 1e-9)
+    power = math.floor(math.log10(step) + _ROUNDING)
     if value == 0:
         text = "0"
     elif not -5 <= power < 15:
-        digits = math.floor(math.log10(abs(value)) + 1e-9) - power
+        digits = math.floor(math.log10(abs(value)) + _ROUNDING) - power
         text = f"{value:.{max(digits, 0)}e}".replace("e-0", "e-").replace("e+", "e")
     elif power >= 3:
-        group = min(math.floor(math.log10(abs(value)) + 1e-9) // 3, (power + 1) // 3, 4)
-        text = f"{value / 1000**group:,.10g}{' kMBT'[group]}"
+        thousands = min(math.floor(math.log10(abs(value)) + _ROUNDING) // 3, (power + 1) // 3, 4)
+        text = f"{value / 1000**thousands:,.10g}{' kMBT'[thousands]}"
     else:
         text = f"{value:,.{max(-power, 0)}f}"
     return text.replace("-", "−")
 
 
-def _powers(low: float, high: float, most: int) -> dict[float, str]:
+def _log_labels(low: float, high: float, most: int) -> dict[float, str]:
     """Labels between 10^low and 10^high."""
     low, high = max(low, -300), min(high, 300)
-    if high - low < 0.8:
-        return _steps(10**low, 10**high, 0, most)
+    if high - low < _LEAST_LOG_DECADES:
+        return _linear_labels(10**low, 10**high, 0, most)
     decades = range(math.floor(low), math.ceil(high) + 1)
-    for leads in ((1, 2, 5), (1, 3)):
-        values = [m * 10.0**d for d in decades for m in leads if low <= d + math.log10(m) <= high]
+    for mantissas in ((1, 2, 5), (1, 3)):
+        values = [
+            m * 10.0**d for d in decades for m in mantissas if low <= d + math.log10(m) <= high
+        ]
         if len(values) <= most:
             break
     else:
         values = [10.0**power for power in _round_values(low, high, 1, most)[0]]
-    return {value: _text(value, value) for value in values}
+    return {value: _label(value, value) for value in values}
 
 
-def _times(low: float, high: float) -> dict[float, str]:
+def _time_labels(low: float, high: float) -> dict[float, str]:
     for step in _TIME_STEPS:
         if (high - low) / step < MOST_TICKS:
             times = [datetime.fromtimestamp(t, UTC) for t in _multiples(low, high, step)]

@@ -18,13 +18,16 @@ from gramline.reports.page.axes import Axis, Scale
 Values = Sequence[float | None] | Float64Array
 Shape = Literal["line", "dashes", "dots", "specks", "band", "whiskers", "columns"]
 
-SIDE = 1000
-MARK_ROWS = 4
+SIDE = 1000  # Of the square, in SVG units.
+MARKER_ROWS = 4  # Markers' labels take turns on this many rows above the plot.
 COLOURS = 10  # report.css defines c0 to c9, and the tones good, warn, bad and quiet.
+
+_MOST_DOTS = 24  # A curve of more points is only a line.
+_HALF_COLUMN = 0.38  # Half the width of a stacked column, where neighbours are 1 apart.
 
 
 class Layer(NamedTuple):
-    """A band, a whisker or a column runs from `base` to `y`. A column also from `x` to `right`."""
+    """A band, whisker or column reaches from `base` to `y`. A column also from `x` to `right`."""
 
     shape: Shape
     colour: str
@@ -46,9 +49,9 @@ class Chart:
     x_scale: Scale = "linear"
     y_scale: Scale = "linear"
     legend: dict[str, str] = field(default_factory=dict)  # The colour of each name.
-    marks: dict[str, float] = field(default_factory=dict)  # Labelled vertical lines.
+    markers: dict[str, float] = field(default_factory=dict)  # Labelled vertical lines.
     _layers: list[Layer] = field(default_factory=list)
-    _tips: list[tuple[float | None, float | None, str]] = field(default_factory=list)
+    _tooltips: list[tuple[float | None, float | None, str]] = field(default_factory=list)
 
     def colour_of(self, name: str) -> str:
         return self.legend.setdefault(name, f"c{len(self.legend) % COLOURS}")
@@ -64,32 +67,44 @@ class Chart:
     ) -> None:
         given = [x, y, y if base is None else base, x if right is None else right]
         length = min(map(len, given))
-        self._layers.append(Layer(shape, colour, *(_array(own[:length]) for own in given)))
+        self._layers.append(Layer(shape, colour, *(_array(values[:length]) for values in given)))
 
     def curve(self, colour: str, x: Values, y: Values, low: Values = (), high: Values = ()) -> None:
         """A line with its interval. A few points are shown one by one."""
-        few = len(x) <= 24
+        few = len(x) <= _MOST_DOTS
         self.draw("whiskers" if few else "band", colour, x, high, low)
         self.draw("line", colour, x, y)
         if few:
             self.draw("dots", colour, x, y)
 
-    def explain(self, x: Values, y: Values, texts: Iterable[str]) -> None:
+    def stack(self, heights: dict[str, list[float]], last: int, tooltips: list[str]) -> None:
+        """Columns at the whole numbers up to `last`, with a segment for each name in `heights`."""
+        x = np.arange(last - len(tooltips), last) + 1.0
+        top = np.zeros(len(x))
+        for name, segment in heights.items():
+            base, top = top, top + segment
+            self.draw(
+                "columns", self.colour_of(name), x - _HALF_COLUMN, top, base, x + _HALF_COLUMN
+            )
+        self.add_tooltips(x, top, tooltips)
+
+    def add_tooltips(self, x: Values, y: Values, texts: Iterable[str]) -> None:
         """What to say when the pointer is near each point."""
-        self._tips += zip(x, y, texts, strict=True)
+        self._tooltips += zip(x, y, texts, strict=True)
 
     def _axes(self) -> tuple[Axis, Axis]:
-        layers = self._layers
-        x = [_array(list(self.marks.values())), *(v for o in layers for v in (o.x, o.right))]
-        y = [_array([]), *(v for o in layers for v in (o.y, o.base))]
-        across = Axis(self.x_scale, np.concatenate(x), 0.03)
-        return across, Axis(self.y_scale, np.concatenate(y), 0.08)
+        x, y = [_array(list(self.markers.values()))], [_array([])]
+        for layer in self._layers:
+            x += [layer.x, layer.right]
+            y += [layer.y, layer.base]
+        x_axis = Axis(self.x_scale, np.concatenate(x), margin=0.03)
+        return x_axis, Axis(self.y_scale, np.concatenate(y), margin=0.08)
 
-    def _shapes(self, across: Axis, up: Axis) -> str:
+    def _shapes(self, x_axis: Axis, y_axis: Axis) -> str:
         paths = "".join(
             f'<path class="{layer.shape} {layer.colour}" d="{outline}"/>'
             for layer in self._layers
-            if (outline := _outline(layer, across, up))
+            if (outline := _outline(layer, x_axis, y_axis))
         )
         return f'<svg viewBox="0 0 {SIDE} {SIDE}" preserveAspectRatio="none">{paths}</svg>'
 
@@ -101,54 +116,57 @@ class Chart:
         )
 
     def __html__(self) -> str:
-        across, up = self._axes()
-        levels, parts = up.ticks(most=7), []
-        for place, text in levels:
-            at = f"{1 - place:.2%}"
-            parts.append(f'<line class="grid" x2="100%" y1="{at}" y2="{at}"/>')
-            parts.append(f'<text class="y" x="-8" y="{at}">{text}</text>')
-        for place, text in across.ticks():
+        x_axis, y_axis = self._axes()
+        y_ticks, parts = y_axis.ticks(most=7), []
+        for place, text in y_ticks:
+            position = f"{1 - place:.2%}"
+            parts.append(f'<line class="grid" x2="100%" y1="{position}" y2="{position}"/>')
+            parts.append(f'<text class="y" x="-8" y="{position}">{text}</text>')
+        for place, text in x_axis.ticks():
             parts.append(f'<text class="x" x="{place:.2%}" y="100%" dy="18">{text}</text>')
-        parts += ['<line class="base" x2="100%" y1="100%" y2="100%"/>', self._shapes(across, up)]
-        parts += self._mark_lines(across)
-        gutter = max((len(text) for _, text in levels), default=0)
-        room = f"--gutter:{gutter}ch;--marks:{min(len(self.marks), MARK_ROWS)}"
+        parts += [
+            '<line class="base" x2="100%" y1="100%" y2="100%"/>',
+            self._shapes(x_axis, y_axis),
+        ]
+        parts += self._marker_lines(x_axis)
+        gutter = max((len(text) for _, text in y_ticks), default=0)
+        style = f"--gutter:{gutter}ch;--markers:{min(len(self.markers), MARKER_ROWS)}"
         return (
-            f'<div class="chart" style="{room}">'
+            f'<div class="chart" style="{style}">'
             f'<div class="y-label">{escape(self.y_label)}</div>'
             f'<svg class="plot" role="img" aria-label="{escape(self.title)}"'
-            f" data-tips='{self._tip_data(across, up)}'>{''.join(parts)}</svg>"
-            f'<div class="x-label">{escape(self.x_label)}</div>{self._key()}</div>'
+            f" data-tips='{self._tooltip_data(x_axis, y_axis)}'>{''.join(parts)}</svg>"
+            f'<div class="x-label">{escape(self.x_label)}</div>{self._legend()}</div>'
         )
 
-    def _mark_lines(self, across: Axis) -> Iterable[str]:
-        places = across.place(_array(list(self.marks.values()))).tolist()
+    def _marker_lines(self, x_axis: Axis) -> Iterable[str]:
+        places = x_axis.place(_array(list(self.markers.values()))).tolist()
         placed = sorted(
-            (p, name) for p, name in zip(places, self.marks, strict=True) if 0 <= p <= 1
+            (p, name) for p, name in zip(places, self.markers, strict=True) if 0 <= p <= 1
         )
         side = "before" if placed and placed[0][0] + placed[-1][0] > 1.1 else "after"
         for i, (place, name) in enumerate(placed):
-            at = f"{place:.2%}"
-            # Labels step down towards the side that they run to, so no line crosses one.
-            y = -15 * (1 + (i if side == "before" else len(placed) - 1 - i) % MARK_ROWS)
-            yield f'<line class="mark" x1="{at}" x2="{at}" y1="{y}" y2="100%"/>'
-            yield f'<text class="{side}" x="{at}" y="{y + 10}">{escape(name)}</text>'
+            position = f"{place:.2%}"
+            # Labels step down towards the side that they extend to, so no line crosses one.
+            row = (i if side == "before" else len(placed) - 1 - i) % MARKER_ROWS
+            y = -15 * (1 + row)
+            yield f'<line class="marker" x1="{position}" x2="{position}" y1="{y}" y2="100%"/>'
+            yield f'<text class="{side}" x="{position}" y="{y + 10}">{escape(name)}</text>'
 
-    def _tip_data(self, across: Axis, up: Axis) -> str:
-        if not self._tips:
+    def _tooltip_data(self, x_axis: Axis, y_axis: Axis) -> str:
+        if not self._tooltips:
             return "[]"
-        x, y, texts = zip(*self._tips, strict=True)
+        x, y, texts = zip(*self._tooltips, strict=True)
+        x_places, y_places = x_axis.place(_array(x)).tolist(), y_axis.place(_array(y)).tolist()
         tips = [
-            (round(SIDE * right), round(SIDE * (1 - high)), text)
-            for right, high, text in zip(
-                across.place(_array(x)).tolist(), up.place(_array(y)).tolist(), texts, strict=True
-            )
-            if 0 <= right <= 1 and 0 <= high <= 1
+            (round(SIDE * x_place), round(SIDE * (1 - y_place)), text)
+            for x_place, y_place, text in zip(x_places, y_places, texts, strict=True)
+            if 0 <= x_place <= 1 and 0 <= y_place <= 1
         ]
-        # Double quotes are safe inside single ones, and there are two for each tip.
+        # The attribute is in single quotes, so the JSON's many double quotes need no escape.
         return str(escape(msgspec.json.encode(tips).decode())).replace("&#34;", '"')
 
-    def _key(self) -> str:
+    def _legend(self) -> str:
         items = [
             f'<li><i class="{colour}"></i><bdi>{escape(name)}</bdi></li>'
             for name, colour in self.legend.items()
@@ -156,10 +174,10 @@ class Chart:
         return f'<ul class="legend">{"".join(items)}</ul>' if len(items) > 1 else ""
 
 
-def _outline(layer: Layer, across: Axis, up: Axis) -> str:
+def _outline(layer: Layer, x_axis: Axis, y_axis: Axis) -> str:
     """The layer as SVG path data, without the points that have no place."""
-    x, right = across.place(layer.x), across.place(layer.right)
-    places = np.stack([x, 1 - up.place(layer.y), 1 - up.place(layer.base), right], axis=1)
+    x, right = x_axis.place(layer.x), x_axis.place(layer.right)
+    places = np.stack([x, 1 - y_axis.place(layer.y), 1 - y_axis.place(layer.base), right], axis=1)
     places = places[np.isfinite(places).all(axis=1)]
     points = np.rint(SIDE * places).astype(np.int64).tolist()
     if not points:
@@ -174,6 +192,6 @@ def _outline(layer: Layer, across: Axis, up: Axis) -> str:
         case "columns":
             return "".join(f"M{x} {b}V{y}H{max(r, x + 1)}V{b}z" for x, y, b, r in points if y != b)
         case "band":
-            there = [f"{x} {y}" for x, y, _, _ in points]
-            back = [f"{x} {base}" for x, _, base, _ in reversed(points)]
-            return f"M{' '.join(there + back)}z"
+            upper_edge = [f"{x} {y}" for x, y, _, _ in points]
+            lower_edge = [f"{x} {base}" for x, _, base, _ in reversed(points)]
+            return f"M{' '.join(upper_edge + lower_edge)}z"

@@ -18,9 +18,10 @@ MOST_COLUMNS = 90
 MOST_REJECTS = 200
 MOST_ALERTS = 8
 MOST_MOVED = 8  # In each direction.
-_DAY = 86_400
-_FATES = {"kept": "c0", "duplicate": "quiet", "rejected": "bad"}
-# A model's own metrics bring their meaning with them.
+MOST_GROWTH_POINTS = 400
+MOST_TOOLTIPS = 500
+_OUTCOME_COLOURS = {"kept": "c0", "duplicate": "quiet", "rejected": "bad"}
+# The meanings of the drift measures that are not a model's metrics.
 _MEASURES = {
     "oov_rate": "The share of words that the model has never seen.",
     "js_distance": "How far the batch's use of words is from the reference's, from 0 to 1.",
@@ -29,7 +30,7 @@ _MEASURES = {
 }
 
 
-class Movement(NamedTuple):
+class MovedNgrams(NamedTuple):
     """The n-grams that moved most in one batch."""
 
     batch: Row  # One of its rows in `drift`.
@@ -41,17 +42,17 @@ class Movement(NamedTuple):
 class Monitor(NamedTuple):
     name: str
     charts: list[tuple[Chart, str]]  # Each measure, with its meaning.
-    movements: list[Movement]
+    moved: list[MovedNgrams]
 
 
 @dataclass
 class CorpusPage:
-    standing: ProjectState
+    state: ProjectState
     name: str
 
     @property
     def batches(self) -> list[Row]:
-        return self.standing.batches.get(self.name, [])
+        return self.state.batches.get(self.name, [])
 
     def total(self, column: str) -> int:
         return sum(getattr(batch, column) or 0 for batch in self.batches)
@@ -62,7 +63,7 @@ class CorpusPage:
 
     @property
     def alerts(self) -> int:
-        return sum(measures[0].corpus == self.name for measures in self.standing.alerts)
+        return sum(measures[0].corpus == self.name for measures in self.state.alerts)
 
     @property
     def prominence(self) -> tuple[bool, int]:
@@ -78,78 +79,73 @@ class CorpusPage:
         x = [batch.arrived.timestamp() for batch in batches]
         chart = Chart("Rows kept so far", x_scale="time")
         if x[-1] - x[0] < 3600:
-            chart.x_scale, chart.x_label, x = "whole", "batches", list(range(1, len(x) + 1))
+            chart.x_scale, chart.x_label = "integer", "batches"
+            x = list(range(1, len(x) + 1))
         y = np.cumsum([batch.rows_kept for batch in batches]).tolist()
-        shown = np.unique(np.linspace(0, len(x) - 1, 400).astype(int)).tolist()
+        shown = np.unique(np.linspace(0, len(x) - 1, MOST_GROWTH_POINTS).astype(int)).tolist()
         x, y = [x[i] for i in shown], [y[i] for i in shown]
         chart.draw("band", "c0", x, y, [0] * len(x))
         chart.curve("c0", x, y)
         dates = (day(batches[i].arrived) for i in shown)
-        chart.explain(x, y, (f"{d}\n{count(n, 'row')}" for d, n in zip(dates, y, strict=True)))
+        chart.add_tooltips(x, y, (f"{d}\n{count(n, 'row')}" for d, n in zip(dates, y, strict=True)))
         return chart
 
-    def fates(self) -> Chart:
+    def batch_outcomes(self) -> Chart:
         """What became of the rows of the last batches."""
         batches = self.batches[-MOST_COLUMNS:]
-        chart = Chart("Rows in each batch", "batches, oldest first", x_scale="whole")
-        x = np.arange(1, len(self.batches) + 1, dtype=np.float64)[-len(batches) :]
-        top = np.zeros(len(batches))
-        for fate, colour in _FATES.items():
-            chart.legend[fate] = colour
-            base, top = top, top + [getattr(batch, f"rows_{fate}") for batch in batches]
-            chart.draw("columns", colour, x - 0.38, top, base, x + 0.38)
-        tips = (
+        chart = Chart("Rows in each batch", "batches, oldest first", x_scale="integer")
+        chart.legend |= _OUTCOME_COLOURS
+        heights = {name: [getattr(b, f"rows_{name}") for b in batches] for name in chart.legend}
+        tooltips = [
             f"{file_name(b.source)}\n{b.rows_kept:,} kept, {b.rows_duplicate:,} duplicate, "
             f"{b.rows_rejected:,} rejected"
             for b in batches
-        )
-        chart.explain(x, top, tips)
+        ]
+        chart.stack(heights, len(self.batches), tooltips)
         return chart
 
     def rejects(self) -> tuple[list[Row], int]:
         """The latest rejected rows, newest batch first, and how many are recorded in all."""
-        own = where(self.standing.tables["rejects"], corpus=self.name)
-        latest = own.sort_by([("batch", "descending"), ("line", "ascending")])[:MOST_REJECTS]
-        return rows(latest), len(own)
+        recorded = where(self.state.tables["rejects"], corpus=self.name)
+        latest = recorded.sort_by([("batch", "descending"), ("line", "ascending")])[:MOST_REJECTS]
+        return rows(latest), len(recorded)
 
     def reasons(self) -> list[tuple[str, int]]:
         """Why the recorded rows were rejected, commonest first."""
-        own = where(self.standing.tables["rejects"], corpus=self.name)
-        counted = own["reason"].drop_null().value_counts().to_pylist()
+        recorded = where(self.state.tables["rejects"], corpus=self.name)
+        counted = recorded["reason"].drop_null().value_counts().to_pylist()
         return sorted(((c["values"], c["counts"]) for c in counted), key=lambda pair: -pair[1])
 
     def monitors(self) -> Iterator[Monitor]:
-        drift = rows(self.standing.tables["drift"], "batch", "measured", corpus=self.name)
-        for name, own in grouped(drift, "monitor").items():
+        drift = rows(self.state.tables["drift"], "batch", "measured", corpus=self.name)
+        for name, measured in grouped(drift, "monitor").items():
             charts = [
                 (_drift_chart(measure, series), self._meaning(series[-1]))
-                for measure, series in grouped(own, "measure").items()
+                for measure, series in grouped(measured, "measure").items()
             ]
-            alerts = {row.batch: row for row in own if row.alert and row.status != "forgotten"}
+            newest = {measured[-1].batch: measured[-1]}
+            alerts = {row.batch: row for row in measured if row.alert and row.status != "forgotten"}
             # Open alerts lead, then the newest batch, then the alerts that were acknowledged.
             chosen = sorted(
-                ({own[-1].batch: own[-1]} | alerts).values(),
-                key=lambda row: (row.status != "open", -row.batch),
+                (newest | alerts).values(), key=lambda row: (row.status != "open", -row.batch)
             )
-            movements = [self._movement(row) for row in chosen[:MOST_ALERTS]]
-            yield Monitor(name, charts, [m for m in movements if m.rose or m.fell])
+            moved = [self._moved_ngrams(row) for row in chosen[:MOST_ALERTS]]
+            yield Monitor(name, charts, [ngrams for ngrams in moved if ngrams.rose or ngrams.fell])
 
     def _meaning(self, row: Row) -> str:
-        model = self.standing.models.get(row.model)
+        model = self.state.models.get(row.model)
         meanings = (m.meaning for m in (model.metrics if model else ()) if m.metric == row.measure)
         return next(meanings, None) or _MEASURES.get(row.measure, "")
 
-    def _movement(self, batch: Row) -> Movement:
-        table = self.standing.tables["moved"]
-        moved = rows(table, "contribution", monitor=batch.monitor, batch=batch.batch)[::-1]
-        moved = [row for row in moved if row.ngram is not None]
+    def _moved_ngrams(self, batch: Row) -> MovedNgrams:
+        moved = self.state.moved_ngrams(batch.monitor, batch.batch)
         rose = [row for row in moved if has_risen(row)][:MOST_MOVED]
         fell = [row for row in moved if not has_risen(row)][:MOST_MOVED]
-        return Movement(batch, rose, fell, Span.of([0, *(row.contribution for row in moved)]))
+        return MovedNgrams(batch, rose, fell, Span.of([0, *(row.contribution for row in moved)]))
 
 
 def _drift_chart(measure: str, series: list[Row]) -> Chart:
-    chart = Chart(measure, "batches, oldest first", x_scale="whole")
+    chart = Chart(measure, "batches, oldest first", x_scale="integer")
     x, y = range(1, len(series) + 1), [row.value for row in series]
     for column, name, colour in (("reference", "usual", "quiet"), ("threshold", "limit", "warn")):
         levels = [getattr(row, column) for row in series]
@@ -161,8 +157,7 @@ def _drift_chart(measure: str, series: list[Row]) -> Chart:
     if alerts := [i for i, row in enumerate(series) if row.alert]:
         chart.draw("dots", "bad", [x[i] for i in alerts], [y[i] for i in alerts])
         chart.legend["alert"] = "bad"
-    tips = (
-        f"{file_name(row.source)}, batch {row.batch}\n{number(row.value)}" for row in series[-500:]
-    )
-    chart.explain(x[-500:], y[-500:], tips)
+    last = slice(-MOST_TOOLTIPS, None)
+    tips = (f"{file_name(r.source)}, batch {r.batch}\n{number(r.value)}" for r in series[last])
+    chart.add_tooltips(x[last], y[last], tips)
     return chart

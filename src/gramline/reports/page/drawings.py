@@ -9,14 +9,19 @@ import msgspec
 
 from gramline.core.pictures import AnyPicture, Grid, Histogram, Images, Listing, Plot
 from gramline.reports.page.axes import Scale
-from gramline.reports.page.charts import Chart
-from gramline.reports.page.wording import finite, number
+from gramline.reports.page.charts import Chart, Shape
+from gramline.reports.page.wording import is_finite, number
 
 _decode = msgspec.json.Decoder(AnyPicture).decode
+_MOST_DOTS = 60  # More points than this are drawn small.
+_MOST_TOOLTIPS = 40  # A series of more points gets none.
+_LONGEST_WORD = 24  # The characters of a cell that is kept on one line.
+# What fits in half a row of the page.
+_NARROW_CHARACTERS, _NARROW_GRID_COLUMNS, _NARROW_IMAGES = 52, 14, 6
 
 
 def read_picture(text: str) -> AnyPicture:
-    """One picture that cannot be read must not cost the whole report."""
+    """A picture that cannot be read becomes a note, so that the rest of the report still shows."""
     try:
         picture: AnyPicture = _decode(text)
     except msgspec.DecodeError as error:
@@ -27,11 +32,11 @@ def read_picture(text: str) -> AnyPicture:
 
 def histogram_chart(picture: Histogram) -> Chart:
     scale: Scale = "log" if picture.log_x else "linear"
-    chart = Chart(picture.title, picture.x_label, x_scale=scale, marks=picture.marks)
+    chart = Chart(picture.title, picture.x_label, x_scale=scale, markers=picture.marks)
     bins = list(zip(picture.edges, picture.edges[1:], picture.counts, strict=False))
     counts = picture.counts[: len(bins)]
     chart.draw("columns", "c0", picture.edges, counts, [0] * len(bins), picture.edges[1:])
-    chart.explain(
+    chart.add_tooltips(
         [(low + high) / 2 for low, high, _ in bins],
         counts,
         (f"{number(low, 3)} to {number(high, 3)}: {number(n)}" for low, high, n in bins),
@@ -40,25 +45,25 @@ def histogram_chart(picture: Histogram) -> Chart:
 
 
 def plot_chart(picture: Plot) -> Chart:
-    whole = all(x == int(x) for series in picture.series for x in series.x)
-    chart = Chart(
-        picture.title,
-        picture.x_label,
-        picture.y_label,
-        "log" if picture.log_x else "whole" if whole else "linear",
-        "log" if picture.log_y else "linear",
-    )
+    chart = Chart(picture.title, picture.x_label, picture.y_label)
+    if picture.log_x:
+        chart.x_scale = "log"
+    elif all(x == int(x) for series in picture.series for x in series.x):
+        chart.x_scale = "integer"
+    if picture.log_y:
+        chart.y_scale = "log"
     points = sum(len(series.x) for series in picture.series if not series.line)
+    point_shape: Shape = "specks" if points > _MOST_DOTS else "dots"
     for series in picture.series:
-        chart.colour_of(series.name)
+        chart.colour_of(series.name)  # The legend keeps the given order.
     # Lines go over points, which would otherwise bury them.
     for series in sorted(picture.series, key=lambda series: series.line):
         colour, x, y = chart.colour_of(series.name), series.x, series.y
         chart.draw("band" if series.line else "whiskers", colour, x, series.high, series.low)
-        chart.draw("line" if series.line else "specks" if points > 60 else "dots", colour, x, y)
-        if len(x) == len(y) <= 40:
+        chart.draw("line" if series.line else point_shape, colour, x, y)
+        if len(x) == len(y) <= _MOST_TOOLTIPS:
             texts = (f"{series.name}\n{number(a)}, {number(b)}" for a, b in zip(x, y, strict=True))
-            chart.explain(x, y, texts)
+            chart.add_tooltips(x, y, texts)
     return chart
 
 
@@ -68,19 +73,19 @@ def listing_cells(picture: Listing) -> tuple[list[str], list[list[tuple[str, str
     for name, *cells in zip_longest(picture.header, *picture.rows):
         numbers = [abs(cell) for cell in cells if isinstance(cell, float)]
         headers.append(f"{'n' if numbers else ''}:{name or ''}")
-        places = 0
+        decimals = 0
         if any(value % 1 for value in numbers):
-            places = min(max(3 - math.floor(math.log10(max(numbers))), 0), 6)
-        columns.append([_cell(cell, places) for cell in cells])
+            decimals = min(max(3 - math.floor(math.log10(max(numbers))), 0), 6)
+        columns.append([_cell(cell, decimals) for cell in cells])
     return headers, [list(row) for row in zip(*columns, strict=True)]
 
 
-def _cell(value: str | float | None, places: int) -> tuple[str, str]:
+def _cell(value: str | float | None, decimals: int) -> tuple[str, str]:
     if isinstance(value, str):
-        return "text" if len(value) > 24 else "word", value
-    if value is None or 0 < abs(value) < 10**-places or abs(value) >= 1e12:
+        return "text" if len(value) > _LONGEST_WORD else "word", value
+    if value is None or 0 < abs(value) < 10**-decimals or abs(value) >= 1e12:
         return "n", number(value, 2)
-    return "n", f"{value:,.{places}f}".replace("-", "−")
+    return "n", f"{value:,.{decimals}f}".replace("-", "−")
 
 
 def is_wide(picture: AnyPicture) -> bool:
@@ -88,10 +93,10 @@ def is_wide(picture: AnyPicture) -> bool:
     if isinstance(picture, Listing):
         columns = zip_longest(picture.header, *picture.rows)
         widths = (max(len(c) if isinstance(c, str) else 7 for c in column) for column in columns)
-        return sum(width + 3 for width in widths) > 52
+        return sum(width + 3 for width in widths) > _NARROW_CHARACTERS
     if isinstance(picture, Grid):
-        return len(picture.columns) > 14
-    return isinstance(picture, Images) and len(picture.header) > 6
+        return len(picture.columns) > _NARROW_GRID_COLUMNS
+    return isinstance(picture, Images) and len(picture.header) > _NARROW_IMAGES
 
 
 class Span(NamedTuple):
@@ -102,11 +107,11 @@ class Span(NamedTuple):
 
     @classmethod
     def of(cls, values: Iterable[float | None]) -> "Span":
-        known = [value for value in values if value is not None and finite(value)]
+        known = [value for value in values if value is not None and is_finite(value)]
         return cls(min(known, default=0), max(known, default=0))
 
     def share(self, value: float | None) -> float:
-        if value is None or not finite(value) or self.high == self.low:
+        if value is None or not is_finite(value) or self.high == self.low:
             return 0
         return min(max((value - self.low) / (self.high - self.low), 0), 1)
 

@@ -8,16 +8,16 @@ from typing import NamedTuple
 from gramline.reports.page.axes import Scale
 from gramline.reports.page.charts import Chart
 from gramline.reports.page.drawings import Span
-from gramline.reports.page.wording import finite, number
+from gramline.reports.page.wording import is_finite, number
 from gramline.reports.state import ProjectState
 from gramline.reports.tables.records import Row, grouped, newest, rows
 
 
 class Curve(NamedTuple):
     metric: str
-    along: str  # The column that goes across.
+    x_column: str  # The column of the table that gives x.
     title: str
-    x: tuple[str, Scale]
+    x: tuple[str, Scale]  # The axis's label and scale.
     y: tuple[str, Scale]
     caption: str
 
@@ -44,7 +44,7 @@ CURVES = [
         "held_out_bits_per_character",
         "order",
         "Entropy by context",
-        ("n-gram order", "whole"),
+        ("n-gram order", "integer"),
         ("bits for each character", "linear"),
         "Measured on held-out text, so it overstates the true rate. Lower is more predictable.",
     ),
@@ -57,7 +57,7 @@ CURVES = [
         "While the curve still falls, more text makes a better model.",
     ),
 ]
-# The ends of the names of a lower and an upper bound on perplexity, and what they rest on.
+# Pairs of bounds on perplexity: the suffix of the lower's metric, of the upper's, and their basis.
 _BOUNDS = [
     ("commonest", "types", "The commonest word, and the number of words"),
     ("feder_merhav", "fano", "Feder-Merhav and Fano"),
@@ -80,24 +80,25 @@ class Entropy:
     estimates: dict[str, list[Row]]
 
     def value(self, metric: str) -> float | None:
-        own = self.estimates.get(metric, ())
-        return min((row.value for row in own if finite(row.value)), default=None)
+        estimates = self.estimates.get(metric, ())
+        return min((row.value for row in estimates if is_finite(row.value)), default=None)
 
-    def curve(self, metric: str, along: str) -> tuple[list[float], list[float]]:
-        own = self.estimates.get(metric, ())
-        points = {x: row.value for row in own if finite(x := getattr(row, along))}
+    def curve(self, metric: str, x_column: str) -> tuple[list[float], list[float]]:
+        estimates = self.estimates.get(metric, ())
+        points = {x: row.value for row in estimates if is_finite(x := getattr(row, x_column))}
         return sorted(points), [points[x] for x in sorted(points)]
 
     def bounds(self) -> list[Bound]:
         """Ranges that must hold the words' perplexity, widest first."""
-        found = [
+        bounds = [
             Bound(basis.format(size=low.size), low.value, high.value)
             for lower, upper, basis in _BOUNDS
             for low in self.estimates.get(f"perplexity_lower_{lower}", ())
             for high in self.estimates.get(f"perplexity_upper_{upper}", ())
-            if low.size == high.size and all(finite(o.value) and o.value > 0 for o in (low, high))
+            if low.size == high.size
+            and all(is_finite(end.value) and end.value > 0 for end in (low, high))
         ]
-        return sorted(found, key=lambda bound: bound.low / bound.high)
+        return sorted(bounds, key=lambda bound: bound.low / bound.high)
 
     def between(self, low: float | None, high: float | None) -> str:
         """The CSS that places a range of perplexities among the bounds, on a log scale."""
@@ -105,11 +106,11 @@ class Entropy:
         return span.between(*(math.log(max(end or 1, 1)) for end in (low, high)))
 
 
-def entropies(standing: ProjectState) -> dict[str, Entropy]:
-    estimates = newest(rows(standing.tables["entropy"], "corpus"), "corpus")
+def entropies(state: ProjectState) -> dict[str, Entropy]:
+    estimates = newest(rows(state.tables["entropy"], "corpus"), "corpus")
     return {
-        corpus: Entropy(corpus, grouped(own, "metric"))
-        for corpus, own in grouped(estimates, "corpus").items()
+        corpus: Entropy(corpus, grouped(corpus_estimates, "metric"))
+        for corpus, corpus_estimates in grouped(estimates, "corpus").items()
     }
 
 
@@ -119,12 +120,14 @@ def charts(corpora: list[Entropy]) -> Iterator[tuple[Chart, str]]:
         (x_label, x_scale), (y_label, y_scale) = curve.x, curve.y
         chart = Chart(curve.title, x_label, y_label, x_scale, y_scale)
         for entropy in corpora:
-            x, y = entropy.curve(curve.metric, curve.along)
+            x, y = entropy.curve(curve.metric, curve.x_column)
             if len(x) < 2:
                 continue
             chart.curve(chart.colour_of(entropy.corpus), x, y)
             points = zip(x, y, strict=True)
-            chart.explain(x, y, (f"{entropy.corpus}\n{number(a)}: {number(b)}" for a, b in points))
+            chart.add_tooltips(
+                x, y, (f"{entropy.corpus}\n{number(a)}: {number(b)}" for a, b in points)
+            )
             if curve.metric == "hill_number" and len(corpora) == 1:
                 _draw_limits(chart, entropy, [x[0], x[-1]])
         if chart.legend:

@@ -22,31 +22,28 @@ _FILTERS = [
     *(wording.anchor, wording.brief, wording.count, wording.day, wording.duration),
     *(wording.moment, wording.number, wording.percent, wording.signed, wording.size),
     *(drawings.histogram_chart, drawings.is_wide, drawings.listing_cells, drawings.plot_chart),
-    *(overview.explain, overview.file_name),
+    *(overview.reason_for, overview.file_name),
 ]
 
 
 def render(tables: Tables, *, title: str, corpus_text: bool) -> str:
     """The whole page. The same tables give the same page, whenever it is made."""
-    standing = ProjectState(tables if corpus_text else without_corpus_text(tables))
-    entropies = entropy.entropies(standing)
-    corpora = sorted({*standing.batches, *entropies})
+    state = ProjectState(tables if corpus_text else without_corpus_text(tables))
+    entropies = entropy.entropies(state)
+    corpora = sorted({*state.batches, *entropies})
     script = files(_TEMPLATES).joinpath("report.js").read_text("utf-8")
-    return (
-        _environment()
-        .get_template("page.html")
-        .render(
-            title=title,
-            corpus_text=corpus_text,
-            standing=standing,
-            verdict=overview.verdict(standing),
-            models=[ModelPage(standing, history) for history in standing.models.values()],
-            corpora=[CorpusPage(standing, name) for name in corpora],
-            entropies=entropies,
-            style=Markup(files(_TEMPLATES).joinpath("report.css").read_text("utf-8")),
-            script=Markup(script),
-            script_hash=_base64(hashlib.sha256(script.encode()).digest()),
-        )
+    template = _environment().get_template("page.html")
+    return template.render(
+        title=title,
+        corpus_text=corpus_text,
+        state=state,
+        headline=overview.headline(state),
+        models=[ModelPage(state, history) for history in state.models.values()],
+        corpora=[CorpusPage(state, name) for name in corpora],
+        entropies=entropies,
+        style=Markup(files(_TEMPLATES).joinpath("report.css").read_text("utf-8")),
+        script=Markup(script),
+        script_hash=_base64(hashlib.sha256(script.encode()).digest()),
     )
 
 
@@ -55,7 +52,7 @@ def _base64(data: bytes) -> str:
 
 
 def _compiled_templates() -> jinja2.BytecodeCache | None:
-    """Compiling the templates takes longer than filling them. Jinja sees when one has changed."""
+    """A cache, since compiling takes longer than rendering. Jinja notices a changed template."""
     settings = identity(jinja2.__version__, Path(__file__).read_text("utf-8"))
     folder = cache_folder("templates") / settings
     return jinja2.FileSystemBytecodeCache(str(folder)) if made_writable(folder) else None

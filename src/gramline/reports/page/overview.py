@@ -1,17 +1,18 @@
-"""The morning's questions: is all well, what changed, and what is there to do?"""
+"""The overview page: whether all is well, what there is to do, and what changed."""
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gramline.reports.page.wording import anchor, command, count, finite, listed, number, signed
-from gramline.reports.state import History, Inputs, ProjectState
-from gramline.reports.tables.records import Row, rows
+from gramline.reports.page.wording import anchor, command, count, is_finite, listed, number, signed
+from gramline.reports.state import Inputs, ModelHistory, ProjectState
+from gramline.reports.tables.records import Row
 
 MOST_FINDINGS = 6  # Of each sort. A monitor that alerts on every batch must not bury the rest.
-MOST_PROMOTIONS = 4  # More routine ones than this share a line.
-WORRYING_REJECTS = 0.05
+MOST_PROMOTIONS = 4  # If there are more routine promotions than this, they share one line.
+MOST_RISEN_NGRAMS = 6
+WORRYING_REJECTS = 0.05  # The share of rejected rows above which new batches get a warning.
 
 
 class Remedy(NamedTuple):
@@ -29,7 +30,7 @@ class Finding:
     details: list[str]
     link: str
     remedies: list[Remedy]
-    words: list[str]  # The n-grams that rose most.
+    risen_ngrams: list[str] = field(default_factory=list)
 
 
 class Change(NamedTuple):
@@ -40,118 +41,113 @@ class Change(NamedTuple):
     text: str
 
 
-class Verdict(NamedTuple):
+class Headline(NamedTuple):
     tone: str
-    headline: str
+    text: str
 
 
-def verdict(standing: ProjectState) -> Verdict:
-    held = [model for model in standing.models.values() if model.held]
-    bare = [model for model in standing.models.values() if model.is_missing]
+def headline(state: ProjectState) -> Headline:
+    held = [model for model in state.models.values() if model.held]
+    missing = [model for model in state.models.values() if model.is_missing]
     problems = [
         count(amount, one, many)
         for amount, one, many in (
-            (len(standing.failures), "step failed", "steps failed"),
-            (len(standing.alerts), "alert is open", "alerts are open"),
+            (len(state.failures), "step failed", "steps failed"),
+            (len(state.alerts), "alert is open", "alerts are open"),
             (len(held), "model is held", "models are held"),
-            (len(bare), "model has no version in use", "models have no version in use"),
+            (len(missing), "model has no version in use", "models have no version in use"),
         )
         if amount
     ]
     if problems:
-        return Verdict("bad" if standing.failures or bare else "warn", listed(problems))
-    if not (standing.runs or standing.models or standing.batches):
-        return Verdict("quiet", "Nothing has run yet")
-    return Verdict("good", "All is well")
+        return Headline("bad" if state.failures or missing else "warn", listed(problems))
+    if not (state.runs or state.models or state.batches):
+        return Headline("quiet", "Nothing has run yet")
+    return Headline("good", "All is well")
 
 
-def findings(standing: ProjectState) -> list[Finding]:
+def findings(state: ProjectState) -> list[Finding]:
     """Failures come first, and alerts before the models that they hold back."""
-    found = [_failure(step) for step in standing.failures[:MOST_FINDINGS]]
-    found += [_alert(standing, measures) for measures in standing.alerts[::-1][:MOST_FINDINGS]]
-    for model in standing.models.values():
+    waiting = [_failure(step) for step in state.failures[:MOST_FINDINGS]]
+    waiting += [_alert(state, measures) for measures in state.alerts[::-1][:MOST_FINDINGS]]
+    for model in state.models.values():
         if model.held:
-            found.append(_hold(standing, model, model.held))
+            waiting.append(_hold(state, model, model.held))
         elif model.is_missing:
-            found.append(_unserved(model))
-    return found
+            waiting.append(_missing_version(model))
+    return waiting
 
 
 def _failure(step: Row) -> Finding:
     refused = step.status == "refused"
+    title = f"The {step.step} step {'refused its input' if refused else 'failed'}"
+    when = "Once the input is right" if refused else "To try again"
     return Finding(
-        "bad",
-        step.status,
-        f"The {step.step} step {'refused its input' if refused else 'failed'}"
-        + (f" for {step.target}" if step.target else ""),
-        [step.error] if step.error else [],
-        "runs",
-        [Remedy("Once the input is right" if refused else "To try again", [command("run")])],
-        [],
+        tone="bad",
+        tag=step.status,
+        title=f"{title} for {step.target}" if step.target else title,
+        details=[step.error] if step.error else [],
+        link="runs",
+        remedies=[Remedy(when, [command("run")])],
     )
 
 
-def _alert(standing: ProjectState, measures: list[Row]) -> Finding:
+def _alert(state: ProjectState, measures: list[Row]) -> Finding:
     first = measures[0]
-    moved = rows(standing.tables["moved"], "contribution", monitor=first.monitor, batch=first.batch)
+    moved = state.moved_ngrams(first.monitor, first.batch)
+    acknowledge = command("acknowledge", first.monitor, "--batch", first.batch)
+    forget = command("forget", first.corpus, "--source", first.source)
     return Finding(
-        "warn",
-        "alert",
-        f"{file_name(first.source)} in {first.corpus} is unlike the usual data",
-        [
+        tone="warn",
+        tag="alert",
+        title=f"{file_name(first.source)} in {first.corpus} is unlike the usual data",
+        details=[
             f"{m.measure} is {number(m.value, 3)} "
             f"(usually {number(m.reference, 3)}, limit {number(m.threshold, 3)})"
             for m in measures
         ],
-        anchor(first.corpus, "corpus"),
-        [
-            Remedy(
-                "If it is fine", [command("acknowledge", first.monitor, "--batch", first.batch)]
-            ),
-            Remedy(
-                "If it is junk",
-                [command("forget", first.corpus, "--source", first.source), command("run")],
-            ),
+        link=anchor(first.corpus, "corpus"),
+        remedies=[
+            Remedy("If it is fine", [acknowledge]),
+            Remedy("If it is junk", [forget, command("run")]),
         ],
-        [m.ngram for m in moved[::-1] if m.ngram and has_risen(m)][:6],
+        risen_ngrams=[m.ngram for m in moved if m.ngram and has_risen(m)][:MOST_RISEN_NGRAMS],
     )
 
 
-def _hold(standing: ProjectState, model: History, held: Row) -> Finding:
+def _hold(state: ProjectState, model: ModelHistory, held: Row) -> Finding:
     decisions = [d for d in model.decisions if d.challenger == held.version][-1:]
-    details, inputs = [explain(decision) for decision in decisions], Inputs.of(held)
+    details, inputs = [reason_for(decision) for decision in decisions], Inputs.of(held)
     unexplained = not any(decision.reason for decision in decisions)
-    if unexplained and any(inputs.has(measures[0].batch) for measures in standing.alerts):
+    if unexplained and any(inputs.has(measures[0].batch) for measures in state.alerts):
         details.append("It was trained on a batch with an open alert.")
     serving = f"v{model.promoted.version} stays in use" if model.promoted else "none is in use"
     return Finding(
-        "warn",
-        "held",
-        f"{model.name} v{held.version} is held, and {serving}",
-        details,
-        anchor(model.name, "model"),
-        [Remedy("To use it anyway", [command("promote", f"{model.name}@{held.version}")])],
-        [],
+        tone="warn",
+        tag="held",
+        title=f"{model.name} v{held.version} is held, and {serving}",
+        details=details,
+        link=anchor(model.name, "model"),
+        remedies=[Remedy("To use it anyway", [command("promote", f"{model.name}@{held.version}")])],
     )
 
 
-def _unserved(model: History) -> Finding:
+def _missing_version(model: ModelHistory) -> Finding:
     return Finding(
-        "bad",
-        model.latest.status,
-        f"{model.name} has no version in use",
-        [f"Its newest, v{model.latest.version}, is {model.latest.status}."],
-        anchor(model.name, "model"),
-        [Remedy("To train another", [command("run")])],
-        [],
+        tone="bad",
+        tag=model.latest.status,
+        title=f"{model.name} has no version in use",
+        details=[f"Its newest, v{model.latest.version}, is {model.latest.status}."],
+        link=anchor(model.name, "model"),
+        remedies=[Remedy("To train another", [command("run")])],
     )
 
 
-def explain(decision: Row) -> str:
+def reason_for(decision: Row) -> str:
     """The decision's reason, or its figures where reasons are left out."""
     if decision.reason:
         return str(decision.reason)
-    if not finite(decision.difference):
+    if not is_finite(decision.difference):
         return "The versions were not compared."
     return (
         f"{decision.metric} changed by {signed(decision.difference)} against "
@@ -159,7 +155,7 @@ def explain(decision: Row) -> str:
     )
 
 
-def outcome(model: History, decision: Row) -> str:
+def outcome(model: ModelHistory, decision: Row) -> str:
     """`better`, `worse`, `level` if the interval holds zero, or nothing if none was measured."""
     higher = model.higher_is_better(decision.metric)
     if higher is None or None in (decision.difference, decision.low, decision.high):
@@ -177,54 +173,58 @@ def file_name(source: str) -> str:
     return source.rstrip("/").rpartition("/")[2]
 
 
-def changes(standing: ProjectState) -> Iterator[Change]:
+def changes(state: ProjectState) -> Iterator[Change]:
     """What happened in and since the last whole run."""
-    if not standing.runs:
+    if not state.runs:
         return
-    since = standing.recent_runs[0].started
-    for corpus, batches in standing.batches.items():
+    since = state.recent_runs[0].started
+    for corpus, batches in state.batches.items():
         if new := [batch for batch in batches if batch.ingested >= since]:
             yield _arrivals(corpus, new)
     decided = [
-        (m, d) for m in standing.models.values() for d in m.decisions[-1:] if d.decided >= since
+        (m, d) for m in state.models.values() for d in m.decisions[-1:] if d.decided >= since
     ]
     routine = {
         model.name: outcome(model, last) or ("new" if last.champion is None else "not compared")
         for model, last in decided
         if last.action == "promote" and outcome(model, last) != "worse"
     }
-    folded = routine if len(routine) > MOST_PROMOTIONS else {}
-    yield from (_decision(model, last) for model, last in decided if model.name not in folded)
-    if folded:
-        tally = listed(f"{n} {result}" for result, n in Counter(folded.values()).most_common())
-        yield Change("good", "promoted", count(len(folded), "model"), "models", tally)
-    steps = [step for run in standing.recent_runs for step in run.steps if step.status == "done"]
+    summarised = routine if len(routine) > MOST_PROMOTIONS else {}
+    yield from (_decision(model, last) for model, last in decided if model.name not in summarised)
+    if summarised:
+        tally = listed(f"{n} {result}" for result, n in Counter(summarised.values()).most_common())
+        yield Change("good", "promoted", count(len(summarised), "model"), "models", tally)
+    steps = [step for run in state.recent_runs for step in run.steps if step.status == "done"]
     for target, step in {step.target: step for step in steps if step.step == "export"}.items():
         yield Change("quiet", "exported", target, "runs", count(step.rows, "row"))
 
 
 def _arrivals(corpus: str, batches: list[Row]) -> Change:
-    kept, repeated, rejected = (
+    kept, duplicate, rejected = (
         sum(getattr(batch, column) for batch in batches)
         for column in ("rows_kept", "rows_duplicate", "rows_rejected")
     )
     text = f"+{count(kept, 'row')} from {count(len({b.source for b in batches}), 'file')}"
-    text += f", {count(repeated, 'duplicate')}" * bool(repeated)
-    text += f", {rejected:,} rejected" * bool(rejected)
-    worrying = rejected > WORRYING_REJECTS * (kept + repeated + rejected)
+    if duplicate:
+        text += f", {count(duplicate, 'duplicate')}"
+    if rejected:
+        text += f", {rejected:,} rejected"
+    worrying = rejected > WORRYING_REJECTS * (kept + duplicate + rejected)
     tone, tag = ("warn", "rejects") if worrying else ("quiet", "ingested")
     return Change(tone, tag, corpus, anchor(corpus, "corpus"), text)
 
 
-ACTIONS = {
+ACTIONS = {  # The tone and the tag of each.
     "promote": ("good", "promoted"),
     "hold": ("warn", "held"),
     "rollback": ("quiet", "rolled back"),
 }
 
 
-def _decision(model: History, decision: Row) -> Change:
-    text = f"{'to ' * (decision.action == 'rollback')}v{decision.challenger}"
+def _decision(model: ModelHistory, decision: Row) -> Change:
+    text = f"v{decision.challenger}"
+    if decision.action == "rollback":
+        text = f"to {text}"
     if result := outcome(model, decision):
         against = "level with" if result == "level" else f"{result} than"
         text += f", {against} v{decision.champion}"

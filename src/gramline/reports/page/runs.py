@@ -3,8 +3,6 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-import numpy as np
-
 from gramline.reports.page.charts import Chart
 from gramline.reports.page.drawings import Span
 from gramline.reports.page.wording import duration, moment
@@ -12,9 +10,10 @@ from gramline.reports.state import Run
 from gramline.reports.tables.records import Row, grouped
 
 CHARTED_RUNS = 60
+_INVISIBLE_GAP = 1 / 200  # As a share of the timeline's width.
 
 
-class Work(NamedTuple):
+class TimelineRow(NamedTuple):
     """All attempts at one step for one target, with times in seconds from the run's start."""
 
     step: str
@@ -25,27 +24,27 @@ class Work(NamedTuple):
     stretches: list[tuple[float, float]]
 
 
-def timeline(run: Run) -> tuple[list[Work], Span]:
+def timeline(run: Run) -> tuple[list[TimelineRow], Span]:
     def stretch(step: Row) -> tuple[float, float]:
         start = (step.started - run.started).total_seconds()
         return start, start + (step.seconds or 0)
 
     work = [
-        Work(
-            step,
-            target,
-            own[-1].status,
-            sum(attempt.seconds or 0 for attempt in own),
-            sum(attempt.rows or 0 for attempt in own if attempt.status == "done"),
-            _merged([stretch(attempt) for attempt in own], gap=run.seconds / 200),
+        TimelineRow(
+            step=step,
+            target=target,
+            status=attempts[-1].status,
+            seconds=sum(attempt.seconds or 0 for attempt in attempts),
+            rows=sum(attempt.rows or 0 for attempt in attempts if attempt.status == "done"),
+            stretches=_merged(list(map(stretch, attempts)), gap=run.seconds * _INVISIBLE_GAP),
         )
-        for (step, target), own in grouped(run.steps, "step", "target").items()
+        for (step, target), attempts in grouped(run.steps, "step", "target").items()
     ]
     return work, Span(0, run.seconds)
 
 
 def _merged(stretches: list[tuple[float, float]], gap: float) -> list[tuple[float, float]]:
-    """A step over thousands of files becomes a few bars."""
+    """Joins stretches up to `gap` apart, so that a step over many files is drawn as a few bars."""
     merged = stretches[:1]
     for start, stop in stretches[1:]:
         if start <= merged[-1][1] + gap:
@@ -65,19 +64,17 @@ def seconds_by_step(run: Run) -> dict[str, float]:
 
 def history(runs: list[Run]) -> Chart | None:
     """A column for each of the last whole runs, stacked by step."""
-    whole = [run for run in runs if run.flow == "update"]
+    whole = [run for run in runs if run.is_whole]
     shown = whole[-CHARTED_RUNS:]
     if len(shown) < 2:
         return None
-    chart = Chart("Time spent in each run", "run", "seconds", x_scale="whole")
+    chart = Chart("Time spent in each run", "run", "seconds", x_scale="integer")
     spent = [seconds_by_step(run) for run in shown]
-    x, top = np.arange(1, len(whole) + 1, dtype=np.float64)[-len(shown) :], np.zeros(len(shown))
-    for step in dict.fromkeys(step for seconds in spent for step in seconds):
-        base, top = top, top + [seconds.get(step, 0) for seconds in spent]
-        chart.draw("columns", chart.colour_of(step), x - 0.38, top, base, x + 0.38)
-    tips = (
+    steps = dict.fromkeys(step for seconds in spent for step in seconds)
+    heights = {step: [seconds.get(step, 0) for seconds in spent] for step in steps}
+    tooltips = [
         "\n".join([moment(run.started), *(f"{s} {duration(t)}" for s, t in seconds.items())])
         for run, seconds in zip(shown, spent, strict=True)
-    )
-    chart.explain(x, top, tips)
+    ]
+    chart.stack(heights, len(whole), tooltips)
     return chart

@@ -8,9 +8,10 @@ from typing import Any
 from urllib.parse import quote
 
 MISSING = "–"
+_ROUNDS_UP = 0.9995  # With three digits, 999,500 is already written as a million.
 
 
-def finite(value: Any) -> bool:
+def is_finite(value: Any) -> bool:
     return value is not None and math.isfinite(value)
 
 
@@ -20,7 +21,7 @@ def number(value: float | None, digits: int = 4) -> str:
     if math.isinf(value):
         text = "∞" if value > 0 else "-∞"
     elif abs(value) < 1e12 and (abs(value) >= 10 ** (digits - 1) or value == int(value)):
-        text = f"{value + 0:,.0f}"
+        text = f"{value + 0:,.0f}"  # Adding zero turns -0.0 into 0.0.
     else:
         text = f"{value:#.{digits}g}".rstrip(".")
     return text.replace("-", "−")
@@ -33,13 +34,13 @@ def signed(value: float | None, digits: int = 2) -> str:
 def brief(value: float) -> str:
     """A large count in few letters, such as 1.25M."""
     for size, letter in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e4, "k")):
-        if abs(value) >= size * 0.9995:
+        if abs(value) >= size * _ROUNDS_UP:
             return f"{value / (1e3 if letter == 'k' else size):.3g}{letter}".replace("-", "−")
     return number(value)
 
 
 def percent(share: float | None) -> str:
-    if share is None or not finite(share):
+    if share is None or not is_finite(share):
         return MISSING
     return f"{number(float(f'{100 * share:.3g}'), 3 if share >= 0.1 else 2)}%"
 
@@ -51,7 +52,7 @@ def count(amount: int | None, noun: str, plural: str = "") -> str:
 def size(amount: int | None) -> str:
     if amount is None:
         return MISSING
-    power = min(int(math.log10(max(amount, 1) / 0.9995)) // 3, 4)
+    power = min(int(math.log10(max(amount, 1) / _ROUNDS_UP)) // 3, 4)
     return f"{amount / 1000**power:.3g} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
 
 
@@ -59,7 +60,8 @@ def duration(seconds: float | None) -> str:
     if seconds is None:
         return MISSING
     if seconds < 59.5:
-        return f"{seconds:.{2 if seconds < 1 else 1 if seconds < 10 else 0}f} s"
+        decimals = 2 if seconds < 1 else 1 if seconds < 10 else 0
+        return f"{seconds:.{decimals}f} s"
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 

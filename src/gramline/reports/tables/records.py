@@ -1,4 +1,4 @@
-"""Rows of the report tables, chosen in Arrow so that a long history stays out of Python."""
+"""Rows of the report tables as Python objects. Arrow filters them first, since tables are long."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -15,7 +15,7 @@ from gramline.reports.tables.schemas import TABLES
 Row = SimpleNamespace
 Tables = Mapping[str, pa.Table]
 
-# Messages are here because they can quote the row that they are about.
+# The columns that can hold corpus text. Messages count, since they can quote a row.
 _CORPUS_TEXT = {
     "runs": ["error"],
     "rejects": ["reason", "text"],
@@ -26,28 +26,28 @@ _CORPUS_TEXT = {
 }
 
 
-def complete(tables: Tables) -> dict[str, pa.Table]:
+def with_all_columns(tables: Tables) -> dict[str, pa.Table]:
     """Every table with every column. An older store lacks some, which become null."""
-    whole = {}
+    result = {}
     for name, definition in TABLES.items():
         table, schema = tables.get(name, pa.table({})), definition.schema
         columns = [
             table[field.name] if field.name in table.column_names else pa.nulls(len(table))
             for field in schema
         ]
-        whole[name] = pa.table(columns, schema.names).cast(schema, safe=False)
-    return whole
+        result[name] = pa.table(columns, schema.names).cast(schema, safe=False)
+    return result
 
 
 def without_corpus_text(tables: Tables) -> dict[str, pa.Table]:
     """The tables with null wherever corpus text can be, and no picture that quotes any."""
-    whole = complete(tables)
+    result = with_all_columns(tables)
     for name, columns in _CORPUS_TEXT.items():
-        whole[name] = whole[name].drop_columns(columns)
-    pictures = whole["pictures"]
+        result[name] = result[name].drop_columns(columns)
+    pictures = result["pictures"]
     kept = [not msgspec.json.decode(p)["quotes_corpus"] for p in pictures["picture"].to_pylist()]
-    whole["pictures"] = pictures.filter(pa.array(kept, pa.bool_()))
-    return complete(whole)
+    result["pictures"] = pictures.filter(pa.array(kept, pa.bool_()))
+    return with_all_columns(result)
 
 
 def where(table: pa.Table, **equal: Any) -> pa.Table:
@@ -65,7 +65,7 @@ def rows(table: pa.Table, *order: str, **equal: Any) -> list[Row]:
 
 
 def grouped(items: Iterable[Row], *columns: str) -> dict[Any, list[Row]]:
-    """Rows by their value in one column, or their values in several, in order of first sight."""
+    """Rows by their value in one column, or their values in several, in order of appearance."""
     groups: dict[Any, list[Row]] = defaultdict(list)
     key = attrgetter(*columns)
     for row in items:

@@ -1,4 +1,4 @@
-// Comforts only: every page, chart and table works without this.
+// Optional extras: every page, chart and table works without this script.
 "use strict";
 
 function markCurrentPage() {
@@ -11,7 +11,7 @@ function markCurrentPage() {
 addEventListener("hashchange", markCurrentPage);
 addEventListener("load", markCurrentPage);
 
-// The file cannot know when it is read, and a run that never started leaves it looking well.
+// Show each time's age. If runs have stopped, the old report would otherwise look healthy.
 for (const time of document.querySelectorAll("time")) {
   const minutes = (Date.now() - Date.parse(time.dateTime)) / 60000;
   if (minutes < 0) continue;
@@ -47,8 +47,8 @@ function showNearestTip(event) {
   const label = tip.lastChild;
   label.textContent = text;
   tip.style.translate = `${x}px ${y}px`;
-  const room = document.documentElement.clientWidth - label.offsetWidth - 8;
-  label.style.left = `${Math.max(8, Math.min(x - label.offsetWidth / 2, room)) - x}px`;
+  const rightmost = document.documentElement.clientWidth - label.offsetWidth - 8;
+  label.style.left = `${Math.max(8, Math.min(x - label.offsetWidth / 2, rightmost)) - x}px`;
 }
 document.addEventListener("pointermove", showNearestTip);
 document.addEventListener("pointerdown", showNearestTip);
