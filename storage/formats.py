@@ -5,7 +5,7 @@ from posixpath import splitext
 from gramline.core.errors import InputError
 
 FORMULA = r"'*[-=+@\t\r]"
-"""How a CSV cell starts that a spreadsheet would run, or that looks like one made safe."""
+"""The start of a CSV cell that a spreadsheet would run, after any apostrophes that escape it."""
 
 _EXTENSIONS = {
     "text": "txt text",
@@ -21,7 +21,7 @@ _EXTENSIONS = {
 }
 _FORMATS = {f".{end}": name for name, ends in _EXTENSIONS.items() for end in ends.split()}
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2", ".xz": "xz"}
-_FOREIGN = {
+_UNSUPPORTED = {  # Each with its remedy.
     **dict.fromkeys([".xlsx", ".xls", ".ods"], "Use CSV, which spreadsheets open and save."),
     **dict.fromkeys([".zip", ".tar", ".tgz", ".7z", ".rar"], "Use the files outside an archive."),
     **dict.fromkeys([".pdf", ".docx", ".doc", ".odt"], "Use plain text."),
@@ -42,7 +42,7 @@ def format_of(name: str) -> str | None:
     return _FORMATS.get(_extension(name))
 
 
-def refuse_foreign(name: str) -> None:
+def refuse_unsupported(name: str) -> None:
     """Refuses a well-known format that would only be garbled as text."""
-    if remedy := _FOREIGN.get(_extension(name)):
+    if remedy := _UNSUPPORTED.get(_extension(name)):
         raise InputError(f"{name}: {_extension(name)} files are not supported. {remedy}")

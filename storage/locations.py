@@ -30,10 +30,10 @@ _RETRIES: "RetryConfig" = {
 
 
 class _Service(NamedTuple):
-    prefix: str  # Of its environment variables.
-    credentials: tuple[str, ...]  # Each is a set of variables that is enough.
-    anonymous: str
-    remedy: str
+    prefix: str  # The start of the names of its environment variables.
+    credentials: tuple[str, ...]  # Each names variables that are together enough to sign in.
+    anonymous: str  # The variable that turns signing off.
+    remedy: str  # The variables that messages tell the user to set.
 
 
 _S3 = _Service(
@@ -97,9 +97,9 @@ def open_location(location: Location) -> "ObjectStore":
 
 
 def _check_credentials(url: str, service: _Service) -> None:
-    """Without credentials a client asks the cloud's metadata address, and elsewhere hangs."""
-    switches = (service.anonymous, "GRAMLINE_INSTANCE_CREDENTIALS")
-    if any(os.environ.get(name, "").lower() in ("1", "true") for name in switches):
+    """A client without credentials asks the cloud's metadata address, which hangs off the cloud."""
+    opt_outs = (service.anonymous, "GRAMLINE_INSTANCE_CREDENTIALS")
+    if any(os.environ.get(name, "").lower() in ("1", "true") for name in opt_outs):
         return
     if not any(all(map(os.environ.get, names.split())) for names in service.credentials):
         raise InputError(
@@ -114,8 +114,8 @@ def _connect(url: str, settings: frozenset[tuple[str, str]]) -> "ObjectStore":
 
     scheme, _, rest = url.partition("://")
     bucket, _, prefix = rest.partition("/")
-    plain = any("ENDPOINT" in name and value.startswith("http://") for name, value in settings)
-    client = {"allow_http": plain, "connect_timeout": "4s", "timeout": "300s"}
+    uses_http = any("ENDPOINT" in name and value.startswith("http://") for name, value in settings)
+    client = {"allow_http": uses_http, "connect_timeout": "4s", "timeout": "300s"}
     store: Any = {"s3": S3Store, "gs": GCSStore, "az": AzureStore}[scheme]
     opened: ObjectStore = store(
         bucket, prefix=prefix or None, client_options=client, retry_config=_RETRIES
@@ -156,11 +156,12 @@ def _explain(place: str, error: Exception) -> GramlineError:
     if re.search("redirect|AuthorizationHeaderMalformed", text):
         return InputError(f"{place}: the bucket is in another region. Set AWS_REGION.")
     if "error sending request" in text:
+        endpoint = "AWS_ENDPOINT_URL" if service is _S3 else f"{service.prefix}ENDPOINT"
         return GramlineError(
-            f"{place}: the server did not answer, even after retries. Check the network and "
-            f"{service.prefix}ENDPOINT{'_URL' * (service is _S3)}."
+            f"{place}: the server did not answer, even after retries. "
+            f"Check the network and {endpoint}."
         )
-    # Signatures travel in queries, and servers echo keys in the body of a reply.
+    # Remove secrets: a URL's query holds the signature, and a reply's body can echo the key.
     summary = re.sub(r"\?\S+|<.*|(?<=://)[^/\s]+@", "", summary)
     for name, value in os.environ.items():
         if len(value) > 3 and re.match(service.prefix + ".*(KEY|SECRET|TOKEN)", name):
@@ -172,14 +173,14 @@ def open_file(location: Location, size: int | None = None) -> BinaryIO:
     """A file to read and seek in. A known `size` saves a request to an object store."""
     if is_url(location):
         return io.BufferedReader(_RemoteFile(normalized(location), size), 1 << 18)
-    return open(location, "rb")  # noqa: PTH123  A Path costs more than a small file does.
+    return open(location, "rb")  # noqa: PTH123  Making a Path is slower than the open.
 
 
 class _RemoteFile(io.RawIOBase):
-    """Each read is a request of its own, so that each is retried."""
+    """An object as a file. Each read is a separate request, so that it can be retried."""
 
     def __init__(self, url: str, size: int | None) -> None:
-        self._url, self._at = url, 0
+        self._url, self._position = url, 0
         self._store, self._key = open_object(url)
         with explained(url):
             self._size = self._store.head(self._key)["size"] if size is None else size
@@ -191,18 +192,18 @@ class _RemoteFile(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        self._at = (0, self._at, self._size)[whence] + offset
-        return self._at
+        self._position = (0, self._position, self._size)[whence] + offset
+        return self._position
 
     def readall(self) -> bytes:
-        return self.read(max(self._size - self._at, 0)) or b""
+        return self.read(max(self._size - self._position, 0)) or b""
 
     def readinto(self, buffer: Any) -> int:
-        length = min(len(buffer), self._size - self._at)
+        length = min(len(buffer), self._size - self._position)
         if length <= 0:
             return 0
         with explained(self._url):
-            data = memoryview(self._store.get_range(self._key, start=self._at, length=length))
+            data = memoryview(self._store.get_range(self._key, start=self._position, length=length))
         buffer[: len(data)] = data
-        self._at += len(data)
+        self._position += len(data)
         return len(data)

@@ -3,15 +3,16 @@
 from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
-import pyarrow.compute as pc
+
+from gramline.storage.lists import is_list, with_items
 
 
 def unified(schemas: Iterable[pa.Schema]) -> pa.Schema:
     """Every column, in order of first appearance, in a type that holds all its values."""
-    return pa.schema(_merged(schemas))
+    return pa.schema(_merged_fields(schemas))
 
 
-def _merged(groups: Iterable[Iterable[pa.Field]]) -> list[tuple[str, pa.DataType]]:
+def _merged_fields(groups: Iterable[Iterable[pa.Field]]) -> list[tuple[str, pa.DataType]]:
     types: dict[str, pa.DataType] = {}
     for fields in groups:
         for field in fields:
@@ -19,20 +20,16 @@ def _merged(groups: Iterable[Iterable[pa.Field]]) -> list[tuple[str, pa.DataType
     return list(types.items())
 
 
-def is_list(kind: pa.DataType) -> bool:
-    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
-
-
 def _wider(one: pa.DataType, other: pa.DataType) -> pa.DataType:
     if one == other:
         return one
     if pa.types.is_struct(one) and pa.types.is_struct(other):
-        return pa.struct(_merged([one, other]))
+        return pa.struct(_merged_fields([one, other]))
     if is_list(one) and is_list(other):
         return pa.list_(_wider(one.value_type, other.value_type))
     if {one, other} == {pa.int64(), pa.uint64()}:
         return pa.decimal128(20)
-    schemas = [pa.schema({"": kind}) for kind in (one, other)]
+    schemas = [pa.schema({"": dtype}) for dtype in (one, other)]
     try:
         return pa.unify_schemas(schemas, promote_options="permissive").types[0]
     except (pa.ArrowTypeError, pa.ArrowInvalid):
@@ -40,57 +37,52 @@ def _wider(one: pa.DataType, other: pa.DataType) -> pa.DataType:
 
 
 def conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-    """The batch in a schema that was unified with its own. Missing columns are null."""
+    """The batch in a schema from `unified` that covers it. Missing columns are null."""
     if batch.schema == schema:
         return batch
-    own = dict(zip(batch.schema.names, batch.columns, strict=True))
-    return pa.RecordBatch.from_arrays(_columns(own, schema, len(batch)), schema=schema)
+    by_name = dict(zip(batch.schema.names, batch.columns, strict=True))
+    return pa.RecordBatch.from_arrays(_widen_all(by_name, schema, len(batch)), schema=schema)
 
 
-def _columns(own: dict[str, pa.Array], fields: Iterable[pa.Field], rows: int) -> list[pa.Array]:
-    return [_widen(own.get(field.name, pa.nulls(rows)), field.type) for field in fields]
+def _widen_all(
+    by_name: dict[str, pa.Array], fields: Iterable[pa.Field], rows: int
+) -> list[pa.Array]:
+    return [_widen(by_name.get(field.name, pa.nulls(rows)), field.type) for field in fields]
 
 
-def _widen(column: pa.Array, kind: pa.DataType) -> pa.Array:
-    if column.type == kind:
+def _widen(column: pa.Array, dtype: pa.DataType) -> pa.Array:
+    if column.type == dtype:
         return column
     if column.null_count == len(column):
-        return pa.nulls(len(column), kind)
-    if pa.types.is_struct(kind):
-        own = dict(zip(column.type.names, column.flatten(), strict=True))
-        children = _columns(own, kind, len(column))
-        return pa.StructArray.from_arrays(children, fields=list(kind), mask=column.is_null())
-    if pa.types.is_list(kind):
-        return with_items(column, _widen(column.flatten(), kind.value_type))
-    if kind == pa.string():
+        return pa.nulls(len(column), dtype)
+    if pa.types.is_struct(dtype):
+        by_name = dict(zip(column.type.names, column.flatten(), strict=True))
+        children = _widen_all(by_name, dtype, len(column))
+        return pa.StructArray.from_arrays(children, fields=list(dtype), mask=column.is_null())
+    if pa.types.is_list(dtype):
+        return with_items(column, _widen(column.flatten(), dtype.value_type))
+    if dtype == pa.string():
         from gramline.storage.writers.cells import as_text
 
         return as_text(column)
-    return column.cast(kind, safe=False)
-
-
-def with_items(lists: pa.Array, items: pa.Array) -> pa.Array:
-    """Lists of the same lengths, with `items` in place of `lists.flatten()`."""
-    ends = pc.cumulative_sum(pc.list_value_length(lists).fill_null(0)).cast(pa.int32())
-    offsets = pa.concat_arrays([pa.array([0], pa.int32()), ends])
-    return pa.ListArray.from_arrays(offsets, items, mask=lists.is_null())
+    return column.cast(dtype, safe=False)
 
 
 def in_sizes(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[list[pa.RecordBatch]]:
-    """The batches that have rows, in groups of at least `size` bytes but for the last."""
-    held, filled = [], 0
+    """The batches that have rows, in groups. Each but the last has at least `size` bytes."""
+    group, group_bytes = [], 0
     for batch in filter(len, batches):
-        held.append(batch)
-        filled += batch.nbytes
-        if filled >= size:
-            yield held
-            held, filled = [], 0
-    if held:
-        yield held
+        group.append(batch)
+        group_bytes += batch.nbytes
+        if group_bytes >= size:
+            yield group
+            group, group_bytes = [], 0
+    if group:
+        yield group
 
 
 def concatenate(batches: Iterable[pa.RecordBatch]) -> pa.Table:
     """One table of batches whose columns may differ."""
-    held = list(batches)
-    schema = unified(batch.schema for batch in held)
-    return pa.Table.from_batches([conform(batch, schema) for batch in held], schema)
+    batches = list(batches)
+    schema = unified(batch.schema for batch in batches)
+    return pa.Table.from_batches([conform(batch, schema) for batch in batches], schema)

@@ -44,7 +44,7 @@ class Cells(NamedTuple):
 
 def split_cells(data: bytes, dialect: Dialect, final: bool, line: int = 1) -> Cells:
     """Unless the data is `final`, it stops before a row whose quote may yet be closed."""
-    # Pages that are never written are never allocated, so room for the worst case is free.
+    # Pages that are never written are never allocated, so sizing for the worst case is free.
     text = np.empty(len(data), np.uint8)
     ends = np.empty(len(data) + 3, np.int32)
     quoted = np.empty(len(data) + 3, np.bool_)
@@ -66,15 +66,15 @@ def cell_blocks(reading: Reading, dialect: Dialect, skipped_lines: int) -> Itera
         quotes = dialect.quoting and b'"' in data
         return data, None if quotes else split_cells(data, dialect, False, line)
 
-    held, line = b"", skipped_lines + 1
+    unfinished, line = b"", skipped_lines + 1
     for data, cells in reading.map(prepare, reading.blocks()):
-        if held or cells is None:
-            cells = split_cells(held + data, dialect, False, line)
+        if unfinished or cells is None:
+            cells = split_cells(unfinished + data, dialect, False, line)
         yield cells
-        held, line = cells.data[cells.size :], line + int(cells.rows[-1, LINE])
-        reading.check_size(line, len(held), ". A quote may have been left open")
-    if held:
-        yield split_cells(held, dialect, True, line)
+        unfinished, line = cells.data[cells.size :], line + int(cells.rows[-1, LINE])
+        reading.check_size(line, len(unfinished), ". A quote may have been left open")
+    if unfinished:
+        yield split_cells(unfinished, dialect, True, line)
 
 
 @inline
@@ -154,11 +154,11 @@ def _split(
                     rows[row, UNCLOSED] |= i == size or breaks > 0
             blank = not quoted[cell]
             if blank:
-                plain, seen = _copy_until(data, at, text, out, delimiter), at
+                plain, first_filled = _copy_until(data, at, text, out, delimiter), at
                 at, out = at + plain, out + plain
-                while seen < at and data[seen] <= _SPACE:
-                    seen += 1
-                blank = seen == at
+                while first_filled < at and data[first_filled] <= _SPACE:
+                    first_filled += 1
+                blank = first_filled == at
             more = at < size and data[at] != _NEWLINE
             while not (more or quoted[cell]) and out > ends[cell] and text[out - 1] == _RETURN:
                 out -= 1

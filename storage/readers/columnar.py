@@ -14,19 +14,17 @@ from gramline.storage.readers.reading import Reading
 from gramline.storage.readers.streams import open_source
 
 IMAGES = pa.schema({"image": pa.binary(), "label": pa.string(), "path": pa.string()})
+_SMALL_GROUP_ROWS, _SAMPLE_ROWS = 4096, 16
 
 
 def slices(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-    """The batch in pieces of a few MB, with view types made plain, which more functions take."""
-    if any(_plain(kind) != kind for kind in batch.schema.types):
-        batch = batch.cast(
-            pa.schema([field.with_type(_plain(field.type)) for field in batch.schema])
-        )
-    yield from _halves(batch)
+    """The batch in slices of a few MB, without Arrow's view types, which few functions accept."""
+    schema = pa.schema([field.with_type(_without_view_types(field.type)) for field in batch.schema])
+    yield from _halves(batch if schema.types == batch.schema.types else batch.cast(schema))
 
 
 def _halves(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-    # Every slice is charged for the whole of a dictionary.
+    # Only a dictionary's indices count, since slicing does not make its values smaller.
     size = sum(getattr(column, "indices", column).nbytes for column in batch.columns)
     if len(batch) < 2 or size <= 2 * BATCH_BYTES:
         yield batch
@@ -35,16 +33,17 @@ def _halves(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
         yield from _halves(batch[len(batch) // 2 :])
 
 
-def _plain(kind: pa.DataType) -> pa.DataType:
-    if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_plain(field.type)) for field in kind])
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        items = _plain(kind.value_type)
-        return kind if items == kind.value_type else pa.large_list(items)
-    if pa.types.is_dictionary(kind):
-        return pa.dictionary(kind.index_type, _plain(kind.value_type), kind.ordered)
-    views = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
-    return next((plain for view, plain in views.items() if kind == view), kind)
+def _without_view_types(dtype: pa.DataType) -> pa.DataType:
+    if pa.types.is_struct(dtype):
+        return pa.struct([field.with_type(_without_view_types(field.type)) for field in dtype])
+    if pa.types.is_list(dtype) or pa.types.is_large_list(dtype):
+        items = _without_view_types(dtype.value_type)
+        return dtype if items == dtype.value_type else pa.large_list(items)
+    if pa.types.is_dictionary(dtype):
+        return pa.dictionary(dtype.index_type, _without_view_types(dtype.value_type), dtype.ordered)
+    if dtype == pa.string_view():
+        return pa.large_string()
+    return pa.large_binary() if dtype == pa.binary_view() else dtype
 
 
 def empty_batch(schema: pa.Schema) -> pa.RecordBatch:
@@ -59,10 +58,10 @@ def parquet_batches(file: BinaryIO) -> Iterator[pa.RecordBatch]:
         yield empty_batch(reader.schema_arrow)
     for group in range(reader.num_row_groups):
         # A dictionary can make long values look small, so the first rows are measured too.
-        about = reader.metadata.row_group(group)
-        rows = BATCH_BYTES * about.num_rows // max(about.total_byte_size, 1)
-        if about.num_rows > 4096:
-            first = next(reader.iter_batches(16, [group], use_threads=False))
+        metadata = reader.metadata.row_group(group)
+        rows = BATCH_BYTES * metadata.num_rows // max(metadata.total_byte_size, 1)
+        if metadata.num_rows > _SMALL_GROUP_ROWS:
+            first = next(reader.iter_batches(_SAMPLE_ROWS, [group], use_threads=False))
             rows = min(rows, 2 * BATCH_BYTES * len(first) // max(first.nbytes, 1))
         yield from reader.iter_batches(max(rows, 1), [group], use_threads=False)
 
@@ -77,12 +76,12 @@ def arrow_batches(file: BinaryIO) -> Iterator[pa.RecordBatch]:
 
 
 def read_columnar(reading: Reading) -> Iterator[pa.RecordBatch]:
-    source, read = reading.source, parquet_batches if reading.format == "parquet" else arrow_batches
+    source = reading.source
+    read = parquet_batches if reading.format == "parquet" else arrow_batches
     with ExitStack() as stack:
-        if source.is_pipe or compression_of(source.name):
-            file: BinaryIO = stack.enter_context(
-                stack.enter_context(closing(Scratch())).path().open("w+b")
-            )
+        if source.is_pipe or compression_of(source.name):  # These formats need a seekable file.
+            scratch = stack.enter_context(closing(Scratch()))
+            file: BinaryIO = stack.enter_context(scratch.path().open("w+b"))
             file.writelines(reading.raw_chunks())
             file.seek(0)
         else:

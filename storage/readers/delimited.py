@@ -46,18 +46,18 @@ class _Rows(NamedTuple):
 
 def read_delimited(reading: Reading) -> Iterator[pa.RecordBatch]:
     layout = find_layout(reading)
-    seen, forms = _unseen(reading, layout), {}
+    evidence, forms = _initial_evidence(reading, layout), {}
     if not reading.source.is_pipe:
-        part = reading.source, reading.options, reading.wanted, reading.start, reading.stop
-        forms = _survey(*part, layout)
+        stretch = reading.source, reading.options, reading.wanted, reading.start, reading.stop
+        forms = _survey(*stretch, layout)
 
     def typed(cells: Cells) -> tuple[list[BadRow], pa.RecordBatch]:
         rows = _sort_rows(reading, len(layout.names), cells)
         if not reading.source.is_pipe:
             return rows.bad, _batch(reading, layout, forms, rows)
         # What is still to come is unknown, so a column's type widens when it has to.
-        _examine(reading, layout, rows, numbers.shapes_of(cells.values), seen)
-        return rows.bad, _batch(reading, layout, _forms(reading, layout, seen), rows)
+        _examine(reading, layout, rows, numbers.shapes_of(cells.values), evidence)
+        return rows.bad, _batch(reading, layout, _forms(reading, layout, evidence), rows)
 
     empty = True
     for bad, batch in reading.map(typed, _blocks(reading, layout)):
@@ -78,7 +78,7 @@ def _sort_rows(reading: Reading, width: int, cells: Cells) -> _Rows:
     counts, lines = np.diff(first_cells), cells.line + rows[:, LINE].astype(np.int64)
     keep = rows[:, FILLED] > 0
     problems = {
-        row: f"it has {counts[row]} cell{'s' * int(counts[row] > 1)}, but the table has {width}"
+        row: f"it has {counts[row]} cell{'s' if counts[row] > 1 else ''}, but the table has {width}"
         for row in np.flatnonzero(keep & ((counts < width) | (rows[:, FILLED] > width))).tolist()
     }
     unclosed = 'a quote is never closed. If quotes are plain text here, set quoting = "none"'
@@ -90,8 +90,8 @@ def _sort_rows(reading: Reading, width: int, cells: Cells) -> _Rows:
     return _Rows(cells, rows[keep, FIRST_CELL].astype(np.int64), lines[keep], bad)
 
 
-def _unseen(reading: Reading, layout: Layout) -> dict[int, Evidence]:
-    """The columns that may be numbers, before any cell is seen."""
+def _initial_evidence(reading: Reading, layout: Layout) -> dict[int, Evidence]:
+    """The columns that may be numbers, before any cell is read."""
     mark = reading.options.decimal_mark
     blank = Evidence() if mark == "auto" else Evidence(frozenset(["integer", mark]))
     return {i: blank for i, name in enumerate(layout.names) if name.lower() not in reading.wanted}
@@ -111,7 +111,7 @@ def _survey(
     It ends as soon as no column can be numbers, and later passes over the file reuse it.
     """
     with Reading(source, options, wanted, start, stop, lambda rows: None) as reading:
-        seen = _unseen(reading, layout)
+        evidence = _initial_evidence(reading, layout)
 
         def shaped(cells: Cells) -> tuple[_Rows, ByteArray]:
             return _sort_rows(reading, len(layout.names), cells), numbers.shapes_of(cells.values)
@@ -120,20 +120,18 @@ def _survey(
             # The first block settles most tables of text, so nothing is read ahead of it.
             rest = _blocks(reading, layout)
             blocks = chain(map(shaped, islice(rest, 1)), reading.map(shaped, rest))
-            while any(own.forms for own in seen.values()) and (block := next(blocks, None)):
-                _examine(reading, layout, *block, seen)
-        return _forms(reading, layout, seen)
+            while any(e.forms for e in evidence.values()) and (block := next(blocks, None)):
+                _examine(reading, layout, *block, evidence)
+        return _forms(reading, layout, evidence)
 
 
 def _examine(
-    reading: Reading, layout: Layout, rows: _Rows, shapes: ByteArray, seen: dict[int, Evidence]
+    reading: Reading, layout: Layout, rows: _Rows, shapes: ByteArray, evidence: dict[int, Evidence]
 ) -> None:
-    for index in [index for index, own in seen.items() if own.forms]:
-        column, own = partial(rows.column, index), seen[index]
-        own = seen[index] = own & numbers.examine(
-            shapes[rows.first_cells + index], column, own.forms
-        )
-        if not own.forms and (row := numbers.stray_cell(column())) is not None:
+    for index in [index for index in evidence if evidence[index].forms]:
+        column, forms = partial(rows.column, index), evidence[index].forms
+        evidence[index] &= numbers.examine(shapes[rows.first_cells + index], column, forms)
+        if not evidence[index].forms and (row := numbers.stray_cell(column())) is not None:
             value = column()[row].as_py()[:40]
             if not value.lstrip("+-").isdigit():
                 say(
@@ -142,11 +140,11 @@ def _examine(
                 )
 
 
-def _forms(reading: Reading, layout: Layout, seen: dict[int, Evidence]) -> dict[int, str]:
-    forms = numbers.choose_forms(seen, layout.dialect.delimiter == ord(";"))
+def _forms(reading: Reading, layout: Layout, evidence: dict[int, Evidence]) -> dict[int, str]:
+    forms = numbers.choose_forms(evidence, layout.dialect.delimiter == ord(";"))
     for index in [index for index, form in forms.items() if form == "unclear"]:
         del forms[index]
-        seen[index] = Evidence(frozenset())
+        evidence[index] = Evidence(frozenset())
         say(
             f'Note: {reading.source.name}: the commas in the column "{layout.names[index]}" may '
             "mark thousands or decimals, so it is read as text. Set decimal_mark (--decimal-mark)."
@@ -167,11 +165,11 @@ def _batch(reading: Reading, layout: Layout, forms: dict[int, str], rows: _Rows)
         elif name.lower() in reading.wanted - {"label"} and not layout.dialect.quoting:
             columns[name] = column.fill_null("")  # Without quotes, there is no other way to say it.
         elif not unnamed or column.null_count < len(column):
-            columns[name] = _unguarded(column) if reading.format == "csv" else column
+            columns[name] = _unescape_formulas(column) if reading.format == "csv" else column
     return pa.record_batch(columns)
 
 
-def _unguarded(text: pa.Array) -> pa.Array:
+def _unescape_formulas(text: pa.Array) -> pa.Array:
     """Removes the apostrophe that keeps a spreadsheet from running a cell as a formula."""
     if not pc.starts_with(text, "'").true_count:
         return text

@@ -14,10 +14,11 @@ from gramline.storage.readers.options import ReadOptions
 from gramline.storage.readers.reading import OnReject, Reading
 from gramline.storage.readers.text import pair_separator
 
+_MOST_ROWS_NAMED = 3  # Further bad rows are only counted.
 # Each is imported when a file needs it, so that small commands start fast.
 _READERS = {
     "text": "text:read_text",
-    "sides": "text:read_sides",
+    "parallel": "text:read_parallel",
     "csv": "delimited:read_delimited",
     "tsv": "delimited:read_delimited",
     "jsonl": "json_rows:read_json",
@@ -43,35 +44,35 @@ def read(
     A source with no rows gives an empty batch. With `bad_rows = "quarantine"`, bad rows go to
     `on_reject` as tables of `line`, `reason` and `raw`, or else are skipped with a note.
     """
-    notes = _Notes(source.name)
-    with Reading(source, options, text_columns, start, stop, on_reject or notes.add) as reading:
+    skipped = _SkippedRows(source.name)
+    with Reading(source, options, text_columns, start, stop, on_reject or skipped.add) as reading:
         reader = resolve_name(f"{__package__}.{_READERS[reader_of(reading)]}")
         for batch in reader(reading):
             yield batch.replace_schema_metadata({"source": source.name})
-    notes.close()
+    skipped.close()
 
 
 def reader_of(reading: Reading) -> str:
     if reading.source.sides:
-        return "sides"
+        return "parallel"
     if reading.format == "text" and pair_separator(reading) == "\t":
         return "tsv"
     return reading.format
 
 
-class _Notes:
+class _SkippedRows:
     """Tells the user of skipped rows."""
 
     def __init__(self, name: str) -> None:
         self._name, self._count = name, 0
 
     def add(self, rows: pa.Table) -> None:
-        for row in rows[: max(3 - self._count, 0)].to_pylist():
+        for row in rows[: max(_MOST_ROWS_NAMED - self._count, 0)].to_pylist():
             say(f"Skipped {self._name}, line {row['line']}: {row['reason']}.")
         self._count += len(rows)
 
     def close(self) -> None:
-        if self._count > 3:
+        if self._count > _MOST_ROWS_NAMED:
             say(f"Skipped {self._count:,} bad rows of {self._name} in all.")
 
 
@@ -86,11 +87,11 @@ def read_many(
     images: list[dict[str, bytes | str | None]] = []
     size = 0
     for source in sources:
-        gathered = options.input_format == "auto" and is_image(source)
-        if images and (size >= BATCH_BYTES or not gathered):
+        shares_batch = options.input_format == "auto" and is_image(source)
+        if images and (size >= BATCH_BYTES or not shares_batch):
             yield _image_batch(images)
             images, size = [], 0
-        if gathered:
+        if shares_batch:
             with Reading(source, options, ()) as reading:
                 images.append(image_row(reading))
             size += source.size
@@ -101,5 +102,5 @@ def read_many(
 
 
 def _image_batch(rows: list[dict[str, bytes | str | None]]) -> pa.RecordBatch:
-    name = f"{rows[0]['path']!s}{' and the files after it' * (len(rows) > 1)}"
+    name = str(rows[0]["path"]) + (" and the files after it" if len(rows) > 1 else "")
     return pa.RecordBatch.from_pylist(rows, IMAGES.with_metadata({"source": name}))

@@ -72,27 +72,27 @@ def _patterns(data: Any, once: bool) -> list[str]:
     if not isinstance(data, list | tuple) or not data:
         return []
     if isinstance(data[0], os.PathLike):
-        paths = all(isinstance(item, str | os.PathLike) for item in data)
+        are_paths = all(isinstance(item, str | os.PathLike) for item in data)
     else:
-        paths = not once and all(map(_names_file, data))
-    return [normalized(item) for item in data] if paths else []
+        are_paths = not once and all(map(_names_file, data))
+    return [normalized(item) for item in data] if are_paths else []
 
 
 def _names_file(item: Any) -> bool:
     if not isinstance(item, str | os.PathLike):
         return False
-    # Unlike Path.is_file, this takes a line that is too long for a path.
+    # Unlike Path.is_file, os.path.isfile does not fail on a line that is too long for a path.
     return normalized(item).startswith(("s3://", "gs://", "az://")) or os.path.isfile(item)  # noqa: PTH113
 
 
 def _matches(pattern: str) -> list[Source]:
-    found = matches(pattern, Path())
-    if not found:
+    sources = matches(pattern, Path())
+    if not sources:
         if not is_url(pattern) and os.path.isdir(pattern):  # noqa: PTH112
             raise InputError(f"The folder {pattern} has no files to read.")
         hint = " Text to read must be in a list." if " " in pattern and "/" not in pattern else ""
         problem = "matches no file" if "*" in pattern else "does not exist"
         raise InputError(f"{pattern[:300]} {problem}.{hint}")
-    # A folder of images often has a list or a description beside them.
-    images = list(filter(is_image, found))
-    return images if 2 * len(images) > len(found) else found
+    # If most files are images, the others are taken to be lists or descriptions, and skipped.
+    images = list(filter(is_image, sources))
+    return images if 2 * len(images) > len(sources) else sources

@@ -37,13 +37,13 @@ def read_json(reading: Reading) -> Iterator[pa.RecordBatch]:
         blocks = ((b.data, range(b.line, b.line + len(b.data) + 1)) for b in reading.blocks())
     schema: pa.Schema | None = None
     # Text and lists are rows only in a file that does not start with an object.
-    objects = reading.head.lstrip(b"[ \t\r\n").startswith(b"{")
+    objects_only = reading.head.lstrip(b"[ \t\r\n").startswith(b"{")
 
-    def attempt(block: Lines) -> tuple[Lines, pa.Schema | None, pa.Table | None]:
+    def parse_ahead(block: Lines) -> tuple[Lines, pa.Schema | None, pa.Table | None]:
         known = schema
         return block, known, _parse_as(block[0], known)
 
-    for (data, lines), known, table in reading.map(attempt, blocks):
+    for (data, lines), known, table in reading.map(parse_ahead, blocks):
         # A thread may have run ahead with an older schema, and the result must not depend on that.
         if known is not schema:
             table = _parse_as(data, schema)
@@ -53,29 +53,29 @@ def read_json(reading: Reading) -> Iterator[pa.RecordBatch]:
         texts = data.split(b"\n")
         for first in range(0, len(texts), _ROWS_AT_ONCE):
             rows = zip(lines[first:], texts[first : first + _ROWS_AT_ONCE], strict=False)
-            if records := _records(reading, rows, objects):
+            if records := _records(reading, rows, objects_only):
                 try:
                     batch = batch_of(records)
                 except InputError as error:
                     raise reading.error(lines[first], str(error)) from None
-                schema = _learn(schema, batch.schema)
+                schema = _extended_schema(schema, batch.schema)
                 yield batch
     if schema is None:
         yield no_rows(sorted(reading.wanted))
 
 
-def _learn(known: pa.Schema | None, found: pa.Schema) -> pa.Schema:
+def _extended_schema(known: pa.Schema | None, new: pa.Schema) -> pa.Schema:
     """Adds new fields, unless so many have piled up that most would be null."""
     if known is None:
-        return found
-    merged = unified([known, found])
+        return new
+    merged = unified([known, new])
     if merged == known:
         return known
-    return found if sum(map(_leaves, merged.types)) > MOST_SPARSE_FIELDS else merged
+    return new if sum(map(_count_leaves, merged.types)) > MOST_SPARSE_FIELDS else merged
 
 
-def _leaves(kind: pa.DataType) -> int:
-    return sum(_leaves(kind.field(i).type) for i in range(kind.num_fields)) or 1
+def _count_leaves(dtype: pa.DataType) -> int:
+    return sum(_count_leaves(dtype.field(i).type) for i in range(dtype.num_fields)) or 1
 
 
 def _parse_as(data: bytes, schema: pa.Schema | None) -> pa.Table | None:
@@ -90,13 +90,14 @@ def _parse_as(data: bytes, schema: pa.Schema | None) -> pa.Table | None:
     except pa.ArrowException:
         return None
     # Arrow also takes rows that share a line or span several, which here are bad rows.
-    lines = count_lines(data) + (not data.endswith(b"\n"))
-    sound = len(table) == lines or len(table) == sum(map(bool, map(bytes.strip, data.split(b"\n"))))
-    return table if sound else None
+    if len(table) == count_lines(data) + (not data.endswith(b"\n")):
+        return table
+    filled_lines = sum(map(bool, map(bytes.strip, data.split(b"\n"))))
+    return table if len(table) == filled_lines else None
 
 
 def _records(
-    reading: Reading, rows: Iterable[tuple[int, bytes]], objects: bool
+    reading: Reading, rows: Iterable[tuple[int, bytes]], objects_only: bool
 ) -> list[Mapping[str, Any]]:
     records, bad = [], []
     for line, text in rows:
@@ -104,13 +105,10 @@ def _records(
             continue
         try:
             value = _decode(text)
-            record = (
-                value
-                if type(value) is dict
-                else None
-                if objects
-                else as_record(value, reading.wanted)
-            )
+            if type(value) is dict:
+                record: Mapping[str, Any] | None = value
+            else:
+                record = None if objects_only else as_record(value, reading.wanted)
             if record is None:
                 raise ValueError('a row must be a JSON object, such as {"text": "..."}')
             records.append(record)
@@ -127,7 +125,7 @@ def _decode(text: bytes) -> Any:
             value = msgspec.json.decode(text)
         except msgspec.DecodeError:
             value = json.loads(text.decode())  # It takes NaN and Infinity, which Python writes.
-            msgspec.json.encode(value)
+            msgspec.json.encode(value)  # It refuses the lone surrogates that `json` lets through.
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at").lower()
         raise ValueError(f"it is not valid JSON: {cause} at character {error.pos + 1}") from None
@@ -143,6 +141,8 @@ def _decode(text: bytes) -> Any:
 def _is_too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(MOST_NESTING + 1):
-        nested = [own for own in level if type(own) in (dict, list)]
-        level = [item for own in nested for item in (own.values() if type(own) is dict else own)]
+        nested = [node for node in level if type(node) in (dict, list)]
+        level = [
+            child for node in nested for child in (node.values() if type(node) is dict else node)
+        ]
     return bool(nested)

@@ -37,7 +37,7 @@ def find_layout(reading: Reading) -> Layout:
     if tabs and b"\t" not in head and sniff(b"", head, reading.wanted) == "csv":
         tabs = False
     delimiters = options.separator or (hint and hint[1]) or (b"\t" if tabs else b",;\t|")
-    dialects = [Dialect(own, _quoting(reading, head, own, tabs)) for own in delimiters]
+    dialects = [Dialect(byte, _quoting(reading, head, byte, tabs)) for byte in delimiters]
     samples = {dialect: _sample(head, dialect) for dialect in dialects}
     dialect = max(dialects, key=lambda dialect: _fit(samples[dialect], reading))
     rows = samples[dialect]
@@ -56,7 +56,7 @@ def find_layout(reading: Reading) -> Layout:
         dialect = dialect._replace(padded=True)
         header = next((row for row in _sample(head, dialect) if row.line == header.line), header)
     if any("\ufffd" in cell for cell in header.cells):
-        raise reading.again().error(header.line + 1, reading.encoding_problem)
+        raise reading.reopened().error(header.line + 1, reading.encoding_problem)
     names = [re.sub(f"^'({FORMULA})", r"\1", name) for name in header.cells]
     return Layout(dialect, _names(header.cells if tabs else names), header.next_line)
 

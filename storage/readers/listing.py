@@ -3,23 +3,23 @@
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gramline.core.errors import InputError
 from gramline.storage.locations import Location, explained, is_url, normalized, open_object
 
 # Hidden files, and what editors, downloads, file managers and Spark leave beside data.
-_LITTER = re.compile(
+_NOT_DATA = re.compile(
     r"(^|/)(\.|~\$|__MACOSX/|__pycache__/|_temporary/)"
     r"|(~|\.(tmp|temp|part|partial|filepart|crdownload|swp|bak|lock|crc)|\._COPYING_)$"
     r"|(^|/)(#.*#|_SUCCESS|_(common_)?metadata|Thumbs\.db|desktop\.ini)$",
     re.IGNORECASE,
 )
-_PAPERWORK = re.compile(r"(^|/)(README|LICEN[CS]E)(\.\w+)?$")
-_WILD = re.compile(r"[*?]|\[.+\]")
+_DOCUMENTATION = re.compile(r"(^|/)(README|LICEN[CS]E)(\.\w+)?$")
+_WILDCARD = re.compile(r"[*?]|\[.+\]")
 
 
 class Source(NamedTuple):
@@ -37,35 +37,36 @@ STANDARD_INPUT = Source("standard input", "-", is_pipe=True)
 
 
 def matches(pattern: Location, base: Path) -> list[Source]:
-    """In order of name. A file that is named outright is never skipped as litter."""
+    """In order of name. A file that is named outright is never skipped."""
     text = normalized(pattern)
     if text == "-":
         return [STANDARD_INPUT]
     remote = is_url(text)
     if not remote:
         text = Path(os.path.expanduser(text)).as_posix()  # noqa: PTH111
-    if (remote and not _WILD.search(text)) or (not remote and os.path.exists(base / text)):  # noqa: PTH110
+    is_literal = not _WILDCARD.search(text) if remote else os.path.exists(base / text)  # noqa: PTH110
+    if is_literal:
         if source := _remote_file(text) if remote else _local_file(text, base):
             return [source]
         folder, glob = text.rstrip("/") + "/", None
-    elif wild := _WILD.search(text):
+    elif wild := _WILDCARD.search(text):
         split = text.rfind("/", 0, wild.start()) + 1
         folder, glob = text[:split], text[split:]
     else:
         return []
     folder = folder.removeprefix("./")
-    wanted = re.compile(_expression(glob or "**"), re.DOTALL)
+    regex = re.compile(_regex_of(glob or "**"), re.DOTALL)
     listed = _remote_files(folder) if remote else _local_files(folder, base, glob or "**")
     return sorted(
         source
         for source in listed
-        if wanted.fullmatch(own := source.name[len(folder) :])
-        and not _LITTER.search(own)
-        and not (_PAPERWORK.search(own) and (glob or "*").endswith("*"))
+        if regex.fullmatch(relative := source.name[len(folder) :])
+        and not _NOT_DATA.search(relative)
+        and not (_DOCUMENTATION.search(relative) and (glob or "*").endswith("*"))
     )
 
 
-def _expression(glob: str) -> str:
+def _regex_of(glob: str) -> str:
     """`**` crosses folders, and `*`, `?` and `[...]` do not."""
     wild = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
@@ -73,7 +74,7 @@ def _expression(glob: str) -> str:
         if match[1] is None:
             return wild.get(match[0]) or re.escape(match[0])
         members = re.escape(match[2]).replace(r"\-", "-")
-        return f"[{'^/' * bool(match[1])}{members}]"
+        return f"[^/{members}]" if match[1] else f"[{members}]"
 
     expression = re.sub(r"\*\*/?|\[(!?)([^]/]+)\]|.", translate, glob, flags=re.DOTALL)
     try:
@@ -83,7 +84,7 @@ def _expression(glob: str) -> str:
     return expression
 
 
-def _source(name: str, path: str, status: os.stat_result) -> Source:
+def _local_source(name: str, path: str, status: os.stat_result) -> Source:
     name = os.fsencode(name).decode(errors="backslashreplace")
     pipe = not stat.S_ISREG(status.st_mode)
     return Source(name, path, status.st_size, str(status.st_mtime_ns), is_pipe=pipe)
@@ -91,17 +92,17 @@ def _source(name: str, path: str, status: os.stat_result) -> Source:
 
 def _local_file(name: str, base: Path) -> Source | None:
     path = (base / name).absolute()
-    return None if path.is_dir() else _source(name, str(path), path.stat())
+    return None if path.is_dir() else _local_source(name, str(path), path.stat())
 
 
 def _local_files(
-    folder: str, base: Path, glob: str, above: frozenset[Path] = frozenset()
+    folder: str, base: Path, glob: str, ancestors: frozenset[Path] = frozenset()
 ) -> Iterator[Source]:
     path = (base / folder).absolute()
     # A link may lead back to a folder that holds it.
-    if not path.is_dir() or path.resolve() in above:
+    if not path.is_dir() or path.resolve() in ancestors:
         return
-    above |= {path.resolve()}
+    ancestors |= {path.resolve()}
     step, _, rest = glob.partition("/")
     try:
         entries = list(os.scandir(path))
@@ -110,20 +111,23 @@ def _local_files(
     for entry in entries:
         if entry.is_file():
             with suppress(FileNotFoundError):  # Files come and go in a landing folder.
-                yield _source(folder + entry.name, entry.path, entry.stat())
-        elif entry.is_dir() and not _LITTER.search(entry.name + "/"):
+                yield _local_source(folder + entry.name, entry.path, entry.stat())
+        elif entry.is_dir() and not _NOT_DATA.search(entry.name + "/"):
             if "**" in step:
-                yield from _local_files(f"{folder}{entry.name}/", base, "**", above)
-            elif rest and re.fullmatch(_expression(step), entry.name):
-                yield from _local_files(f"{folder}{entry.name}/", base, rest, above)
+                yield from _local_files(f"{folder}{entry.name}/", base, "**", ancestors)
+            elif rest and re.fullmatch(_regex_of(step), entry.name):
+                yield from _local_files(f"{folder}{entry.name}/", base, rest, ancestors)
+
+
+def _remote_source(url: str, listed: Mapping[str, Any]) -> Source:
+    return Source(url, url, listed["size"], stamp=(listed["e_tag"] or "").strip('"'))
 
 
 def _remote_file(url: str) -> Source | None:
     store, key = open_object(url)
     if key and not key.endswith("/"):
         with explained(url), suppress(FileNotFoundError):
-            found = store.head(key)
-            return Source(url, url, found["size"], (found["e_tag"] or "").strip('"'))
+            return _remote_source(url, store.head(key))
     return None
 
 
@@ -132,8 +136,5 @@ def _remote_files(folder: str) -> Iterator[Source]:
     bucket = folder.removesuffix(prefix)
     with explained(folder):
         listed = store.list(prefix or None, chunk_size=1000).collect()
-    # Consoles mark a folder with an empty object.
-    for found in listed:
-        if found["size"]:
-            url = bucket + found["path"]
-            yield Source(url, url, found["size"], (found["e_tag"] or "").strip('"'))
+    # Web consoles create an empty object for each folder.
+    return (_remote_source(bucket + item["path"], item) for item in listed if item["size"])

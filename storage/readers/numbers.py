@@ -1,4 +1,4 @@
-"""Which columns of cells are numbers. One is only if every cell is, and nothing would be lost."""
+"""Which columns are numbers: those where every cell is one, and converting it loses nothing."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,18 +11,20 @@ from gramline.core.arrays import ByteArray, Int64Array, string_bytes
 from gramline.kernels import inline, kernel
 from gramline.kernels.intrinsics import load_word
 
-_EMPTY, _INTEGER, _DECIMAL, _OTHER = range(4)
+_EMPTY, _INTEGER, _DECIMAL, _OTHER = range(4)  # The shapes of a cell.
+_ZERO, _NINE, _PLUS, _MINUS, _POINT, _E = b"09+-.e"
+_EXACT_DIGITS = 15  # A float holds any integer of this many digits.
 _HIGH_BITS, _SIXES, _THREES = (np.uint64(byte * 0x0101010101010101) for byte in (0xF0, 6, 0x33))
 _MISSING = pa.array(["", "na", "n/a", "#n/a", "null", "none", "\\n"])
 _SPECIAL = r"[-+]?(nan|inf|infinity)"
 
 
-def _pattern(mark: str, group: str) -> str:
-    """No leading zero or bare plus, as codes have, and no integer too long for a float."""
+def _pattern(point: str, group: str) -> str:
+    """Matches numbers, but not codes such as 007 or +44, nor integers too long for a float."""
     whole = rf"(0|[1-9]\d*|[1-9]\d{{0,2}}([{group} ']\d{{3}})+)"
     short = rf"-?(0|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}([{group} ']\d{{3}}){{1,4}})"
     exponent = r"(e[-+]?([0-2]?\d)?\d|e\+?30[0-8]|e-3[0-2]\d)"
-    decimal = rf"[-+]?({whole}[{mark}]\d*|[{mark}]\d+){exponent}?|[-+]?(0|[1-9]\d*){exponent}"
+    decimal = rf"[-+]?({whole}[{point}]\d*|[{point}]\d+){exponent}?|[-+]?(0|[1-9]\d*){exponent}"
     return f"^({short}|{decimal}|{_SPECIAL})$"
 
 
@@ -34,7 +36,7 @@ _PATTERNS = {
 
 
 class Evidence(NamedTuple):
-    """What some cells of a column allow."""
+    """The forms of number that fit all the cells of a column that were examined so far."""
 
     forms: frozenset[str] = frozenset(_PATTERNS)
     has_number: bool = False
@@ -61,8 +63,8 @@ def shapes_of(cells: pa.Array) -> ByteArray:
 
 def _all_match(cells: pa.Array, form: str) -> bool:
     """Tries a few cells first, since most columns that fail do so at once."""
-    parts = (_tidy(part) for part in (cells[:16], cells[16:]) if len(part))
-    return not any(pc.match_substring_regex(part, _PATTERNS[form]).false_count for part in parts)
+    spans = (_tidy(span) for span in (cells[:16], cells[16:]) if len(span))
+    return not any(pc.match_substring_regex(span, _PATTERNS[form]).false_count for span in spans)
 
 
 def examine(shapes: ByteArray, column: Callable[[], pa.Array], forms: frozenset[str]) -> Evidence:
@@ -71,29 +73,28 @@ def examine(shapes: ByteArray, column: Callable[[], pa.Array], forms: frozenset[
     if widest <= _INTEGER or (widest == _DECIMAL and "comma" not in forms):
         return Evidence(forms - {"integer"} if widest == _DECIMAL else forms, bool(widest))
     cells = column()
-    odd = cells.filter(shapes == _OTHER)
-    unproven = dict.fromkeys(_PATTERNS, odd)
+    unusual = cells.filter(shapes == _OTHER)
+    unproven = dict.fromkeys(_PATTERNS, unusual)
     if (shapes == _DECIMAL).any():
         forms, unproven["comma"] = forms - {"integer"}, cells.filter(shapes >= _DECIMAL)
     forms = frozenset(form for form in forms if _all_match(unproven[form], form))
-    if "integer" in forms and len(odd):
+    if "integer" in forms and len(unusual):
         try:
-            to_numbers(odd, "integer")
+            to_numbers(unusual, "integer")
         except pa.ArrowInvalid:  # Past 64 bits.
             forms -= {"integer"}
     if not forms:
         return Evidence(forms)
-    missing = _tidy(odd).null_count if len(odd) else 0
-    has_comma = bool((string_bytes(odd)[0] == ord(",")).any())
+    missing = _tidy(unusual).null_count if len(unusual) else 0
+    has_comma = bool((string_bytes(unusual)[0] == ord(",")).any())
     return Evidence(forms, int(np.count_nonzero(shapes)) > missing, has_comma)
 
 
 def stray_cell(cells: pa.Array) -> int | None:
     """The first cell that is not a number, in a column where most are."""
+    sample = _tidy(cells[:64])
     for form in ("point", "comma"):
-        if 2 * pc.match_substring_regex(_tidy(cells[:64]), _PATTERNS[form]).true_count > min(
-            len(cells), 64
-        ):
+        if 2 * pc.match_substring_regex(sample, _PATTERNS[form]).true_count > len(sample):
             first = pc.index(pc.match_substring_regex(_tidy(cells), _PATTERNS[form]), False).as_py()
             return int(first) if first >= 0 else None
     return None
@@ -104,16 +105,16 @@ def choose_forms(columns: dict[int, Evidence], semicolons: bool) -> dict[int, st
 
     A column that is still in doubt gets the form "unclear".
     """
-    marks = {next(iter(own.forms)) for own in columns.values() if len(own.forms) == 1} - {"integer"}
+    certain = {next(iter(e.forms)) for e in columns.values() if len(e.forms) == 1} - {"integer"}
     chosen = {}
-    for column, own in columns.items():
-        if not own.forms or not own.has_number:
+    for column, (forms, has_number, has_comma) in columns.items():
+        if not forms or not has_number:
             continue
-        if "integer" in own.forms or len(own.forms) == 1:
-            chosen[column] = "integer" if "integer" in own.forms else next(iter(own.forms))
-        elif len(marks) == 1:
-            chosen[column] = next(iter(marks))
-        elif own.has_comma:
+        if "integer" in forms or len(forms) == 1:
+            chosen[column] = "integer" if "integer" in forms else next(iter(forms))
+        elif len(certain) == 1:
+            chosen[column] = next(iter(certain))
+        elif has_comma:
             chosen[column] = "comma" if semicolons else "unclear"
         else:
             chosen[column] = "point"
@@ -121,19 +122,19 @@ def choose_forms(columns: dict[int, Evidence], semicolons: bool) -> dict[int, st
 
 
 def to_numbers(cells: pa.Array, form: str) -> pa.Array:
-    kind = pa.int64() if form == "integer" else pa.float64()
+    dtype = pa.int64() if form == "integer" else pa.float64()
     if form != "comma":
         try:
-            return cells.cast(kind)
+            return cells.cast(dtype)
         except pa.ArrowInvalid:
             pass
     cells = _tidy(cells)
     group = "." if form == "comma" else ","
     present = bytes(string_bytes(cells)[0].data)
-    for mark in (group, " ", "'"):
-        if mark.encode() in present:
-            cells = pc.replace_substring(cells, mark, "")
-    return pc.replace_substring(cells, ",", ".").cast(kind)
+    for separator in (group, " ", "'"):
+        if separator.encode() in present:
+            cells = pc.replace_substring(cells, separator, "")
+    return pc.replace_substring(cells, ",", ".").cast(dtype)
 
 
 @inline
@@ -145,7 +146,7 @@ def _after_digits(cell: ByteArray, at: int) -> int:
         == _THREES
     ):
         at += 8
-    while at < cell.size and 48 <= cell[np.uint64(at)] <= 57:
+    while at < cell.size and _ZERO <= cell[np.uint64(at)] <= _NINE:
         at += 1
     return at
 
@@ -155,15 +156,15 @@ def _classify(data: ByteArray, offsets: Int64Array, shapes: ByteArray) -> None:
     """Recognises the usual numbers, such as -12 and 1.5e-07, and leaves the rest to patterns."""
     for i in range(shapes.size):
         cell = data[offsets[i] : offsets[i + 1]]
-        first = 1 if cell.size and cell[0] == 45 else 0
+        first = 1 if cell.size and cell[0] == _MINUS else 0
         at = _after_digits(cell, first)
         shape = _OTHER if cell.size else _EMPTY
-        if at == first + 1 or (at > first and cell[first] != 48):
+        if at == first + 1 or (at > first and cell[first] != _ZERO):
             if at == cell.size:
-                shape = _INTEGER if at - first <= 15 else _OTHER
-            elif cell[at] == 46:
+                shape = _INTEGER if at - first <= _EXACT_DIGITS else _OTHER
+            elif cell[at] == _POINT:
                 at = _after_digits(cell, at + 1)
-                if at + 4 == cell.size and cell[at] == 101 and cell[at + 1] in (43, 45):
+                if at + 4 == cell.size and cell[at] == _E and cell[at + 1] in (_PLUS, _MINUS):
                     at = _after_digits(cell, at + 2)
                 shape = _DECIMAL if at == cell.size else _OTHER
         shapes[i] = shape

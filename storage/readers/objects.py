@@ -11,9 +11,11 @@ import pyarrow.compute as pc
 
 from gramline.core.batches import BATCH_BYTES
 from gramline.core.errors import InputError
+from gramline.storage.lists import is_list
 from gramline.storage.readers.columnar import empty_batch, slices
 from gramline.storage.readers.values import as_record, batch_of, column_of, no_rows, text_name
-from gramline.storage.schemas import is_list
+
+_FIRST_BATCH_ROWS, _MOST_BATCH_ROWS = 256, 1 << 16
 
 
 def object_batches(data: Any, wanted: frozenset[str]) -> Iterator[pa.RecordBatch]:
@@ -82,12 +84,12 @@ def _named_columns(data: Any) -> Iterable[pa.RecordBatch]:
 
 
 def _unnamed_column(column: Any, wanted: frozenset[str]) -> Iterable[pa.RecordBatch]:
-    kind, name = column.type, text_name(wanted)
-    if pa.types.is_struct(kind):
+    dtype, name = column.type, text_name(wanted)
+    if pa.types.is_struct(dtype):
         return _batches(pa.Table.from_struct_array(column), wanted)
-    if is_list(kind) or pa.types.is_integer(kind) or pa.types.is_floating(kind):
+    if is_list(dtype) or pa.types.is_integer(dtype) or pa.types.is_floating(dtype):
         name = "features"
-    elif kind in (pa.binary(), pa.large_binary()) and "text" not in wanted:
+    elif dtype in (pa.binary(), pa.large_binary()) and "text" not in wanted:
         name = "image"
     return _batches(pa.table({name: column}), wanted)
 
@@ -103,27 +105,28 @@ def _rows(data: Iterable[Any], wanted: frozenset[str]) -> Iterator[pa.RecordBatc
         for table in chain(first, rows):
             yield from _batches(table, wanted)
     else:
-        rows, step, done = chain(first, rows), 256, 0
-        while some := list(islice(rows, step)):
-            batch = _batch(some, wanted, done)
+        rows, batch_rows, rows_before = chain(first, rows), _FIRST_BATCH_ROWS, 0
+        while next_rows := list(islice(rows, batch_rows)):
+            batch = _batch(next_rows, wanted, rows_before)
             yield batch
-            done += len(some)
-            step = max(min(BATCH_BYTES * len(some) // max(batch.nbytes, 1), 1 << 16), 1)
+            rows_before += len(next_rows)
+            fitting_rows = BATCH_BYTES * len(next_rows) // max(batch.nbytes, 1)
+            batch_rows = max(min(fitting_rows, _MOST_BATCH_ROWS), 1)
 
 
-def _batch(rows: list[Any], wanted: frozenset[str], before: int) -> pa.RecordBatch:
-    kinds = set(map(type, rows)) - {type(None)}
-    if kinds <= {str} or kinds == {str, float}:
+def _batch(rows: list[Any], wanted: frozenset[str], rows_before: int) -> pa.RecordBatch:
+    types = set(map(type, rows)) - {type(None)}
+    if types <= {str} or types == {str, float}:  # A data frame's missing text is NaN.
         lines = column_of(rows).cast(pa.string())
         if {"source", "target"} <= wanted and all("|||" in row for row in rows if type(row) is str):
             return _pairs(lines)
         return pa.record_batch({text_name(wanted): lines})
-    if kinds == {bytes}:
+    if types == {bytes}:
         return pa.record_batch({"text" if "text" in wanted else "image": column_of(rows)})
-    if all(issubclass(kind, int | float | np.number) for kind in kinds):
+    if all(issubclass(cls, int | float | np.number) for cls in types):
         return pa.record_batch({"features": column_of(rows)})
     records = []
-    for number, row in enumerate(rows, before + 1):
+    for number, row in enumerate(rows, rows_before + 1):
         record = {} if row is None else as_record(row, wanted)
         if record is None:
             raise InputError(
@@ -135,6 +138,6 @@ def _batch(rows: list[Any], wanted: frozenset[str], before: int) -> pa.RecordBat
 
 
 def _pairs(lines: pa.Array) -> pa.RecordBatch:
-    parts = pc.split_pattern(lines, "|||", max_splits=1)
-    sides = [pc.ascii_trim_whitespace(pc.list_element(parts, side)) for side in (0, 1)]
+    halves = pc.split_pattern(lines, "|||", max_splits=1)
+    sides = [pc.ascii_trim_whitespace(pc.list_element(halves, side)) for side in (0, 1)]
     return pa.record_batch(sides, ["source", "target"])

@@ -1,4 +1,4 @@
-"""Where rows end in a stored file, so that it can be read in parts."""
+"""Where rows end in a stored file, so that it can be read a stretch at a time."""
 
 from collections.abc import Collection, Iterator
 
@@ -11,7 +11,7 @@ from gramline.storage.readers.reading import Reading
 from gramline.storage.readers.streams import HEAD_BYTES, open_source, stored_chunks
 
 
-def _is_in_lines(reading: Reading) -> bool:
+def _is_line_based(reading: Reading) -> bool:
     # UTF-16 has no byte of its own for a line break, and ISO 2022 carries state across lines.
     options = reading.options
     if reading.source.is_pipe or not (options.is_utf8 or _extends_ascii(options.encoding)):
@@ -24,10 +24,6 @@ def _extends_ascii(encoding: str) -> bool:
     return "a\n".encode(encoding) == b"a\n" and "2022" not in encoding
 
 
-def _is_seekable(reading: Reading) -> bool:
-    return _is_in_lines(reading) and not reading.is_compressed
-
-
 def complete_size(
     source: Source, options: ReadOptions, text_columns: Collection[str], start: int = 0
 ) -> int | None:
@@ -36,7 +32,7 @@ def complete_size(
     New rows can be read from there: in a compressed file, that is its end. None if they cannot.
     """
     with Reading(source, options, text_columns) as reading:
-        if not _is_in_lines(reading):
+        if not _is_line_based(reading):
             return None
         if reading.is_compressed:
             return source.size
@@ -62,9 +58,9 @@ def cut(
     stop = source.size if stop is None else stop
     cuts = [start]
     with Reading(source, options, text_columns) as reading:
-        if stop - start > size and _is_seekable(reading):
-            cells = reader_of(reading) in ("csv", "tsv")
-            for end in (_cell_row_ends if cells else _line_ends)(reading, start, stop, size):
+        if stop - start > size and _is_line_based(reading) and not reading.is_compressed:
+            row_ends = _cell_row_ends if reader_of(reading) in ("csv", "tsv") else _line_ends
+            for end in row_ends(reading, start, stop, size):
                 if cuts[-1] + size <= end < stop:
                     cuts.append(end)
     return [*cuts, stop]
@@ -82,7 +78,7 @@ def _line_ends(reading: Reading, start: int, stop: int, step: int) -> Iterator[i
 
 
 def _cell_row_ends(reading: Reading, start: int, stop: int, step: int = 1 << 62) -> Iterator[int]:
-    """Some ends of rows below the header, the last among them.
+    """The ends of some rows below the header, always including the last row.
 
     A line break may be inside quotes, which only a scan from a known start can tell.
     """
@@ -90,17 +86,18 @@ def _cell_row_ends(reading: Reading, start: int, stop: int, step: int = 1 << 62)
     from gramline.storage.readers.layout import find_layout
 
     layout = find_layout(reading)
-    above = 0 if start else layout.skipped_lines
-    held, at = b"", start
+    header_lines = 0 if start else layout.skipped_lines
+    unfinished, at = b"", start
     for chunk in stored_chunks(reading.source, start, stop):
-        held += chunk.replace(reading.line_end, b"\n")
-        if at == 0 and held.startswith(b"\xef\xbb\xbf"):
-            held, at = held[3:], 3
-        cells = split_cells(held[: held.rfind(b"\n") + 1], layout.dialect, final=False)
-        ends = cells.rows[cells.rows[:, LINE] >= max(above, 1), FIRST_BYTE]
+        unfinished += chunk.replace(reading.line_end, b"\n")
+        if at == 0 and unfinished.startswith(b"\xef\xbb\xbf"):
+            unfinished, at = unfinished[3:], 3
+        cells = split_cells(unfinished[: unfinished.rfind(b"\n") + 1], layout.dialect, final=False)
+        ends = cells.rows[cells.rows[:, LINE] >= max(header_lines, 1), FIRST_BYTE]
         if len(ends):
             # The first end in each stretch of `step` bytes, and the last of all.
             _, firsts = np.unique((at - start + ends.astype(np.int64)) // step, return_index=True)
             yield from (at + int(end) for end in (*ends[firsts], ends[-1]))
-        held, at, above = held[cells.size :], at + cells.size, above - int(cells.rows[-1, LINE])
-        reading.check_size(None, len(held), ". A quote may have been left open")
+        unfinished, at = unfinished[cells.size :], at + cells.size
+        header_lines -= int(cells.rows[-1, LINE])
+        reading.check_size(None, len(unfinished), ". A quote may have been left open")

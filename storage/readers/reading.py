@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from gramline.core.errors import InputError
 from gramline.core.threads import parallel_map
-from gramline.storage.formats import format_of, refuse_foreign
+from gramline.storage.formats import format_of, refuse_unsupported
 from gramline.storage.readers.listing import Source
 from gramline.storage.readers.options import ReadOptions
 from gramline.storage.readers.sniffing import sniff
@@ -27,6 +27,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 OnReject = Callable[[pa.Table], None]
 REJECTS = pa.schema({"line": pa.int64(), "reason": pa.string(), "raw": pa.string()})
+_MOST_PEEKED_BYTES = 1 << 20
 
 
 class Block(NamedTuple):
@@ -43,6 +44,8 @@ class BadRow(NamedTuple):
 
 
 class Reading:
+    """`wanted` has the columns that the caller needs as text, in lower case."""
+
     def __init__(
         self,
         source: Source,
@@ -57,7 +60,7 @@ class Reading:
         self.start, self.stop = start, stop
         self._on_reject = on_reject
         self._stored = stored_chunks(source, start, stop)
-        self._taken: list[bytes] = []
+        self._peeked: list[bytes] = []
         self._damage: DamagedError | None = None
 
     def __enter__(self) -> Self:
@@ -67,7 +70,7 @@ class Reading:
         if isinstance(self._stored, Generator):
             self._stored.close()
 
-    def again(self, start: int = 0, stop: int | None = None) -> "Reading":
+    def reopened(self, start: int = 0, stop: int | None = None) -> "Reading":
         """Another pass, whose bad rows go unreported."""
         return Reading(self.source, self.options, self.wanted, start, stop, lambda rows: None)
 
@@ -76,20 +79,20 @@ class Reading:
         return {"source", "target"} <= self.wanted
 
     @cached_property
-    def _first_stored(self) -> bytes:
+    def _first_chunk(self) -> bytes:
         return next(self._stored, b"")
 
     @cached_property
     def _compression(self) -> str | None:
-        return compression_in(self.source.name, self._first_stored) if self._first_stored else None
+        return compression_in(self.source.name, self._first_chunk) if self._first_chunk else None
 
     @property
     def is_compressed(self) -> bool:
         return self._compression is not None
 
     @cached_property
-    def _bytes(self) -> Iterator[bytes]:
-        chunks: Iterator[bytes] = chain([self._first_stored], self._stored)
+    def _decompressed(self) -> Iterator[bytes]:
+        chunks: Iterator[bytes] = chain([self._first_chunk], self._stored)
         try:
             if self._compression:
                 chunks = decompressed(self._compression, chunks)
@@ -101,15 +104,15 @@ class Reading:
     def first_bytes(self) -> bytes:
         """The start of the file, with its first line where that is not huge."""
         if self.start or self.stop not in (None, self.source.size):
-            with self.again() as whole:
+            with self.reopened() as whole:
                 return whole.first_bytes
         size = 0
-        for chunk in self._bytes:
-            self._taken.append(chunk)
+        for chunk in self._decompressed:
+            self._peeked.append(chunk)
             size += len(chunk)
-            if b"\n" in chunk or size > 1 << 20:
+            if b"\n" in chunk or size > _MOST_PEEKED_BYTES:
                 break
-        return b"".join(self._taken)
+        return b"".join(self._peeked)
 
     @cached_property
     def _has_mac_lines(self) -> bool:
@@ -130,14 +133,14 @@ class Reading:
     def format(self) -> str:
         if self.options.input_format != "auto":
             return self.options.input_format
-        refuse_foreign(self.source.name)
+        refuse_unsupported(self.source.name)
         named = format_of(self.source.name)
         if named in ("text", None) and self.options.delimiter is not None:
             return "tsv" if self.options.separator == b"\t" else "csv"
         if named in ("json", "jsonl"):
             # Each is often found under the other's name.
-            found = sniff(self.first_bytes, self.head, self.wanted)
-            return found if found in ("json", "jsonl") else named
+            sniffed = sniff(self.first_bytes, self.head, self.wanted)
+            return sniffed if sniffed in ("json", "jsonl") else named
         return named or sniff(self.first_bytes, self.head, self.wanted)
 
     def _decoded(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
@@ -147,8 +150,8 @@ class Reading:
             raise self.error(None, f"it is not {self.options.encoding} ({error})") from None
 
     def raw_chunks(self) -> Iterator[bytes]:
-        """The bytes, only decompressed, of a format that is no use unless it is whole."""
-        yield from chain(self._taken, self._bytes)
+        """The decompressed bytes, not decoded. Any damage is an error for the whole file."""
+        yield from chain(self._peeked, self._decompressed)
         if self._damage:
             raise self.error(None, str(self._damage))
 
@@ -157,35 +160,36 @@ class Reading:
         line_end = self.line_end
         if self.options.is_utf8 and self.first_bytes[:2] in (b"\xff\xfe", b"\xfe\xff"):
             raise self.error(1, 'it is UTF-16, not UTF-8. Set encoding = "utf-16" (--encoding)')
-        for chunk in self._decoded(chain(self._taken, self._bytes)):
+        for chunk in self._decoded(chain(self._peeked, self._decompressed)):
             yield chunk if line_end == b"\n" else chunk.replace(line_end, b"\n")
 
     def check_end(self, line: int, rest: bytes) -> bool:
-        """Whether the bytes ended soundly. If not, `rest` is reported as a bad row."""
+        """Whether the bytes ended without damage. If not, `rest` is reported as a bad row."""
         if self._damage:
             self.reject([BadRow(line, str(self._damage), rest)])
         return not self._damage
 
     def blocks(self) -> Iterator[Block]:
-        held: list[bytes | memoryview] = []
+        unfinished: list[bytes | memoryview] = []
         size, line = 0, 1
         for chunk in self.chunks():
             end = chunk.rfind(b"\n") + 1
-            self.check_size(line, size + (chunk.find(b"\n") if end else len(chunk)))
+            first_line_size = size + (chunk.find(b"\n") if end else len(chunk))
+            self.check_size(line, first_line_size)
             if end:
-                data = _without_marks(b"".join([*held, memoryview(chunk)[:end]]))
+                data = _without_byte_order_marks(b"".join([*unfinished, memoryview(chunk)[:end]]))
                 self._check_lines(data, line)
                 yield Block(data, line)
                 line += count_lines(data)
-                held, size = [], 0
-            held.append(chunk[end:])
+                unfinished, size = [], 0
+            unfinished.append(chunk[end:])
             size += len(chunk) - end
-        rest = _without_marks(b"".join(held))
+        rest = _without_byte_order_marks(b"".join(unfinished))
         if self.check_end(line, rest) and rest:
             yield Block(rest, line)
 
     def _check_lines(self, data: bytes, line: int) -> None:
-        """Finds a line that is too long, in steps of the limit."""
+        """Refuses a line that is too long, by seeking a line break in each stretch of the limit."""
         at, limit = 0, self.options.row_limit
         while at + limit < len(data):
             end = data.rfind(b"\n", at, at + limit + 1)
@@ -206,7 +210,7 @@ class Reading:
     def _lines_before(self) -> int:
         if not self.start:
             return 0
-        with self.again(0, self.start) as before:
+        with self.reopened(0, self.start) as before:
             return sum(map(count_lines, before.chunks()))
 
     def place(self, line: int | None) -> str:
@@ -232,7 +236,7 @@ class Reading:
         self._on_reject(pa.table([lines, [row.reason for row in rows], raw], REJECTS))
 
 
-def _without_marks(lines: bytes) -> bytes:
+def _without_byte_order_marks(lines: bytes) -> bytes:
     """Files that were joined end to end have byte-order marks at the start of later lines too."""
     if b"\xef" not in lines:
         return lines

@@ -12,6 +12,8 @@ from gramline.storage.readers.options import ReadOptions
 from gramline.storage.readers.reading import Reading
 from gramline.storage.readers.text import pair_separator
 
+_UNPAIRED = -1
+
 
 def find_sources(
     patterns: Iterable[Location],
@@ -21,16 +23,16 @@ def find_sources(
 ) -> list[Source]:
     """Each file once, in the order of the patterns. A pattern may match nothing."""
     groups = [matches(pattern, base) for pattern in patterns]
-    once: dict[str, Source] = {}
+    by_location: dict[str, Source] = {}
     for source in paired(groups, options, text_columns):
-        once.setdefault(source.location, source)
-    return list(once.values())
+        by_location.setdefault(source.location, source)
+    return list(by_location.values())
 
 
 def paired(
     groups: list[list[Source]], options: ReadOptions, text_columns: Collection[str]
 ) -> list[Source]:
-    """The sources that each pattern matched, in one list."""
+    """Each pattern's sources in one list, in which two parallel files become one source."""
     sources = [source for group in groups for source in group]
     if options.language_pair:
         return _by_language(sources, options)
@@ -44,8 +46,8 @@ def paired(
     if len(groups[0]) == len(groups[1]) == 1:
         return [_pair(sources)]
     # Among many, a file's partner has the same name but for its extension, or else its folder.
-    for shared in (r"\.[^./]+(\.txt)?(\.(gz|zst|bz2|xz))?$", r".*/"):
-        sides = [{re.sub(shared, "", own.name): own for own in group} for group in groups]
+    for differing in (r"\.[^./]+(\.txt)?(\.(gz|zst|bz2|xz))?$", r".*/"):
+        sides = [{re.sub(differing, "", file.name): file for file in group} for group in groups]
         if sides[0].keys() & sides[1].keys() and sum(map(len, sides)) == len(sources):
             names = sides[0] | sides[1]
             return [_pair([side[name] for side in sides if name in side]) for name in names]
@@ -74,23 +76,26 @@ def _by_language(sources: list[Source], options: ReadOptions) -> list[Source]:
     languages = [language.lower() for language in options.language_pair or ()]
     codes = "|".join(map(re.escape, sorted(languages, key=len, reverse=True)))
     pattern = re.compile(rf"(.*)(?<![^\W_])({codes})(?![^\W_])(.*)", re.IGNORECASE | re.DOTALL)
-    found: dict[tuple[str, str], dict[int, Source]] = {}
+    # By the name before and after the code: the file of each side, or one that is not paired.
+    groups: dict[tuple[str, str], dict[int, Source]] = {}
     for source in sources:
         if _is_text(source, options) and (match := pattern.fullmatch(source.name)):
-            found.setdefault((match[1], match[3]), {})[languages.index(match[2].lower())] = source
+            before, code, after = match.groups()
+            groups.setdefault((before, after), {})[languages.index(code.lower())] = source
         else:
-            found[source.name, "/"] = {-1: source}
+            groups[source.name, "/"] = {_UNPAIRED: source}
     return [
-        sides.get(-1) or _pair([sides[side] for side in sorted(sides)]) for sides in found.values()
+        sides.get(_UNPAIRED) or _pair([sides[side] for side in sorted(sides)])
+        for sides in groups.values()
     ]
 
 
 def _pair(sides: list[Source]) -> Source:
     return Source(
-        " + ".join(side.name for side in sides),
-        " + ".join(side.location for side in sides),
-        sum(side.size for side in sides),
-        " + ".join(side.stamp for side in sides),
-        tuple(sides),
-        any(side.is_pipe for side in sides),
+        name=" + ".join(side.name for side in sides),
+        location=" + ".join(side.location for side in sides),
+        size=sum(side.size for side in sides),
+        stamp=" + ".join(side.stamp for side in sides),
+        sides=tuple(sides),
+        is_pipe=any(side.is_pipe for side in sides),
     )

@@ -26,7 +26,8 @@ from gramline.storage.locations import open_file
 from gramline.storage.readers.listing import Source
 
 HEAD_BYTES = 1 << 16
-_PATIENCE = 0.02  # Seconds for which lines from a pipe wait for others to share their batch.
+_NEWLINE = ord("\n")
+_PIPE_WAIT_SECONDS = 0.02  # How long lines from a pipe wait for others to share their batch.
 _MAGIC = {
     b"\x1f\x8b": "gzip",
     b"\x28\xb5\x2f\xfd": "zstd",
@@ -34,12 +35,12 @@ _MAGIC = {
     b"BZh91AY&SY": "bz2",
 }
 
-# A lone surrogate is not UTF-8, so the row that holds it is reported as any other bad row is.
+# Bytes that cannot be decoded become a lone surrogate, so their row is later rejected as not UTF-8.
 codecs.register_error("gramline", lambda error: ("\udcff", error.end))
 
 
 class DamagedError(Exception):
-    """Compressed data stops making sense. What came before it is good."""
+    """Compressed data is cut short or corrupt. What came before the damage is good."""
 
 
 def open_source(source: Source) -> AbstractContextManager[BinaryIO]:
@@ -55,19 +56,19 @@ def stored_chunks(source: Source, start: int = 0, stop: int | None = None) -> It
     """The bytes as stored. The first chunk is small, since it may be all that is needed."""
     with open_source(source) as file:
         if source.is_pipe:
-            yield from iter(lambda: _arrived(file), b"")
+            yield from iter(lambda: _read_available(file), b"")
             return
         file.seek(start)
-        left, size = sys.maxsize if stop is None else stop - start, HEAD_BYTES
-        while left > 0 and (chunk := file.read(min(size, left))):
+        remaining, size = sys.maxsize if stop is None else stop - start, HEAD_BYTES
+        while remaining > 0 and (chunk := file.read(min(size, remaining))):
             yield chunk
-            left, size = left - len(chunk), BATCH_BYTES
+            remaining, size = remaining - len(chunk), BATCH_BYTES
 
 
-def _arrived(pipe: Any) -> bytes:
+def _read_available(pipe: Any) -> bytes:
     """Waits for some bytes, and takes those that follow at once."""
     pieces = [pipe.read1(BATCH_BYTES)]
-    size, deadline = len(pieces[0]), time.monotonic() + _PATIENCE
+    size, deadline = len(pieces[0]), time.monotonic() + _PIPE_WAIT_SECONDS
     while pieces[-1] and size < BATCH_BYTES and _is_ready(pipe, deadline - time.monotonic()):
         pieces.append(pipe.read1(BATCH_BYTES))
         size += len(pieces[-1])
@@ -81,7 +82,7 @@ def _is_ready(pipe: Any, seconds: float) -> bool:
         return False
 
 
-class _Joined(io.RawIOBase):
+class _ChunkFile(io.RawIOBase):
     """Chunks as a file."""
 
     def __init__(self, chunks: Iterable[bytes]) -> None:
@@ -98,27 +99,27 @@ class _Joined(io.RawIOBase):
 
 
 def compression_in(name: str, first: bytes) -> str | None:
-    by_content = (kind for magic, kind in _MAGIC.items() if first.startswith(magic))
+    by_content = (compression for magic, compression in _MAGIC.items() if first.startswith(magic))
     return next(by_content, compression_of(name))
 
 
 def decompressed(compression: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
-    file: Any = _Joined(chunks)
+    file: Any = _ChunkFile(chunks)
     if compression == "zstd":
         read = pa.CompressedInputStream(file, "zstd").read
     else:
         modules: dict[str, Any] = {"gzip": gzip, "bz2": bz2, "xz": lzma}
         read = modules[compression].open(file).read1
-    # Small reads, so that little good data goes down with a read that fails.
+    # A read that fails loses its good data too, so reads are small.
     pieces: list[bytes] = []
-    size, enough = 0, HEAD_BYTES
+    size, chunk_size = 0, HEAD_BYTES
     try:
         while piece := read(HEAD_BYTES):
             pieces.append(piece)
             size += len(piece)
-            if size >= enough:
+            if size >= chunk_size:
                 yield b"".join(pieces)
-                pieces, size, enough = [], 0, BATCH_BYTES
+                pieces, size, chunk_size = [], 0, BATCH_BYTES
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         yield b"".join(pieces)
         raise DamagedError(f"the {compression} data is cut short or damaged ({error})") from None
@@ -134,9 +135,9 @@ def count_lines(data: bytes) -> int:
 def _count_breaks(data: ByteArray) -> int:
     count, whole = 0, data.size - data.size % 64
     for at in range(0, whole, 64):
-        count += int(np.int64(count_ones(bytes_between(data, at, 10, 10))))
+        count += int(np.int64(count_ones(bytes_between(data, at, _NEWLINE, _NEWLINE))))
     for at in range(whole, data.size):
-        count += data[at] == 10
+        count += data[at] == _NEWLINE
     return count
 
 

@@ -12,7 +12,7 @@ _SCHEMA = pa.schema(
     dict.fromkeys(("source", "target", "source_language", "target_language", "id"), pa.string())
 )
 # These hold the markup of the original document, not its text.
-_CODES = frozenset({"bpt", "ept", "it", "ph", "ut"})
+_MARKUP_TAGS = frozenset({"bpt", "ept", "it", "ph", "ut"})
 
 
 def read_tmx(reading: Reading) -> Iterator[pa.RecordBatch]:
@@ -23,14 +23,14 @@ def read_tmx(reading: Reading) -> Iterator[pa.RecordBatch]:
     parser.buffer_text = True
     parser.StartElementHandler, parser.EndElementHandler = units.start, units.end
     parser.CharacterDataHandler, parser.EntityDeclHandler = units.text, units.refuse_entity
-    fed = 0
+    bytes_read = 0
     try:
         for chunk in reading.raw_chunks() if utf8 else reading.chunks():
             parser.Parse(chunk, False)
-            fed += len(chunk)
-            reading.check_size(parser.CurrentLineNumber, fed - units.first_byte)
+            bytes_read += len(chunk)
+            reading.check_size(parser.CurrentLineNumber, bytes_read - units.first_byte)
             if units.rows or units.bad:
-                yield units.take()
+                yield units.take_batch()
         parser.Parse(b"", True)
     except expat.ExpatError as error:
         problem = f"the XML is cut short or malformed ({expat.ErrorString(error.code)})"
@@ -39,7 +39,7 @@ def read_tmx(reading: Reading) -> Iterator[pa.RecordBatch]:
         if "encoding" not in str(error) or str(error).startswith(reading.source.name):
             raise
         raise reading.error(1, reading.encoding_problem) from None
-    yield units.take()
+    yield units.take_batch()
 
 
 class _Units:
@@ -50,7 +50,7 @@ class _Units:
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
         self._languages = [language.lower() for language in reading.options.language_pair or ()]
-        self._open: list[str] = []
+        self._open_tags: list[str] = []
         self._segments: dict[str, list[str]] = {}
         self._segment: list[str] = []
         self._id: str | None = None
@@ -58,7 +58,7 @@ class _Units:
         self.rows: list[tuple[str | None, ...]] = []
         self.bad: list[BadRow] = []
 
-    def take(self) -> pa.RecordBatch:
+    def take_batch(self) -> pa.RecordBatch:
         self._reading.reject(self.bad)
         columns = list(zip(*self.rows, strict=True)) or [()] * len(_SCHEMA)
         self.rows, self.bad = [], []
@@ -69,11 +69,11 @@ class _Units:
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         line = self.parser.CurrentLineNumber
-        if not self._open and tag != "tmx":
+        if not self._open_tags and tag != "tmx":
             raise self._reading.error(line, f"TMX starts with <tmx>, not <{tag}>")
-        if len(self._open) == MOST_NESTING:
+        if len(self._open_tags) == MOST_NESTING:
             raise self._reading.error(line, f"elements are nested more than {MOST_NESTING} deep")
-        self._open.append(tag)
+        self._open_tags.append(tag)
         if tag == "tuv":
             language = attributes.get("xml:lang") or attributes.get("lang", "")
             self._segment = []
@@ -86,18 +86,18 @@ class _Units:
             self._languages = [] if source == "*all*" else [source]
 
     def text(self, text: str) -> None:
-        if "seg" in self._open and _CODES.isdisjoint(self._open):
+        if "seg" in self._open_tags and _MARKUP_TAGS.isdisjoint(self._open_tags):
             self._segment.append(text)
 
     def end(self, tag: str) -> None:
-        self._open.pop()
+        self._open_tags.pop()
         if tag == "tu":
             self._end_unit()
 
     def _end_unit(self) -> None:
-        texts = {language: "".join(parts) for language, parts in self._segments.items()}
-        chosen = bool(self._reading.options.language_pair)
-        if len(texts) > 2 and not chosen:
+        texts = {language: "".join(pieces) for language, pieces in self._segments.items()}
+        pair_is_given = bool(self._reading.options.language_pair)
+        if len(texts) > 2 and not pair_is_given:
             raise self._reading.error(
                 self._line,
                 f"it has the languages {', '.join(texts)}. "
@@ -105,9 +105,9 @@ class _Units:
             )
         if not self._languages:
             self._languages = [language.lower() for language in texts][:1]
-        left = list(texts)
-        sides = [_take_language(left, language) for language in self._languages]
-        source, target = [*sides, *left, None, None][:2]
+        others = list(texts)
+        sides = [_take_language(others, language) for language in self._languages]
+        source, target = [*sides, *others, None, None][:2]
         if source is not None and target is not None:
             self.rows.append((texts[source], texts[target], source, target, self._id))
         else:
@@ -117,10 +117,13 @@ class _Units:
 
 def _take_language(present: list[str], wanted: str) -> str | None:
     """Removes the tag that is `wanted`, or else the same language in another region."""
-    for letters in (None, 1):
+    for length in (None, 1):  # All of a tag such as en-GB, and then only its language.
         for tag in present:
-            parts = [own.replace("_", "-").split("-")[:letters] for own in (tag.lower(), wanted)]
-            if parts[0] == parts[1]:
+            if _subtags(tag)[:length] == _subtags(wanted)[:length]:
                 present.remove(tag)
                 return tag
     return None
+
+
+def _subtags(tag: str) -> list[str]:
+    return tag.lower().replace("_", "-").split("-")

@@ -12,7 +12,7 @@ from gramline.core.arrays import offsets_of
 from gramline.core.errors import InputError
 from gramline.storage.readers.options import MOST_NESTING
 
-MOST_SPARSE_FIELDS = 500
+MOST_SPARSE_FIELDS = 500  # More fields are accepted only if some row has a quarter of them.
 _NULL = type(None)
 
 
@@ -70,13 +70,13 @@ def _field_names(records: Sequence[Mapping[str, Any]]) -> list[str] | None:
 def column_of(values: Sequence[Any], depth: int = 1) -> pa.Array:
     if depth > MOST_NESTING + 1:
         raise InputError(f"values are nested more than {MOST_NESTING} deep")
-    kinds = set(map(type, values)) - {_NULL}
-    if kinds and all(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
+    types = set(map(type, values)) - {_NULL}
+    if types and all(issubclass(cls, list | tuple | np.ndarray) for cls in types):
         lists = [() if value is None else value for value in values]
         items = column_of(list(chain.from_iterable(lists)), depth + 1)
         offsets = offsets_of(np.fromiter(map(len, lists), np.int64, len(lists)))
         return pa.ListArray.from_arrays(offsets, items, mask=_nulls(values))
-    if kinds and all(issubclass(kind, Mapping) for kind in kinds):
+    if types and all(issubclass(cls, Mapping) for cls in types):
         records = [value or {} for value in values]
         names = _field_names(records)
         if names is None:
@@ -85,11 +85,11 @@ def column_of(values: Sequence[Any], depth: int = 1) -> pa.Array:
             return pa.nulls(len(values))  # Parquet cannot hold an object with no fields.
         fields = [column_of([record.get(name) for record in records], depth + 1) for name in names]
         return pa.StructArray.from_arrays(fields, list(map(str, names)), mask=_nulls(values))
-    if len(kinds) > 1 and kinds & {bool, list, dict}:
+    if len(types) > 1 and types & {bool, list, dict}:
         return _json_text(values)
     try:
-        # A data frame marks missing text with NaN.
-        return pa.array(values, from_pandas=kinds > {str})
+        # A data frame's missing text is NaN.
+        return pa.array(values, from_pandas=types > {str})
     except UnicodeEncodeError as error:
         raise InputError(f"the text {error.object[:60]!r} is not valid Unicode") from None
     except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):

@@ -10,7 +10,7 @@ import pyarrow as pa
 from gramline.core.batches import BATCH_BYTES
 from gramline.core.errors import unknown
 from gramline.core.files import Scratch
-from gramline.storage.formats import compression_of, format_of, refuse_foreign
+from gramline.storage.formats import compression_of, format_of, refuse_unsupported
 from gramline.storage.locations import Location
 from gramline.storage.readers.columnar import slices
 from gramline.storage.writers.columnar import write_columnar
@@ -34,8 +34,8 @@ def write_rows(
     """
     name = os.fspath(destination or "-")
     if format is None:
-        refuse_foreign(name)
-    format = {"txt": "text"}.get(format or "", format) or format_of(name) or default_format
+        refuse_unsupported(name)
+    format = "text" if format == "txt" else format or format_of(name) or default_format
     if format not in FORMATS:
         raise unknown("output format", format, FORMATS)
     rows = 0
@@ -68,5 +68,5 @@ def _encoded(
     if format == "text":
         return lines.text_lines(batches, text_column)
     if format in ("csv", "tsv"):
-        return lines.delimited(batches, "," if format == "csv" else "\t", streaming)
+        return lines.delimited_lines(batches, "," if format == "csv" else "\t", streaming)
     return (lines.json_lines if format == "jsonl" else lines.json_array)(batches, streaming)

@@ -19,18 +19,18 @@ from gramline.core.arrays import (
 from gramline.kernels import kernel
 from gramline.kernels.intrinsics import load_word, store_word
 from gramline.kernels.scanning import before_first, below, equal
-from gramline.storage.schemas import is_list, with_items
+from gramline.storage.lists import is_list, with_items
 
 _BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
 _QUOTE, _BACKSLASH, _SPACE = b'"\\ '
 
 
-def _escape_table(form_of: Callable[[bytes], bytes]) -> ByteArray:
-    """For each ASCII byte, the length of its form between quotes, and then that form."""
+def _escape_table(escape: Callable[[bytes], bytes]) -> ByteArray:
+    """For each ASCII byte, the length of what stands for it inside quotes, and then those bytes."""
     table = np.zeros((128, 8), np.uint8)
     for byte in range(128):
-        form = form_of(bytes([byte]))
-        table[byte, : len(form) + 1] = [len(form), *form]
+        escaped = escape(bytes([byte]))
+        table[byte, : len(escaped) + 1] = [len(escaped), *escaped]
     return frozen(table)
 
 
@@ -38,41 +38,41 @@ _JSON_ESCAPES = _escape_table(lambda byte: msgspec.json.encode(byte.decode())[1:
 _CSV_ESCAPES = _escape_table(lambda byte: byte.replace(b'"', b'""'))
 
 
-def _plain(column: pa.Array) -> pa.Array:
-    """The same values without a special encoding."""
-    kind = column.type
-    if pa.types.is_dictionary(kind):
-        return _plain(column.dictionary_decode())
-    if pa.types.is_run_end_encoded(kind):
-        return _plain(pc.run_end_decode(column))
-    if pa.types.is_map(kind):
-        return column.cast(pa.list_(pa.struct([kind.key_field, kind.item_field])))
-    if isinstance(kind, pa.BaseExtensionType) and kind != pa.uuid():
-        return _plain(column.storage)
+def _decoded(column: pa.Array) -> pa.Array:
+    """The same values without a dictionary, run-end, map or extension type."""
+    dtype = column.type
+    if pa.types.is_dictionary(dtype):
+        return _decoded(column.dictionary_decode())
+    if pa.types.is_run_end_encoded(dtype):
+        return _decoded(pc.run_end_decode(column))
+    if pa.types.is_map(dtype):
+        return column.cast(pa.list_(pa.struct([dtype.key_field, dtype.item_field])))
+    if isinstance(dtype, pa.BaseExtensionType) and dtype != pa.uuid():
+        return _decoded(column.storage)
     return column
 
 
 def as_text(column: pa.Array) -> pa.Array:
     """Values as strings: dates as ISO 8601, bytes as base64, nested values as JSON."""
-    column = _plain(column)
-    kind = column.type
-    if is_list(kind) or pa.types.is_struct(kind):
+    column = _decoded(column)
+    dtype = column.type
+    if is_list(dtype) or pa.types.is_struct(dtype):
         return pc.if_else(column.is_valid(), as_json(column), None)
-    if kind in _BINARY or pa.types.is_fixed_size_binary(kind):
+    if dtype in _BINARY or pa.types.is_fixed_size_binary(dtype):
         encoded = [value and b64encode(value) for value in column.to_pylist()]
         return pa.array(encoded, pa.binary()).cast(pa.string())
-    if pa.types.is_duration(kind) or pa.types.is_nested(kind) or kind == pa.uuid():
+    if pa.types.is_duration(dtype) or pa.types.is_nested(dtype) or dtype == pa.uuid():
         values = msgspec.to_builtins(column.to_pylist(), enc_hook=str)
         return pa.array([None if value is None else str(value) for value in values], pa.string())
     text = column.cast(pa.string())
-    if pa.types.is_timestamp(kind):
+    if pa.types.is_timestamp(dtype):
         return pc.replace_substring(text, " ", "T")
-    if pa.types.is_floating(kind):
-        return _with_point(text, column.cast(pa.float64()))
+    if pa.types.is_floating(dtype):
+        return _with_decimal_point(text, column.cast(pa.float64()))
     return text
 
 
-def _with_point(text: pa.Array, numbers: pa.Array) -> pa.Array:
+def _with_decimal_point(text: pa.Array, numbers: pa.Array) -> pa.Array:
     """Writes 2 as 2.0, so that it reads back as a float."""
     whole = pc.equal(pc.floor(numbers), numbers).fill_null(False)
     if not whole.true_count:
@@ -83,16 +83,16 @@ def _with_point(text: pa.Array, numbers: pa.Array) -> pa.Array:
 
 def as_json(column: pa.Array) -> pa.Array:
     """Each value as JSON. JSON has no NaN or infinity, so they become null."""
-    column = _plain(column)
-    kind = column.type
-    if pa.types.is_struct(kind):
-        text = json_objects(kind.names, column.flatten(), len(column))
-    elif is_list(kind):
+    column = _decoded(column)
+    dtype = column.type
+    if pa.types.is_struct(dtype):
+        text = json_objects(dtype.names, column.flatten(), len(column))
+    elif is_list(dtype):
         items = pc.binary_join(with_items(column, as_json(column.flatten())), ",")
         text = pc.binary_join_element_wise("[", items, "]", "")
-    elif pa.types.is_floating(kind):
+    elif pa.types.is_floating(dtype):
         text = pc.if_else(pc.is_finite(column.cast(pa.float64())), as_text(column), None)
-    elif pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_decimal(kind):
+    elif pa.types.is_integer(dtype) or pa.types.is_boolean(dtype) or pa.types.is_decimal(dtype):
         text = as_text(column)
     else:
         text = _in_quotes(as_text(column), _JSON_ESCAPES, np.ones(len(column), np.bool_))
@@ -104,24 +104,24 @@ def as_json(column: pa.Array) -> pa.Array:
 def json_objects(names: list[str], columns: list[pa.Array], rows: int, end: str = "") -> pa.Array:
     if not columns:
         return pa.repeat("{}" + end, rows)
-    parts: list[str | pa.Array] = []
+    pieces: list[str | pa.Array] = []
     for name, column in zip(names, columns, strict=True):
         key = msgspec.json.encode(name).decode()
-        parts += [f"{',' if parts else '{'}{key}:", as_json(column)]
-    return pc.binary_join_element_wise(*parts, "}" + end, "")
+        pieces += [f"{',' if pieces else '{'}{key}:", as_json(column)]
+    return pc.binary_join_element_wise(*pieces, "}" + end, "")
 
 
-def csv_quoted(strings: pa.Array, chosen: BoolArray) -> pa.Array:
-    """The chosen strings in double quotes, and the others as they are. Nulls become empty."""
-    return _in_quotes(strings, _CSV_ESCAPES, chosen)
+def csv_quoted(strings: pa.Array, to_quote: BoolArray) -> pa.Array:
+    """The strings, in double quotes where `to_quote` is true. Nulls become empty."""
+    return _in_quotes(strings, _CSV_ESCAPES, to_quote)
 
 
-def _in_quotes(strings: pa.Array, escapes: ByteArray, chosen: BoolArray) -> pa.Array:
+def _in_quotes(strings: pa.Array, escapes: ByteArray, to_quote: BoolArray) -> pa.Array:
     data, offsets = string_bytes(strings)
-    # Pages that are never written are never allocated, so room for the worst case is free.
-    room = pa.allocate_buffer(int(escapes[:, 0].max()) * len(data) + 2 * len(offsets) + 8)
-    quoted, ends = np.frombuffer(room, np.uint8), np.zeros_like(offsets)
-    _quote(data, offsets, frozen(chosen), escapes, quoted, ends)
+    # Pages that are never written are never allocated, so sizing for the worst case is free.
+    buffer = pa.allocate_buffer(int(escapes[:, 0].max()) * len(data) + 2 * len(offsets) + 8)
+    quoted, ends = np.frombuffer(buffer, np.uint8), np.zeros_like(offsets)
+    _quote(data, offsets, frozen(to_quote), escapes, quoted, ends)
     return strings_from(quoted[: ends[-1]], ends)
 
 
@@ -129,17 +129,20 @@ def _in_quotes(strings: pa.Array, escapes: ByteArray, chosen: BoolArray) -> pa.A
 def _quote(
     data: ByteArray,
     offsets: Int64Array,
-    chosen: BoolArray,
+    to_quote: BoolArray,
     escapes: ByteArray,
     quoted: ByteArray,
     ends: Int64Array,
 ) -> None:
-    """Copies eight bytes at a time, up to the first that may need an escape."""
+    """Copies eight bytes at a time, up to the first that may need an escape.
+
+    Quotes are always written, and are overwritten in a row that needs none, to save a branch.
+    """
     out = 0
-    for row in range(chosen.size):
+    for row in range(to_quote.size):
         at, stop = offsets[row], offsets[row + 1]
         quoted[out] = _QUOTE
-        out += chosen[row]
+        out += to_quote[row]
         while at < stop:
             if at + 8 <= data.size:
                 word = load_word(data, at)
@@ -148,12 +151,12 @@ def _quote(
                 if not special and at + 8 <= stop:
                     at, out = at + 8, out + 8
                     continue
-                plain = min(before_first(special), stop - at)
-                at, out = at + plain, out + plain
+                plain_bytes = min(before_first(special), stop - at)
+                at, out = at + plain_bytes, out + plain_bytes
                 if at == stop:
                     break
             byte = data[at]
-            if chosen[row] and byte < 128:
+            if to_quote[row] and byte < 128:
                 for i in range(escapes[byte, 0]):
                     quoted[out + i] = escapes[byte, i + 1]
                 out += escapes[byte, 0]
@@ -162,5 +165,5 @@ def _quote(
                 out += 1
             at += 1
         quoted[out] = _QUOTE
-        out += chosen[row]
+        out += to_quote[row]
         ends[row + 1] = out

@@ -19,14 +19,14 @@ from gramline.storage.schemas import conform, in_sizes, unified
 
 def write_columnar(batches: Iterable[pa.RecordBatch], path: Path, format: str) -> None:
     """Writes in the first batch's schema, and starts again only if a later one does not fit."""
-    rest = (_decoded(batch) for batch in batches)
-    first = next(rest, pa.record_batch({}))
+    remaining = (_without_dictionaries(batch) for batch in batches)
+    first = next(remaining, pa.record_batch({}))
     schema, misfits = unified([first.schema]), Spool()
     wider = schema
 
     def fitting() -> Iterator[pa.RecordBatch]:
         nonlocal wider
-        for batch in chain([first], rest):
+        for batch in chain([first], remaining):
             wider = unified([wider, batch.schema])
             if wider == schema:
                 yield batch
@@ -36,12 +36,12 @@ def write_columnar(batches: Iterable[pa.RecordBatch], path: Path, format: str) -
     _write(fitting(), schema, path, format)
     if wider != schema:
         with closing(Scratch()) as scratch:
-            narrow = Path(move(path, scratch.path()))
-            _write(chain(_read_back(narrow, format), misfits), wider, path, format)
+            first_attempt = Path(move(path, scratch.path()))
+            _write(chain(_read_back(first_attempt, format), misfits), wider, path, format)
 
 
-def _decoded(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """An Arrow file allows one dictionary for a column, and each batch may have its own."""
+def _without_dictionaries(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """An Arrow file allows one dictionary for a column, but each batch may have a different one."""
     for i, column in enumerate(batch.columns):
         if pa.types.is_dictionary(column.type):
             batch = batch.set_column(i, batch.schema.names[i], column.dictionary_decode())
@@ -67,10 +67,10 @@ def _writer(schema: pa.Schema, path: Path, format: str) -> Any:
         return pa.ipc.new_file(str(path), schema)
     from pyarrow import parquet
 
-    # A dictionary that is given up early costs little on distinct text, but much on floats.
-    coded = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    # Parquet drops a dictionary that outgrows the limit. That is cheap for text, but not floats.
+    dictionary_columns = [field.name for field in schema if not pa.types.is_floating(field.type)]
     return parquet.ParquetWriter(
-        path, schema, use_dictionary=coded, dictionary_pagesize_limit=1 << 16
+        path, schema, use_dictionary=dictionary_columns, dictionary_pagesize_limit=1 << 16
     )
 
 

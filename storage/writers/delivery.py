@@ -23,7 +23,7 @@ def sizes_at(locations: Collection[str]) -> dict[str, int]:
         store, prefix = open_object(folder)
         with explained(folder):
             listed = store.list_with_delimiter(prefix or None)["objects"]
-        sizes |= {f"{folder}/{found['path'].rpartition('/')[2]}": found["size"] for found in listed}
+        sizes |= {f"{folder}/{item['path'].rpartition('/')[2]}": item["size"] for item in listed}
     for location in filterfalse(is_url, locations):
         with suppress(OSError):
             sizes[location] = os.lstat(location).st_size
@@ -31,7 +31,7 @@ def sizes_at(locations: Collection[str]) -> dict[str, int]:
 
 
 def deliver(files: Mapping[str, Path], obsolete: Collection[str]) -> None:
-    """Each folder changes in one step where it can. Elsewhere, each file does.
+    """Moves each file to its location and deletes `obsolete`, a folder at a time where possible.
 
     Every file is drafted before any takes its place, so a failure changes nothing.
     """
@@ -65,12 +65,12 @@ def _replacing_file(location: str, path: Path | None) -> Iterator[None]:
 
 
 def _is_replaceable(folder: str) -> bool:
-    """Whether it is new, or is the user's own and holds only files, with room beside it."""
+    """Whether it is new, or is the user's, holds only files and is in a writable folder."""
     if is_url(folder):
         return False
     path = Path(folder or "/").resolve()
     if not path.exists():
-        nearest = next(above for above in path.parents if above.exists())
+        nearest = next(parent for parent in path.parents if parent.exists())
         return nearest.is_dir() and os.access(nearest, os.W_OK)
     return (
         path.is_dir()
@@ -96,7 +96,7 @@ def _replacing_folder(folder: Path, changes: Mapping[str, Path | None]) -> Itera
         yield
         if not folder.exists():
             draft.rename(folder)
-        elif not _swapped(folder, draft, changes.keys()):
+        elif not _swap_folders(folder, draft, changes.keys()):
             for name, path in changes.items():
                 if path:
                     (draft / name).replace(folder / name)
@@ -106,8 +106,8 @@ def _replacing_folder(folder: Path, changes: Mapping[str, Path | None]) -> Itera
         remove(draft)
 
 
-def _swapped(folder: Path, draft: Path, changed: Set[str]) -> bool:
-    """False where the system cannot swap folders. Python has no call for it."""
+def _swap_folders(folder: Path, draft: Path, changed: Set[str]) -> bool:
+    """Swaps the two atomically with Linux's renameat2. False where the system cannot."""
     staying = {entry.name for entry in folder.iterdir()} - changed
     try:
         exchange = ctypes.CDLL(None).renameat2
@@ -121,6 +121,6 @@ def _swapped(folder: Path, draft: Path, changed: Set[str]) -> bool:
     if exchange(_AT_FDCWD, bytes(draft), _AT_FDCWD, bytes(folder), _RENAME_EXCHANGE):
         return False
     for entry in draft.iterdir():
-        if entry.name not in staying and entry.name not in changed:  # It has only just come.
+        if entry.name not in staying and entry.name not in changed:  # Added during the swap.
             entry.rename(folder / entry.name)
     return True

@@ -14,13 +14,12 @@ from gramline.core.files import Scratch, replacing
 from gramline.storage.formats import compression_of
 from gramline.storage.locations import Location, explained, is_url, open_object
 
+_STANDARD_OUTPUT = ("-", "/dev/stdout")
 
-def is_stream(destination: Location | None) -> bool:
+
+def is_stream(name: str) -> bool:
     """Whether it is standard output, a pipe or a device, which cannot be replaced."""
-    if destination is None or os.fspath(destination) in ("-", "/dev/stdout"):
-        return True
-    path = Path(destination)
-    return path.is_fifo() or path.is_char_device()
+    return name in _STANDARD_OUTPUT or Path(name).is_fifo() or Path(name).is_char_device()
 
 
 @contextmanager
@@ -46,24 +45,25 @@ def drafting(destination: Location) -> Iterator[Path]:
 
 def write_bytes(pieces: Iterable[bytes | memoryview], destination: Location | None) -> None:
     """Writes atomically, compressed as the extension says. None and `-` are standard output."""
-    if destination is None or os.fspath(destination) in ("-", "/dev/stdout"):
+    name = "-" if destination is None else os.fspath(destination)
+    if name in _STANDARD_OUTPUT:
         sys.stdout.flush()
-        _pour(pieces, getattr(sys.stdout, "buffer", None) or _Notebook())
-    elif is_stream(destination):
-        with Path(destination).open("wb") as pipe:
-            _pour(pieces, pipe)
+        _write_to_pipe(pieces, getattr(sys.stdout, "buffer", None) or _TextOnlyOutput())
+    elif is_stream(name):
+        with Path(name).open("wb") as pipe:
+            _write_to_pipe(pieces, pipe)
     else:
         with (
-            drafting(destination) as draft,
+            drafting(name) as draft,
             draft.open("wb") as raw,
-            _compressing(raw, compression_of(os.fspath(destination))) as file,
+            _compressing(raw, compression_of(name)) as file,
         ):
             for piece in pieces:
                 file.write(piece)
 
 
-class _Notebook:
-    """A standard output that takes only text."""
+class _TextOnlyOutput:
+    """Writes bytes to a standard output that takes only text, as a notebook's does."""
 
     def write(self, piece: bytes | memoryview) -> None:
         sys.stdout.write(str(piece, "utf-8"))
@@ -72,7 +72,7 @@ class _Notebook:
         sys.stdout.flush()
 
 
-def _pour(pieces: Iterable[bytes | memoryview], pipe: Any) -> None:
+def _write_to_pipe(pieces: Iterable[bytes | memoryview], pipe: Any) -> None:
     try:
         for piece in pieces:
             pipe.write(piece)

@@ -13,7 +13,7 @@ from gramline.core.errors import InputError
 from gramline.core.limits import limits
 from gramline.core.threads import parallel_map
 from gramline.storage.formats import FORMULA
-from gramline.storage.schemas import is_list, with_items
+from gramline.storage.lists import is_list, with_items
 from gramline.storage.writers.cells import as_text, csv_quoted, json_objects
 
 Batches = Iterable[pa.RecordBatch]
@@ -25,30 +25,32 @@ def _bytes(lines: pa.Array) -> memoryview:
 
 
 def _holds_any(strings: pa.Array, characters: bytes) -> bool:
-    """Much quicker than a regular expression for each row, which it can often spare."""
+    """One scan of all the bytes, which is much quicker than a regular expression for each row."""
     data = bytes(_bytes(strings))
     return any(character in data for character in characters)
 
 
-def _each(encode: Callable[[pa.RecordBatch], memoryview], batches: Batches, live: bool) -> Pieces:
+def _encode_all(
+    encode: Callable[[pa.RecordBatch], memoryview], batches: Batches, streaming: bool
+) -> Pieces:
     """On threads, unless reading ahead would hold back the rows of a stream."""
-    return map(encode, batches) if live else parallel_map(encode, batches)
+    return map(encode, batches) if streaming else parallel_map(encode, batches)
 
 
 def json_lines(batches: Batches, streaming: bool, end: str = "\n") -> Pieces:
     def encode(batch: pa.RecordBatch) -> memoryview:
         return _bytes(json_objects(batch.schema.names, batch.columns, len(batch), end))
 
-    return _each(encode, batches, streaming)
+    return _encode_all(encode, batches, streaming)
 
 
 def json_array(batches: Batches, streaming: bool) -> Pieces:
-    before = b"[\n"
+    separator = b"[\n"
     for objects in json_lines(filter(len, batches), streaming, ",\n"):
-        yield before
+        yield separator
         yield objects[:-2]
-        before = b",\n"
-    yield b"[]\n" if before == b"[\n" else b"\n]\n"
+        separator = b",\n"
+    yield b"[]\n" if separator == b"[\n" else b"\n]\n"
 
 
 def text_lines(batches: Batches, name: str) -> Pieces:
@@ -69,45 +71,45 @@ def text_lines(batches: Batches, name: str) -> Pieces:
         yield _bytes(pc.binary_join_element_wise(text, "\n", ""))
 
 
-def delimited(batches: Batches, delimiter: str, streaming: bool) -> Pieces:
+def delimited_lines(batches: Batches, delimiter: str, streaming: bool) -> Pieces:
     """CSV or TSV. TSV has no quoting unless a cell needs it, which a quoted header then signals.
 
     The header must suit every row. A file waits for them all; a stream goes by its first batch.
     """
     rest = iter(batches)
-    held: Batches = list(islice(rest, 1)) if streaming else _set_aside(rest)
+    examined: Batches = list(islice(rest, 1)) if streaming else _rereadable(rest)
     names: dict[str, None] = {}
     quoting = delimiter == ","
-    for batch in held:
+    for batch in examined:
         names |= dict.fromkeys(batch.schema.names)
         quoting = quoting or _needs_quoting(batch)
 
     def encode(batch: pa.RecordBatch) -> memoryview:
-        own = dict(zip(batch.schema.names, batch.columns, strict=True))
-        if new := [name for name in own if name not in names]:
+        by_name = dict(zip(batch.schema.names, batch.columns, strict=True))
+        if new := [name for name in by_name if name not in names]:
             raise InputError(
                 f'The column "{new[0]}" first appears after the header was written. '
                 "Write to a file with --out, or write jsonl."
             )
-        columns = [own.get(name, pa.nulls(len(batch))) for name in names]
+        columns = [by_name.get(name, pa.nulls(len(batch))) for name in names]
         return _rows([_cells(column, delimiter, quoting) for column in columns], delimiter)
 
     yield _header(list(names), delimiter, quoting)
-    yield from _each(encode, chain(held, rest), streaming)
+    yield from _encode_all(encode, chain(examined, rest), streaming)
 
 
-def _set_aside(batches: Iterator[pa.RecordBatch]) -> Batches:
+def _rereadable(batches: Iterator[pa.RecordBatch]) -> Batches:
     """All the batches, to be read twice: in memory, or on disk if there are many."""
-    held, size = [], 0
+    in_memory, size = [], 0
     for batch in batches:
-        held.append(batch)
+        in_memory.append(batch)
         if (size := size + batch.nbytes) > limits().memory // 16:
-            return Spool(chain(held, batches))
-    return held
+            return Spool(chain(in_memory, batches))
+    return in_memory
 
 
-def _is_number(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
+def _is_number(dtype: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(dtype) or pa.types.is_floating(dtype))
 
 
 def _needs_quoting(batch: pa.RecordBatch) -> bool:
@@ -121,20 +123,18 @@ def _needs_quoting(batch: pa.RecordBatch) -> bool:
 
 def _header(names: list[str], delimiter: str, quoting: bool) -> bytes | memoryview:
     cells = pa.array(names, pa.string())
-    signal = delimiter == "\t" and quoting
-    cells = (
-        csv_quoted(cells, np.ones(len(names), np.bool_))
-        if signal
-        else _cells(cells, delimiter, quoting)
-    )
+    if delimiter == "\t" and quoting:
+        cells = csv_quoted(cells, np.ones(len(names), np.bool_))
+    else:
+        cells = _cells(cells, delimiter, quoting)
     return _rows([cells[i : i + 1] for i in range(len(names))], delimiter)
 
 
 def _rows(columns: list[pa.Array], delimiter: str) -> memoryview:
     if not columns:
         return memoryview(b"")
-    parts = [part for column in columns for part in (column.fill_null(""), delimiter)]
-    return _bytes(pc.binary_join_element_wise(*parts[:-1], "\n", ""))
+    pieces = [piece for column in columns for piece in (column.fill_null(""), delimiter)]
+    return _bytes(pc.binary_join_element_wise(*pieces[:-1], "\n", ""))
 
 
 def _cells(column: pa.Array, delimiter: str, quoting: bool) -> pa.Array:
@@ -142,16 +142,20 @@ def _cells(column: pa.Array, delimiter: str, quoting: bool) -> pa.Array:
     if _is_number(column.type):
         return text
     if delimiter == ",":
-        text = _guarded(text)
+        text = _escape_formulas(text)
     special = r'[,;"\t\r\n]' if delimiter == "," else r'["\t\r\n]'
-    needy = pc.match_substring_regex(text, rf"{special}|^ |^$" if quoting else r"[\t\r\n]")
-    return csv_quoted(text, np.asarray(needy.fill_null(False))) if needy.true_count else text
+    needs_quotes = pc.match_substring_regex(text, rf"{special}|^ |^$" if quoting else r"[\t\r\n]")
+    return (
+        csv_quoted(text, np.asarray(needs_quotes.fill_null(False)))
+        if needs_quotes.true_count
+        else text
+    )
 
 
-def _guarded(text: pa.Array) -> pa.Array:
+def _escape_formulas(text: pa.Array) -> pa.Array:
     """An apostrophe before what a spreadsheet would run as a formula. The reader removes it."""
-    risky = pc.match_substring_regex(text, f"^{FORMULA}")
-    if not risky.true_count:
+    is_formula = pc.match_substring_regex(text, f"^{FORMULA}")
+    if not is_formula.true_count:
         return text
-    risky = pc.and_not(risky, pc.match_substring_regex(text, r"^[-+]\d+(\.\d+)?$"))
-    return pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
+    is_formula = pc.and_not(is_formula, pc.match_substring_regex(text, r"^[-+]\d+(\.\d+)?$"))
+    return pc.if_else(is_formula, pc.binary_join_element_wise("'", text, ""), text)

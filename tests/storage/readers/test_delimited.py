@@ -144,8 +144,10 @@ def test_agrees_with_pythons_csv_module(put, load, blocks, rows, delimiter):
     file = io.StringIO()
     rows = [(a, b, "x") for a, b in rows]
     csv.writer(file, delimiter=delimiter).writerows([("a", "b", "c"), *rows])
-    found = load(put("a.csv", file.getvalue()), "a b c")
-    assert [tuple(cell or "" for cell in row) for row in zip(*found.values(), strict=True)] == rows
+    columns = load(put("a.csv", file.getvalue()), "a b c")
+    assert [
+        tuple(cell or "" for cell in row) for row in zip(*columns.values(), strict=True)
+    ] == rows
 
 
 @settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])

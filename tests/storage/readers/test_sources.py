@@ -79,15 +79,15 @@ def test_parts_add_up_to_the_whole(put, small_chunks, name, size):
 def test_a_growing_file_gives_each_row_once(put, name):
     header, row = FILES[name]
     content = (header + "".join(map(row.format, range(6)))).encode()
-    found, start = [], 0
+    read_so_far, start = [], 0
     for size in [*range(0, len(content), 5), len(content)]:
         (source,) = find_sources([put(name, content[:size])], OPTIONS)
         if size > len(header.encode()):
             start, old = complete_size(source, OPTIONS, TEXT, start), start
-            found += texts(source, old, start)
+            read_so_far += texts(source, old, start)
     assert start == len(content)
-    assert found == texts(source)
-    assert len(found) == 6
+    assert read_so_far == texts(source)
+    assert len(read_so_far) == 6
 
 
 @pytest.mark.parametrize("ending", ["", ".gz", ".zst"])

@@ -44,13 +44,13 @@ def test_a_failure_changes_nothing(tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux swaps folders")
 def test_a_reader_never_lists_a_mix(tmp_path):
-    out, seen, finished = tmp_path / "out", set(), threading.Event()
+    out, listed, finished = tmp_path / "out", set(), threading.Event()
     generations = [[f"{turn}-{n}" for n in range(20)] for turn in range(6)]
     deliver(drafts(tmp_path, generations[0], ""), [])
 
     def watch():
         while not finished.is_set():
-            seen.add(len({path.name.partition("-")[0] for path in out.iterdir()}))
+            listed.add(len({path.name.partition("-")[0] for path in out.iterdir()}))
 
     reader = threading.Thread(target=watch)
     reader.start()
@@ -60,4 +60,4 @@ def test_a_reader_never_lists_a_mix(tmp_path):
     finally:
         finished.set()
         reader.join()
-    assert max(seen) == 1
+    assert max(listed) == 1

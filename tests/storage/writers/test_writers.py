@@ -46,10 +46,12 @@ def read_back(path):
 def test_rows_come_back_the_same(tmp_path, ending, rows, compression):
     path = tmp_path / f"rows.{ending}{compression}"
     assert write_rows(pa.Table.from_pylist(rows).to_batches(3), path) == len(rows)
-    found = read_back(path).to_pylist()
+    written = read_back(path).to_pylist()
     if ending == "tsv":  # Without quotes it cannot tell a null from an empty text.
-        found, rows = ([row | {"text": row["text"] or ""} for row in own] for own in (found, rows))
-    assert found == rows
+        written, rows = (
+            [row | {"text": row["text"] or ""} for row in side] for side in (written, rows)
+        )
+    assert written == rows
 
 
 @pytest.mark.parametrize("ending", ["jsonl", "json", "parquet", "arrow"])
@@ -150,7 +152,7 @@ def test_a_failure_leaves_the_old_file(tmp_path, ending):
     write_bytes([b"old"], path)
     with pytest.raises(InputError, match="stop"):
         write_rows(failing(), path)
-    assert [(own, own.read_bytes()) for own in tmp_path.iterdir()] == [(path, b"old")]
+    assert [(file, file.read_bytes()) for file in tmp_path.iterdir()] == [(path, b"old")]
 
 
 def test_wrong_destinations_are_refused(tmp_path):

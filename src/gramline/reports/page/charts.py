@@ -79,13 +79,12 @@ class Chart:
 
     def stack(self, heights: dict[str, list[float]], last: int, tooltips: list[str]) -> None:
         """Columns at the whole numbers up to `last`, with a segment for each name in `heights`."""
-        x = np.arange(last - len(tooltips), last) + 1.0
+        x = np.arange(last - len(tooltips) + 1, last + 1, dtype=np.float64)
         top = np.zeros(len(x))
         for name, segment in heights.items():
             base, top = top, top + segment
-            self.draw(
-                "columns", self.colour_of(name), x - _HALF_COLUMN, top, base, x + _HALF_COLUMN
-            )
+            colour = self.colour_of(name)
+            self.draw("columns", colour, x - _HALF_COLUMN, top, base, right=x + _HALF_COLUMN)
         self.add_tooltips(x, top, tooltips)
 
     def add_tooltips(self, x: Values, y: Values, texts: Iterable[str]) -> None:
@@ -124,11 +123,8 @@ class Chart:
             parts.append(f'<text class="y" x="-8" y="{position}">{text}</text>')
         for place, text in x_axis.ticks():
             parts.append(f'<text class="x" x="{place:.2%}" y="100%" dy="18">{text}</text>')
-        parts += [
-            '<line class="base" x2="100%" y1="100%" y2="100%"/>',
-            self._shapes(x_axis, y_axis),
-        ]
-        parts += self._marker_lines(x_axis)
+        parts.append('<line class="base" x2="100%" y1="100%" y2="100%"/>')
+        parts += [self._shapes(x_axis, y_axis), *self._marker_lines(x_axis)]
         gutter = max((len(text) for _, text in y_ticks), default=0)
         style = f"--gutter:{gutter}ch;--markers:{min(len(self.markers), MARKER_ROWS)}"
         return (
