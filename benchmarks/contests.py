@@ -19,18 +19,18 @@ def contest(bench, kind, labels, paths, settings, quality, peer, out="found.txt"
     Given a `sample`, the peer trains on that, since the whole would take it too long, and its
     training is left out of the table.
     """
-    seen, new = zip(labels, paths, strict=True)
+    train, test = zip(labels, paths, strict=True)
     peers = _timed(bench, peer, sample or paths[0], paths[1], out) if installed(peer) else {}
     if sample:
         peers.pop("train", None)
-    inputs = {"train": seen, "apply": new, "evaluate": new}
+    inputs = {"train": train, "apply": test, "evaluate": test}
     return Verbs(bench, kind, inputs, quality, settings, peers, out).rows()
 
 
-def _timed(bench, peer, seen, new, out):
+def _timed(bench, peer, train, test, out):
     """By verb. Quick work is timed again in this process, once it is warm."""
     timings, name = {}, type(peer).__name__
-    for verb, path in (("train", seen), ("apply", new), ("evaluate", new)):
+    for verb, path in (("train", train), ("apply", test), ("evaluate", test)):
         command = sys.executable, "-P", learners.__file__, name, verb, path, f"peer-{out}"
         whole = bench.process(command, repeats=1)
         seconds, quality = json.loads(whole.result)
@@ -39,7 +39,7 @@ def _timed(bench, peer, seen, new, out):
             call, given = getattr(peer, verb), (*model, learners.read(path))
             seconds = min(seconds, bench.call(lambda c=call, g=given: c(*g), 2).seconds)
         timings[verb] = {"command": whole, "python": Timing(seconds, None)}
-    return {verb: Peer(peer.name, own, quality) for verb, own in timings.items()}
+    return {verb: Peer(peer.name, timing, quality) for verb, timing in timings.items()}
 
 
 def resized(bench, name, tiny):

@@ -61,7 +61,7 @@ class SupportVectors(Classifier):
     def inputs(self, table):
         from PIL import Image
 
-        images = [Image.open(io.BytesIO(own)) for own in table["image"].to_pylist()]
+        images = [Image.open(io.BytesIO(png)) for png in table["image"].to_pylist()]
         return np.array(images).reshape(len(table), -1) / 255
 
 
@@ -115,17 +115,17 @@ class LeastSquares(Peer):
         from statsmodels.regression.linear_model import OLS
 
         fit = OLS(table["target"].to_numpy(), matrix(table, np.ones(len(table))), hasconst=True)
-        found = fit.fit("qr")
-        _ = found.bse
-        return found
+        result = fit.fit("qr")
+        _ = result.bse
+        return result
 
     def save(self, model, path):
         model.save(path, remove_data=True)
 
     def apply(self, model, table):
-        found = model.get_prediction(matrix(table, np.ones(len(table))))
-        low, high = found.conf_int(obs=True).T
-        return {"predicted": found.predicted_mean, "low": low, "high": high}
+        prediction = model.get_prediction(matrix(table, np.ones(len(table))))
+        low, high = prediction.conf_int(obs=True).T
+        return {"predicted": prediction.predicted_mean, "low": low, "high": high}
 
     def evaluate(self, model, table):
         (predicted, low, high), y = self.apply(model, table).values(), table["target"].to_numpy()

@@ -71,5 +71,5 @@ def flow_row(
     with server(bench):
         whole = trial.run()
     steps = ("ingest", "count", "train", "evaluate", "score")
-    split = ", ".join(f"{own} {trial.seconds[own]:.2g} s" for own in steps if trial.seconds[own])
+    split = ", ".join(f"{step} {spent:.2g} s" for step in steps if (spent := trial.seconds[step]))
     return Row(f"{kind} run", "flow", label, whole, split, peer, theirs)

@@ -46,11 +46,11 @@ def table(header: str, rows: Iterable[Iterable[object]]) -> str:
     return "\n".join(f"| {line} |" for line in (*head, *lines))
 
 
-def settings(kind: type[Settings], *shared: type[Settings]) -> Iterator[str]:
+def settings(settings_type: type[Settings], *shared: type[Settings]) -> Iterator[str]:
     """A table of the settings that `shared` does not have with the same default."""
-    known = [(s.name, s.default) for own in shared for s in own.describe().values()]
+    known = [(s.name, s.default) for base in shared for s in base.describe().values()]
     rows = []
-    for setting in kind.describe().values():
+    for setting in settings_type.describe().values():
         if (setting.name, setting.default) not in known:
             default = setting.default
             if default is msgspec.NODEFAULT:
@@ -73,12 +73,8 @@ def commands() -> Iterator[str]:
         usage = " ".join(command.collect_usage_pieces(context)[1:])
         yield f"### `{f'gramline {name} {usage}'.strip()}`"
         yield " ".join(command.help.split())
-        options = [
-            own
-            for own in getattr(command, "fixed", command.params)
-            if isinstance(own, click.Option)
-        ]
-        records = [own.get_help_record(context) for own in options]
+        params = getattr(command, "fixed", command.params)
+        records = [p.get_help_record(context) for p in params if isinstance(p, click.Option)]
         if records:
             yield table(
                 "Option|Meaning", ((f"`{flag}`", " ".join(text.split())) for flag, text in records)
@@ -97,8 +93,8 @@ def kinds() -> Iterator[str]:
         yield f"### `{name}`"
         yield f"Input roles: {', '.join(roles)}."
         yield from settings(kind.params_type, TextParams)
-        for own in settings(kind.options_type):
-            yield f"Options of `apply`:\n\n{own}"
+        for options in settings(kind.options_type):
+            yield f"Options of `apply`:\n\n{options}"
         better = {True: "higher", False: "lower"}
         metrics = ((f"`{m.name}`", better[m.higher_is_better], m.meaning) for m in kind.metrics)
         yield table("Metric|Better|Meaning", metrics)
@@ -119,14 +115,14 @@ def page() -> Iterator[str]:
     yield "Every command that reads files has these options, and so has each corpus."
     yield from settings(ReadOptions)
     yield "## `gramline.toml`"
-    for title, kind in SECTIONS.items():
+    for title, section in SECTIONS.items():
         yield f"### {title}"
-        yield from settings(kind)
+        yield from settings(section)
     yield "## Report tables"
-    for name, own in TABLES.items():
+    for name, (row, columns) in TABLES.items():
         yield f"### `{name}`"
-        yield f"One row for each {own.row}."
-        yield table("Column|Type|Meaning", ((f"`{c}`", *about) for c, about in own.columns.items()))
+        yield f"One row for each {row}."
+        yield table("Column|Type|Meaning", ((f"`{c}`", *about) for c, about in columns.items()))
     yield "## Environment"
     yield table("Variable|Meaning", ((f"`{name}`", text) for name, text in VARIABLES.items()))
 

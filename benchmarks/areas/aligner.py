@@ -28,8 +28,8 @@ with open(sys.argv[1], encoding="utf-8") as pairs, open("systran.txt", "w") as o
 """
 
 
-def cells(text: str, marks: str = "-") -> set[tuple[str, ...]]:
-    return {tuple(link.split(mark)) for link in text.split() for mark in marks if mark in link}
+def cells(text: str, separators: str = "-") -> set[tuple[str, ...]]:
+    return {tuple(link.split(sep)) for link in text.split() for sep in separators if sep in link}
 
 
 def quality(gold: Path, *outputs: Path) -> str:
@@ -39,29 +39,29 @@ def quality(gold: Path, *outputs: Path) -> str:
     for answer, *lines in zip(
         answers, *(o.read_text().splitlines() for o in outputs), strict=False
     ):
-        found = set.intersection(*map(cells, lines))
-        hits += len(found & cells(answer)) + len(found & cells(answer, "-?"))
-        sizes += len(found) + len(cells(answer))
+        links = set.intersection(*map(cells, lines))
+        hits += len(links & cells(answer)) + len(links & cells(answer, "-?"))
+        sizes += len(links) + len(cells(answer))
     return f"AER {1 - hits / sizes:.3f}"
 
 
 def peers(bench: Bench, rows: pa.Table, gold: Path) -> dict[str, tuple[Timing, str]]:
-    pairs, work, found = bench.work / "pairs.txt", bench.work, {}
+    pairs, work, results = bench.work / "pairs.txt", bench.work, {}
     write_lines(pairs, (f"{row['source']} ||| {row['target']}" for row in rows.to_pylist()))
     if shutil.which("eflomal-align"):
         outputs = work / "forward.txt", work / "reverse.txt"
         command = ["eflomal-align", "--overwrite", "-i", pairs, "-f", outputs[0], "-r", outputs[1]]
         timing = bench.process(command, repeats=1)
-        best = min(quality(gold, *own) for own in (outputs, outputs[:1], outputs[1:]))
-        found["eflomal"] = timing, best
+        best = min(quality(gold, *files) for files in (outputs, outputs[:1], outputs[1:]))
+        results["eflomal"] = timing, best
     if bench.size == "tiny" and importlib.util.find_spec("systran_align"):
         timing = bench.process([sys.executable, "-c", SYSTRAN, pairs], repeats=1)
-        found["systran-align"] = timing, quality(gold, work / "systran.txt")
-    return found
+        results["systran-align"] = timing, quality(gold, work / "systran.txt")
+    return results
 
 
 def million(corpus: Path) -> Path:
-    """The pairs again and again. A last word marks each copy, or training would skip it."""
+    """The pairs again and again. Each copy gets its own last word, or training would skip it."""
     header, *lines = corpus.read_text("utf-8").split("\n")[:-1]
     copies = [line.replace("\t", f" {n}\t") + f" {n}" for n in (1, 2) for line in lines]
     return write_lines(corpus.with_name("million.tsv"), [header, *(lines + copies)[:1_000_000]])
@@ -77,8 +77,8 @@ def run(bench: Bench):
     yield from verbs.rows('score = "main"')
 
     both = {
-        own: verbs.timings["train", own] + verbs.timings["apply", own]
-        for own in ("python", "command")
+        interface: verbs.timings["train", interface] + verbs.timings["apply", interface]
+        for interface in ("python", "command")
     }
     if bench.size == "large":
         training = bench.gramline("train", "aligner", corpus, "--out", "model", repeats=1)
@@ -100,10 +100,12 @@ def clean(bench: Bench) -> Row:
     """Raw text, in which every fifth pair has another's target."""
     rows = read(bench.plain("bitext/tatoeba-en-fr.tsv.zst"))
     swapped = [n % 5 == 0 for n in range(len(rows))]
-    others = [(n + 5 * 7919) % (len(rows) // 5 * 5) if own else n for n, own in enumerate(swapped)]
+    others = [
+        (n + 5 * 7919) % (len(rows) // 5 * 5) if swap else n for n, swap in enumerate(swapped)
+    ]
     noisy = pa.table({"source": rows["source"], "target": rows["target"].take(others)})
     timing = bench.call(lambda: gramline.train("aligner", noisy).apply(noisy, clean=True), 1)
     keep = timing.result["keep"].to_numpy()
     shares = f"keeps {keep[swapped].mean():.1%} of swapped pairs"
-    shares += f" and {keep[[not own for own in swapped]].mean():.1%} of the rest"
+    shares += f" and {keep[[not swap for swap in swapped]].mean():.1%} of the rest"
     return Row("aligner train and clean", "python", "tatoeba-en-fr", timing, shares)

@@ -38,10 +38,10 @@ speller, lines = SymSpell(), text.readlines()
 speller.load_pickle("speller", compressed=False)
 def respell(match):
     typed = match[0]
-    found = speller.lookup(typed.lower(), Verbosity.TOP, include_unknown=True)[0].term
-    if found == typed.lower():
+    best = speller.lookup(typed.lower(), Verbosity.TOP, include_unknown=True)[0].term
+    if best == typed.lower():
         return typed
-    return found.capitalize() if typed[0].isupper() else found
+    return best.capitalize() if typed[0].isupper() else best
 def work():
     return [WORD.sub(respell, line) for line in lines]
 def write(lines):
@@ -62,8 +62,8 @@ write = print
 
 
 def in_context(rows: pa.Table, corrections: pa.ChunkedArray) -> str:
-    columns = (own.combine_chunks() for own in (rows["text"], corrections, rows["target"]))
-    sums = {name: own.sum() for name, own in compare(*columns).items()}
+    columns = (column.combine_chunks() for column in (rows["text"], corrections, rows["target"]))
+    sums = {name: counts.sum() for name, counts in compare(*columns).items()}
     return QUALITY.format(
         fixed=sums["fixed"] / sums["errors"], broken=sums["broken"] / sums["right"]
     )
@@ -82,7 +82,9 @@ def symspell(bench: Bench, rows: pa.Table, quality) -> Peer:
 
 def unshared_errors(bench: Bench, holbrook: pa.Table):
     """Birkbeck without any pair that Holbrook could also have."""
-    typed, meant = (set(" ".join(own.to_pylist()).lower().split()) for own in holbrook.columns)
+    typed, meant = (
+        set(" ".join(column.to_pylist()).lower().split()) for column in holbrook.columns
+    )
     lines = (bench.data / "spelling/birkbeck.train.tsv").read_text("utf-8").splitlines()[1:]
     pairs = (line.split("\t") for line in lines)
     kept = [f"{a}\t{b}" for a, b in pairs if not (a in typed and b in meant)]
@@ -121,5 +123,5 @@ def run(bench: Bench):
     for name, real, quality in ("wikipedia", wikipedia, alone), ("holbrook", holbrook, in_context):
         ours = bench.call(lambda real=real: verbs.model.apply(real))
         beside = symspell(bench, real, quality).beside("python") if peers else ()
-        found = quality(real, ours.result["correction"])
-        yield Row("corrector apply", "python", f"{name}.test", ours, found, *beside)
+        accuracy = quality(real, ours.result["correction"])
+        yield Row("corrector apply", "python", f"{name}.test", ours, accuracy, *beside)

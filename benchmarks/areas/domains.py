@@ -96,9 +96,7 @@ def _mixture(bench, files):
     for stem, part in parts.items():
         part.save(bench.work / stem)
     ours = bench.call(lambda: gramline.train("mixture", dev, uses=parts))
-    bits = [
-        own.evaluate(files["pool"])["value"][0].as_py() for own in (ours.result, *parts.values())
-    ]
+    bits = [lm.evaluate(files["pool"])["value"][0].as_py() for lm in (ours.result, *parts.values())]
     quality = f"{bits[0]:.3f} bits a byte; best part {min(bits[1:]):.3f}"
     inside, whole = _timings(bench, fit_weights, stems, "dev.txt")
     label, peer = f"{len(dev):,} rows", PEER if inside else ""
@@ -124,9 +122,9 @@ def _selector(bench, files, training, held_out):
         bits = gramline.train("ngram", best, order=3).evaluate(held_out)["value"][0].as_py()
         return f"{bits:.3f} bits a byte"
 
-    found = quality(ours.result.apply(pool)["score"].to_numpy())
+    our_quality = quality(ours.result.apply(pool)["score"].to_numpy())
     peer = (kenlm_peer.TRAINER, training, quality(inside.result)) if inside else ()
-    yield Row("selector train", "python", label, ours, found, *peer)
+    yield Row("selector train", "python", label, ours, our_quality, *peer)
     arguments = "domain.txt", "--general", "pool.txt", *WHITESPACE, "--out", "selector"
     yield Row(
         "selector train",

@@ -71,7 +71,7 @@ def copies(bench):
         "news.csv": (news, "'{}'"),
         "tatoeba.tsv": (repeated(load(bench.data / "bitext/tatoeba-en-fr.tsv.zst")), unquoted),
         "english.txt": (repeated(load(bench.data / "english/1m.train.txt.zst")), unquoted),
-        "numbers.csv": (pa.table({f"x{i}": own for i, own in enumerate(matrix)}), "'{}'"),
+        "numbers.csv": (pa.table({f"x{i}": column for i, column in enumerate(matrix)}), "'{}'"),
     }
     for name, (table, source) in files.items():
         path, target = bench.work / name, bench.work / "copy.parquet"
@@ -120,7 +120,7 @@ def near_duplicates(bench):
         shares = []
         for kind in ("near", "far"):
             ids = [row["id"] for row in rows if row["id"].startswith(kind)]
-            shares.append(np.mean([not {own, own.replace(kind, "post")} <= kept for own in ids]))
+            shares.append(np.mean([not {key, key.replace(kind, "post")} <= kept for key in ids]))
         return "recall {:.3f}, far copies dropped {:.3f}".format(*shares)
 
     with server(bench):

@@ -72,8 +72,11 @@ def documents(bench):
         GaussianMixture(20, covariance_type="diag", n_init=4, random_state=0),
     )
     theirs = bench.call(lambda: peer.fit(texts), 1)
-    found = ours.result.apply(test)["cluster"].fill_null(-1), peer.predict(test["text"].to_pylist())
-    quality = [f"NMI {agreement(labels, clusters):.3f}" for clusters in found]
+    clusterings = (
+        ours.result.apply(test)["cluster"].fill_null(-1),
+        peer.predict(test["text"].to_pylist()),
+    )
+    quality = [f"NMI {agreement(labels, clusters):.3f}" for clusters in clusterings]
     beside = PEER.name, theirs, quality[1]
     return Row("gaussian-mixture train", "python", "20news", ours, quality[0], *beside)
 

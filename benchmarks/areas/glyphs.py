@@ -41,7 +41,7 @@ SPOILERS = {"ink patch": patch(255), "erased patch": patch(0), "strokes": stroke
 
 def spoiled(table, spoil):
     random = np.random.default_rng(0)
-    images = [Image.open(io.BytesIO(own)).copy() for own in table["image"].to_pylist()]
+    images = [Image.open(io.BytesIO(data)).copy() for data in table["image"].to_pylist()]
     for image in images:
         spoil(ImageDraw.Draw(image), random)
     return pa.table({"image": [png(np.array(image)) for image in images], "label": table["label"]})
@@ -55,7 +55,7 @@ def occluded(bench, name):
     )
     model, peer = gramline.train("glyphs", train), installed(learners.Neighbours())
     fitted = peer and peer.train(train)
-    trials = {"noise patch": noisy} | {what: spoiled(test, own) for what, own in SPOILERS.items()}
+    trials = {"noise patch": noisy} | {what: spoiled(test, how) for what, how in SPOILERS.items()}
     for what, rows in trials.items():
         ours = bench.call(lambda rows=rows: model.evaluate(rows), 1)
         row = Row(
@@ -74,7 +74,7 @@ def occluded(bench, name):
 
 def run(bench):
     originals = [bench.data / f"glyphs/digits.{part}.parquet" for part in ("train", "test")]
-    paths, labels = [bench.work / own.name for own in originals], []
+    paths, labels = [bench.work / original.name for original in originals], []
     for original, path in zip(originals, paths, strict=True):
         rows = pq.read_table(original)
         sizes = {"tiny": rows[::20], "usual": rows, "large": pa.concat_tables([rows] * 10)}

@@ -19,13 +19,13 @@ def languages(bench):
     lines = bench.plain("bitext/tatoeba-en-fr.tsv.zst").read_text("utf-8").split("\n")[1:-1:10]
     texts = [line.split("\t")[side] for side in (0, 1) for line in lines]
     rows = pa.table({"text": texts, "label": np.repeat(["en", "fr"], len(lines))})
-    seen, new = rows[::2], rows[1::2]
-    ours = bench.call(lambda: gramline.train("naive-bayes", seen, tokenizer="char"))
-    quality = describe(QUALITY, ours.result.evaluate(new))
-    row = Row("naive-bayes train", "python", f"{len(seen):,} sentences, by letters", ours, quality)
+    train, test = rows[::2], rows[1::2]
+    ours = bench.call(lambda: gramline.train("naive-bayes", train, tokenizer="char"))
+    quality = describe(QUALITY, ours.result.evaluate(test))
+    row = Row("naive-bayes train", "python", f"{len(train):,} sentences, by letters", ours, quality)
     if peer := installed(learners.Words(analyzer="char", ngram_range=(1, 4))):
-        row.peer, row.theirs = peer.name, bench.call(lambda: peer.train(seen))
-        row.peer_quality = peer.evaluate(row.theirs.result, new)
+        row.peer, row.theirs = peer.name, bench.call(lambda: peer.train(train))
+        row.peer_quality = peer.evaluate(row.theirs.result, test)
     return row
 
 

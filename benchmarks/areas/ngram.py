@@ -79,7 +79,7 @@ def _scoring(bench, name, model, theirs, test, lines):
     some = lines[:2000]
     ours = bench.call(lambda: list(map(model.score, some)))
     single = theirs and bench.call(lambda: list(map(theirs.score, some)))
-    costs = [own and f"{own.seconds / len(some) * 1e6:.1f} µs a call" for own in (ours, single)]
+    costs = [t and f"{t.seconds / len(some) * 1e6:.1f} µs a call" for t in (ours, single)]
     yield Row(
         "ngram score, one sentence a call",
         "python",
@@ -173,5 +173,5 @@ def _within_1gb(bench, path):
 
 def _private_bytes(pid):
     status = Path(f"/proc/{pid}/status")
-    found = re.search(r"RssAnon:\s*(\d+)", status.read_text()) if status.exists() else None
-    return int(found[1]) << 10 if found else 0
+    match = re.search(r"RssAnon:\s*(\d+)", status.read_text()) if status.exists() else None
+    return int(match[1]) << 10 if match else 0

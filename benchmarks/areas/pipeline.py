@@ -133,7 +133,7 @@ def in_and_out(bench):
             "strlen(text) % 2 = 0",
         ),
         "numbers.parquet": (
-            pa.table({f"x{i}": own for i, own in enumerate(matrix)}),
+            pa.table({f"x{i}": column for i, column in enumerate(matrix)}),
             "'{}'",
             "FORMAT parquet",
             "x0 > 0",
@@ -150,10 +150,10 @@ def in_and_out(bench):
     steps = json.loads(whole.result)
 
     def beside_duckdb(job, path, copy):
-        own = [step for step in steps if (step["step"], step["target"]) == (job, path.stem)]
-        ours = Timing(sum(step["seconds"] for step in own), None, whole.peak_bytes)
+        timed = [step for step in steps if (step["step"], step["target"]) == (job, path.stem)]
+        ours = Timing(sum(step["seconds"] for step in timed), None, whole.peak_bytes)
         peer = bench.call(lambda: duckdb.execute(copy).fetchone()[0])
-        rows, size = sum(step["rows"] for step in own), f"{path.name}, {megabytes(path)}"
+        rows, size = sum(step["rows"] for step in timed), f"{path.name}, {megabytes(path)}"
         return Row(
             f"{job} step",
             "flow",
@@ -213,8 +213,8 @@ def many_batches(bench, one):
     lines = bench.plain("english/10m.train.txt.zst").read_bytes().splitlines(keepends=True)
     ends = np.linspace(0, len(lines), 2001).astype(int)
     for number in range(2000):
-        own = lines[ends[number] : ends[number + 1]]
-        (many.folder / f"landing/{number}.txt").write_bytes(b"".join(own))
+        stretch = lines[ends[number] : ends[number + 1]]
+        (many.folder / f"landing/{number}.txt").write_bytes(b"".join(stretch))
     many.run()
     size = "english/10m in 2,000 files"
     for steps in (("ingest",), ("count", "train")):
@@ -231,8 +231,8 @@ def crawl(bench, trial):
     documents = pc.binary_join(lists_from(lines, np.arange(0, len(lines), 10)), "\n")
     table = pa.table({"id": pa.array(np.arange(len(documents))).cast("string"), "text": documents})
     copies = {"usual": 1, "large": 5}[bench.size]
-    for half, own in enumerate((table[: len(table) // 2], table[len(table) // 2 :])):
-        write_rows(own.to_batches() * copies, trial.folder / f"crawl/{half}.jsonl")
+    for half, rows in enumerate((table[: len(table) // 2], table[len(table) // 2 :])):
+        write_rows(rows.to_batches() * copies, trial.folder / f"crawl/{half}.jsonl")
 
     def kept(folder):
         return f"{sum(path.read_bytes().count(10) for path in folder.iterdir()):,} kept"

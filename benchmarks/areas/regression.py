@@ -48,10 +48,10 @@ def nist(bench):
         from statsmodels.regression.linear_model import OLS
 
         def peer_fit(targets, terms):
-            found = OLS(targets, terms).fit("qr")
+            fit = OLS(targets, terms).fit("qr")
             with np.errstate(invalid="ignore"):
-                _ = found.bse
-            return found.params
+                _ = fit.bse
+            return fit.params
 
         row.theirs = bench.call(lambda: list(map(peer_fit, targets, terms)))
         row.peer, row.peer_quality = PEER.name, digits(row.theirs)
@@ -73,8 +73,8 @@ def run(bench):
     if bench.size == "usual":
         yield nist(bench)
     rows, large = ROWS[bench.size], bench.size == "large"
-    seen = generated(bench.work / "train.parquet", rows, 0)
-    new = seen if large else generated(bench.work / "test.parquet", rows, 1)
+    train = generated(bench.work / "train.parquet", rows, 0)
+    test = train if large else generated(bench.work / "test.parquet", rows, 1)
     sample = generated(bench.work / "sample.parquet", 10_000, 1) if large else None
     labels = [f"{rows:,} × {WIDTH}"] * 2
-    yield from contest(bench, "regression", labels, (seen, new), {}, QUALITY, PEER, sample=sample)
+    yield from contest(bench, "regression", labels, (train, test), {}, QUALITY, PEER, sample=sample)

@@ -48,9 +48,9 @@ def workers(bench, corpus):
                 trials[count].land(path).run()
                 shutil.rmtree(trials[count].folder)
     steps = ("ingest", "count", "score")
-    for own in (*((step,) for step in steps if bench.size != "tiny"), steps):
-        ours, alone = trials[2].steps(*own), trials[1].steps(*own)
-        job = f"{', '.join(own)} on two workers"
+    for timed in (*((step,) for step in steps if bench.size != "tiny"), steps):
+        ours, alone = trials[2].steps(*timed), trials[1].steps(*timed)
+        job = f"{', '.join(timed)} on two workers"
         yield Row(job, "flow", f"english/{corpus}", ours, "", "one worker", alone)
 
 
@@ -87,10 +87,10 @@ def counting_requests():
     """Puts a relay before the S3 server, which notes each request that passes."""
     requests, port = [], int(os.environ["AWS_ENDPOINT_URL"].rpartition(":")[2])
 
-    def relay(source, target, seen):
+    def relay(source, target, noted):
         with suppress(OSError):
             while data := source.recv(1 << 20):
-                seen += [None] * data.count(b" HTTP/1.1\r\n")
+                noted += [None] * data.count(b" HTTP/1.1\r\n")
                 target.sendall(data)
             target.shutdown(socket.SHUT_WR)
 

@@ -31,21 +31,21 @@ def spans(words):
 def work():
     right = total = 0
     for gold in map(str.split, lines):
-        found = cut("".join(gold))
-        right, total = right + len(spans(found) & spans(gold)), total + len(found) + len(gold)
+        words = cut("".join(gold))
+        right, total = right + len(spans(words) & spans(gold)), total + len(words) + len(gold)
     return 2 * right / total
 write = print
 """
 
 
-def f1(found: list[list[str]], gold: list[str]) -> str:
-    """The first rows that were found are those of `gold`."""
+def f1(segmented: list[list[str]], gold: list[str]) -> str:
+    """Only the first rows of `segmented` are scored: as many as `gold` has."""
 
     def spans(rows):
         return set(pairwise(accumulate((len(word) for row in rows for word in row), initial=0)))
 
-    own, right = spans(found[: len(gold)]), spans(line.split() for line in gold)
-    return f"F1 {2 * len(own & right) / (len(own) + len(right)):.3f}"
+    predicted, right = spans(segmented[: len(gold)]), spans(line.split() for line in gold)
+    return f"F1 {2 * len(predicted & right) / (len(predicted) + len(right)):.3f}"
 
 
 def lines_of(path: Path) -> list[str]:
@@ -68,11 +68,13 @@ def cutter(bench: Bench, name: str, raw: Path, gold: list[str]) -> Peer | None:
 
 def run(bench: Bench):
     corpus = "gsdsimp" if bench.size == "tiny" else "peoples-daily"
-    seen, gold = (lines_of(bench.plain(f"chinese/{corpus}.{n}.txt.zst")) for n in ("train", "test"))
+    train, gold = (
+        lines_of(bench.plain(f"chinese/{corpus}.{n}.txt.zst")) for n in ("train", "test")
+    )
     times, suffix = (10, " x 10") if bench.size == "large" else (1, "")
-    raw = unspaced(bench, "raw", gold if bench.size == "tiny" else (gold + seen) * times)
+    raw = unspaced(bench, "raw", gold if bench.size == "tiny" else (gold + train) * times)
     inputs = {
-        "train": (f"{corpus}.train{suffix}", write_lines(bench.work / "seen.txt", seen * times)),
+        "train": (f"{corpus}.train{suffix}", write_lines(bench.work / "seen.txt", train * times)),
         "apply": (f"{corpus}, {raw.stat().st_size / 1e6:.2g} MB", raw),
         "evaluate": (f"{corpus}.test{suffix}", write_lines(bench.work / "gold.txt", gold * times)),
     }

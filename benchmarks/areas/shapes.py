@@ -52,8 +52,8 @@ def run(bench):
     for number, (name, texts, files) in enumerate(shapes(bench)):
         folder, table = bench.work / f"shape-{number}", pa.table({"text": texts})
         ends = np.linspace(0, len(table), files + 1).astype(int)
-        for own in range(files):
-            write_rows(table[ends[own] : ends[own + 1]].to_batches(), folder / f"{own}.jsonl")
+        for i in range(files):
+            write_rows(table[ends[i] : ends[i + 1]].to_batches(), folder / f"{i}.jsonl")
         ours = bench.gramline("train", "ngram", folder, "--out", "lm")
         model = gramline.load(bench.work / "lm")
         training = Row("ngram train", "command", name, ours, f"{len(model.vocabulary):,} words")

@@ -59,8 +59,8 @@ def thot(bench: Bench, rows: pa.Table, test: pa.Table) -> dict[str, Peer]:
     training, decoding = (
         Peer.run(bench, "Thot", script, python=python) for script in (THOT_TRAIN, THOT_APPLY)
     )
-    found = statistics(read(bench.work / "thot.txt")["text"].chunk(0), test["target"].chunk(0))
-    sums = {name: own.sum() for name, own in found.items()}
+    per_row = statistics(read(bench.work / "thot.txt")["text"].chunk(0), test["target"].chunk(0))
+    sums = {name: counts.sum() for name, counts in per_row.items()}
     training.quality = decoding.quality = QUALITY.format_map({m.name: m.of(sums) for m in METRICS})
     return {"train": training, "apply": decoding, "evaluate": decoding}
 

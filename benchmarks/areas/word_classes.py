@@ -32,8 +32,8 @@ def information(lines, clusters):
     pairs = np.array([pair for line in lines for pair in pairwise(map(classes.get, line))])
     joint = np.zeros((len(clusters), len(clusters)))
     np.add.at(joint, tuple(pairs.T), 1 / len(pairs))
-    chance, seen = np.outer(joint.sum(1), joint.sum(0)), joint > 0
-    return joint[seen] @ np.log2(joint[seen] / chance[seen])
+    chance, occurs = np.outer(joint.sum(1), joint.sum(0)), joint > 0
+    return joint[occurs] @ np.log2(joint[occurs] / chance[occurs])
 
 
 def run(bench):
