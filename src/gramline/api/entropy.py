@@ -34,7 +34,8 @@ def entropy(
     `settings` choose the figures, the tokeniser and how files are read. With `by`, each value
     of that column is measured apart, and named in `group`.
     """
-    check_known("option", settings, [name for own in ENTROPY_SETTINGS for name in own.describe()])
+    known = [name for settings_type in ENTROPY_SETTINGS for name in settings_type.describe()]
+    check_known("option", settings, known)
     options, reading = take_settings(EntropyOptions, settings), take_settings(ReadOptions, settings)
     params = TextParams.parse(settings)
     check_known("role for a model that entropy uses,", uses or {}, TextModel.uses)
@@ -50,9 +51,9 @@ def entropy(
         if params.by is None or not rows.columns:
             return entropy_table(rows, tokenizer, options=options)
         tables = []
-        for value, own in sorted(partition(rows, None).items()):
-            if (counts := word_counts(own, tokenizer)).any():
-                table = entropy_table(own, tokenizer, counts, options=options)
+        for value, group_rows in sorted(partition(rows, None).items()):
+            if (counts := word_counts(group_rows, tokenizer)).any():
+                table = entropy_table(group_rows, tokenizer, counts, options=options)
                 tables.append(table.add_column(0, "group", pa.repeat(value, len(table))))
         if not tables:
             raise InputError(f'No row has both words and a value in the column "{params.by}".')

@@ -10,7 +10,7 @@ from gramline.cli.models import model_settings, open_model
 from gramline.cli.options import Command, given, json_option, project_option
 from gramline.cli.output import print_json, print_rows
 from gramline.core.errors import InputError
-from gramline.models.ngram.language import LanguageModel
+from gramline.models.common.language.model import LanguageModel
 from gramline.models.ngram.model import Ngram
 
 
@@ -66,11 +66,11 @@ def complete(
             raise InputError("--evaluate takes an ngram model. Export a mixture as ARPA first.")
         print_rows(api.Model(inner.suggesting(top)).evaluate(list(held_out)).to_pylist(), as_json)
     elif sample:
-        drawn = inner.sample(text, sample, seed, 50 if words is None else words, temperature)
+        sentences = inner.sample(text, sample, seed, 50 if words is None else words, temperature)
         if as_json:
-            print_json([{"text": own} for own in drawn])
+            print_json([{"text": sentence} for sentence in sentences])
         else:
-            click.echo("\n".join(drawn))
+            click.echo("\n".join(sentences))
     else:
         suggestions = inner.complete(text, top, 1 if words is None else words, partial)
-        print_rows([own._asdict() for own in suggestions], as_json)
+        print_rows([suggestion._asdict() for suggestion in suggestions], as_json)

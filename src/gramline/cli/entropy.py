@@ -41,10 +41,9 @@ def entropy(
     used = {role: open_model(reference) for role, reference in uses.items()}
     rows = measures.entropy(list(inputs), columns=columns, uses=used, **given(settings)).to_pylist()
     if not as_json:
-        rows = [_for_reading(row) for row in rows if row["metric"] != ZIPF_POINTS]
+        rows = [_with_whole_counts(row) for row in rows if row["metric"] != ZIPF_POINTS]
     print_rows(rows, as_json)
 
 
-def _for_reading(row: dict[str, Any]) -> dict[str, Any]:
-    """Counts are shown in full."""
+def _with_whole_counts(row: dict[str, Any]) -> dict[str, Any]:
     return row | {"value": int(row["value"])} if row["metric"] in ("tokens", "types") else row

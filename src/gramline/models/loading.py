@@ -11,7 +11,7 @@ from gramline.models.contract import Model
 def open_model(path: Path, settings: dict[str, Any] | None = None) -> Model[Any]:
     """Only an ARPA file takes `settings`, for its tokeniser."""
     if path.is_file() and path.name != saved.HEADER:
-        from gramline.models.ngram.arpa.loading import load_arpa
+        from gramline.models.ngram.model import load_arpa
 
         return load_arpa(path, settings or {})
     if settings:

@@ -82,18 +82,18 @@ def test_hill_numbers_fall_as_the_order_rises(values, one, other):
 @pytest.mark.parametrize("alpha", [0, 0.5, 0.9, 1.2, 2, 4])
 def test_generalised_entropies_match_their_definitions(alpha):
     values = np.array([9, 4, 4, 2, 1])
-    total, own = ((values / 20) ** alpha).sum(), spectrum(values)
-    assert renyi(own, alpha) == pytest.approx(math.log(total) / (1 - alpha))
-    assert tsallis(own, alpha) == pytest.approx((total - 1) / (1 - alpha))
+    total, words = ((values / 20) ** alpha).sum(), spectrum(values)
+    assert renyi(words, alpha) == pytest.approx(math.log(total) / (1 - alpha))
+    assert tsallis(words, alpha) == pytest.approx((total - 1) / (1 - alpha))
     expected = (total**0.3 - total**-0.6) / 0.9 / (1 - alpha)
-    assert z_entropy(own, alpha, 0.3, -0.6) == pytest.approx(expected)
+    assert z_entropy(words, alpha, 0.3, -0.6) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("alpha", [1 - 1e-13, 1, 1 + 1e-13])
 def test_every_entropy_is_shannons_at_order_one(alpha):
-    own = spectrum([9, 4, 4, 2, 1])
-    for value in (renyi(own, alpha), tsallis(own, alpha), z_entropy(own, alpha, 0.5, -0.5)):
-        assert value == pytest.approx(shannon(own), rel=1e-9)
+    words = spectrum([9, 4, 4, 2, 1])
+    for value in (renyi(words, alpha), tsallis(words, alpha), z_entropy(words, alpha, 0.5, -0.5)):
+        assert value == pytest.approx(shannon(words), rel=1e-9)
 
 
 @pytest.mark.parametrize("values", [[5, 3, 2, 2, 1, 1, 1], [4, 1, 1], [3, 2], [1] * 30, [9, 1]])

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gramline
+from gramline.models.ngram.model import Ngram
 
 
 def ngram(lines, order=3, **settings):
@@ -26,32 +27,32 @@ def domains(english):
     random, rows = np.random.default_rng(0), english.to_pylist()
     reference, library = (
         random.permutation(
-            [" ".join(r["text"].split()) for r in rows if (r["module"] == "reference") == own]
+            [" ".join(r["text"].split()) for r in rows if (r["module"] == "reference") == wanted]
         )
-        for own in (True, False)
+        for wanted in (True, False)
     )
     parts = {
         "reference": ngram(reference[200:].tolist()),
         "library": ngram(library[200:1500].tolist(), 4),
     }
     dev, test = (
-        [*reference[own].tolist(), *library[own].tolist()] for own in (slice(100), slice(100, 200))
+        [*reference[rows].tolist(), *library[rows].tolist()]
+        for rows in (slice(100), slice(100, 200))
     )
     return parts, dev, test
 
 
 @given(corpora("abc"), corpora(["b", "c", "d", "<unk>"]), corpora("abcdz"), st.integers(1, 4))
 def test_probabilities_sum_to_one_also_as_arpa(tmp_path_factory, first, second, held_out, order):
-    from gramline.models.ngram.arpa.reader import read_arpa
 
     model = gramline.train(
         "mixture", held_out, uses={"a": ngram(first, order), "b": ngram(second, prune="0,1")}
     )
     path = tmp_path_factory.mktemp("mixture") / "model.arpa"
     model.export("arpa", path)
-    for own in (model, read_arpa(path)):
+    for form in (model, Ngram.from_arpa(path)):
         for context in ("", held_out[0], first[0], second[0]):
-            assert total_after(own, context) == pytest.approx(1, abs=1e-4)
+            assert total_after(form, context) == pytest.approx(1, abs=1e-4)
 
 
 def test_a_probability_is_the_weighted_sum_of_the_parts():
@@ -59,8 +60,10 @@ def test_a_probability_is_the_weighted_sum_of_the_parts():
     model = gramline.train("mixture", uses={"x": first, "y": second}, weights="3,1")
     assert model.weights == {"x": 0.75, "y": 0.25}
     for word, shares in (("b", (0.75, 0.25)), ("c", (0, 0.25)), ("zzz", (0.75, 0.25))):
-        own = [10 ** part.score(word, eos=False, context="a") for part in (first, second)]
-        assert 10 ** model.score(word, eos=False, context="a") == pytest.approx(np.dot(shares, own))
+        probs = [10 ** part.score(word, eos=False, context="a") for part in (first, second)]
+        assert 10 ** model.score(word, eos=False, context="a") == pytest.approx(
+            np.dot(shares, probs)
+        )
 
 
 def test_a_mixture_beats_each_part_on_mixed_text(domains):
@@ -86,8 +89,8 @@ def test_the_arpa_file_is_exact_on_listed_ngrams_and_close_elsewhere(domains, tm
     model = gramline.train("mixture", dev, uses=parts)
     model.export("arpa", tmp_path / "mixed.arpa")
     theirs = kenlm.Model(str(tmp_path / "mixed.arpa"))
-    scores, lengths, _ = np.array([own for line in test for own in theirs.full_scores(line)]).T
-    ours = np.array([own.log10_prob for line in test for own in model.token_scores(line)])
+    scores, lengths, _ = np.array([token for line in test for token in theirs.full_scores(line)]).T
+    ours = np.array([token.log10_prob for line in test for token in model.token_scores(line)])
     np.testing.assert_allclose(scores[lengths == 4], ours[lengths == 4], atol=1e-5)
     assert 10 ** -scores.mean() == pytest.approx(10 ** -ours.mean(), rel=0.03)
 
@@ -97,7 +100,7 @@ def test_a_mixture_completes_by_its_own_probabilities(domains):
     model = gramline.train("mixture", dev, uses=parts)
     words = model.vocabulary.words.to_pylist()[3:]
     scores = model.apply(words, context="of the", eos=False)["log10_prob"].to_numpy()
-    found = [own.probability for own in model.complete("of the ")]
+    found = [suggestion.probability for suggestion in model.complete("of the ")]
     assert found == pytest.approx(10 ** np.sort(scores)[::-1][:5])
 
 
@@ -107,7 +110,7 @@ def test_wrong_requests_are_explained():
         ("two models or more", ["a"], {"uses": {"a": one}}),
         ("normalise text differently", ["a"], {"uses": {"a": one, "b": other}}),
         ("for each of a, b", ["a"], {"uses": {"a": one, "b": one}, "weights": [1, 0]}),
-        ("from its parts", ["a"], {"uses": {"a": one, "b": one}, "lowercase": True}),
+        ("from its models", ["a"], {"uses": {"a": one, "b": one}, "lowercase": True}),
         ("held-out text", [], {"uses": {"a": one, "b": one}}),
     ):
         with pytest.raises(gramline.InputError, match=message):

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import gramline
-from gramline.models.ngram.arpa import loading, reader, sections
+from gramline.models.ngram.arpa import sections
 from gramline.models.ngram.automaton import advance
+from gramline.models.ngram.model import Ngram
 
 CLEAN = """\\data\\
 ngram 1=6
@@ -40,7 +41,7 @@ TEXTS = ["a b", "b a é", "a b a b", "é", "a a b b"]
 
 @pytest.fixture(autouse=True)
 def load(tmp_path, monkeypatch):
-    monkeypatch.setattr("gramline.models.ngram.arpa.loading.cache_folder", lambda n: tmp_path / n)
+    monkeypatch.setattr("gramline.models.ngram.arpa.cache.cache_folder", lambda n: tmp_path / n)
 
     def load(content, name="model.arpa", **settings):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
@@ -86,7 +87,7 @@ def test_pieces_may_end_anywhere(load, monkeypatch, tmp_path):
     expected = scores(load(CLEAN))
     for size in range(52, 120):
         monkeypatch.setattr(sections, "PIECE_BYTES", size)
-        assert scores(gramline.Model(reader.read_arpa(tmp_path / "model.arpa"))) == expected
+        assert scores(gramline.Model(Ngram.from_arpa(tmp_path / "model.arpa"))) == expected
 
 
 def backed_off(table, context, word):
@@ -111,11 +112,11 @@ def test_ngrams_without_their_prefixes_or_suffixes_score_by_the_definition(load,
         backed_off(table, tuple(words[max(i - 3, 0) : i]), words[i]) for i in range(1, 1201)
     ]
     found = model.token_scores(" ".join(words), eos=False)
-    assert [own.log10_prob for own in found] == pytest.approx(expected, abs=1e-5)
+    assert [score.log10_prob for score in found] == pytest.approx(expected, abs=1e-5)
     state = model.automaton.start
-    for word, own in zip(words[1:200], expected, strict=False):
+    for word, wanted in zip(words[1:200], expected, strict=False):
         log_prob, state = advance(model.automaton, state, 3 + "abc".index(word))
-        assert log_prob == pytest.approx(own, abs=1e-5)
+        assert log_prob == pytest.approx(wanted, abs=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -163,13 +164,13 @@ def test_fuzzed_files_are_refused_or_score_finitely(tmp_path):
     pieces = re.findall(rb"\s|\S+", CLEAN.encode())
     extras = [*pieces, b"1e999", b"-1e999", b"9" * 40, b"\xff", b"\0", b"\\", b"-", b".", b"1e"]
     for _ in range(1500):
-        own = list(pieces)
+        damaged = list(pieces)
         for _ in range(draw.randint(1, 3)):
-            at = draw.randrange(len(own))
-            own[at : at + draw.randint(0, 2)] = draw.choices(extras, k=draw.randint(0, 2))
-        path.write_bytes(b"".join(own))
+            at = draw.randrange(len(damaged))
+            damaged[at : at + draw.randint(0, 2)] = draw.choices(extras, k=draw.randint(0, 2))
+        path.write_bytes(b"".join(damaged))
         try:
-            model = reader.read_arpa(path)
+            model = Ngram.from_arpa(path)
         except gramline.InputError:
             continue
         loaded += 1
@@ -182,7 +183,7 @@ def test_a_file_converts_once_and_again_when_it_changes(load, monkeypatch, tmp_p
     first = load(CLEAN)
     assert load(CLEAN.replace("-0.06", "-0.16")).score("a b") == pytest.approx(-0.51)
     with monkeypatch.context() as patch:
-        patch.delattr(loading, "read_arpa")
+        patch.setattr(Ngram, "from_arpa", None)
         assert load(CLEAN, "copy.lm", lowercase=True).score("A B") == first.score("a b")
     for path in (tmp_path / "arpa").glob("*/words.npy"):
         path.write_bytes(b"damaged")
@@ -208,8 +209,10 @@ def test_an_export_scores_the_same_in_kenlm(english, tmp_path, settings):
     theirs = kenlm.Model(str(tmp_path / "model.arpa"))
     for text in english["text"][780:860].to_pylist():
         ours = model.token_scores(text)
-        expected = theirs.full_scores(" ".join(own.token for own in ours[:-1]))
-        assert [own[1] for own in ours] == pytest.approx([own[0] for own in expected], abs=1e-5)
+        expected = theirs.full_scores(" ".join(score.token for score in ours[:-1]))
+        assert [score[1] for score in ours] == pytest.approx(
+            [score[0] for score in expected], abs=1e-5
+        )
 
 
 def test_the_vocabulary_is_exported_one_word_a_line(load, tmp_path):

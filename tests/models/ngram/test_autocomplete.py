@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gramline
-from gramline.models.ngram.language import LanguageModel
+from gramline.models.common.language.model import LanguageModel
 
 CORPUS = ["the cat sat", "the cat ran", "the cow sat", "a cat sat", "the cat sat", "the café ran"]
 
@@ -25,25 +25,32 @@ def every_word(model, context):
     """Each word with its probability, likeliest first, by scoring them all."""
     scores = LanguageModel.next_log_probs(model.inner, model.history(context)[0])
     words = model.vocabulary.words.to_pylist()
-    return sorted(zip(words[3:], 10 ** scores[3:], strict=True), key=lambda own: -own[1])
+    return sorted(zip(words[3:], 10 ** scores[3:], strict=True), key=lambda pair: -pair[1])
 
 
 @pytest.mark.parametrize("context", ["", "the ", "is not a ", "zzz ", "if the value of the "])
 @pytest.mark.parametrize("prefix", ["", "s", "RE", "object", "zq"])
 def test_suggestions_are_the_exact_top_k(large, context, prefix):
-    expected = [own for own in every_word(large, context) if own[0].startswith(prefix.lower())]
+    expected = [pair for pair in every_word(large, context) if pair[0].startswith(prefix.lower())]
     found = large.complete(context + prefix, k=12, partial=bool(prefix))
-    assert [own.probability for own in found] == pytest.approx([p for _, p in expected[:12]])
-    assert all(dict(expected)[own.text] == pytest.approx(own.probability) for own in found)
+    assert [suggestion.probability for suggestion in found] == pytest.approx(
+        [p for _, p in expected[:12]]
+    )
+    assert all(
+        dict(expected)[suggestion.text] == pytest.approx(suggestion.probability)
+        for suggestion in found
+    )
 
 
 @pytest.mark.parametrize("k", [1, 4, 30])
 def test_phrases_are_the_exact_top_k(small, k):
     words = small.vocabulary.words.to_pylist()[3:]
-    phrases = [" ".join(own) for own in itertools.product(words, repeat=3)]
+    phrases = [" ".join(phrase) for phrase in itertools.product(words, repeat=3)]
     scores = small.apply(phrases, eos=False, context="a")["log10_prob"].to_numpy()
     found = small.complete("a ", k=k, words=3)
-    assert [own.probability for own in found] == pytest.approx(10 ** np.sort(scores)[::-1][:k])
+    assert [suggestion.probability for suggestion in found] == pytest.approx(
+        10 ** np.sort(scores)[::-1][:k]
+    )
 
 
 def test_a_last_word_is_part_typed_unless_it_is_its_own_best_completion(small):
@@ -66,10 +73,13 @@ def test_evaluation_equals_typing_each_word(large, english):
         for i, word in enumerate(tokens):
             before = " ".join(tokens[:i]) + " "
             shown = [
-                [own.text for own in large.complete(before + word[:typed], 3, partial=True)]
+                [
+                    suggestion.text
+                    for suggestion in large.complete(before + word[:typed], 3, partial=True)
+                ]
                 for typed in range(len(word))
             ]
-            typed = next((n for n, own in enumerate(shown) if word in own), len(word))
+            typed = next((n for n, texts in enumerate(shown) if word in texts), len(word))
             totals.update(words=1, top_1=shown[0][0] == word, top_k=word in shown[0])
             totals.update(keys=len(word) + 1, saved=len(word) - typed)
     found = gramline.Model(large.suggesting(3)).evaluate(texts).to_pydict()
@@ -84,5 +94,5 @@ def test_evaluation_equals_typing_each_word(large, english):
 def test_the_command_completes_an_arpa_file_and_refuses_nonsense(small, cli, tmp_path):
     small.export("arpa", tmp_path / "model.arpa")
     done = cli("complete", tmp_path / "model.arpa", "The c", "--lowercase", "-k", 2, "--json")
-    assert [own["text"] for own in json.loads(done.stdout)] == ["cat", "café"]
+    assert [row["text"] for row in json.loads(done.stdout)] == ["cat", "café"]
     assert "from 1 to" in cli("complete", tmp_path / "model.arpa", "a", "-k", 0, status=2).stderr

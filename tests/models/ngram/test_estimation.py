@@ -12,10 +12,10 @@ import gramline
 from gramline.core import limits, spill
 from gramline.core.errors import GramlineError
 from gramline.models import saved
+from gramline.models.common.language.trie import ngrams_of
 from gramline.models.counting import count, merged, open_run, write_run
 from gramline.models.ngram.automaton import NO_CONTEXT, advance
 from gramline.models.ngram.model import Ngram
-from gramline.models.ngram.trie import ngrams_of
 from gramline.models.text.sentences import BOS, EOS, FIRST_WORD
 
 needs_lmplz = pytest.mark.skipif(not shutil.which("lmplz"), reason="needs KenLM's lmplz")
@@ -28,7 +28,7 @@ def train(lines, **settings):
 
 
 def total_after(model, context):
-    """The sum over the vocabulary, with each word scored on its own."""
+    """The sum over the vocabulary, with each word scored separately."""
     words = [word for word in model.vocabulary.words.to_pylist() if word != "<s>"]
     state = model.begin(context)
     return sum(10 ** model.advance(state, word)[0] for word in words)
@@ -131,8 +131,8 @@ def test_english_has_the_perplexity_that_kenlm_gives(data, name, expected):
 
 def test_stored_runs_give_the_same_model_as_the_text(lines, tmp_path):
     whole = train(lines, order=4, prune="0,0,1").inner
-    for number, own in enumerate((lines[:3], lines[3:2900], lines[2900:])):
-        write_run(count([pa.array(own)], whole.tokenizer, 4), tmp_path / str(number))
+    for number, batch in enumerate((lines[:3], lines[3:2900], lines[2900:])):
+        write_run(count([pa.array(batch)], whole.tokenizer, 4), tmp_path / str(number))
     run = merged([open_run(folder) for folder in tmp_path.iterdir()])
     again = Ngram.from_counts(run, whole.params, whole.tokenizer.state)
     assert saved.fingerprint(again) == saved.fingerprint(whole)

@@ -45,7 +45,7 @@ def test_a_discount_of_zero_leaves_every_sentence_possible():
 @pytest.mark.parametrize("order", [1, 8, 16])
 def test_the_lowest_and_highest_orders_train_save_and_score(order, tmp_path):
     train(CORPUS, order=order).save(tmp_path / "model")
-    lengths = [own.length for own in gramline.load(tmp_path / "model").token_scores(CORPUS[0])]
+    lengths = [token.length for token in gramline.load(tmp_path / "model").token_scores(CORPUS[0])]
     assert lengths == [min(order, length) for length in range(2, 9)]
 
 
@@ -66,9 +66,9 @@ def test_a_mark_inside_a_line_is_an_ordinary_word(tmp_path):
     model = train(["use <s> for strike-out and </s> to end it"])
     plain = train(["use S for strike-out and E to end it"])
     model.export("arpa", tmp_path / "model.arpa")
-    for own in (model, gramline.load(tmp_path / "model.arpa")):
-        assert own.score("use <s> and </s> to") == pytest.approx(plain.score("use S and E to"))
-        assert own.complete("use ")[0].text == "<s>"
+    for loaded in (model, gramline.load(tmp_path / "model.arpa")):
+        assert loaded.score("use <s> and </s> to") == pytest.approx(plain.score("use S and E to"))
+        assert loaded.complete("use ")[0].text == "<s>"
 
 
 @pytest.mark.parametrize("tokenizer", ["word", "whitespace", "char"])
@@ -78,10 +78,10 @@ def test_odd_spaces_split_alike_everywhere(odd, tokenizer, tmp_path):
     model = train([line, "two 3 one"], tokenizer=tokenizer)
     scores = model.token_scores(line)
     assert scores[-2].token == "3"
-    assert not any(own.oov for own in scores)
+    assert not any(token.oov for token in scores)
     model.export("arpa", tmp_path / "model.arpa")
     kenlm = pytest.importorskip("kenlm")
-    spaced = " ".join(own.token for own in scores[:-1])
+    spaced = " ".join(token.token for token in scores[:-1])
     theirs = kenlm.Model(str(tmp_path / "model.arpa")).score(spaced)
     assert theirs == pytest.approx(model.score(line), abs=1e-4)
 
@@ -100,7 +100,7 @@ def test_each_line_of_a_document_is_a_sentence(model):
 
 
 def test_a_line_of_a_million_words_is_summed_accurately(model):
-    scores = [own.log10_prob for own in model.token_scores("the cat zzz sat " * 3)]
+    scores = [token.log10_prob for token in model.token_scores("the cat zzz sat " * 3)]
     exact = math.fsum([*scores[:4], *scores[4:8] * 249_999, scores[-1]])
     row = model.apply(["the cat zzz sat " * 250_000]).to_pylist()[0]
     assert row["log10_prob"] == pytest.approx(exact, rel=1e-9)
@@ -132,7 +132,7 @@ def test_one_model_for_each_language():
 
 def test_seeing_less_wins_perplexity_but_not_bits_per_byte(english):
     held_out, corpus = english[3000:3300], english[:3000]
-    one_line, whole = (train(own).evaluate(held_out)["value"] for own in (corpus[:1], corpus))
+    one_line, whole = (train(rows).evaluate(held_out)["value"] for rows in (corpus[:1], corpus))
     assert one_line[1].as_py() < whole[1].as_py()
     assert one_line[0].as_py() > whole[0].as_py()
 
@@ -152,9 +152,13 @@ def test_single_calls_agree_with_kenlm(model, tmp_path, text, bos, eos):
     model.export("arpa", tmp_path / "model.arpa")
     expected = list(kenlm.Model(str(tmp_path / "model.arpa")).full_scores(text, bos, eos))
     found = model.token_scores(text, bos, eos)
-    assert [own[2:] for own in found] == [own[1:] for own in expected]
-    assert [own[1] for own in found] == pytest.approx([own[0] for own in expected], abs=1e-5)
-    assert model.score(text, bos, eos) == pytest.approx(sum(own[0] for own in expected), abs=1e-5)
+    assert [token[2:] for token in found] == [token[1:] for token in expected]
+    assert [token[1] for token in found] == pytest.approx(
+        [token[0] for token in expected], abs=1e-5
+    )
+    assert model.score(text, bos, eos) == pytest.approx(
+        sum(token[0] for token in expected), abs=1e-5
+    )
 
 
 @pytest.mark.parametrize("bos", [True, False])
@@ -173,7 +177,7 @@ def test_a_context_follows_the_chain_rule(model, context, bos):
 )
 def test_the_quick_path_of_score_agrees_with_the_tokens(pieces, settings):
     model, text = train([*CORPUS, "The é <s> sat, é"], **settings), "".join(pieces)
-    assert model.score(text) == pytest.approx(sum(own[1] for own in model.token_scores(text)))
+    assert model.score(text) == pytest.approx(sum(token[1] for token in model.token_scores(text)))
 
 
 def test_word_by_word_states_add_up_and_recombine(model):
@@ -193,7 +197,7 @@ def test_explain_names_the_surprising_tokens(model):
     assert rows[1]["surprises"][0] == "zebra"
     assert rows[1]["tokens"] == 6
     expected = model.token_scores("the cat sat on the zebra", eos=False)
-    assert rows[1]["explanation"] == [own._asdict() for own in expected]
+    assert rows[1]["explanation"] == [token._asdict() for token in expected]
 
 
 @pytest.mark.parametrize("lines", [[], ["", "  \n"], ["<s> </s>"]])

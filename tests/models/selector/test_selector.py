@@ -32,12 +32,14 @@ def test_selected_rows_train_a_better_model_than_a_random_sample(task):
     shuffled = pool.take(np.random.default_rng(1).permutation(len(pool)))
     sizes = np.cumsum(pc.binary_length(shuffled["text"]))
     drawn = shuffled[: np.searchsorted(sizes, pc.sum(pc.binary_length(picked["text"])).as_py()) + 1]
-    ours, random = (gramline.train("ngram", own).evaluate(held_out) for own in (picked, drawn))
+    ours, random = (gramline.train("ngram", rows).evaluate(held_out) for rows in (picked, drawn))
     assert ours["high"][0].as_py() < random["low"][0].as_py()
 
 
 def test_the_score_of_given_models_is_their_cross_entropy_difference():
-    domain, general = (gramline.train("ngram", own, order=2) for own in (["a b", "a c"], ["c b a"]))
+    domain, general = (
+        gramline.train("ngram", rows, order=2) for rows in (["a b", "a c"], ["c b a"])
+    )
     model = gramline.train("selector", uses={"domain": domain, "general": general})
     expected = (general.score("a b") - domain.score("a b")) * math.log2(10) / 3
     assert model.apply(["a b", ""]).to_pydict()["score"] == [pytest.approx(expected), None]
@@ -55,7 +57,7 @@ def test_rows_of_the_general_sample_are_scored_like_the_rest_of_the_pool(task, t
     seen, unseen = pool[-1000:-500], pool[-500:]
     (tmp_path / "seen.txt").write_text("\n".join(seen["text"].to_pylist()), "utf-8")
     model = gramline.train("selector", domain, general=tmp_path / "seen.txt")
-    means = [pc.mean(model.apply(own)["score"]).as_py() for own in (seen, unseen)]
+    means = [pc.mean(model.apply(rows)["score"]).as_py() for rows in (seen, unseen)]
     assert means[0] == pytest.approx(means[1], abs=0.25)
 
 

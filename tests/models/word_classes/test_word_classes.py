@@ -82,7 +82,7 @@ def test_gains_and_merging_costs_match_a_recount(texts, copies):
     texts = ["a b c d e f g", *texts]
     run = merged(count([pa.array(texts)], Tokenizer(TextParams()), 2))
     graph = Graph.of(run)
-    graph = Graph(*graph[:2], *(frozen(own * copies) for own in graph[2:]))
+    graph = Graph(*graph[:2], *(frozen(counts * copies) for counts in graph[2:]))
     partition = Partition(graph, np.array([3, 3, 3, 0, 1, 2, 0, 1, 2, 0], np.int32), 3)
 
     def nats(classes):

@@ -7,7 +7,7 @@ from gramline.evaluation.entropy.spectrum import Spectrum, shannon
 
 def coverage(spectrum: Spectrum) -> float:
     """The chance that the next word has been seen (Good 1953), kept above 0."""
-    return 1 - min(spectrum.seen(1), spectrum.tokens - 1) / spectrum.tokens
+    return 1 - min(spectrum.words_with_count(1), spectrum.tokens - 1) / spectrum.tokens
 
 
 def miller_madow(spectrum: Spectrum) -> float:
@@ -18,20 +18,20 @@ def chao_shen(spectrum: Spectrum) -> float:
     """Probabilities shrunk by the coverage, with each term divided by its chance of being seen."""
     p = coverage(spectrum) * spectrum.probabilities
     with np.errstate(divide="ignore"):
-        seen = -np.expm1(spectrum.tokens * np.log1p(-p))
-    return float(spectrum.words @ (p * np.log(1 / p) / seen))
+        p_observed = -np.expm1(spectrum.tokens * np.log1p(-p))
+    return float(spectrum.words @ (p * np.log(1 / p) / p_observed))
 
 
 def chao_wang_jost(spectrum: Spectrum) -> float:
     """The unbiased part, and then the tail that words seen once and twice predict."""
     from scipy.special import digamma
 
-    n, once, twice = spectrum.tokens, spectrum.seen(1), spectrum.seen(2)
-    known = spectrum.words @ (spectrum.probabilities * (digamma(n) - digamma(spectrum.counts)))
+    n, once, twice = spectrum.tokens, spectrum.words_with_count(1), spectrum.words_with_count(2)
+    unbiased = spectrum.words @ (spectrum.probabilities * (digamma(n) - digamma(spectrum.counts)))
     if not once:
-        return float(known)
+        return float(unbiased)
     a = 2 * twice / ((n - 1) * once + 2 * twice) if twice else 2 / ((n - 1) * (once - 1) + 2)
-    return float(known + once / n * _tail(a, n))
+    return float(unbiased + once / n * _tail(a, n))
 
 
 def _tail(a: float, n: int) -> float:

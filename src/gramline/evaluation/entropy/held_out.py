@@ -15,8 +15,8 @@ from gramline.models.ngram.model import Ngram, NgramParams
 from gramline.models.text.tokenizer import Tokenizer, composed
 
 LEAST_LINES = 20
-_SMALLEST_SIZE = 1 << 12
-_LONGEST_LINE = 1 << 14
+_SMALLEST_SIZE = 1 << 12  # Characters of training text, at the first point of the curve.
+_LONGEST_LINE = 1 << 14  # In bytes. Some corpora are one endless line, which has to be broken up.
 
 
 class Point(NamedTuple):
@@ -35,34 +35,34 @@ def sample_lines(texts: Iterable[pa.Array], size: int, seed: int) -> pa.Array:
 
     def hashed(batch: pa.Array) -> tuple[pa.Array, UInt64Array]:
         if (pc.max(pc.binary_length(batch)).as_py() or 0) > _LONGEST_LINE:
-            # Some corpora are one endless line.
             batch = pc.replace_substring_regex(batch, r"([^\n]{1000}\S*) ", "\\1\n")
         lines = pc.split_pattern(batch, "\n").flatten()
         return lines, row_hashes([lines], len(lines), seed)
 
-    for lines, own in parallel_map(hashed, texts):
-        low = own <= ceiling
-        hashes, first = np.unique(np.concatenate([hashes, own[low]]), return_index=True)
+    for lines, line_hashes in parallel_map(hashed, texts):
+        low = line_hashes <= ceiling
+        hashes, first = np.unique(np.concatenate([hashes, line_hashes[low]]), return_index=True)
         kept = pa.concat_arrays([kept, lines.filter(low)]).take(first)
-        room = int(np.searchsorted(np.cumsum(pc.binary_length(kept).to_numpy() + 1), size, "right"))
-        if room < len(kept):
-            kept, hashes, ceiling = kept[:room], hashes[:room], int(hashes[room]) - 1
+        ends = np.cumsum(pc.binary_length(kept).to_numpy() + 1)
+        fitting = int(np.searchsorted(ends, size, "right"))
+        if fitting < len(kept):
+            kept, hashes, ceiling = kept[:fitting], hashes[:fitting], int(hashes[fitting]) - 1
     return kept
 
 
 class HeldOut:
-    """The first tenth of the lines tests models of the others."""
+    """Trains models on the last nine tenths of the lines, and tests them on the first tenth."""
 
     def __init__(self, lines: pa.Array, tokenizer: Tokenizer) -> None:
         spaced = pc.binary_join(tokenizer(lines).lists(), " ")
-        worded = pc.not_equal(spaced, "")
+        has_words = pc.not_equal(spaced, "")
         # The end of a line is predicted too, so it counts as one character.
-        lengths = pc.utf8_length(composed(lines.filter(worded))).to_numpy() + 1
-        spaced, split = spaced.filter(worded), len(lengths) // 10
+        lengths = pc.utf8_length(composed(lines.filter(has_words))).to_numpy() + 1
+        spaced, test_lines = spaced.filter(has_words), len(lengths) // 10
         self.is_usable = len(lengths) >= LEAST_LINES
-        self._test, self._test_size = spaced[:split], int(lengths[:split].sum())
-        self._train, self._ends = spaced[split:], np.cumsum(lengths[split:])
-        self.size = int(lengths[split:].sum())  # Characters to train on.
+        self._test, self._test_size = spaced[:test_lines], int(lengths[:test_lines].sum())
+        self._train, self._ends = spaced[test_lines:], np.cumsum(lengths[test_lines:])
+        self.size = int(lengths[test_lines:].sum())  # Characters to train on.
 
     def point(self, order: int, size: int | None = None) -> Point:
         """Unknown words are charged for their spelling, so a small vocabulary gains nothing."""

@@ -31,9 +31,8 @@ class Spectrum(NamedTuple):
     def probabilities(self) -> Float64Array:
         return self.counts / self.tokens
 
-    def seen(self, times: int) -> int:
-        """How many words occur exactly that often."""
-        return int(self.words[self.counts == times].sum())
+    def words_with_count(self, count: int) -> int:
+        return int(self.words[self.counts == count].sum())
 
     def top(self, size: int) -> "Spectrum":
         """The commonest words."""
@@ -58,12 +57,12 @@ def renyi(spectrum: Spectrum, alpha: float) -> float:
     if alpha == math.inf:
         return math.log(1 / p[0])
     if abs(alpha - 1) < 0.25:
-        # Σ p^α is nearly 1 here, so the difference from 1 is what must be summed.
+        # Σ p^α is nearly 1 here, so summing its difference from 1 keeps the precision.
         excess = spectrum.words @ (p * np.expm1((alpha - 1) * np.log(p)))
         return math.log1p(excess) / (1 - alpha) + 0.0
     # With the largest term taken out, no power underflows to nothing.
     rest = math.log(spectrum.words @ (p / p[0]) ** alpha)
-    return (alpha * math.log(p[0]) + rest) / (1 - alpha) + 0.0
+    return (alpha * math.log(p[0]) + rest) / (1 - alpha) + 0.0  # Adding 0.0 turns -0.0 into 0.0.
 
 
 def z_entropy(spectrum: Spectrum, alpha: float, a: float, b: float) -> float:

@@ -16,14 +16,18 @@ from gramline.core.threads import parallel_map
 from gramline.evaluation.entropy import bounds, corrections
 from gramline.evaluation.entropy.held_out import LEAST_LINES, HeldOut, sample_lines
 from gramline.evaluation.entropy.spectrum import Spectrum, renyi, shannon, tsallis, z_entropy
+from gramline.models.common.language.trie import MOST_ORDER
 from gramline.models.counting import merged
 from gramline.models.dataset import Dataset
-from gramline.models.ngram.trie import MOST_ORDER
 from gramline.models.text.sentences import BOS, EOS
 from gramline.models.text.tokenizer import Tokenizer
 
 BIT = math.log(2)
 ZIPF_POINTS = "zipf_frequency"
+_ZIPF_RANKS = 48  # The most points on the Zipf curve.
+_ZIPF_LEAST_COUNT = 5  # The counts of rarer words form steps, which say nothing of the slope.
+_ZIPF_LEAST_POINTS = 10
+_MEMORY_PER_CHARACTER = 1024  # With this much, held-out models are trained side by side.
 SCHEMA = pa.schema(
     {
         "metric": pa.string(),
@@ -88,8 +92,10 @@ def entropy_table(
 
 
 def word_counts(data: Dataset, tokenizer: Tokenizer) -> Array:
-    runs = data.counts(tokenizer, 1)
-    return np.delete(merged(runs).occurrences, [BOS, EOS]) if runs else np.zeros(0, np.int64)
+    sorted_runs = data.counts(tokenizer, 1)
+    if not sorted_runs:
+        return np.zeros(0, np.int64)
+    return np.delete(merged(sorted_runs).occurrences, [BOS, EOS])
 
 
 def word_figures(spectrum: Spectrum, options: EntropyOptions) -> Iterator[Figure]:
@@ -160,10 +166,10 @@ def _published(spectrum: Spectrum) -> Iterator[Figure]:
 
 
 def _zipf(spectrum: Spectrum) -> Iterator[Figure]:
-    ranks = np.unique(np.geomspace(1, spectrum.types, 48).round().astype(np.int64))
+    ranks = np.unique(np.geomspace(1, spectrum.types, _ZIPF_RANKS).round().astype(np.int64))
     counts = spectrum.count_at(ranks)
-    # Rare words lie on steps, which say nothing of the slope.
-    if (common := counts >= 5).sum() >= 10:
+    common = counts >= _ZIPF_LEAST_COUNT
+    if common.sum() >= _ZIPF_LEAST_POINTS:
         slope = np.polyfit(np.log(ranks[common]), np.log(counts[common]), 1)[0]
         yield Figure("zipf_exponent", -float(slope), "estimate")
     for rank, count in zip(ranks.tolist(), counts.tolist(), strict=True):
@@ -174,13 +180,13 @@ def _held_out(text: HeldOut, order: int) -> Iterator[Figure]:
     if not text.is_usable:
         say(f"Note: held-out figures need {LEAST_LINES} distinct lines, so there are none.")
         return
-    wanted = [(n, None) for n in range(1, order + 1)] + [(order, n) for n in text.smaller_sizes()]
+    jobs = [(n, None) for n in range(1, order + 1)] + [(order, n) for n in text.smaller_sizes()]
     # One small model keeps only one thread busy, and several large ones would not fit in memory.
-    each = parallel_map if text.size < limits().memory >> 10 else map
-    points = list(
-        track(each(lambda own: text.point(*own), wanted), "Held-out entropy", lambda _: 1, "models")
-    )
-    curves = {"": points[:order], "_by_size": [*points[order:], points[order - 1]]}
-    for name, curve in curves.items():
-        for bits, n, size in curve:
-            yield Figure(f"held_out_bits_per_character{name}", bits, "estimate", None, n, size)
+    map_jobs = parallel_map if text.size < limits().memory // _MEMORY_PER_CHARACTER else map
+    trained = map_jobs(lambda job: text.point(*job), jobs)
+    points = list(track(trained, "Held-out entropy", lambda _: 1, "models"))
+    by_order, by_size = points[:order], [*points[order:], points[order - 1]]
+    for bits, n, size in by_order:
+        yield Figure("held_out_bits_per_character", bits, "estimate", order=n, size=size)
+    for bits, n, size in by_size:
+        yield Figure("held_out_bits_per_character_by_size", bits, "estimate", order=n, size=size)

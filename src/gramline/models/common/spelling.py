@@ -26,8 +26,8 @@ class Spelling:
     def __init__(self, words: pa.Array) -> None:
         pairs = np.zeros((EDGE + 1, EDGE + 1))
         _count_pairs(*string_bytes(words), pairs)
-        singles = _smoothed(pairs.sum(axis=0, keepdims=True), np.full(EDGE + 1, 1 / (EDGE + 1)))
-        self.table: Float32Array = frozen(np.log10(_smoothed(pairs, singles)).astype(np.float32))
+        unigrams = _smoothed(pairs.sum(axis=0, keepdims=True), np.full(EDGE + 1, 1 / (EDGE + 1)))
+        self.table: Float32Array = frozen(np.log10(_smoothed(pairs, unigrams)).astype(np.float32))
 
     def log10_probs(self, words: pa.Array) -> Float64Array:
         tokens = Tokens.whole(words)
@@ -39,30 +39,29 @@ class Spelling:
         return log_probs
 
 
-def _smoothed(counts: Float64Array, lower: Float64Array) -> Float64Array:
-    kinds = np.maximum(np.count_nonzero(counts, axis=1, keepdims=True), 1)
-    probs: Float64Array = (counts + kinds * lower) / (counts.sum(axis=1, keepdims=True) + kinds)
-    return probs
+def _smoothed(counts: Float64Array, lower_order: Float64Array) -> Float64Array:
+    types = np.maximum(np.count_nonzero(counts, axis=1, keepdims=True), 1)
+    return np.asarray((counts + types * lower_order) / (counts.sum(axis=1, keepdims=True) + types))
 
 
 @kernel
 def _count_pairs(data: ByteArray, offsets: Int64Array, pairs: Float64Array) -> None:
     for word in range(offsets.size - 1):
-        before = EDGE
+        previous = EDGE
         for i in range(offsets[word], offsets[word + 1]):
-            pairs[before, data[i]] += 1
-            before = int(data[i])
-        pairs[before, EDGE] += 1
+            pairs[previous, data[i]] += 1
+            previous = int(data[i])
+        pairs[previous, EDGE] += 1
 
 
 @inline
 def spell(table: Float32Array, data: ByteArray, start: Any, stop: Any) -> float:
     """The log10 probability of the word data[start:stop]."""
-    log_prob, before = 0.0, np.int64(EDGE)
+    log_prob, previous = 0.0, np.int64(EDGE)
     for i in range(start, stop):
-        log_prob += table[before, data[i]]
-        before = np.int64(data[i])
-    return float(log_prob + table[before, EDGE])
+        log_prob += table[previous, data[i]]
+        previous = np.int64(data[i])
+    return float(log_prob + table[previous, EDGE])
 
 
 @kernel

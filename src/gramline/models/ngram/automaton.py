@@ -7,8 +7,8 @@ import numpy as np
 from gramline.core.arrays import Float32Array, Int32Array, UInt32Array, frozen
 from gramline.core.spill import Spill
 from gramline.kernels import kernel
+from gramline.models.common.language.trie import ABSENT, Trie, find_child
 from gramline.models.ngram.links import all_links
-from gramline.models.ngram.trie import ABSENT, Trie, find_child
 from gramline.models.text.sentences import BOS
 
 NO_CONTEXT = -1
@@ -43,13 +43,14 @@ def advance(tables: Automaton, state: int, word: int) -> tuple[float, int]:
             log_prob += backoffs[np.uint64(state)]
             state = int(links[np.uint64(state)]) if state >= unigrams else NO_CONTEXT
     log_prob += log_probs[np.uint64(node)]
-    while node != NO_CONTEXT and not _matters(first, backoffs, np.uint64(node)):
+    while node != NO_CONTEXT and not _is_context(first, backoffs, np.uint64(node)):
         node = np.int64(links[np.uint64(node)]) if node >= unigrams else np.int64(NO_CONTEXT)
     return log_prob, int(node)
 
 
 @kernel
-def _matters(first: UInt32Array, backoffs: Float32Array, node: Any) -> bool:
+def _is_context(first: UInt32Array, backoffs: Float32Array, node: Any) -> bool:
+    """Whether the node has children or a backoff, so that it can change a probability."""
     if node >= backoffs.size:
         return False
     return bool(first[node] != first[node + np.uint64(1)] or backoffs[node] != 0)

@@ -18,24 +18,30 @@ from gramline.core.arrays import (
 from gramline.core.spill import Spill
 from gramline.core.threads import parallel_map
 from gramline.kernels import kernel
-from gramline.models.ngram.columns import STEP, Bits, Coded, Rising, at
-from gramline.models.ngram.trie import Trie, chunks
+from gramline.models.common.language.columns import STEP, Bits, Coded, Rising, at
+from gramline.models.common.language.trie import Trie, chunks
 from gramline.models.text.vocabulary import Vocabulary
 
-_DROPPED_BITS = 12  # Of a float32, when values are put into fine bins.
+_DROPPED_BITS = 12  # A value's bin is its float32 without this many low bits.
 _BINS = 1 << (32 - _DROPPED_BITS)
 
 
-def pack(trie: Trie, bits: int, space: Spill) -> Arrays:
+def model_arrays(trie: Trie, words: pa.Array, bits: int) -> Arrays:
+    """The arrays that a model saves: compact, or plain if `bits` is 0."""
+    arrays = _pack_trie(trie, bits, Spill(share=0.2)) if bits else trie._asdict()
+    return arrays | vocabulary_arrays(words, bits)
+
+
+def _pack_trie(trie: Trie, bits: int, spill: Spill) -> Arrays:
     word_bits = int(trie.levels[1]).bit_length()
-    arrays = {"levels": trie.levels, "words": _pack(trie.words, word_bits, np.asarray, space)}
+    arrays = {"levels": trie.levels, "words": _pack(trie.words, word_bits, np.asarray, spill)}
     for name in ("log_probs", "backoffs"):
         values = getattr(trie, name)
         # Unigrams are few and much used, so they stay exact.
         table = _codebook(values[trie.levels[1] :], 1 << bits)
-        arrays[name] = _pack(values, bits, _encoder(table), space)
+        arrays[name] = _pack(values, bits, _encoder(table), spill)
         arrays[f"{name}_table"] = np.append(np.resize(table, 1 << bits), values[: trie.levels[1]])
-    arrays["first"], arrays["first_heads"] = _pack_rising(trie.first, space)
+    arrays["first"], arrays["first_heads"] = _pack_rising(trie.first, spill)
     return arrays
 
 
@@ -51,11 +57,9 @@ def packed_trie(arrays: Mapping[str, Array], bits: int) -> Trie:
 
 def unpack(trie: Trie) -> Trie:
     """The same model in plain arrays."""
-    space, total, inner = Spill(), trie.levels[-1], trie.levels[-2]
-    shapes = (total, np.int32), (inner + 1, np.uint32), (total, np.float32), (inner, np.float32)
-    plain = [space.zeros(*shape) for shape in shapes]
-    list(parallel_map(lambda pair: _unpack(*pair), zip(trie[1:], plain, strict=True)))
-    return Trie(trie.levels, *plain).frozen()
+    plain = Trie.allocate(trie.levels, Spill())
+    list(parallel_map(lambda columns: _unpack(*columns), zip(trie[1:], plain[1:], strict=True)))
+    return plain.frozen()
 
 
 def vocabulary_arrays(words: pa.Array, bits: int) -> Arrays:
@@ -68,29 +72,33 @@ def vocabulary_arrays(words: pa.Array, bits: int) -> Arrays:
 
 def size_of(sizes: Int64Array, bits: int) -> int:
     """The most bytes that a trie with levels of these sizes takes. `bits` is 0 if it is plain."""
-    total, inner = int(sizes.sum()), int(sizes[:-1].sum()) + STEP
+    total, contexts = int(sizes.sum()), int(sizes[:-1].sum()) + STEP
     if not bits:
-        return 8 * (total + inner)
+        return 8 * (total + contexts)
     # The logarithm is concave, so steps of equal spans need the most bits.
-    pointer = 64 / STEP + 1 + np.log2(STEP * total / inner + 1)
-    word = int(sizes[0]).bit_length()
-    tables = 8 * ((1 << bits) + int(sizes[0]))
-    return int((total * (word + bits) + inner * (pointer + bits)) / 8) + tables
+    pointer_bits = 64 / STEP + 1 + np.log2(STEP * total / contexts + 1)
+    word_bits = int(sizes[0]).bit_length()
+    table_bytes = 8 * ((1 << bits) + int(sizes[0]))
+    return int((total * (word_bits + bits) + contexts * (pointer_bits + bits)) / 8) + table_bytes
 
 
 def _codebook(values: Float32Array, size: int) -> Float32Array:
-    """Cells whose density goes as the cube root of the values', which minimises squared error."""
+    """At most `size` values that stand for all `values`, each the mean of a cell.
+
+    The density of cells is the cube root of that of the values, weighted by their squares, which
+    minimises the weighted squared error.
+    """
     counts = np.zeros(_BINS, np.int64)
-    for own in chunks(range(len(values)), 1 << 21):
-        counts += np.bincount(_bins(values[own]), minlength=_BINS)
+    for chunk in chunks(range(len(values)), 1 << 21):
+        counts += np.bincount(_bins(values[chunk]), minlength=_BINS)
     exact = [0, -99]  # A weight of 1, and ARPA's weight of 0.
     bins = np.flatnonzero(counts)
     bins = bins[np.argsort(_middles(bins))]
     middles, counts = _middles(bins).astype(np.float64), counts[bins]
     mass = np.cbrt(counts * (middles.clip(-20, 20) ** 2 + 1e-12))
-    cells = ((np.cumsum(mass) - mass / 2) / max(mass.sum(), 1e-9) * (size - len(exact))).astype(int)
-    if len(bins) <= size - len(exact):
-        cells = np.arange(len(bins))
+    quantiles = (np.cumsum(mass) - mass / 2) / max(mass.sum(), 1e-9)
+    cell_count = size - len(exact)
+    cells = (quantiles * cell_count).astype(int) if len(bins) > cell_count else np.arange(len(bins))
     totals, weights = np.bincount(cells, counts * middles), np.bincount(cells, counts)
     return np.unique([*exact, *totals[weights > 0] / weights[weights > 0]]).astype(np.float32)
 
@@ -110,27 +118,27 @@ def _encoder(table: Float32Array) -> Callable[[Array], Array]:
     return lambda values: codes[_bins(values)]
 
 
-def _pack(values: Array, width: int, encode: Callable[[Array], Array], space: Spill) -> Array:
-    data = space.zeros(-(-len(values) // STEP) * STEP * width // 8 + 8, np.uint8)
+def _pack(values: Array, width: int, encode: Callable[[Array], Array], spill: Spill) -> Array:
+    data = spill.zeros(-(-len(values) // STEP) * STEP * width // 8 + 8, np.uint8)
 
-    def write(own: slice) -> None:
-        steps = _in_steps(encode(values[own]))
-        _write_bits(steps, np.full(len(steps), width), data[own.start * width // 8 :])
+    def write(chunk: slice) -> None:
+        steps = _in_steps(encode(values[chunk]))
+        _write_bits(steps, np.full(len(steps), width), data[chunk.start * width // 8 :])
 
     list(parallel_map(write, chunks(range(len(values)))))
     return data
 
 
-def _pack_rising(values: Array, space: Spill) -> tuple[ByteArray, Array]:
+def _pack_rising(values: Array, spill: Spill) -> tuple[ByteArray, Array]:
     starts = values[::STEP]
     lasts = np.append(values[STEP - 1 :: STEP], values[-1])[: len(starts)]
     widths = np.frexp(lasts - starts)[1].astype(np.int64)
-    before = offsets_of(widths)
-    data = space.zeros(before[-1] * STEP // 8 + 8, np.uint8)
-    for own in chunks(range(len(values))):
-        steps, step = _in_steps(values[own]), own.start // STEP
-        _write_bits(steps - steps[:, :1], widths[step:], data[before[step] * STEP // 8 :])
-    return data, np.stack([np.append(starts, 0), before], axis=1).astype(np.uint32)
+    earlier_widths = offsets_of(widths)
+    data = spill.zeros(earlier_widths[-1] * STEP // 8 + 8, np.uint8)
+    for chunk in chunks(range(len(values))):
+        steps, step = _in_steps(values[chunk]), chunk.start // STEP
+        _write_bits(steps - steps[:, :1], widths[step:], data[earlier_widths[step] * STEP // 8 :])
+    return data, np.stack([np.append(starts, 0), earlier_widths], axis=1).astype(np.uint32)
 
 
 def _in_steps(values: Array) -> Int64Array:
@@ -139,14 +147,14 @@ def _in_steps(values: Array) -> Int64Array:
 
 @kernel
 def _write_bits(steps: Int64Array, widths: Int64Array, data: ByteArray) -> None:
-    written = held = bits = 0
+    written = pending = pending_bits = 0
     for step in range(len(steps)):
         for i in range(STEP):
-            held |= steps[step, i] << bits
-            bits += widths[step]
-            while bits >= 8:
-                data[written] = held & 255
-                written, held, bits = written + 1, held >> 8, bits - 8
+            pending |= steps[step, i] << pending_bits
+            pending_bits += widths[step]
+            while pending_bits >= 8:
+                data[written] = pending & 255
+                written, pending, pending_bits = written + 1, pending >> 8, pending_bits - 8
 
 
 @kernel

@@ -4,34 +4,30 @@ from typing import Any
 
 import numpy as np
 
-from gramline.core.arrays import ByteArray, Float32Array, Float64Array, Int32Array, Int64Array
+from gramline.core.arrays import Float32Array, Float64Array, Int32Array, Int64Array
 from gramline.kernels import kernel
-from gramline.models.ngram.trie import ABSENT, Trie, find_child
-from gramline.models.text.sentences import FIRST_WORD
+from gramline.models.common.language.trie import ABSENT, Trie, find_child
 
-SPAN = 64  # Nodes behind one ceiling.
+SPAN = 64  # Nodes that share one ceiling.
 
 
 def ceilings_of(trie: Trie) -> Float32Array:
-    """The highest probability of each SPAN nodes, which lets a search pass over most of them."""
-    ceilings: Float32Array = np.maximum.reduceat(
-        trie.log_probs, np.arange(0, len(trie.words), SPAN)
-    )
-    return ceilings
+    """The highest probability in each span of nodes, which lets a search skip most spans."""
+    return np.asarray(np.maximum.reduceat(trie.log_probs, np.arange(0, len(trie.words), SPAN)))
 
 
 @kernel
 def find_contexts(trie: Trie, history: Int32Array, contexts: Int64Array) -> int:
     """Writes the nodes of those suffixes of `history` that are contexts, longest first."""
-    found = 0
+    count = 0
     for start in range(max(history.size - trie.levels.size + 2, 0), history.size):
         node = np.int64(history[start])
         for i in range(start + 1, history.size):
             if node != ABSENT:
                 node = find_child(trie.first, trie.words, node, np.int64(history[i]))
-        contexts[found] = node
-        found += node != ABSENT
-    return found
+        contexts[count] = node
+        count += node != ABSENT
+    return count
 
 
 @kernel
@@ -50,34 +46,37 @@ def best_next(
     A word's score comes from the longest context that it follows. Gives how many were found.
     """
     _, words, first, log_probs, backoffs = trie
-    found, weight = 0, 0.0
+    count, backoff = 0, 0.0
     for depth in range(contexts.size + 1):
         node, stop = low, high
         if depth < contexts.size:
             left, right = np.int64(first[contexts[depth]]), np.int64(first[contexts[depth] + 1])
-            node, stop = _reaching(words, left, right, low), _reaching(words, left, right, high)
+            node, stop = (
+                _lower_bound(words, left, right, low),
+                _lower_bound(words, left, right, high),
+            )
         while node < stop:
             end = min((node // SPAN + 1) * SPAN, stop)
-            if weight + ceilings[node // SPAN] > floor:
+            if backoff + ceilings[node // SPAN] > floor:
                 for candidate in range(np.uint64(node), np.uint64(end)):
-                    score, word = weight + log_probs[candidate], np.int64(words[candidate])
-                    if score > floor and not _follows(first, words, contexts, depth, word):
-                        found = min(found + 1, best.size)
-                        place = found - 1
+                    score, word = backoff + log_probs[candidate], np.int64(words[candidate])
+                    if score > floor and not _follows_any(first, words, contexts, depth, word):
+                        count = min(count + 1, best.size)
+                        place = count - 1
                         while place and scores[place - 1] < score:
                             best[place], scores[place] = best[place - 1], scores[place - 1]
                             place -= 1
                         best[place], scores[place] = word, score
-                        if found == best.size:
-                            floor = scores[found - 1]
+                        if count == best.size:
+                            floor = scores[count - 1]
             node = end
         if depth < contexts.size:
-            weight += backoffs[contexts[depth]]
-    return found
+            backoff += backoffs[contexts[depth]]
+    return count
 
 
 @kernel
-def _reaching(words: Int32Array, start: Any, stop: Any, word: int) -> int:
+def _lower_bound(words: Int32Array, start: Any, stop: Any, word: int) -> int:
     """The first node of a sorted range whose word is `word` or later."""
     while start < stop:
         middle = (start + stop) >> 1
@@ -89,7 +88,10 @@ def _reaching(words: Int32Array, start: Any, stop: Any, word: int) -> int:
 
 
 @kernel
-def _follows(first: Any, words: Int32Array, contexts: Int64Array, depth: int, word: Any) -> bool:
+def _follows_any(
+    first: Any, words: Int32Array, contexts: Int64Array, depth: int, word: Any
+) -> bool:
+    """Whether `word` follows one of the first `depth` contexts, which then gave its score."""
     followed = False
     for i in range(depth):
         followed = followed or find_child(first, words, contexts[i], word) != ABSENT
@@ -104,66 +106,3 @@ def next_log_probs(trie: Trie, contexts: Int64Array) -> Float64Array:
         log_probs += trie.backoffs[context]
         log_probs[trie.words[children]] = trie.log_probs[children]
     return log_probs
-
-
-@kernel
-def narrow(
-    data: ByteArray, offsets: Int64Array, low: int, high: int, depth: int, byte: int
-) -> tuple[int, int]:
-    """Of sorted words that share `depth` bytes, the range whose next byte is `byte`."""
-    start = _first_from(data, offsets, low, high, depth, byte)
-    return start, _first_from(data, offsets, start, high, depth, byte + 1)
-
-
-@kernel
-def _first_from(
-    data: ByteArray, offsets: Int64Array, start: int, stop: int, depth: int, byte: int
-) -> int:
-    while start < stop:
-        middle = (start + stop) >> 1
-        place = offsets[middle] + depth
-        if place == offsets[middle + 1] or data[place] < byte:
-            start = middle + 1
-        else:
-            stop = middle
-    return start
-
-
-@kernel
-def type_words(
-    trie: Trie,
-    ceilings: Float32Array,
-    data: ByteArray,
-    offsets: Int64Array,
-    ids: Int32Array,
-    lines: Int64Array,
-    log_probs: Float64Array,
-    k: int,
-    ranks: Int64Array,
-    typed: Int64Array,
-) -> None:
-    """For each known word: its rank among the top k before any letter is typed, if it is there,
-    and how many characters are typed until it is among the top k that start with them.
-    """
-    contexts = np.empty(trie.levels.size, np.int64)
-    best, scores = np.empty(k, np.int32), np.empty(k)
-    for line in range(lines.size - 1):
-        for t in range(lines[line] + 1, lines[line + 1]):
-            word = ids[t]
-            if word < FIRST_WORD:
-                continue
-            own = contexts[: find_contexts(trie, ids[lines[line] : t], contexts)]
-            low, high = int(np.int64(FIRST_WORD)), trie.levels[1]
-            for depth in range(offsets[word + 1] - offsets[word]):
-                byte = int(np.int64(data[offsets[word] + depth]))
-                if byte & 0xC0 != 0x80:  # A character starts here.
-                    rank = k
-                    floor = log_probs[t] - 1e-6
-                    for i in range(best_next(trie, ceilings, own, low, high, floor, best, scores)):
-                        rank = i if best[i] == word else rank
-                    if depth == 0:
-                        ranks[t] = rank
-                    if rank < k:
-                        break
-                    typed[t] += 1
-                low, high = narrow(data, offsets, low, high, depth, byte)

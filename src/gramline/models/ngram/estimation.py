@@ -1,5 +1,6 @@
 """Interpolated modified Kneser-Ney (Chen and Goodman 1998), one order at a time and in place."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,19 +11,15 @@ from gramline.core.spill import Spill
 from gramline.core.threads import parallel_map
 from gramline.kernels import kernel
 from gramline.kernels.intrinsics import prefetch
+from gramline.models.common.language.trie import Trie, chunks
 from gramline.models.ngram.layout import add_up
 from gramline.models.ngram.links import link_level
-from gramline.models.ngram.trie import Trie, chunks
+from gramline.models.ngram.params import NgramParams
 from gramline.models.text.sentences import BOS, UNK
 
 DEFAULT_DISCOUNTS = (0.5, 1.0, 1.5)
-ALL_KEPT = np.zeros(0, np.bool_)
-_AHEAD = 24
-
-
-class Unigrams(NamedTuple):
-    interpolate: bool = True  # If not, the unknown word gets all the mass that is freed.
-    padding: int = 0  # The least size of the vocabulary that shares that mass.
+ALL_KEPT = np.zeros(0, np.bool_)  # In place of a mask, when nothing is pruned.
+_PREFETCH_DISTANCE = 24
 
 
 class Fit(NamedTuple):
@@ -32,59 +29,65 @@ class Fit(NamedTuple):
 
 
 def estimate(
-    counted: Trie, kept: BoolArray, unigrams: Unigrams, space: Spill, added_up: bool = False
+    counted: Trie, kept: BoolArray, params: NgramParams, spill: Spill, added_up: bool = False
 ) -> Fit:
     """Turns a trie of counts into a model. The mass of n-grams not `kept` goes to the backoffs.
 
     One array holds each n-gram's count until its probability replaces it, and another its suffix
-    link until its backoff does.
+    link until its backoff does. `added_up` says that every node already has its raw count.
     """
-    counts, order, inner = counted.log_probs, counted.order, counted.levels[-2]
-    links, top_links = (space.zeros(n, np.uint32) for n in (inner, len(counts) - inner))
+    counts, order, contexts = counted.log_probs, counted.order, counted.levels[-2]
+    links, top_links = (spill.zeros(n, np.uint32) for n in (contexts, len(counts) - contexts))
     trie = counted._replace(log_probs=counts.view(np.float32), backoffs=links.view(np.float32))
-    linked = [*(links[start:] for start in trie.levels[:-2]), top_links]
+    level_links = [*(links[start:] for start in trie.levels[:-2]), top_links]
     _clear_continuations(counted, added_up)
     fit, progress = Fit(trie, [], []), Progress("Estimating")
     for n in range(1, order + 1):
         progress.update(f"order {n}")
         if n < order:
-            link_level(trie, n + 1, links, linked[n], counts)
-        found = discounts_for(counts_of_counts(counts, trie.level(n)))
-        fit.discounts.append(found or DEFAULT_DISCOUNTS)
-        if found is None:
+            link_level(trie, n + 1, links, level_links[n], counts)
+        estimated = discounts_for(counts_of_counts(counts, trie.level(n)))
+        fit.discounts.append(estimated or DEFAULT_DISCOUNTS)
+        if estimated is None:
             fit.defaulted.append(n)
         discounts = np.array([0.0, *fit.discounts[-1]])
         if n == 1:
             size = trie.levels[1]
-            trie.log_probs[:size] = _unigram_probs(counts[:size], kept[:size], discounts, unigrams)
+            trie.log_probs[:size] = _unigram_probs(counts[:size], kept[:size], discounts, params)
         else:
-            _interpolate_level(trie, n, counts, linked[n - 1], kept, discounts)
+            interpolate = partial(_interpolate_chunk, trie, n, level_links[n - 1], kept, discounts)
+            list(parallel_map(interpolate, chunks(trie.level(n - 1))))
     for values in (trie.log_probs, trie.backoffs):
-        list(parallel_map(_take_log10, (values[own] for own in chunks(range(len(values))))))
+        list(parallel_map(_take_log10, (values[chunk] for chunk in chunks(range(len(values))))))
     return fit
 
 
 def _clear_continuations(counted: Trie, added_up: bool) -> None:
-    """Below the top order only n-grams that start with <s> keep raw counts. Links make the rest."""
-    opening = [range(BOS, BOS + 1)]
+    """Zeroes the counts that linking will replace with continuation counts.
+
+    Those are all below the top order, except the counts of n-grams that start with <s>.
+    """
+    after_bos = [range(BOS, BOS + 1)]
     for _ in range(counted.order - 1):
-        opening.append(range(counted.first[opening[-1].start], counted.first[opening[-1].stop]))
+        after_bos.append(
+            range(counted.first[after_bos[-1].start], counted.first[after_bos[-1].stop])
+        )
     if not added_up:
-        add_up(counted, opening[:-1])
+        add_up(counted, after_bos[:-1])
     counts = counted.log_probs
     cleared = []
-    for n, own in enumerate(opening[:-1], 1):
+    for n, raw in enumerate(after_bos[:-1], 1):
         nodes = counted.level(n)
-        cleared += chunks(range(nodes.start, own.start)) + chunks(range(own.stop, nodes.stop))
-    list(parallel_map(lambda own: counts[own].fill(0), cleared))
+        cleared += chunks(range(nodes.start, raw.start)) + chunks(range(raw.stop, nodes.stop))
+    list(parallel_map(lambda chunk: counts[chunk].fill(0), cleared))
     counts[BOS] = 0
 
 
 def counts_of_counts(counts: UInt32Array, nodes: range) -> Int64Array:
     """How many of the nodes have the counts 1, 2, 3 and 4."""
 
-    def tally(own: slice) -> list[int]:
-        return [int(np.count_nonzero(counts[own] == k)) for k in (1, 2, 3, 4)]
+    def tally(chunk: slice) -> list[int]:
+        return [int(np.count_nonzero(counts[chunk] == k)) for k in (1, 2, 3, 4)]
 
     totals: Int64Array = np.sum([[0] * 4, *parallel_map(tally, chunks(nodes))], axis=0)
     return totals
@@ -100,15 +103,15 @@ def discounts_for(t: Int64Array) -> tuple[float, ...] | None:
 
 
 def _unigram_probs(
-    counts: UInt32Array, kept: BoolArray, discounts: Float64Array, unigrams: Unigrams
+    counts: UInt32Array, kept: BoolArray, discounts: Float64Array, params: NgramParams
 ) -> Float64Array:
     probs: Float64Array = (counts - discounts[np.minimum(counts, 3)]) / counts.sum()
     size = len(counts)
     if len(kept):
         probs, size = probs * kept, int(kept.sum())
     freed = 1 - probs.sum()
-    if unigrams.interpolate:
-        probs += freed / max(size - 1, unigrams.padding)  # <s> is never predicted.
+    if params.interpolate_unigrams:
+        probs += freed / max(size - 1, params.vocabulary_padding)  # <s> is never predicted.
     else:
         probs[UNK] += freed
         probs[probs == 0] = np.finfo(np.float32).tiny
@@ -116,27 +119,15 @@ def _unigram_probs(
     return probs
 
 
-def _interpolate_level(
-    trie: Trie,
-    n: int,
-    counts: UInt32Array,
-    links: UInt32Array,
-    kept: BoolArray,
-    discounts: Float64Array,
+def _interpolate_chunk(
+    trie: Trie, n: int, links: UInt32Array, kept: BoolArray, discounts: Float64Array, chunk: slice
 ) -> None:
-    def interpolate(contexts: slice) -> None:
-        start, stop = trie.first[contexts.start], trie.first[contexts.stop]
-        _interpolate(
-            trie.first[contexts.start : contexts.stop + 1],
-            counts[start:stop],
-            links[start - trie.levels[n - 1] : stop - trie.levels[n - 1]],
-            kept[start:stop],
-            discounts,
-            trie.log_probs,
-            trie.backoffs[contexts],
-        )
-
-    list(parallel_map(interpolate, chunks(trie.level(n - 1))))
+    """Estimates the n-grams whose contexts are in `chunk`. `links` has those of the n-grams."""
+    first = trie.child_offsets(chunk)
+    nodes = slice(first[0], first[-1])
+    counts = trie.log_probs[nodes].view(np.uint32)
+    links = links[nodes.start - trie.levels[n - 1] : nodes.stop - trie.levels[n - 1]]
+    _interpolate(first, counts, links, kept[nodes], discounts, trie.log_probs, trie.backoffs[chunk])
 
 
 @kernel
@@ -150,12 +141,13 @@ def _interpolate(
     gammas: Float32Array,
 ) -> None:
     """p(w | c) = (a(c w) - D) / S(c) + gamma(c) p(w | shorter c), for a range of contexts c."""
-    start, own = np.uint64(first[0]), probs[first[0] :]
+    start, child_probs = np.uint64(first[0]), probs[first[0] :]
     for context in range(gammas.size):
         children = range(first[context] - start, first[context + 1] - start)
         total, freed = 0.0, 0.0
         for child in children:
-            prefetch(probs, links[min(child + np.uint64(_AHEAD), np.uint64(links.size - 1))])
+            ahead = min(child + np.uint64(_PREFETCH_DISTANCE), np.uint64(links.size - 1))
+            prefetch(probs, links[ahead])
             count = counts[child]
             total += count
             freed += count if kept.size and not kept[child] else discounts[min(count, np.uint32(3))]
@@ -164,7 +156,7 @@ def _interpolate(
         for child in children:
             count = counts[child]
             discounted = count - discounts[min(count, np.uint32(3))]
-            own[child] = discounted * scale + gamma * probs[links[child]]
+            child_probs[child] = discounted * scale + gamma * probs[links[child]]
 
 
 def _take_log10(values: Float32Array) -> None:

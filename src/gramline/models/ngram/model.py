@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
-from typing import ClassVar, Self
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gramline.core.arrays import (
     Array,
@@ -19,40 +19,31 @@ from gramline.core.arrays import (
     Int32Array,
     Int64Array,
     frozen,
-    string_bytes,
     strings_from,
 )
 from gramline.core.errors import InputError
 from gramline.core.pictures import AnyPicture
-from gramline.core.spill import Spill
 from gramline.kernels import specialized
+from gramline.models.common.language.exports import EXPORTS, arpa_bytes, vocabulary_bytes
+from gramline.models.common.language.model import LanguageModel
+from gramline.models.common.language.scoring import score_ids
+from gramline.models.common.language.trie import MOST_ORDER, Trie
 from gramline.models.contract import Model, State, Uses
-from gramline.models.counting import CountRun, merged
-from gramline.models.counting.corpus import TextRun
+from gramline.models.counting import CountRun
 from gramline.models.dataset import Dataset
-from gramline.models.ngram import compact, completion
-from gramline.models.ngram.arpa.writer import arpa_bytes
-from gramline.models.ngram.autocomplete import COMPLETION_METRICS, typing_statistics
+from gramline.models.ngram import compact, completion, training
+from gramline.models.ngram.arpa.cache import converted_once
+from gramline.models.ngram.arpa.conversion import read_trie
 from gramline.models.ngram.automaton import Automaton
-from gramline.models.ngram.language import METRICS, LanguageModel
+from gramline.models.ngram.keystrokes import COMPLETION_METRICS, typing_statistics
 from gramline.models.ngram.params import NgramParams
 from gramline.models.ngram.pictures import sizes_listing
-from gramline.models.ngram.scoring import score_ids
 from gramline.models.ngram.single import score_text
-from gramline.models.ngram.training import fit_counts
-from gramline.models.ngram.trie import MOST_ORDER, Trie
 from gramline.models.text.characters import character_table
-from gramline.models.text.sentences import BOS, EOS, FIRST_WORD, MARKS
 from gramline.models.text.tokenizer import TextModel, TextParams, Tokenizer
-from gramline.models.text.tokens import split
 from gramline.models.text.vocabulary import Vocabulary
 
-__all__ = ["EXPORTS", "Ngram", "NgramParams", "vocabulary_bytes"]
-
-EXPORTS = {
-    "arpa": "The model as text, for KenLM, SRILM and speech decoders.",
-    "vocabulary": "The words, one a line, without <s>, </s> and <unk>.",
-}
+__all__ = ["Ngram", "NgramParams", "load_arpa"]
 
 
 class Ngram(LanguageModel[NgramParams]):
@@ -63,7 +54,7 @@ class Ngram(LanguageModel[NgramParams]):
     uses: ClassVar[dict[str, str]] = TextModel.uses | {
         "source": "An n-gram model or ARPA file to save as it is, or with `quantize`."
     }
-    metrics = (*METRICS, *COMPLETION_METRICS)
+    metrics = (*LanguageModel.metrics, *COMPLETION_METRICS)
     ranking = ("perplexity", "low")
     exports = EXPORTS
     widest_beam = 4096
@@ -78,62 +69,36 @@ class Ngram(LanguageModel[NgramParams]):
         params.check()
         if "source" in uses:
             return cls._converted(uses["source"], data, params)
-        tokenizer, listed = Tokenizer.fit(params, uses, data.column("text")), None
-        if params.vocabulary:
-            lines = data.read_file(params.vocabulary, cls.roles).column("text")
-            words = (split(tokenizer.normalize(own), "whitespace").strings() for own in lines)
-            listed = pa.concat_arrays([pa.array(MARKS), *words])
-        run = merged(data.counts(tokenizer, params.order))
-        return cls.from_counts(run, params, tokenizer.state, listed)
+        return cls(params, training.train(data, params, uses))
 
     @classmethod
-    def from_counts(
-        cls, run: CountRun, params: NgramParams, state: State, listed: pa.Array | None = None
-    ) -> Self:
-        """`state` is the tokeniser's, and `listed` holds the only words to keep."""
-        fit, words = fit_counts(run, params, listed, _bytes_of(state))
-        state.meta["discounts"] = [list(own) for own in fit.discounts]
-        if fit.defaulted:
-            state.notes.append(
-                "The counts give no usable discounts at order "
-                f"{', '.join(map(str, fit.defaulted))}, so the default discounts 0.5, 1 and 1.5 "
-                "were used. That is usual for little text, repeated lines or a small alphabet."
-            )
-        return cls.of(fit.trie, words, params, state)
+    def from_counts(cls, counts: CountRun, params: NgramParams, tokenizer_state: State) -> Self:
+        return cls(params, training.fit_counts(counts, params, tokenizer_state))
 
     @classmethod
     def from_ids(cls, ids: Array, lines: Array, size: int, order: int) -> Self:
         """A model of lines of ids below `size`. Id i becomes the word FIRST_WORD + i."""
-        lines = np.unique(lines)
-        edges = np.stack([lines[:-1], lines[1:]], axis=1).ravel() - lines[0]
-        shifted = ids[lines[0] : lines[-1]].astype(np.int32) + FIRST_WORD
-        framed = np.insert(shifted, edges, np.tile([BOS, EOS], len(lines) - 1))
-        names = pc.utf8_lpad(pa.array(np.arange(size)).cast(pa.string()), len(str(size)), "0")
-        words = pa.concat_arrays([pa.array(MARKS), names])
-        occurrences = np.bincount(framed, minlength=len(words))
-        run = TextRun(words, occurrences, order, [(framed, np.arange(len(words), dtype=np.int32))])
-        return cls.from_counts(run, NgramParams(order=order, tokenizer="whitespace"), State())
+        counts = training.count_ids(ids, lines, size, order)
+        return cls.from_counts(counts, NgramParams(order=order, tokenizer="whitespace"), State())
+
+    @classmethod
+    def from_arpa(cls, path: Path) -> Self:
+        trie, words, notes = read_trie(path)
+        params = NgramParams(order=trie.order, tokenizer="whitespace")
+        return cls.of(trie, words, params, State(notes=notes))
 
     @classmethod
     def of(cls, trie: Trie, words: pa.Array, params: NgramParams, state: State) -> Self:
-        """The model of a plain trie, whose `words` are the marks and then sorted."""
-        bits = params.quantize
-        state.arrays |= compact.pack(trie, bits, Spill(0.2)) if bits else trie._asdict()
-        state.arrays |= compact.vocabulary_arrays(words, bits)
+        """The model of a plain trie. `words` has MARKS and then the other words, sorted."""
+        state.arrays |= compact.model_arrays(trie, words, params.quantize)
         return cls(params, state)
 
     @classmethod
     def _converted(cls, source: Model[NgramParams], data: Dataset, params: NgramParams) -> Self:
+        """The source model again, quantised or with another tokeniser."""
         if not isinstance(source, Ngram):
             raise InputError(f"The model used as source is of the kind {source.kind}, not ngram.")
-        default = NgramParams().to_dict()
-        changes = {name: own for name, own in params.to_dict().items() if own != default[name]}
-        free = {*TextParams.describe(), "quantize", "suggestions"}
-        if fixed := sorted(set(changes) - free):
-            raise InputError(
-                f"A source model has no counts left, so {', '.join(fixed)} cannot be set. Set only "
-                "quantize, suggestions or the tokeniser."
-            )
+        changes = params.changes_to_source()
         params = NgramParams.parse(source.params.to_dict() | changes)
         state = source.tokenizer.state
         if "sentencepiece_model" in changes and (tokenizer := Tokenizer.fixed(params, {})):
@@ -151,7 +116,7 @@ class Ngram(LanguageModel[NgramParams]):
 
     @cached_property
     def plain_trie(self) -> Trie:
-        """Only scoring reads the compact form as it is."""
+        """The trie in plain arrays, which everything but scoring needs."""
         return compact.unpack(self.trie) if self.params.quantize else self.trie
 
     @cached_property
@@ -177,16 +142,18 @@ class Ngram(LanguageModel[NgramParams]):
         return score_ids(self.trie, ids, lines)
 
     def score(self, text: str, bos: bool = True, eos: bool = True, context: str = "") -> float:
-        plain = bos and eos and not context and isinstance(text, str)
-        data = self.tokenizer.shortcut(text) if plain else None
-        total = math.nan if data is None else self._score_text(data)
-        return super().score(text, bos, eos, context) if math.isnan(total) else total
+        is_whole_sentence = bos and eos and not context and isinstance(text, str)
+        if is_whole_sentence and (data := self.tokenizer.shortcut(text)) is not None:
+            log_prob = self._score_text(data)
+            if not math.isnan(log_prob):
+                return log_prob
+        return super().score(text, bos, eos, context)
 
     @cached_property
     def _score_text(self) -> Callable[[bytes], float]:
         ascii_only = character_table(frozen(np.zeros(0, np.uint8)))
         characters = ascii_only if self.params.tokenizer == "word" else ascii_only[:0]
-        tables = characters, *self.vocabulary.table, self._escaped, self.trie
+        tables = characters, *self.vocabulary.table, self._escaped_ids, self.trie
         return partial(specialized(score_text, *tables, b""), *tables)
 
     def next_log_probs(self, history: Int32Array) -> Float64Array:
@@ -197,8 +164,8 @@ class Ngram(LanguageModel[NgramParams]):
     ) -> tuple[Array, Float64Array]:
         best, scores = np.empty(k, np.int32), np.empty(k)
         tables = self.plain_trie, self.ceilings, self._contexts(history)
-        found = completion.best_next(*tables, allowed.start, allowed.stop, floor, best, scores)
-        return best[:found], scores[:found]
+        count = completion.best_next(*tables, allowed.start, allowed.stop, floor, best, scores)
+        return best[:count], scores[:count]
 
     def _contexts(self, history: Int32Array) -> Int64Array:
         contexts = np.empty(MOST_ORDER, np.int64)
@@ -207,7 +174,10 @@ class Ngram(LanguageModel[NgramParams]):
     def evaluate(self, batch: pa.RecordBatch) -> Arrays:
         statistics = super().evaluate(batch)
         if self.params.suggestions:
-            statistics |= typing_statistics(self, batch.column("text"), self.params.suggestions)
+            scored, k = self.scored(self.tokenizer(batch.column("text"))), self.params.suggestions
+            statistics |= typing_statistics(
+                self.plain_trie, self.ceilings, self.word_bytes, scored, k
+            )
         return statistics
 
     def suggesting(self, k: int) -> Self:
@@ -220,18 +190,17 @@ class Ngram(LanguageModel[NgramParams]):
         return arpa_bytes(self.plain_trie, words) if format == "arpa" else vocabulary_bytes(words)
 
     def pictures(self, sample: pa.RecordBatch) -> list[AnyPicture]:
-        sizes = sizes_listing(
-            np.diff(self.trie.levels).tolist(), self.state.meta.get("discounts", [])
-        )
-        return [*super().pictures(sample), sizes]
+        sizes, discounts = np.diff(self.trie.levels).tolist(), self.state.meta.get("discounts", [])
+        return [*super().pictures(sample), sizes_listing(sizes, discounts)]
 
 
-def vocabulary_bytes(words: pa.Array) -> list[bytes]:
-    lines = pc.binary_join_element_wise(words[FIRST_WORD:], "", "\n")
-    return [string_bytes(lines)[0].tobytes()]
-
-
-def _bytes_of(state: State) -> int:
-    """About what a state's arrays and parts take on disk."""
-    own = sum(array.nbytes for array in state.arrays.values())
-    return own + sum(_bytes_of(part.state) + 8192 for part in state.parts.values())
+def load_arpa(path: Path, settings: dict[str, Any]) -> Ngram:
+    """`settings` say how text is tokenised for it. By default it is taken as already tokenised."""
+    params = TextParams.parse({"tokenizer": "whitespace"} | settings, "setting of an ARPA file,")
+    tokenizer = Tokenizer.fixed(params, {})
+    if tokenizer is None:
+        raise InputError(f"Name the pieces that {path} was trained on with sentencepiece_model.")
+    model = converted_once(path, Ngram.from_arpa)
+    arrays = model.state.arrays | tokenizer.state.arrays
+    state = State(arrays, model.state.meta, notes=model.state.notes)
+    return Ngram(NgramParams.parse(model.params.to_dict() | params.to_dict()), state)

@@ -1,11 +1,11 @@
 """The parameters of the `ngram` kind."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from gramline.core.errors import InputError
 from gramline.core.limits import parse_size
 from gramline.core.settings import about, file_about
-from gramline.models.ngram.trie import MOST_ORDER
+from gramline.models.common.language.trie import MOST_ORDER
 from gramline.models.text.tokenizer import TextParams
 
 
@@ -69,6 +69,16 @@ class NgramParams(TextParams, frozen=True, kw_only=True):
             parse_size(self.max_size)
 
     def prunes(self) -> bool:
-        return (
-            bool(any(self.prune) or self.vocabulary or self.max_words) or self.max_size is not None
-        )
+        limits_words = bool(self.vocabulary or self.max_words)
+        return any(self.prune) or limits_words or self.max_size is not None
+
+    def changes_to_source(self) -> dict[str, Any]:
+        """The values that were set, which must all be ones that a finished model can take."""
+        default = NgramParams().to_dict()
+        changes = {name: value for name, value in self.to_dict().items() if value != default[name]}
+        if refused := sorted(set(changes) - {*TextParams.describe(), "quantize", "suggestions"}):
+            raise InputError(
+                f"A source model has no counts left, so {', '.join(refused)} cannot be set. Set "
+                "only quantize, suggestions or the tokeniser."
+            )
+        return changes

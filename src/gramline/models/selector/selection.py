@@ -26,7 +26,7 @@ def select(
         scores.append(np.array(batch["score"].fill_null(np.inf)))
         sizes.append(np.array(batch["tokens"].fill_null(0)))
     chosen = _choose(np.concatenate(scores), np.concatenate(sizes), share, tokens)
-    masks = np.split(chosen, np.cumsum([len(own) for own in scores[1:]]))
+    masks = np.split(chosen, np.cumsum(list(map(len, scores[1:]))))
     return (batch.filter(mask) for batch, mask in zip(spool, masks, strict=False))
 
 
@@ -38,6 +38,6 @@ def _choose(scores: Array, sizes: Array, share: float | None, tokens: int | None
         ranked = ranked[np.cumsum(sizes[ranked]) <= tokens]
     chosen = np.zeros(len(scores), np.bool_)
     chosen[ranked] = True
-    cut = f", with scores up to {scores[ranked[-1]]:.4g}" if len(ranked) else ""
-    say(f"Selected {len(ranked):,} of {len(scores):,} rows, {sizes[ranked].sum():,} tokens{cut}.")
+    worst = f", with scores up to {scores[ranked[-1]]:.4g}" if len(ranked) else ""
+    say(f"Selected {len(ranked):,} of {len(scores):,} rows, {sizes[ranked].sum():,} tokens{worst}.")
     return chosen

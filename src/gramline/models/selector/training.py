@@ -8,20 +8,57 @@ import pyarrow.compute as pc
 
 from gramline.core.arrays import Float64Array
 from gramline.core.batches import Spool
+from gramline.core.errors import InputError
+from gramline.models.common.language.model import LanguageModel, language_models
 from gramline.models.common.row_hashes import row_hashes, uniform
+from gramline.models.contract import State, Uses
 from gramline.models.counting import count, merged
 from gramline.models.dataset import Dataset
-from gramline.models.ngram.language import LanguageModel
 from gramline.models.ngram.model import Ngram, NgramParams
+from gramline.models.roles import Role
+from gramline.models.selector.params import SelectorParams
 from gramline.models.text.tokenizer import TextParams, Tokenizer
 
 _BYTES_PER_NGRAM = 7  # Of text, for each n-gram of a model's largest order. Roughly so in English.
+_MOST_IMBALANCE = 4  # A larger ratio between the sizes of the two models gets a note.
 
 
-def fit(data: Dataset, tokenizer: Tokenizer, order: int) -> Ngram:
-    run = merged(count(data.column("text"), tokenizer, order))
+def train(data: Dataset, params: SelectorParams, uses: Uses) -> State:
+    given = language_models({role: uses[role] for role in ("domain", "general") if role in uses})
+    if ("general" in given) == (params.general is not None):
+        raise InputError(
+            "A selector needs general text to compare with. Give either --general FILE, such "
+            "as the pool to select from, or --use general=MODEL."
+        )
+    tokenizers = [model.tokenizer for model in given.values()]
+    if len({tokenizer.fingerprint for tokenizer in tokenizers}) > 1:
+        raise InputError("The two models tokenise or normalise differently. Train them alike.")
+    tokenizer = tokenizers[0] if given else Tokenizer.fit(params, uses, data.column("text"))
+    domain = given.get("domain") or _fit(data, tokenizer, params.order)
+    state = State(parts={"domain": domain})
+    if params.general is None:
+        state.parts["general_0"] = given["general"]
+        ratio = _guess_text_bytes(given["general"]) / _guess_text_bytes(domain)
+        if not 1 / _MOST_IMBALANCE < ratio < _MOST_IMBALANCE:
+            state.notes.append(
+                f"The general model is about {ratio:.2g} times the size of the domain's. "
+                "Models of about equal size select better, and --general FILE makes those."
+            )
+    else:
+        general = data.read_file(params.general, (Role("text"),))
+        size = _guess_text_bytes(domain) if "domain" in given else _text_bytes(data)
+        order = domain.order if isinstance(domain, Ngram) else params.order
+        for half, sample in enumerate(_two_samples(general, size, params.seed)):
+            state.parts[f"general_{half}"] = _fit(sample, tokenizer, order)
+    if "domain" in given and data.columns:
+        state.notes.append("The rows were not trained on, since the domain has a model.")
+    return state
+
+
+def _fit(data: Dataset, tokenizer: Tokenizer, order: int) -> Ngram:
+    counts = merged(count(data.column("text"), tokenizer, order))
     settings = {name: getattr(tokenizer.params, name) for name in TextParams.describe()}
-    return Ngram.from_counts(run, NgramParams(order=order, **settings), tokenizer.state)
+    return Ngram.from_counts(counts, NgramParams(order=order, **settings), tokenizer.state)
 
 
 def draws(texts: pa.Array, seed: int) -> Float64Array:
@@ -29,20 +66,20 @@ def draws(texts: pa.Array, seed: int) -> Float64Array:
     return uniform(row_hashes([texts], len(texts), seed + 2))
 
 
-def text_size(data: Dataset) -> int:
+def _text_bytes(data: Dataset) -> int:
     return sum(pc.sum(pc.binary_length(texts)).as_py() or 0 for texts in data.column("text"))
 
 
-def seen_size(model: LanguageModel[Any]) -> int:
+def _guess_text_bytes(model: LanguageModel[Any]) -> int:
     """A guess at the bytes of text behind a model."""
     if isinstance(model, Ngram) and model.order > 2:
         return _BYTES_PER_NGRAM * int(np.diff(model.trie.levels).max())
     return int(len(model.vocabulary) ** 1.5)  # Heaps's law.
 
 
-def two_samples(general: Dataset, size: int, seed: int) -> list[Dataset]:
+def _two_samples(general: Dataset, size: int, seed: int) -> list[Dataset]:
     """A sample of about `size` bytes of the rows that draw below 1/2, and one of the others."""
-    total = max(text_size(general), 1)
+    total = max(_text_bytes(general), 1)
     share = min(size / total, 0.5)
     while True:
         spools = Spool(), Spool()
@@ -60,4 +97,4 @@ def two_samples(general: Dataset, size: int, seed: int) -> list[Dataset]:
 
 def _has_words(data: Dataset) -> bool:
     lettered = (pc.match_substring_regex(texts, r"[\pL\pN]") for texts in data.column("text"))
-    return any(pc.any(own).as_py() for own in lettered)
+    return any(pc.any(matches).as_py() for matches in lettered)

@@ -20,26 +20,38 @@ class ClassModel(NamedTuple):
     classes: Int32Array  # By word. An unseen `<unk>` has the class that most new words join.
     information: Float64Array  # By pair of classes: log2 p(a, b) / (p(a) p(b)), within lines.
 
+    def renumbered(self, order: Int64Array) -> "ClassModel":
+        """The same model, in which the class order[i] has the number i."""
+        rows = np.append(order, len(order) + np.arange(3))  # The last three are not classes.
+        numbers = np.argsort(rows).astype(np.int32)
+        return self._replace(
+            states=numbers[self.states],
+            classes=numbers[self.classes],
+            transitions=self.transitions[np.ix_(rows, rows[:-1])],
+            information=self.information[np.ix_(order, order)],
+        )
+
 
 def estimate(classes: Int32Array, occurrences: Int64Array, pairs: Int64Array) -> ClassModel:
-    """`pairs` counts each class after each. Its last class is that of the sentence marks."""
+    """`pairs` counts each class bigrams each. Its last class is that of the sentence marks."""
     edge, sizes = len(pairs) - 1, pairs.sum(1)
-    alone = sizes / sizes.sum()
+    unigrams = sizes / sizes.sum()
     # Absolute discounting, interpolated with the classes' own frequencies.
     freed = _DISCOUNT * np.count_nonzero(pairs, axis=1)
-    after = (np.maximum(pairs - _DISCOUNT, 0) + np.outer(freed, alone)) / sizes[:, None]
+    bigrams = (np.maximum(pairs - _DISCOUNT, 0) + np.outer(freed, unigrams)) / sizes[:, None]
 
     # Good-Turing: a class brings a new word as often as it has words that were seen once.
-    new = np.bincount(classes[occurrences == 1], minlength=edge + 1) + alone
-    new[edge] = 0
+    new_words = np.bincount(classes[occurrences == 1], minlength=edge + 1) + unigrams
+    new_words[edge] = 0
     states, classes = classes.copy(), classes.copy()
-    origins = new / new.sum()
+    new_word_shares = new_words / new_words.sum()
     if occurrences[UNK]:
-        new[:] = 0  # The text shows where unknown words go.
+        new_words[:] = 0  # The text shows where unknown words go.
     else:
-        states[UNK], classes[UNK] = edge + 1, origins.argmax()
-    after, novelty = np.vstack([after, origins @ after, alone]), new / (new + sizes)
-    transitions = np.column_stack([after * (1 - novelty), after @ novelty])
+        states[UNK], classes[UNK] = edge + 1, new_word_shares.argmax()
+    bigrams = np.vstack([bigrams, new_word_shares @ bigrams, unigrams])
+    p_new = new_words / (new_words + sizes)
+    transitions = np.column_stack([bigrams * (1 - p_new), bigrams @ p_new])
     emissions = np.maximum(occurrences, 1) / np.append(sizes, 1)[states]
     emissions[BOS] = 0
     information = _information(pairs[:edge, :edge])
@@ -54,6 +66,5 @@ def _information(pairs: Int64Array) -> Float64Array:
     """A pair that was never seen is given half a count, or less if chance would give it less."""
     expected = np.outer(pairs.sum(1), pairs.sum(0) / max(pairs.sum(), 1))
     counts = np.where(pairs > 0, pairs, np.minimum(expected, 0.5))
-    return np.asarray(
-        np.log2(np.divide(counts, expected, out=np.ones_like(counts), where=counts > 0))
-    )
+    ratios = np.divide(counts, expected, out=np.ones_like(counts), where=counts > 0)
+    return np.asarray(np.log2(ratios))

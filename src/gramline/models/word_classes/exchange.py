@@ -13,16 +13,18 @@ from gramline.core.arrays import Float32Array, Float64Array, Int32Array, Int64Ar
 from gramline.kernels import inline, kernel
 from gramline.models.word_classes.graph import Graph
 
-# Most words meet a class only a few times. What so few would add to f is kept for every pair.
+# Most words stand next to a class only a few times. The rise of f for 1 to FEW more is cached
+# for every pair of classes.
 FEW = 4
-BYTES_A_PAIR = 100  # At the peak, for each pair of classes.
-_TABULATED = 1 << 18
+BYTES_PER_PAIR = 100  # At the peak, for each pair of classes.
+_TABULATED = 1 << 18  # f is looked up for counts below this.
+_LEAST_GAIN = 1e-6  # In nats. A word does not move for less, which may be rounding error.
 
 
 class Tallies(NamedTuple):
     """A context is a class on one side of a word: side × (classes + 1) + class."""
 
-    pairs: Int64Array  # By context and class: how often they meet.
+    pairs: Int64Array  # By context and class: how often they are neighbours.
     rises: Float32Array  # By context, n - 1 and class: f(pairs + n) - f(pairs).
     sizes: Int64Array  # By class: its tokens.
     f: Float64Array  # f of the small counts.
@@ -82,65 +84,70 @@ def _rise(table: Float64Array, x: int, added: int) -> float:
 
 @kernel
 def _refresh(
-    pairs: Int64Array, rises: Float32Array, f: Float64Array, context: int, own: int
+    pairs: Int64Array, rises: Float32Array, f: Float64Array, context: int, class_id: int
 ) -> None:
-    count = pairs[context, own]
+    count = pairs[context, class_id]
     base = _f(f, count)
     slope = np.log(count) + 1 if count + FEW >= _TABULATED else 0.0
     for n in range(1, FEW + 1):
         rise = f[count + n] - base if slope == 0 else n * slope + n * n / (2 * count)
-        rises[context, n - 1, own] = rise
+        rises[context, n - 1, class_id] = rise
 
 
 @kernel
 def _refresh_all(tallies: Tallies) -> None:
     pairs, rises, _, f = tallies
     for context in range(len(pairs)):
-        for own in range(pairs.shape[1]):
-            _refresh(pairs, rises, f, context, own)
+        for class_id in range(pairs.shape[1]):
+            _refresh(pairs, rises, f, context, class_id)
 
 
 @inline
-def _mirror(context: Any, own: Any, width: int) -> tuple[Any, Any]:
+def _mirror(context: Any, class_id: Any, width: int) -> tuple[Any, Any]:
     """Where the same pair is kept as seen from its other class."""
-    return (own + width, context) if context < width else (own, context - width)
+    return (class_id + width, context) if context < width else (class_id, context - width)
 
 
 @kernel
-def _shift(tallies: Tallies, contexts: Int64Array, met: Int64Array, own: int, sign: int) -> None:
-    """Adds a word's meetings with other words to a class, or takes them away."""
+def _shift(
+    tallies: Tallies, contexts: Int64Array, bigrams: Int64Array, class_id: int, sign: int
+) -> None:
+    """Adds a word's `bigrams`, counted by context, to a class, or takes them away."""
     pairs, _, sizes, _ = tallies
     for context in contexts:
-        pairs[context, own] += sign * met[context]
-        pairs[_mirror(context, own, sizes.size)] += sign * met[context]
+        pairs[context, class_id] += sign * bigrams[context]
+        pairs[_mirror(context, class_id, sizes.size)] += sign * bigrams[context]
 
 
 @inline
-def _resize(pairs: Int64Array, sizes: Int64Array, own: Any, tokens: Any, repeats: Any) -> None:
-    pairs[own, own] += repeats
-    pairs[own + sizes.size, own] += repeats
-    sizes[own] += tokens
+def _resize(pairs: Int64Array, sizes: Int64Array, class_id: Any, tokens: Any, repeats: Any) -> None:
+    pairs[class_id, class_id] += repeats
+    pairs[class_id + sizes.size, class_id] += repeats
+    sizes[class_id] += tokens
 
 
 @kernel
-def _refresh_class(tallies: Tallies, contexts: Int64Array, own: int) -> None:
-    """After a word that meets `contexts` has joined or left."""
+def _refresh_class(tallies: Tallies, contexts: Int64Array, class_id: int) -> None:
+    """Updates `rises` after a word with these `contexts` has joined or left a class."""
     pairs, rises, sizes, f = tallies
     for i in range(contexts.size + 1):
-        context = contexts[i] if i < contexts.size else own
-        other_context, other = _mirror(context, own, sizes.size)
-        _refresh(pairs, rises, f, context, own)
-        _refresh(pairs, rises, f, other_context, other)
+        context = contexts[i] if i < contexts.size else class_id
+        other_context, other_class = _mirror(context, class_id, sizes.size)
+        _refresh(pairs, rises, f, context, class_id)
+        _refresh(pairs, rises, f, other_context, other_class)
 
 
 @kernel
-def _gain(tallies: Tallies, contexts: Int64Array, met: Int64Array, repeats: int, own: int) -> float:
+def _gain(
+    tallies: Tallies, contexts: Int64Array, bigrams: Int64Array, repeats: int, class_id: int
+) -> float:
     """What Σ f(N[a, b]) gains when a word that is in no class joins one."""
     pairs, _, sizes, f = tallies
-    gain = _rise(f, pairs[own, own], met[own] + met[own + sizes.size] + repeats)
+    within = bigrams[class_id] + bigrams[class_id + sizes.size] + repeats
+    gain = _rise(f, pairs[class_id, class_id], within)
     for context in contexts:
-        if context != own and context != own + sizes.size:
-            gain += _rise(f, pairs[context, own], met[context])
+        if context != class_id and context != class_id + sizes.size:
+            gain += _rise(f, pairs[context, class_id], bigrams[context])
     return gain
 
 
@@ -148,30 +155,31 @@ def _gain(tallies: Tallies, contexts: Int64Array, met: Int64Array, repeats: int,
 def _estimate_gains(
     tallies: Tallies,
     contexts: Int64Array,
-    met: Int64Array,
+    bigrams: Int64Array,
     repeats: int,
-    home: int,
+    current: int,
     gains: Float32Array,
 ) -> None:
-    """`_gain` for every class but `home`, whose `rises` are out of date, in single precision."""
+    """`_gain` in single precision, for every class but `current`, whose `rises` are stale."""
     pairs, rises, sizes, f = tallies
     width = sizes.size
-    for own in range(gains.size):
-        gains[own] = 0
+    for class_id in range(gains.size):
+        gains[class_id] = 0
     for context in contexts:
-        n, row = met[context], np.uint64(context)
-        if n <= FEW and context != home and context != home + width:
-            for own in range(np.uint64(gains.size)):
-                gains[own] += rises[row, np.uint64(n - 1), own]
+        n, row = bigrams[context], np.uint64(context)
+        if n <= FEW and context != current and context != current + width:
+            for class_id in range(np.uint64(gains.size)):
+                gains[class_id] += rises[row, np.uint64(n - 1), class_id]
         else:
-            for own in range(np.uint64(gains.size)):
-                gains[own] += _rise(f, pairs[row, own], n)
-    # Meetings with the class itself, on either side, all fall in one cell.
-    for own in range(gains.size):
-        after, before, inside = met[own], met[own + width], pairs[own, own]
+            for class_id in range(np.uint64(gains.size)):
+                gains[class_id] += _rise(f, pairs[row, class_id], n)
+    # Bigrams with the class itself, on either side, all fall in one cell.
+    for class_id in range(gains.size):
+        after, before = bigrams[class_id], bigrams[class_id + width]
+        inside = pairs[class_id, class_id]
         if min(after, before) + repeats:
             apart = _rise(f, inside, after) + _rise(f, inside, before)
-            gains[own] += _rise(f, inside, after + before + repeats) - apart
+            gains[class_id] += _rise(f, inside, after + before + repeats) - apart
 
 
 @kernel
@@ -179,53 +187,55 @@ def _exchange(graph: Graph, tallies: Tallies, words: Int64Array, classes: Int32A
     starts, neighbours, counts, repeats, occurrences = graph
     pairs, _, sizes, f = tallies
     width, total = sizes.size, 0.0
-    met, found = np.zeros(2 * width, np.int64), np.empty(2 * width + 1, np.int64)
+    bigrams, buffer = np.zeros(2 * width, np.int64), np.empty(2 * width + 1, np.int64)
     gains, slopes = np.empty(width - 1, np.float32), np.empty(width)
-    for own in range(width):
-        slopes[own] = np.log(sizes[own]) + 1
+    for class_id in range(width):
+        slopes[class_id] = np.log(sizes[class_id]) + 1
     for word in words:
-        home: Any = np.int64(classes[word])
-        n, loops = occurrences[word], repeats[word]
-        if sizes[home] == n:
+        current: Any = np.int64(classes[word])
+        n, self_pairs = occurrences[word], repeats[word]
+        if sizes[current] == n:
             continue  # It is alone, and merging two classes never gains.
         size = 0
         for side in range(2):
             for entry in range(starts[2 * word + side], starts[2 * word + side + 1]):
                 context = np.uint64(side * width + classes[np.uint32(neighbours[entry])])
-                found[size] = context
-                size += int(met[context] == 0)
-                met[context] += counts[entry]
-        contexts = found[:size]
-        _shift(tallies, contexts, met, home, -1)
-        _resize(pairs, sizes, home, -n, -loops)
-        stay = _gain(tallies, contexts, met, loops, home) - 2 * _rise(f, sizes[home], n)
-        _estimate_gains(tallies, contexts, met, loops, home, gains)
-        best, most = home, stay
-        for own in range(gains.size):
+                buffer[size] = context
+                size += int(bigrams[context] == 0)
+                bigrams[context] += counts[entry]
+        contexts = buffer[:size]
+        _shift(tallies, contexts, bigrams, current, -1)
+        _resize(pairs, sizes, current, -n, -self_pairs)
+        stay_gain = _gain(tallies, contexts, bigrams, self_pairs, current)
+        stay_gain -= 2 * _rise(f, sizes[current], n)
+        _estimate_gains(tallies, contexts, bigrams, self_pairs, current, gains)
+        best, best_gain = current, stay_gain
+        for class_id in range(gains.size):
             # f is convex, so its slope bounds the cost of a larger class without a logarithm.
-            if own != home and gains[own] - 2 * n * slopes[own] > most:
-                gain = gains[own] - 2 * _rise(f, sizes[own], n)
-                if gain > most:
-                    best, most = own, gain
-        if best != home:
-            most = _gain(tallies, contexts, met, loops, best) - 2 * _rise(f, sizes[best], n)
-            best = best if most > stay + 1e-6 else home
-        _shift(tallies, contexts, met, best, 1)
-        _resize(pairs, sizes, best, n, loops)
-        if best != home:
-            for own in (home, best):
-                _refresh_class(tallies, contexts, own)
-                slopes[own] = np.log(sizes[own]) + 1
+            if class_id != current and gains[class_id] - 2 * n * slopes[class_id] > best_gain:
+                gain = gains[class_id] - 2 * _rise(f, sizes[class_id], n)
+                if gain > best_gain:
+                    best, best_gain = class_id, gain
+        if best != current:
+            best_gain = _gain(tallies, contexts, bigrams, self_pairs, best)  # Not estimated.
+            best_gain -= 2 * _rise(f, sizes[best], n)
+            best = best if best_gain > stay_gain + _LEAST_GAIN else current
+        _shift(tallies, contexts, bigrams, best, 1)
+        _resize(pairs, sizes, best, n, self_pairs)
+        if best != current:
+            for class_id in (current, best):
+                _refresh_class(tallies, contexts, class_id)
+                slopes[class_id] = np.log(sizes[class_id]) + 1
             classes[word] = best
-            total += most - stay
+            total += best_gain - stay_gain
         for context in contexts:
-            met[context] = 0
+            bigrams[context] = 0
     return total
 
 
 @kernel
-def _merging_costs(tallies: Tallies, meetings: Int64Array, costs: Float64Array) -> None:
-    """`meetings` is by class and context."""
+def _merging_costs(tallies: Tallies, by_class: Int64Array, costs: Float64Array) -> None:
+    """`by_class` is the transpose of `tallies.pairs`."""
     _, _, sizes, f = tallies
     width = sizes.size
     for a in range(len(costs)):
@@ -233,7 +243,7 @@ def _merging_costs(tallies: Tallies, meetings: Int64Array, costs: Float64Array) 
             cost = 2 * (_rise(f, sizes[a], sizes[b]) - _f(f, sizes[b]))
             inside = 0
             for context in range(2 * width):
-                x, y = meetings[a, context], meetings[b, context]
+                x, y = by_class[a, context], by_class[b, context]
                 if context in (a, b):
                     inside += x + y
                     cost += _f(f, x) + _f(f, y)

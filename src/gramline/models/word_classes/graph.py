@@ -23,20 +23,19 @@ class Graph(NamedTuple):
     occurrences: Int64Array
 
     @classmethod
-    def of(cls, run: CountRun) -> "Graph":
+    def of(cls, bigrams: CountRun) -> "Graph":
         """Two passes over the counts: one finds the sizes, and one fills the entries in."""
-        degrees, repeats = (
-            np.zeros(2 * len(run.words), np.int64),
-            np.zeros(len(run.words), np.int64),
-        )
-        for ids, counts in run.map(lambda block: block):
+        degrees = np.zeros(2 * len(bigrams.words), np.int64)
+        repeats = np.zeros(len(bigrams.words), np.int64)
+        for ids, counts in bigrams.map(lambda block: block):
             _measure(frozen(ids), frozen(counts), degrees, repeats)
-        starts, space = offsets_of(degrees), Spill()
-        entries = space.zeros(starts[-1], np.int32), space.zeros(starts[-1], np.int64)
+        starts, spill = offsets_of(degrees), Spill()
+        entries = spill.zeros(starts[-1], np.int32), spill.zeros(starts[-1], np.int64)
         ends = starts[:-1].copy()
-        for ids, counts in run.map(lambda block: block):
+        for ids, counts in bigrams.map(lambda block: block):
             _fill(frozen(ids), frozen(counts), ends, *entries)
-        return cls(*map(frozen, (starts, *entries, repeats, run.occurrences.astype(np.int64))))
+        occurrences = bigrams.occurrences.astype(np.int64)
+        return cls(*map(frozen, (starts, *entries, repeats, occurrences)))
 
     def class_pairs(self, classes: Int32Array, size: int) -> Int64Array:
         """How often each class is followed by each."""
@@ -58,14 +57,18 @@ def _measure(ids: Int32Array, counts: Int64Array, degrees: Int64Array, repeats: 
 
 @kernel
 def _fill(
-    ids: Int32Array, seen: Int64Array, ends: Int64Array, neighbours: Int32Array, counts: Int64Array
+    ids: Int32Array,
+    totals: Int64Array,
+    ends: Int64Array,
+    neighbours: Int32Array,
+    counts: Int64Array,
 ) -> None:
-    for i in range(seen.size):
+    for i in range(totals.size):
         if ids[i, 0] != ids[i, 1] and ids[i, 0] != EOS:
             for side in (AFTER, BEFORE):
-                own = 2 * ids[i, side] + side
-                neighbours[ends[own]], counts[ends[own]] = ids[i, 1 - side], seen[i]
-                ends[own] += 1
+                row = 2 * ids[i, side] + side
+                neighbours[ends[row]], counts[ends[row]] = ids[i, 1 - side], totals[i]
+                ends[row] += 1
 
 
 @kernel

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from itertools import pairwise
-from typing import Annotated, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -19,33 +18,23 @@ from gramline.core.arrays import (
     lists_from,
     owners_of,
 )
-from gramline.core.memory import release_freed
-from gramline.core.pictures import AnyPicture, Grid, Listing
-from gramline.core.settings import about
+from gramline.core.pictures import AnyPicture
+from gramline.models.common.language.model import LanguageModel
+from gramline.models.common.language.scores import METRICS
 from gramline.models.common.pairing import order_like
-from gramline.models.common.trace import Trace
 from gramline.models.contract import NoOptions, Uses
-from gramline.models.counting import merged
-from gramline.models.dataset import Dataset, no_usable_rows
+from gramline.models.dataset import Dataset
 from gramline.models.metrics import Metric
-from gramline.models.ngram.language import METRICS, LanguageModel
 from gramline.models.text.sentences import BOS, EOS, FIRST_WORD
-from gramline.models.text.tokenizer import TextParams, Tokenizer
-from gramline.models.text.vocabulary import Vocabulary
-from gramline.models.word_classes.clustering import cluster
-from gramline.models.word_classes.estimation import ClassModel, estimate
-from gramline.models.word_classes.graph import Graph
-
-_CLASSES_LISTED, _CLASSES_DRAWN, _WORDS_LISTED = 100, 25, 10
-
-
-class WordClassesParams(TextParams, frozen=True, kw_only=True):
-    classes: Annotated[int, about("How many classes to put the words in.", ge=1, le=4000)] = 100
-    iterations: Annotated[int, about("Most passes over the words, at the end.", ge=1)] = 30
+from gramline.models.text.tokenizer import Tokenizer
+from gramline.models.word_classes import training
+from gramline.models.word_classes.estimation import ClassModel
+from gramline.models.word_classes.params import WordClassesParams
+from gramline.models.word_classes.pictures import class_pictures
 
 
 class WordClasses(LanguageModel[WordClassesParams]):
-    """Words grouped by the company that they keep, and a bigram model over the groups."""
+    """Classes of words that have similar neighbours, and a bigram model over the classes."""
 
     kind = "word-classes"
     params_type = WordClassesParams
@@ -70,23 +59,7 @@ class WordClasses(LanguageModel[WordClassesParams]):
 
     @classmethod
     def train(cls, data: Dataset, params: WordClassesParams, uses: Uses) -> Self:
-        tokenizer = Tokenizer.fit(params, uses, data.column("text"))
-        run = merged(data.counts(tokenizer, 2))
-        if not run.occurrences.any():
-            raise no_usable_rows()
-        release_freed()
-        graph, trace = Graph.of(run), Trace("Finding classes")
-        found = cluster(graph, params.classes, params.iterations, trace)
-        state = tokenizer.state
-        state.trace = trace.iterations
-        state.arrays |= Vocabulary.of(run.words).to_arrays() | {"occurrences": graph.occurrences}
-        state.arrays |= estimate(found.classes, graph.occurrences, found.pairs)._asdict()
-        if found.size < params.classes:
-            state.notes.append(f"The text has only {found.size:,} words, so each is a class.")
-        if not trace.converged:
-            state.notes.append(f"Words were still moving after {params.iterations} iterations.")
-        largest_first = np.argsort(-found.tallies.sizes[:-1], kind="stable")
-        return cls(params, state)._in_order(largest_first)
+        return cls(params, training.train(data, params, uses))
 
     @property
     def order(self) -> int:
@@ -97,24 +70,25 @@ class WordClasses(LanguageModel[WordClassesParams]):
         return ClassModel(*(self.state.arrays[name] for name in ClassModel._fields))
 
     def score_ids(self, ids: Int32Array, lines: Int64Array) -> tuple[Float64Array, ByteArray]:
-        model, firsts = self._model, lines[:-1][np.diff(lines) > 0]
+        model, line_starts = self._model, lines[:-1][np.diff(lines) > 0]
         states = model.states.take(ids)
-        before, lengths = np.roll(states, 1), np.full(len(ids), 2, np.uint8)
-        before[firsts], lengths[firsts] = len(model.transitions) - 1, 1
-        cells = before * model.transitions.shape[1] + states
+        previous, lengths = np.roll(states, 1), np.full(len(ids), 2, np.uint8)
+        previous[line_starts], lengths[line_starts] = len(model.transitions) - 1, 1
+        cells = previous * model.transitions.shape[1] + states
         return model.transitions.take(cells) + model.emissions.take(ids), lengths
 
     def apply(self, batch: pa.RecordBatch, options: Any) -> Mapping[str, pa.Array | Array]:
         sentences = self.encode(batch.column("text"))
         classes = self._model.classes.take(sentences.ids[sentences.sources >= 0])
-        return {"classes": lists_from(classes, sentences.row_offsets - 2 * sentences.rows)}
+        offsets = sentences.row_offsets - 2 * sentences.rows  # Less two sentence marks a line.
+        return {"classes": lists_from(classes, offsets)}
 
     def evaluate(self, batch: pa.RecordBatch) -> Arrays:
-        sentences, table = self.encode(batch.column("text")), self._model.information
-        classes, words = self._model.classes.take(sentences.ids), sentences.sources >= 0
-        firsts = np.flatnonzero(words[:-1] & words[1:])
-        rows = owners_of(np.searchsorted(firsts, sentences.row_offsets))
-        bits = table.take(classes[firsts] * len(table) + classes[firsts + 1])
+        sentences, information = self.encode(batch.column("text")), self._model.information
+        classes, is_word = self._model.classes.take(sentences.ids), sentences.sources >= 0
+        pairs = np.flatnonzero(is_word[:-1] & is_word[1:])
+        rows = owners_of(np.searchsorted(pairs, sentences.row_offsets))
+        bits = information.take(classes[pairs] * len(information) + classes[pairs + 1])
         return super().evaluate(batch) | {
             "information": np.bincount(rows, bits, len(batch)),
             "neighbours": np.bincount(rows, minlength=len(batch)),
@@ -130,16 +104,7 @@ class WordClasses(LanguageModel[WordClassesParams]):
         return self._in_order(order_like(overlap))
 
     def _in_order(self, order: Int64Array) -> Self:
-        """The same model, in which the class order[i] has the number i."""
-        model, rows = self._model, np.append(order, len(order) + np.arange(3))
-        numbers = np.argsort(rows).astype(np.int32)
-        renumbered = model._replace(
-            states=numbers[model.states],
-            classes=numbers[model.classes],
-            transitions=model.transitions[np.ix_(rows, rows[:-1])],
-            information=model.information[np.ix_(order, order)],
-        )
-        arrays = self.state.arrays | renumbered._asdict()
+        arrays = self.state.arrays | self._model.renumbered(order)._asdict()
         return type(self)(self.params, replace(self.state, arrays=arrays))
 
     def word_classes(self) -> pa.Table:
@@ -154,29 +119,4 @@ class WordClasses(LanguageModel[WordClassesParams]):
         return self.word_classes()
 
     def pictures(self, sample: pa.RecordBatch) -> list[AnyPicture]:
-        table, information = self.word_classes(), self._model.information
-        starts = np.searchsorted(table["class"], np.arange(len(information) + 1)).tolist()
-        members = [table["word"][start:stop] for start, stop in pairwise(starts)][:_CLASSES_LISTED]
-        names = [f"{number} {words[0]}" for number, words in enumerate(members[:_CLASSES_DRAWN])]
-        return [
-            Listing(
-                title="Classes",
-                caption="Each class's commonest words.",
-                quotes_corpus=True,
-                header=["class", "size", "words"],
-                rows=[
-                    [str(number), len(words), " ".join(words[:_WORDS_LISTED].to_pylist())]
-                    for number, words in enumerate(members)
-                ],
-            ),
-            Grid(
-                title="What follows what",
-                caption="Bits by which one class follows another more often than chance.",
-                quotes_corpus=True,
-                rows=names,
-                columns=names,
-                values=np.maximum(information[: len(names), : len(names)], 0).tolist(),
-                row_label="first",
-                column_label="next",
-            ),
-        ]
+        return class_pictures(self.word_classes(), self._model.information)

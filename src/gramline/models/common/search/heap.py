@@ -7,24 +7,24 @@ from gramline.kernels import kernel
 @kernel
 def push(keys: Float64Array, items: Int64Array, size: int, key: float, item: int) -> int:
     """Gives the new size."""
-    at = size
-    while at > 0 and keys[(at - 1) >> 1] < key:
-        keys[at], items[at] = keys[(at - 1) >> 1], items[(at - 1) >> 1]
-        at = (at - 1) >> 1
-    keys[at], items[at] = key, item
+    place, parent = size, (size - 1) >> 1
+    while place > 0 and keys[parent] < key:
+        keys[place], items[place] = keys[parent], items[parent]
+        place, parent = parent, (parent - 1) >> 1
+    keys[place], items[place] = key, item
     return size + 1
 
 
 @kernel
 def replace_top(keys: Float64Array, items: Int64Array, size: int, key: float, item: int) -> None:
-    at, child = 0, 1
+    place, child = 0, 1
     while child < size:
         child += child + 1 < size and keys[child + 1] > keys[child]
         if keys[child] <= key:
             break
-        keys[at], items[at] = keys[child], items[child]
-        at, child = child, 2 * child + 1
-    keys[at], items[at] = key, item
+        keys[place], items[place] = keys[child], items[child]
+        place, child = child, 2 * child + 1
+    keys[place], items[place] = key, item
 
 
 @kernel

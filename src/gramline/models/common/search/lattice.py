@@ -15,8 +15,10 @@ from gramline.models.common.search.paths import NONE, Arcs, Queue, add_rival, ne
 from gramline.models.ngram.automaton import NO_CONTEXT, Automaton, advance
 
 LN10 = math.log(10)
-# In place of a word: none; a return to the start of a sentence; a return to no context at all.
-NOTHING, RESTART, FORGET = -1, -2, -3
+# What an edge may have in place of a word.
+NOTHING = -1
+RESTART = -2  # The context becomes the start of a sentence.
+FORGET = -3  # The context becomes empty.
 
 
 class Edges(NamedTuple):
@@ -31,8 +33,8 @@ class Edges(NamedTuple):
     @classmethod
     def of(cls, *groups: tuple[Array | float, ...]) -> "Edges":
         """The groups' edges in turn. In a group, a single number stands for all its edges."""
-        *numbers, scores = zip(*(np.broadcast_arrays(*group) for group in groups), strict=True)
-        starts, ends, firsts, seconds = (np.concatenate(own, dtype=np.int32) for own in numbers)
+        *columns, scores = zip(*(np.broadcast_arrays(*group) for group in groups), strict=True)
+        starts, ends, firsts, seconds = (np.concatenate(ints, dtype=np.int32) for ints in columns)
         return cls(starts, ends, firsts, seconds, np.concatenate(scores, dtype=np.float64))
 
 
@@ -47,14 +49,14 @@ class _Graph(NamedTuple):
     """The arcs into a state all come before those out of it. A row's first arc leads nowhere."""
 
     arcs: Arcs
-    source: Int32Array  # For each arc: its two states,
-    target: Int32Array
-    edge: Int32Array  # the edge that it follows,
-    score: Float64Array  # and its own score.
+    source: Int32Array  # For each arc, the state that it leaves.
+    target: Int32Array  # The state that it enters.
+    edge: Int32Array  # The edge that it follows.
+    score: Float64Array  # The edge's score plus the language model's.
     final: Int32Array  # For each row, the best arc into its last state.
 
     @classmethod
-    def room(cls, size: int, rows: int) -> "_Graph":
+    def allocate(cls, size: int, rows: int) -> "_Graph":
         source, target, edge = np.empty((3, size), np.int32)
         return cls(Arcs.room(size), source, target, edge, np.empty(size), np.empty(rows, np.int32))
 
@@ -69,33 +71,32 @@ class Search:
     def __init__(
         self, edges: Edges, rows: Int64Array, lm: Automaton, weight: float, beam: float
     ) -> None:
-        self._edges, self._rows = len(edges.starts), rows
+        self._edge_count, self._rows = len(edges.starts), rows
         order = np.argsort(edges.starts, kind="stable")
         leaving = offsets_of(np.bincount(edges.starts, minlength=rows[-1]))
-        room, self._arcs = self._edges + len(rows), NONE
-        while self._arcs == NONE:
-            room *= 4
-            self._graph = _Graph.room(room, len(rows) - 1)
-            self._states, self._arcs = _expand(
+        capacity, self._arc_count = self._edge_count + len(rows), NONE
+        while self._arc_count == NONE:  # The number of arcs is known only once they all fit.
+            capacity *= 4
+            self._graph = _Graph.allocate(capacity, len(rows) - 1)
+            self._state_count, self._arc_count = _expand(
                 edges, order, leaving, rows, lm, weight * LN10, float(beam), self._graph
             )
 
     def paths(self, most: int = 1) -> Paths:
         """Each row's best paths."""
-        graph, count = self._graph, len(self._rows) - 1
+        graph, row_count = self._graph, len(self._rows) - 1
         longest = int(np.diff(self._rows).max(initial=0))
         paths = Paths(
             np.empty(most * self._rows[-1], np.int32),
-            np.zeros(most * count + 1, np.int64),
-            np.empty(most * count),
-            np.zeros(count + 1, np.int64),
+            np.zeros(most * row_count + 1, np.int64),
+            np.empty(most * row_count),
+            np.zeros(row_count + 1, np.int64),
         )
         queue = Queue.room(1 + (most - 1) * longest, longest)
         _list_paths(graph.arcs, graph.edge, graph.final, queue, most, paths)
         offsets = paths.offsets[: paths.rows[-1] + 1]
-        return Paths(
-            paths.edges[: offsets[-1]], offsets, paths.scores[: paths.rows[-1]], paths.rows
-        )
+        edges, scores = paths.edges[: offsets[-1]], paths.scores[: paths.rows[-1]]
+        return Paths(edges, offsets, scores, paths.rows)
 
     def totals(self) -> Float64Array:
         """For each row, the logarithm of the sum of exp(score) over its paths."""
@@ -103,17 +104,17 @@ class Search:
 
     def posteriors(self) -> Float64Array:
         """For each edge, the share of its row's total that passes through it."""
-        graph, arcs = self._graph, self._arcs
+        graph, arcs = self._graph, self._arc_count
         source, target, score = graph.source[:arcs], graph.target[:arcs], graph.score[:arcs]
-        forward, backward = self._forward(), np.full(self._states, -np.inf)
+        forward, backward = self._forward(), np.full(self._state_count, -np.inf)
         backward[target[graph.final]] = -forward[target[graph.final]]
         _propagate(target[::-1].copy(), source[::-1].copy(), score[::-1].copy(), backward)
         shares = np.exp(forward[source] + score + backward[target])
-        return np.minimum(np.bincount(graph.edge[:arcs], shares, self._edges), 1.0)
+        return np.minimum(np.bincount(graph.edge[:arcs], shares, self._edge_count), 1.0)
 
     def _forward(self) -> Float64Array:
-        graph, arcs = self._graph, self._arcs
-        sums = np.full(self._states, -np.inf)
+        graph, arcs = self._graph, self._arc_count
+        sums = np.full(self._state_count, -np.inf)
         sums[graph.target[:arcs][graph.arcs.previous[:arcs] == NONE]] = 0
         _propagate(graph.source[:arcs], graph.target[:arcs], graph.score[:arcs], sums)
         return sums
@@ -130,11 +131,15 @@ def _expand(
     beam: float,
     graph: _Graph,
 ) -> tuple[int, int]:
-    """Viterbi's algorithm, which records its graph. Gives the numbers of states and arcs."""
+    """Viterbi's algorithm, which records its graph.
+
+    Gives the numbers of states and arcs, or NONE for both if the graph's arrays are too small.
+    """
     (previous, rival, total), sources, targets, followed, scores, final = graph
     # For each state: its context, its best arc, and the state before it at the same node.
     context, best = np.empty(total.size, np.int64), np.empty(total.size, np.int32)
     sibling = np.empty(total.size, np.int32)
+    # For each node: its newest state, and the best score of a path to it.
     newest, leader = np.empty(rows[-1], np.int32), np.empty(rows[-1], np.float64)
     states = arcs = np.int64(0)
     for row in range(rows.size - 1):

@@ -1,7 +1,7 @@
 """The paths through a finished search, best first.
 
-Walked backwards, each path is a better one with one more detour from the best arcs. So a path that
-is taken from the queue offers its own detours to it (Eppstein 1998).
+Walked backwards, each path is a better one with one more detour from the best arcs. So when a path
+is taken from the queue, its detours are added to the queue (Eppstein 1998).
 """
 
 from typing import Any, NamedTuple
@@ -38,17 +38,21 @@ class Queue(NamedTuple):
 
     @classmethod
     def room(cls, detours: int, longest: int) -> "Queue":
-        heap = np.empty(detours), np.empty(detours, np.int64), np.zeros(2, np.int64)
-        return cls(np.empty((detours, 3), np.int32), *heap, np.empty(longest, np.int32))
+        return cls(
+            detours=np.empty((detours, 3), np.int32),
+            keys=np.empty(detours),
+            items=np.empty(detours, np.int64),
+            sizes=np.zeros(2, np.int64),
+            path=np.empty(longest, np.int32),
+        )
 
 
 @kernel
 def add_rival(rival: Int32Array, total: Float64Array, best: Any, new: Any, wins_ties: bool) -> Any:
     """Ranks a new arc among those into a state, whose `best` may be NONE. Gives the best."""
     better, worse = NONE, best
-    while worse != NONE and (
-        total[worse] > total[new] if wins_ties else total[worse] >= total[new]
-    ):
+    score = total[new]
+    while worse != NONE and (total[worse] > score if wins_ties else total[worse] >= score):
         better, worse = worse, rival[worse]
     rival[new] = worse
     if better == NONE:
@@ -74,25 +78,27 @@ def start_paths(arcs: Arcs, queue: Queue, ends: Int32Array) -> None:
 
 
 @kernel
-def next_path(arcs: Arcs, queue: Queue, more: bool) -> tuple[int, float]:
+def next_path(arcs: Arcs, queue: Queue, more_wanted: bool) -> tuple[int, float]:
     """Puts the next path into `queue.path`, and gives its length and score.
 
-    The queue must not be empty. Unless `more` paths will be wanted, it is not added to.
+    The queue must not be empty. Only if `more_wanted` are this path's detours added to it.
     """
     previous, rival, total = arcs
     detours, keys, items, sizes, path = queue
-    score, own = keys[0], items[0]
+    score, taken = keys[0], items[0]
     sizes[0] = pop(keys, items, sizes[0])
-    detour, stop = own, path.size
+    detour, stop = taken, path.size
     length: Any = 0
     while detour != NONE:
         at, arc = np.int64(detours[detour, 1]), detours[detour, 2]
         while at < stop and previous[arc] != NONE:
             path[at], arc, at = arc, previous[arc], at + 1
         detour, stop, length = detours[detour, 0], detours[detour, 1], max(length, at)
-    for step in range(detours[own, 1], length * more):
-        arc, other = path[step], np.int64(rival[path[step]])
-        if other != NONE and total[other] > -np.inf:
-            parent = own if step > detours[own, 1] else detours[own, 0]
-            _offer(queue, score - (total[arc] - total[other]), parent, np.int64(step), other)
+    for step in range(detours[taken, 1], length if more_wanted else 0):
+        arc, next_best = path[step], np.int64(rival[path[step]])
+        if next_best != NONE and total[next_best] > -np.inf:
+            parent = taken if step > detours[taken, 1] else detours[taken, 0]
+            _offer(
+                queue, score - (total[arc] - total[next_best]), parent, np.int64(step), next_best
+            )
     return length, score

@@ -7,11 +7,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramline.core.arrays import Float64Array
+from gramline.core.spill import Spill
+from gramline.models.common.language.trie import Trie
 from gramline.models.contract import State
 from gramline.models.dataset import no_usable_rows
 from gramline.models.ngram.model import Ngram, NgramParams
-from gramline.models.ngram.trie import Trie
 from gramline.models.text.sentences import FIRST_WORD, MARKS, UNK
+
+_LEAST_SHARE = 1e-20
+_BOS_SHARE, _EOS_SHARE = 1e-99, 0.05  # <s> is never predicted, and a line has about 20 words.
 
 
 def unigram_model(words: pa.Array, counts: Float64Array) -> Ngram:
@@ -22,15 +26,11 @@ def unigram_model(words: pa.Array, counts: Float64Array) -> Ngram:
         raise no_usable_rows("No word has a count above 0.")
     distinct = pc.unique(words.filter(kept)).sort()
     totals = np.bincount(pc.index_in(words.filter(kept), distinct), counts[kept])
-    totals = np.maximum(totals / totals.sum(), 1e-20)
-    shares = np.concatenate([[totals.min() / 2, 1e-99, 0.05], totals])  # <unk>, <s> and </s>.
-    trie = Trie(
-        np.array([0, len(shares)]),
-        np.arange(len(shares), dtype=np.int32),
-        np.full(1, len(shares), np.uint32),
-        np.log10(shares / shares.sum()).astype(np.float32),
-        np.zeros(0, np.float32),
-    )
+    shares = np.maximum(totals / totals.sum(), _LEAST_SHARE)
+    shares = np.concatenate([[shares.min() / 2, _BOS_SHARE, _EOS_SHARE], shares])  # <unk> is first.
+    trie = Trie.allocate(np.array([0, len(shares)]), Spill())
+    trie.words[:] = np.arange(len(shares))
+    trie.log_probs[:] = np.log10(shares / shares.sum())
     params = NgramParams(order=1, tokenizer="whitespace")
     return Ngram.of(trie, pa.concat_arrays([pa.array(MARKS), distinct]), params, State())
 
@@ -42,6 +42,6 @@ def unknown_word_bonus(lm: Ngram) -> float:
     those are the rarer half of the vocabulary.
     """
     log10_probs = lm.plain_trie.log_probs[: len(lm.vocabulary)].astype(np.float64)
-    seen = log10_probs[FIRST_WORD:]
-    rarer = np.partition(seen, len(seen) // 2)[: len(seen) // 2 + 1] if len(seen) else seen
+    known = log10_probs[FIRST_WORD:]
+    rarer = np.partition(known, len(known) // 2)[: len(known) // 2 + 1] if len(known) else known
     return math.log1p(np.sum(10 ** (rarer - log10_probs[UNK])))

@@ -12,7 +12,11 @@ from gramline.models.text.tokens import Tokens, split
 ZERO = -99.0  # What ARPA files write for the logarithm of 0.
 _MOST_BACKOFF = 99.0
 _ROUNDING = 1e-3  # IRSTLM's probabilities can round to just above 1.
-_POWERS = 10.0 ** np.arange(-64, 65)
+_MINUS_INFINITY = -1e30  # A logarithm below this is read as ZERO.
+_MOST_EXPONENT = 64
+_POWERS = 10.0 ** np.arange(-_MOST_EXPONENT, _MOST_EXPONENT + 1)
+_INF = int.from_bytes(b"inf")
+_LOWER_CASE = 32  # The bit that makes an ASCII letter small.
 
 
 class Entries(NamedTuple):
@@ -50,7 +54,7 @@ def _parse(
     log_probs: Float32Array,
     backoffs: Float32Array,
 ) -> int:
-    """Gives the number of the first line that is wrong, or of all."""
+    """Gives how many lines were read, which is fewer than all if one is wrong."""
     for line in range(log_probs.size):
         first, last = lines[line], lines[line + 1] - 1
         if not n <= last - first <= n + 1:
@@ -60,8 +64,8 @@ def _parse(
             backoff = _number(data, fields[last, 0], fields[last, 1])
         if not (log_prob <= _ROUNDING and backoff <= _MOST_BACKOFF):
             return line
-        log_probs[line] = min(log_prob, 0.0) if log_prob > -1e30 else ZERO
-        backoffs[line] = backoff if backoff > -1e30 else ZERO
+        log_probs[line] = min(log_prob, 0.0) if log_prob > _MINUS_INFINITY else ZERO
+        backoffs[line] = backoff if backoff > _MINUS_INFINITY else ZERO
         for i in range(n):
             word, field = np.uint64(line * n + i), np.uint64(first + 1 + i)
             words[word, 0], words[word, 1] = fields[field, 0], fields[field, 1]
@@ -73,8 +77,8 @@ def _number(data: ByteArray, start: int, stop: int) -> float:
     """A decimal number with an optional exponent, or `-inf`. Anything else is NaN."""
     negative = data[start] == ord("-")
     at = start + (negative or data[start] == ord("+"))
-    mantissa, digits, point = 0, 0, -1
-    exponent = 0
+    mantissa = digits = exponent = 0
+    point = -1  # How many digits come before the decimal point, once it is met.
     while at < stop:
         digit = data[np.uint64(at)] - ord("0")
         if 0 <= digit <= 9:
@@ -91,12 +95,12 @@ def _number(data: ByteArray, start: int, stop: int) -> float:
     if point >= 0:
         exponent -= digits - point
     if not digits:
-        name = 0
+        letters = 0
         for i in range(at, stop if stop - at == 3 and point < 0 else at):
-            name = name << 8 | data[i] | 32
-        return -np.inf if negative and name == 0x696E66 else np.nan
+            letters = letters << 8 | data[i] | _LOWER_CASE
+        return -np.inf if negative and letters == _INF else np.nan
     if at < stop:
-        if data[at] | 32 != ord("e") or at + 1 == stop:
+        if data[at] | _LOWER_CASE != ord("e") or at + 1 == stop:
             return np.nan
         sign = -1 if data[at + 1] == ord("-") else 1
         at += 1 + (sign < 0 or data[at + 1] == ord("+"))
@@ -108,5 +112,5 @@ def _number(data: ByteArray, start: int, stop: int) -> float:
         if at == stop:
             return np.nan
         exponent += sign * written
-    value = mantissa * _POWERS[min(max(exponent, -64), 64) + 64]
+    value = mantissa * _POWERS[min(max(exponent, -_MOST_EXPONENT), _MOST_EXPONENT) + _MOST_EXPONENT]
     return float(-value if negative else value)

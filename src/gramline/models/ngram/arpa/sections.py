@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from gramline.core.errors import InputError
-from gramline.models.ngram.trie import MOST_ORDER
+from gramline.models.common.language.trie import MOST_ORDER
 
 PIECE_BYTES = 4 << 20  # Also the most that a line, or all that comes before the unigrams, may take.
 _HEADING = re.compile(rb"\\(?:(\d{1,3})-grams:|end\\)[ \t\r]*(?:\n|\Z)")
@@ -69,26 +69,23 @@ def open_sections(path: Path) -> tuple[list[int], Iterator[Piece]]:
 def _pieces(piece: Piece, blocks: Iterator[bytes], order: int) -> Iterator[Piece]:
     while True:
         data = np.frombuffer(piece.text, np.uint8)
-        marks = np.flatnonzero(data == _BACKSLASH)
-        marks = marks[(marks == 0) | (data[marks - 1] == _NEWLINE)]
-        stop = int(marks[0]) if len(marks) else len(data)
+        backslashes = np.flatnonzero(data == _BACKSLASH)
+        headings = backslashes[(backslashes == 0) | (data[backslashes - 1] == _NEWLINE)]
+        stop = int(headings[0]) if len(headings) else len(data)
         if stop:
             yield piece._replace(text=piece.text[:stop])
         line = piece.line + int(np.count_nonzero(data[:stop] == _NEWLINE))
-        if not len(marks):
+        if not len(headings):
             if (text := next(blocks, None)) is None:
                 raise _cut_short(piece)
             piece = piece._replace(line=line, text=text)
             continue
         heading = _HEADING.match(piece.text, stop)
-        if (
-            heading is None
-            or int(heading[1] or order + 1) != piece.n + 1
-            or (heading[1] and piece.n == order)
-        ):
-            wanted = "\\end\\" if piece.n == order else f"\\{piece.n + 1}-grams:"
-            found = quoted(piece.text[stop:].partition(b"\n")[0])
-            raise piece.error(stop, f"expected {wanted} next, but found {found}.")
+        next_n = None if piece.n == order else piece.n + 1  # None stands for the end.
+        if heading is None or (int(heading[1]) if heading[1] else None) != next_n:
+            wanted = f"\\{next_n}-grams:" if next_n else "\\end\\"
+            actual = quoted(piece.text[stop:].partition(b"\n")[0])
+            raise piece.error(stop, f"expected {wanted} next, but found {actual}.")
         yield piece._replace(line=line, text=b"")
         if piece.n == order:
             for _ in blocks:  # Decompression checks the file only at its end.
@@ -101,19 +98,19 @@ def _blocks(path: Path) -> Iterator[bytes]:
     """The file's bytes, cut after line breaks."""
     try:
         with lzma.open(path) if path.suffix == ".xz" else pa.input_stream(path) as file:
-            held = b""
-            while read := file.read(PIECE_BYTES):
-                if len(read) < PIECE_BYTES:
-                    held += read
+            unfinished = b""
+            while block := file.read(PIECE_BYTES):
+                if len(block) < PIECE_BYTES:
+                    unfinished += block
                     continue
-                cut = read.rfind(b"\n") + 1
+                cut = block.rfind(b"\n") + 1
                 if not cut:
                     raise InputError(
                         f"{path} is not an ARPA file: it has a line of over {PIECE_BYTES >> 20} MB."
                     )
-                yield held + memoryview(read)[:cut]
-                held = read[cut:]
-            yield held
+                yield unfinished + memoryview(block)[:cut]
+                unfinished = block[cut:]
+            yield unfinished
     except (OSError, EOFError, lzma.LZMAError) as error:
         raise InputError(f"{path} cannot be read: {error}. It may be cut short.") from None
 
@@ -124,4 +121,6 @@ def _cut_short(piece: Piece) -> InputError:
 
 
 def quoted(text: bytes) -> str:
-    return '"' + repr(text[:60].strip().decode(errors="replace"))[1:-1].replace("\\\\", "\\") + '"'
+    """The start of `text` for a message, with control characters escaped but not backslashes."""
+    escaped = repr(text[:60].strip().decode(errors="replace"))[1:-1]
+    return '"' + escaped.replace("\\\\", "\\") + '"'

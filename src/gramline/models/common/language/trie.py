@@ -7,8 +7,9 @@ import numpy as np
 
 from gramline.core.arrays import Int32Array, Int64Array, frozen
 from gramline.core.errors import InputError
+from gramline.core.spill import Spill
 from gramline.kernels import kernel
-from gramline.models.ngram.columns import at, fetch
+from gramline.models.common.language.columns import at, fetch
 
 MOST_ORDER = 16
 MOST_NGRAMS = 2**32 - 1
@@ -29,6 +30,15 @@ class Trie(NamedTuple):
     log_probs: Any  # log10 p(last word | the others), as float32.
     backoffs: Any  # log10 of the weight of the shorter context, as float32.
 
+    @classmethod
+    def allocate(cls, levels: Int64Array, spill: Spill) -> "Trie":
+        """A trie of zeros, to be filled in."""
+        total, contexts = levels[-1], levels[-2]
+        words, first = spill.zeros(total, np.int32), spill.zeros(contexts + 1, np.uint32)
+        first[contexts] = total
+        log_probs, backoffs = spill.zeros(total, np.float32), spill.zeros(contexts, np.float32)
+        return cls(levels, words, first, log_probs, backoffs)
+
     @property
     def order(self) -> int:
         return len(self.levels) - 1
@@ -36,6 +46,10 @@ class Trie(NamedTuple):
     def level(self, n: int) -> range:
         """The nodes of the n-grams."""
         return range(self.levels[n - 1], self.levels[n])
+
+    def child_offsets(self, contexts: slice) -> Any:
+        """Where the children of each context start, and where those of the last one stop."""
+        return self.first[contexts.start : contexts.stop + 1]
 
     def frozen(self) -> "Trie":
         return Trie(*map(frozen, self))
@@ -45,11 +59,11 @@ def chunks(nodes: range, size: int = CHUNK) -> list[slice]:
     return [slice(start, min(start + size, nodes.stop)) for start in nodes[::size]]
 
 
-def families(trie: Trie, n: int) -> list[tuple[slice, slice]]:
+def context_chunks(trie: Trie, n: int) -> list[tuple[slice, slice]]:
     """The n-grams in chunks that split no context: each chunk's contexts, and its nodes."""
     contexts = trie.level(n - 1)
-    marks = np.array(trie.level(n)[CHUNK::CHUNK], np.uint32)
-    cuts = contexts.start + np.searchsorted(trie.first[contexts.start : contexts.stop], marks)
+    chunk_starts = np.array(trie.level(n)[CHUNK::CHUNK], np.uint32)
+    cuts = contexts.start + trie.first[contexts.start : contexts.stop].searchsorted(chunk_starts)
     return [
         (slice(start, stop), slice(int(trie.first[start]), int(trie.first[stop])))
         for start, stop in pairwise(sorted({*contexts[::CHUNK], *cuts.tolist(), contexts.stop}))
@@ -60,7 +74,7 @@ def check_size(ngrams: int) -> None:
     if ngrams > MOST_NGRAMS:
         raise InputError(
             f"The model would have {ngrams:,} n-grams, and the most is {MOST_NGRAMS:,}. Lower the "
-            "order, or train on parts of the text and combine them as a mixture."
+            "order, or train on pieces of the text and combine them as a mixture."
         )
 
 
@@ -78,25 +92,25 @@ def find_child(first: Any, words: Any, parent: Any, word: Any) -> Any:
 
 @kernel
 def find_children(
-    first: Any, words: Any, parents: Int64Array, wanted: Int32Array, found: Int64Array
+    first: Any, words: Any, parents: Int64Array, wanted: Int32Array, children: Int64Array
 ) -> None:
-    """`find_child` for many. The searches take turns, so each one's next probe is fetched early."""
+    """`find_child` for many. The searches take turns, so that each next probe can be prefetched."""
     sizes, active = np.empty(LANES, np.int64), np.empty(LANES, np.uint32)
     for start in range(0, parents.size, LANES):
-        own, targets, lows = parents[start : start + LANES], wanted[start:], found[start:]
-        for i in range(own.size):
-            fetch(first, own[i])
+        group, targets, lows = parents[start : start + LANES], wanted[start:], children[start:]
+        for i in range(group.size):
+            fetch(first, group[i])
         searching = np.uint64(0)
-        for i in range(own.size):
-            low = np.int64(at(first, own[i]))
-            size = at(first, own[i] + 1) - low
+        for i in range(group.size):
+            low = np.int64(at(first, group[i]))
+            size = at(first, group[i] + 1) - low
             fetch(words, low + (size >> 1))
             lows[i], sizes[i], active[searching] = low, size, i
             searching += np.uint64(size > 1)
         while searching:
-            turn, searching = active[:searching], np.uint64(0)
-            for j in range(turn.size):
-                lane = turn[j]
+            unfinished, searching = active[:searching], np.uint64(0)
+            for j in range(unfinished.size):
+                lane = unfinished[j]
                 low, half = lows[lane], sizes[lane] >> 1
                 # The sign bit stands in for a branch, which would be mispredicted half the time.
                 low += half & ((np.int64(at(words, low + half)) - targets[lane] - 1) >> 63)
@@ -104,14 +118,14 @@ def find_children(
                 fetch(words, low + (size >> 1))
                 lows[lane], sizes[lane], active[searching] = low, size, lane
                 searching += np.uint64(size > 1)
-        for i in range(own.size):
+        for i in range(group.size):
             hit = sizes[i] & (at(words, lows[i] * sizes[i]) == targets[i])
-            lows[i] |= hit - 1
+            lows[i] |= hit - 1  # A miss sets every bit, which gives ABSENT.
 
 
 @kernel
 def parent_of(first: Any, low: Any, high: Any, node: Any) -> Any:
-    """The context of `node`, which lies from `low` up to `high`."""
+    """The context of `node`, given that it is among the nodes from `low` up to `high`."""
     while high - low > 1:
         middle = (low + high) >> 1
         if at(first, middle) <= node:
@@ -124,14 +138,14 @@ def parent_of(first: Any, low: Any, high: Any, node: Any) -> Any:
 def ngrams_of(trie: Trie, n: int, nodes: slice) -> Int32Array:
     """The words of a range of n-grams, one a row."""
     ids = np.empty((nodes.stop - nodes.start, n), np.int32)
-    _spell_out(trie.levels, trie.first, trie.words, nodes.start, ids)
+    _write_ngrams(trie.levels, trie.first, trie.words, nodes.start, ids)
     return ids
 
 
 @kernel
-def _spell_out(levels: Int64Array, first: Any, words: Any, start: int, ids: Int32Array) -> None:
+def _write_ngrams(levels: Int64Array, first: Any, words: Any, start: int, ids: Int32Array) -> None:
     last = ids.shape[1] - 1
-    path = np.empty(last + 1, np.int64)
+    path = np.empty(last + 1, np.int64)  # The nodes of the current n-gram and of its prefixes.
     path[last] = start
     for k in range(last - 1, -1, -1):
         path[k] = parent_of(first, levels[k], levels[k + 1], path[k + 1])

@@ -8,7 +8,7 @@ from gramline.core.arrays import ByteArray, Float32Array, UInt32Array
 from gramline.kernels import by_class, inline
 from gramline.kernels.intrinsics import load_word, prefetch
 
-STEP = 32
+STEP = 32  # Values of a Rising column that share a base and a width.
 
 
 class Bits(NamedTuple):
@@ -19,8 +19,9 @@ class Bits(NamedTuple):
 
 
 class Coded(NamedTuple):
-    """Numbers as their places in `table`, whose entries after the 2**width codes are the first
-    numbers themselves.
+    """Numbers as `width`-bit indexes into `table`.
+
+    The column's first numbers are also kept exactly, after the table's 2**width entries.
     """
 
     data: ByteArray
@@ -36,7 +37,7 @@ class Rising(NamedTuple):
 
 
 @inline
-def _field(data: ByteArray, bit: Any, width: Any) -> Any:
+def _read_bits(data: ByteArray, bit: Any, width: Any) -> Any:
     word = load_word(data, bit >> 3) >> np.uint64(bit & 7)
     return np.int64(word) & ((1 << width) - 1)
 
@@ -46,21 +47,21 @@ def _plain_at(column: Any, i: Any) -> Any:
 
 
 def _bits_at(column: Any, i: Any) -> Any:
-    return _field(column.data, np.int64(i) * column.width, column.width)
+    return _read_bits(column.data, np.int64(i) * column.width, column.width)
 
 
 def _coded_at(column: Any, i: Any) -> Any:
-    code = _field(column.data, np.int64(i) * column.width, column.width)
+    code = _read_bits(column.data, np.int64(i) * column.width, column.width)
     exact = (1 << column.width) + np.int64(i)
     return column.table[np.uint64(exact if exact < column.table.size else code)]
 
 
 def _rising_at(column: Any, i: Any) -> Any:
     step = np.uint64(i) // np.uint64(STEP)
-    before = np.int64(column.heads[step, 1])
-    width = np.int64(column.heads[step + np.uint64(1), 1]) - before
-    bit = before * STEP + (np.int64(i) & (STEP - 1)) * width
-    return np.int64(column.heads[step, 0]) + _field(column.data, bit, width)
+    earlier_widths = np.int64(column.heads[step, 1])
+    width = np.int64(column.heads[step + np.uint64(1), 1]) - earlier_widths
+    bit = earlier_widths * STEP + (np.int64(i) & (STEP - 1)) * width
+    return np.int64(column.heads[step, 0]) + _read_bits(column.data, bit, width)
 
 
 def _plain_fetch(column: Any, i: Any) -> None:

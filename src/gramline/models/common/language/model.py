@@ -3,8 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache
-from itertools import islice
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -21,13 +20,14 @@ from gramline.core.arrays import (
 from gramline.core.errors import InputError
 from gramline.core.pictures import AnyPicture
 from gramline.core.settings import Settings
+from gramline.models.common.language.autocomplete import PhraseSearch, words_with_prefix
+from gramline.models.common.language.pictures import language_pictures
+from gramline.models.common.language.scores import METRICS, Scored, ScoreOptions, TokenScore
+from gramline.models.common.language.scoring import score_last
+from gramline.models.common.language.trie import MOST_ORDER
 from gramline.models.common.spelling import Spelling
+from gramline.models.contract import Uses
 from gramline.models.metrics import Metric
-from gramline.models.ngram import autocomplete
-from gramline.models.ngram.autocomplete import Suggestion
-from gramline.models.ngram.pictures import language_pictures
-from gramline.models.ngram.scores import METRICS, Scored, ScoreOptions, TokenScore
-from gramline.models.ngram.trie import MOST_ORDER
 from gramline.models.roles import Role
 from gramline.models.text.sentences import (
     BOS,
@@ -43,13 +43,20 @@ from gramline.models.text.tokenizer import TextModel, TextParams
 from gramline.models.text.tokens import Tokens
 from gramline.models.text.vocabulary import Vocabulary
 
-__all__ = ["METRICS", "Context", "LanguageModel"]
+MOST_SUGGESTIONS = 1000
+MOST_SUGGESTED_WORDS = 20
 
 T = TypeVar("T", bound=TextParams)
 Context = tuple[int, ...]
 """The ids of the last words that matter. Hypotheses with equal contexts can be merged."""
 
 _UNESCAPED = dict(zip(ESCAPED, MARKS[1:], strict=True))
+
+
+class Suggestion(NamedTuple):
+    text: str
+    probability: float  # Of these words after the words before them.
+    partial: bool  # Whether the text takes the place of a part-typed last word.
 
 
 class LanguageModel(TextModel[T]):
@@ -72,7 +79,7 @@ class LanguageModel(TextModel[T]):
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        """The marks, and then the words in byte order."""
+        """<unk>, the sentence marks, and then the words in byte order."""
         return Vocabulary.from_arrays(self.state.arrays)
 
     def apply(self, batch: pa.RecordBatch, options: Any) -> Mapping[str, pa.Array | Array]:
@@ -85,7 +92,9 @@ class LanguageModel(TextModel[T]):
         return self.scored(self.tokenizer(texts)).statistics(texts, self.spelling)
 
     def pictures(self, sample: pa.RecordBatch) -> list[AnyPicture]:
-        return language_pictures(self, sample.column("text"))
+        texts = sample.column("text")
+        scored = self.scored(self.tokenizer(texts))
+        return language_pictures(texts, scored, self.sample(count=4, most_words=25))
 
     # One text at a time.
 
@@ -97,7 +106,7 @@ class LanguageModel(TextModel[T]):
         return float(scored.log_probs.sum())
 
     def perplexity(self, text: str) -> float:
-        scores = [own.log10_prob for own in self.token_scores(text)]
+        scores = [token.log10_prob for token in self.token_scores(text)]
         return float(10 ** -np.mean(scores))
 
     def token_scores(
@@ -111,21 +120,20 @@ class LanguageModel(TextModel[T]):
         names = [*tokens.strings().to_pylist(), MARKS[EOS]]
         columns = sentences.sources, log_probs, lengths, sentences.ids == UNK
         rows = zip(*(column.tolist() for column in columns), strict=True)
-        return [
-            TokenScore(names[token], p, length, oov) for token, p, length, oov in rows if length
-        ]
+        scores = (TokenScore(names[token], *fields) for token, *fields in rows)
+        return [score for score in scores if score.length]
 
     def begin(self, context: str = "", bos: bool = True) -> Context:
         """The state for `advance` at the start of a sentence, or after `context`."""
-        return self._shortened(tuple(self.history(context, bos)[0].tolist()), self.order)
+        return self._as_context(tuple(self.history(context, bos)[0].tolist()), self.order)
 
     def advance(self, state: Context, word: str) -> tuple[float, Context]:
         """The log10 probability of one token, which may be `</s>`, and the state after it."""
         if state and not 0 <= min(state) <= max(state) < len(self.vocabulary):
             raise InputError(f"{state} is not a state of this model. Start from begin().")
-        own = self._id_of(word)
-        log_prob, length = self._score_after(state, own)
-        return log_prob, self._shortened((*state, own), length)
+        word_id = self._id_of(word)
+        log_prob, length = self._score_after(state, word_id)
+        return log_prob, self._as_context((*state, word_id), length)
 
     def knows(self, word: str) -> bool:
         return self._id_of(word) != UNK
@@ -138,7 +146,24 @@ class LanguageModel(TextModel[T]):
         With `partial`, the last word is part-typed, and the suggestions start with its letters. By
         default it is, unless a space follows or it is already its own likeliest completion.
         """
-        return autocomplete.complete(self, text, k, words, partial)
+        if not (1 <= k <= MOST_SUGGESTIONS and 1 <= words <= MOST_SUGGESTED_WORDS):
+            raise InputError(
+                f"Asked for {k} suggestions of {words} words. There can be from 1 to "
+                f"{MOST_SUGGESTIONS}, of 1 to {MOST_SUGGESTED_WORDS} words."
+            )
+        history, last_token = self.history(text)
+        choices = [range(FIRST_WORD, len(self.vocabulary))] * words
+        if not last_token or text[-1].isspace() or not self.tokenizer.gives_words:
+            partial = False
+        if partial is not False:
+            completions = words_with_prefix(*self.word_bytes, last_token)
+            if partial is None:
+                likeliest, _ = self.best_next(history[:-1], completions, 1)
+                partial = len(likeliest) > 0 and bool(likeliest[0] != history[-1])
+            if partial:
+                history, choices[0] = history[:-1], completions
+        phrases = PhraseSearch(self.best_next, history, self.widest_beam).best(choices, k)
+        return [Suggestion(self.decode(ids), 10**log_prob, partial) for log_prob, ids in phrases]
 
     def sample(
         self,
@@ -149,8 +174,28 @@ class LanguageModel(TextModel[T]):
         temperature: float = 1.0,
     ) -> list[str]:
         """`count` random continuations of `text`, each up to the end of its sentence."""
-        drawn = autocomplete.sample(self, text, seed, most_words, temperature)
-        return list(islice(drawn, max(count, 0)))
+        if not temperature > 0 or seed < 0:
+            raise InputError(
+                f"temperature is {temperature} and seed is {seed}, but the first must be above 0 "
+                "and the second 0 or more."
+            )
+        random = np.random.default_rng(seed)
+        history, _ = self.history(text)
+
+        def draw_sentence() -> str:
+            ids: list[int] = []
+            while len(ids) < most_words:
+                log_probs = self.next_log_probs(np.array([*history, *ids[-self.order :]], np.int32))
+                log_probs[[UNK, BOS]] = -np.inf
+                weights = np.exp((log_probs - log_probs.max()) * np.log(10) / temperature)
+                cumulative = np.cumsum(weights)
+                word = int(np.searchsorted(cumulative, random.random() * cumulative[-1], "right"))
+                if word == EOS:
+                    break
+                ids.append(word)
+            return self.decode(ids)
+
+        return [draw_sentence() for _ in range(count)]
 
     # In terms of ids.
 
@@ -161,7 +206,7 @@ class LanguageModel(TextModel[T]):
         return self._frame(self.tokenizer(texts))
 
     def decode(self, ids: Sequence[int]) -> str:
-        data, offsets = self.spelt
+        data, offsets = self.word_bytes
         words = (data[offsets[i] : offsets[i + 1]].tobytes().decode() for i in ids)
         return self.tokenizer.join([_UNESCAPED.get(word, word) for word in words])
 
@@ -170,9 +215,10 @@ class LanguageModel(TextModel[T]):
         tokens = self._tokens(text.rpartition("\n")[2] if isinstance(text, str) else text)
         ids, _, _, sources = self._frame(tokens)
         if not len(ids):
-            return np.array([BOS] * bos, np.int32), b""
+            return np.array([BOS] if bos else [], np.int32), b""
         start, stop = tokens.spans[sources[-2]]
-        return ids[(not bos) : -1][-self.order :], tokens.data[start:stop].tobytes()
+        ids = ids[:-1] if bos else ids[1:-1]
+        return ids[-self.order :], tokens.data[start:stop].tobytes()
 
     def scored(
         self, tokens: Tokens, bos: bool = True, eos: bool = True, context: str = ""
@@ -180,27 +226,28 @@ class LanguageModel(TextModel[T]):
         sentences = self._frame(tokens)
         ids, lines, rows, _ = sentences
         if context:
-            # The context goes between the first mark of each row and its words, and is taken out.
+            # The context goes after the first <s> of each row, and its scores are taken out below.
             history = self.history(context, bos=False)[0]
-            places = np.repeat(lines[np.unique(rows[:-1][rows[:-1] < rows[-1]])] + 1, len(history))
+            first_lines = np.unique(rows[rows < rows[-1]])
+            places = np.repeat(lines[first_lines] + 1, len(history))
             ids = np.insert(ids, places, np.resize(history, len(places)))
             lines = lines + np.searchsorted(places, lines)
-        log_probs, lengths = self.score_ids(
-            ids, lines if bos else np.union1d(lines, lines[:-1] + 1)
-        )
+        if not bos:
+            lines = np.union1d(lines, lines[:-1] + 1)  # Each <s> becomes a line by itself.
+        log_probs, lengths = self.score_ids(ids, lines)
         if context:
             inserted = places + np.arange(len(places))
             log_probs, lengths = np.delete(log_probs, inserted), np.delete(lengths, inserted)
-        for marks in (sentences.lines[:-1], *(() if eos else (sentences.lines[1:] - 1,))):
-            log_probs[marks] = lengths[marks] = 0
+        starts, ends = sentences.lines[:-1], sentences.lines[1:] - 1
+        unscored = starts if eos else np.concatenate([starts, ends])
+        log_probs[unscored] = lengths[unscored] = 0
         return Scored(tokens, sentences, log_probs, lengths)
 
     def next_log_probs(self, history: Int32Array) -> Float64Array:
         """The log10 probability of every id after `history`."""
-        size, n = len(self.vocabulary), len(history) + 1
-        ngrams = np.empty((size, n), np.int32)
-        ngrams[:, :-1], ngrams[:, -1] = history, np.arange(size)
-        return self.score_ids(ngrams.ravel(), np.arange(size + 1) * n)[0][n - 1 :: n]
+        ngrams = np.empty((len(self.vocabulary), len(history) + 1), np.int32)
+        ngrams[:, :-1], ngrams[:, -1] = history, np.arange(len(ngrams))
+        return score_last(self.score_ids, ngrams)
 
     def best_next(
         self, history: Int32Array, allowed: range, k: int, floor: float = -np.inf
@@ -218,7 +265,7 @@ class LanguageModel(TextModel[T]):
         return Spelling(self.vocabulary.words[FIRST_WORD:])
 
     @cached_property
-    def spelt(self) -> tuple[ByteArray, Int64Array]:
+    def word_bytes(self) -> tuple[ByteArray, Int64Array]:
         """The bytes of the words, and where each starts."""
         return string_bytes(self.vocabulary.words)
 
@@ -228,10 +275,10 @@ class LanguageModel(TextModel[T]):
         return self.tokenizer(pa.array([text], pa.string()))
 
     def _frame(self, tokens: Tokens) -> Sentences:
-        return frame(tokens, self.vocabulary.find(tokens), self._escaped)
+        return frame(tokens, self.vocabulary.find(tokens), self._escaped_ids)
 
     @cached_property
-    def _escaped(self) -> tuple[int, int]:
+    def _escaped_ids(self) -> tuple[int, int]:
         start, end = self.word_ids(pa.array(ESCAPED)).tolist()
         return start, end
 
@@ -251,5 +298,18 @@ class LanguageModel(TextModel[T]):
         log_probs, lengths = self.score_ids(ids, np.array((0, len(ids))))
         return float(log_probs[-1]), int(lengths[-1])
 
-    def _shortened(self, ids: Context, length: int) -> Context:
+    def _as_context(self, ids: Context, length: int) -> Context:
+        """The last `length` ids, but no more than a context of this model can hold."""
         return ids[max(len(ids) - min(length, self.order - 1), 0) :]
+
+
+def language_models(uses: Uses) -> dict[str, LanguageModel[Any]]:
+    """The same models, checked to be language models."""
+    checked = {}
+    for name, model in uses.items():
+        if not isinstance(model, LanguageModel):
+            raise InputError(
+                f'The model used as "{name}" is of the kind {model.kind}, not a language model.'
+            )
+        checked[name] = model
+    return checked

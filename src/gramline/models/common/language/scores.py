@@ -22,7 +22,7 @@ from gramline.models.metrics import Metric
 from gramline.models.text.sentences import EOS, MARKS, UNK, Sentences
 from gramline.models.text.tokens import Tokens
 
-SURPRISES = 3
+SURPRISES = 3  # How many of its least likely tokens are shown for a row.
 
 
 def perplexity(log10_prob: Array, tokens: Array) -> Array:
@@ -79,8 +79,8 @@ class Scored(NamedTuple):
 
     tokens: Tokens
     sentences: Sentences
-    log_probs: Float64Array  # 0 for a mark that does not count.
-    lengths: ByteArray  # Of the n-gram that matched, or 0 for a mark that does not count.
+    log_probs: Float64Array  # 0 for a sentence mark that is not scored.
+    lengths: ByteArray  # Of the n-gram that matched, or 0 for a sentence mark that is not scored.
 
     def by_row(self, values: Array) -> Array:
         """Each row's sum."""
@@ -91,7 +91,7 @@ class Scored(NamedTuple):
         return sums
 
     def columns(self) -> dict[str, pa.Array | Array]:
-        log_probs, tokens = self.by_row(self.log_probs), self._counted()
+        log_probs, tokens = self.by_row(self.log_probs), self._token_counts()
         return {
             "log10_prob": pa.array(log_probs, mask=tokens == 0),
             "tokens": tokens,
@@ -103,43 +103,42 @@ class Scored(NamedTuple):
         counted = np.flatnonzero(self.lengths)
         sources, log_probs = self.sentences.sources[counted], self.log_probs[counted]
         tokens = self.tokens.strings().take(pa.array(sources, mask=sources < 0))
-        fields = tokens.fill_null(MARKS[EOS]), log_probs, self.lengths[counted]
-        unknown = self.sentences.ids[counted] == UNK
-        scores = pa.StructArray.from_arrays([*fields, unknown], TokenScore._fields)
-        sizes = self._counted()
+        tokens = tokens.fill_null(MARKS[EOS])
+        fields = [tokens, log_probs, self.lengths[counted], self.sentences.ids[counted] == UNK]
+        sizes = self._token_counts()
         offsets = offsets_of(sizes)
         rows = owners_of(offsets)
-        costliest = np.lexsort((log_probs, rows))[np.arange(len(rows)) - offsets[rows] < SURPRISES]
+        ranks = np.arange(len(rows)) - offsets[rows]
+        costliest = np.lexsort((log_probs, rows))[ranks < SURPRISES]
+        scores = pa.StructArray.from_arrays(fields, TokenScore._fields)
         return {
-            "surprises": lists_from(
-                fields[0].take(costliest), offsets_of(sizes.clip(max=SURPRISES))
-            ),
+            "surprises": lists_from(tokens.take(costliest), offsets_of(sizes.clip(max=SURPRISES))),
             "explanation": lists_from(scores, offsets),
         }
 
     def statistics(self, texts: pa.Array, spelling: Spelling) -> Arrays:
         """Each row's statistics for METRICS."""
-        unknown, owners = self._unknown()
-        spelt = spelling.of_spans(
-            self.tokens.data, self.tokens.spans[self.sentences.sources[unknown]]
-        )
-        log_probs, tokens = self.by_row(self.log_probs), self._counted()
-        oov = np.bincount(owners, minlength=len(texts))
+        unknown, rows = self._unknown()
+        spans = self.tokens.spans[self.sentences.sources[unknown]]
+        spellings = np.bincount(rows, spelling.of_spans(self.tokens.data, spans), len(texts))
+        log_probs, tokens = self.by_row(self.log_probs), self._token_counts()
+        oov = np.bincount(rows, minlength=len(texts))
         return {
-            "bits": -(log_probs + np.bincount(owners, spelt, len(texts))) * np.log2(10),
+            "bits": -(log_probs + spellings) * np.log2(10),
             # The end of a row is predicted too, so it counts as a line break's one byte.
             "bytes": (np.diff(string_bytes(texts)[1]) + 1) * (tokens > 0),
             "log10_prob": log_probs,
             "tokens": tokens,
-            "log10_prob_known": log_probs - np.bincount(owners, self.log_probs[unknown], len(oov)),
+            "log10_prob_known": log_probs - np.bincount(rows, self.log_probs[unknown], len(oov)),
             "tokens_known": tokens - oov,
             "oov": oov,
         }
 
-    def _counted(self) -> Int64Array:
+    def _token_counts(self) -> Int64Array:
+        """How many tokens of each row were scored: never <s>, and not always </s>."""
         _, lines, rows, _ = self.sentences
-        counted = offsets_of(np.diff(lines) - 1 - (self.lengths[lines[1:] - 1] == 0))
-        return np.diff(counted[rows])
+        unscored_ends = self.lengths[lines[1:] - 1] == 0
+        return np.diff(offsets_of(np.diff(lines) - 1 - unscored_ends)[rows])
 
     def _unknown(self) -> tuple[Int64Array, Int64Array]:
         """The places of the unknown words, and their rows."""
