@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gramline
-from gramline.core import limits, spill
+from gramline.core import spill
 from gramline.core.errors import GramlineError
 from gramline.models import saved
 from gramline.models.common.language.trie import ngrams_of
@@ -140,7 +140,7 @@ def test_stored_runs_give_the_same_model_as_the_text(lines, tmp_path):
 
 def test_a_model_made_on_disk_is_the_same(lines, monkeypatch):
     in_memory = train(lines, max_size="900KB")
-    monkeypatch.setattr(spill, "limits", lambda: limits.Limits(2, 100_000))
+    monkeypatch.setattr(spill, "spare_memory", lambda: 30_000)
     on_disk = train(lines, max_size="900KB")
     assert not on_disk.trie.log_probs.base.flags.owndata
     assert saved.fingerprint(on_disk.inner) == saved.fingerprint(in_memory.inner)
@@ -148,7 +148,7 @@ def test_a_model_made_on_disk_is_the_same(lines, monkeypatch):
 
 def test_too_little_disk_or_memory_is_explained(lines, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(spill, "limits", lambda: limits.Limits(2, 100_000))
+        patch.setattr(spill, "spare_memory", lambda: 30_000)
         patch.setattr(shutil, "disk_usage", lambda _: shutil._ntuple_diskusage(9, 9, 1 << 20))
         with pytest.raises(GramlineError, match=r"has 1 MB free.*TMPDIR"):
             train(lines)
