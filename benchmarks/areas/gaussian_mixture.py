@@ -10,11 +10,11 @@ from contests import contest, installed
 from harness import Row
 
 import gramline
+from gramline.models.common.gaussians.fitting import run_em
+from gramline.models.common.gaussians.mixture import Family
+from gramline.models.common.gaussians.points import add_shards
 from gramline.models.common.shards import Shards
 from gramline.models.common.trace import Trace
-from gramline.models.gaussian_mixture.fitting import run_em
-from gramline.models.gaussian_mixture.gaussians import Family
-from gramline.models.gaussian_mixture.points import add_shards
 
 ROWS = {"tiny": 5_000, "usual": 500_000, "large": 5_000_000}
 WIDTH = CLUSTERS = 16

@@ -169,7 +169,7 @@ def test_anomaly_scores_are_uniform_on_usual_rows_and_rank_outliers():
     assert 0.999 < far[0] < far[1] < far[2] < 1
 
 
-def test_an_outlier_with_a_cluster_of_its_own_is_still_an_anomaly():
+def test_an_outlier_alone_in_a_cluster_is_still_an_anomaly():
     values = np.vstack([blobs(500, 2, 2, seed=12)[0], [1e4, 1e4]])
     model = train(values, clusters=3)
     assert model.weights.min() == pytest.approx(1 / 501)
@@ -195,6 +195,6 @@ def test_cluster_numbers_outlive_a_new_cluster_and_a_lost_one():
     assert posteriors.to_pylist() == [[0, 0, 1, 0]]
 
 
-def test_each_group_gets_its_own_mixture():
+def test_each_group_gets_a_mixture():
     model = train(points.rows(900, seed=14), by="planted", columns={"features": "x,y"}, clusters=1)
     np.testing.assert_allclose([model[name].means[0] for name in "abc"], points.MEANS, atol=0.3)

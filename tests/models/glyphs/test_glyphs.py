@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 import gramline
 from gramline.demo.samples import glyphs
 from gramline.demo.samples.glyphs import draw, png
-from gramline.models.glyphs import views
+from gramline.models.glyphs import framing
 from gramline.models.glyphs.covers import best_rectangle, find_covers
 from gramline.models.glyphs.images import decode
 from gramline.models.glyphs.poses import CANVAS, SIDE, drawn, lifted
@@ -43,7 +43,7 @@ def answers(model, images, **options):
 def accuracy(model, change, labels="EF=HLT" * 5):
     random = np.random.default_rng(1)
     images = [change(draw(label, random), random) for label in labels]
-    images = [own if isinstance(own, bytes) else png(own) for own in images]
+    images = [image if isinstance(image, bytes) else png(image) for image in images]
     return np.mean(np.array(answers(model, images)) == list(labels))
 
 
@@ -90,12 +90,12 @@ def lower_bar_hidden(pixels, shade, random):
 @pytest.mark.parametrize("shade", ["noise", 128, 0])
 def test_an_e_whose_lower_bar_is_hidden_may_be_an_e_or_an_f(model, font_model, shade):
     random = np.random.default_rng(3)
-    for own, pixels in [
+    for recognizer, pixels in [
         (font_model, typeset("E")),
         *((model, draw("E", random)) for _ in range(4)),
     ]:
-        assert own.explain(png(pixels))["E"] > 0.95
-        posterior = own.explain(lower_bar_hidden(pixels, shade, random))
+        assert recognizer.explain(png(pixels))["E"] > 0.95
+        posterior = recognizer.explain(lower_bar_hidden(pixels, shade, random))
         assert min(posterior["E"], posterior["F"]) > 0.15
         assert posterior["E"] + posterior["F"] > 0.95
 
@@ -168,7 +168,7 @@ def test_strokes_and_solid_patches_are_seen_through(model, change):
 
 def test_what_is_none_of_these_is_not_named(model, font_model):
     noise = np.random.default_rng(5).integers(256, size=(32, 32))
-    images = [png(np.zeros((9, 9))), png(noise), *(png(typeset(own)) for own in "OXS@")]
+    images = [png(np.zeros((9, 9))), png(noise), *(png(typeset(letter)) for letter in "OXS@")]
     assert answers(font_model, images) == answers(model, images) == [None] * 6
     assert None not in answers(model, images[1:], strictness=0)
     # A W comes close to a slanted H with a stroke beside it.
@@ -192,7 +192,7 @@ def test_a_grey_png_is_decoded_exactly_and_a_cut_one_is_refused(height, width, s
 def test_an_answer_does_not_depend_on_the_other_rows(model, monkeypatch):
     images = glyphs.rows(12, seed=3, covered=0.5)["image"].to_pylist()
     images += [None, png(np.zeros((4, 4))), png(typeset("X")), b"?", png(typeset("L", 90))]
-    monkeypatch.setattr(views, "PIXELS_AT_ONCE", 5000)
+    monkeypatch.setattr(framing, "PIXELS_AT_ONCE", 5000)
     together = model.apply(pa.table({"image": images}))
     alone = [model.apply(together.select(["image"])[i : i + 1]) for i in range(len(images))]
     assert together == pa.concat_tables(alone)

@@ -19,7 +19,7 @@ METRICS = (
         ("loss", "labelled"),
     ),
 )
-LEAST_PROBABILITY = 1e-15  # What a label that the model does not know is given.
+LEAST_PROBABILITY = 1e-15  # Given to a true label that the model does not know.
 _LABELS_SHOWN = 30
 
 
@@ -36,23 +36,25 @@ def filled(column: pa.Array) -> BoolArray:
 
 
 class Verdicts(NamedTuple):
+    """A classifier's predictions for some rows."""
+
     labels: pa.Array
-    probabilities: Float64Array  # For each row, that of each label.
-    present: BoolArray  # Rows with no input get no verdict.
+    probabilities: Float64Array  # [row, label]
+    present: BoolArray  # Rows with no input get no prediction.
 
     def columns(self) -> dict[str, pa.Array]:
         return {
-            "predicted": self.labels.take(pa.array(self._chosen, mask=~self.present)),
+            "predicted": self.labels.take(pa.array(self._predicted, mask=~self.present)),
             "probability": pa.array(self.probabilities.max(1), mask=~self.present),
         }
 
     def statistics(self, gold: pa.Array) -> Arrays:
-        """What METRICS need."""
+        """The statistics behind METRICS, for each row."""
         truth, labelled = self._truth(gold)
-        given = np.where(truth < 0, 0, self.probabilities[np.arange(len(truth)), truth])
+        of_truth = np.where(truth < 0, 0, self.probabilities[np.arange(len(truth)), truth])
         return {
-            "right": labelled & (self._chosen == truth),
-            "loss": labelled * -np.log(np.maximum(given, LEAST_PROBABILITY)),
+            "right": labelled & (self._predicted == truth),
+            "loss": labelled * -np.log(np.maximum(of_truth, LEAST_PROBABILITY)),
             "labelled": labelled,
         }
 
@@ -61,23 +63,24 @@ class Verdicts(NamedTuple):
         rows = np.flatnonzero(labelled & (truth >= 0))
         if not len(rows):
             return []
-        truth, chosen = truth[rows], self._chosen[rows]
-        confidence = self.probabilities[rows, chosen]
-        return [self._confusion(truth, chosen), _reliability(confidence, truth == chosen)]
+        truth, predicted = truth[rows], self._predicted[rows]
+        confidence = self.probabilities[rows, predicted]
+        return [self._confusion(truth, predicted), _reliability(confidence, truth == predicted)]
 
     @property
-    def _chosen(self) -> Int64Array:
+    def _predicted(self) -> Int64Array:
         return np.asarray(self.probabilities.argmax(1))
 
     def _truth(self, gold: pa.Array) -> tuple[Int64Array, BoolArray]:
+        """Each true label's number, or -1 if it is unknown, and which rows can be scored."""
         truth = pc.index_in(gold, value_set=self.labels).fill_null(-1).to_numpy()
         return truth, self.present & filled(gold)
 
-    def _confusion(self, truth: Int64Array, chosen: Int64Array) -> Grid:
-        used, uses = np.unique(np.concatenate([truth, chosen]), return_counts=True)
-        shown = np.sort(used[np.argsort(-uses, kind="stable")[:_LABELS_SHOWN]])
+    def _confusion(self, truth: Int64Array, predicted: Int64Array) -> Grid:
+        used, frequencies = np.unique(np.concatenate([truth, predicted]), return_counts=True)
+        shown = np.sort(used[np.argsort(-frequencies, kind="stable")[:_LABELS_SHOWN]])
         names = self.labels.take(shown).to_pylist()
-        counts = (truth == shown[:, None]) * 1.0 @ (chosen[:, None] == shown)
+        counts = (truth == shown[:, None]) * 1.0 @ (predicted[:, None] == shown)
         return Grid(
             title="Confusion",
             caption="Rows by true and predicted label. Those off the diagonal are mistakes.",

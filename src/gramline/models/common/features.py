@@ -17,23 +17,28 @@ def feature_names(columns: list[str], width: int) -> list[str]:
     return columns if len(columns) == width else [f"{columns[0]}[{j}]" for j in range(width)]
 
 
+def padded(size: int) -> int:
+    """`size` rounded up to a multiple of four, for kernels that take four columns at a time."""
+    return -(-size // 4) * 4
+
+
 def usable(values: Float64Array) -> BoolArray:
     return np.abs(values) <= LARGEST
 
 
 def _all_usable(values: Float64Array) -> bool:
-    """True only if they are. Their sum of squares is the quickest test."""
+    """A quick test by the sum of squares. After False, each value must be checked."""
     flat = values.ravel()
     return bool(np.einsum("i,i", flat, flat) <= LARGEST**2)
 
 
 def known_features(features: pa.Array, names: list[str]) -> tuple[Float64Array, BoolArray]:
-    """The matrix for a model of the named features, and its complete rows. Others are zeros."""
+    """The features as a matrix, and which rows are complete. Incomplete rows are zeros."""
     values, known = feature_matrix(features)
     if not known.any():
         return np.zeros((len(known), len(names))), known
     if values.shape[1] != len(names):
-        listed = ", ".join(names[:5]) + ", ..." * (len(names) > 5)
+        listed = ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
         raise InputError(
             f"The model has {len(names)} features ({listed}), but the rows have {values.shape[1]}."
         )
@@ -58,9 +63,9 @@ class Gaps:
         """Which of the rows that are `present` have a usable number in every column."""
         if _all_usable(values):
             return present
-        numbers = usable(values)
-        self._counts += dict(zip(names, (~numbers[present]).sum(axis=0).tolist(), strict=True))
-        return present & numbers.all(axis=1)
+        valid = usable(values)
+        self._counts += dict(zip(names, (~valid[present]).sum(axis=0).tolist(), strict=True))
+        return present & valid.all(axis=1)
 
     @property
     def notes(self) -> list[str]:

@@ -4,12 +4,12 @@ import numpy as np
 
 from gramline.core.arrays import Array, Float64Array, Int64Array
 
-_MERGED_AT_ONCE = 0.15
+_MERGES_A_ROUND = 0.15  # As a share of the clusters.
 
 
 def next_merges(costs: Float64Array, wanted: int) -> tuple[list[int], list[int]]:
-    """One round on the way to `wanted` clusters: the cheapest pairs a < b that share none."""
-    count = min(len(costs) - wanted, max(1, int(_MERGED_AT_ONCE * len(costs))))
+    """One round of merges towards `wanted` clusters: the cheapest disjoint pairs a < b."""
+    count = min(len(costs) - wanted, max(1, int(_MERGES_A_ROUND * len(costs))))
     firsts, seconds = np.triu_indices(len(costs), 1)
     pairs: dict[int, int] = {}
     taken: set[int] = set()
@@ -31,15 +31,15 @@ def inherit_numbers(overlaps: Array, previous: Int64Array, unused: int) -> tuple
     """
     from scipy.optimize import linear_sum_assignment
 
-    heirs, ancestors = linear_sum_assignment(overlaps, maximize=True)
+    new, old = linear_sum_assignment(overlaps, maximize=True)
     numbers = np.full(len(overlaps), -1)
-    numbers[heirs] = previous[ancestors]
-    newcomers = len(numbers) - len(heirs)
-    numbers[numbers < 0] = unused + np.arange(newcomers)
-    return numbers, unused + newcomers
+    numbers[new] = previous[old]
+    unmatched = len(numbers) - len(new)
+    numbers[numbers < 0] = unused + np.arange(unmatched)
+    return numbers, unused + unmatched
 
 
 def order_like(likeness: Array) -> Int64Array:
-    """The new cluster to give each number, where numbers have no gaps. `likeness` is [old, new]."""
+    """The order of the new clusters that best matches the old ones. `likeness` is [old, new]."""
     overlaps = likeness[: likeness.shape[1]].T
     return np.argsort(inherit_numbers(overlaps, np.arange(len(likeness)), len(likeness))[0])

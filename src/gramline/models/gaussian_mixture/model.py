@@ -12,11 +12,11 @@ from gramline.core.arrays import Array, Arrays, BoolArray, Float64Array, Int64Ar
 from gramline.core.errors import InputError
 from gramline.core.pictures import AnyPicture
 from gramline.models.common.features import known_features, nulled
+from gramline.models.common.gaussians.mixture import Family, Gaussians, from_memberships
 from gramline.models.common.pairing import inherit_numbers
 from gramline.models.contract import Model, State, Uses
 from gramline.models.dataset import Dataset
 from gramline.models.gaussian_mixture import anomalies, pictures, training
-from gramline.models.gaussian_mixture.gaussians import Family, Gaussians, restate
 from gramline.models.gaussian_mixture.params import MixtureOptions, MixtureParams
 from gramline.models.gaussian_mixture.projection import Projection
 from gramline.models.metrics import Metric
@@ -24,6 +24,9 @@ from gramline.models.roles import Role
 from gramline.models.text.tokenizer import TextModel, Tokenizer
 
 COMPARED_ROWS = 16_000  # Training rows that two versions are matched on.
+RAREST_SHARE = 0.05  # In that matching, rows count for less if they are among the rarest.
+# A challenger's projection is used if it has this share of the champion's rows, words and width.
+LEAST_PROJECTION = 0.8
 
 
 class GaussianMixture(Model[MixtureParams]):
@@ -64,10 +67,7 @@ class GaussianMixture(Model[MixtureParams]):
         previous = uses.get("previous")
         if previous is not None and not isinstance(previous, cls):
             raise InputError(f"previous must be a {cls.kind} model, but is a {previous.kind}.")
-        if training.reads_text(data):
-            model = cls(params, training.train_on_text(data, params, uses))
-        else:
-            model = cls(params, training.train_on_features(data, params))
+        model = cls(params, training.train(data, params, uses))
         return model if previous is None else model.succeeding(previous, data)
 
     @cached_property
@@ -82,7 +82,7 @@ class GaussianMixture(Model[MixtureParams]):
         return (Role("text"),) if self.projection else (Role("features", "features"),)
 
     def points(self, batch: pa.RecordBatch) -> tuple[Float64Array, BoolArray]:
-        """Each row's point, and whether it has one. The others are at the origin."""
+        """Each row's point, and whether it has one. Rows without are put at the origin."""
         if self.projection:
             return self.projection(batch.column("text"))
         return known_features(batch.column("features"), self.state.meta["names"])
@@ -92,14 +92,15 @@ class GaussianMixture(Model[MixtureParams]):
     ) -> Mapping[str, pa.Array | Array]:
         points, known = self.points(batch)
         posteriors, likelihoods = self.gaussians.posteriors(points)
-        usual, among_usual = self.state.arrays["usual"], likelihoods
-        if len(usual) < len(self.numbers):  # A cluster of a few strays does not make them usual.
-            among_usual = self.gaussians.chosen(usual).posteriors(points)[1]
+        # Anomalies are scored without the undersized clusters, which outliers may have made.
+        usual, usual_likelihoods = self.state.arrays["usual"], likelihoods
+        if len(usual) < len(self.numbers):
+            usual_likelihoods = self.gaussians.take(usual).posteriors(points)[1]
         columns = {
             "cluster": self.numbers[posteriors.argmax(axis=1)],
             "probability": posteriors.max(axis=1),
             "log_likelihood": likelihoods,
-            "anomaly": anomalies.scores(among_usual, self.state.arrays["quantiles"]),
+            "anomaly": anomalies.scores(usual_likelihoods, self.state.arrays["quantiles"]),
         }
         added = {name: nulled(values, known) for name, values in columns.items()}
         if options.posteriors:
@@ -142,44 +143,43 @@ class GaussianMixture(Model[MixtureParams]):
         order = np.argsort(numbers)
         if self.words is not None:
             meta["words"] = [self.words[k] for k in order]
-        arrays = self.state.arrays | self.gaussians.chosen(order)._asdict()
+        arrays = self.state.arrays | self.gaussians.take(order)._asdict()
         arrays |= {"numbers": numbers[order], "usual": np.argsort(order)[arrays["usual"]]}
         return type(self)(self.params, replace(self.state, arrays=arrays, meta=meta))
 
     def contenders(self, champion: Self, data: Dataset) -> tuple[Model[Any], Model[Any]]:
-        """Densities compare only in one space. For documents, it is the one that sees more."""
+        """Densities compare only in one space. For documents, that is the richer projection."""
         if champion.state.meta.get("names") != self.state.meta.get("names"):
             raise InputError("The two versions read different columns.")
-        ours, theirs = (own.state.arrays.get("word_vectors") for own in (self, champion))
+        ours, theirs = (model.state.arrays.get("word_vectors") for model in (self, champion))
         if ours is None or theirs is None or np.array_equal(ours, theirs):
             return self, champion
         sample = data.sample(COMPARED_ROWS, self.params.seed)
-        host = self if (self._sight() >= 0.8 * champion._sight()).all() else champion
-        # A few rows would describe the champion's clusters worse than it does itself.
-        few = 2 * self.state.meta["rows"] < champion.state.meta["rows"]
-        return host._hosting(self, sample), champion if few else host._hosting(champion, sample)
-
-    def _sight(self) -> Int64Array:
-        """The documents, words and dimensions behind the projection."""
-        return np.array([self.state.meta["rows"], *self.state.arrays["word_vectors"].shape])
+        our_rows, their_rows = self.state.meta["rows"], champion.state.meta["rows"]
+        sizes = np.array([(our_rows, *ours.shape), (their_rows, *theirs.shape)])
+        space = self if (sizes[0] >= LEAST_PROJECTION * sizes[1]).all() else champion
+        challenger = space._reproject(self, sample)
+        if 2 * our_rows < their_rows:  # So few rows would describe the champion's clusters badly.
+            return challenger, champion
+        return challenger, space._reproject(champion, sample)
 
     def _memberships(self, batch: pa.RecordBatch) -> tuple[Float64Array, Float64Array]:
-        """Each row's posterior, and how far from 0 to 1 it is a row like those trained on."""
+        """Each row's posteriors, and how much it is like the training rows, from 0 to 1."""
         points, known = self.points(batch)
         posteriors, likelihoods = self.gaussians.posteriors(points)
-        rarity = anomalies.scores(likelihoods, self.state.arrays["quantiles"])
-        familiarity = np.where(known, np.minimum((1 - rarity) / 0.05, 1), 0.0)
+        anomaly = anomalies.scores(likelihoods, self.state.arrays["quantiles"])
+        familiarity = np.where(known, np.minimum((1 - anomaly) / RAREST_SHARE, 1), 0.0)
         return np.where(known[:, None], posteriors, self.weights), familiarity
 
-    def _hosting(self, guest: Self, sample: pa.RecordBatch) -> Self:
-        """The guest's clusters in this model's projection, for `evaluate` alone."""
+    def _reproject(self, other: Self, sample: pa.RecordBatch) -> Self:
+        """The other model's clusters in this model's projection, for `evaluate` alone."""
         points, known = self.points(sample)
         if not known.any():
             raise InputError("The two versions have no words in common.")
-        memberships = guest._memberships(sample)[0][known]
-        family = Family(guest.state.meta["form"], self.state.arrays["floors"])
-        gaussians = restate(points[known], memberships, family)
-        arrays = self.state.arrays | gaussians._asdict() | {"numbers": guest.numbers}
+        memberships = other._memberships(sample)[0][known]
+        family = Family(other.state.meta["form"], self.state.arrays["floors"])
+        gaussians = from_memberships(points[known], memberships, family)
+        arrays = self.state.arrays | gaussians._asdict() | {"numbers": other.numbers}
         return type(self)(self.params, replace(self.state, arrays=arrays))
 
 

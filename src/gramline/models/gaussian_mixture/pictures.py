@@ -6,7 +6,7 @@ import numpy as np
 
 from gramline.core.arrays import Float64Array, Int64Array
 from gramline.core.pictures import AnyPicture, Listing, Plot, Series
-from gramline.models.gaussian_mixture.gaussians import Gaussians
+from gramline.models.common.gaussians.mixture import Gaussians
 
 MOST_POINTS = 1500
 MOST_COLUMNS = 8
@@ -16,9 +16,9 @@ _RADIUS_95 = np.sqrt(-2 * np.log(0.05))  # Of a standard normal distribution in 
 def draw(
     gaussians: Gaussians, numbers: Int64Array, meta: dict[str, Any], points: Float64Array
 ) -> list[AnyPicture]:
-    shown = _density if points.shape[1] == 1 else _scatter
+    plot = _density if points.shape[1] == 1 else _scatter
     pictures: list[AnyPicture] = [
-        shown(gaussians, numbers, meta.get("names"), points[:MOST_POINTS]),
+        plot(gaussians, numbers, meta.get("names"), points[:MOST_POINTS]),
         _listing(gaussians, numbers, meta),
     ]
     if "bic" in meta:
@@ -37,7 +37,7 @@ def draw(
 
 def _listing(gaussians: Gaussians, numbers: Int64Array, meta: dict[str, Any]) -> Listing:
     words = meta.get("words")
-    details = [[", ".join(own)] for own in words] if words else gaussians.means.tolist()
+    details = [[", ".join(telling)] for telling in words] if words else gaussians.means.tolist()
     return Listing(
         title="Clusters",
         caption="Each cluster's share of the training rows, and "
@@ -76,15 +76,15 @@ def _scatter(
         plane, labels = np.eye(2), names
     else:
         plane, labels = _widest_plane(gaussians), ["first direction", "second direction"]
-    clusters, flat = gaussians.posteriors(points)[0].argmax(axis=1), points @ plane
+    clusters, projected = gaussians.posteriors(points)[0].argmax(axis=1), points @ plane
     angles = np.linspace(0, 2 * np.pi, 49)
     circle = _RADIUS_95 * np.stack([np.cos(angles), np.sin(angles)], axis=1)
     series = []
     for k, spread in enumerate(gaussians.covariances):
-        seen = (plane.T @ spread if spread.ndim == 2 else plane.T * spread) @ plane
-        values, vectors = np.linalg.eigh(seen)
+        in_plane = (plane.T @ spread if spread.ndim == 2 else plane.T * spread) @ plane
+        values, vectors = np.linalg.eigh(in_plane)
         outline = gaussians.means[k] @ plane + (circle * np.sqrt(np.abs(values))) @ vectors.T
-        for drawn, line in ((flat[clusters == k], False), (outline, True)):
+        for drawn, line in ((projected[clusters == k], False), (outline, True)):
             x, y = drawn.T.tolist()
             series.append(Series(name=f"cluster {numbers[k]}", x=x, y=y, line=line))
     return Plot(
@@ -100,6 +100,6 @@ def _widest_plane(gaussians: Gaussians) -> Float64Array:
     """The two directions in which the means lie farthest apart, in units of clusters' spread."""
     units = np.sqrt(gaussians.weights @ gaussians.variances)
     offsets = (gaussians.means - gaussians.weights @ gaussians.means) / units
-    # Two faint axes give a plane to a mixture of fewer than three clusters.
+    # Fewer than three means span no plane, so two very short axes are added to them.
     rows = np.vstack([offsets * np.sqrt(gaussians.weights)[:, None], 1e-6 * np.eye(2, len(units))])
     return np.asarray(np.linalg.svd(rows, full_matrices=False)[2][:2].T / units[:, None])

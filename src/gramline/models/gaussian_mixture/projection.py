@@ -8,16 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gramline.core.arrays import (
-    BoolArray,
-    Float32Array,
-    Float64Array,
-    Int32Array,
-    Int64Array,
-    frozen,
-)
+from gramline.core.arrays import BoolArray, Float32Array, Float64Array, Int64Array, frozen
 from gramline.core.limits import limits
-from gramline.core.memory import release_freed
 from gramline.core.threads import parallel_map
 from gramline.kernels import kernel
 from gramline.models.common.subspaces import singular_vectors
@@ -29,12 +21,14 @@ from gramline.models.text.vocabulary import Vocabulary
 
 MOST_WORDS = 30_000
 SAMPLE_ENTRIES = 2_500_000  # Pairs of document and word that the vectors are found from.
+ENTRY_BYTES = 200  # Of the memory limit, for each of those pairs.
+LEAST_DOCUMENTS = 500  # In the sample, however long they are.
 ITERATIONS = 5
 TELLING_WORDS = 12
 
 
 class Projection:
-    """It works from a model's `State`, where `learn` puts what it needs."""
+    """Turns documents into points, with the arrays that `learn` put in a model's state."""
 
     def __init__(self, params: BagParams, state: State) -> None:
         self.tokenizer = Tokenizer(params, state)
@@ -46,19 +40,19 @@ class Projection:
         return self.place(bags_of(self.tokenizer(texts), self.vocabulary))
 
     def place(self, bags: Bags) -> tuple[Float64Array, BoolArray]:
-        """All documents lean one way, so directions are taken again from their mean."""
+        """All documents point roughly one way, so their mean direction is subtracted."""
         points = _unit(_directions(bags, self._vectors) - self._centre)
         return points, np.diff(bags.offsets) > 0
 
 
 def _directions(bags: Bags, vectors: Float32Array) -> Float64Array:
     points = np.zeros((len(bags.offsets) - 1, vectors.shape[1]))
-    _add_vectors(*bags, vectors, points)
+    _add_vectors(bags, vectors, points)
     return _unit(points)
 
 
 def _unit(points: Float64Array) -> Float64Array:
-    """At length 1, but for points that differ from the origin only by rounding."""
+    """Scaled to length 1, except for points that differ from the origin only by rounding."""
     return np.asarray(points / np.maximum(np.sqrt(np.square(points).sum(axis=1))[:, None], 1e-6))
 
 
@@ -81,13 +75,12 @@ def learn(data: Dataset, params: BagParams, uses: Uses, dimensions: int) -> Lear
         return sparse.csr_array((bags.counts, bags.words, bags.offsets), (len(texts), size))
 
     random = np.random.default_rng(params.seed)
-    entries = min(SAMPLE_ENTRIES, limits().memory // 200)
-    share = max(entries / lexicon.frequencies.sum(), 500 / lexicon.documents)
+    entries = min(SAMPLE_ENTRIES, limits().memory // ENTRY_BYTES)
+    share = max(entries / lexicon.frequencies.sum(), LEAST_DOCUMENTS / lexicon.documents)
     chosen = (texts.filter(random.random(len(texts)) < share) for texts in documents_of(data))
     sample = sparse.vstack(list(parallel_map(count, chosen)), format="csr")
     sample = sample[np.diff(sample.indptr) > 0]
 
-    release_freed()
     idf = 1 + np.log((1 + lexicon.documents) / (1 + lexicon.frequencies))
     weights = (1 + np.log(sample.data)) * idf[sample.indices]
     lengths = np.sqrt(np.add.reduceat(weights**2, sample.indptr[:-1]))
@@ -111,27 +104,23 @@ def telling_words(
     sample: Any, clusters: Int64Array, count: int, words: pa.Array
 ) -> list[list[str]]:
     """For each cluster, the words that add most to KL(cluster || corpus), by documents."""
-    owners = np.repeat(clusters, np.diff(sample.indptr))
-    order = np.argsort(owners, kind="stable")
+    entry_clusters = np.repeat(clusters, np.diff(sample.indptr))
+    order = np.argsort(entry_clusters, kind="stable")
+    starts = np.searchsorted(entry_clusters[order], range(1, count))
     overall = np.bincount(sample.indices, minlength=len(words)) / sample.nnz
-    found = []
-    for own in np.split(sample.indices[order], np.searchsorted(owners[order], range(1, count))):
-        present, counts = np.unique(own, return_counts=True)
-        share = counts / len(own)
+    telling = []
+    for cluster_words in np.split(sample.indices[order], starts):
+        present, counts = np.unique(cluster_words, return_counts=True)
+        share = counts / len(cluster_words)
         gain = share * np.log(share / overall[present]) if count > 1 else share
         best = np.argsort(-gain, kind="stable")[:TELLING_WORDS]
-        found.append(words.take(present[best[gain[best] > 0]]).to_pylist())
-    return found
+        telling.append(words.take(present[best[gain[best] > 0]]).to_pylist())
+    return telling
 
 
 @kernel
-def _add_vectors(
-    offsets: Int64Array,
-    words: Int32Array,
-    counts: Int32Array,
-    vectors: Float32Array,
-    points: Float64Array,
-) -> None:
+def _add_vectors(bags: Bags, vectors: Float32Array, points: Float64Array) -> None:
+    offsets, words, counts = bags
     for row in range(len(points)):
         point = points[row]
         for entry in range(offsets[row], offsets[row + 1]):

@@ -4,20 +4,20 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from gramline.core.arrays import Arrays, Float64Array, Int64Array
+from gramline.core.arrays import Float64Array, Int64Array
 from gramline.core.errors import InputError
 from gramline.core.limits import limits
-from gramline.core.memory import release_freed
+from gramline.core.memory import check_fits
 from gramline.core.threads import parallel_map
 from gramline.models.common.features import Gaps, feature_names
+from gramline.models.common.gaussians.fitting import Search, run_em
+from gramline.models.common.gaussians.mixture import Family, Form, Gaussians, variance_floors
+from gramline.models.common.gaussians.points import Points, gather, variances
 from gramline.models.common.trace import Trace
 from gramline.models.contract import State, Uses
 from gramline.models.dataset import Dataset, no_usable_rows
 from gramline.models.gaussian_mixture import anomalies, projection
-from gramline.models.gaussian_mixture.fitting import Search, run_em
-from gramline.models.gaussian_mixture.gaussians import Family, Form, Gaussians, variance_floors
 from gramline.models.gaussian_mixture.params import WIDEST_FULL, MixtureParams
-from gramline.models.gaussian_mixture.points import Points, gather, variances
 from gramline.models.roles import feature_matrix
 from gramline.models.text.bags import documents_of
 
@@ -25,24 +25,26 @@ SAMPLE_ROWS = 16_000
 SAMPLE_ROWS_A_CLUSTER = 100
 
 
-def reads_text(data: Dataset) -> bool:
+def train(data: Dataset, params: MixtureParams, uses: Uses) -> State:
     """With both roles present, features win, unless the user named only the text column."""
     features, text = data.columns.get("features"), data.columns.get("text")
     if features is None and text is None:
         raise InputError("Name the columns to cluster with --column features=a,b or text=NAME.")
-    return features is None or (features == ["features"] and text not in (None, ["text"]))
+    if features is None or (features == ["features"] and text not in (None, ["text"])):
+        return _train_on_text(data, params, uses)
+    return _train_on_features(data, params)
 
 
-def train_on_features(data: Dataset, params: MixtureParams) -> State:
+def _train_on_features(data: Dataset, params: MixtureParams) -> State:
     gaps, columns = Gaps(), data.columns["features"]
 
-    def blocks() -> Iterator[Float64Array]:
+    def batches() -> Iterator[Float64Array]:
         for column in data.column("features"):
             values, present = feature_matrix(column)
             known = gaps.complete(values, present, feature_names(columns, values.shape[1]))
             yield values if known.all() else values[known]
 
-    points = _gather(blocks(), data, params)
+    points = _gather(batches(), data, params)
     if points is None:
         raise no_usable_rows(*gaps.notes)
     names = feature_names(columns, points.sample.shape[1])
@@ -54,65 +56,64 @@ def train_on_features(data: Dataset, params: MixtureParams) -> State:
     return state
 
 
-def train_on_text(data: Dataset, params: MixtureParams, uses: Uses) -> State:
+def _train_on_text(data: Dataset, params: MixtureParams, uses: Uses) -> State:
     state, sample, whole = projection.learn(data, params, uses, params.dimensions)
-    release_freed()
     project = projection.Projection(params, state)
-    placed = project.place(projection.bags_in(sample))[0]
-    everything = (found[known] for found, known in parallel_map(project, documents_of(data)))
-    points = _gather([placed] if whole else everything, data, params)
+    sample_points = project.place(projection.bags_in(sample))[0]
+    all_points = (points[known] for points, known in parallel_map(project, documents_of(data)))
+    points = _gather([sample_points] if whole else all_points, data, params)
     if points is None:
         raise no_usable_rows()
     gaussians = _fit(points, params, "diagonal", state)
-    clusters, count = gaussians.posteriors(placed)[0].argmax(axis=1), len(gaussians.weights)
-    words = projection.telling_words(sample, clusters, count, project.vocabulary.words)
-    state.meta["words"] = words
+    clusters = gaussians.posteriors(sample_points)[0].argmax(axis=1)
+    count, words = len(gaussians.weights), project.vocabulary.words
+    state.meta["words"] = projection.telling_words(sample, clusters, count, words)
     return state
 
 
-def _gather(blocks: Iterable[Float64Array], data: Dataset, params: MixtureParams) -> Points | None:
+def _gather(batches: Iterable[Float64Array], data: Dataset, params: MixtureParams) -> Points | None:
     rows = max(SAMPLE_ROWS, SAMPLE_ROWS_A_CLUSTER * _most_clusters(params))
-    return gather(blocks, data.shards(), rows, params.seed)
+    return gather(batches, data.shards(), rows, params.seed)
 
 
 def _most_clusters(params: MixtureParams) -> int:
     return params.max_clusters if params.clusters == "auto" else params.clusters
 
 
-def _fit(points: Points, params: MixtureParams, usual: Form, state: State) -> Gaussians:
+def _fit(points: Points, params: MixtureParams, auto_form: Form, state: State) -> Gaussians:
     """Puts the mixture, its trace and its notes in `state`."""
-    asked = params.covariance
-    form: Form = usual if asked == "auto" else "diagonal" if asked == "diag" else asked
+    asked = "diagonal" if params.covariance == "diag" else params.covariance
+    form = auto_form if asked == "auto" else asked
     family = Family(form, variance_floors(points.sample, params.variance_floor))
-    _check_size(family, _most_clusters(params))
-    release_freed()
+    if family.full:
+        most, width = _most_clusters(params), len(family.floors)
+        # The parameters, the M-step's work, and the moments that each thread holds.
+        size = 8 * most * width**2 * (8 + 2 * limits().threads)
+        what = f"{most:,} {form} covariances of {width:,} columns"
+        check_fits(size, what, 'set covariance to "diagonal"')
     trace = Trace("Clustering")
     search = Search(points.sample, family, trace, params.seed)
     if params.clusters == "auto":
         start, state.meta["bic"] = search.best_count(params.max_clusters, params.restarts)
     else:
         start = search.best_start(params.clusters, range(params.restarts))
-    del search
+    del search  # Frees its copy of the sample.
     stopping = params.iterations, params.tolerance
     gaussians = run_em(points.shards, start.gaussians, family, trace, "em", *stopping).gaussians
-    gaussians = gaussians.chosen(_order(gaussians, points, by_size="names" not in state.meta))
-    starved = family.starved(gaussians.weights * points.rows)
-    state.arrays |= _arrays(gaussians, family, points)
-    state.meta |= {"form": form, "rows": points.rows, "next_number": len(starved)}
+    gaussians = gaussians.take(_order(gaussians, points, by_size="names" not in state.meta))
+    clusters = len(gaussians.weights)
+    undersized = family.undersized(gaussians.weights * points.rows)
+    usual = np.flatnonzero(~undersized | undersized.all())
+    state.arrays |= gaussians._asdict() | {
+        "floors": family.floors,
+        "numbers": np.arange(clusters),
+        "usual": usual,
+        "quantiles": anomalies.quantiles(gaussians.take(usual), points.sample),
+    }
+    state.meta |= {"form": form, "rows": points.rows, "next_number": clusters}
     state.trace = trace.iterations
-    state.notes += _remarks(params, len(starved), int(starved.sum()), trace.converged)
+    state.notes += _notes(params, clusters, int(undersized.sum()), trace.converged)
     return gaussians
-
-
-def _check_size(family: Family, clusters: int) -> None:
-    width = len(family.floors)
-    # The parameters, the M-step's work, and the moments that each thread has in hand.
-    needed = 8 * clusters * width**2 * (8 + 2 * limits().threads)
-    if family.full and needed > limits().memory:
-        raise InputError(
-            f"{clusters:,} {family.form} covariances of {width:,} columns need about "
-            f'{needed >> 20:,} MB. Set covariance to "diagonal", or raise memory.'
-        )
 
 
 def _order(gaussians: Gaussians, points: Points, by_size: bool) -> Int64Array:
@@ -124,31 +125,19 @@ def _order(gaussians: Gaussians, points: Points, by_size: bool) -> Int64Array:
     return np.argsort((gaussians.means - gaussians.means[0]) @ slant, kind="stable")
 
 
-def _arrays(gaussians: Gaussians, family: Family, points: Points) -> Arrays:
-    starved = family.starved(gaussians.weights * points.rows)
-    usual = np.flatnonzero(~starved | starved.all())
-    parts = np.array_split(points.sample, len(points.sample) // 1024 + 1)
-    likelihoods = np.concatenate([gaussians.chosen(usual).posteriors(part)[1] for part in parts])
-    return gaussians._asdict() | {
-        "floors": family.floors,
-        "numbers": np.arange(len(starved)),
-        "usual": usual,
-        "quantiles": anomalies.quantiles(likelihoods),
-    }
-
-
-def _remarks(params: MixtureParams, clusters: int, starved: int, converged: bool) -> Iterator[str]:
+def _notes(params: MixtureParams, clusters: int, undersized: int, converged: bool) -> Iterator[str]:
+    plural = "s" if clusters > 1 else ""
     if params.clusters == "auto":
         limit = ", which is max_clusters" if clusters == params.max_clusters else ""
-        yield f"BIC chose {clusters} cluster{'s' * (clusters > 1)}{limit}."
+        yield f"BIC chose {clusters} cluster{plural}{limit}."
     elif clusters < params.clusters:
         yield (
-            f"The rows have only {clusters} distinct point{'s' * (clusters > 1)}, "
+            f"The rows have only {clusters} distinct point{plural}, "
             f"so there are that many clusters and not {params.clusters}."
         )
-    if starved:
+    if undersized:
         yield (
-            f"{starved} of {clusters} clusters have too few rows to estimate their spread. "
+            f"{undersized} of {clusters} clusters have too few rows to estimate their spread. "
             "They may be outliers; if not, ask for fewer clusters or a simpler covariance."
         )
     if not converged and params.tolerance:

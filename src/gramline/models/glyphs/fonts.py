@@ -26,7 +26,7 @@ def render(content: bytes, characters: str) -> Iterator[tuple[str, Float32Array]
         ImageDraw.Draw(image).text((SIZE, SIZE), character, 255, font, anchor="mm")
         return np.asarray(image, np.float32)
 
-    lacking = picture(_UNASSIGNED)
+    missing_glyph = picture(_UNASSIGNED)
     for character in dict.fromkeys("".join(characters.split())):
-        if (pixels := picture(character)).any() and (pixels != lacking).any():
+        if (pixels := picture(character)).any() and (pixels != missing_glyph).any():
             yield character, pixels

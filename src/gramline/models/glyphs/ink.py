@@ -1,6 +1,7 @@
 """From the brightness of images of any size and polarity to ink, which is 0 on paper and 1 in full.
 
-A sheet is one reading of an image. Sheets lie end to end in one array, so that a kernel takes many.
+A sheet is the ink of one image. Sheets lie end to end in one array, so that a kernel takes many.
+A blob is a set of inked pixels that touch.
 """
 
 import math
@@ -12,7 +13,12 @@ from gramline.core.arrays import Array, BoolArray, Float32Array, Int32Array, Int
 from gramline.kernels import kernel, vector_kernel
 from gramline.models.glyphs.poses import CANVAS
 
-_LEVELS = 256
+INKED = 0.25  # The least ink of a pixel that belongs to a blob.
+_LEVELS = 256  # Bins of brightness, to find a median.
+_NO_CONTRAST = 1e-20
+_JUMP = 0.03  # An image is noisy if half of its pixels differ from the next by this share.
+_CLOSE_BORDER, _CLOSE_AREA = 0.04, 0.33  # The shares of each that are ink in a close crop.
+_SPECK, _MINOR = 0.025, 0.06  # Blobs below these shares of the largest are erased, or not framed.
 
 
 class Sheets(NamedTuple):
@@ -22,10 +28,9 @@ class Sheets(NamedTuple):
     dark: BoolArray  # Whether its ink was darker than its paper.
 
     def bounds(self) -> Int64Array:
-        """The top, bottom, left and right of each sheet's marks. It rubs out the least specks."""
+        """The top, bottom, left and right of each sheet's main blobs. It also erases specks."""
         bounds = np.empty((len(self.layout), 4), np.int64)
-        parts, queue, ends = np.empty((3, len(self.ink) + 1), np.int32)
-        _find_marks(self.ink, self.layout, parts, queue, ends, bounds)
+        _bound_blobs(self.ink, self.layout, np.empty((3, len(self.ink) + 1), np.int32), bounds)
         return bounds
 
     def cut(self, chosen: Int64Array, squares: Int64Array) -> Float32Array:
@@ -36,17 +41,17 @@ class Sheets(NamedTuple):
 
 
 def sheets_of(images: list[Array]) -> Sheets:
-    """None for a blank image, and two for one cropped so closely that either shade may be paper."""
-    shapes = np.array([own.shape for own in images], np.int64).reshape(-1, 2)
+    """A blank image has no sheet. One cropped so closely that either shade may be paper has two."""
+    shapes = np.array([image.shape for image in images], np.int64).reshape(-1, 2)
     starts = offsets_of(shapes.prod(axis=1))
     pixels = np.concatenate([np.zeros(0), *images], axis=None, dtype=np.float32)
     ink = np.empty(2 * len(pixels), np.float32)
-    layout, found = np.c_[starts[:-1], shapes], np.zeros((len(images), 2), np.int64)
-    _separate(pixels, layout, ink, found)
-    owners, second = np.nonzero(found)
+    layout, signs = np.c_[starts[:-1], shapes], np.zeros((len(images), 2), np.int64)
+    _separate(pixels, layout, ink, signs)
+    owners, second = np.nonzero(signs)
     layout = layout[owners]
     layout[:, 0] += second * len(pixels)
-    return Sheets(ink, layout, owners, found[owners, second] < 0)
+    return Sheets(ink, layout, owners, dark=signs[owners, second] < 0)
 
 
 @kernel
@@ -64,16 +69,16 @@ def _extremes(values: Float32Array) -> tuple[float, float]:
 
 @vector_kernel
 def _separate(
-    pixels: Float32Array, layout: Int64Array, ink: Float32Array, found: Int64Array
+    pixels: Float32Array, layout: Int64Array, ink: Float32Array, signs: Int64Array
 ) -> None:
-    """The border's median is paper. `found` gets the sign of ink less paper, for each sheet."""
+    """Paper is the border's median shade. `signs` gets the sign of ink - paper, for each sheet."""
     counts, shades = np.empty(_LEVELS, np.int64), np.empty(_LEVELS, np.float32)
     for n in range(len(layout)):
         image, start = _sheet(pixels, layout[n]), layout[n, 0]
         height, width = image.shape
         flat, border = image.reshape(-1), np.empty(2 * (height + width), np.float32)
         darkest, lightest = _extremes(flat)
-        if lightest - darkest < 1e-20:
+        if lightest - darkest < _NO_CONTRAST:
             continue
         for i in range(height):
             border[2 * i], border[2 * i + 1] = image[i, 0], image[i, width - 1]
@@ -87,33 +92,30 @@ def _separate(
         level, below = 0, counts[0]
         while 2 * below <= border.size:
             level, below = level + 1, below + counts[level + 1]
-        paper, jumps, jump = shades[level], 0, np.float32(0.03) * (lightest - darkest)
+        paper, jumps, jump = shades[level], 0, np.float32(_JUMP) * (lightest - darkest)
         for p in range(flat.size - 1):
             jumps += abs(flat[p + 1] - flat[p]) > jump
         noisy = width > 1 and 2 * jumps >= flat.size
         if noisy:
             deviation = max(0.7, min(height, width) / 80)
-            turned = np.empty((width, height), np.float32)
-            _filter(image, 0.0, 1.0, deviation, turned)
-            _filter(turned, 0.0, 1.0, deviation, image)
+            transposed = np.empty((width, height), np.float32)
+            _filter(image, 0.0, 1.0, deviation, transposed)
+            _filter(transposed, 0.0, 1.0, deviation, image)
             darkest, lightest = _extremes(flat)
         full = darkest if paper - darkest > lightest - paper else lightest
-        if abs(full - paper) < 1e-20:
+        if abs(full - paper) < _NO_CONTRAST:
             continue
-        rim = inked = 0
+        border_ink = all_ink = 0
         for value in border:
-            rim += abs(value - paper) > abs(value - full)
+            border_ink += abs(value - paper) > abs(value - full)
         for p in range(flat.size):
-            inked += abs(flat[p] - paper) > abs(flat[p] - full)
+            all_ink += abs(flat[p] - paper) > abs(flat[p] - full)
+        close_crop = border_ink > _CLOSE_BORDER * border.size and all_ink > _CLOSE_AREA * flat.size
         # The extreme of a noisy image overstates its ink, and its paper is not blank.
-        floor, span = (
-            (np.float32(0.2), np.float32(0.65)) if noisy else (np.float32(0), np.float32(1))
-        )
-        for second in range(1 + (rim > 0.04 * border.size and inked > 0.33 * flat.size)):
-            found[n, second], amounts = (
-                1 if full > paper else -1,
-                ink[start + second * len(pixels) :],
-            )
+        floor, span = np.float32(0.2 if noisy else 0.0), np.float32(0.65 if noisy else 1.0)
+        for second in range(2 if close_crop else 1):
+            signs[n, second] = 1 if full > paper else -1
+            amounts = ink[start + second * len(pixels) :]
             for p in range(flat.size):
                 amount = ((flat[p] - paper) / (full - paper) - floor) / span
                 amounts[p] = min(max(amount, np.float32(0)), np.float32(1))
@@ -121,44 +123,41 @@ def _separate(
 
 
 @kernel
-def _find_marks(
-    ink: Float32Array,
-    layout: Int64Array,
-    parts: Int32Array,
-    queue: Int32Array,
-    ends: Int32Array,
-    bounds: Int64Array,
+def _bound_blobs(
+    ink: Float32Array, layout: Int64Array, scratch: Int32Array, bounds: Int64Array
 ) -> None:
-    """Marks far smaller than the largest do not count. `queue` lists the pixels mark by mark."""
+    """A flood fill lists the pixels in `queue`, blob by blob. `ends` has where each ends."""
+    unvisited, queue, ends = scratch[0], scratch[1], scratch[2]
     for n in range(len(layout)):
         height, width = layout[n, 1], layout[n, 2]
         flat = _sheet(ink, layout[n]).reshape(-1)
         for p in range(flat.size):
-            parts[p] = flat[p] > 0.25
-        count = largest = tiny = filled = ends[0] = 0
+            unvisited[p] = flat[p] > INKED
+        count = largest = tiny = queued = ends[0] = 0
         for seed in range(flat.size):
-            if not parts[seed]:
+            if not unvisited[seed]:
                 continue
-            queue[filled], parts[seed], done, filled = seed, 0, filled, filled + 1
-            while done < filled:
+            queue[queued], unvisited[seed] = seed, 0
+            done, queued = queued, queued + 1
+            while done < queued:
                 i, j = queue[done] // width, queue[done] % width
                 for row in range(max(i - 1, 0), min(i + 2, height)):
                     for p in range(row * width + max(j - 1, 0), row * width + min(j + 2, width)):
-                        queue[filled] = p
-                        filled, parts[p] = filled + parts[p], 0
+                        queue[queued] = p
+                        queued, unvisited[p] = queued + unvisited[p], 0
                 done += 1
-            size, count = filled - ends[count], count + 1
-            ends[count], largest, tiny = filled, max(largest, size), tiny + (size <= 2)
-        speck = 0.025 * largest
-        if count >= 8 and 2 * tiny > count:  # Salt and pepper, which falls in clumps too.
+            size, count = queued - ends[count], count + 1
+            ends[count], largest, tiny = queued, max(largest, size), tiny + (size <= 2)
+        speck = _SPECK * largest
+        if count >= 8 and 2 * tiny > count:  # Salt-and-pepper noise, which also forms clumps.
             speck = max(speck, min(12, 0.3 * largest))
         top, bottom, left, right = height, 0, width, 0
-        for mark in range(count):
-            size = ends[mark + 1] - ends[mark]
-            for p in queue[ends[mark] : ends[mark + 1]]:
+        for blob in range(count):
+            size = ends[blob + 1] - ends[blob]
+            for p in queue[ends[blob] : ends[blob + 1]]:
                 if size < speck:
                     flat[p] = 0
-                elif size > max(speck, 0.06 * largest):
+                elif size > max(speck, _MINOR * largest):
                     top, bottom = min(top, p // width), max(bottom, p // width + 1)
                     left, right = min(left, p % width), max(right, p % width + 1)
         bounds[n, 0], bounds[n, 1], bounds[n, 2], bounds[n, 3] = top, bottom, left, right
@@ -177,9 +176,9 @@ def _cut(
                     inside = 0 <= top + i < len(sheet) and 0 <= left + j < sheet.shape[1]
                     canvas[i, j] = sheet[top + i, left + j] if inside else 0
             continue
-        turned, flat = np.empty((sheet.shape[1], CANVAS), np.float32), canvas.reshape(-1)
-        _filter(sheet, float(top), side / CANVAS, 0.0, turned)
-        _filter(turned, float(left), side / CANVAS, 0.0, canvas)
+        transposed, flat = np.empty((sheet.shape[1], CANVAS), np.float32), canvas.reshape(-1)
+        _filter(sheet, float(top), side / CANVAS, 0.0, transposed)
+        _filter(transposed, float(left), side / CANVAS, 0.0, canvas)
         peak = min(max(_extremes(flat)[1], 1e-12), 1)  # Shrinking makes thin strokes faint.
         for p in range(flat.size):
             flat[p] = min(max(flat[p] / peak, 0), 1)
@@ -187,19 +186,19 @@ def _cut(
 
 @vector_kernel
 def _filter(
-    source: Float32Array, first: float, step: float, deviation: float, turned: Float32Array
+    source: Float32Array, first: float, step: float, deviation: float, transposed: Float32Array
 ) -> None:
-    """Resamples the rows from `first` on, `step` apart, and makes them the columns of `turned`.
+    """Resamples the rows from `first` on, `step` apart, as the columns of `transposed`.
 
     With a deviation this is a Gaussian blur. Without, it is Keys's cubic, with paper all around.
     """
-    mixed, scale = np.empty(len(turned), np.float32), deviation or max(step, 1.0)
-    reach = scale * (4 if deviation else 2)
-    for k in range(turned.shape[1]):
+    mixed, scale = np.empty(len(transposed), np.float32), deviation or max(step, 1.0)
+    radius = scale * (4 if deviation else 2)
+    for k in range(transposed.shape[1]):
         centre, total = first + (k + 0.5) * step - 0.5, 0.0
         for j in range(mixed.size):
             mixed[j] = 0
-        for i in range(math.ceil(centre - reach), math.floor(centre + reach) + 1):
+        for i in range(math.ceil(centre - radius), math.floor(centre + radius) + 1):
             x, inside = abs(i - centre) / scale, 0 <= i < len(source)
             weight = (1.5 * x - 2.5) * x * x + 1 if x < 1 else ((2.5 - 0.5 * x) * x - 4) * x + 2
             if deviation:
@@ -208,4 +207,4 @@ def _filter(
             for j in range(mixed.size if inside else 0):
                 mixed[j] += np.float32(weight) * source[i, j]
         for j in range(mixed.size):
-            turned[j, k] = mixed[j] / total
+            transposed[j, k] = mixed[j] / total

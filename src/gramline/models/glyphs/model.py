@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,14 +20,14 @@ from gramline.models.contract import Model, Uses
 from gramline.models.dataset import Dataset
 from gramline.models.glyphs import pictures as drawings
 from gramline.models.glyphs import training
+from gramline.models.glyphs.framing import crops_of
 from gramline.models.glyphs.images import decode
 from gramline.models.glyphs.params import GlyphOptions, GlyphParams
-from gramline.models.glyphs.recognition import NONE, Judgements, Reader
-from gramline.models.glyphs.views import views_of
+from gramline.models.glyphs.recognition import NONE, Answers, Recognizer
 from gramline.models.metrics import Metric
 from gramline.models.roles import Role
 
-LEAST_LISTED = 1e-3
+LEAST_LISTED = 1e-3  # The least probability of a label in `posterior`.
 PICTURED_ROWS = 400
 _POSTERIOR = pa.list_(pa.struct({"label": pa.string(), "probability": pa.float64()}))
 
@@ -49,56 +49,53 @@ class Glyphs(Model[GlyphParams]):
 
     @classmethod
     def train(cls, data: Dataset, params: GlyphParams, uses: Uses) -> Self:
-        return cls(params, training.learn(data, params))
+        return cls(params, training.train(data, params))
 
     @property
     def labels(self) -> list[str]:
         return list(self.state.meta["labels"])
 
     @cached_property
-    def reader(self) -> Reader:
-        return Reader(self.state.arrays, self.state.meta["edge_price"])
+    def recognizer(self) -> Recognizer:
+        return Recognizer(self.state.arrays, self.state.meta["edge_price"])
 
-    def judge(self, contents: list[bytes | None], options: GlyphOptions) -> Judgements:
+    def recognize(self, contents: list[bytes | None], options: GlyphOptions) -> Answers:
         images = (decode(content) if content else None for content in contents)
-        views, present = views_of(images, self.state.meta["blot"])
-        readings, count = self.reader.read(views, options.proposals), len(self.labels)
-        chosen = readings.best_views(len(contents))
-        blank = np.eye(1, count + 1, count)
-        posteriors = np.vstack([readings.posteriors(count, options.strictness), blank])[chosen]
-        return Judgements(posteriors * present[:, None], present, readings, chosen)
+        crops, present = crops_of(images, self.state.meta["blot"])
+        analysis, count = self.recognizer.analyze(crops, options.proposals), len(self.labels)
+        chosen = analysis.best_crops(len(contents))
+        blank = np.eye(1, count + 1, count)  # The last row, for the images whose `chosen` is -1.
+        posteriors = np.vstack([analysis.posteriors(count, options.strictness), blank])[chosen]
+        return Answers(posteriors * present[:, None], present, analysis, chosen)
 
-    def _judge_rows(
-        self, batch: pa.RecordBatch, options: GlyphOptions
-    ) -> tuple[Judgements, Verdicts]:
-        judged = self.judge(batch.column("image").to_pylist(), options)
-        if unread := (filled(batch.column("image")) & ~judged.present).sum():
+    def _predict(self, batch: pa.RecordBatch, options: GlyphOptions) -> tuple[Answers, Verdicts]:
+        answers = self.recognize(batch.column("image").to_pylist(), options)
+        if unread := (filled(batch.column("image")) & ~answers.present).sum():
             say(f"Note: rows that hold no readable image get no answer ({unread:,} more).")
-        answers = pa.array([*self.labels, None], pa.string())
-        return judged, Verdicts(answers, judged.posteriors, judged.present)
+        labels = pa.array([*self.labels, None], pa.string())
+        return answers, Verdicts(labels, answers.posteriors, answers.present)
 
     def apply(self, batch: pa.RecordBatch, options: GlyphOptions) -> Mapping[str, pa.Array | Array]:
-        judged, verdicts = self._judge_rows(batch, options)
+        answers, predictions = self._predict(batch, options)
 
         def column(value: Callable[[int], Any], kind: pa.DataType) -> pa.Array:
-            return pa.array(
-                [value(i) if own else None for i, own in enumerate(judged.present)], kind
-            )
+            values = [value(i) if present else None for i, present in enumerate(answers.present)]
+            return pa.array(values, kind)
 
-        added = verdicts.columns()
+        likely, reasoning = partial(self._likely, answers), partial(self._reasoning, answers)
+        added = predictions.columns()
         if options.posterior:
-            added["posterior"] = column(lambda i: list(self._likely(judged, i).items()), _POSTERIOR)
+            added["posterior"] = column(lambda i: list(likely(i).items()), _POSTERIOR)
         if options.reasoning:
-            added["reasoning"] = column(lambda i: self._reasoning(judged, i), pa.binary())
+            added["reasoning"] = column(reasoning, pa.binary())
         if folder := options.reasoning_folder:
-            files = column(lambda i: _filed(self._reasoning(judged, i), folder), pa.string())
-            added["reasoning_file"] = files
+            added["reasoning_file"] = column(lambda i: _save(reasoning(i), folder), pa.string())
         return added
 
     def evaluate(self, batch: pa.RecordBatch) -> Arrays:
-        verdicts = self._judge_rows(batch, GlyphOptions())[1]
-        statistics = verdicts.statistics(batch.column("label"))
-        rejected = np.asarray(verdicts.columns()["predicted"].is_null()) & statistics["labelled"]
+        predictions = self._predict(batch, GlyphOptions())[1]
+        statistics = predictions.statistics(batch.column("label"))
+        rejected = np.asarray(predictions.columns()["predicted"].is_null()) & statistics["labelled"]
         return statistics | {"rejected": rejected}
 
     def explain(
@@ -112,34 +109,34 @@ class Glyphs(Model[GlyphParams]):
         `out` names a PNG file for the picture of the reasoning.
         """
         content = image if isinstance(image, bytes) else Path(image).read_bytes()
-        judged = self.judge([content], GlyphOptions.parse(options, "option"))
-        if not judged.present[0]:
+        answers = self.recognize([content], GlyphOptions.parse(options, "option"))
+        if not answers.present[0]:
             raise InputError("That is not an image in a format that Gramline reads, such as PNG.")
         if out is not None:
             with replacing(Path(out)) as draft:
-                draft.write_bytes(self._reasoning(judged, 0))
-        return self._likely(judged, 0)
+                draft.write_bytes(self._reasoning(answers, 0))
+        return self._likely(answers, 0)
 
-    def _likely(self, judged: Judgements, row: int) -> dict[str | None, float]:
-        answers, posterior = [*self.labels, None], judged.posteriors[row]
+    def _likely(self, answers: Answers, row: int) -> dict[str | None, float]:
+        labels, posterior = [*self.labels, None], answers.posteriors[row]
         order = np.argsort(-posterior, kind="stable")
-        return {answers[k]: float(posterior[k]) for k in order[posterior[order] >= LEAST_LISTED]}
+        return {labels[k]: float(posterior[k]) for k in order[posterior[order] >= LEAST_LISTED]}
 
-    def _reasoning(self, judged: Judgements, row: int) -> bytes:
-        return drawings.reasoning(judged, row, self.labels, self.reader.repertoire)
+    def _reasoning(self, answers: Answers, row: int) -> bytes:
+        return drawings.reasoning(answers, row, self.labels, self.recognizer.repertoire)
 
     def pictures(self, sample: pa.RecordBatch) -> list[AnyPicture]:
         sample = sample.take(np.arange(0, len(sample), len(sample) // PICTURED_ROWS + 1))
-        judged, verdicts = self._judge_rows(sample, GlyphOptions())
+        answers, predictions = self._predict(sample, GlyphOptions())
         gold, arrays = sample.column("label"), self.state.arrays
         return [
-            drawings.doubts(judged, gold.to_pylist(), self.labels, self.reader.repertoire),
-            *verdicts._replace(labels=verdicts.labels.fill_null(NONE)).pictures(gold),
+            drawings.doubts(answers, gold.to_pylist(), self.labels, self.recognizer.repertoire),
+            *predictions._replace(labels=predictions.labels.fill_null(NONE)).pictures(gold),
             drawings.gallery(self.labels, arrays["styles"], arrays["concepts"]),
         ]
 
 
-def _filed(picture: bytes, folder: str) -> str:
+def _save(picture: bytes, folder: str) -> str:
     path = Path(folder, f"{xxhash.xxh3_64_hexdigest(picture)}.png")
     if path.parent.is_file():
         raise InputError(f"reasoning_folder is {folder}, which is a file. Name a folder.")

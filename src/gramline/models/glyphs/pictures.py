@@ -10,7 +10,7 @@ from gramline.core.arrays import Array, Float32Array
 from gramline.core.pictures import Images
 from gramline.models.glyphs.features import EDGES, HIDDEN
 from gramline.models.glyphs.poses import CANVAS, SIDE
-from gramline.models.glyphs.recognition import NONE, Judgements, Readings
+from gramline.models.glyphs.recognition import NONE, Analysis, Answers
 from gramline.models.glyphs.synthesis import Repertoire
 
 ZOOM = 4
@@ -39,32 +39,32 @@ def ink(canvas: Float32Array) -> Array:
     return _panel(_tinted(canvas, _BLACK))
 
 
-def features(readings: Readings, view: int) -> Array:
-    """Edges as blue strokes and corners as orange rings, with what is covered in sand."""
-    canvas, cover = readings.views.canvases[view], readings.views.covers[view]
+def inputs(analysis: Analysis, crop: int) -> list[Array]:
+    """The canvas, and its features: edges as blue strokes, corners as orange rings, covers sand."""
+    canvas, cover = analysis.crops.canvases[crop], analysis.crops.covers[crop]
     image = Image.fromarray(_panel(_tinted(cover, _SAND, _tinted(canvas / 6, _BLACK))))
     pen = ImageDraw.Draw(image)
-    for row, column, channel in np.argwhere(readings.features[view, :, :, :HIDDEN]):
+    for row, column, channel in np.argwhere(analysis.features[crop, :, :, :HIDDEN]):
         centre = ZOOM * (2 * np.array([column, row]) + 1)
         if channel < EDGES:
             ends = [*(centre - _ALONG[channel]), *(centre + _ALONG[channel])]
             pen.line(ends, tuple(_BLUE), width=1)
         else:
             pen.circle(tuple(centre), 3, outline=tuple(_ORANGE), width=2)
-    return np.asarray(image)
+    return [ink(canvas), np.asarray(image)]
 
 
-def stages(readings: Readings, number: int, repertoire: Repertoire) -> list[Array]:
-    """A sketch's style as it was voted for, as it was fitted, and what that leaves unexplained.
+def stages(analysis: Analysis, number: int, repertoire: Repertoire) -> list[Array]:
+    """A fit's style as it was voted for, as it was fitted, and what that leaves unexplained.
 
     Ink that the synthesis lacks is orange, ink that the image lacks is blue, and pixels that were
     set aside are sand.
     """
-    sketch = readings.sketches.take(np.array([number]))
-    (view,), (drawing,) = sketch.views, sketch.drawings(repertoire)
-    proposal = sketch._replace(poses=sketch.starts, mixes=0 * sketch.mixes).drawings(repertoire)[0]
-    aside = readings.views.covers[view] | sketch.patched()[0]
-    errors = (readings.views.canvases[view] - drawing) * ~aside
+    fit = analysis.fits.take(np.array([number]))
+    (crop,), (drawing,) = fit.crops, fit.drawings(repertoire)
+    proposal = fit._replace(poses=fit.starts, mixes=0 * fit.mixes).drawings(repertoire)[0]
+    aside = analysis.crops.covers[crop] | fit.patched()[0]
+    errors = (analysis.crops.canvases[crop] - drawing) * ~aside
     residual = _tinted(-errors, _BLUE, _tinted(errors, _ORANGE, _tinted(aside, _SAND)))
     return [ink(proposal), ink(drawing), _panel(residual)]
 
@@ -75,7 +75,7 @@ def png(panel: Array) -> bytes:
     return file.getvalue()
 
 
-def sheet(title: str, rows: Sequence[tuple[str, Sequence[tuple[str, Array]]]]) -> bytes:
+def figure(title: str, rows: Sequence[tuple[str, Sequence[tuple[str, Array]]]]) -> bytes:
     """A PNG of rows of captioned panels, each row under a heading."""
     across, down = PANEL + MARGIN, PANEL + 2 * LINE + MARGIN
     size = len(STAGES) * across + MARGIN, len(rows) * down + 2 * LINE
@@ -94,42 +94,39 @@ def sheet(title: str, rows: Sequence[tuple[str, Sequence[tuple[str, Array]]]]) -
 
 
 def legible(label: str) -> str:
-    """Pillow's own font has only ASCII, so other characters are shown by their code points."""
-    return "".join(own if " " <= own <= "~" else f"U+{ord(own):04X} " for own in label[:20]).strip()
+    """Pillow's default font has only ASCII, so other characters are shown by their code points."""
+    return "".join(c if " " <= c <= "~" else f"U+{ord(c):04X} " for c in label[:20]).strip()
 
 
-def reasoning(judged: Judgements, row: int, labels: list[str], repertoire: Repertoire) -> bytes:
-    posterior, readings, view = judged.posteriors[row], judged.readings, judged.views[row]
-    names, sketches = [*map(legible, labels), NONE], readings.sketches
+def reasoning(answers: Answers, row: int, labels: list[str], repertoire: Repertoire) -> bytes:
+    posterior, analysis, crop = answers.posteriors[row], answers.analysis, answers.crops[row]
+    names, fits = [*map(legible, labels), NONE], analysis.fits
     title = f"Answer: {names[posterior.argmax()]}, with probability {posterior.max():.3f}"
-    if view < 0:
-        return sheet(f"{title} (blank)", [])
-    seen = [
-        ("image", ink(readings.views.canvases[view])),
-        ("edges, corners", features(readings, view)),
-    ]
-    rows = [
-        (f"{NONE}: probability {posterior[-1]:.3f}, cost {readings.unexplained[view]:.0f}", seen)
-    ]
-    own = np.flatnonzero(sketches.views == view)
-    for best in np.sort(own[np.unique(readings.concepts[own], return_index=True)[1]])[:SHOWN]:
-        concept = readings.concepts[best]
+    if crop < 0:
+        return figure(f"{title} (blank)", [])
+    panels = list(zip(("image", "edges, corners"), inputs(analysis, crop), strict=True))
+    heading = f"{NONE}: probability {posterior[-1]:.3f}, cost {analysis.unexplained[crop]:.0f}"
+    rows = [(heading, panels)]
+    of_crop = np.flatnonzero(fits.crops == crop)
+    best_of_concepts = of_crop[np.unique(analysis.concepts[of_crop], return_index=True)[1]]
+    for best in np.sort(best_of_concepts)[:SHOWN]:
+        concept = analysis.concepts[best]
         heading = f"{names[concept]}: probability {posterior[concept]:.3f}, "
-        heading += f"cost {sketches.costs[best]:.0f}, votes {sketches.votes[best]:.0f}"
-        rows.append((heading, list(zip(STAGES, stages(readings, best, repertoire), strict=True))))
-    return sheet(title, rows)
+        heading += f"cost {fits.costs[best]:.0f}, votes {fits.votes[best]:.0f}"
+        rows.append((heading, list(zip(STAGES, stages(analysis, best, repertoire), strict=True))))
+    return figure(title, rows)
 
 
 def doubts(
-    judged: Judgements, gold: list[str | None], labels: list[str], repertoire: Repertoire
+    answers: Answers, gold: list[str | None], labels: list[str], repertoire: Repertoire
 ) -> Images:
-    names, readings, captions, rows = [*labels, NONE], judged.readings, [], []
-    order = np.argsort(judged.posteriors.max(axis=1), kind="stable")
-    for row in [row for row in order if gold[row] and judged.views[row] >= 0][:DOUBTS]:
-        posterior, view = judged.posteriors[row], judged.views[row]
-        seen = [ink(readings.views.canvases[view]), features(readings, view)]
+    names, analysis, captions, rows = [*labels, NONE], answers.analysis, [], []
+    order = np.argsort(answers.posteriors.max(axis=1), kind="stable")
+    for row in [row for row in order if gold[row] and answers.crops[row] >= 0][:DOUBTS]:
+        posterior, crop = answers.posteriors[row], answers.crops[row]
+        panels = inputs(analysis, crop) + stages(analysis, analysis.best_fits[crop], repertoire)
         captions.append(f"{gold[row]} read as {names[posterior.argmax()]} ({posterior.max():.2f})")
-        rows.append(list(map(png, seen + stages(readings, readings.firsts[view], repertoire))))
+        rows.append([png(panel) for panel in panels])
     return Images(
         title="Reasoning on the most doubtful images",
         caption="Edges and corners propose a glyph, which is then drawn to fit. In the residual, "

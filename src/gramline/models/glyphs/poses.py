@@ -1,4 +1,4 @@
-"""Poses, and moving pictures between a glyph's own square and the canvas.
+"""Poses, and moving pictures between a glyph's square and the canvas.
 
 A pose (x, y, a, b, c, d) puts the point (u, v) of a glyph at (x + a u + b v, y + c u + d v) on the
 canvas. Both are measured from their centres, so b is the slant, and a and d are the scale.
@@ -11,10 +11,10 @@ import numpy as np
 from gramline.core.arrays import Float32Array, Float64Array
 from gramline.kernels import inline, vector_kernel
 
-CANVAS = 32  # Pixels along a side of what is looked at.
-SIDE = 28  # And of a glyph's own square,
-GLYPH = 20  # of which the glyph takes about this many.
-POSE = 6
+CANVAS = 32  # Pixels along a side of the canvas, on which images are compared with drawings.
+SIDE = 28  # Pixels along a side of a glyph's square, in which styles are kept.
+GLYPH = 20  # About how many of those the glyph spans.
+POSE = 6  # Numbers in a pose.
 
 
 def upright(scale: float = 1.0, slant: float = 0.0) -> Float64Array:
@@ -34,7 +34,7 @@ def resampled(sources: Float32Array, poses: Float64Array, side: int) -> Float32A
 
 
 def lifted(canvases: Float32Array, poses: Float64Array) -> Float32Array:
-    """The glyph at each pose, in its own square."""
+    """The glyph at each pose, lifted from the canvas into a glyph's square."""
     return resampled(canvases, poses, SIDE)
 
 

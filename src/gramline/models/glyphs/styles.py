@@ -6,25 +6,28 @@ import numpy as np
 
 from gramline.core.arrays import Float32Array, Float64Array
 from gramline.kernels import vector_kernel
+from gramline.models.common.gaussians.fitting import Search
+from gramline.models.common.gaussians.mixture import Family
 from gramline.models.common.subspaces import singular_vectors
 from gramline.models.common.trace import Trace
-from gramline.models.gaussian_mixture.fitting import Search
-from gramline.models.gaussian_mixture.gaussians import Family
-from gramline.models.glyphs.features import Ballot, learn_ballot
+from gramline.models.glyphs.features import Templates, learn_templates
+from gramline.models.glyphs.framing import bounds_of, centres_and_spans
+from gramline.models.glyphs.ink import INKED
 from gramline.models.glyphs.poses import CANVAS, GLYPH, POSE, SIDE, bilinear, lifted
-from gramline.models.glyphs.views import bounds_of, centres_and_spans
 
-EXAMPLES_A_STYLE = 40  # Fewer examples than this do not make another style,
-VARIANTS = 200  # and each style's are made up to this many with bent, bolder and lighter copies.
-BALLOT_EXAMPLES = 16
-BEND = 0.6  # Pixels.
-WEIGHT = 0.25
+EXAMPLES_A_STYLE = 40  # Fewer examples than this do not make another style.
+VARIANTS = 200  # Bent, bolder and lighter copies bring a style's examples up to this many.
+TEMPLATE_EXAMPLES = 16
+CLUSTERED_COMPONENTS = 16  # Principal components that examples are clustered into styles on.
+MEMBERSHIP = 0.05  # An example joins each style whose posterior is over this share of its best.
+BEND = 0.6  # The standard deviation of a copy's bending, in pixels.
+BOLDNESS = 0.25  # And that of the change in its strokes' weight.
 
 
 class Style(NamedTuple):
     images: Float32Array  # The mean, and then one standard deviation of each principal component.
     share: float
-    ballot: Ballot
+    templates: Templates
 
 
 def find_poses(canvases: Float32Array) -> Float64Array:
@@ -38,51 +41,54 @@ def find_poses(canvases: Float32Array) -> Float64Array:
     height, width = np.sqrt(yy), np.sqrt(xx - shear**2 * yy)
     # A thin glyph's spread across is its stroke's weight, which is no change of scale.
     tall, wide = height / np.median(height), width / np.median(width)
-    trust = np.median(width) ** 2 / (np.median(width) ** 2 + np.median(height) ** 2)
-    size = wide**trust * tall ** (1 - trust)
-    a, d = size * (wide / size) ** trust, size * (tall / size) ** (1 - trust)
-    slant = (shear - np.median(shear)) * (1 - trust**4)
+    wideness = np.median(width) ** 2 / (np.median(width) ** 2 + np.median(height) ** 2)
+    size = wide**wideness * tall ** (1 - wideness)
+    a, d = size * (wide / size) ** wideness, size * (tall / size) ** (1 - wideness)
+    slant = (shear - np.median(shear)) * (1 - wideness**4)
     poses = np.stack([x, y, a, slant * d, np.zeros_like(x), d], axis=1, dtype=float)
 
+    # The first glyphs' mean, in a square widened by half to hold it all, gives the exact centre.
     mean = lifted(canvases[:100], poses[:100] * [1, 1, 1.5, 1.5, 1.5, 1.5]).mean(axis=0)
     inked = [np.flatnonzero(mean.max(axis=axis) > 0.4 * mean.max()) for axis in (0, 1)]
-    centre = 1.5 * np.array([(own[0] + own[-1] - (SIDE - 1)) / 2 for own in inked])
+    centre = 1.5 * np.array([(lines[0] + lines[-1] - (SIDE - 1)) / 2 for lines in inked])
     poses[:, :2] += poses[:, 2:].reshape(-1, 2, 2) @ centre
-    poses[:, 2:] *= np.median(centres_and_spans(bounds_of(canvases[:100] > 0.25))[1]) / GLYPH
+    poses[:, 2:] *= np.median(centres_and_spans(bounds_of(canvases[:100] > INKED))[1]) / GLYPH
     return poses
 
 
-def learn_styles(
+def learn(
     glyphs: Float32Array, most: int, components: int, random: np.random.Generator
 ) -> list[Style]:
     """A mixture of probabilistic principal components (Tipping and Bishop 1999)."""
     flat = glyphs.reshape(len(glyphs), -1)
     members = np.ones((len(glyphs), 1), np.bool_)
     if (count := min(most, len(glyphs) // EXAMPLES_A_STYLE)) > 1:
-        points = (flat @ _principal(flat, 16, random)[1].T).astype(np.float64)
+        points = (flat @ _principal_axes(flat, CLUSTERED_COMPONENTS, random)[1].T).astype(
+            np.float64
+        )
         family = Family("spherical", np.full(points.shape[1], points.var(axis=0).mean() + 1e-6))
         search = Search(points, family, Trace("Styles"), int(random.integers(1 << 30)))
         posteriors = search.best_start(count, range(2)).gaussians.posteriors(points)[0]
-        members = posteriors > 0.05 * posteriors.max(axis=1, keepdims=True)
+        members = posteriors > MEMBERSHIP * posteriors.max(axis=1, keepdims=True)
     styles = []
-    for own in members.T[members.any(axis=0)]:
-        examples = _varied(glyphs[own], random)
+    for in_style in members.T[members.any(axis=0)]:
+        examples = _varied(glyphs[in_style], random)
         rows = examples.reshape(len(examples), -1)
-        deviations, directions = _principal(rows, components, random)
+        deviations, directions = _principal_axes(rows, components, random)
         images = np.vstack([rows.mean(axis=0), deviations[:, None] * directions])
-        ballot = learn_ballot(examples[random.permutation(len(examples))[:BALLOT_EXAMPLES]])
-        styles.append(Style(images.astype(np.float32), own.sum() / members.sum(), ballot))
+        templates = learn_templates(examples[random.permutation(len(examples))[:TEMPLATE_EXAMPLES]])
+        styles.append(Style(images.astype(np.float32), in_style.sum() / members.sum(), templates))
     return styles
 
 
-def _principal(
+def _principal_axes(
     rows: Float32Array, count: int, random: np.random.Generator
 ) -> tuple[Float32Array, Float32Array]:
     """The leading standard deviations and their directions."""
     centred = rows - rows.mean(axis=0)
     directions = np.zeros((count, rows.shape[1]), np.float32)
-    found = singular_vectors(centred, count, 3, random).T
-    directions[: len(found)] = found
+    vectors = singular_vectors(centred, count, 3, random).T
+    directions[: len(vectors)] = vectors
     return (centred @ directions.T).std(axis=0), directions
 
 
@@ -93,7 +99,7 @@ def _varied(glyphs: Float32Array, random: np.random.Generator) -> Float32Array:
     bumps = (bumps / np.linalg.norm(bumps, axis=1, keepdims=True)).astype(np.float32)
     fields = BEND * bumps @ random.standard_normal((count, 2, 5, 5), np.float32) @ bumps.T
     copies = np.empty((count, SIDE, SIDE), np.float32)
-    _vary(glyphs, fields, WEIGHT * random.standard_normal(count), copies)
+    _vary(glyphs, fields, BOLDNESS * random.standard_normal(count), copies)
     return np.concatenate([glyphs, copies])
 
 
@@ -101,7 +107,7 @@ def _varied(glyphs: Float32Array, random: np.random.Generator) -> Float32Array:
 def _vary(
     glyphs: Float32Array, fields: Float32Array, weights: Float64Array, copies: Float32Array
 ) -> None:
-    """An edge moves out or in as the glyph takes on or gives up some of its own slope."""
+    """An edge moves out or in as the glyph gains or loses a multiple of its gradient's length."""
     bent = np.zeros((SIDE + 2, SIDE + 2), np.float32)
     for n in range(len(copies)):
         glyph, weight = glyphs[n % len(glyphs)], np.float32(weights[n] / 10)

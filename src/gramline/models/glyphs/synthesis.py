@@ -1,11 +1,11 @@
-"""Top down: draw a style, compare it with the pixels, and adjust it until it explains them best.
+"""Synthesis: draw a style, compare it with the pixels, and adjust it until it explains them best.
 
 A glyph is its style's mean plus a Gaussian mix of the style's components, drawn at a pose. A
-pixel's cost is its squared error, levelled off so that a stray mark costs a bounded amount. At a
+pixel's cost is its squared error, levelled off so that stray ink costs a bounded amount. At a
 fixed price, one rectangle of ink or paper may lie over the glyph. Gauss-Newton steps move the
 pose and the mix together, and Laplace's approximation integrates both out.
 
-The canvas is softened, so the pixels of one colour of a chessboard say as much as all of them.
+The canvas is blurred, so only its "points" are compared: every other pixel, as on a chessboard.
 """
 
 import math
@@ -13,26 +13,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramline.core.arrays import (
-    BoolArray,
-    Float32Array,
-    Float64Array,
-    Int64Array,
-    UInt32Array,
-    frozen,
-)
+from gramline.core.arrays import BoolArray, Float32Array, Float64Array, Int64Array, UInt32Array
 from gramline.kernels import kernel, vector_kernel
 from gramline.kernels.simd import WIDTH, aligned_zeros, as_lanes
 from gramline.models.glyphs.covers import best_rectangle
-from gramline.models.glyphs.newton import multiply, take_step
+from gramline.models.glyphs.features import CELLS
+from gramline.models.glyphs.framing import Crops
+from gramline.models.glyphs.newton import PosePriors, multiply, take_step
 from gramline.models.glyphs.poses import CANVAS, POSE, SIDE, drawn
-from gramline.models.glyphs.views import Views
 
 AREA = SIDE * SIDE
-CELLS = CANVAS // 2  # A patch is made of cells of 2 × 2 pixels, which have two points each.
 ROWS, COLUMNS = np.nonzero(np.indices((CANVAS, CANVAS)).sum(axis=0) % 2 == 0)
 POINTS = len(ROWS)
-HOPELESS = 1e4  # The cost of a sketch that has shrunk to nothing or left the canvas.
+LEAST_ZOOM, MOST_ZOOM = 0.1, 5  # What a pose may multiply a glyph's area by.
+HOPELESS = 1e4  # The cost of a fit whose pose is outside that.
 FAINT = 0.14  # A style never inks a pixel whose mean and deviation come to less.
 _XS, _YS = (np.array([COLUMNS, ROWS]) - (CANVAS - 1) / 2).astype(np.float32)
 _MIDDLE = np.float32((SIDE - 1) / 2)
@@ -45,25 +39,20 @@ class Prices(NamedTuple):
     """In nats, for pixels that run from 0 to 1."""
 
     error: float  # A small error r costs this × r².
-    stray: float  # No pixel costs more than this for ink that the drawing lacks,
-    missing: float  # or than this for ink that the image lacks.
-    patch: float  # A rectangle that lies over the glyph,
-    patch_pixel: float  # and each pixel of it.
-    elsewhere: float  # An unusual pose, in an image that is framed as those of training were.
+    stray: float  # The most that a pixel costs for ink that the drawing lacks.
+    missing: float  # The most that a pixel costs for ink that the image lacks.
+    patch: float  # Of a rectangle that lies over the glyph. It is made of whole cells.
+    patch_pixel: float  # Of each pixel in that rectangle.
+    elsewhere: float  # Of an unusual pose, in an image that is framed as those of training were.
 
 
 class Repertoire(NamedTuple):
-    """What can be drawn. Each style has two Gaussians over poses, and the likelier one counts.
-
-    The first is on the canvas. The second is from the image's centre, in units of its side.
-    """
+    """The styles that can be drawn."""
 
     images: Float32Array  # [style, the mean and then each component, pixel]
     components: Float32Array  # [style, pixel, component // 8, component % 8]
     inked: BoolArray  # [style, pixel]: whether there can be ink between it and the next ones.
-    means: Float64Array
-    precisions: Float64Array
-    costs: Float64Array  # -ln weight - ln det precision / 2
+    priors: PosePriors
 
     @classmethod
     def of(
@@ -72,57 +61,73 @@ class Repertoire(NamedTuple):
         count, size = len(images), images.shape[1] - 1
         components = aligned_zeros(count, AREA, -(-size // WIDTH))
         components.reshape(count, AREA, -1)[:, :, :size] = images[:, 1:].mT
-        reach = images[:, 0] + np.sqrt(np.einsum("skp,skp->sp", images[:, 1:], images[:, 1:]))
-        marked = reach.reshape(-1, SIDE, SIDE) > FAINT
-        marked = marked[:, 1:] | marked[:, :-1]
-        inked = np.pad(marked[:, :, 1:] | marked[:, :, :-1], ((0, 0), (0, 1), (0, 1)))
+        deviations = np.sqrt(np.einsum("skp,skp->sp", images[:, 1:], images[:, 1:]))
+        inked = (images[:, 0] + deviations).reshape(-1, SIDE, SIDE) > FAINT
+        inked = inked[:, 1:] | inked[:, :-1]
+        inked = np.pad(inked[:, :, 1:] | inked[:, :, :-1], ((0, 0), (0, 1), (0, 1)))
         costs = np.linalg.slogdet(spreads)[1] / 2 - np.log(weights)
-        precisions = np.asarray(np.linalg.inv(spreads), np.float64)
-        return cls(frozen(images), components, inked.reshape(count, AREA), means, precisions, costs)
+        priors = PosePriors(means, np.asarray(np.linalg.inv(spreads), np.float64), costs)
+        return cls(images, components, inked.reshape(count, AREA), priors)
 
 
-class Seen(NamedTuple):
-    """Views at the points."""
+class Observed(NamedTuple):
+    """Each crop's blurred ink at the points."""
 
     values: Float32Array
-    shown: BoolArray
+    shown: BoolArray  # Whether a point is not covered.
     frames: Float64Array
     familiar: BoolArray  # Whether the frame is like those of training.
 
     @classmethod
-    def of(cls, views: Views, familiar: BoolArray) -> "Seen":
-        shape = len(views.frames), POINTS
-        seen = cls(np.empty(shape, np.float32), np.empty(shape, np.bool_), views.frames, familiar)
-        _soften(
-            views.canvases,
-            views.covers,
-            np.zeros((4, CANVAS + 2, CANVAS + 2), np.float32),
-            *seen[:2],
-        )
-        return seen
+    def of(cls, crops: Crops, familiar: BoolArray) -> "Observed":
+        shape = len(crops.frames), POINTS
+        values, shown = np.empty(shape, np.float32), np.empty(shape, np.bool_)
+        _blur(crops.canvases, crops.covers, values, shown)
+        return cls(values, shown, crops.frames, familiar)
 
 
-class Sketches(NamedTuple):
-    """Proposals, as they stand."""
+class Fits(NamedTuple):
+    """Proposals as they are being fitted, each to one crop."""
 
-    views: Int64Array
+    crops: Int64Array
     styles: Int64Array
-    votes: Float64Array  # Log odds from the features alone,
-    starts: Float64Array  # and the pose that they voted for.
+    votes: Float64Array  # Log odds from the features alone.
+    starts: Float64Array  # The pose that the features voted for.
     poses: Float64Array
     mixes: Float32Array
     patches: Int64Array  # The top, bottom, left and right, in cells.
     costs: Float64Array  # -ln p(pixels, style), but for a constant.
-    gains: Float64Array  # What the last step was to save.
+    gains: Float64Array  # What the last step was expected to save.
 
-    def take(self, chosen: Int64Array) -> "Sketches":
-        return Sketches._make(own[chosen] for own in self)
+    @classmethod
+    def of(
+        cls,
+        crops: Int64Array,
+        styles: Int64Array,
+        votes: Float64Array,
+        poses: Float64Array,
+        repertoire: Repertoire,
+    ) -> "Fits":
+        """Before their first step."""
+        return cls(
+            crops,
+            styles,
+            votes,
+            starts=poses,
+            poses=poses.copy(),
+            mixes=np.zeros((len(crops), repertoire.components[0, 0].size), np.float32),
+            patches=np.zeros((len(crops), 4), np.int64),
+            costs=np.zeros(len(crops)),
+            gains=np.zeros(len(crops)),
+        )
+
+    def take(self, chosen: Int64Array) -> "Fits":
+        return Fits._make(array[chosen] for array in self)
 
     def drawings(self, repertoire: Repertoire) -> Float32Array:
         images = repertoire.images[self.styles]
-        glyphs = images[:, 0] + np.einsum(
-            "nk,nkp->np", self.mixes[:, : images.shape[1] - 1], images[:, 1:]
-        )
+        mixes = self.mixes[:, : images.shape[1] - 1]
+        glyphs = images[:, 0] + np.einsum("nk,nkp->np", mixes, images[:, 1:])
         return drawn(glyphs.reshape(-1, SIDE, SIDE), self.poses).clip(0, 1)
 
     def patched(self) -> BoolArray:
@@ -133,38 +138,35 @@ class Sketches(NamedTuple):
 
 
 @vector_kernel
-def _soften(
-    canvases: Float32Array,
-    covers: BoolArray,
-    planes: Float32Array,
-    values: Float32Array,
-    shown: BoolArray,
+def _blur(
+    canvases: Float32Array, covers: BoolArray, values: Float32Array, shown: BoolArray
 ) -> None:
     """Blurs what shows as much as lifting and drawing blur a style, so that only shape differs."""
     four = np.float32(4)
+    # Each has the pixels' weights and their weighted ink. The second is blurred down the columns.
+    sharp = np.zeros((2, CANVAS + 2, CANVAS + 2), np.float32)
+    soft = np.empty((2, CANVAS, CANVAS + 2), np.float32)
     for n in range(len(canvases)):
         for i in range(CANVAS):
             for j in range(CANVAS):
-                planes[0, i + 1, j + 1] = weight = np.float32(not covers[n, i, j])
-                planes[1, i + 1, j + 1] = weight * canvases[n, i, j]
+                sharp[0, i + 1, j + 1] = weight = np.float32(not covers[n, i, j])
+                sharp[1, i + 1, j + 1] = weight * canvases[n, i, j]
         for k in range(2):
             for i in range(CANVAS):
                 for j in range(CANVAS + 2):
-                    planes[2 + k, i, j] = (
-                        planes[k, i, j] + four * planes[k, i + 1, j] + planes[k, i + 2, j]
-                    )
+                    soft[k, i, j] = sharp[k, i, j] + four * sharp[k, i + 1, j] + sharp[k, i + 2, j]
         for p in range(POINTS):
             i, j = p // CELLS, p % CELLS * 2 + p // CELLS % 2
-            weights = planes[2, i, j] + four * planes[2, i, j + 1] + planes[2, i, j + 2]
-            total = planes[3, i, j] + four * planes[3, i, j + 1] + planes[3, i, j + 2]
+            weights = soft[0, i, j] + four * soft[0, i, j + 1] + soft[0, i, j + 2]
+            total = soft[1, i, j] + four * soft[1, i, j + 1] + soft[1, i, j + 2]
             values[n, p], shown[n, p] = total / (weights + np.float32(1e-9)), not covers[n, i, j]
 
 
 @kernel
 def refine(
-    sketches: Sketches, chosen: Int64Array, seen: Seen, repertoire: Repertoire, prices: Prices
+    fits: Fits, chosen: Int64Array, observed: Observed, repertoire: Repertoire, prices: Prices
 ) -> None:
-    """One step for each of the chosen sketches."""
+    """Takes one Gauss-Newton step for each of the chosen fits."""
     blocks = repertoire.components.shape[2] + 1
     glyph, planes = np.empty(AREA, np.float32), np.empty((_ROOT + 1, POINTS), np.float32)
     places, savings = np.empty((2, POINTS + 1), np.uint32), np.empty((CELLS, CELLS), np.float32)
@@ -173,27 +175,22 @@ def refine(
     system = np.empty((blocks * WIDTH, blocks, WIDTH), np.float32)
     trials = np.empty((2, POSE + 1, POSE + 1))
     for s in chosen:
-        view, style, pose, mix = (
-            sketches.views[s],
-            sketches.styles[s],
-            sketches.poses[s],
-            sketches.mixes[s],
-        )
-        if not 0.1 < pose[2] * pose[5] - pose[3] * pose[4] < 5:
-            sketches.costs[s], sketches.gains[s] = HOPELESS, 0
+        crop, style = fits.crops[s], fits.styles[s]
+        pose, mix = fits.poses[s], fits.mixes[s]
+        if not LEAST_ZOOM < pose[2] * pose[5] - pose[3] * pose[4] < MOST_ZOOM:
+            fits.costs[s], fits.gains[s] = HOPELESS, 0
             continue
-        values, shown = seen.values[view], seen.shown[view]
+        values, shown = observed.values[crop], observed.shown[crop]
         _mix(repertoire.images[style], mix, glyph)
         count = _draw(glyph, repertoire.inked[style], shown, pose, places, planes)
         cost = _compare(values, shown, prices, planes)
         if prices.patch < math.inf:
-            cost -= _lay_patch(values, shown, prices, planes, savings, above, sketches.patches[s])
+            cost -= _lay_patch(values, shown, prices, planes, savings, above, fits.patches[s])
         count = _linearize(repertoire.components[style], pose, places, count, planes, slopes)
         multiply(slopes, count, 4 * prices.error, system)  # Two pixels, and e″ = 2 × price.
-        priors = repertoire.means[style], repertoire.precisions[style], repertoire.costs[style]
-        fee = prices.elsewhere * seen.familiar[view]
-        more, gain = take_step(system, *priors, fee, seen.frames[view], trials, pose, mix)
-        sketches.costs[s], sketches.gains[s] = cost + more - gain, gain
+        fee, frame = prices.elsewhere * observed.familiar[crop], observed.frames[crop]
+        prior, gain = take_step(system, repertoire.priors, style, fee, frame, trials, pose, mix)
+        fits.costs[s], fits.gains[s] = cost + prior - gain, gain
 
 
 @vector_kernel
@@ -202,12 +199,8 @@ def _mix(style: Float32Array, mix: Float32Array, glyph: Float32Array) -> None:
     for p in range(AREA):
         glyph[p] = style[0, p]
     for k in range(0, last if mix[0] else 0, 4):  # A mix starts as zeros, and is padded with them.
-        a, b, c, d = (
-            style[k + 1],
-            style[min(k + 2, last)],
-            style[min(k + 3, last)],
-            style[min(k + 4, last)],
-        )
+        a, b = style[k + 1], style[min(k + 2, last)]
+        c, d = style[min(k + 3, last)], style[min(k + 4, last)]
         e, f, g, h = mix[k], mix[k + 1], mix[k + 2], mix[k + 3]
         for p in range(AREA):
             glyph[p] += e * a[p] + f * b[p] + g * c[p] + h * d[p]
@@ -251,11 +244,8 @@ def _draw(
 def _compare(values: Float32Array, shown: BoolArray, prices: Prices, planes: Float32Array) -> float:
     """The cost is e c / (e + c), for a squared error e and a cap c. A point is two pixels."""
     total = zero = np.float32(0)
-    price, stray, missing = (
-        np.float32(prices.error),
-        np.float32(prices.stray),
-        np.float32(prices.missing),
-    )
+    price = np.float32(prices.error)
+    stray, missing = np.float32(prices.stray), np.float32(prices.missing)
     for p in range(POINTS):
         error = values[p] - min(max(planes[_DRAWING, p], zero), np.float32(1))
         cap, square = stray if error > 0 else missing, price * error * error
@@ -283,8 +273,8 @@ def _lay_patch(
             for j in range(CELLS):
                 saving = np.float32(0)
                 for p in range(CANVAS * i + j, CANVAS * i + j + CANVAS, CELLS):
-                    own = price * (values[p] - shade) * (values[p] - shade) + fee
-                    saving += planes[_COST, p] - own if shown[p] else np.float32(0)
+                    patched = price * (values[p] - shade) * (values[p] - shade) + fee
+                    saving += planes[_COST, p] - patched if shown[p] else np.float32(0)
                 savings[i, j] = saving
         best = best_rectangle(savings, best, box, above)
     for i in range(2 * box[0], 2 * box[1]):
@@ -302,7 +292,7 @@ def _linearize(
     planes: Float32Array,
     slopes: Float32Array,
 ) -> int:
-    """For each point, the effects of the components and of the pose, and last the error."""
+    """The Jacobian: each point's slopes in the components and in the pose, and then its error."""
     table, lanes, last = as_lanes(components), as_lanes(slopes), components.shape[1]
     area, one, kept = pose[2] * pose[5] - pose[3] * pose[4], np.float32(1), np.uint64(0)
     a, b = np.float32(-pose[5] / area), np.float32(pose[3] / area)

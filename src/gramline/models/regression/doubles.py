@@ -27,29 +27,30 @@ class Doubles(NamedTuple):
     def of(cls, values: Float64Array) -> "Doubles":
         return cls(np.array(values, np.float64), np.zeros(values.shape))
 
-    def changed(self, change: Callable[[Float64Array], Float64Array]) -> "Doubles":
-        """After a change that only moves entries, such as a slice."""
-        return Doubles(change(self.high).copy(), change(self.low).copy())
+    def rearranged(self, move: Callable[[Float64Array], Float64Array]) -> "Doubles":
+        """A copy after a change that only moves entries, such as a slice."""
+        return Doubles(move(self.high).copy(), move(self.low).copy())
 
     def plus(self, other: "Doubles") -> "Doubles":
-        total = self.changed(np.asarray)
-        add_multiple((1.0, 0.0), *(part.ravel() for part in (*other, *total)))
+        total = Doubles(self.high.copy(), self.low.copy())
+        add_multiple((1.0, 0.0), *(array.ravel() for array in (*other, *total)))
         return total
 
     def times(self, other: "Doubles") -> "Doubles":
         product = Doubles.of(np.zeros((len(self.high), other.high.shape[1])))
-        _multiply_matrices(*self, *other, *product)
+        _multiply_matrices(self, other, product)
         return product
 
     def transposed(self) -> "Doubles":
-        return self.changed(np.transpose)
+        return self.rearranged(np.transpose)
 
 
 @kernel
 def exact_sum(a: float, b: float) -> Pair:
+    """The rounded sum, and its rounding error."""
     total = a + b
-    part = total - a
-    return total, (a - (total - part)) + (b - part)
+    b_rounded = total - a
+    return total, (a - (total - b_rounded)) + (b - b_rounded)
 
 
 @kernel
@@ -81,18 +82,12 @@ def add_multiple(
 
 
 @kernel
-def _multiply_matrices(
-    a: Float64Array,
-    a_low: Float64Array,
-    b: Float64Array,
-    b_low: Float64Array,
-    product: Float64Array,
-    product_low: Float64Array,
-) -> None:
-    for i in range(len(a)):
-        for k in range(len(b)):
-            if a[i, k] != 0.0:
-                add_multiple((a[i, k], a_low[i, k]), b[k], b_low[k], product[i], product_low[i])
+def _multiply_matrices(a: Doubles, b: Doubles, product: Doubles) -> None:
+    for i in range(len(a.high)):
+        for k in range(len(b.high)):
+            if a.high[i, k] != 0.0:
+                factor = a.high[i, k], a.low[i, k]
+                add_multiple(factor, b.high[k], b.low[k], product.high[i], product.low[i])
 
 
 @kernel
@@ -106,7 +101,7 @@ def eliminate(high: Float64Array, low: Float64Array, k: int) -> None:
 
 @kernel
 def add_products(rows: Float64Array, high: Float64Array, low: Float64Array) -> None:
-    """Adds rows' × rows to the lower triangle. Both sides of `rows` are multiples of four."""
+    """Adds rows' × rows to the lower triangle. The height and width are multiples of four."""
     for first in range(0, len(rows), 4):
         four = rows[first : first + 4]
         for i in range(rows.shape[1]):
@@ -122,8 +117,7 @@ def add_products(rows: Float64Array, high: Float64Array, low: Float64Array) -> N
 
 @kernel
 def _add_product(total: float, error: float, a: float, b: float) -> Pair:
-    """`exact_sum`, with the product's own rounding error taken in by the last fused step."""
-    product = a * b
-    new = total + product
-    part = new - total
-    return new, error + ((total - (new - part)) + fused(a, b, -part))
+    """Adds a × b. The error gains the rounding errors of both the product and the sum."""
+    new_total = total + a * b
+    added = new_total - total
+    return new_total, error + ((total - (new_total - added)) + fused(a, b, -added))

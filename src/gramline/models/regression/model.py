@@ -8,22 +8,18 @@ import numpy as np
 import pyarrow as pa
 
 from gramline.core.arrays import Array, Arrays, BoolArray, Float64Array
-from gramline.core.errors import InputError
 from gramline.core.pictures import AnyPicture
-from gramline.models.common.features import Gaps, known_features, nulled, usable
+from gramline.models.common.features import known_features, nulled, padded, usable
 from gramline.models.contract import Model, State, Uses
 from gramline.models.dataset import Dataset
-from gramline.models.gaussian_mixture.tiles import padded
 from gramline.models.metrics import Metric
-from gramline.models.regression import pictures
+from gramline.models.regression import pictures, training
 from gramline.models.regression.params import USUAL_LEVEL, RegressionOptions, RegressionParams
-from gramline.models.regression.posterior import solve
-from gramline.models.regression.sums import accumulate
 from gramline.models.regression.terms import Basis, Terms
 from gramline.models.roles import Role
 
 
-def _explained(errors: Array, targets: Array, squares: Array, rows: Array) -> Array:
+def _r2(errors: Array, targets: Array, squares: Array, rows: Array) -> Array:
     total = squares - targets**2 / rows
     return np.where(total > 1e-13 * squares, 1 - errors / total, np.nan)
 
@@ -48,7 +44,7 @@ class Regression(Model[RegressionParams]):
             "The share of the target's variance that the model explains.",
             True,
             ("squared_error", "target", "squared_target", "rows"),
-            _explained,
+            _r2,
         ),
         Metric("mae", "The mean absolute error.", False, ("absolute_error", "rows")),
         Metric(
@@ -72,27 +68,7 @@ class Regression(Model[RegressionParams]):
 
     @classmethod
     def train(cls, data: Dataset, params: RegressionParams, uses: Uses) -> Self:
-        gaps = Gaps()
-        sums = accumulate(data, params, gaps)
-        try:
-            posterior = solve(sums, params)
-        except OverflowError:
-            raise InputError(
-                f"At degree {params.degree} the terms or their coefficients are too large for a "
-                "float. Rescale the features, or lower the degree."
-            ) from None
-        # r2 needs the targets' variance, which plain sums lose only far from zero.
-        far = sums.rows * sums.target_mean**2 > (1 - 1e-6) * sums.products.high[-1, -1]
-        meta = {
-            "names": sums.terms.features,
-            "rows": sums.rows,
-            "noise": posterior.noise if posterior.freedom else None,
-            "freedom": posterior.freedom,
-            "prior": posterior.prior,
-            "origin": sums.target_mean if far else 0.0,
-            "usual_reach": _reach(posterior.freedom, USUAL_LEVEL),
-        }
-        return cls(params, State(posterior.arrays, meta, notes=gaps.notes + posterior.notes))
+        return cls(params, training.train(data, params))
 
     @property
     def coefficients(self) -> pa.Table:
@@ -108,10 +84,11 @@ class Regression(Model[RegressionParams]):
         arrays, meta = self.state.arrays, self.state.meta
         basis = Basis(arrays["centres"], arrays["scales"])
         predicted, leverages = self.terms.predict(values, basis, arrays["weights"], self._whitener)
-        reach = meta["usual_reach"] if level == USUAL_LEVEL else _reach(meta["freedom"], level)
+        usual = level == USUAL_LEVEL
+        quantile = meta["usual_reach"] if usual else training.t_quantile(meta["freedom"], level)
         noise = np.nan if self.noise is None else self.noise
         with np.errstate(all="ignore"):
-            return predicted, reach * noise * np.sqrt(1 + leverages)
+            return predicted, quantile * noise * np.sqrt(1 + leverages)
 
     @cached_property
     def _whitener(self) -> Float64Array:
@@ -123,15 +100,12 @@ class Regression(Model[RegressionParams]):
         values, known = known_features(batch.column("features"), self.terms.features)
         predicted, margins = self.predict(values, options.level)
         with np.errstate(invalid="ignore"):
-            added = {
-                "predicted": predicted,
-                "low": predicted - margins,
-                "high": predicted + margins,
-            }
-        return {name: nulled(own, known & np.isfinite(own)) for name, own in added.items()}
+            low, high = predicted - margins, predicted + margins
+        added = {"predicted": predicted, "low": low, "high": high}
+        return {name: nulled(column, known & np.isfinite(column)) for name, column in added.items()}
 
     def evaluate(self, batch: pa.RecordBatch) -> Arrays:
-        values, targets, known = self._answered(batch)
+        values, targets, known = self._features_and_targets(batch)
         predicted, margins = self.predict(values)
         errors = np.where(known, np.abs(targets - predicted), 0)
         targets = np.where(known, targets - self.state.meta["origin"], 0)
@@ -149,17 +123,12 @@ class Regression(Model[RegressionParams]):
         return self.coefficients
 
     def pictures(self, sample: pa.RecordBatch) -> list[AnyPicture]:
-        values, targets, known = self._answered(sample)
+        values, targets, known = self._features_and_targets(sample)
         return pictures.draw(self.coefficients, self.predict, values[known], targets[known])
 
-    def _answered(self, batch: pa.RecordBatch) -> tuple[Float64Array, Float64Array, BoolArray]:
+    def _features_and_targets(
+        self, batch: pa.RecordBatch
+    ) -> tuple[Float64Array, Float64Array, BoolArray]:
         values, known = known_features(batch.column("features"), self.terms.features)
         targets = batch.column("target").to_numpy(zero_copy_only=False)
         return values, targets, known & usable(targets)
-
-
-def _reach(freedom: int, level: float) -> float:
-    """How many standard deviations of Student's t hold `level` of it."""
-    from scipy.special import stdtrit
-
-    return float(stdtrit(freedom, (1 + level) / 2)) if freedom else 0.0

@@ -19,7 +19,7 @@ def draw(
 ) -> list[AnyPicture]:
     listing = Listing(
         title="Coefficients",
-        caption="The rows do not tell an estimate within two standard errors of 0 from 0.",
+        caption="An estimate within two standard errors of 0 may well be 0.",
         header=coefficients.column_names,
         rows=[list(row.values()) for row in coefficients[:MOST_TERMS].to_pylist()],
     )

@@ -9,9 +9,8 @@ import numpy as np
 
 from gramline.core.arrays import Float64Array
 from gramline.core.threads import parallel_map
-from gramline.models.common.features import Gaps, feature_names
+from gramline.models.common.features import Gaps, feature_names, padded
 from gramline.models.dataset import Dataset, no_usable_rows
-from gramline.models.gaussian_mixture.tiles import padded
 from gramline.models.regression.doubles import Doubles, add_products
 from gramline.models.regression.params import RegressionParams
 from gramline.models.regression.terms import Basis, Terms
@@ -34,7 +33,7 @@ class Sums(NamedTuple):
         return self._replace(basis=basis, products=products)
 
     def centred(self) -> "Sums":
-        """About the features' means, which are known only once all rows are read."""
+        """The sums about the features' means, which are known only once all rows are read."""
         if not self.terms.intercept:
             return self
         centres, scales = self.basis
@@ -62,9 +61,9 @@ def _complete_rows(data: Dataset, gaps: Gaps) -> Iterator[Rows]:
     for batch in data:
         values, present = feature_matrix(batch.column("features"))
         targets = batch.column("target").to_numpy(zero_copy_only=False)
-        known = gaps.complete(
-            values, present, feature_names(data.columns["features"], values.shape[1])
-        ) & gaps.complete(targets[:, None], present, data.columns["target"])
+        names = feature_names(data.columns["features"], values.shape[1])
+        known = gaps.complete(values, present, names)
+        known = known & gaps.complete(targets[:, None], present, data.columns["target"])
         if known.any():
             yield (values, targets) if known.all() else (values[known], targets[known])
 
@@ -79,7 +78,7 @@ def _products(terms: Terms, basis: Basis, values: Float64Array, targets: Float64
             if block.low.any():
                 crossed += block.high.T @ block.low  # Too small to need more than 16 digits.
         lower = Doubles(high, low).plus(Doubles.of(crossed + crossed.T))
-    return lower.changed(lambda part: (np.tril(part) + np.tril(part, -1).T)[:size, :size])
+    return lower.rearranged(lambda array: (np.tril(array) + np.tril(array, -1).T)[:size, :size])
 
 
 def _joined(a: Sums, b: Sums) -> Sums:

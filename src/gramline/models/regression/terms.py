@@ -11,11 +11,11 @@ import numpy as np
 from gramline.core.arrays import Float64Array, Int64Array, frozen
 from gramline.core.errors import InputError
 from gramline.kernels import kernel, vector_kernel
-from gramline.models.gaussian_mixture.tiles import padded
+from gramline.models.common.features import padded
 from gramline.models.regression.doubles import Doubles, add_multiple, exact_sum, multiply
 
 MOST_TERMS = 2100
-BLOCK_VALUES = 1 << 14
+BLOCK_VALUES = 1 << 14  # Terms' values that are made at once, so that they stay in the cache.
 TILE = 64  # Rows that are predicted together, each in a lane of vector instructions.
 
 Product = tuple[int, ...]
@@ -34,11 +34,13 @@ class Basis(NamedTuple):
 
     @classmethod
     def around(cls, values: Float64Array, intercept: bool, degree: int) -> "Basis":
-        few = values[:: len(values) // 500 + 1]
-        centres = np.sort(few, axis=0)[len(few) // 2] if intercept else np.zeros(values.shape[1])
+        """Centred on a sample's medians, and scaled to bring that sample within ±1."""
+        sample = values[:: len(values) // 500 + 1]
+        medians = np.sort(sample, axis=0)[len(sample) // 2]
+        centres = medians if intercept else np.zeros_like(medians)
         if degree == 1:  # Only values far from 0 need moving, and moving those rounds nothing.
-            centres = np.where(np.abs(centres) > 4 * np.ptp(few, axis=0), centres, 0.0)
-        return cls(centres, np.ldexp(1.0, np.frexp(np.abs(few - centres).max(axis=0))[1]))
+            centres = np.where(np.abs(centres) > 4 * np.ptp(sample, axis=0), centres, 0.0)
+        return cls(centres, np.ldexp(1.0, np.frexp(np.abs(sample - centres).max(axis=0))[1]))
 
 
 class Terms:
@@ -53,14 +55,16 @@ class Terms:
                 f"{MOST_TERMS:,}. Use fewer features or a lower degree, or turn interactions off."
             )
         self.features, self.intercept = features, intercept
-        self.products: list[Product] = [()] * intercept
+        self.products: list[Product] = [()] if intercept else []
         for power in range(1, degree + 1):
             pure = ((j,) * power for j in range(width))
             mixed = combinations_with_replacement(range(width), power)
             self.products += mixed if interactions else pure
-        # Each term is an earlier one times a feature. Here the intercept is 0, present or not.
-        places = {product: place for place, product in enumerate([(), *self.products[intercept:]])}
-        self._steps = np.array([(places[own[:-1]], own[-1]) for own in self.products[intercept:]])
+        # A step makes a term as (an earlier term) × (a feature). Term 0 is 1, intercept or not.
+        varying = self.products[intercept:]
+        numbers = {product: number for number, product in enumerate([(), *varying])}
+        self._steps = np.array([(numbers[product[:-1]], product[-1]) for product in varying])
+        # For each term above degree 1, the two columns of terms that it is the product of.
         self._factors = self._steps[width:] + np.array([intercept - 1, intercept])
 
     def __len__(self) -> int:
@@ -69,72 +73,61 @@ class Terms:
     @property
     def names(self) -> list[str]:
         def name(product: Product) -> str:
-            powers = Counter(product).items()
-            return "*".join(self.features[j] + f"^{n}" * (n > 1) for j, n in powers) or "intercept"
+            powers = ((self.features[j], n) for j, n in Counter(product).items())
+            return "*".join(f"{x}^{n}" if n > 1 else x for x, n in powers) or "intercept"
 
         return [name(product) for product in self.products]
 
     def blocks(self, values: Float64Array, basis: Basis) -> Iterator[tuple[slice, Doubles]]:
-        """Each row's terms, a cacheful at a time, padded with zeros and with a column to spare."""
+        """The terms of a few rows at a time, padded with zeros, with a column for the target."""
         step = padded(max(BLOCK_VALUES // len(self), 256))
         for start in range(0, len(values), step):
             rows = frozen(np.ascontiguousarray(values[start : start + step]))
             block = Doubles(*np.zeros((2, padded(len(rows)), padded(len(self) + 1))))
-            _expand(rows, basis.centres, basis.scales, int(self.intercept), self._factors, *block)
+            _expand(rows, basis, int(self.intercept), self._factors, block)
             yield slice(start, start + len(rows)), block
 
     def predict(
         self, values: Float64Array, basis: Basis, weights: Float64Array, whitener: Float64Array
     ) -> Float64Array:
         """weights · φ and |whitener φ|², for each row's terms φ. `whitener` is padded."""
-        found, terms = np.empty((2, len(values))), np.zeros((len(whitener), TILE))
-        rows, first = frozen(np.ascontiguousarray(values)), int(self.intercept)
-        _predict(rows, *basis, first, self._factors, weights, whitener, terms, found)
-        return found
+        rows, outputs = frozen(np.ascontiguousarray(values)), np.empty((2, len(values)))
+        _predict(rows, basis, int(self.intercept), self._factors, weights, whitener, outputs)
+        return outputs
 
     def conversion(self, of: Basis, into: Basis) -> Doubles:
         """Row t has term t of one basis as a sum of the other's. The target comes last."""
         size, skipped = len(self._steps) + 2, 1 - self.intercept
         matrix = Doubles.of(np.zeros((size, size)))
         matrix.high[0, 0] = matrix.high[-1, -1] = 1
-        _convert(self._steps, *of, *into, *matrix)
+        _convert(self._steps, of, into, matrix)
         if not np.isfinite(matrix.high).all():
             raise OverflowError
-        return matrix.changed(lambda part: part[skipped:, skipped:])
+        return matrix.rearranged(lambda array: array[skipped:, skipped:])
 
 
 @kernel
-def _convert(
-    steps: Int64Array,
-    centres: Float64Array,
-    scales: Float64Array,
-    new_centres: Float64Array,
-    new_scales: Float64Array,
-    high: Float64Array,
-    low: Float64Array,
-) -> None:
-    """A feature is slope × the new feature + offset, and a term is an earlier term times that."""
+def _convert(steps: Int64Array, old: Basis, new: Basis, matrix: Doubles) -> None:
+    """An old feature is slope × the new one + offset, and a term is an earlier term times that."""
+    high, low = matrix
     for t in range(len(steps)):
         earlier, j = steps[t, 0], steps[t, 1]
-        slope, (move, error) = new_scales[j] / scales[j], exact_sum(new_centres[j], -centres[j])
+        slope = new.scales[j] / old.scales[j]
         for s in range(t + 1):
             if steps[s, 1] == j:
                 high[t + 1, s + 1] = slope * high[earlier, steps[s, 0]]
                 low[t + 1, s + 1] = slope * low[earlier, steps[s, 0]]
-        offset = move / scales[j], error / scales[j]
+        shift, error = exact_sum(new.centres[j], -old.centres[j])
+        offset = shift / old.scales[j], error / old.scales[j]
         add_multiple(offset, high[earlier], low[earlier], high[t + 1], low[t + 1])
 
 
 @kernel
 def _expand(
-    rows: Float64Array,
-    centres: Float64Array,
-    scales: Float64Array,
-    intercept: int,
-    factors: Int64Array,
-    high: Float64Array,
-    low: Float64Array,
+    rows: Float64Array, basis: Basis, intercept: int, factors: Int64Array, block: Doubles
 ) -> None:
+    centres, scales = basis
+    high, low = block
     for r in range(len(rows)):
         high[r, 0] = 1.0
         row, terms, terms_low = rows[r], high[r, intercept:], low[r, intercept:]
@@ -150,16 +143,16 @@ def _expand(
 @vector_kernel
 def _predict(
     rows: Float64Array,
-    centres: Float64Array,
-    scales: Float64Array,
+    basis: Basis,
     intercept: int,
     factors: Int64Array,
     weights: Float64Array,
     whitener: Float64Array,
-    terms: Float64Array,
-    found: Float64Array,
+    outputs: Float64Array,
 ) -> None:
-    sums = np.empty((4, TILE))
+    """`sums` has two rows of the whitened terms, then the prediction, and then the leverage."""
+    centres, scales = basis
+    terms, sums = np.zeros((len(whitener), TILE)), np.empty((4, TILE))
     for start in range(0, len(rows), TILE):
         tile = rows[start : start + TILE]
         for r in range(TILE):
@@ -181,13 +174,13 @@ def _predict(
                 sums[0, r] = sums[1, r] = 0.0
             for j in range(0, i + 2, 4):
                 x, upper, lower = terms[j:], whitener[i, j:], whitener[i + 1, j:]
-                k, m, n, o = upper[0], upper[1], upper[2], upper[3]
-                s, u, v, w = lower[0], lower[1], lower[2], lower[3]
+                a0, a1, a2, a3 = upper[0], upper[1], upper[2], upper[3]
+                b0, b1, b2, b3 = lower[0], lower[1], lower[2], lower[3]
                 for r in range(TILE):
                     x0, x1, x2, x3 = x[0, r], x[1, r], x[2, r], x[3, r]
-                    sums[0, r] += k * x0 + m * x1 + n * x2 + o * x3
-                    sums[1, r] += s * x0 + u * x1 + v * x2 + w * x3
+                    sums[0, r] += a0 * x0 + a1 * x1 + a2 * x2 + a3 * x3
+                    sums[1, r] += b0 * x0 + b1 * x1 + b2 * x2 + b3 * x3
             for r in range(TILE):
                 sums[3, r] += sums[0, r] * sums[0, r] + sums[1, r] * sums[1, r]
         for r in range(len(tile)):
-            found[0, start + r], found[1, start + r] = sums[2, r], sums[3, r]
+            outputs[0, start + r], outputs[1, start + r] = sums[2, r], sums[3, r]

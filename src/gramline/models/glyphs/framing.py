@@ -1,4 +1,4 @@
-"""Framing: the ink of each image on a canvas, with what covers it."""
+"""Framing: a crop is the ink of one image on a canvas, with what covers it."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -11,13 +11,14 @@ from gramline.models.glyphs.ink import Sheets, sheets_of
 from gramline.models.glyphs.poses import CANVAS, GLYPH, resampled, upright
 
 SPAN = 23  # The ink of a large image is brought to this many pixels of the canvas.
-SMALL_SPANS = (0.4, 28)  # A small image keeps its scale from this share of it, up to these pixels.
-SHOWN_SPAN = 17  # The least that what shows beside a cover should span.
+# A small image keeps its scale if its ink spans from this share of it up to these pixels.
+LEAST_SHARE, MOST_SPAN = 0.4, 28
+SHOWN_SPAN = 17  # The least that the ink beside a cover should span.
 PIXELS_AT_ONCE = 1 << 19
 
 
-class Views(NamedTuple):
-    """A blank image has none, and one in which either shade may be paper has two."""
+class Crops(NamedTuple):
+    """A blank image has no crop, and one in which either shade may be paper has two."""
 
     canvases: Float32Array
     covers: BoolArray
@@ -26,8 +27,8 @@ class Views(NamedTuple):
     owners: Int64Array  # The number of the image.
 
 
-def views_of(images: Iterable[Array | None], blot: int | None) -> tuple[Views, BoolArray]:
-    """Also which of the images are not None.
+def crops_of(images: Iterable[Array | None], blot: int | None) -> tuple[Crops, BoolArray]:
+    """The crops, and which of the images are not None.
 
     `blot` is the thickness from which ink is a cover. With None, nothing is a cover.
     """
@@ -44,17 +45,19 @@ def views_of(images: Iterable[Array | None], blot: int | None) -> tuple[Views, B
                 group, pixels = {}, 0
         yield group
 
-    parts = []
+    framed_groups = []
     for group in groups():
-        views = _framed(sheets_of(list(group.values())), blot)
-        parts.append(views._replace(owners=np.fromiter(group, np.int64)[views.owners]))
-    return Views(*map(np.concatenate, zip(*parts, strict=True))), np.array(present, np.bool_)
+        crops = _framed(sheets_of(list(group.values())), blot)
+        framed_groups.append(crops._replace(owners=np.fromiter(group, np.int64)[crops.owners]))
+    return Crops(*map(np.concatenate, zip(*framed_groups, strict=True))), np.array(
+        present, np.bool_
+    )
 
 
 def bounds_of(masks: BoolArray) -> Int64Array:
     """The top, bottom, left and right of each mask. An empty one has the whole canvas."""
     lines = [np.asarray(masks.any(axis=axis)) for axis in (2, 1)]
-    ends = [(own.argmax(axis=1), CANVAS - own[:, ::-1].argmax(axis=1)) for own in lines]
+    ends = [(line.argmax(axis=1), CANVAS - line[:, ::-1].argmax(axis=1)) for line in lines]
     return np.stack([*ends[0], *ends[1]], axis=1)
 
 
@@ -63,39 +66,38 @@ def centres_and_spans(bounds: Int64Array) -> tuple[Float64Array, Int64Array]:
     return (bounds[:, ::2] + bounds[:, 1::2]) / 2, (bounds[:, 1::2] - bounds[:, ::2]).max(axis=1)
 
 
-def _framed(sheets: Sheets, blot: int | None) -> Views:
+def _framed(sheets: Sheets, blot: int | None) -> Crops:
     centres, spans = centres_and_spans(sheets.bounds())
     sizes = sheets.layout[:, 1:].max(axis=1)
     # In a small image, little ink is more often a part of a glyph, and much is a glyph struck out.
-    small = (sizes >= GLYPH) & (sizes <= CANVAS) & (spans >= SMALL_SPANS[0] * sizes)
-    sides = CANVAS * np.where(small, np.maximum(spans / SMALL_SPANS[1], 1), spans / SPAN)
+    small = (sizes >= GLYPH) & (sizes <= CANVAS) & (spans >= LEAST_SHARE * sizes)
+    sides = CANVAS * np.where(small, np.maximum(spans / MOST_SPAN, 1), spans / SPAN)
     sides = np.maximum(np.rint(sides), 1)
-    views = _cut(sheets, np.arange(len(sides)), centres, sides, blot)
+    crops = _cut(sheets, np.arange(len(sides)), centres, sides, blot)
 
     # Where a large cover has made the glyph small, frame what shows of the glyph.
     large = np.flatnonzero(sides > CANVAS)
-    large = large[views.covers[large].any(axis=(1, 2))]
+    large = large[crops.covers[large].any(axis=(1, 2))]
     if not len(large):
-        return views
-    inner, spans = centres_and_spans(
-        bounds_of((views.canvases[large] > 0.5) & ~views.covers[large])
-    )
-    little = (spans > 4) & (spans < SHOWN_SPAN - 1)
-    again, inner, spans = large[little], inner[little], spans[little]
+        return crops
+    shown = (crops.canvases[large] > 0.5) & ~crops.covers[large]
+    inner, spans = centres_and_spans(bounds_of(shown))
+    too_small = (spans > 4) & (spans < SHOWN_SPAN - 1)
+    again, inner, spans = large[too_small], inner[too_small], spans[too_small]
     centres = centres[again] + (inner - CANVAS / 2) * sides[again, None] / CANVAS
     closer = _cut(sheets, again, centres, np.rint(sides[again] * spans / SHOWN_SPAN), blot)
-    # Too little of the cover may be left in view for it to be found again.
-    zooms = views.frames[again, 2:] / closer.frames[:, 2:]
+    # Too little of the cover may be left on the canvas to be found again, so it is copied.
+    zooms = crops.frames[again, 2:] / closer.frames[:, 2:]
     poses = zooms * upright()
-    poses[:, :2] = views.frames[again, :2] - zooms * closer.frames[:, :2]
-    closer.covers[resampled(views.covers[again].astype(np.float32), poses, CANVAS) > 0.5] = True
-    views.canvases[again], views.covers[again], views.frames[again] = closer[:3]
-    return views
+    poses[:, :2] = crops.frames[again, :2] - zooms * closer.frames[:, :2]
+    closer.covers[resampled(crops.covers[again].astype(np.float32), poses, CANVAS) > 0.5] = True
+    crops.canvases[again], crops.covers[again], crops.frames[again] = closer[:3]
+    return crops
 
 
 def _cut(
     sheets: Sheets, chosen: Int64Array, centres: Float64Array, sides: Array, blot: int | None
-) -> Views:
+) -> Crops:
     corners, shapes = np.rint(centres - sides[:, None] / 2), sheets.layout[chosen, 1:]
     canvases = sheets.cut(chosen, np.c_[corners, sides].astype(np.int64))
     middles = (shapes - sides[:, None]) / 2 - corners
@@ -103,11 +105,11 @@ def _cut(
     covers = np.zeros(canvases.shape, np.bool_) if blot is None else find_covers(canvases, blot)
     if len(covered := np.flatnonzero(covers.any(axis=(1, 2)))):
         covers[covered] = _with_rims(covers[covered], canvases[covered], sides[covered] != CANVAS)
-    return Views(canvases, covers, frames, sheets.dark[chosen], sheets.owners[chosen])
+    return Crops(canvases, covers, frames, sheets.dark[chosen], sheets.owners[chosen])
 
 
 def _with_rims(covers: BoolArray, canvases: Float32Array, smeared: BoolArray) -> BoolArray:
-    """Resampling smears a cover's edge, and square windows miss the rim of a round blot."""
+    """Resampling smears a cover's edge, and squares miss the rim of a round blot."""
     around = np.pad(covers, ((0, 0), (1, 1), (1, 1)))
     around = around[:, 2:] | around[:, 1:-1] | around[:, :-2]
     around = around[:, :, 2:] | around[:, :, 1:-1] | around[:, :, :-2]

@@ -4,11 +4,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from gramline.core.arrays import Arrays, BoolArray, Float64Array
-from gramline.models.gaussian_mixture import tiles
+from gramline.core.arrays import Arrays, BoolArray, Float64Array, Int64Array
+from gramline.models.common.features import padded
+from gramline.models.common.gaussians import tiles
 
 Form = Literal["full", "tied", "diagonal", "spherical"]
-_EMPTY = 1e-12  # Rows, below which a cluster keeps its place and has next to no weight.
+_LEAST_COUNT = 1e-12  # The rows that an empty cluster is given, so that its weight has a logarithm.
 
 
 class Family(NamedTuple):
@@ -33,16 +34,13 @@ class Family(NamedTuple):
         }
         return clusters * (width + 1) - 1 + spread[self.form]
 
-    def starved(self, counts: Float64Array) -> BoolArray:
+    def undersized(self, counts: Float64Array) -> BoolArray:
         """Which clusters have too few rows for their spread to mean anything."""
         return counts < (len(self.floors) + 2.5 if self.form == "full" else 2.5)
 
 
 class Gaussians(NamedTuple):
-    """`covariances` has a matrix for each cluster, or only its diagonal.
-
-    The density of cluster k, times its weight, is exp(peak - |factor (x - mean)|² / 2).
-    """
+    """A mixture. `covariances` has a matrix or a diagonal for each cluster. See also `Density`."""
 
     weights: Float64Array
     means: Float64Array
@@ -50,18 +48,14 @@ class Gaussians(NamedTuple):
     factors: Float64Array
     peaks: Float64Array
 
-    def log_joints(self, points: Float64Array) -> Float64Array:
-        """[tile, cluster, lane] for tiled points."""
-        return tiles.log_joints(points, self.means, self.factors, self.peaks)
-
     def posteriors(self, rows: Float64Array) -> tuple[Float64Array, Float64Array]:
-        """[row, cluster], and each row's log-likelihood."""
-        joints = self.log_joints(tiles.tiled(rows))
+        """The posteriors as [row, cluster], and each row's log-likelihood."""
+        joints = tiles.log_joints(tiles.tiled(rows), self.density)
         likelihoods = tiles.normalize(joints, len(rows))
         return tiles.untiled(joints, len(rows)), likelihoods
 
-    def chosen(self, clusters: np.typing.ArrayLike) -> "Gaussians":
-        return Gaussians(*(array[np.asarray(clusters)] for array in self))
+    def take(self, clusters: Int64Array) -> "Gaussians":
+        return Gaussians._make(array[clusters] for array in self)
 
     @property
     def variances(self) -> Float64Array:
@@ -69,17 +63,16 @@ class Gaussians(NamedTuple):
         return np.diagonal(spread, axis1=1, axis2=2) if spread.ndim == 3 else spread
 
     @property
-    def density(self) -> Arrays:
-        """What `expect` needs."""
-        return {"means": self.means, "factors": self.factors, "peaks": self.peaks}
+    def density(self) -> tiles.Density:
+        return tiles.Density(self.means, self.factors, self.peaks)
 
 
-def expect(shard: Arrays, density: Arrays) -> Arrays:
+def expect(shard: Arrays, parameters: Arrays) -> Arrays:
     """The E-step on one shard: its log-likelihood, and each cluster's moments."""
-    points, means, factors = shard["points"], density["means"], density["factors"]
-    joints = tiles.log_joints(points, means, factors, density["peaks"])
+    points, density = shard["points"], tiles.Density(**parameters)
+    joints = tiles.log_joints(points, density)
     likelihoods = tiles.normalize(joints, int(shard["rows"][0]))
-    moments = tiles.moments(points, joints, means, full=factors.ndim == 3)
+    moments = tiles.moments(points, joints, density.means, full=density.factors.ndim == 3)
     return moments | {"log_likelihood": np.asarray(likelihoods.sum())}
 
 
@@ -89,7 +82,7 @@ def maximize(moments: Arrays, centres: Float64Array, family: Family) -> Gaussian
     Raising eigenvalues to the floor gives the exact maximum within the family, so the likelihood
     never falls. Adding a constant to the diagonal would not.
     """
-    counts = np.maximum(moments["counts"], _EMPTY)
+    counts = np.maximum(moments["counts"], _LEAST_COUNT)
     weights, shifts = counts / counts.sum(), moments["first"] / counts[:, None]
     clusters, width = centres.shape
     if family.full:
@@ -99,7 +92,7 @@ def maximize(moments: Arrays, centres: Float64Array, family: Family) -> Gaussian
             spread = (weights[:, None, None] * spread).sum(axis=0, keepdims=True)
         covariances, triangles = _floored(spread, family.floors)
         covariances = np.repeat(covariances, clusters // len(spread), axis=0)
-        factors = np.zeros((clusters, width, tiles.padded(width)))
+        factors = np.zeros((clusters, width, padded(width)))
         factors[:, :, :width] = triangles
         diagonals = np.diagonal(factors, axis1=1, axis2=2)
     else:
@@ -112,7 +105,7 @@ def maximize(moments: Arrays, centres: Float64Array, family: Family) -> Gaussian
     return Gaussians(weights, centres + shifts, covariances, factors, peaks)
 
 
-def restate(points: Float64Array, memberships: Float64Array, family: Family) -> Gaussians:
+def from_memberships(points: Float64Array, memberships: Float64Array, family: Family) -> Gaussians:
     """The Gaussians of a clustering of `points` that was made in another space: one M-step."""
     centres = np.tile(points.mean(axis=0), (memberships.shape[1], 1))
     moments = tiles.moments(tiles.tiled(points), tiles.tiled(memberships), centres, family.full)
@@ -141,8 +134,9 @@ def variance_floors(sample: Float64Array, share: float) -> Float64Array:
     for j, column in enumerate(sample.T):
         values = np.unique(column)
         if len(values) > 1:
-            steps = np.diff(values[np.unique(np.linspace(0, len(values) - 1, 21).astype(int))])
-            spread = np.sort(steps)[(len(steps) - 1) // 2] * len(steps) / 4
+            ranks = np.unique(np.linspace(0, len(values) - 1, 21).astype(int))  # Every 5%.
+            steps = np.sort(np.diff(values[ranks]))
+            spread = steps[(len(steps) - 1) // 2] * len(steps) / 4  # From the median step.
             rounding = np.diff(values).min() ** 2 / 12 if 2 * len(values) < len(column) else 0
             floors[j] = max(share * spread**2, min(rounding, column.var()), 1e-120)
     return floors

@@ -2,22 +2,40 @@
 
 A tile holds 128 rows column by column, so each lane of a vector instruction works on one row. The
 last tile is padded. Every row therefore takes the same instructions, whatever batch it came in.
+In the kernels, t is a tile, k a cluster, i and j are columns, and r is a row of the tile.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from gramline.core.arrays import Float64Array, frozen
+from gramline.core.arrays import Arrays, Float64Array, frozen
 from gramline.kernels import kernel, vector_kernel
+from gramline.models.common.features import padded
 
 TILE = 128
 # A cluster this many nats behind the best one has a posterior below 1e-16, which counts as 0.
 NEGLIGIBLE = -37.0
 
 
+class Density(NamedTuple):
+    """The density of a cluster, times its weight, is exp(peak - |factor (x - mean)|² / 2)."""
+
+    means: Float64Array
+    factors: Float64Array  # Diagonals, or lower triangular matrices with `padded` rows.
+    peaks: Float64Array
+
+
+class Moments(NamedTuple):
+    """Each cluster's sums over the rows, weighted by their posteriors."""
+
+    first: Float64Array  # Of x - mean.
+    second: Float64Array  # Of its squares, or of the lower triangle of its outer product.
+
+
 def tiled(rows: Float64Array) -> Float64Array:
-    """[row, column] as [tile, column, lane]."""
+    """[row, column] as [tile, column, row of the tile]."""
     whole, rest = divmod(len(rows), TILE)
     width = rows.shape[1]
     tiles = np.empty((whole + bool(rest), width, TILE))
@@ -32,64 +50,46 @@ def untiled(tiles: Float64Array, rows: int) -> Float64Array:
     return tiles.transpose(0, 2, 1).reshape(-1, tiles.shape[1])[:rows]
 
 
-def padded(width: int) -> int:
-    """The kernels for full matrices take four columns at a time."""
-    return -(-width // 4) * 4
-
-
-def log_joints(
-    tiles: Float64Array, means: Float64Array, factors: Float64Array, peaks: Float64Array
-) -> Float64Array:
-    """peak - |factor (x - mean)|² / 2, as [tile, cluster, lane].
-
-    Each factor is a lower triangular matrix with `padded` rows, or else a diagonal.
-    """
-    joints = np.empty((len(tiles), len(means), TILE))
-    parameters = frozen(means), frozen(factors), frozen(peaks)
-    if factors.ndim == 3:
-        _full_joints(tiles, *parameters, np.zeros((factors.shape[2], TILE)), joints)
+def log_joints(tiles: Float64Array, density: Density) -> Float64Array:
+    """ln p(row, cluster), as [tile, cluster, row of the tile]."""
+    joints = np.empty((len(tiles), len(density.means), TILE))
+    density = Density._make(map(frozen, density))
+    if density.factors.ndim == 3:
+        _full_joints(tiles, density, np.zeros((density.factors.shape[2], TILE)), joints)
     else:
-        _diagonal_joints(tiles, *parameters, joints)
+        _diagonal_joints(tiles, density, joints)
     return joints
 
 
 def normalize(joints: Float64Array, rows: int) -> Float64Array:
     """Turns log joints into posteriors in place, and gives each row's log-likelihood."""
-    peaks, totals = joints.max(axis=1), np.zeros((len(joints), TILE))
-    _exponentiate(joints, peaks, totals)
+    largest, totals = joints.max(axis=1), np.zeros((len(joints), TILE))
+    _exponentiate(joints, largest, totals)
     if rows % TILE:
         joints[-1, :, rows % TILE :] = 0
-    return np.ravel(peaks + np.log(totals))[:rows]
+    return np.ravel(largest + np.log(totals))[:rows]
 
 
 def moments(
     tiles: Float64Array, posteriors: Float64Array, means: Float64Array, full: bool
-) -> dict[str, Float64Array]:
-    """Each cluster's weighted sums of 1, x - mean and its square (the lower triangle, if full).
-
-    Sums about the cluster's own mean lose no digits, however far that is from the origin.
-    """
+) -> Arrays:
+    """`Moments` by name, and `counts`. Sums about the mean lose no digits far from the origin."""
     clusters, width = means.shape
-    first = np.zeros((clusters, width))
-    given = tiles, np.require(posteriors, requirements="W"), frozen(means)
+    shape = (clusters, width, padded(width)) if full else (clusters, width)
+    sums = Moments(first=np.zeros((clusters, width)), second=np.zeros(shape))
+    inputs = tiles, np.require(posteriors, requirements="W"), frozen(means)
     if full:
-        second = np.zeros((clusters, width, padded(width)))
-        _full_moments(*given, np.zeros((padded(width), TILE)), np.zeros(TILE), first, second)
+        _full_moments(*inputs, np.zeros((padded(width), TILE)), np.zeros(TILE), sums)
     else:
-        second = np.zeros((clusters, width))
-        _diagonal_moments(*given, first, second)
-    return {"counts": posteriors.sum(axis=0).sum(axis=1), "first": first, "second": second}
+        _diagonal_moments(*inputs, sums)
+    return {"counts": posteriors.sum(axis=0).sum(axis=1), **sums._asdict()}
 
 
 @vector_kernel
 def _full_joints(
-    tiles: Float64Array,
-    means: Float64Array,
-    factors: Float64Array,
-    peaks: Float64Array,
-    offsets: Float64Array,
-    joints: Float64Array,
+    tiles: Float64Array, density: Density, offsets: Float64Array, joints: Float64Array
 ) -> None:
+    means, factors, peaks = density
     whitened = np.empty(TILE)
     for t in range(len(tiles)):
         for k in range(len(means)):
@@ -114,13 +114,8 @@ def _full_joints(
 
 
 @vector_kernel
-def _diagonal_joints(
-    tiles: Float64Array,
-    means: Float64Array,
-    factors: Float64Array,
-    peaks: Float64Array,
-    joints: Float64Array,
-) -> None:
+def _diagonal_joints(tiles: Float64Array, density: Density, joints: Float64Array) -> None:
+    means, factors, peaks = density
     for t in range(len(tiles)):
         for k in range(len(means)):
             peak = peaks[k]
@@ -134,11 +129,11 @@ def _diagonal_joints(
 
 
 @kernel
-def _exponentiate(joints: Float64Array, peaks: Float64Array, totals: Float64Array) -> None:
+def _exponentiate(joints: Float64Array, largest: Float64Array, totals: Float64Array) -> None:
     for t in range(len(joints)):
         for k in range(joints.shape[1]):
             for r in range(TILE):
-                behind = joints[t, k, r] - peaks[t, r]
+                behind = joints[t, k, r] - largest[t, r]
                 joints[t, k, r] = math.exp(behind) if behind > NEGLIGIBLE else 0.0
                 totals[t, r] += joints[t, k, r]
         for k in range(joints.shape[1]):
@@ -148,12 +143,9 @@ def _exponentiate(joints: Float64Array, peaks: Float64Array, totals: Float64Arra
 
 @vector_kernel
 def _diagonal_moments(
-    tiles: Float64Array,
-    posteriors: Float64Array,
-    means: Float64Array,
-    first: Float64Array,
-    second: Float64Array,
+    tiles: Float64Array, posteriors: Float64Array, means: Float64Array, sums: Moments
 ) -> None:
+    first, second = sums
     for t in range(len(tiles)):
         for k in range(len(means)):
             for j in range(means.shape[1]):
@@ -172,15 +164,15 @@ def _full_moments(
     tiles: Float64Array,
     posteriors: Float64Array,
     means: Float64Array,
-    offsets: Float64Array,
+    gathered: Float64Array,
     weights: Float64Array,
-    first: Float64Array,
-    second: Float64Array,
+    sums: Moments,
 ) -> None:
-    """Where few of a tile's rows belong to a cluster, it gathers them into tiles of its own."""
-    whole = np.zeros(offsets.shape)
+    """Where few of a tile's rows belong to a cluster, those are first gathered into a full tile."""
+    first, second = sums
+    offsets = np.zeros(gathered.shape)
     for k in range(len(means)):
-        held = 0
+        filled = 0
         for t in range(len(tiles)):
             members = 0
             for r in range(TILE):
@@ -189,23 +181,23 @@ def _full_moments(
                 for j in range(means.shape[1]):
                     mean = means[k, j]
                     for r in range(TILE):
-                        whole[j, r] = tiles[t, j, r] - mean
-                _add_products(whole, posteriors[t, k], first[k], second[k])
+                        offsets[j, r] = tiles[t, j, r] - mean
+                _add_products(offsets, posteriors[t, k], first[k], second[k])
                 continue
             for r in range(TILE):
                 if posteriors[t, k, r] > 0.0:
-                    lane = np.uint64(held)
+                    lane = np.uint64(filled)
                     weights[lane] = posteriors[t, k, r]
                     for j in range(means.shape[1]):
-                        offsets[j, lane] = tiles[t, j, r] - means[k, j]
-                    held += 1
-                    if held == TILE:
-                        _add_products(offsets, weights, first[k], second[k])
-                        held = 0
-        if held:
-            for r in range(held, TILE):
+                        gathered[j, lane] = tiles[t, j, r] - means[k, j]
+                    filled += 1
+                    if filled == TILE:
+                        _add_products(gathered, weights, first[k], second[k])
+                        filled = 0
+        if filled:
+            for r in range(filled, TILE):
                 weights[r] = 0.0
-            _add_products(offsets, weights, first[k], second[k])
+            _add_products(gathered, weights, first[k], second[k])
 
 
 @vector_kernel
