@@ -1,0 +1,1 @@
+"""The default monitor: is a new batch like the corpus's own earlier batches?"""

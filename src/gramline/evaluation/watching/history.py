@@ -1,0 +1,69 @@
+"""Samples of the latest accepted batches of one column."""
+
+from collections import deque
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gramline.core.arrays import offsets_of
+from gramline.evaluation.watching.numbers import UsualNumbers
+from gramline.evaluation.watching.texts import UsualText
+
+HISTORY_BATCHES = 100
+ROW_CHARACTERS = 1200  # Of a longer text, only the start is read.
+BATCH_ROWS = 1500
+BATCH_BYTES = 250_000
+LEAST_SAMPLE_ROWS = 100
+KEPT_BYTES = 1_000_000
+RUN_ROWS = 32  # Neighbouring rows are often alike, and a sample should show that as a batch does.
+GROWTH = 0.4  # What is usual is worked out again once this share of rows has been added.
+
+
+class History:
+    def __init__(self) -> None:
+        self._samples: deque[tuple[pa.Array, int]] = deque()
+        self._bytes = 0
+        self._usual: UsualText | UsualNumbers | None = None
+        self._rows_until_stale = 0.0
+
+    def add(self, column: pa.Array, surprising: bool) -> None:
+        sample = sample_of(column)
+        self._samples.append((sample, sample.nbytes))
+        self._bytes += sample.nbytes
+        while len(self._samples) > HISTORY_BATCHES or (
+            self._bytes - self._samples[0][1] >= KEPT_BYTES
+        ):
+            self._bytes -= self._samples.popleft()[1]
+        self._rows_until_stale -= len(sample)
+        if surprising or self._rows_until_stale <= 0:
+            self._usual = None
+
+    def usual(self) -> UsualText | UsualNumbers:
+        if self._usual is None:
+            samples = [sample for sample, _ in self._samples]
+            rows, offsets = pa.concat_arrays(samples), offsets_of(np.array([*map(len, samples)]))
+            self._usual = (UsualText if rows.type == pa.string() else UsualNumbers)(rows, offsets)
+            self._rows_until_stale = GROWTH * len(rows)
+        return self._usual
+
+
+def sample_of(column: pa.Array) -> pa.Array:
+    """A bounded part of a column, spread over all of it. Null texts become empty."""
+    if column.type != pa.string():
+        return _spread(column, column.nbytes / len(column))
+    lengths = np.asarray(pc.binary_length(column).fill_null(0))
+    texts = _spread(column, float(np.minimum(lengths, ROW_CHARACTERS).mean())).fill_null("")
+    if lengths.max() <= ROW_CHARACTERS:
+        return texts
+    return pc.utf8_slice_codeunits(texts, 0, ROW_CHARACTERS)
+
+
+def _spread(column: pa.Array, row_bytes: float) -> pa.Array:
+    """Runs of rows at even distances. The result shares no memory with a larger batch."""
+    most = int(np.clip(BATCH_BYTES / max(row_bytes, 1), LEAST_SAMPLE_ROWS, BATCH_ROWS))
+    if len(column) <= most:
+        return pa.concat_arrays([column])
+    run = min(RUN_ROWS, most // 24)
+    starts = np.linspace(0, len(column) - run, most // run).astype(int)
+    return column.take((starts[:, None] + np.arange(run)).ravel())

@@ -1,0 +1,101 @@
+"""What is usual for columns of numbers, and how a batch compares."""
+
+import numpy as np
+import pyarrow as pa
+
+from gramline.core.arrays import BoolArray, Float64Array, Int64Array
+from gramline.evaluation.watching.measures import Measure, Moved
+from gramline.evaluation.watching.shares import UsualShares
+from gramline.models.roles import feature_matrix
+
+TAIL = 0.02  # The usual range leaves out this share of the values at each end.
+RANGES = 1.0  # A wild value is this many usual ranges outside the usual range,
+SHRUNK = 5  # or this many times nearer to 0 than the usual small ones are.
+TRENDING = 0.9  # A column that rises, or falls, in this share of its steps has no usual range.
+STUCK_ROWS = 20
+FEW_VALUES = 0.4  # A column is not stuck on a value if this share of nearby rows usually agree.
+
+_TESTS = ("missing_values", "wild_values", "stuck_values")
+
+
+class UsualNumbers:
+    def __init__(self, history: pa.Array, batch_offsets: Int64Array) -> None:
+        values = _matrix(history)
+        low, high = _quantiles(values, TAIL, 1 - TAIL)
+        (small,) = _quantiles(np.where(values == 0, np.nan, np.abs(values)), TAIL)
+        has_range = (high > low) & ~_trending(values)
+        # A fence with few rows behind it stands further out.
+        ranges = RANGES * (1 + 40 / np.maximum(np.isfinite(values).sum(axis=0), 1))
+        with np.errstate(over="ignore"):
+            self._low = np.where(has_range, low - ranges * (high - low), -np.inf)
+            self._high = np.where(has_range, high + ranges * (high - low), np.inf)
+        self._small = np.where(has_range, small / (SHRUNK * ranges), 0)
+        stuck = _stuck(values, STUCK_ROWS)
+        self._can_stick = stuck.mean(axis=0) < FEW_VALUES
+        self._shares = UsualShares(self._odd_cells(values, stuck), batch_offsets)
+
+    def measure(self, numbers: pa.Array) -> list[Measure]:
+        """For each test, the column that is furthest past its threshold."""
+        values = _matrix(numbers)
+        shares = self._odd_cells(values, _stuck(values, len(values))).mean(axis=0)
+        usual, thresholds = self._shares.shares, self._shares.thresholds(len(values))
+        excess = shares - (usual if thresholds is None else thresholds)
+        width = values.shape[1]
+        worst = excess.reshape(-1, width).argmax(axis=1) + width * np.arange(len(_TESTS))
+        return [
+            Measure(
+                name,
+                value=float(shares[i]),
+                reference=float(usual[i]),
+                threshold=None if thresholds is None else float(thresholds[i]),
+                higher_is_worse=True,
+            )
+            for name, i in zip(_TESTS, worst, strict=True)
+        ]
+
+    def moved(self, numbers: pa.Array, most: int) -> list[Moved]:
+        return []
+
+    def _odd_cells(self, values: Float64Array, stuck: BoolArray) -> BoolArray:
+        """All the columns under the first test, then under the second and the third."""
+        shrunk = (np.abs(values) < self._small) & (values != 0)
+        wild = (values < self._low) | (values > self._high) | shrunk
+        return np.hstack([np.isnan(values), wild, stuck & self._can_stick])
+
+
+def _matrix(numbers: pa.Array) -> Float64Array:
+    """Whatever is not a finite number is NaN."""
+    if pa.types.is_fixed_size_list(numbers.type):
+        values, present = feature_matrix(numbers)
+        return np.where(np.isfinite(values) & present[:, None], values, np.nan)
+    values = numbers.to_numpy(zero_copy_only=False)[:, None]
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def _quantiles(values: Float64Array, *levels: float) -> Float64Array:
+    """Of each column, without its NaNs. NumPy's `nanquantile` loops over the columns in Python."""
+    last = np.maximum(np.isfinite(values).sum(axis=0) - 1, 0)
+    places = np.rint(np.outer(levels, last)).astype(int)
+    return np.take_along_axis(np.sort(values, axis=0), places, axis=0)
+
+
+def _trending(values: Float64Array) -> BoolArray:
+    """Which columns move one way, like a time or a serial number."""
+    lag = max(len(values) // 4, 1)
+    later, earlier = values[lag:], values[:-lag]
+    rises, falls = (later > earlier).sum(axis=0), (later < earlier).sum(axis=0)
+    return np.asarray(np.maximum(rises, falls) >= TRENDING * (rises + falls))
+
+
+def _stuck(values: Float64Array, block_rows: int) -> BoolArray:
+    """Which cells hold the commonest value of their column, in each block of rows."""
+    rows, width = values.shape
+    blocks = np.full((-(-rows // block_rows), block_rows, width), np.nan)
+    blocks.reshape(-1, width)[:rows] = values
+    ordered = np.sort(blocks, axis=1)
+    places = np.arange(block_rows)[:, None]
+    starts_run = ordered != np.roll(ordered, 1, axis=1)
+    repeats = places - np.maximum.accumulate(places * starts_run, axis=1)
+    commonest = np.take_along_axis(ordered, repeats.argmax(axis=1, keepdims=True), axis=1)
+    stuck = (blocks == commonest) & (repeats.max(axis=1, keepdims=True) >= 2)
+    return np.asarray(stuck.reshape(-1, width)[:rows])

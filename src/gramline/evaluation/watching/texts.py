@@ -1,0 +1,103 @@
+"""What is usual for a column of text, and how a batch compares."""
+
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gramline.core.arrays import Array, BoolArray, Int64Array
+from gramline.evaluation.watching.frequencies import CommonWords, Ngrams
+from gramline.evaluation.watching.measures import Measure, Moved
+from gramline.evaluation.watching.shares import LEAST_ROWS, UsualShares
+from gramline.evaluation.watching.signals import Language, Signals
+from gramline.evaluation.watching.words import Words
+
+FOLDS = 8
+UNFAMILIAR = 0.55  # Of the usual row's share of known words.
+TEMPLATED = 0.5  # Of a row's pairs.
+DISORDERED = 0.3  # Of the usual row's order.
+LEAST_GAPS = 6
+DISTANCE_MARGIN = 0.4
+ORDER_MARGIN = 0.85  # Of the way from the usual word order down to chance.
+LEAST_PAIRS = 30
+
+_TESTS = ("empty_rows", "garbled_rows", "unfamiliar_rows", "templated_rows", "disordered_rows")
+# UTF-8 that was read as Latin-1 or Windows-1252 has a lead byte's letter, then what those make of
+# the bytes that follow a lead. Other failures leave control or replacement characters.
+_FOLLOWER = f"[\x80-\xbf{bytes(range(0x80, 0xA0)).decode('cp1252', errors='ignore')}]"
+_GARBLED = f"[Â-ÅÎ-Û]{_FOLLOWER}|[à-ð]{_FOLLOWER}{{2}}|[\\x00-\\x07\x80-\x9f\ufffd]"
+
+
+class UsualText:
+    def __init__(self, history: pa.Array, batch_offsets: Int64Array) -> None:
+        self._words = Words.of(history)
+        self._language = Language(self._words)
+        self._common = CommonWords(self._words)
+        # The history's rows are judged as new ones will be: by counts that they are not in.
+        edges = np.unique(np.linspace(0, len(history), FOLDS + 1).astype(int))
+        parts = (self._words.between(*rows) for rows in pairwise(edges))
+        folds = [self._language.held_out_signals(part) for part in parts]
+        signals = Signals(*map(np.concatenate, zip(*folds, strict=True)))
+        self._known = _median(signals.known[signals.words > 0])
+        self._order = _median(signals.order[signals.gaps >= LEAST_GAPS])
+        self._word_order = _word_order(signals)
+        self._shares = UsualShares(self._odd_rows(history, signals), batch_offsets)
+        self._rows = len(history)
+
+    def measure(self, texts: pa.Array) -> list[Measure]:
+        words = Words.of(texts)
+        signals = self._language.signals(words)
+        shares = self._odd_rows(texts, signals).mean(axis=0).tolist()
+        thresholds = self._shares.thresholds(len(texts))
+        limits = [None] * len(_TESTS) if thresholds is None else thresholds.tolist()
+        measures = [
+            Measure(name, share, usual, limit, higher_is_worse=True)
+            for name, share, usual, limit in zip(
+                _TESTS, shares, self._shares.shares.tolist(), limits, strict=True
+            )
+        ]
+        enough = min(len(texts), self._rows) >= LEAST_ROWS
+        if distances := self._common.distances(words):
+            distance, usual = distances
+            limit = min(usual + DISTANCE_MARGIN, 1) if enough else None
+            measures.append(Measure("js_distance", distance, usual, limit, higher_is_worse=True))
+        if self._word_order and (word_order := _word_order(signals)):
+            (order, error), (usual, usual_error) = word_order, self._word_order
+            margin = max(usual - 1, 0) * ORDER_MARGIN + 3 * float(np.hypot(error, usual_error))
+            limit = usual - margin if enough else None
+            measures.append(Measure("word_order", order, usual, limit, higher_is_worse=False))
+        return measures
+
+    def moved(self, texts: pa.Array, most: int) -> list[Moved]:
+        words = Words.of(texts)
+        return [moved for ngrams in self._ngrams for moved in ngrams.moved(words, most)]
+
+    @cached_property
+    def _ngrams(self) -> list[Ngrams]:
+        return [Ngrams(self._words, length) for length in (1, 2)]
+
+    def _odd_rows(self, texts: pa.Array, signals: Signals) -> BoolArray:
+        """A column for each of the tests."""
+        has_words = signals.words > 0
+        unfamiliar = has_words & (signals.known < UNFAMILIAR * self._known)
+        templated = has_words & (signals.repeated >= TEMPLATED)
+        disordered = (signals.gaps >= LEAST_GAPS) & (signals.order < DISORDERED * self._order)
+        return np.stack([~has_words, _garbled(texts), unfamiliar, templated, disordered], axis=1)
+
+
+def _garbled(texts: pa.Array) -> BoolArray:
+    return np.asarray(pc.match_substring_regex(texts, _GARBLED))
+
+
+def _median(values: Array) -> float:
+    return float(np.median(values)) if len(values) else 0.0
+
+
+def _word_order(signals: Signals) -> tuple[float, float] | None:
+    """How many times as often neighbours are a known pair as distant words, and its error."""
+    near, far = int(signals.known_near.sum()), int(signals.known_far.sum())
+    if min(near, far) < LEAST_PAIRS:
+        return None
+    return near / far, near / far * (1 / near + 1 / far) ** 0.5

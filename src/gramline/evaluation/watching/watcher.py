@@ -1,0 +1,78 @@
+"""Compares each new batch of a corpus with the batches that were accepted before it."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from gramline.evaluation.watching.history import HISTORY_BATCHES, History, sample_of
+from gramline.evaluation.watching.measures import MEASURES, Measure, Moved
+
+__all__ = [
+    "HISTORY_BATCHES",
+    "HISTORY_BYTES",
+    "MEASURES",
+    "SAMPLE_BYTES",
+    "Measure",
+    "Moved",
+    "Watcher",
+]
+
+SAMPLE_BYTES = 1 << 20  # More of a batch than this tells nothing new.
+HISTORY_BYTES = 5 * SAMPLE_BYTES  # Nor do more samples of earlier batches.
+
+
+class Watcher:
+    """Rows come with their roles bound. A role with no history yet has no measures."""
+
+    def __init__(self) -> None:
+        # A column whose type changes, as when a feature is added, starts a history of its own.
+        self._histories: dict[tuple[str, pa.DataType], History] = {}
+        self._alerted = False
+
+    def accept(self, rows: pa.RecordBatch) -> None:
+        """Makes these rows part of what is usual."""
+        for role, column in _watched(rows):
+            history = self._histories.setdefault((role, column.type), History())
+            history.add(column, surprising=self._alerted)
+        self._alerted = False
+
+    def measure(self, rows: pa.RecordBatch) -> list[Measure]:
+        """Each measure once. Where it applies to several columns, it is that of the worst."""
+        worst: dict[str, Measure] = {}
+        for history, sample in self._samples(rows):
+            for measure in history.usual().measure(sample):
+                if measure.name not in worst or measure.excess > worst[measure.name].excess:
+                    worst[measure.name] = measure
+        self._alerted = any(measure.excess > 0 for measure in worst.values())
+        return list(worst.values())
+
+    def moved(self, rows: pa.RecordBatch, most: int) -> list[Moved]:
+        """The words and word pairs whose shares moved most, the furthest first."""
+        found: dict[str, Moved] = {}
+        every = [
+            moved
+            for history, sample in self._samples(rows)
+            for moved in history.usual().moved(sample, most)
+        ]
+        for moved in sorted(every, key=lambda moved: -moved.contribution):
+            found.setdefault(moved.ngram, moved)
+        return list(found.values())[:most]
+
+    def _samples(self, rows: pa.RecordBatch) -> Iterator[tuple[History, pa.Array]]:
+        for role, column in _watched(rows):
+            if history := self._histories.get((role, column.type)):
+                yield history, sample_of(column)
+
+
+def _watched(rows: pa.RecordBatch) -> Iterator[tuple[str, pa.Array]]:
+    """The columns that can be judged. Rows may lack their answers, but not half of a pair."""
+    roles = rows.schema.names
+    for role, column in zip(roles, rows.columns, strict=True):
+        if role == "target" and column.type == pa.float64():
+            column = column.drop_null()
+        elif role in ("text", "source") or (role == "target" and "source" in roles):
+            column = column.cast(pa.string())
+        elif role != "features":
+            continue
+        if len(column):
+            yield role, column
