@@ -18,19 +18,19 @@ def measure(model, *links):
 
 
 def test_the_error_rate_by_arithmetic(aligner):
-    found = measure(aligner, "0-0 1?2 2-2 0-0", None, "")
-    assert found["precision"] == pytest.approx(2 / 3)
-    assert found["recall"] == pytest.approx(1 / 2)
-    assert found["aer"] == pytest.approx(1 - (1 + 2) / (3 + 2))
+    metrics = measure(aligner, "0-0 1?2 2-2 0-0", None, "")
+    assert metrics["precision"] == pytest.approx(2 / 3)
+    assert metrics["recall"] == pytest.approx(1 / 2)
+    assert metrics["aer"] == pytest.approx(1 - (1 + 2) / (3 + 2))
 
 
 @given(st.dictionaries(CELLS, st.booleans(), min_size=1))
 def test_pharaoh_and_naacl_give_the_rate_of_their_sets(aligner, gold):
     proposed, sure = {(0, 0), (1, 2), (2, 1)}, {cell for cell in gold if gold[cell]}
     expected = 1 - (len(proposed & sure) + len(proposed & set(gold))) / (3 + len(sure))
-    pharaoh = " ".join(f"{i}{'-' if own else '?'}{j}" for (i, j), own in gold.items())
+    pharaoh = " ".join(f"{i}{'-' if is_sure else '?'}{j}" for (i, j), is_sure in gold.items())
     naacl = "\r\n".join(
-        f"0001 {i + 1} {j + 1} {'S' if own else 'P 0.5'}" for (i, j), own in gold.items()
+        f"0001 {i + 1} {j + 1} {'S' if is_sure else 'P 0.5'}" for (i, j), is_sure in gold.items()
     )
     assert measure(aligner, pharaoh)["aer"] == pytest.approx(expected)
     assert measure(aligner, naacl + "\n1 0 2")["aer"] == pytest.approx(expected)
@@ -41,7 +41,7 @@ def test_files_of_both_forms_become_a_column(tmp_path):
     (tmp_path / "gold.txt").write_text("1-2 0-0\n\n0p0\n")
     for name in ("gold.wa", "gold.txt"):
         gold = Gold.parse(read_links(tmp_path / name))
-        assert [own.tolist() for own in gold] == [
+        assert [column.tolist() for column in gold] == [
             [0, 0, 2], [1, 0, 0], [2, 0, 0], [True, True, False], [True, False, True],
         ]  # fmt: skip
 
@@ -68,11 +68,11 @@ PIECES = st.sampled_from([*"0123-?pSP. \t\n\r\x00é٣", "999999999", "1 1 1", "1
 @given(st.lists(st.lists(PIECES, max_size=8).map("".join), min_size=1, max_size=2))
 def test_damaged_links_give_rates_or_a_clear_error(aligner, texts):
     try:
-        found = measure(aligner, *texts)
+        metrics = measure(aligner, *texts)
     except gramline.InputError as error:
         assert "gold link" in str(error)
     else:
-        assert all(0 <= found.get(name, 0) <= 1 for name in ("aer", "precision", "recall"))
+        assert all(0 <= metrics.get(name, 0) <= 1 for name in ("aer", "precision", "recall"))
 
 
 @pytest.mark.usefixtures("capped")

@@ -10,8 +10,8 @@ import gramline
 from gramline.demo.samples import bitext
 from gramline.models import saved
 from gramline.models.aligner import em
+from gramline.models.aligner.blocks import LONGEST
 from gramline.models.aligner.counts import Counts
-from gramline.models.aligner.sentences import LONGEST
 from gramline.models.aligner.words import Words
 from gramline.models.text.vocabulary import Vocabulary
 
@@ -202,15 +202,15 @@ def test_rounding_in_large_counts_does_not_disturb_the_table():
     def weights(rounding):
         exact = np.array([3e6, 2e6])
         pairs = Counts(*np.array([[0, 1], [0, 1]], np.int32), (exact + rounding).astype(np.float32))
-        evidence = replace(em.Evidence.none([2, 2]), pairs=pairs)
-        evidence.links, evidence.occurrences = [exact] * 2, [exact] * 2
-        return em.maximize(evidence, forms, 1.0, final=True)["values"]
+        statistics = replace(em.Statistics.zeros([2, 2]), pairs=pairs)
+        statistics.links, statistics.occurrences = [exact] * 2, [exact] * 2
+        return em.maximize(statistics, forms, 1.0, final=True)["values"]
 
     assert weights(64) == pytest.approx(weights(0), rel=0.01)
 
 
 def test_many_shards_give_the_same_model_on_any_number_of_threads(generated, monkeypatch):
-    monkeypatch.setattr("gramline.models.aligner.sentences.BLOCK_CELLS", 20_000)
+    monkeypatch.setattr("gramline.models.aligner.blocks.BLOCK_CELLS", 20_000)
     monkeypatch.setattr("gramline.models.aligner.training.WARM_UP_TOKENS", 10_000)
     one, two = (gramline.train("aligner", generated, threads=n) for n in (1, 2))
     assert saved.fingerprint(one.inner) == saved.fingerprint(two.inner)

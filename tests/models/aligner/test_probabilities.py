@@ -10,9 +10,10 @@ import gramline
 from gramline.core.arrays import frozen
 from gramline.demo.samples import bitext
 from gramline.models.aligner.association import associations, base_weights
+from gramline.models.aligner.blocks import blocks
 from gramline.models.aligner.inference import Request, infer, word_parameters
-from gramline.models.aligner.sentences import SIDES, blocks
 from gramline.models.aligner.trellis import REACH
+from gramline.models.common.parallel_text import SIDES
 
 PAIRS = [
     ("John sees Mary", "Jean voit Marie"),
@@ -41,17 +42,17 @@ class Enumerated:
 
     def alignments(self, given, ending=False):
         """Each alignment (0 for no link) with its likelihood ratio."""
-        markov, tension, null = self.arrays["prior"]
+        is_hmm, tension, null = self.arrays["prior"]
         association = self.association.T if given else self.association
         size, length = association.shape
         linking = self.arrays[f"{SIDES[1 - given]}_linking"][self.ids[1 - given]]
-        habits = [0, *self.arrays[f"{SIDES[given]}_habits"][self.ids[given]]]
+        jump_classes = [0, *self.arrays[f"{SIDES[given]}_habits"][self.ids[given]]]
         near = self.arrays[f"{SIDES[given]}_near"]
 
         def weight(last, j, i):
-            if not markov:
+            if not is_hmm:
                 return np.exp(-tension * abs((i - 0.5) / size - (j + 0.5) / length))
-            return 1 + (near[habits[last], REACH + i - last] if abs(i - last) <= REACH else 0)
+            return 1 + (near[jump_classes[last], REACH + i - last] if abs(i - last) <= REACH else 0)
 
         for alignment in itertools.product(range(size + 1), repeat=length):
             ratio, last = 1.0, 0
@@ -62,7 +63,7 @@ class Enumerated:
                     last = i
                 else:
                     ratio *= null * linking[j, 1]
-            yield alignment, ratio * (weight(last, 0, size + 1) if ending and markov else 1)
+            yield alignment, ratio * (weight(last, 0, size + 1) if ending and is_hmm else 1)
 
 
 @pytest.fixture(scope="module", params=["hmm", "ibm2", "ibm1"])
@@ -85,7 +86,7 @@ def test_posteriors_equal_enumeration(model):
         traits = pair.parameters[f"{side}_traits"].copy().reshape(-1, 8)
         traits.view(np.uint32)[:, 4:6] = bits
         pair.parameters[f"{side}_traits"] = frozen(traits.ravel())
-    found = infer(pair.block, pair.parameters, Request(False, True, -1.0)).candidates
+    found = infer(pair.block, pair.parameters, Request(linked=True, least_product=-1.0)).candidates
     for given, posteriors in enumerate((found.forward, found.reverse)):
         expected = np.zeros((6, 3) if given == 0 else (4, 5))
         for alignment, ratio in pair.alignments(given, ending=True):

@@ -24,8 +24,9 @@ TEXTS = st.lists(st.sampled_from(PIECES), max_size=25).map("".join)
 @example([("a b c d", "a b")])
 def test_bleu_and_chrf_agree_with_sacrebleu(pairs):
     outputs, references = map(list, zip(*pairs, strict=True))
-    found = statistics(pa.array(outputs), pa.array(references))
-    bleu, chrf = (metric.of({name: own.sum() for name, own in found.items()}) for metric in METRICS)
+    by_row = statistics(pa.array(outputs), pa.array(references))
+    totals = {name: column.sum() for name, column in by_row.items()}
+    bleu, chrf = (metric.of(totals) for metric in METRICS)
     assert bleu == pytest.approx(sacrebleu.corpus_bleu(outputs, [references]).score)
     assert chrf == pytest.approx(sacrebleu.corpus_chrf(outputs, [references]).score)
 

@@ -10,18 +10,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gramline
-from gramline.models.aligner.sentences import Text
+from gramline.models.common.parallel_text import Text
 from gramline.models.text.sentences import BOS, EOS
 from gramline.models.translator.bitext import Bitext
-from gramline.models.translator.extraction import Linked, extract
+from gramline.models.translator.extraction import LinkedSide, extract
 from gramline.models.translator.features import NAMES
-from gramline.models.translator.phrases import unpack
+from gramline.models.translator.phrases import unpack_places
 
 
 def occurrences(links, height, width, longest):
     sides = [Text(None, np.arange(n, dtype=np.int32), np.array([0, n])) for n in (height, width)]
     columns = np.array(sorted(links), np.int64).reshape(-1, 2).T
-    found = extract(*Linked.both(Bitext(*sides, *columns)), 0, 1, longest)
+    found = extract(*LinkedSide.both(Bitext(*sides, *columns)), 0, 1, longest)
     return {tuple(row[2:6]): tuple(row[6:]) for row in found.T.tolist()}
 
 
@@ -49,9 +49,11 @@ def test_orientations_of_an_adjective_that_changes_places():
 def exhaustive(model, text, limit):
     """The best score of every translation, from every cut, order and choice of phrases."""
     arrays, weights, words = model.state.arrays, model.weights, text.split()
-    source, target = (np.array(own.words.to_pylist()) for own in model._vocabularies)
+    source, target = (np.array(side.words.to_pylist()) for side in model._vocabularies)
     table = {}
-    for number, (first, length) in enumerate(zip(*unpack(arrays["phrase_places"]), strict=True)):
+    for number, (first, length) in enumerate(
+        zip(*unpack_places(arrays["phrase_places"]), strict=True)
+    ):
         phrase = tuple(source[arrays["source_ids"][first : first + length]])
         table[phrase] = range(*arrays["phrase_entries"][number : number + 2])
 
@@ -69,29 +71,29 @@ def exhaustive(model, text, limit):
 
     best = {}
     for steps in derivations(set(), 0):
-        parts, places = dict.fromkeys(NAMES, 0.0), []
-        own = [
+        totals, places = dict.fromkeys(NAMES, 0.0), []
+        step_features = [
             dict(zip(NAMES, arrays["entry_features"][e].tolist(), strict=False)) for *_, e in steps
         ]
-        for (_, _, entry), features in zip(steps, own, strict=True):
-            first, length = unpack(arrays["entry_places"][entry])
+        for (_, _, entry), features in zip(steps, step_features, strict=True):
+            first, length = unpack_places(arrays["entry_places"][entry])
             places += range(first, first + length)
             for name in NAMES[: NAMES.index("monotone_before")]:
-                parts[name] += features[name]
+                totals[name] += features[name]
         spans = [(-1, 0), *(step[:2] for step in steps), (len(words), len(words) + 1)]
         for (a, b), left, right in zip(
-            itertools.pairwise(spans), [{}, *own], [*own, {}], strict=True
+            itertools.pairwise(spans), [{}, *step_features], [*step_features, {}], strict=True
         ):
-            turn = "monotone" if b[0] == a[1] else "swap" if b[1] == a[0] else "jump"
-            parts["distortion"] += abs(b[0] - a[1])
-            parts[f"{turn}_after"] += left.get(f"{turn}_after", 0)
-            parts[f"{turn}_before"] += right.get(f"{turn}_before", 0)
+            orientation = "monotone" if b[0] == a[1] else "swap" if b[1] == a[0] else "jump"
+            totals["distortion"] += abs(b[0] - a[1])
+            totals[f"{orientation}_after"] += left.get(f"{orientation}_after", 0)
+            totals[f"{orientation}_before"] += right.get(f"{orientation}_before", 0)
         for number, name in enumerate(("lm", "bilingual_lm", "ending_lm")):
             ids = np.array([BOS, *arrays["streams"][places, number], EOS], np.int32)
             log_probs, _ = model.state.parts[name].score_ids(ids, np.array([0, len(ids)]))
-            parts[name] = log_probs[1:].sum() * math.log(10)
+            totals[name] = log_probs[1:].sum() * math.log(10)
         output = " ".join(target[arrays["target_ids"][places]])
-        score = sum(weights[name] * parts[name] for name in NAMES)
+        score = sum(weights[name] * totals[name] for name in NAMES)
         best[output] = max(score, best.get(output, -math.inf))
     return sorted(best.items(), key=lambda item: -item[1])
 

@@ -119,7 +119,7 @@ def test_phrase_probabilities_sum_to_at_most_one(translator):
     assert best["target"] == "voiture rouge"
 
 
-def test_a_table_made_in_small_parts_is_the_same(generated, monkeypatch):
+def test_a_table_made_in_small_batches_is_the_same(generated, monkeypatch):
     def table(**limits):
         settings = {"weights": "default", "phrase_options": 2}
         model = gramline.train("translator", generated[:300], **settings, **limits)

@@ -6,30 +6,30 @@ import pyarrow.compute as pc
 
 from gramline.core.arrays import Arrays, BoolArray, Float64Array, offsets_of, owners_of
 from gramline.models.aligner.corpus import Corpus
-from gramline.models.aligner.pairs import Pairs
+from gramline.models.aligner.pairs import Pairs, row_sums
 from gramline.models.aligner.params import AlignerOptions
-from gramline.models.aligner.sentences import Sentences, ranges, row_sums
 from gramline.models.aligner.words import fold
+from gramline.models.common.parallel_text import Sentences, ranges
 
 COPIED_SHARE = 0.9
 _CALIBRATION_TOKENS = 80_000
-_SLACK = 8  # Characters added to both sides, since short sentences differ widely in length.
+_SLACK_CHARACTERS = 8  # Added to both sides, since short sentences differ widely in length.
 
 
 def mismatched_scores(corpus: Corpus, parameters: Arrays, seed: int) -> Float64Array:
     """The sorted scores of some of the corpus's sources, each with another pair's target."""
-    (source, target), (source_offsets, target_offsets) = corpus.draw(_CALIBRATION_TOKENS)
+    (source, target), (source_offsets, target_offsets) = corpus.spaced_pairs(_CALIBRATION_TOKENS)
     cycle = np.random.default_rng(seed).permutation(len(source_offsets) - 1)
     if len(cycle) < 2:
         return np.zeros(1)
-    others = np.roll(cycle, 1)[np.argsort(cycle)]
+    others = np.roll(cycle, 1)[np.argsort(cycle)]  # Each pair's predecessor in a random cycle.
     sizes = np.diff(target_offsets)[others]
-    swapped = target[ranges(target_offsets[others], sizes)]
-    pairs = Pairs([source, swapped], [source_offsets, offsets_of(sizes)], parameters)
+    mismatched = target[ranges(target_offsets[others], sizes)]
+    pairs = Pairs([source, mismatched], [source_offsets, offsets_of(sizes)], parameters)
     return np.sort(pairs.scores(pairs.align(None)))
 
 
-def verdicts(
+def cleaning_columns(
     sides: list[Sentences],
     scores: Float64Array,
     least_score: float,
@@ -41,12 +41,14 @@ def verdicts(
         row_sums(np.asarray(pc.utf8_length(s.words))[s.ids], s.offsets) for s in sides
     )
     empty, copy = np.minimum(source, target) == 0, _copies(sides)
-    half = np.sqrt(usual_ratio)
-    skew = np.abs(np.log((target / half + _SLACK) / (source * half + _SLACK)))
+    root = np.sqrt(usual_ratio)  # Scaled by this, the two sides are usually of equal length.
+    imbalance = np.abs(
+        np.log((target / root + _SLACK_CHARACTERS) / (source * root + _SLACK_CHARACTERS))
+    )
     faults = {
         "empty": empty,
         "copy": copy,
-        "length": skew > np.log(options.max_length_ratio),
+        "length": imbalance > np.log(options.max_length_ratio),
         "score": scores <= least_score,
     }
     failed = np.stack(list(faults.values()))
@@ -63,14 +65,11 @@ def _copies(sides: list[Sentences]) -> BoolArray:
     """Whether nearly all of each side's letters are in words that the other side has too."""
     words = fold(pa.concat_arrays([side.words for side in sides]))
     letters = np.asarray(pc.count_substring_regex(words, r"\pL"))
-    numbers = np.asarray(pc.dictionary_encode(words).indices)
-    places = sides[0].ids, sides[1].ids + len(sides[0].words)
-    keys = [
-        owners_of(side.offsets) << 32 | numbers[own]
-        for side, own in zip(sides, places, strict=True)
-    ]
+    folded_ids = np.asarray(pc.dictionary_encode(words).indices)
+    ids = sides[0].ids, sides[1].ids + len(sides[0].words)
+    keys = [owners_of(sides[n].offsets) << 32 | folded_ids[ids[n]] for n in range(2)]  # Row, word.
     copy = np.ones(len(sides[0].offsets) - 1, np.bool_)
-    for side, own, mine, theirs in zip(sides, places, keys, keys[::-1], strict=True):
-        shared = row_sums(letters[own] * np.isin(mine, theirs), side.offsets)
-        copy &= shared > COPIED_SHARE * row_sums(letters[own], side.offsets)
+    for n, side in enumerate(sides):
+        shared = row_sums(letters[ids[n]] * np.isin(keys[n], keys[1 - n]), side.offsets)
+        copy &= shared > COPIED_SHARE * row_sums(letters[ids[n]], side.offsets)
     return copy

@@ -18,17 +18,17 @@ class Counts(NamedTuple):
         return cls(np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size, np.float32))
 
     @classmethod
-    def joined(cls, parts: list["Counts"]) -> "Counts":
-        """Empties `parts`, so that their memory is free for what follows."""
-        whole = cls(*map(np.concatenate, zip(*parts, strict=True)))
-        parts.clear()
-        return whole
+    def joined(cls, tables: list["Counts"]) -> "Counts":
+        """Empties `tables`, so that their memory is free for what follows."""
+        joined = cls(*map(np.concatenate, zip(*tables, strict=True)))
+        tables.clear()
+        return joined
 
     def take(self, chosen: Array) -> "Counts":
         return Counts(self.source[chosen], self.target[chosen], self.weight[chosen])
 
     def shrunk(self, size: int) -> "Counts":
-        """The first entries. The memory of the rest is given back, so no view of it may exist."""
+        """The first entries. The memory of the rest is freed, so nothing may refer to it."""
         for column in self:
             column.resize(size, refcheck=False)
         return self
@@ -36,8 +36,8 @@ class Counts(NamedTuple):
     def summed(self) -> "Counts":
         """One entry for each pair of words, sorted by source."""
         merged = Counts.empty(len(self.weight))
-        places = np.zeros(self.target.max(initial=0) + 1, np.uint32)
-        return merged.shrunk(_merge(self, sorted_starts(self.source), places, merged))
+        last_ends = np.zeros(self.target.max(initial=0) + 1, np.uint32)
+        return merged.shrunk(_merge(self, sorted_starts(self.source), last_ends, merged))
 
     def add_totals(self, source: Array, target: Array) -> None:
         """Adds each word's weights to its float64 total."""
@@ -51,7 +51,7 @@ def sorted_starts(keys: Int32Array) -> UInt32Array:
     return starts
 
 
-def sorted_by(keys: Int32Array) -> Int32Array:
+def counting_argsort(keys: Int32Array) -> Int32Array:
     """The stable order of small non-negative keys."""
     order = np.empty(len(keys), np.int32)
     _place(keys, sorted_starts(keys), order)
@@ -75,8 +75,8 @@ def _place(keys: Int32Array, starts: UInt32Array, order: Int32Array) -> None:
 
 
 @kernel
-def _merge(counts: Counts, starts: UInt32Array, places: UInt32Array, merged: Counts) -> int:
-    """Sorts into `merged`, and sums there. `places` has the end of each target's last entry."""
+def _merge(counts: Counts, starts: UInt32Array, last_ends: UInt32Array, merged: Counts) -> int:
+    """Sorts into `merged`, and sums there. `last_ends` is where each target's last entry ends."""
     sources, targets, weights = merged
     for i in range(weights.size):
         at = starts[np.uint32(counts.source[i])]
@@ -87,11 +87,11 @@ def _merge(counts: Counts, starts: UInt32Array, places: UInt32Array, merged: Cou
         first = size
         for entry in range(start, starts[source]):
             target, weight = np.uint32(targets[entry]), weights[entry]
-            if places[target] <= first:
+            if last_ends[target] <= first:
                 sources[size], targets[size], weights[size] = source, target, weight
-                places[target] = size = np.uint32(size + 1)
+                last_ends[target] = size = np.uint32(size + 1)
             else:
-                weights[np.uint32(places[target] - 1)] += weight
+                weights[np.uint32(last_ends[target] - 1)] += weight
         start = starts[source]
     return int(size)
 

@@ -4,31 +4,33 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gramline.core.arrays import Array, Arrays, Int32Array
+from gramline.core.arrays import Array, Arrays, frozen
 from gramline.core.memory import spare_memory
 from gramline.models.aligner import association
+from gramline.models.aligner.blocks import Block
 from gramline.models.aligner.corpus import BYTES_PER_WORD, Corpus, padded
 from gramline.models.aligner.counts import Counts
-from gramline.models.aligner.inference import HABITS, Request, infer, word_parameters
-from gramline.models.aligner.sentences import SIDES, Block
+from gramline.models.aligner.inference import JUMP_CLASSES, Request, infer, word_parameters
 from gramline.models.aligner.trellis import BAND, PADDED_BAND, REACH
 from gramline.models.aligner.words import Forms
+from gramline.models.common.parallel_text import SIDES
 
 SMOOTHING = 0.1  # Added to each word's occurrences.
-JUMP_PRIOR = 100  # How many jumps of its own make a word's habit count as much as the average.
-LEAST_KEPT = 0.1
-JUMP_FLOOR = 0.003
-FAR_PLACES = 8  # About how many positions share the jumps that are out of reach.
-_BYTES_PER_PAIR = 150  # For a pair of words, at the peak of merging counts.
+_JUMP_PRIOR = 100  # After this many jumps, a jump class's counts weigh as much as the average.
+_JUMP_FLOOR = 0.003  # Added to the probability of every jump.
+_FAR_POSITIONS = 8  # About how many positions share the jumps that are out of reach.
 _JUMP_TOKENS = 1_000_000  # Jumps are counted on about this many tokens.
-_TINY_TOKENS = 4000
-_LEAST_COUNTED = 0.003
-_THIN = 0.1  # Without jumps, a cell counts if it has this share of what even posteriors give.
-_LEAST_SAVED = 0.01
+_BYTES_PER_PAIR = 150  # For a pair of words, at the peak of merging counts.
+_MERGE_PAIRS = 1 << 20  # Fewer new counts than this wait to be merged, if memory allows.
+_TINY_TOKENS = 4000  # In a corpus of this size, the final model is half as lenient as EM.
+_LEAST_KEPT = 0.1  # The share of its count that a pair keeps under full lenience.
+_LEAST_COUNTED = 0.003  # In the HMM, the product of posteriors at which a cell counts.
+_LEAST_COUNTED_SHARE = 0.1  # Without jumps, that as a share of what uniform posteriors give.
+_LEAST_SAVED, _ALWAYS_SAVED = 0.01, 0.5  # A pair's count, from the rarest words to common ones.
 
 
 @dataclass
-class Evidence:
+class Statistics:
     """Expected counts. The lists hold the source's and then the target's."""
 
     pairs: Counts
@@ -38,20 +40,15 @@ class Evidence:
     pruned: bool = False
 
     @classmethod
-    def none(cls, sizes: list[int]) -> "Evidence":
+    def zeros(cls, sizes: list[int]) -> "Statistics":
         links, occurrences = ([np.zeros(size) for size in sizes] for _ in range(2))
-        return cls(
-            Counts.empty(), links, occurrences, [np.zeros((HABITS, BAND + 1)) for _ in SIDES]
-        )
+        return cls(Counts.empty(), links, occurrences, list(np.zeros((2, JUMP_CLASSES, BAND + 1))))
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays, sizes: list[int]) -> "Evidence":
-        """A saved model's, for vocabularies that have grown to `sizes`."""
+    def from_arrays(cls, arrays: Arrays, sizes: list[int]) -> "Statistics":
+        """A saved model's statistics, for vocabularies that have grown to `sizes`."""
         links, occurrences = (
-            [
-                padded(arrays[f"{side}_{name}"], size)
-                for side, size in zip(SIDES, sizes, strict=True)
-            ]
+            [padded(arrays[f"{side}_{name}"], sizes[n]) for n, side in enumerate(SIDES)]
             for name in ("links", "occurrences")
         )
         pairs = Counts(*(np.array(arrays[f"pair_{name}"]) for name in Counts._fields))
@@ -60,7 +57,9 @@ class Evidence:
     def to_arrays(self) -> Arrays:
         pairs = self.pairs
         rarer = np.minimum(self.links[0][pairs.source], self.links[1][pairs.target])
-        pairs = pairs.take(pairs.weight >= np.clip(_LEAST_SAVED * rarer, _LEAST_SAVED, 0.5))
+        pairs = pairs.take(
+            pairs.weight >= np.clip(_LEAST_SAVED * rarer, _LEAST_SAVED, _ALWAYS_SAVED)
+        )
         return {f"pair_{name}": column for name, column in pairs._asdict().items()} | {
             f"{side}_{name}": getattr(self, name)[number]
             for number, side in enumerate(SIDES)
@@ -68,92 +67,86 @@ class Evidence:
         }
 
 
-def habits_of(occurrences: Array) -> Int32Array:
-    """Each word's row of jump weights, and last that of unknown words."""
-    habits = np.full(len(occurrences) + 1, HABITS - 1, np.int32)
-    commonest = np.argsort(-occurrences, kind="stable")[: HABITS - 2]
-    habits[commonest] = 1 + np.arange(len(commonest))
-    return habits
-
-
 def expect_shard(shard: Arrays, parameters: Arrays) -> Arrays:
     """Counts the product of the two directions' posteriors (Liang, Taskar and Klein 2006)."""
-    block = Block.of(shard)
-    least = _LEAST_COUNTED if parameters["prior"][0] else _THIN * len(block.order) / block.cells[-1]
-    request = Request(False, True, float(least), jump_interval=int(parameters["jump_interval"][0]))
+    block = Block._make(frozen(shard[name]) for name in Block._fields)
+    is_hmm = parameters["prior"][0]
+    least = _LEAST_COUNTED if is_hmm else _LEAST_COUNTED_SHARE * len(block.order) / block.cells[-1]
+    interval = int(parameters["jump_interval"][0])
+    request = Request(linked=True, least_product=float(least), jump_interval=interval)
     (source, target, forward, reverse), log_ratios, jumps = infer(block, parameters, request)
     counts = Counts(block.source.take(source), block.target.take(target), forward * reverse)
     return counts.summed()._asdict() | {"jumps": jumps, "objective": np.array([log_ratios.sum()])}
 
 
 def expect(
-    corpus: Corpus, arrays: Arrays, forms: list[Forms], earlier: Evidence
-) -> tuple[Evidence, float]:
-    """The corpus's evidence added to `earlier`, and its log-likelihood ratio for each token."""
+    corpus: Corpus, arrays: Arrays, forms: list[Forms], earlier: Statistics
+) -> tuple[Statistics, float]:
+    """The corpus's statistics added to `earlier`, and its log-likelihood ratio for each token."""
     parameters = arrays | {"jump_interval": np.array([1 + corpus.tokens // _JUMP_TOKENS])}
-    for side, own in zip(SIDES, forms, strict=True):
-        parameters |= word_parameters(arrays, side, own)
-    links, jumps = [own.copy() for own in earlier.links], np.array(earlier.jumps)
-    room = spare_memory() - BYTES_PER_WORD * sum(map(len, links))
-    most = max(room, spare_memory() // 2) // _BYTES_PER_PAIR
-    parts, waiting, objective, pruned = [earlier.pairs], 0, 0.0, False
+    for side, side_forms in zip(SIDES, forms, strict=True):
+        parameters |= word_parameters(arrays, side, side_forms)
+    links, jumps = [side.copy() for side in earlier.links], np.array(earlier.jumps)
+    free_bytes = spare_memory() - BYTES_PER_WORD * sum(map(len, links))
+    most_pairs = max(free_bytes, spare_memory() // 2) // _BYTES_PER_PAIR
+    # The first table holds the counts that are merged, and the others hold `waiting` entries.
+    tables, waiting, objective, pruned = [earlier.pairs], 0, 0.0, False
     for number, result in enumerate(corpus.shards.map(expect_shard, parameters), 1):
-        parts.append(Counts(*(result[name] for name in Counts._fields)))
-        parts[-1].add_totals(*links)
-        waiting += len(parts[-1].weight)
+        tables.append(Counts(*(result[name] for name in Counts._fields)))
+        tables[-1].add_totals(*links)
+        waiting += len(tables[-1].weight)
         jumps += result["jumps"]
         objective += result["objective"][0]
-        if number == len(corpus.shards) or waiting > max(len(parts[0].weight), min(most, 1 << 20)):
-            parts, waiting = [Counts.joined(parts).summed()], 0
-            if len(parts[0].weight) > most:
-                # Their links stay in the words' totals, so they count as freed.
-                cut = np.partition(parts[0].weight, -most)[-most]
-                parts, pruned = [parts[0].take(parts[0].weight > cut)], True
-    occurrences = [a + b for a, b in zip(earlier.occurrences, corpus.occurrences, strict=True)]
-    return Evidence(parts[0], links, occurrences, list(jumps), pruned), objective / corpus.tokens
+        most_waiting = max(len(tables[0].weight), min(most_pairs, _MERGE_PAIRS))
+        if number == len(corpus.shards) or waiting > most_waiting:
+            tables, waiting = [Counts.joined(tables).summed()], 0
+            if len(tables[0].weight) > most_pairs:
+                # The dropped pairs' links stay in the words' totals, so they count as freed.
+                cut = np.partition(tables[0].weight, -most_pairs)[-most_pairs]
+                tables, pruned = [tables[0].take(tables[0].weight > cut)], True
+    occurrences = list(map(np.add, earlier.occurrences, corpus.occurrences))
+    return Statistics(tables[0], links, occurrences, list(jumps), pruned), objective / corpus.tokens
 
 
-def maximize(evidence: Evidence, forms: list[Forms], discount: float, final: bool) -> Arrays:
-    """The parameters that the evidence gives.
+def maximize(statistics: Statistics, forms: list[Forms], discount: float, final: bool) -> Arrays:
+    """The parameters that the statistics give.
 
-    During EM a link that was seen once keeps a little weight, so that rare words can settle. The
-    `final` model forgets it, and so scores a training pair as it would a new one: a mismatched pair
-    cannot vouch for itself. A tiny corpus has little else, so it forgets less.
+    EM is lenient: a link that occurs once keeps a little weight, so that rare words can settle. The
+    `final` model forgets it, and so scores a mismatched training pair as low as it would a new one.
+    A tiny corpus has few other links, so its final model forgets less.
     """
-    tokens = sum(own.sum() for own in evidence.occurrences)
-    lenience = 1 / (1 + (tokens / _TINY_TOKENS) ** 2) if final else 1
-    total = evidence.links[0].sum()
+    tokens = [side.sum() for side in statistics.occurrences]
+    lenience = 1 / (1 + (sum(tokens) / _TINY_TOKENS) ** 2) if final else 1
+    total_links = statistics.links[0].sum()
     # Early posteriors are spread thin, and a full discount would leave nothing of them.
-    sharpness = total / min(own.sum() for own in evidence.occurrences) if total else 1.0
+    sharpness = total_links / min(tokens) if total_links else 1.0
     discount *= 1 - lenience * (1 - sharpness**2)
-    spare = SMOOTHING * max(discount, 0.01) * max(map(len, evidence.links))
-    # Counts in the millions are rounded by more than is spare, and may exceed the exact totals.
-    counted = [np.zeros_like(own) for own in evidence.links]
-    evidence.pairs.add_totals(*counted)
-    links = [
-        np.maximum(*own) + spare / len(own[0]) for own in zip(evidence.links, counted, strict=True)
-    ]
-    classes = [own.classes for own in forms]
-    kept = float(LEAST_KEPT * lenience)
-    arrays = association.estimate(evidence.pairs, links, classes, float(discount), kept)
+    added = SMOOTHING * max(discount, 0.01) * max(map(len, statistics.links))
+    # Pair counts in the millions are rounded by more than is added, and may exceed exact totals.
+    rounded = [np.zeros_like(side) for side in statistics.links]
+    statistics.pairs.add_totals(*rounded)
+    links = [side + added / len(side) for side in map(np.maximum, statistics.links, rounded)]
+    least_kept = float(_LEAST_KEPT * lenience)
+    arrays = association.estimate(statistics.pairs, links, forms, float(discount), least_kept)
     for number, side in enumerate(SIDES):
-        occurrences = evidence.occurrences[number] + SMOOTHING
-        unlinked = np.maximum(occurrences - evidence.links[number], 0)
+        occurrences = statistics.occurrences[number] + SMOOTHING
+        unlinked = np.maximum(occurrences - statistics.links[number], 0)
         unlinked += unlinked.sum() / occurrences.sum()
         # p(word | linked) and p(word | unlinked), over p(word). Unknown words come last.
         linking = np.ones((len(occurrences) + 1, 2), np.float32)
         for column, counts in enumerate((links[number], unlinked)):
             linking[:-1, column] = counts / counts.sum() / (occurrences / occurrences.sum())
         arrays[f"{side}_linking"] = linking
-        arrays[f"{side}_near"] = _jump_weights(evidence.jumps[number])
+        arrays[f"{side}_near"] = _jump_weights(statistics.jumps[number])
     return arrays
 
 
 def _jump_weights(counts: Array) -> Array:
-    counts = counts / np.append(np.ones(BAND), FAR_PLACES)
-    expected = np.exp(-0.7 * np.abs(np.arange(BAND + 1) - REACH - 1)) + 0.015  # The next word.
-    average = counts.sum(axis=0) + JUMP_PRIOR * expected / expected.sum()
-    own = counts + JUMP_PRIOR * average / average.sum()
-    weights = own / own.sum(axis=1, keepdims=True) + JUMP_FLOOR
+    """For each jump class, how much more than a far jump each near one weighs."""
+    counts = counts / np.append(np.ones(BAND), _FAR_POSITIONS)
+    prior = np.exp(-0.7 * np.abs(np.arange(BAND + 1) - REACH - 1)) + 0.015  # Highest at +1.
+    average = counts.sum(axis=0) + _JUMP_PRIOR * prior / prior.sum()
+    smoothed = counts + _JUMP_PRIOR * average / average.sum()
+    weights = smoothed / smoothed.sum(axis=1, keepdims=True) + _JUMP_FLOOR
     near: Array = np.maximum(weights[:, :BAND] / weights[:, BAND:] - 1, 0)
     return np.pad(near.astype(np.float32), ((0, 0), (0, PADDED_BAND - BAND)))

@@ -16,14 +16,16 @@ from gramline.core.arrays import (
     strings_from,
 )
 from gramline.kernels import kernel
-from gramline.models.aligner.counts import sorted_by
-from gramline.models.aligner.inference import Candidates
-from gramline.models.aligner.sentences import Block, Sentences, ranges
+from gramline.models.aligner.blocks import Block
+from gramline.models.aligner.counts import counting_argsort
+from gramline.models.aligner.inference import NEVER, Candidates
+from gramline.models.common.parallel_text import Sentences, ranges
 
 Method = Literal["agreement", "forward", "reverse", "intersection", "union", "grow-diag-final-and"]
 
-_FORWARD, _REVERSE, _BOTH = 1, 2, 3
-_NEGLIGIBLE = 0.002
+_FORWARD, _REVERSE, _BOTH = 1, 2, 3  # Bits for the directions that chose a cell.
+_NEGLIGIBLE_POSTERIOR = 0.002
+_ZERO, _HYPHEN, _SPACE = b"0- "
 # Adjacent cells come before diagonal ones.
 _NEIGHBOURS = ((-1, 0), (0, -1), (1, 0), (0, 1), (-1, -1), (-1, 1), (1, -1), (1, 1))
 
@@ -45,21 +47,19 @@ class Links(NamedTuple):
     offsets: Int64Array
 
     @classmethod
-    def of(
-        cls, links: TokenLinks, source: Sentences, target: Sentences, of_fields: bool
-    ) -> "Links":
+    def of(cls, links: TokenLinks, sides: list[Sentences], by_fields: bool) -> "Links":
         """Two fields are linked if any of their tokens are, with the best of those posteriors.
 
         Punctuation does not link the two words that it happens to be attached to.
         """
-        if of_fields:
+        source, target = sides
+        if by_fields:
             left, right = source.fields, target.fields
-            apart = ~(source.attached.take(links.source) & target.attached.take(links.target))
-            links = links if apart.all() else TokenLinks._make(column[apart] for column in links)
+            kept = ~(source.attached.take(links.source) & target.attached.take(links.target))
+            links = links if kept.all() else TokenLinks._make(column[kept] for column in links)
         else:
             left, right = (
-                ranges(np.zeros_like(side.lengths), side.lengths).astype(np.int32)
-                for side in (source, target)
+                ranges(np.zeros_like(side.lengths), side.lengths).astype(np.int32) for side in sides
             )
         left, right = left.take(links.source), right.take(links.target)
         offsets, posteriors = np.searchsorted(links.source, source.offsets), links.posterior.copy()
@@ -71,43 +71,42 @@ class Links(NamedTuple):
         return owners_of(self.offsets)
 
     def pharaoh(self) -> pa.Array:
-        room = sum(len(str(side.max(initial=0))) + 1 for side in (self.source, self.target))
-        text, ends = np.empty(room * len(self.source), np.uint8), np.zeros_like(self.offsets)
-        _write(self.source, self.target, self.offsets, text, ends)
+        width = sum(len(str(side.max(initial=0))) + 1 for side in (self.source, self.target))
+        text, ends = np.empty(width * len(self.source), np.uint8), np.zeros_like(self.offsets)
+        _write_pharaoh(self.source, self.target, self.offsets, text, ends)
         return strings_from(text[: ends[-1]], ends)
 
 
-def bounds(method: Method | None, threshold: float) -> tuple[float, float]:
+def candidate_bounds(method: Method | None, threshold: float) -> tuple[float, float]:
     """The least product of posteriors, or the least single one, of a cell that may be chosen."""
-    return (threshold**2, 2.0) if method == "agreement" else (2.0, _NEGLIGIBLE)
+    return (threshold**2, NEVER) if method == "agreement" else (NEVER, _NEGLIGIBLE_POSTERIOR)
 
 
-def choose(block: Block, candidates: Candidates, method: Method) -> TokenLinks:
+def choose_links(block: Block, candidates: Candidates, method: Method) -> TokenLinks:
     """A link's posterior is its direction's, or else the geometric mean of the two."""
-    order = sorted_by(candidates.source)
+    order = counting_argsort(candidates.source)
     source, target, forward, reverse = (column.take(order) for column in candidates)
     posterior = {"forward": forward, "reverse": reverse}.get(method, np.sqrt(forward * reverse))
     links = TokenLinks(source.astype(np.int64), target.astype(np.int64), np.minimum(posterior, 1))
     if method == "agreement":
         return links
-    marks = (
-        _FORWARD * _likeliest(target, forward) | _REVERSE * _likeliest(source, reverse)
-    ).astype(np.uint8)
+    directions = _FORWARD * _likeliest(target, forward) | _REVERSE * _likeliest(source, reverse)
+    directions = directions.astype(np.uint8)
     if method == "grow-diag-final-and":
         pairs = owners_of(block.source_offsets)[links.source]
         rows = (source - block.source_offsets[pairs]) * np.diff(block.target_offsets)[pairs]
         cells = block.cells[pairs] + rows + target - block.target_offsets[pairs]
         grid = np.zeros(block.cells[-1], np.uint8)
-        grid[cells] = marks
+        grid[cells] = directions
         _grow(block, grid)
-        marks = grid[cells]
+        directions = grid[cells]
     wanted = {"forward": _FORWARD, "reverse": _REVERSE}.get(method, _BOTH)
-    chosen = marks > 0 if method == "union" else marks & wanted == wanted
+    chosen = directions > 0 if method == "union" else (directions & wanted) == wanted
     return TokenLinks._make(column[chosen] for column in links)
 
 
 def _likeliest(tokens: Array, posteriors: Array) -> BoolArray:
-    """Each token's best candidate (the first of equals), unless no link is likelier still."""
+    """Each token's best candidate (the first of equals), unless having no link is likelier."""
     unlinked = 1 - np.bincount(tokens, posteriors)
     best, firsts = np.zeros(len(unlinked), np.float32), np.full(len(unlinked), len(tokens))
     np.maximum.at(best, tokens, posteriors)
@@ -119,39 +118,39 @@ def _likeliest(tokens: Array, posteriors: Array) -> BoolArray:
 
 
 @kernel
-def _grow(block: Block, marks: ByteArray) -> None:
-    """Grow-diag-final-and (Koehn, Och and Marcu 2003). Chosen cells end up with both marks."""
+def _grow(block: Block, directions: ByteArray) -> None:
+    """Grow-diag-final-and (Koehn, Och and Marcu 2003). Chosen cells end up as _BOTH."""
     _, _, source_offsets, target_offsets, cells, order = block
     for pair in order:
         height = source_offsets[pair + 1] - source_offsets[pair]
         width = target_offsets[pair + 1] - target_offsets[pair]
-        own = marks[cells[pair] : cells[pair + 1]]
-        rows, columns = np.zeros(height, np.uint8), np.zeros(width, np.uint8)
-        for at in range(own.size):
-            if own[at] == _BOTH:
-                rows[at // width] = columns[at % width] = 1
+        grid = directions[cells[pair] : cells[pair + 1]]
+        rows, columns = np.zeros(height, np.uint8), np.zeros(width, np.uint8)  # 1 if linked.
+        for cell in range(grid.size):
+            if grid[cell] == _BOTH:
+                rows[cell // width] = columns[cell % width] = 1
         growing = True
         while growing:
             growing = False
-            for at in range(own.size):
-                if own[at] == _BOTH:
+            for cell in range(grid.size):
+                if grid[cell] == _BOTH:
                     for down, right in _NEIGHBOURS:
-                        i, j = at // width + down, at % width + right
+                        i, j = cell // width + down, cell % width + right
                         inside = 0 <= i < height and 0 <= j < width
-                        if inside and own[i * width + j] and not (rows[i] and columns[j]):
-                            own[i * width + j], rows[i], columns[j], growing = _BOTH, 1, 1, True
-        for mark in range(_FORWARD, _BOTH):
-            for at in range(own.size):
-                if own[at] == mark and not (rows[at // width] or columns[at % width]):
-                    own[at] = _BOTH
-                    rows[at // width] = columns[at % width] = 1
+                        if inside and grid[i * width + j] and not (rows[i] and columns[j]):
+                            grid[i * width + j], rows[i], columns[j], growing = _BOTH, 1, 1, True
+        for direction in range(_FORWARD, _BOTH):
+            for cell in range(grid.size):
+                if grid[cell] == direction and not (rows[cell // width] or columns[cell % width]):
+                    grid[cell] = _BOTH
+                    rows[cell // width] = columns[cell % width] = 1
 
 
 @kernel
 def _sort_and_merge(
     source: Int32Array, target: Int32Array, posteriors: Float32Array, offsets: Int64Array
 ) -> None:
-    """An insertion sort in place, since only links from the same source field are out of order."""
+    """Sorts each row's links in place, and merges equal ones. Their sources are sorted already."""
     size = start = 0
     for row in range(offsets.size - 1):
         first, stop = size, offsets[row + 1]
@@ -170,20 +169,20 @@ def _sort_and_merge(
 
 
 @kernel
-def _write(
+def _write_pharaoh(
     source: Int32Array, target: Int32Array, offsets: Int64Array, text: ByteArray, ends: Int64Array
 ) -> None:
     at = 0
     for row in range(offsets.size - 1):
         for link in range(offsets[row], offsets[row + 1]):
-            for number, after in ((source[link], 45), (target[link], 32)):  # "-" and " ".
+            for number, after in ((source[link], _HYPHEN), (target[link], _SPACE)):
                 digits, limit, rest = 1, 10, np.uint32(number)
                 while number >= limit:
                     digits, limit = digits + 1, limit * 10
                 for place in range(digits):
-                    text[at + digits - 1 - place] = 48 + rest % 10
+                    text[at + digits - 1 - place] = _ZERO + rest % 10
                     rest //= 10
                 text[at + digits] = after
                 at += digits + 1
-        at -= offsets[row + 1] > offsets[row]
+        at -= offsets[row + 1] > offsets[row]  # Drops the space after a row's last link.
         ends[row + 1] = at

@@ -13,16 +13,16 @@ from gramline.core.arrays import Array, Arrays, Float64Array, lists_from
 from gramline.core.errors import InputError
 from gramline.core.pictures import AnyPicture
 from gramline.models.aligner import pictures as drawing
-from gramline.models.aligner.cleaning import verdicts
+from gramline.models.aligner.cleaning import cleaning_columns
 from gramline.models.aligner.em import SMOOTHING
 from gramline.models.aligner.gold import Gold, read_links
 from gramline.models.aligner.inference import word_parameters
 from gramline.models.aligner.links import Links
-from gramline.models.aligner.pairs import Alignment, Pairs
+from gramline.models.aligner.pairs import Alignment, Pairs, row_sums
 from gramline.models.aligner.params import AlignerOptions, AlignerParams
-from gramline.models.aligner.sentences import SIDES, Sentences, Text, row_sums
 from gramline.models.aligner.training import fit
 from gramline.models.aligner.words import Words
+from gramline.models.common.parallel_text import SIDES, Sentences, Text
 from gramline.models.contract import Uses
 from gramline.models.dataset import Dataset
 from gramline.models.metrics import Metric
@@ -84,10 +84,10 @@ class Aligner(TextModel[AlignerParams]):
             raise InputError(f"The model used as start is of the kind {start.kind}, not aligner.")
         tokenizer = Tokenizer(params, start.state)
         if tokenizer.fingerprint != start.tokenizer.fingerprint:
-            own = start.params
+            old = start.params
             raise InputError(
-                f"The model used as start has tokenizer={own.tokenizer}, unicode={own.unicode}, "
-                f"lowercase={own.lowercase} and fold_digits={own.fold_digits}. Train with the same."
+                f"The model used as start has tokenizer={old.tokenizer}, unicode={old.unicode}, "
+                f"lowercase={old.lowercase} and fold_digits={old.fold_digits}. Train with the same."
             )
         return cls(params, fit(data, params, tokenizer, start.state.arrays))
 
@@ -100,28 +100,28 @@ class Aligner(TextModel[AlignerParams]):
         by_words = options.positions == "words" or (
             options.positions == "auto" and not self.state.meta["unspaced"]
         )
-        links = Links.of(alignment.links, sides[0], sides[1], by_words)
+        links = Links.of(alignment.links, sides, by_fields=by_words)
         scores = pairs.scores(alignment)
         columns = {"links": links.pharaoh(), "score": pa.array(scores, mask=~pairs.usable)}
         if not by_words:
-            columns |= {
-                f"{name}_tokens": side.lists() for name, side in zip(SIDES, sides, strict=True)
-            }
+            columns["source_tokens"], columns["target_tokens"] = map(Sentences.token_lists, sides)
         if options.posteriors:
             columns["posteriors"] = lists_from(links.posterior, links.offsets)
         if options.likelihood:
             names = "log10_source_given_target", "log10_target_given_source"
-            for name, own in zip(names, self._log_probs(sides, alignment), strict=True):
-                columns[name] = pa.array(own / np.log(10), mask=~pairs.usable)
+            for name, log_probs in zip(names, self._log_probs(sides, alignment), strict=True):
+                columns[name] = pa.array(log_probs / np.log(10), mask=~pairs.usable)
         if options.picture:
             words = [
-                split(batch.column(name), "whitespace").lists() if by_words else side.lists()
+                split(batch.column(name), "whitespace").lists() if by_words else side.token_lists()
                 for name, side in zip(SIDES, sides, strict=True)
             ]
             columns["picture"] = drawing.draw(words[0], words[1], links)
         if options.clean:
             least = self.least_score(options.false_accepts)
-            columns |= verdicts(sides, scores, least, self.state.meta["length_ratio"], options)
+            columns |= cleaning_columns(
+                sides, scores, least, self.state.meta["length_ratio"], options
+            )
         return columns
 
     def evaluate(self, batch: pa.RecordBatch) -> Arrays:
@@ -134,7 +134,7 @@ class Aligner(TextModel[AlignerParams]):
             "words": (heights + widths) * pairs.usable,
         }
         if has_gold:
-            links = Links.of(alignment.links, sides[0], sides[1], True)
+            links = Links.of(alignment.links, sides, by_fields=True)
             gold = Gold.parse(batch.column("links"))
             statistics |= gold.statistics(links, heights, widths, batch.column("source"))
         return statistics
@@ -146,8 +146,8 @@ class Aligner(TextModel[AlignerParams]):
 
     def log10_prob(self, source: str, target: str) -> float | None:
         """log10 P(source | target), summed over all alignments. None if a side is empty."""
-        found = self._apply_one(source, target, {"likelihood": True})
-        return cast(float | None, found["log10_source_given_target"])
+        row = self._apply_one(source, target, {"likelihood": True})
+        return cast(float | None, row["log10_source_given_target"])
 
     def draw(self, source: str, target: str, **options: object) -> str:
         """One pair's links, as a picture in text."""
@@ -158,37 +158,31 @@ class Aligner(TextModel[AlignerParams]):
         return read_links(path)
 
     def least_score(self, false_accepts: float = _DEFAULT.false_accepts) -> float:
-        """The score that this share of the mismatched pairs made in training exceeded."""
+        """The score that is exceeded by this share of the mismatched pairs that training made."""
         return float(np.quantile(self.state.arrays["mismatched_scores"], 1 - false_accepts))
 
     def export(self, format: str) -> pa.Table:
         arrays = self.state.arrays
-        ids, counts = [arrays[f"pair_{side}"] for side in SIDES], arrays["pair_weight"]
-        columns = {
-            side: words.vocabulary.words.take(own)
-            for side, words, own in zip(SIDES, self.words, ids, strict=True)
-        }
-        columns["count"] = counts
-        for name, side, own in zip(
-            ("p_target_given_source", "p_source_given_target"), SIDES, ids, strict=True
-        ):
-            columns[name] = np.minimum(counts / arrays[f"{side}_links"][own], 1).astype(np.float32)
-        return pa.table(columns).sort_by([("source", "ascending"), ("count", "descending")])
+        counts, words, shares = arrays["pair_weight"], {}, {}
+        for side, other, side_words in zip(SIDES, SIDES[::-1], self.words, strict=True):
+            ids = arrays[f"pair_{side}"]
+            words[side] = side_words.vocabulary.words.take(ids)
+            share = np.minimum(counts / arrays[f"{side}_links"][ids], 1)
+            shares[f"p_{other}_given_{side}"] = share.astype(np.float32)
+        lexicon = pa.table(words | {"count": counts} | shares)
+        return lexicon.sort_by([("source", "ascending"), ("count", "descending")])
 
     def pictures(self, sample: pa.RecordBatch) -> list[AnyPicture]:
         sides = self.sentences(sample)
         pairs = self.pairs(sides)
         scores = pairs.scores(pairs.align(None))
-        found: list[AnyPicture] = []
+        pictures: list[AnyPicture] = []
         if pairs.usable.any():
-            # Of the pairs that are nearest to a readable size, the best.
-            misfit = np.abs(np.maximum(sides[0].lengths, sides[1].lengths) - 12)
-            row = np.lexsort((-scores, misfit, ~pairs.usable))[0]
-            if misfit[row] < drawing.MOST_DRAWN:
-                one = self.sentences(sample[row : row + 1])
-                found.append(drawing.heat_map(one[0], one[1], self.pairs(one)))
-            found.append(drawing.score_histogram(scores[pairs.usable], self.least_score()))
-        return [*found, drawing.commonest_pairs(self.export("lexicon"))]
+            if (row := drawing.example_row(sides, pairs.usable, scores)) is not None:
+                example = self.sentences(sample[row : row + 1])
+                pictures.append(drawing.heat_map(example, self.pairs(example)))
+            pictures.append(drawing.score_histogram(scores[pairs.usable], self.least_score()))
+        return [*pictures, drawing.commonest_pairs(self.export("lexicon"))]
 
     @cached_property
     def words(self) -> list[Words]:
@@ -205,28 +199,29 @@ class Aligner(TextModel[AlignerParams]):
 
     def _apply_one(self, source: str, target: str, options: Mapping[str, object]) -> dict[str, Any]:
         batch = pa.record_batch([pa.array([text], pa.string()) for text in (source, target)], SIDES)
-        found = self.apply(batch, AlignerOptions.parse(options, "option"))
-        return dict(pa.table(dict(found)).to_pylist()[0])
+        columns = self.apply(batch, AlignerOptions.parse(options, "option"))
+        return dict(pa.table(dict(columns)).to_pylist()[0])
 
     def _log_probs(self, sides: list[Sentences], alignment: Alignment) -> list[Float64Array]:
         """Each row's log P(source | target), and the reverse. Unknown words are spelt out."""
-        found = []
+        log_probs = []
         for number, side in enumerate(sides):
             ids = self.words[number].vocabulary.find(Tokens.whole(side.words))
             unigrams = self._unigrams[number][ids]
             if (unknown := ids == UNKNOWN).any():
                 spelt = self.words[number].spelling.log10_probs(side.words.filter(unknown))
                 unigrams[unknown] += spelt * np.log(10)
-            found.append(alignment.log_ratios[number] + row_sums(unigrams[side.ids], side.offsets))
-        return found
+            independent = row_sums(unigrams[side.ids], side.offsets)
+            log_probs.append(alignment.log_ratios[number] + independent)
+        return log_probs
 
     @cached_property
     def _unigrams(self) -> list[Float64Array]:
         """Each word's log probability, and last that of any unknown word (Good-Turing)."""
-        found = []
+        log_probs = []
         for side in SIDES:
             counts = self.state.arrays[f"{side}_occurrences"]
             unknown = min(((counts == 1).sum() + 1) / (counts.sum() + 2), 0.5)
             shares = (counts + SMOOTHING) / (counts + SMOOTHING).sum()
-            found.append(np.log(np.append((1 - unknown) * shares, unknown)))
-        return found
+            log_probs.append(np.log(np.append((1 - unknown) * shares, unknown)))
+        return log_probs

@@ -5,17 +5,18 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from gramline.core.arrays import Float64Array
+from gramline.core.arrays import BoolArray, Float64Array
 from gramline.core.pictures import Grid, Histogram, Listing
 from gramline.models.aligner.links import Links
 from gramline.models.aligner.pairs import Pairs
-from gramline.models.aligner.sentences import Sentences
+from gramline.models.common.parallel_text import Sentences
 
-MOST_DRAWN = 200
+MOST_DRAWN = 200  # Words on a side of a pair.
+_READABLE_LENGTH = 12
 
 
 def draw(sources: pa.Array, targets: pa.Array, links: Links) -> pa.Array:
-    """For each pair of lists of words, a grid in text, with the target's words running below."""
+    """For each pair of lists of words, a grid in text, with the target's words written below."""
     cells = list(zip(links.source.tolist(), links.target.tolist(), strict=True))
     rows = zip(sources.to_pylist(), targets.to_pylist(), pairwise(links.offsets), strict=True)
     return pa.array(
@@ -33,32 +34,40 @@ def _draw(source: list[str], target: list[str], linked: set[tuple[int, int]]) ->
     return "\n".join([*rows, *reversed(["│ " * j + word for j, word in enumerate(target)])])
 
 
-def heat_map(source: Sentences, target: Sentences, pair: Pairs) -> Grid:
+def example_row(sides: list[Sentences], usable: BoolArray, scores: Float64Array) -> int | None:
+    """The best-scoring pair among those nearest to a readable size, if it is fit to draw."""
+    misfit = np.abs(np.maximum(sides[0].lengths, sides[1].lengths) - _READABLE_LENGTH)
+    row = int(np.lexsort((-scores, misfit, ~usable))[0])
+    return row if misfit[row] < MOST_DRAWN else None
+
+
+def heat_map(sides: list[Sentences], pair: Pairs) -> Grid:
     """The posteriors of a batch that has one pair."""
-    links = pair.align("agreement", 0.01, scored=False).links
+    source, target = sides
+    links = pair.align("agreement", threshold=0.01, scored=False).links
     values = np.zeros((len(source.ids), len(target.ids)))
     values[links.source, links.target] = links.posterior
     return Grid(
         title="One pair's alignment",
         caption="Each cell shows how likely it is that its two words translate each other.",
         quotes_corpus=True,
-        rows=source.lists()[0].as_py(),
-        columns=target.lists()[0].as_py(),
+        rows=source.token_lists()[0].as_py(),
+        columns=target.token_lists()[0].as_py(),
         values=values.round(3).tolist(),
         row_label="source",
         column_label="target",
     )
 
 
-def score_histogram(scores: Float64Array, least: float) -> Histogram:
-    counts, edges = np.histogram(scores, 30)
+def score_histogram(scores: Float64Array, threshold: float) -> Histogram:
+    counts, edges = np.histogram(scores, bins=30)
     return Histogram(
         title="Scores of held-out pairs",
         caption="Translations score high. Few mismatched pairs score above the threshold.",
         x_label="score",
         edges=edges.tolist(),
         counts=counts.astype(float).tolist(),
-        marks={"threshold": least},
+        marks={"threshold": threshold},
     )
 
 

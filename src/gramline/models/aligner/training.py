@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import Arrays
+from gramline.core.arrays import Array, Arrays, Int32Array
+from gramline.models.aligner.blocks import LONGEST
 from gramline.models.aligner.cleaning import mismatched_scores
-from gramline.models.aligner.corpus import Corpus, padded
-from gramline.models.aligner.em import Evidence, expect, habits_of, maximize
-from gramline.models.aligner.inference import HABITS, word_parameters
+from gramline.models.aligner.corpus import Corpus
+from gramline.models.aligner.em import Statistics, expect, maximize
+from gramline.models.aligner.inference import JUMP_CLASSES, word_parameters
 from gramline.models.aligner.params import AlignerParams
-from gramline.models.aligner.sentences import LONGEST, SIDES
 from gramline.models.aligner.words import Words
+from gramline.models.common.parallel_text import SIDES
 from gramline.models.common.trace import Trace
 from gramline.models.contract import State
 from gramline.models.dataset import Dataset, no_usable_rows
@@ -23,7 +23,7 @@ from gramline.models.text.vocabulary import Vocabulary
 WARM_UP_TOKENS = 480_000
 TENSIONS = {"ibm1": 0.0, "ibm2": 4.0, "hmm": 0.5}  # The HMM's is for its warm-up.
 _LARGE_TOKENS = 4_000_000
-_UNSPACED = 3  # Tokens in a space-separated word, above which such words are no use as positions.
+_UNSPACED_TOKENS = 3  # Text with more tokens than this in a field counts as having no spaces.
 
 
 def fit(data: Dataset, params: AlignerParams, tokenizer: Tokenizer, start: Arrays | None) -> State:
@@ -37,50 +37,71 @@ def fit(data: Dataset, params: AlignerParams, tokenizer: Tokenizer, start: Array
         raise no_usable_rows("A pair needs words on both sides.")
     sizes = [len(vocabulary) for vocabulary in vocabularies]
     words = [Words.of(vocabulary) for vocabulary in vocabularies]
-    forms = [own.known for own in words]
-    evidence = earlier = Evidence.from_arrays(start, sizes) if start else Evidence.none(sizes)
-    fixed = {}
-    for side, size, occurrences in zip(SIDES, sizes, corpus.occurrences, strict=True):
-        habits = padded(start[f"{side}_habits"], size + 1) if start else habits_of(occurrences)
-        fixed[f"{side}_habits"] = np.where(habits, habits, HABITS - 1).astype(np.int32)
+    forms = [side.known for side in words]
+    statistics = earlier = (
+        Statistics.from_arrays(start, sizes) if start else Statistics.zeros(sizes)
+    )
+    jump_classes = {
+        f"{side}_habits": _jump_classes(occurrences, start[f"{side}_habits"] if start else None)
+        for side, occurrences in zip(SIDES, corpus.occurrences, strict=True)
+    }
 
     def parameters(model: str, final: bool = False) -> Arrays:
         prior = np.array([model == "hmm", TENSIONS[params.model], params.null_probability])
-        return maximize(evidence, forms, params.discount, final) | fixed | {"prior": prior}
+        return maximize(statistics, forms, params.discount, final) | jump_classes | {"prior": prior}
 
     trace = Trace("Aligning")
-    for phase, model, rows, count in _stages(corpus, data, params, bool(start)):
-        for _ in trace.iterate(phase, count):
-            arrays, evidence = parameters(model), earlier  # The last counts make room for the next.
-            evidence, objective = expect(rows, arrays, forms, earlier)
+    for phase, model, pairs, iterations in _stages(corpus, data, params, bool(start)):
+        for _ in trace.iterate(phase, iterations):
+            arrays = parameters(model)
+            statistics = earlier  # Frees the last iteration's counts before the next are made.
+            statistics, objective = expect(pairs, arrays, forms, earlier)
             del arrays
             trace.record(objective)
 
     state, arrays = tokenizer.state, parameters(params.model, final=True)
-    state.arrays |= arrays | evidence.to_arrays()
-    for side, own, own_forms in zip(SIDES, words, forms, strict=True):
-        state.arrays |= own.to_arrays(side)
-        arrays |= word_parameters(state.arrays, side, own_forms)
+    state.arrays |= arrays | statistics.to_arrays()
+    for side, side_words in zip(SIDES, words, strict=True):
+        state.arrays |= side_words.to_arrays(side)
+        arrays |= word_parameters(state.arrays, side, side_words.known)
     state.arrays["mismatched_scores"] = mismatched_scores(corpus, arrays, params.seed)
-    characters = [
-        _characters(v.words, n) for v, n in zip(vocabularies, evidence.occurrences, strict=True)
-    ]
-    unspaced = any(
-        n.sum() > _UNSPACED * fields
-        for n, fields in zip(corpus.occurrences, corpus.fields, strict=True)
-    )
-    state.meta = {"length_ratio": characters[1] / characters[0], "unspaced": bool(unspaced)}
+    source_characters, target_characters = map(_characters, vocabularies, statistics.occurrences)
+    tokens = np.array([side.sum() for side in corpus.occurrences])
+    unspaced = bool((tokens > _UNSPACED_TOKENS * corpus.fields).any())
+    state.meta = {"length_ratio": target_characters / source_characters, "unspaced": unspaced}
     state.trace = trace.iterations
-    state.notes = _notes(corpus, evidence, bool(unspaced))
+    if corpus.long_pairs:
+        state.notes.append(
+            f"{corpus.long_pairs:,} pairs have over {LONGEST:,} tokens on a side, and were aligned "
+            "in equal segments. Split them into sentences for better links."
+        )
+    if statistics.pruned:
+        state.notes.append("The rarest pairs of words were dropped to keep to the memory limit.")
+    if unspaced:
+        state.notes.append("A side has few spaces, so links count the model's tokens, not words.")
     return state
 
 
+def _jump_classes(occurrences: Array, saved: Int32Array | None) -> Int32Array:
+    """Each word's jump class, and last that of unknown words. Class 0 is the sentence's start."""
+    classes = np.full(len(occurrences) + 1, JUMP_CLASSES - 1, np.int32)
+    if saved is None:
+        commonest = np.argsort(-occurrences, kind="stable")[: JUMP_CLASSES - 2]
+        classes[commonest] = 1 + np.arange(len(commonest))
+    else:
+        classes[: len(saved)] = saved
+    return classes
+
+
 def _stages(
-    corpus: Corpus, data: Dataset, params: AlignerParams, started: bool
+    corpus: Corpus, data: Dataset, params: AlignerParams, resuming: bool
 ) -> Iterator[tuple[str, str, Corpus, int]]:
-    """Early iterations have dense counts and teach only common words, so a sample does for them."""
+    """Each stage's name, model, pairs and number of iterations.
+
+    Early iterations have dense counts and learn only common words, so a sample is enough for them.
+    """
     sampled = corpus.tokens > WARM_UP_TOKENS
-    if not started:
+    if not resuming:
         sample = corpus.sample(WARM_UP_TOKENS, data.shards()) if sampled else corpus
         yield "warm-up without jumps", "ibm", sample, 4
         if sampled and params.model == "hmm":
@@ -89,15 +110,5 @@ def _stages(
     yield params.model, params.model, corpus, params.iterations or usual
 
 
-def _characters(words: pa.Array, occurrences: np.ndarray) -> float:
-    return float((np.asarray(pc.utf8_length(words)) * occurrences).sum())
-
-
-def _notes(corpus: Corpus, evidence: Evidence, unspaced: bool) -> list[str]:
-    notes = {
-        f"{corpus.long_pairs:,} pairs have over {LONGEST:,} tokens on a side, and were aligned in "
-        "equal parts. Split them into sentences for better links.": corpus.long_pairs,
-        "The rarest pairs of words were dropped to stay within the memory limit.": evidence.pruned,
-        "A side has few spaces, so links count the model's tokens, not words.": unspaced,
-    }
-    return [note for note, applies in notes.items() if applies]
+def _characters(vocabulary: Vocabulary, occurrences: Array) -> float:
+    return float((np.asarray(pc.utf8_length(vocabulary.words)) * occurrences).sum())

@@ -2,7 +2,7 @@
 
 Each generated word j comes from one given word i, or from none. Its emission is the ratio of its
 probability to its unigram probability, so a sum is a likelihood ratio. Given position 0 is the
-start, and given words count from 1.
+start, and given words count from 1. Each SIMD lane holds one pair of the group.
 """
 
 from collections.abc import Callable
@@ -16,28 +16,28 @@ from gramline.core.spill import Spill
 from gramline.kernels import inline, kernel
 from gramline.kernels.simd import WIDTH, Lanes, aligned_zeros, as_lanes, larger, spread
 
-REACH = 6  # Longer jumps share one weight, so a pair costs time in step with its cells.
+REACH = 6  # Longer jumps share one weight, so a pair's time is linear in its cells.
 BAND = 2 * REACH + 1
 PADDED_BAND = 2 * WIDTH
 _SMALL_GRID = 1 << 15  # Cells. Seven such grids take 7 MB.
 
-Room = Callable[..., Float32Array]
+GridMaker = Callable[[int, int], Float32Array]
 
 
-def grid_room() -> Room:
-    """Makes zeros as `room` does, but the grids of very long pairs go to disk if they must."""
-    space = Spill(0.25 / limits().threads)
+def grid_maker() -> GridMaker:
+    """Makes grids as `aligned_zeros` does, but those of very long pairs go to disk if they must."""
+    spill = Spill(0.25 / limits().threads)
 
     def grid(height: int, width: int) -> Float32Array:
         if height * width <= _SMALL_GRID:
             return aligned_zeros(height, width)
-        return space.zeros(height * width * WIDTH, np.float32).reshape(height, width, WIDTH)
+        return spill.zeros(height * width * WIDTH, np.float32).reshape(height, width, WIDTH)
 
     return grid
 
 
 class Trellis(NamedTuple):
-    """Room for one direction. The last axis of each array is the lanes."""
+    """The working arrays of one direction. The last axis of each is the lanes."""
 
     is_given: Float32Array  # [REACH + i]: 1 for a word, else 0.
     is_generated: Float32Array  # [REACH + 1 + j]: the other direction's `is_given`.
@@ -47,114 +47,118 @@ class Trellis(NamedTuple):
     linked: Float32Array  # [j, i]: the probability that j comes from i.
     sums: Float32Array  # [j]: the likelihood ratio of word j, given those before.
     alpha: Float32Array  # [j, i]: the probability that i has the last link before j.
-    vectors: Float32Array  # Three of [REACH + i], for each kernel's own use.
+    vectors: Float32Array  # Three scratch vectors of [REACH + i].
     jumps: Float32Array  # [i, REACH + d]: expected jumps over their weight; last, those of all d.
 
     @classmethod
-    def both(cls, height: int, width: int, grid: Room) -> tuple["Trellis", "Trellis"]:
-        """Room for the direction in which `height` words are given, and for its reverse."""
+    def both(cls, height: int, width: int, grid: GridMaker) -> tuple["Trellis", "Trellis"]:
+        """The trellis in which `height` words are given, and that of the reverse direction."""
         sizes = height + 1, width + 1
         present = [aligned_zeros(size + 2 * REACH) for size in sizes]
         forward, reverse = (
             cls(
-                present[side],
-                present[1 - side],
-                aligned_zeros(states + 2 * REACH, PADDED_BAND),
-                grid(words, states),
-                aligned_zeros(words),
-                grid(words, states),
-                aligned_zeros(words),
-                grid(words, states),
-                aligned_zeros(3, max(sizes) + 2 * REACH),
-                aligned_zeros(states, BAND + 1),
+                is_given=present[side],
+                is_generated=present[1 - side],
+                near=aligned_zeros(states + 2 * REACH, PADDED_BAND),
+                emission=grid(words, states),
+                null=aligned_zeros(words),
+                linked=grid(words, states),
+                sums=aligned_zeros(words),
+                alpha=grid(words, states),
+                vectors=aligned_zeros(3, max(sizes) + 2 * REACH),
+                jumps=aligned_zeros(states, BAND + 1),
             )
             for side, (states, words) in enumerate((sizes, sizes[::-1]))
         )
         return forward, reverse
 
 
-_LEAVE, _MOVING, _BETA = range(3)
+_NORMALIZER, _MOVING, _BETA = range(3)  # The rows of `vectors` in the HMM's passes.
 
 
 @inline
-def _band(near: Lanes, values: Lanes, i: Any, total: Lanes) -> Lanes:
+def _add_near_jumps(near: Lanes, values: Lanes, i: Any, total: Lanes) -> Lanes:
     for d in range(BAND):
         total += near[REACH + i, d] * values[i + d]
     return total
 
 
 @kernel
-def run_forward(trellis: Trellis, words: int, states: int) -> None:
+def forward_pass(trellis: Trellis, words: int, states: int) -> None:
+    """The HMM's forward algorithm. `uniform` is the mass that reaches every state alike."""
     emission, null = as_lanes(trellis.emission), as_lanes(trellis.null)
     near = as_lanes(trellis.near)
     is_given, is_generated = as_lanes(trellis.is_given), as_lanes(trellis.is_generated)
     linked, sums, alpha = as_lanes(trellis.linked), as_lanes(trellis.sums), as_lanes(trellis.alpha)
-    leave, leaving = as_lanes(trellis.vectors)[_LEAVE], as_lanes(trellis.vectors)[_MOVING]
+    normalizer = as_lanes(trellis.vectors)[_NORMALIZER]
+    leaving = as_lanes(trellis.vectors)[_MOVING]
     count = spread(0)
     for i in range(states + 2 * REACH):
         leaving[i] = spread(0)
         count += is_given[i]
     for i in range(states):
-        leave[i] = 1 / _band(near, is_given, i, count)  # Over the weight of all jumps from i.
+        normalizer[i] = 1 / _add_near_jumps(near, is_given, i, count)  # For the jumps from i.
         alpha[0, i] = spread(i == 0)
     for j in range(words):
-        anywhere = total = spread(0)
+        uniform = total = spread(0)
         for i in range(states):
-            leaving[REACH + i] = alpha[j, i] * leave[i]
-            anywhere += leaving[REACH + i]
+            leaving[REACH + i] = alpha[j, i] * normalizer[i]
+            uniform += leaving[REACH + i]
         for i in range(states):
-            arriving = anywhere
+            arriving = uniform
             for d in range(BAND):
                 arriving += near[i + d, BAND - 1 - d] * leaving[i + d]
             linked[j, i] = arriving * emission[j, i]
             alpha[j + 1, i] = linked[j, i] + null[j] * alpha[j, i]
             total += alpha[j + 1, i]
-        real = is_generated[REACH + 1 + j]
-        sums[j] = total * real + (1 - real)
+        is_word = is_generated[REACH + 1 + j]
+        sums[j] = total * is_word + (1 - is_word)
         scale = 1 / sums[j]
         for i in range(states):
             alpha[j + 1, i] *= scale
 
 
 @kernel
-def run_backward(trellis: Trellis, words: int, states: int, counting: bool) -> None:
+def backward_pass(trellis: Trellis, words: int, states: int, count_jumps: bool) -> None:
     """Turns `linked` into posteriors, given also that a last jump ends just past the last word."""
     emission, null = as_lanes(trellis.emission), as_lanes(trellis.null)
     near = as_lanes(trellis.near)
     linked, sums, alpha = as_lanes(trellis.linked), as_lanes(trellis.sums), as_lanes(trellis.alpha)
     is_given, jumps = as_lanes(trellis.is_given), as_lanes(trellis.jumps)
     vectors = as_lanes(trellis.vectors)
-    leave, arriving, beta = vectors[_LEAVE], vectors[_MOVING], vectors[_BETA]
+    normalizer, arriving, beta = vectors[_NORMALIZER], vectors[_MOVING], vectors[_BETA]
     total = arriving[REACH] = spread(0)
     for i in range(states):
         arriving[REACH + i + 1] = is_given[REACH + i] * (1 - is_given[REACH + i + 1])
     for i in range(states):
-        beta[i] = _band(near, arriving, i, spread(1))
+        beta[i] = _add_near_jumps(near, arriving, i, spread(1))
         total += alpha[words, i] * beta[i]
     for i in range(states):
         beta[i] = beta[i] / total
-        for d in range((BAND + 1) * counting):
+        for d in range((BAND + 1) * count_jumps):
             jumps[i, d] = spread(0)
     arriving[REACH + states] = spread(0)
-    for back in range(words):
-        j = np.uint64(words - 1 - back)
-        anywhere, scale = spread(0), 1 / sums[j]
+    for step in range(words):
+        j = np.uint64(words - 1 - step)
+        uniform, scale = spread(0), 1 / sums[j]
         for i in range(states):
             beta[i] *= scale
             linked[j, i] *= beta[i]
             arriving[REACH + i] = beta[i] * emission[j, i]
-            anywhere += arriving[REACH + i]
+            uniform += arriving[REACH + i]
         for i in range(states):
-            beta[i] = leave[i] * _band(near, arriving, i, anywhere) + null[j] * beta[i]
-        for i in range(states * counting):
-            leaving = alpha[j, i] * leave[i]
+            beta[i] = (
+                normalizer[i] * _add_near_jumps(near, arriving, i, uniform) + null[j] * beta[i]
+            )
+        for i in range(states * count_jumps):
+            leaving = alpha[j, i] * normalizer[i]
             for d in range(BAND):
                 jumps[i, d] += leaving * arriving[i + d]
-            jumps[i, BAND] += leaving * anywhere
+            jumps[i, BAND] += leaving * uniform
 
 
 @kernel
-def _rise(present: Float32Array, count: int, tension: float, rise: Float32Array) -> None:
+def _position_factors(present: Float32Array, count: int, tension: float, out: Float32Array) -> None:
     """exp(tension (i - 1/2) / I) for each of the I words that are present."""
     for lane in range(WIDTH):
         size = 0.0
@@ -163,23 +167,23 @@ def _rise(present: Float32Array, count: int, tension: float, rise: Float32Array)
         step = np.exp(tension / size)
         value = np.sqrt(step)
         for i in range(count):
-            rise[i, lane] = value / step
+            out[i, lane] = value / step
             value *= step if i < size else 1.0
 
 
 @kernel
-def run_independent(trellis: Trellis, words: int, states: int, tension: float) -> None:
+def independent_pass(trellis: Trellis, words: int, states: int, tension: float) -> None:
     """IBM 1 and 2: a link weighs exp(-tension |i/I - j/J|) (Dyer, Chahuneau and Smith 2013)."""
     emission, null = as_lanes(trellis.emission), as_lanes(trellis.null)
-    is_given = as_lanes(trellis.is_given)
-    linked, sums, rise = as_lanes(trellis.linked), as_lanes(trellis.sums), as_lanes(trellis.vectors)
-    _rise(trellis.is_given, states, tension, trellis.vectors[0])
-    _rise(trellis.is_generated, words + 1, tension, trellis.vectors[1])
+    linked, sums = as_lanes(trellis.linked), as_lanes(trellis.sums)
+    is_given, factors = as_lanes(trellis.is_given), as_lanes(trellis.vectors)
+    _position_factors(trellis.is_given, states, tension, trellis.vectors[0])
+    _position_factors(trellis.is_generated, words + 1, tension, trellis.vectors[1])
     for j in range(words):
         priors = total = spread(0)
         for i in range(states):
-            higher = larger(rise[0, i], rise[1, j + 1])
-            prior = rise[0, i] * rise[1, j + 1] / (higher * higher) * is_given[REACH + i]
+            higher = larger(factors[0, i], factors[1, j + 1])  # The prior is lower / higher.
+            prior = factors[0, i] * factors[1, j + 1] / (higher * higher) * is_given[REACH + i]
             linked[j, i] = prior * emission[j, i]
             priors += prior
             total += linked[j, i]

@@ -1,4 +1,4 @@
-"""The parts of a translation's score, and their weights. Logarithms are natural."""
+"""The features of a translation, and their weights in its score. Logarithms are natural."""
 
 import math
 
@@ -30,35 +30,36 @@ DEFAULTS = PHRASE_FEATURES | ORIENTATIONS | {"distortion": -0.4} | LANGUAGE_MODE
 NAMES = list(DEFAULTS)
 
 MONOTONE, SWAP, JUMP = range(3)
-BEFORE = len(PHRASE_FEATURES)  # Where the orientations to the previous phrase start.
+# Indices into NAMES. BEFORE + SWAP is the feature swap_before, and so on.
+BEFORE = len(PHRASE_FEATURES)
 AFTER = BEFORE + 3
 DISTORTION = AFTER + 3
 FIRST_LM = DISTORTION + 1
 UNKNOWN = NAMES.index("unknown")
 
 
-def parse_weights(text: str, own: Float64Array | None, has_extra_lm: bool) -> Float64Array:
+def parse_weights(text: str, tuned: Float64Array | None, has_extra_lm: bool) -> Float64Array:
     """Weights from a list such as "noisy-channel,words=0.5". Later items change earlier ones."""
     defaults = np.array(list(DEFAULTS.values()))
     # P(t) P(s | t), where each word that a phrase moves multiplies the channel by 0.3.
-    channel = {"extra_lm" if has_extra_lm else "lm": 1, "source_given_target": 1}
-    channel_weights = channel | {"distortion": math.log(0.3), "unknown": DEFAULTS["unknown"]}
+    channel = {"source_given_target": 1, "distortion": math.log(0.3), "unknown": defaults[UNKNOWN]}
+    channel["extra_lm" if has_extra_lm else "lm"] = 1
     presets = {
-        "tuned": defaults if own is None else own,
+        "tuned": defaults if tuned is None else tuned,
         "default": defaults,
-        "noisy-channel": np.array([channel_weights.get(name, 0.0) for name in NAMES]),
+        "noisy-channel": np.array([channel.get(name, 0.0) for name in NAMES]),
     }
     weights = presets["tuned"].copy()
     for item in text.replace(",", " ").split():
         name, is_single, value = item.partition("=")
-        if name not in (NAMES if is_single else presets):
-            raise unknown(
-                "feature" if is_single else "set of weights", name, NAMES if is_single else presets
-            )
-        if is_single:
+        if is_single and name in NAMES:
             weights[NAMES.index(name)] = _number(name, value)
-        else:
+        elif is_single:
+            raise unknown("feature", name, NAMES)
+        elif name in presets:
             weights = presets[name].copy()
+        else:
+            raise unknown("set of weights", name, presets)
     weights[NAMES.index("extra_lm")] *= has_extra_lm
     return weights
 

@@ -1,4 +1,4 @@
-"""Runs of words as 64-bit keys, and small hash tables of those."""
+"""Sequences of words as 64-bit keys, and small hash tables of those."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from gramline.kernels.hashing import mix
 
 @kernel
 def extend_key(key: Any, word: Any) -> Any:
-    """A run's key, from that of all its words but the last. The empty run has 0."""
+    """A sequence's key, from that of all its words but the last. The empty sequence has 0."""
     return np.int64(mix(np.uint64(key) + mix(np.uint64(word + 2))))
 
 

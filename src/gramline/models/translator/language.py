@@ -1,4 +1,4 @@
-"""The language models. Each sees a target token of the training text as a word of its own."""
+"""The language models. Each reads the target's training tokens as a different stream of words."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -13,100 +13,96 @@ from gramline.models.ngram.automaton import Automaton, advance
 from gramline.models.ngram.model import Ngram
 from gramline.models.text.sentences import EOS, FIRST_WORD, UNK
 from gramline.models.translator.bitext import Bitext
-from gramline.models.translator.extraction import Linked
+from gramline.models.translator.extraction import LinkedSide
 from gramline.models.translator.features import LANGUAGE_MODELS
 from gramline.models.translator.surface import GLUE
 
 MODELS = len(LANGUAGE_MODELS)
 COMMON_WORDS = 60  # These stay themselves in the model of endings.
-ENDING = 2
+ENDING_LETTERS = 2
 BILINGUAL_ORDER, ENDING_ORDER = 3, 6
 _CACHE_SLOTS = 1 << 16
 _LN_10 = np.log(10)
 
 
-class Languages(NamedTuple):
+class LanguageModels(NamedTuple):
     automata: tuple[Automaton, ...]
-    streams: Int32Array  # [token, model]: its word. The last token stands for one passed through.
-    weights: Array  # A model with no weight is never asked.
+    streams: Int32Array  # [token, model]: its word. The last row is for words passed through.
+    weights: Array  # A model whose weight is 0 is skipped.
 
     @classmethod
-    def of(cls, parts: Mapping[str, Any], streams: Int32Array, weights: Array) -> "Languages":
+    def of(cls, parts: Mapping[str, Any], streams: Int32Array, weights: Array) -> "LanguageModels":
         # Kernels are compiled for one number of models, so a missing one has a stand-in.
         automata = tuple(parts.get(name, parts["lm"]).automaton for name in LANGUAGE_MODELS)
         return cls(automata, frozen(streams), frozen(weights))
 
 
-class Cache(NamedTuple):
-    """Recent results of `advance`. A slot has a state with a word, and then the next state."""
+class ScoreCache(NamedTuple):
+    """Recent results of `advance`. A slot has a key made of state and word, and the next state."""
 
     slots: Int64Array  # [model, slot, 2]
     log_probs: Float32Array
 
     @classmethod
-    def empty(cls) -> "Cache":
-        return cls(
-            np.zeros((MODELS, _CACHE_SLOTS, 2), np.int64),
-            np.zeros((MODELS, _CACHE_SLOTS), np.float32),
-        )
+    def empty(cls) -> "ScoreCache":
+        shape = MODELS, _CACHE_SLOTS
+        return cls(np.zeros((*shape, 2), np.int64), np.zeros(shape, np.float32))
 
 
 def train_models(
-    bitext: Bitext, order: int, extra: Ngram | None
+    bitext: Bitext, order: int, extra_lm: Ngram | None
 ) -> tuple[dict[str, Ngram], Int32Array]:
     """The models by name, and their streams."""
     words, ids, offsets = bitext.target
     # With its linked source word, a token gives context across phrases (Niehues et al. 2011).
-    linked = np.append(bitext.source.ids, -1)[Linked.both(bitext)[1].last]
+    linked = np.append(bitext.source.ids, -1)[LinkedSide.both(bitext)[1].last]
     pairs = np.asarray(pc.dictionary_encode(ids.astype(np.int64) << 32 | linked + 1).indices)
     del linked
     # Endings and common words stand in for parts of speech, and carry agreement.
     common = np.zeros(len(words), np.bool_)
     common[np.argsort(-np.bincount(ids, minlength=len(words)), kind="stable")[:COMMON_WORDS]] = True
-    endings = pc.if_else(
-        common, pc.binary_replace_slice(words, 0, 0, " "), pc.utf8_slice_codeunits(words, -ENDING)
-    )
-    views = {
+    whole = pc.binary_replace_slice(words, 0, 0, " ")  # The space sets them apart from endings.
+    endings = pc.if_else(common, whole, pc.utf8_slice_codeunits(words, -ENDING_LETTERS))
+    inputs = {
         "lm": (ids, order),
         "bilingual_lm": (pairs, BILINGUAL_ORDER),
         "ending_lm": (np.asarray(pc.dictionary_encode(endings).indices)[ids], ENDING_ORDER),
     }
     models = {
-        name: Ngram.from_ids(own, offsets, int(own.max()) + 1, own_order)
-        for name, (own, own_order) in views.items()
+        name: Ngram.from_ids(stream, offsets, int(stream.max()) + 1, stream_order)
+        for name, (stream, stream_order) in inputs.items()
     }
     streams = np.full((len(ids) + 1, MODELS), UNK, np.int32)
-    for number, (own, _) in enumerate(views.values()):
-        streams[:-1, number] = own + FIRST_WORD
-    if extra is not None:
-        models["extra_lm"] = extra
-        streams[:-1, -1] = extra.word_ids(extra.tokenizer.normalize(pc.utf8_trim(words, GLUE)))[ids]
+    for number, (stream, _) in enumerate(inputs.values()):
+        streams[:-1, number] = stream + FIRST_WORD
+    if extra_lm is not None:
+        models["extra_lm"] = extra_lm
+        normalized = extra_lm.tokenizer.normalize(pc.utf8_trim(words, GLUE))
+        streams[:-1, -1] = extra_lm.word_ids(normalized)[ids]
     return models, streams
 
 
 @kernel
 def score_tokens(
-    languages: Languages,
-    cache: Cache,
+    models: LanguageModels,
+    cache: ScoreCache,
     first: int,
     length: int,
     ending: bool,
     states: Int64Array,
     log_probs: Array,
 ) -> float:
-    """Moves each model's state over some tokens, and then over the sentence's end if `ending`.
+    """Moves each model's state over some training tokens, and the sentence's end if `ending`.
 
     It leaves each model's log probability in `log_probs`, and gives their weighted sum.
     """
-    automata, streams, weights = languages
+    automata, streams, weights = models
     slots, cached = cache
-    total = 0.0
+    total, stop = 0.0, first + length
     for model in range(MODELS):
         state, log_prob = states[model], 0.0
-        for token in range(first, first + length + ending if weights[model] else first):
-            word: Any = np.int64(
-                streams[np.uint64(token), model] if token < first + length else EOS
-            )
+        for token in range(first, stop + ending if weights[model] else first):
+            word: Any = np.int64(streams[np.uint64(token), model] if token < stop else EOS)
             key = (state + 2) << 31 | word
             slot = mix(key) & np.uint64(_CACHE_SLOTS - 1)
             if slots[model, slot, 0] != key:

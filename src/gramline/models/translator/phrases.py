@@ -1,6 +1,6 @@
-"""The phrase table. A phrase is stored as a place in the training text."""
+"""The phrase table. A phrase is stored as its place in the training text: a start and a length."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,11 +10,11 @@ import pyarrow as pa
 from gramline.core.arrays import Array, Arrays, Float64Array, Int32Array, Int64Array, offsets_of
 from gramline.core.duck import connect
 from gramline.core.limits import limits
-from gramline.core.memory import release_freed
 from gramline.core.spill import Spill
 from gramline.core.threads import parallel_map
+from gramline.models.common.parallel_text import SIDES
 from gramline.models.translator.bitext import Bitext
-from gramline.models.translator.extraction import COLUMNS, Linked, extract
+from gramline.models.translator.extraction import COLUMNS, LinkedSide, extract
 from gramline.models.translator.features import AFTER, BEFORE, DISTORTION, NAMES
 
 Overall = dict[str, int]  # Counts over the whole table, as `_OVERALL` names them.
@@ -22,17 +22,15 @@ Overall = dict[str, int]  # Counts over the whole table, as `_OVERALL` names the
 _TOKENS_AT_ONCE, _ROWS_AT_ONCE = 10_000, 1 << 15
 _DUCK_SHARE = 0.3
 _BYTES_PER_THREAD, _BYTES_PER_PAIR = 48 << 20, 500  # What DuckDB needs.
-_ORIENTATION_PRIOR = 1.5
-_LEAST_FALLBACK = 0.3
-_PLACE_BITS, _LENGTH_BITS = 40, 4
-_PLACE = (1 << _PLACE_BITS + _LENGTH_BITS) - 1
+_ORIENTATION_PRIOR = 1.5  # How many occurrences the overall shares of orientations count as.
+_LEAST_FALLBACK = 0.3  # The least p(target | source) of a link that may translate a lone word.
+_START_BITS, _LENGTH_BITS = 40, 4
+_PLACE_MASK = (1 << (_START_BITS + _LENGTH_BITS)) - 1
 _OCCURRENCE = pa.schema(
-    dict.fromkeys(
-        ["source", "target", "source_place", "target_place", "before", "after"], pa.int64()
-    )
+    (name, pa.int64()) for name in (*SIDES, "source_place", "target_place", "before", "after")
 )
 
-# A place is (lexical quality, start, length) in one integer, so `max` finds the best occurrence.
+# Here a place has its lexical quality in the highest bits, so `max` finds the best occurrence.
 _COUNT = """
 CREATE TABLE pairs AS
 SELECT source, target, count(*)::INT AS n,
@@ -48,15 +46,15 @@ FROM pairs
 """
 _TARGETS = """
 CREATE TABLE targets AS
-SELECT target, sum(n)::BIGINT AS target_total, count(*)::INT AS target_kinds
+SELECT target, sum(n)::BIGINT AS target_total, count(*)::INT AS target_partners
 FROM pairs GROUP BY target
 """
 _TOTALS = """
-WITH own AS (FROM pairs WHERE source BETWEEN $low AND $high), sources AS (
-    SELECT source, sum(n)::BIGINT AS source_total, count(*)::INT AS source_kinds
-    FROM own GROUP BY source
+WITH in_range AS (FROM pairs WHERE source BETWEEN $low AND $high), sources AS (
+    SELECT source, sum(n)::BIGINT AS source_total, count(*)::INT AS source_partners
+    FROM in_range GROUP BY source
 )
-SELECT * EXCLUDE (target) FROM own JOIN targets USING (target) JOIN sources USING (source)
+SELECT * EXCLUDE (target) FROM in_range JOIN targets USING (target) JOIN sources USING (source)
 ORDER BY source, n DESC, target_place DESC
 """
 
@@ -70,68 +68,63 @@ class _Lexical(NamedTuple):
     @classmethod
     def of(cls, ids: Array, linked: Int32Array, probs: Float64Array) -> "_Lexical":
         links = np.bincount(linked, minlength=len(ids))
-        alone = np.bincount(ids, links == 0)
-        given_none = alone[ids] / max(alone.sum(), 1)
-        own = np.where(
-            links, np.bincount(linked, probs, len(ids)) / np.maximum(links, 1), given_none
-        )
-        return cls(np.append(0, np.cumsum(np.log(own))), offsets_of(links == 0).astype(np.int32))
+        unlinked_counts = np.bincount(ids, links == 0)
+        given_none = unlinked_counts[ids] / max(unlinked_counts.sum(), 1)
+        probs = np.where(links, np.bincount(linked, probs, len(ids)) / links.clip(1), given_none)
+        return cls(np.append(0, np.cumsum(np.log(probs))), offsets_of(links == 0).astype(np.int32))
 
 
 def build_table(bitext: Bitext, longest: int, most_options: int) -> Arrays:
     """The table's arrays, which go to disk past their share of the memory limit."""
-    sides, links = Linked.both(bitext), (bitext.link_sources, bitext.link_targets)
+    sides, links = LinkedSide.both(bitext), (bitext.link_sources, bitext.link_targets)
     probs = _word_probabilities(sides, links)
-    lexical = [
-        _Lexical.of(side.ids, own, p) for side, own, p in zip(sides, links, probs, strict=True)
-    ]
+    lexical = [_Lexical.of(sides[n].ids, links[n], probs[n]) for n in range(2)]
     fallbacks = _fallbacks(bitext, probs)
     del probs
-    release_freed()
     with connect(_DUCK_SHARE) as connection:
-        room = int(_DUCK_SHARE * limits().memory)
-        connection.execute(f"SET threads = {min(limits().threads, room // _BYTES_PER_THREAD)}")
+        memory = int(_DUCK_SHARE * limits().memory)
+        connection.execute(f"SET threads = {min(limits().threads, memory // _BYTES_PER_THREAD)}")
         batches = _occurrences(sides, lexical, longest)
         connection.register("occurrences", pa.RecordBatchReader.from_batches(_OCCURRENCE, batches))
         connection.execute(_COUNT).execute(_TARGETS)
         result = connection.sql(_OVERALL)
         overall = dict(zip(result.columns, result.fetchall()[0], strict=True))
         # A join and a sort in one query run out of a small memory, so each takes a range of keys.
-        count = 1 + overall["pairs"] * _BYTES_PER_PAIR // room
+        count = 1 + overall["pairs"] * _BYTES_PER_PAIR // memory
         bounds = pairwise((n << 64) // count - (1 << 63) for n in range(count + 1))
-        parts = (connection.sql(_TOTALS, params={"low": a, "high": b - 1}) for a, b in bounds)
-        batches = (batch for part in parts for batch in part.to_arrow_reader(_ROWS_AT_ONCE))
-        table = _lay_out(_commonest(batches, most_options), lexical, overall)
+        queries = (connection.sql(_TOTALS, params={"low": a, "high": b - 1}) for a, b in bounds)
+        batches = (batch for query in queries for batch in query.to_arrow_reader(_ROWS_AT_ONCE))
+        table = _table_arrays(_commonest(batches, most_options), lexical, overall)
     return table | {"fallbacks": fallbacks}
 
 
 def _commonest(batches: Iterable[pa.RecordBatch], most: int) -> Iterator[Arrays]:
     """The first `most` rows of each source phrase, each with its `rank` among those."""
-    source, ahead = 0, 0  # The last phrase of the batch before, and its rows so far.
+    source, earlier = 0, 0  # The last phrase of the batch before, and its rows so far.
     for batch in filter(len, batches):
         rows = {name: batch[name].to_numpy() for name in batch.schema.names}
-        places, opens = np.arange(len(batch)), np.diff(rows["source"], prepend=source) != 0
-        rows["rank"] = places - np.maximum.accumulate(np.where(opens, places, -ahead))
-        source, ahead = rows["source"][-1], rows["rank"][-1] + 1
+        indices, is_first = np.arange(len(batch)), np.diff(rows["source"], prepend=source) != 0
+        rows["rank"] = indices - np.maximum.accumulate(np.where(is_first, indices, -earlier))
+        source, earlier = rows["source"][-1], rows["rank"][-1] + 1
         kept = np.flatnonzero(rows["rank"] < most)
         yield {name: column[kept] for name, column in rows.items()}
 
 
-def _lay_out(batches: Iterable[Arrays], lexical: list[_Lexical], overall: Overall) -> Arrays:
-    space, room = Spill(0.15), overall["pairs"]
-    keys, starts, sources, targets = (space.zeros(room + 1, np.int64) for _ in range(4))
-    features = space.zeros(room * DISTORTION, np.float16).reshape(room, DISTORTION)
+def _table_arrays(batches: Iterable[Arrays], lexical: list[_Lexical], overall: Overall) -> Arrays:
+    """Source phrases sorted by key, each with its stretch of entries: its translations."""
+    spill, capacity = Spill(0.15), overall["pairs"]
+    keys, starts, sources, targets = (spill.zeros(capacity + 1, np.int64) for _ in range(4))
+    features = spill.zeros(capacity * DISTORTION, np.float16).reshape(capacity, DISTORTION)
     phrases = entries = 0
     for rows in batches:
         firsts = np.flatnonzero(rows["rank"] == 0)
-        new, own = slice(phrases, phrases + len(firsts)), slice(entries, entries + len(rows["n"]))
-        keys[new], starts[new] = rows["source"][firsts], entries + firsts
-        sources[new], targets[own] = (
-            rows["source_place"][firsts] & _PLACE,
-            rows["target_place"] & _PLACE,
-        )
-        features[own] = _features(rows, lexical, overall)
-        phrases, entries = new.stop, own.stop
+        new_phrases = slice(phrases, phrases + len(firsts))
+        new_entries = slice(entries, entries + len(rows["n"]))
+        keys[new_phrases], starts[new_phrases] = rows["source"][firsts], entries + firsts
+        sources[new_phrases] = rows["source_place"][firsts] & _PLACE_MASK
+        targets[new_entries] = rows["target_place"] & _PLACE_MASK
+        features[new_entries] = _features(rows, lexical, overall)
+        phrases, entries = new_phrases.stop, new_entries.stop
     starts[phrases] = entries
     return {
         "phrase_keys": keys[:phrases],
@@ -142,26 +135,24 @@ def _lay_out(batches: Iterable[Arrays], lexical: list[_Lexical], overall: Overal
     }
 
 
-def unpack(places: Int64Array) -> tuple[Int64Array, Int64Array]:
+def unpack_places(places: Int64Array) -> tuple[Int64Array, Int64Array]:
     """Each place's first token and length."""
-    return places >> _LENGTH_BITS & (1 << _PLACE_BITS) - 1, places & (1 << _LENGTH_BITS) - 1
+    return (places & _PLACE_MASK) >> _LENGTH_BITS, places & ((1 << _LENGTH_BITS) - 1)
 
 
-def _word_probabilities(
-    sides: tuple[Linked, Linked], links: tuple[Int32Array, Int32Array]
-) -> list[Float64Array]:
+def _word_probabilities(sides: Sequence[LinkedSide], links: Sequence[Array]) -> list[Float64Array]:
     """For each link, p(source word | target word) and the reverse. No link counts as an outcome."""
-    words = [side.ids[own].astype(np.int64) for side, own in zip(sides, links, strict=True)]
+    words = [side.ids[linked].astype(np.int64) for side, linked in zip(sides, links, strict=True)]
     _, pair, counts = np.unique(words[0] << 32 | words[1], return_inverse=True, return_counts=True)
     totals = [
-        np.bincount(np.concatenate([own, side.ids[side.last < 0]]))[own]
-        for side, own in zip(sides, words, strict=True)
+        np.bincount(np.concatenate([linked, side.ids[side.last < 0]]))[linked]
+        for side, linked in zip(sides, words, strict=True)
     ]
     return [counts[pair] / totals[1], counts[pair] / totals[0]]
 
 
 def _fallbacks(bitext: Bitext, probs: list[Float64Array]) -> Int64Array:
-    """For words that are no phrase on their own: the target token of their best link, or -1."""
+    """For words that are no phrase by themselves: the target token of their best link, or -1."""
     order = np.argsort(probs[0] * probs[1], kind="stable")
     order = order[probs[1][order] >= _LEAST_FALLBACK]
     ranks = np.full(len(bitext.source.words) + 1, -1)
@@ -170,29 +161,26 @@ def _fallbacks(bitext: Bitext, probs: list[Float64Array]) -> Int64Array:
 
 
 def _occurrences(
-    sides: tuple[Linked, Linked], lexical: list[_Lexical], longest: int
+    sides: Sequence[LinkedSide], lexical: list[_Lexical], longest: int
 ) -> Iterator[pa.RecordBatch]:
     offsets = sides[0].offsets
-    cuts = np.unique(
-        np.append(
-            np.searchsorted(offsets, np.arange(0, offsets[-1], _TOKENS_AT_ONCE)), len(offsets) - 1
-        )
-    )
+    cuts = np.searchsorted(offsets, np.arange(0, offsets[-1], _TOKENS_AT_ONCE))
+    cuts = np.unique(np.append(cuts, len(offsets) - 1))
 
     def batch(number: int) -> pa.RecordBatch:
-        columns = extract(*sides, int(cuts[number]), int(cuts[number + 1]), longest)
-        found = dict(zip(COLUMNS, columns, strict=True))
-        spans = [(found[f"{side}_start"], found[f"{side}_length"]) for side in ("source", "target")]
-        quality = sum(_over(own.log_probs, *span) for own, span in zip(lexical, spans, strict=True))
-        rank = np.maximum(2**16 + np.rint(16 * quality), 0).astype(np.int64) << _PLACE_BITS
-        for side, (start, length) in zip(("source", "target"), spans, strict=True):
-            found[f"{side}_place"] = (rank | start) << _LENGTH_BITS | length
-        return pa.record_batch([found[name] for name in _OCCURRENCE.names], schema=_OCCURRENCE)
+        columns = extract(sides[0], sides[1], int(cuts[number]), int(cuts[number + 1]), longest)
+        rows = dict(zip(COLUMNS, columns, strict=True))
+        spans = [(rows[f"{side}_start"], rows[f"{side}_length"]) for side in SIDES]
+        log_prob = sum(_span_sums(lexical[n].log_probs, *spans[n]) for n in range(2))
+        quality = np.maximum(2**16 + np.rint(16 * log_prob), 0).astype(np.int64) << _START_BITS
+        for side, (start, length) in zip(SIDES, spans, strict=True):
+            rows[f"{side}_place"] = (quality | start) << _LENGTH_BITS | length
+        return pa.record_batch([rows[name] for name in _OCCURRENCE.names], schema=_OCCURRENCE)
 
     return parallel_map(batch, range(len(cuts) - 1))
 
 
-def _over(running: Array, start: Int64Array, length: Int64Array) -> Array:
+def _span_sums(running: Array, start: Int64Array, length: Int64Array) -> Array:
     return np.asarray(running[start + length] - running[start])
 
 
@@ -205,28 +193,25 @@ def _features(rows: Arrays, lexical: list[_Lexical], overall: Overall) -> Array:
 
     count, once, twice = rows["n"].astype(np.float32), overall["once"], overall["twice"]
     discount = np.float32(np.clip(once / max(once + 2 * twice, 1), 0.1, 0.9))
-    for own, (side, other) in zip(
-        lexical, (("source", "target"), ("target", "source")), strict=True
-    ):
-        spread = rows[f"{side}_kinds"] / overall["pairs"] * rows[f"{other}_kinds"]
-        put(
-            f"{side}_given_{other}",
-            np.log((count - discount + discount * spread) / rows[f"{other}_total"]),
-        )
-        span = unpack(rows[f"{side}_place"])
-        put(f"lexical_{side}_given_{other}", _over(own.log_probs, *span))
-        put(f"unlinked_{side}", _over(own.unlinked, *span))
+    for sums, side, other in zip(lexical, SIDES, SIDES[::-1], strict=True):
+        backoff = rows[f"{side}_partners"] / overall["pairs"] * rows[f"{other}_partners"]
+        probs = (count - discount + discount * backoff) / rows[f"{other}_total"]
+        put(f"{side}_given_{other}", np.log(probs))
+        span = unpack_places(rows[f"{side}_place"])
+        put(f"lexical_{side}_given_{other}", _span_sums(sums.log_probs, *span))
+        put(f"unlinked_{side}", _span_sums(sums.unlinked, *span))
     put("singletons", count == 1)
-    put("words", unpack(rows["target_place"])[1])
+    put("words", unpack_places(rows["target_place"])[1])
     put("phrases", 1)
-    for first, side in ((BEFORE, "before"), (AFTER, "after")):
-        seen, in_all = (
-            [own[f"{side}_0"], own[f"{side}_1"], own["n"] - own[f"{side}_0"] - own[f"{side}_1"]]
-            for own in (rows, overall)
-        )
-        for orientation, (times, total) in enumerate(zip(seen, in_all, strict=True)):
-            prior = np.float32(_ORIENTATION_PRIOR * (total + 1) / (overall["n"] + 3))
-            features[:, first + orientation] = np.log(
-                (times + prior) / (count + _ORIENTATION_PRIOR)
-            )
+    for first, neighbour in ((BEFORE, "before"), (AFTER, "after")):
+        counts, totals = _orientations(rows, neighbour), _orientations(overall, neighbour)
+        for n in range(len(counts)):
+            prior = np.float32(_ORIENTATION_PRIOR * (totals[n] + 1) / (overall["n"] + len(counts)))
+            features[:, first + n] = np.log((counts[n] + prior) / (count + _ORIENTATION_PRIOR))
     return features
+
+
+def _orientations(counts: Arrays | Overall, neighbour: str) -> list[Array | int]:
+    """How often the orientation to that neighbour was monotone, a swap and a jump."""
+    monotone, swap = counts[f"{neighbour}_0"], counts[f"{neighbour}_1"]
+    return [monotone, swap, counts["n"] - monotone - swap]

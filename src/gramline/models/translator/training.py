@@ -3,9 +3,8 @@
 import numpy as np
 
 from gramline.core.arrays import BoolArray, Int64Array, frozen
-from gramline.core.memory import release_freed
 from gramline.kernels.hashing import hash_pieces
-from gramline.models.aligner.sentences import SIDES, Text
+from gramline.models.common.parallel_text import SIDES, Text
 from gramline.models.common.trace import Trace
 from gramline.models.contract import State
 from gramline.models.dataset import Dataset
@@ -25,12 +24,13 @@ from gramline.models.translator.tuning import tune
 
 LEAST_TUNING_PAIRS, MOST_TUNING_PAIRS = 100, 2000
 _SET_ASIDE_PAIRS, _SET_ASIDE_SHARE = 1000, 0.1
+_MOST_UNKNOWN_SHARE = 0.2  # Past this, the model used as lm is probably the wrong one.
 
 
 def fit(
-    data: Dataset, params: TranslatorParams, tokenizer: Tokenizer, extra: Ngram | None
+    data: Dataset, params: TranslatorParams, tokenizer: Tokenizer, extra_lm: Ngram | None
 ) -> State:
-    weights = parse_weights(params.weights, None, extra is not None)
+    weights = parse_weights(params.weights, None, extra_lm is not None)
     surface, state, trace = Surface(tokenizer), tokenizer.state, Trace("Translator")
     source, target, forms, capitalizes = read_texts(data, surface)
     vocabularies = [Vocabulary.of(side.words) for side in (source, target)]
@@ -38,38 +38,37 @@ def fit(
 
     def build(rows: Bitext) -> Decoder:
         table = build_table(rows, params.phrase_length, params.phrase_options)
-        release_freed()
-        models, streams = train_models(rows, params.order, extra)
-        release_freed()
+        models, streams = train_models(rows, params.order, extra_lm)
         texts = {"source_ids": rows.source.ids, "target_ids": rows.target.ids, "streams": streams}
         return Decoder(table | texts, models, params)
 
-    held_out, aside = [], None
+    held_out, set_aside = [], None
     if params.weights == "tuned":
         if data.dev and data.dev.columns:
             dev = data.dev.sample(MOST_TUNING_PAIRS, params.seed)
             for side, vocabulary, usual in zip(SIDES, vocabularies, forms, strict=True):
-                own = surface.read(dev.column(side), side == "target")
-                ids = surface.known_ids(own, vocabulary, usual)
-                held_out.append(Text(vocabulary.words, ids, own.offsets))
+                sentences = surface.read_side(dev.column(side), side)
+                ids = surface.known_ids(sentences, vocabulary, usual)
+                held_out.append(Text(vocabulary.words, ids, sentences.offsets))
         else:
-            aside, chosen = _set_aside(source, params.seed)
-            held_out = [source.rows(chosen), target.rows(chosen)]
+            set_aside, chosen = _choose_held_out(source, params.seed)
+            held_out = [source.take(chosen), target.take(chosen)]
         if not (held_out := _usable(held_out)):
             state.notes.append(
                 f"With under {LEAST_TUNING_PAIRS} pairs to tune on, the weights are the defaults."
             )
-    if held_out and aside is not None:
-        weights = tune(build(bitext.rows(~aside)), held_out, weights, trace)
+    if held_out and set_aside is not None:  # Tuning needs a decoder that lacks those pairs.
+        weights = tune(build(bitext.filter(~set_aside)), held_out, weights, trace)
     decoder = build(bitext)
-    if held_out and aside is None:
+    if held_out and set_aside is None:
         weights = tune(decoder, held_out, weights, trace)
     state.arrays |= decoder.arrays | {"weights": weights, "usual_forms": forms[0]}
     for side, vocabulary in zip(SIDES, vocabularies, strict=True):
         state.arrays |= vocabulary.to_arrays(f"{side}_words")
     state.parts |= decoder.models
     state.meta, state.trace = {"capitalizes": capitalizes}, trace.iterations
-    if extra is not None and (share := np.mean(decoder.arrays["streams"][:-1, -1] == UNK)) > 0.2:
+    share = np.mean(decoder.arrays["streams"][:-1, -1] == UNK) if extra_lm is not None else 0
+    if share > _MOST_UNKNOWN_SHARE:
         state.notes.append(
             f"The model used as lm does not know {share:.0%} of the target's tokens. "
             "Is it of the same language, with the same tokeniser and case?"
@@ -81,11 +80,11 @@ def _usable(pairs: list[Text]) -> list[Text]:
     """The pairs that can be tuned on, or nothing if they are too few."""
     source, target = (np.diff(side.offsets) for side in pairs)
     usable = np.flatnonzero((source > 0) & (source <= LONGEST_SENTENCE) & (target > 0))
-    return [side.rows(usable) for side in pairs] if len(usable) >= LEAST_TUNING_PAIRS else []
+    return [side.take(usable) for side in pairs] if len(usable) >= LEAST_TUNING_PAIRS else []
 
 
-def _set_aside(source: Text, seed: int) -> tuple[BoolArray, Int64Array]:
-    """The rows that have one of some sources, and one row for each of those sources."""
+def _choose_held_out(source: Text, seed: int) -> tuple[BoolArray, Int64Array]:
+    """Draws some distinct sources. Gives all the rows that have them, and one row for each."""
     hashes = np.full(len(source.offsets) - 1, seed, np.uint64)
     hash_pieces(frozen(source.ids.view(np.uint8)), source.offsets * 4, hashes)
     distinct, firsts = np.unique(hashes, return_index=True)

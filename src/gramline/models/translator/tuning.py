@@ -1,125 +1,110 @@
 """Weights that maximise the BLEU of expected statistics over n-best lists (Smith and Eisner 2006).
 
-Unlike BLEU itself that is smooth, so its optimum moves little from one set of pairs to another.
+That objective is smooth, unlike BLEU, so its optimum moves little from one set of pairs to another.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from gramline.core.arrays import (
-    Float32Array,
-    Float64Array,
-    Int64Array,
-    frozen,
-    offsets_of,
-    owners_of,
-)
+from gramline.core.arrays import Array, Float32Array, Float64Array, frozen, offsets_of, owners_of
 from gramline.core.threads import parallel_ranges
 from gramline.kernels import vector_kernel
 from gramline.kernels.hashing import hash_pieces
-from gramline.models.aligner.sentences import Text
+from gramline.models.common.parallel_text import Text
 from gramline.models.common.trace import Trace
 from gramline.models.translator.decoder import Decoder
 from gramline.models.translator.features import FIRST_LM, UNKNOWN
 from gramline.models.translator.scoring import WORD_ORDER, bleu, bleu_statistics
 
-LISTED = 60
+NBEST = 60
 SHARPNESS = 2.0  # Scores are multiplied by this before the softmax.
-ANCHOR = 0.002  # The price, in log BLEU, of a squared step away from the weights that made a list.
-BEAM_SHARE = 0.5
+STEP_PENALTY = 0.002  # In log BLEU, for a squared step from the weights that made the lists.
+BEAM_SHARE = 0.5  # Of the model's beam.
+_BREVITY_SHARPNESS = 200
+_NEGLIGIBLE_GAP = 12  # A translation that scores this far below the best has probability 0.
 _SENTENCES_AT_ONCE = 128
 
 
-class _Lists(NamedTuple):
-    sentences: Int64Array
+class _NbestLists(NamedTuple):
+    """For each translation: its sentence, its features, and its statistics for BLEU."""
+
+    sentences: Array
     features: Float32Array
     statistics: Float32Array
 
 
 def tune(decoder: Decoder, pairs: list[Text], weights: Float64Array, trace: Trace) -> Float64Array:
     """Pairs have the decoder's word ids, or -1. A word passed through matches any unknown one."""
-    lists: list[_Lists] = []
+    lists: list[_NbestLists] = []
     for _ in trace.iterate("tuning", decoder.params.tuning_rounds):
-        found = _list(decoder, pairs[0], pairs[1], weights)
-        best = np.flatnonzero(np.diff(found.sentences, prepend=-1))
+        new = _translate(decoder, pairs[0], pairs[1], weights)
+        best = np.flatnonzero(np.diff(new.sentences, prepend=-1))
         with np.errstate(all="ignore"):
-            trace.record(float(bleu(*found.statistics[best].sum(axis=0, dtype=float))))
-        lists = [_distinct([*lists, found])]
+            trace.record(float(bleu(*new.statistics[best].sum(axis=0, dtype=float))))
+        lists = [_distinct(_joined([*lists, new]))]
         weights = _optimize(lists[0], weights)
     return weights
 
 
-def _list(decoder: Decoder, source: Text, reference: Text, weights: Float64Array) -> _Lists:
+def _translate(decoder: Decoder, source: Text, reference: Text, weights: Array) -> _NbestLists:
     beam = max(int(decoder.params.beam * BEAM_SHARE), 1)
 
-    def some(start: int, stop: int) -> _Lists:
-        _, ids, offsets = source.rows(np.arange(start, stop))
-        found = decoder(ids, offsets, weights, beam, LISTED)
-        words = np.maximum(found.words, -1)
-        sentences = start + owners_of(found.offsets)
-        statistics = bleu_statistics(
-            words, found.word_offsets, reference.ids, reference.offsets, sentences
-        )
-        return _Lists(sentences, found.features.astype(np.float32), statistics.astype(np.float32))
+    def translate_range(start: int, stop: int) -> _NbestLists:
+        _, ids, offsets = source.take(np.arange(start, stop))
+        decoded = decoder(ids, offsets, weights, beam, NBEST)
+        outputs = np.maximum(decoded.words, -1), decoded.word_offsets
+        rows = start + owners_of(decoded.offsets)
+        statistics = bleu_statistics(outputs, (reference.ids, reference.offsets), rows)
+        return _NbestLists(rows, decoded.features.astype(np.float32), statistics.astype(np.float32))
 
-    return _joined(parallel_ranges(some, len(source.offsets) - 1, _SENTENCES_AT_ONCE))
+    return _joined(parallel_ranges(translate_range, len(source.offsets) - 1, _SENTENCES_AT_ONCE))
 
 
-def _joined(lists: list[_Lists]) -> _Lists:
-    return _Lists(*(np.concatenate(column) for column in zip(*lists, strict=True)))
+def _joined(lists: list[_NbestLists]) -> _NbestLists:
+    return _NbestLists(*map(np.concatenate, zip(*lists, strict=True)))
 
 
-def _distinct(lists: list[_Lists]) -> _Lists:
+def _distinct(lists: _NbestLists) -> _NbestLists:
     """Sorted by sentence. Translations with equal features are the same."""
-    joined = _joined(lists)
-    hashes, data = np.zeros(len(joined.sentences), np.uint64), joined.features.view(np.uint8)
+    hashes, data = np.zeros(len(lists.sentences), np.uint64), lists.features.view(np.uint8)
     hash_pieces(frozen(data.ravel()), np.arange(len(data) + 1) * data.shape[1], hashes)
-    _, kept = np.unique(joined.sentences << 40 | (hashes >> 24).astype(np.int64), return_index=True)
-    return _Lists(joined.sentences[kept], joined.features[kept], joined.statistics[kept])
+    _, kept = np.unique(lists.sentences << 40 | (hashes >> 24).astype(np.int64), return_index=True)
+    return _NbestLists._make(column[kept] for column in lists)
 
 
-def _optimize(lists: _Lists, start: Float64Array) -> Float64Array:
+def _optimize(lists: _NbestLists, start: Float64Array) -> Float64Array:
     from scipy.optimize import minimize
 
-    offsets, shares = (
-        offsets_of(np.bincount(lists.sentences)),
-        np.empty(len(lists.sentences), np.float32),
-    )
-    # An unknown word's cost is not for tuning to remove, and a model without weight is not asked.
-    free = (np.arange(len(start)) < FIRST_LM) | (start != 0)
-    free[UNKNOWN] = False
+    offsets = offsets_of(np.bincount(lists.sentences))
+    probs = np.empty(len(lists.sentences), np.float32)
+    # The cost of unknown words is fixed, and a language model with weight 0 gave no scores.
+    tunable = (np.arange(len(start)) < FIRST_LM) | (start != 0)
+    tunable[UNKNOWN] = False
 
     def loss(weights: Float64Array) -> tuple[float, Float64Array]:
         expected, gradient = np.ones(lists.statistics.shape[1]), np.zeros(len(weights))
-        _expect(lists, offsets, (SHARPNESS * weights).astype(np.float32), shares, expected)
-        length, matches, totals = (
-            expected[0],
-            expected[1 : 1 + WORD_ORDER],
-            expected[1 + WORD_ORDER :],
-        )
+        _expect(lists, offsets, (SHARPNESS * weights).astype(np.float32), probs, expected)
+        length, (matches, totals) = expected[0], np.split(expected[1:], 2)
         # A soft minimum, so that the brevity penalty has a slope where the lengths meet.
-        excess = 200 * (length / totals[0] - 1)
-        value = np.log(matches / totals).mean() - np.logaddexp(0, excess) / 200
+        excess = _BREVITY_SHARPNESS * (length / totals[0] - 1)
+        log_bleu = np.log(matches / totals).mean() - np.logaddexp(0, excess) / _BREVITY_SHARPNESS
         slopes = np.concatenate([[0], 1 / matches, -1 / totals]) / WORD_ORDER
         slopes[1 + WORD_ORDER] += (1 + np.tanh(excess / 2)) / 2 * length / totals[0] ** 2
-        _differentiate(lists, offsets, slopes.astype(np.float32), shares, gradient)
+        _differentiate(lists, offsets, slopes.astype(np.float32), probs, gradient)
         step = weights - start
-        return ANCHOR * (step**2).sum() - value, (2 * ANCHOR * step - SHARPNESS * gradient) * free
+        gradient = 2 * STEP_PENALTY * step - SHARPNESS * gradient
+        return STEP_PENALTY * (step**2).sum() - log_bleu, gradient * tunable
 
-    found = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxfun": 30, "ftol": 1e-5})
-    return np.asarray(found.x)
+    options = {"maxfun": 30, "ftol": 1e-5}
+    return np.asarray(minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x)
 
 
 @vector_kernel
 def _expect(
-    lists: _Lists,
-    offsets: Int64Array,
-    weights: Float32Array,
-    shares: Float32Array,
-    expected: Float64Array,
+    lists: _NbestLists, offsets: Array, weights: Array, probs: Array, expected: Array
 ) -> None:
-    """Fills `shares` with each list's softmax, and adds up the statistics under it."""
+    """Fills `probs` with each list's softmax, and adds up the statistics under it."""
     _, features, statistics = lists
     for sentence in range(offsets.size - 1):
         first, last = np.uint64(offsets[sentence]), np.uint64(offsets[sentence + 1])
@@ -128,35 +113,31 @@ def _expect(
             score = np.float32(0)
             for k in range(weights.size):
                 score += weights[k] * features[n, k]
-            shares[n], best = score, max(best, score)
+            probs[n], best = score, max(best, score)
         for n in range(first, last):
-            shares[n] = np.exp(shares[n] - best) if shares[n] > best - 12 else 0
-            total += shares[n]
+            probs[n] = np.exp(probs[n] - best) if probs[n] > best - _NEGLIGIBLE_GAP else 0
+            total += probs[n]
         for n in range(first, last):
-            shares[n] /= total
-            for k in range(expected.size if shares[n] else 0):
-                expected[k] += shares[n] * statistics[n, k]
+            probs[n] /= total
+            for k in range(expected.size if probs[n] else 0):
+                expected[k] += probs[n] * statistics[n, k]
 
 
 @vector_kernel
 def _differentiate(
-    lists: _Lists,
-    offsets: Int64Array,
-    slopes: Float32Array,
-    shares: Float32Array,
-    gradient: Float64Array,
+    lists: _NbestLists, offsets: Array, slopes: Array, probs: Array, gradient: Array
 ) -> None:
     """Adds each list's covariance of the features with the statistics' linear gain."""
     _, features, statistics = lists
     for sentence in range(offsets.size - 1):
         mean = 0.0
-        for centred in range(2):
+        for centred in range(2):  # The first pass finds the mean gain, and the second uses it.
             for n in range(np.uint64(offsets[sentence]), np.uint64(offsets[sentence + 1])):
-                if shares[n]:
+                if probs[n]:
                     gain = 0.0
                     for k in range(slopes.size):
                         gain += slopes[k] * statistics[n, k]
                     if not centred:
-                        mean += shares[n] * gain
+                        mean += probs[n] * gain
                     for k in range(gradient.size * centred):
-                        gradient[k] += shares[n] * (gain - mean) * features[n, k]
+                        gradient[k] += probs[n] * (gain - mean) * features[n, k]
