@@ -32,7 +32,7 @@ class Decoder:
         longest, longest_phrase = int(np.diff(offsets).max(initial=0)), self.params.phrase_length
         models = LanguageModels.of(self.models, arrays["streams"], weights[FIRST_LM:])
         options = find_options(ids, offsets, arrays, longest_phrase, models, weights, cache)
-        search = Search.allocate(longest, longest_phrase, beam, self.params.distortion_limit)
+        search = Search.empty(longest, longest_phrase, beam, self.params.distortion_limit)
         queue = Queue.room(beam + PATHS_PER_TRANSLATION * nbest * longest, longest)
         capacity = nbest * len(offsets)
         scores, features = np.empty(capacity), np.empty((capacity, len(NAMES)))

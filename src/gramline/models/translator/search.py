@@ -45,9 +45,7 @@ class Search(NamedTuple):
     slots: Int64Array  # A hash table of the stack's states: their keys, and their best arcs.
 
     @classmethod
-    def allocate(
-        cls, words: int, longest_phrase: int, beam: int, distortion_limit: int
-    ) -> "Search":
+    def empty(cls, words: int, longest_phrase: int, beam: int, distortion_limit: int) -> "Search":
         scored = SCORED_PER_KEPT * beam
         candidates = beam * longest_phrase * min(distortion_limit + 1, words) + scored
         return cls(
@@ -82,9 +80,8 @@ def _reordering(
     if option != NONE:
         score += weights[BEFORE + orientation] * features[option, BEFORE + orientation]
     if fields[previous, OPTION] != NONE:
-        score += (
-            weights[AFTER + orientation] * features[fields[previous, OPTION], AFTER + orientation]
-        )
+        after = AFTER + orientation
+        score += weights[after] * features[fields[previous, OPTION], after]
     return score
 
 
