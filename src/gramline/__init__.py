@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 __all__ = ["GramlineError", "InputError", "Model", "Project", "compare", "entropy", "load", "train"]
 
 # Imported on first use, so that `gramline --help` loads neither Arrow nor Numba.
-_HOMES = {
+_API_MODULES = {
     "Model": "models",
     "load": "models",
     "train": "models",
@@ -25,9 +25,9 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _API_MODULES:
         raise AttributeError(f"module 'gramline' has no attribute {name!r}")
-    return getattr(import_module(f"gramline.api.{_HOMES[name]}"), name)
+    return getattr(import_module(f"gramline.api.{_API_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

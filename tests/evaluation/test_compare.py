@@ -32,7 +32,7 @@ def squared_errors(model, rows):
     return (np.asarray(model.apply(rows)["predicted"]) - np.asarray(rows["target"])) ** 2
 
 
-def verdicts(found):
+def winners(found):
     return dict(zip(*found.metrics.select(["metric", "better"]).to_pydict().values(), strict=True))
 
 
@@ -45,20 +45,20 @@ def test_the_difference_and_its_interval_match_scipys_paired_bootstrap(fits, row
         errors, difference, paired=True, method="percentile", n_resamples=2000, rng=0
     ).confidence_interval
     rmse = gramline.compare(*fits, rows).metrics.to_pylist()[0]
-    assert [rmse["a"], rmse["b"]] == pytest.approx([np.sqrt(own.mean()) for own in errors])
+    assert [rmse["a"], rmse["b"]] == pytest.approx([np.sqrt(squares.mean()) for squares in errors])
     assert rmse["difference"] == pytest.approx(difference(*errors))
     assert [rmse["low"], rmse["high"]] == pytest.approx([low, high], abs=0.1 * (high - low))
     assert (rmse["n"], rmse["better"]) == (1500, "b")
 
 
 def test_the_better_model_wins_in_either_place_and_either_direction(fits, rows):
-    forward, backward = (verdicts(gramline.compare(*pair, rows)) for pair in (fits, fits[::-1]))
+    forward, backward = (winners(gramline.compare(*pair, rows)) for pair in (fits, fits[::-1]))
     assert (forward["rmse"], forward["r2"], backward["rmse"], backward["r2"]) == tuple("bbaa")
 
 
 def test_a_model_is_level_with_itself(fits, rows):
     found = gramline.compare(fits[0], fits[0], rows)
-    assert set(verdicts(found).values()) == {"neither"}
+    assert set(winners(found).values()) == {"neither"}
     assert (len(found.moved), found.warnings) == (0, [])
 
 
@@ -93,21 +93,21 @@ def test_perplexity_is_judged_only_within_one_vocabulary(prose):
     tiny = gramline.train("ngram", train[:3], order=2)
     unigram, bigram = (gramline.train("ngram", train, order=order) for order in (1, 2))
     found = gramline.compare(tiny, bigram, test)
-    assert verdicts(found) == {
+    assert winners(found) == {
         "bits_per_byte": "b",
         "perplexity": None,
         "perplexity_known": None,
         "oov_rate": "b",
     }
     assert "know different words" in found.warnings[0]
-    assert verdicts(gramline.compare(unigram, bigram, test))["perplexity"] == "b"
+    assert winners(gramline.compare(unigram, bigram, test))["perplexity"] == "b"
 
 
 def test_a_model_that_hides_case_wins_nothing(prose):
     train, test = prose
     models = [gramline.train("ngram", train, order=2, lowercase=on) for on in (False, True)]
     found = gramline.compare(*models, test)
-    assert set(verdicts(found).values()) == {None}
+    assert set(winners(found).values()) == {None}
     assert "differ in lowercase" in found.warnings[0]
 
 
@@ -115,15 +115,15 @@ def test_topic_models_are_judged_only_within_one_vocabulary(prose):
     train, test = prose
     few, more = (gramline.train("topics", train, topics=n) for n in (2, 3))
     narrow = gramline.train("topics", train, topics=2, max_words=50)
-    assert verdicts(gramline.compare(few, more, test))["perplexity"] is not None
-    assert verdicts(gramline.compare(few, narrow, test))["perplexity"] is None
+    assert winners(gramline.compare(few, more, test))["perplexity"] is not None
+    assert winners(gramline.compare(few, narrow, test))["perplexity"] is None
 
 
 def test_densities_in_different_projections_are_not_judged(prose):
     train, test = prose
     models = [gramline.train("gaussian-mixture", train[:n], clusters=2) for n in (200, 400)]
     found = gramline.compare(*models, test)
-    assert verdicts(found) == {"log_likelihood": None}
+    assert winners(found) == {"log_likelihood": None}
     assert "different spaces" in found.warnings[0]
 
 

@@ -1,4 +1,4 @@
-"""`by`: one model for each value of a column, or for each verdict of another model."""
+"""`by`: one model for each value of a column, or for each prediction of another model."""
 
 import json
 
@@ -134,7 +134,7 @@ def test_topics_keep_their_numbers_within_each_group():
 def test_versions_are_compared_on_the_groups_that_both_have(model):
     fewer = train(SEEN.filter(pc.not_equal(SEEN["lang"], "en")))
     pair = model.contenders(fewer.inner, bound(SEEN))
-    challenger, champion = (operations.evaluate(own, NEW.to_batches(), {}) for own in pair)
+    challenger, champion = (operations.evaluate(each, NEW.to_batches(), {}) for each in pair)
     assert challenger.estimates() == champion.estimates()
     assert challenger.estimates()[0].n == len(NEW) - len(only(NEW, "en"))
 

@@ -46,13 +46,13 @@ def compare(
         return as_tables(comparison.compare(*models, batches, given, rows, metric))
 
 
-def as_tables(found: comparison.Comparison) -> Comparison:
-    for warning in found.warnings:
+def as_tables(result: comparison.Comparison) -> Comparison:
+    for warning in result.warnings:
         say(f"Warning: {warning}")
     return Comparison(
-        _table(found.metrics, comparison.Difference._fields),
-        _table(found.moved, comparison.Moved._fields),
-        found.warnings,
+        _table(result.metrics, comparison.Difference._fields),
+        _table(result.moved, comparison.Moved._fields),
+        result.warnings,
     )
 
 

@@ -7,13 +7,12 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from gramline.core.errors import InputError, unknown
+from gramline.core.errors import InputError
 from gramline.core.limits import limited
 from gramline.core.progress import say
 from gramline.core.settings import Settings
 from gramline.models import contract, operations, saved
 from gramline.models.loading import open_model
-from gramline.models.metrics import Estimate
 from gramline.models.registry import kind_of
 from gramline.models.roles import Columns, Role, bind, check_roles, parse_columns, text_columns
 from gramline.storage.readers import Input, ReadOptions
@@ -27,7 +26,7 @@ S = TypeVar("S", bound=Settings)
 
 
 class Model:
-    """A trained model. A kind's own calls, such as `score` or `complete`, are here too.
+    """A trained model. The methods of its kind, such as `score` or `complete`, are here too.
 
     `data` is a path or glob, a list of paths, a list of lines, or an Arrow, pandas or Polars
     table. Keyword `options` are the kind's options for `apply` and the options for reading files.
@@ -46,15 +45,11 @@ class Model:
 
     def __getitem__(self, value: str) -> "Model":
         """The member for one value, of a model trained with `by`."""
-        members = getattr(self.inner, "members", {})
-        if value not in members:
-            raise unknown("group", value, members)
-        return Model(members[value])
+        return Model(self.inner.member(value))
 
     def __contains__(self, word: str) -> bool:
         """Whether a language model knows a word, or a model trained with `by` has a value."""
-        members = getattr(self.inner, "members", None)
-        return word in members if members else bool(self.knows(word))
+        return word in self.inner
 
     def __repr__(self) -> str:
         return f"<gramline.Model {self.inner.kind}>"
@@ -71,7 +66,7 @@ class Model:
     def apply(
         self, data: Any, columns: ColumnNames = None, threads: int | None = None, **options: Any
     ) -> pa.Table:
-        """The input's rows and columns, with the kind's own added."""
+        """The input's rows and columns, with the kind's columns added."""
         with limited(threads):
             return concatenate(self.stream(data, columns, **options))
 
@@ -102,7 +97,7 @@ class Model:
             estimates = operations.evaluate(self.inner, batches, given).estimates()
         if not estimates:
             raise InputError("The input has no rows that this model can be evaluated on.")
-        return pa.table(dict(zip(Estimate._fields, zip(*estimates, strict=True), strict=True)))
+        return pa.Table.from_pylist([estimate._asdict() for estimate in estimates])
 
     def tokenize(self, data: Any, columns: ColumnNames = None, **options: Any) -> pa.Table:
         """The input's rows, with a list `tokens` as the model sees them."""
@@ -128,16 +123,14 @@ class Model:
 
     def export(self, format: str, path: PathLike | None = None) -> None:
         """Writes one of the kind's export formats to a file, or to standard output."""
-        if members := getattr(self.inner, "members", None):
-            raise InputError(f"Choose one group to export with --group: {', '.join(members)}.")
-        if format not in self.inner.exports:
-            raise unknown(f"export format of {self.inner.kind},", format, self.inner.exports)
-        content, destination = self.inner.export(format), path and os.fspath(path)
+        self.inner.check_export(format)
+        content = self.inner.export(format)
+        destination = os.fspath(path) if path else None
         if isinstance(content, pa.Table):
             batches = content.to_batches() or [pa.RecordBatch.from_pylist([], content.schema)]
-            write_rows(batches, destination or None, default_format="tsv")
+            write_rows(batches, destination, default_format="tsv")
         else:
-            write_bytes(content, destination or None)
+            write_bytes(content, destination)
 
     def read(self, data: Any, columns: ColumnNames, reading: ReadOptions) -> tuple[Input, Columns]:
         """One pass over `data`, read for this model's roles."""
@@ -185,10 +178,10 @@ def load(path: PathLike, **settings: Any) -> Model:
 
 
 def opened(model: Model | PathLike) -> contract.Model[Any]:
-    """The kind's own object, of a model or of its path."""
+    """The instance of the kind's class, given a model or its path."""
     return (model if isinstance(model, Model) else load(model)).inner
 
 
-def take_settings(kind: type[S], values: dict[str, Any]) -> S:
-    """Removes the keys of `kind` from `values`, and parses them."""
-    return kind.parse({key: values.pop(key) for key in kind.describe() if key in values})
+def take_settings(settings: type[S], values: dict[str, Any]) -> S:
+    """Removes the keys of `settings` from `values`, and parses them."""
+    return settings.parse({key: values.pop(key) for key in settings.describe() if key in values})

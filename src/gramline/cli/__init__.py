@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 from pkgutil import resolve_name
-from traceback import walk_stack
 
 import click
 
@@ -63,30 +62,13 @@ def gramline() -> None:
     """
 
 
-class _NoPandas:
-    """Arrow and DuckDB import pandas just to ask whether an array came from it, which is slow.
-
-    No array does here, so they are told that it is missing. Other packages can still import it.
-    """
-
-    def find_spec(self, name: str, path: object, target: object = None) -> None:
-        if name == "pandas":
-            callers = (
-                frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe(1))
-            )
-            caller = next((own for own in callers if "importlib" not in own), "")
-            if caller.startswith(("gramline.", "pyarrow")):
-                raise ModuleNotFoundError("No module named 'pandas'", name="pandas")
-
-
 def main() -> None:
     # Unwinding, instead of dying at once, removes drafts and scratch folders.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    # BLAS threads spin while they wait, and take cores from Gramline's own.
+    # BLAS threads spin while they wait, and take cores from Gramline's threads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make many objects and no garbage, and the work itself is in arrays.
     gc.set_threshold(100_000)
-    sys.meta_path.insert(0, _NoPandas())
     try:
         gramline(prog_name="gramline")
     except GramlineError as error:

@@ -15,7 +15,7 @@ from gramline.evaluation.comparison import compare as compare_rows
 from gramline.models.roles import parse_columns
 from gramline.storage.readers import ReadOptions
 
-_VERDICTS = {
+_CONCLUSIONS = {
     "a": "A is better",
     "b": "B is better",
     "neither": "no clear difference",
@@ -25,8 +25,8 @@ _WIDTH = 72
 
 
 def _settings(context: click.Context, arguments: list[str]) -> list[type[Settings]]:
-    own = model_settings(context, arguments) or model_settings(context, arguments[1:])
-    return [*own, ReadOptions]
+    for_arpa = model_settings(context, arguments) or model_settings(context, arguments[1:])
+    return [*for_arpa, ReadOptions]
 
 
 @click.command(cls=Command, settings=_settings)
@@ -53,34 +53,37 @@ def compare(
 
     With no INPUT, two models of a project are compared on rows that neither was trained on.
     """
-    # Each ARPA file takes the tokeniser's settings out of its own copy.
-    left, right = given(settings), given(settings)
-    first, second = open_model(a, left), open_model(b, right)
+    # Each ARPA file takes the tokeniser's settings out of a separate copy.
+    settings_a, settings_b = given(settings), given(settings)
+    model_a, model_b = open_model(a, settings_a), open_model(b, settings_b)
     if inputs:
-        reading = {name: value for name, value in left.items() if name in right}
-        found = comparison.compare(
-            first, second, list(inputs), columns, rows=rows, metric=metric, **reading
+        reading = {name: value for name, value in settings_a.items() if name in settings_b}
+        result = comparison.compare(
+            model_a, model_b, list(inputs), columns, rows=rows, metric=metric, **reading
         )
     elif Path(a).exists() or Path(b).exists():
         raise InputError(f"Name the files to compare on: gramline compare {a} {b} INPUT...")
     else:
         from gramline import Project
 
-        batches, known = Project(project or Path()).held_out(a, b)
-        known = known | parse_columns(columns)
-        found = comparison.as_tables(
-            compare_rows(first.inner, second.inner, batches, known, rows, metric)
+        batches, project_columns = Project(project or Path()).held_out(a, b)
+        named = project_columns | parse_columns(columns)
+        result = comparison.as_tables(
+            compare_rows(model_a.inner, model_b.inner, batches, named, rows, metric)
         )
-    metrics, moved = found.metrics.to_pylist(), found.moved.to_pylist()
+    metrics, moved = result.metrics.to_pylist(), result.moved.to_pylist()
     if as_json:
-        print_json({"a": a, "b": b, "metrics": metrics, "moved": moved, "warnings": found.warnings})
+        print_json(
+            {"a": a, "b": b, "metrics": metrics, "moved": moved, "warnings": result.warnings}
+        )
         return
     click.echo(f"A: {a}\nB: {b}\n")
     print_rows([_metric_line(row) for row in metrics])
-    for better in "ba":
-        if own := [row for row in moved if row["better"] == better]:
-            click.echo(f"\nRows that favour {better.upper()} most, by {own[0]['metric']}:")
-            print_rows(_moved_lines(own, len({row["source"] for row in moved}) > 1))
+    sources = {row["source"] for row in moved}
+    for better in ("b", "a"):
+        if favouring := [row for row in moved if row["better"] == better]:
+            click.echo(f"\nRows that favour {better.upper()} most, by {favouring[0]['metric']}:")
+            print_rows(_moved_lines(favouring, with_source=len(sources) > 1))
 
 
 def _metric_line(row: Row) -> Row:
@@ -88,7 +91,7 @@ def _metric_line(row: Row) -> Row:
     return {
         "metric": row["metric"],
         **{heading: row[name] for heading, name in figures.items()},
-        "verdict": _VERDICTS[row["better"]],
+        "conclusion": _CONCLUSIONS[row["better"]],
     }
 
 
@@ -100,9 +103,9 @@ def _moved_lines(rows: list[Row], with_source: bool) -> list[Row]:
         place = f"{row['source']}:{row['row']}" if with_source else row["row"]
         line = {"row": place, "A": row["a"], "B": row["b"]}
         lines.append(line | {"input": _shortened(row["input"])})
-        for side in "ab" if answers else "":
-            said = _shortened(f"  {side.upper()}: {row[f'output_{side}']}")
-            lines.append(dict.fromkeys(line) | {"input": said})
+        if answers:
+            for output in (f"  A: {row['output_a']}", f"  B: {row['output_b']}"):
+                lines.append(dict.fromkeys(line) | {"input": _shortened(output)})
     return lines
 
 

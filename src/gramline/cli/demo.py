@@ -22,12 +22,11 @@ def demo(folder: Path) -> None:
 
     It downloads nothing. On the last day junk arrives, which raises an alert and holds a model.
     """
-    settings, path = (
-        files("gramline.demo").joinpath("project.toml").read_bytes(),
-        folder / FILE_NAME,
-    )
-    ours = path.is_file() and path.read_bytes().startswith(settings.partition(b".")[0])
-    if not ours:
+    settings = files("gramline.demo").joinpath("project.toml").read_bytes()
+    first_sentence = settings.partition(b".")[0]
+    path = folder / FILE_NAME
+    is_earlier_demo = path.is_file() and path.read_bytes().startswith(first_sentence)
+    if not is_earlier_demo:
         if folder.is_file() or (folder.exists() and any(folder.iterdir())):
             raise InputError(f"{folder} is not empty. Name a new folder for the demo.")
         folder.mkdir(parents=True, exist_ok=True)

@@ -35,17 +35,17 @@ output_format_option = click.option(
 
 
 def open_model(reference: str, settings: dict[str, Any] | None = None) -> api.Model:
-    """A model by its path, or by its name in the project. Takes an ARPA file's own settings."""
+    """A model by its path or its name in the project. An ARPA file's settings leave `settings`."""
     context = click.get_current_context()
     opened: dict[str, api.Model] = context.meta.setdefault("models", {})
     if reference not in opened and (project := _project_of(reference)):
         opened[reference] = project.load(reference)
     elif reference not in opened:
-        own = {}
+        for_arpa = {}
         if settings and Path(reference).is_file():
             names = _text_settings().describe()
-            own = {name: settings.pop(name) for name in names if name in settings}
-        opened[reference] = api.load(reference, **own)
+            for_arpa = {name: settings.pop(name) for name in names if name in settings}
+        opened[reference] = api.load(reference, **for_arpa)
     return opened[reference]
 
 

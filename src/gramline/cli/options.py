@@ -33,7 +33,7 @@ column_option = pairs_option("--column", "columns", "ROLE=NAME", "Read a role fr
 
 
 def options_of(*classes: type[Settings]) -> list[click.Parameter]:
-    settings = {name: s for own in classes for name, s in own.describe().items()}
+    settings = {name: setting for cls in classes for name, setting in cls.describe().items()}
     return [_option(setting) for setting in settings.values()]
 
 
@@ -47,10 +47,11 @@ def _option(setting: Setting) -> click.Option:
         text += f"  [default: {default}]"
     if setting.type is bool:
         return click.Option([f"{flag}/--no-{flag[2:]}"], default=None, help=text)
-    metavar = "|".join(choices(setting.type) + ["N"] * setting.accepts(int))
-    return click.Option(
-        [flag], metavar="FILE" if setting.is_file else metavar or "VALUE", help=text
-    )
+    values = choices(setting.type)
+    if setting.accepts(int):
+        values.append("N")
+    metavar = "FILE" if setting.is_file else "|".join(values) or "VALUE"
+    return click.Option([flag], metavar=metavar, help=text)
 
 
 def given(settings: dict[str, Any]) -> dict[str, Any]:
@@ -82,6 +83,7 @@ class Command(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if self._settings:
+            # A first, lenient pass finds the plain arguments that decide the other options.
             known = [param for param in self.fixed if isinstance(param, click.Option)]
             lenient = click.Command(None, params=list(known), add_help_option=False).make_context(
                 None, list(args), ignore_unknown_options=True, resilient_parsing=True
@@ -89,14 +91,14 @@ class Command(click.Command):
             plain = [arg for arg in lenient.args if not arg.startswith("-")]
             ctx.meta["project"] = lenient.params.get("project")
             self.params = [*self.fixed, *options_of(*self._settings(ctx, plain))]
-        return super().parse_args(ctx, _join_values(args, self.params))
+        return super().parse_args(ctx, _resolve_switches(args, self.params))
 
     def invoke(self, ctx: click.Context) -> Any:
         with limited(ctx.params.pop("threads"), ctx.params.pop("memory")):
             return super().invoke(ctx)
 
 
-def _join_values(args: list[str], params: list[click.Parameter]) -> list[str]:
+def _resolve_switches(args: list[str], params: list[click.Parameter]) -> list[str]:
     """Lets a switch be written as any other parameter is: `--lowercase true`."""
     switches = {p.opts[0]: p.secondary_opts[0] for p in params if p.secondary_opts}
     words: list[str] = []
@@ -104,7 +106,8 @@ def _join_values(args: list[str], params: list[click.Parameter]) -> list[str]:
         name, _, value = arg.partition("=")
         for word in (name, value) if name in switches and value else (arg,):
             if words and words[-1] in switches and word.lower() in ("true", "false"):
-                words[-1] = words[-1] if word.lower() == "true" else switches[words[-1]]
+                if word.lower() == "false":
+                    words[-1] = switches[words[-1]]
             else:
                 words.append(word)
     return words

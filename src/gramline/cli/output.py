@@ -18,11 +18,13 @@ def print_rows(rows: list[Row], as_json: bool = False) -> None:
     if as_json:
         print_json(rows)
         return
-    names = list(rows[0]) if rows else []
+    if not rows:
+        return
+    names = list(rows[0])
     lines = [names, *([_cell(row[name]) for name in names] for row in rows)]
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     numeric = [any(type(row[name]) in (int, float) for row in rows) for name in names]
-    for line in lines if rows else ():
+    for line in lines:
         cells = []
         for cell, width, right in zip(line, widths, numeric, strict=True):
             padding = " " * (width - _width(cell))
@@ -39,5 +41,6 @@ def _cell(value: Any) -> str:
 
 
 def _width(text: str) -> int:
+    """The columns that the text takes in a terminal."""
     wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
     return len(text) + wide - sum(map(bool, map(unicodedata.combining, text)))

@@ -26,14 +26,14 @@ def frozen(array: Array) -> Array:
 
 
 def offsets_of(lengths: Array) -> Int64Array:
-    """Where each of a run of pieces starts, and where the last one ends."""
+    """Where each of several consecutive pieces starts, and where the last one ends."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
 
 
 def owners_of(offsets: Array) -> Int64Array:
-    """For each item of a run of pieces, the number of its piece."""
+    """For each item of consecutive pieces, the number of the piece that it is in."""
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
 
@@ -52,8 +52,9 @@ def string_bytes(strings: pa.Array) -> tuple[ByteArray, Int64Array]:
     _, offset_buffer, data = strings.buffers()
     large = strings.type in (pa.large_string(), pa.large_binary())
     offsets = np.frombuffer(offset_buffer, np.int64 if large else np.int32)
-    own = offsets[strings.offset : strings.offset + len(strings) + 1].astype(np.int64)
-    return frozen(np.frombuffer(data or b"", np.uint8)[own[0] : own[-1]]), own - own[0]
+    offsets = offsets[strings.offset : strings.offset + len(strings) + 1].astype(np.int64)
+    start, stop = offsets[0], offsets[-1]
+    return frozen(np.frombuffer(data or b"", np.uint8)[start:stop]), offsets - start
 
 
 def strings_from(data: ByteArray, offsets: Array) -> pa.Array:
@@ -61,8 +62,8 @@ def strings_from(data: ByteArray, offsets: Array) -> pa.Array:
     large = offsets[-1] >= 2**31
     offsets = np.ascontiguousarray(offsets, np.int64 if large else np.int32)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
-    kind = pa.large_string() if large else pa.string()
-    return pa.Array.from_buffers(kind, len(offsets) - 1, buffers)
+    string_type = pa.large_string() if large else pa.string()
+    return pa.Array.from_buffers(string_type, len(offsets) - 1, buffers)
 
 
 def lists_from(values: pa.Array | Array, offsets: Array) -> pa.Array:

@@ -42,9 +42,9 @@ def explained(place: str) -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
-        ours = isinstance(error, duckdb.OperationalError | duckdb.InternalError)
+        engine_failed = isinstance(error, duckdb.OperationalError | duckdb.InternalError)
         message = str(error).partition("\n\nLINE")[0].strip()
-        raise (GramlineError if ours else InputError)(f"{place}: {message}") from None
+        raise (GramlineError if engine_failed else InputError)(f"{place}: {message}") from None
 
 
 def identifier(name: str) -> str:

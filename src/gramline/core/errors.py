@@ -9,7 +9,7 @@ class GramlineError(Exception):
     """Work failed for a reason that the message explains."""
 
     exit_status = 1
-    outcome: Any = None  # If a run raised it: all that the run did.
+    outcome: Any = None  # What the run had done, if this error ended a run.
 
 
 class InputError(GramlineError, ValueError):

@@ -10,6 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+# A younger scratch folder may belong to a process in another container, which we cannot see.
+_ABANDONED_SECONDS = 3600
+
 
 def cache_folder(name: str) -> Path:
     """Where things that can be made again are kept: GRAMLINE_CACHE, or the user's cache."""
@@ -66,9 +69,8 @@ def sweep_scratch() -> None:
     """Removes the scratch folders that killed processes left behind."""
     for folder in Path(tempfile.gettempdir()).glob("gramline-[0-9]*-*"):
         with suppress(OSError, ValueError):
-            # The age guards against a process in another container that shares the folder.
-            if os.name == "posix" and time.time() - folder.stat().st_mtime > 3600:
+            if os.name == "posix" and time.time() - folder.stat().st_mtime > _ABANDONED_SECONDS:
                 try:
-                    os.kill(int(folder.name.split("-")[1]), 0)
+                    os.kill(int(folder.name.split("-")[1]), 0)  # Only asks whether it exists.
                 except ProcessLookupError:
                     remove(folder)

@@ -11,6 +11,7 @@ from gramline.core.errors import InputError
 
 DEFAULT_MEMORY = "4GB"
 LEAST_MEMORY = "256MB"
+_UNITS = {None: 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 
 
 class Limits(NamedTuple):
@@ -23,7 +24,8 @@ def parse_size(size: str | int) -> int:
     match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])i?)?b?", str(size).strip().lower())
     if not match:
         raise InputError(f'"{size}" is not a size. Write it like "500MB" or "4GB".')
-    return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
+    number, unit = match.groups()
+    return int(float(number) * _UNITS[unit])
 
 
 def _cores() -> int:

@@ -28,13 +28,19 @@ class Setting(NamedTuple):
     description: str
     is_file: bool
 
-    def accepts(self, kind: type) -> bool:
-        """Whether the type is `kind` or a union with it, whatever its item types."""
-        options = (
-            get_args(self.type) if get_origin(self.type) in (Union, UnionType) else [self.type]
-        )
-        plain = [get_args(own)[0] if get_origin(own) is Annotated else own for own in options]
-        return any((get_origin(option) or option) is kind for option in plain)
+    def accepts(self, wanted: type) -> bool:
+        """Whether the type is `wanted` or a union with it, whatever its item types."""
+        is_union = get_origin(self.type) in (Union, UnionType)
+        options = get_args(self.type) if is_union else [self.type]
+        bare = [_split_annotation(option)[0] for option in options]
+        return any((get_origin(option) or option) is wanted for option in bare)
+
+
+def _split_annotation(annotation: Any) -> tuple[Any, ...]:
+    """A type, and what `about` says of it."""
+    if get_origin(annotation) is Annotated:
+        return get_args(annotation)[:2]
+    return annotation, msgspec.Meta()
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -45,14 +51,13 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     def describe(cls) -> dict[str, Setting]:
         settings = {}
         for field in msgspec.structs.fields(cls):
-            kind, meta = field.type, msgspec.Meta()
-            if get_origin(kind) is Annotated:
-                kind, meta = get_args(kind)[:2]
+            value_type, meta = _split_annotation(field.type)
             default = field.default
             if field.default_factory is not msgspec.NODEFAULT:
                 default = field.default_factory()
-            description = meta.description or ""
-            settings[field.name] = Setting(field.name, kind, default, description, bool(meta.extra))
+            settings[field.name] = Setting(
+                field.name, value_type, default, meta.description or "", is_file=bool(meta.extra)
+            )
         return settings
 
     @classmethod
@@ -76,11 +81,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
 
 def _plain(setting: Setting, value: Any) -> Any:
+    """The value in the built-in types that msgspec converts from."""
     if setting.is_file and value is not None:
         return str(value)
-    for kind in (setting.type, *get_args(setting.type)):
-        if isinstance(value, dict) and isinstance(kind, type) and issubclass(kind, Settings):
-            return kind.parse(value, f"key of {setting.name},").to_dict()
+    for option in (setting.type, *get_args(setting.type)):
+        if isinstance(value, dict) and isinstance(option, type) and issubclass(option, Settings):
+            return option.parse(value, f"key of {setting.name},").to_dict()
     if hasattr(value, "tolist"):
         value = value.tolist()
     if (setting.accepts(list) or setting.accepts(tuple)) and not setting.accepts(str):
@@ -104,8 +110,8 @@ def _explain(problem: str, values: Mapping[str, Any], known: Mapping[str, Settin
     )
 
 
-def choices(kind: Any) -> list[str]:
+def choices(annotation: Any) -> list[str]:
     """The literal strings that a type allows."""
-    if isinstance(kind, str):
-        return [kind]
-    return [choice for part in get_args(kind) for choice in choices(part)]
+    if isinstance(annotation, str):
+        return [annotation]
+    return [choice for argument in get_args(annotation) for choice in choices(argument)]

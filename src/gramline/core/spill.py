@@ -16,10 +16,11 @@ from gramline.core.memory import spare_memory
 
 # Each mapping holds a file descriptor, so small arrays share one.
 _SLAB_BYTES = 64 << 20
+_CACHE_LINE_BYTES = 64
 
 
 def check_disk(size: int) -> None:
-    """Refuses to go on if the scratch folder has no room for `size` more bytes."""
+    """Refuses to go on if the scratch folder has no space for `size` more bytes."""
     folder = tempfile.gettempdir()
     if size > (free := shutil.disk_usage(folder).free):
         raise GramlineError(
@@ -29,26 +30,27 @@ def check_disk(size: int) -> None:
 
 
 class Spill:
-    """An array's room is given back when the array is dropped."""
+    """Makes arrays, in memory while those still alive fit in `share` of the spare memory."""
 
     def __init__(self, share: float = 0.5) -> None:
-        self._room = int(spare_memory() * share)
+        self._free_bytes = int(spare_memory() * share)
         self._slab: Array = np.zeros(0, np.uint8)
         self._lock = threading.RLock()
 
     def zeros(self, size: int, dtype: DTypeLike) -> Array:
         needed = int(size) * np.dtype(dtype).itemsize
         with self._lock:
-            if needed <= self._room:
+            if needed <= self._free_bytes:
                 array = np.zeros(size, dtype)
-                self._release(-needed)
-                weakref.finalize(array, self._release, needed)
+                self._adjust_free_bytes(-needed)
+                weakref.finalize(array, self._adjust_free_bytes, needed)
                 return array
             if needed > _SLAB_BYTES // 4:
                 return _mapped(needed).view(dtype)
             if needed > len(self._slab):
                 self._slab = _mapped(_SLAB_BYTES)
-            piece, self._slab = self._slab[:needed], self._slab[needed + -needed % 64 :]
+            padding = -needed % _CACHE_LINE_BYTES
+            piece, self._slab = self._slab[:needed], self._slab[needed + padding :]
             return piece.view(dtype)
 
     def copy(self, array: Array) -> Array:
@@ -57,12 +59,12 @@ class Spill:
         return kept
 
     def expect(self, size: int) -> None:
-        """Checks, before the work starts, that arrays of `size` bytes will find room."""
-        check_disk(size - self._room)
+        """Checks, before the work starts, that arrays of `size` bytes will fit on the disk."""
+        check_disk(size - self._free_bytes)
 
-    def _release(self, size: int) -> None:
+    def _adjust_free_bytes(self, size: int) -> None:
         with self._lock:
-            self._room += size
+            self._free_bytes += size
 
 
 def _mapped(size: int) -> Array:

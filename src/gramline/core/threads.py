@@ -18,9 +18,9 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     threads = limits().threads
     source = iter(items)
     first = list(islice(source, min(threads, 2)))
-    alone = len(first) < 2
+    is_serial = len(first) < 2  # There is one thread, or one item.
     source = chain(_drain(first), source)
-    if alone:
+    if is_serial:
         yield from map(function, source)
         return
     pending: deque[Future[R]] = deque()

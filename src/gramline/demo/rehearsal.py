@@ -17,6 +17,7 @@ from gramline.core.files import cache_folder, made_writable
 from gramline.core.limits import limits
 from gramline.core.progress import say
 from gramline.demo.samples import bitext, chinese, curve, glyphs, languages, misspellings, points
+from gramline.kernels import uses_cache
 from gramline.kernels.keys import digest
 from gramline.storage.writers import write_rows
 
@@ -36,7 +37,7 @@ REHEARSALS: dict[str, tuple[Any, dict[str, Any]]] = {
     "mixture": (languages, {}),
     "selector": (languages, {}),
 }
-# Readers have kernels too.
+# The samples are written in several formats, since readers have kernels too.
 _FORMATS = {glyphs: "parquet", points: "csv", curve: "csv", bitext: "tsv", chinese: "txt"}
 
 
@@ -44,33 +45,39 @@ def rehearse_all(kinds: Sequence[str] = ()) -> None:
     """Numba compiles on one core, so each core gets a process."""
     check_known("kind of model", kinds, REHEARSALS)
     chosen = [kind for kind in REHEARSALS if kind in kinds or not kinds]
+    if not uses_cache():
+        raise InputError(
+            "The kernel cache is off, so compiled kernels cannot be kept. "
+            "Unset GRAMLINE_KERNEL_CACHE and NUMBA_DISABLE_JIT."
+        )
     if not made_writable(cache_folder("kernels")):
         raise InputError(
             f"{cache_folder('kernels')} cannot be written, so compiled kernels cannot be kept. "
             "Set GRAMLINE_CACHE to another folder."
         )
     say("Compiling kernels for this machine.")
-    spawning = multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(min(limits().threads, len(chosen)), spawning, _hush)
+    workers = min(limits().threads, len(chosen))
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _silence_worker)
     try:
         for done in as_completed(pool.submit(rehearse, kind) for kind in chosen):
             say(f"Ready: {done.result()}")
     finally:
         pool.shutdown(cancel_futures=True)
     if not kinds:
-        _receipt().touch()
+        _done_file().touch()
 
 
 def rehearse_once() -> None:
-    if made_writable(cache_folder("kernels")) and not _receipt().exists():
+    if uses_cache() and made_writable(cache_folder("kernels")) and not _done_file().exists():
         rehearse_all()
 
 
-def _receipt() -> Path:
+def _done_file() -> Path:
+    """A file that exists once every kind has been compiled for this version and machine."""
     return cache_folder("kernels") / f"rehearsed-{digest(version('gramline'))}"
 
 
-def _hush() -> None:
+def _silence_worker() -> None:
     os.environ["GRAMLINE_QUIET"] = "1"
 
 

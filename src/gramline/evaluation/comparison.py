@@ -14,11 +14,11 @@ from gramline.core.threads import parallel_map
 from gramline.models import operations
 from gramline.models.contract import Model
 from gramline.models.dataset import Dataset
-from gramline.models.grouped import Grouped
 from gramline.models.metrics import Metric, Tally
 from gramline.models.roles import Columns
 
 SHOWN_CHARACTERS = 200
+_KEPT_PER_SHOWN = 20
 # Which words these cover, or what an unknown one costs, depends on the model's vocabulary.
 _BY_VOCABULARY = ("perplexity", "perplexity_known", "oov_recall")
 
@@ -73,22 +73,22 @@ def compare(
     if rows < 0:
         raise InputError(f"The number of rows to show cannot be {rows}. Give 0 or more.")
     tally_a, tally_b, movers = Tally(shared), Tally(shared), _Movers(rows)
-    lopsided, differing = 0, set[str]()
+    one_sided_rows, differing = 0, set[str]()
 
     def measure(piece: _Piece) -> tuple[_Piece, Arrays, Arrays]:
         of_a, of_b = (operations.statistics(model, piece.rows, columns) for model in (a, b))
         return piece, of_a, of_b
 
     pieces = track(_numbered(a, batches), "Comparing", lambda piece: len(piece.rows))
-    for piece, found_a, found_b in parallel_map(measure, pieces):
-        of_a, of_b, dropped = _in_common(found_a, found_b, shared, len(piece.rows))
-        lopsided += dropped
+    for piece, all_of_a, all_of_b in parallel_map(measure, pieces):
+        of_a, of_b, dropped = _in_common(all_of_a, all_of_b, shared, len(piece.rows))
+        one_sided_rows += dropped
         differing |= {name for name in of_a if (of_a[name] != of_b[name]).any()}
         tally_a.add(of_a)
         tally_b.add(of_b)
         movers.add(piece, of_a, of_b, tally_a)
 
-    measured = [own for own in tally_a.measured if own in tally_b.measured]
+    measured = [each for each in tally_a.measured if each in tally_b.measured]
     if not measured:
         raise InputError("The input has no rows that both models can be evaluated on.")
     unfair = _unfair(a, b, measured, differing)
@@ -96,11 +96,13 @@ def compare(
         f"{', '.join(name for name in unfair if unfair[name] == reason)}: not comparable. {reason}"
         for reason in dict.fromkeys(unfair.values())
     ]
-    if lopsided:
-        warnings.append(f"Rows that only one of the models can score are left out: {lopsided:,}.")
+    if one_sided_rows:
+        warnings.append(
+            f"Rows that only one of the models can score are left out: {one_sided_rows:,}."
+        )
     ranked = _ranking_metric(measured, unfair, metric)
     return Comparison(
-        [_difference(own, tally_a, tally_b, own.name not in unfair) for own in measured],
+        [_difference(each, tally_a, tally_b, fair=each.name not in unfair) for each in measured],
         list(movers.describe(ranked, tally_a, a, b, columns)),
         warnings,
     )
@@ -142,13 +144,12 @@ def _numbered(model: Model[Any], batches: Iterable[pa.RecordBatch]) -> Iterator[
 def _in_common(a: Arrays, b: Arrays, shared: list[Metric], rows: int) -> tuple[Arrays, Arrays, int]:
     """Both models' statistics without the rows that only one scores, and how many those were."""
     names = list(dict.fromkeys(name for metric in shared for name in metric.statistics))
-    blank = np.zeros(rows)
-    scored = [np.logical_or.reduce([own.get(name, blank) != 0 for name in names]) for own in (a, b)]
-    both = scored[0] & scored[1]
-    of_a, of_b = (
-        {name: np.where(both, own.get(name, blank), 0) for name in names} for own in (a, b)
-    )
-    return of_a, of_b, int((scored[0] != scored[1]).sum())
+    table_a = np.array([a.get(name, np.zeros(rows)) for name in names])
+    table_b = np.array([b.get(name, np.zeros(rows)) for name in names])
+    one_sided = table_a.any(axis=0) != table_b.any(axis=0)
+    table_a[:, one_sided] = table_b[:, one_sided] = 0
+    of_a, of_b = dict(zip(names, table_a, strict=True)), dict(zip(names, table_b, strict=True))
+    return of_a, of_b, int(one_sided.sum())
 
 
 def _difference(metric: Metric, a: Tally, b: Tally, fair: bool) -> Difference:
@@ -156,8 +157,17 @@ def _difference(metric: Metric, a: Tally, b: Tally, fair: bool) -> Difference:
     better = "neither"
     if low > 0 or high < 0:
         better = "b" if (low > 0) == metric.higher_is_better else "a"
-    values = float(metric.of(a.totals)), float(metric.of(b.totals)), difference, low, high
-    return Difference(metric.name, *values, n, metric.higher_is_better, better if fair else None)
+    return Difference(
+        metric=metric.name,
+        a=float(metric.of(a.totals)),
+        b=float(metric.of(b.totals)),
+        difference=difference,
+        low=low,
+        high=high,
+        n=n,
+        higher_is_better=metric.higher_is_better,
+        better=better if fair else None,
+    )
 
 
 def _unfair(
@@ -187,12 +197,6 @@ def _unfair(
 
 def _obstacle(a: Model[Any], b: Model[Any]) -> str | None:
     """What the kind itself says against comparing the two, as they are, by its first metric."""
-    if isinstance(a, Grouped) or isinstance(b, Grouped):
-        values = [value for m in (a, b) if isinstance(m, Grouped) for value in m.members]
-        pairs = (
-            [m.members.get(v) if isinstance(m, Grouped) else m for m in (a, b)] for v in values
-        )
-        return next(filter(None, (_obstacle(one, two) for one, two in pairs if one and two)), None)
 
     def training_rows() -> Iterable[pa.RecordBatch]:
         # Refitting either model on the rows under test would favour it.
@@ -202,8 +206,11 @@ def _obstacle(a: Model[Any], b: Model[Any]) -> str | None:
         )
 
     try:
-        if type(a) is type(b):
-            b.contenders(a, Dataset(training_rows, b.state.columns))
+        # Either model may hand its rows to others, so each is asked in turn.
+        for inner_a, counterpart in a.pairs_with(b):
+            for inner_b, _ in counterpart.pairs_with(inner_a):
+                if type(inner_a) is type(inner_b):
+                    inner_b.contenders(inner_a, Dataset(training_rows, inner_b.state.columns))
     except InputError as error:
         return str(error)
     return None
@@ -218,7 +225,7 @@ class _Movers:
     """
 
     def __init__(self, shown: int) -> None:
-        self._shown, self._kept = shown, 20 * shown
+        self._shown, self._kept = shown, _KEPT_PER_SHOWN * shown
         self._rows: list[_Piece] = []
         self._a: Arrays = {}
         self._b: Arrays = {}
@@ -251,13 +258,22 @@ class _Movers:
     ) -> Iterator[Moved]:
         effects = self._effects(metric, tally)
         gains = effects if metric.higher_is_better else -effects
-        own_a, own_b = metric.of(self._a), metric.of(self._b)
+        values_a, values_b = metric.of(self._a), metric.of(self._b)
         for better, sign in (("b", 1), ("a", -1)):
             for i in _largest(sign * gains, self._shown):
                 row, source, number = self._rows[i]
-                values = float(own_a[i]), float(own_b[i])
-                shown = _input(a, row, columns), _output(a, row, columns), _output(b, row, columns)
-                yield Moved(metric.name, better, float(effects[i]), source, number, *values, *shown)
+                yield Moved(
+                    metric=metric.name,
+                    better=better,
+                    effect=float(effects[i]),
+                    source=source,
+                    row=number,
+                    a=float(values_a[i]),
+                    b=float(values_b[i]),
+                    input=_input(a, row, columns),
+                    output_a=_output(a, row, columns),
+                    output_b=_output(b, row, columns),
+                )
 
 
 def _largest(values: Float64Array, most: int) -> Int64Array:
@@ -279,7 +295,9 @@ def _output(model: Model[Any], row: pa.RecordBatch, columns: Columns) -> str:
 
 
 def _text(value: Any) -> str:
+    if value is None:
+        return ""
     if isinstance(value, list):
         value = " ".join(map(_text, value[:SHOWN_CHARACTERS]))
-    text = f"{value:.6g}" if isinstance(value, float) else "" if value is None else str(value)
+    text = f"{value:.6g}" if isinstance(value, float) else str(value)
     return text if len(text) <= SHOWN_CHARACTERS else text[: SHOWN_CHARACTERS - 1] + "…"

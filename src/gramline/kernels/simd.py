@@ -74,5 +74,8 @@ class _PythonLanes(np.ndarray[Any, Any]):
         item = super().__getitem__(index)
         return item.copy() if item.ndim == 1 else item
 
+    def __setitem__(self, index: Any, value: Any) -> None:
+        np.asarray(self)[index] = value
+
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **ignored: Any) -> Any:
         return ufunc(*(np.asarray(operand, np.float32) for operand in operands)).view(_PythonLanes)

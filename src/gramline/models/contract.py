@@ -3,21 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar, cast
 
 import pyarrow as pa
 
 from gramline.core.arrays import Array, Arrays, frozen
-from gramline.core.errors import GramlineError
+from gramline.core.batches import SMALL_BATCH_BYTES
+from gramline.core.errors import GramlineError, unknown
 from gramline.core.pictures import AnyPicture
 from gramline.core.settings import Settings, about
 from gramline.models.common.trace import Iteration
 from gramline.models.dataset import Dataset
 from gramline.models.metrics import Metric
 from gramline.models.roles import Columns, Role
-
-if TYPE_CHECKING:
-    from gramline.models.text.tokenizer import Tokenizer
 
 
 class Params(Settings, frozen=True, kw_only=True):
@@ -76,7 +74,7 @@ class Model(ABC, Generic[P]):
     exports: ClassVar[Mapping[str, str]] = {}  # For each format, what it holds.
     # The column of `apply` that buckets are cut on, and whether its best rows are low or high.
     ranking: ClassVar[tuple[str, Literal["low", "high"]] | None] = None
-    apply_bytes: ClassVar[int] = 1 << 20  # How much input one thread should take at a time.
+    apply_bytes: ClassVar[int] = SMALL_BATCH_BYTES  # How much input a thread takes at a time.
 
     def __init__(self, params: P, state: State) -> None:
         state.arrays = {name: frozen(array) for name, array in state.arrays.items()}
@@ -89,7 +87,7 @@ class Model(ABC, Generic[P]):
 
     @abstractmethod
     def apply(self, batch: pa.RecordBatch, options: Any) -> Mapping[str, pa.Array | Array]:
-        """The kind's own columns, with one row for each row of the batch."""
+        """The columns that the kind adds, with one row for each row of the batch."""
 
     @abstractmethod
     def evaluate(self, batch: pa.RecordBatch) -> Arrays:
@@ -98,6 +96,10 @@ class Model(ABC, Generic[P]):
     def export(self, format: str) -> pa.Table | Iterable[bytes]:
         """One of `exports`: a table, or the pieces of a file."""
         raise NotImplementedError(format)
+
+    def check_export(self, format: str) -> None:
+        if format not in self.exports:
+            raise unknown(f"export format of {self.kind},", format, self.exports)
 
     def pictures(self, sample: pa.RecordBatch) -> list[AnyPicture]:
         """What the report shows of this model, given up to a few thousand held-out rows."""
@@ -108,8 +110,8 @@ class Model(ABC, Generic[P]):
         return self.roles
 
     @classmethod
-    def counting(cls, params: P, uses: Uses) -> "tuple[Tokenizer, int] | None":
-        """What training will pass to `data.counts`, if that is known before reading any rows."""
+    def counting(cls, params: P, uses: Uses) -> tuple[Any, int] | None:
+        """The tokeniser and order that training will give `data.counts`, if known beforehand."""
         return None
 
     def succeeding(self, previous: Self, data: Dataset) -> Self:
@@ -122,3 +124,34 @@ class Model(ABC, Generic[P]):
         `data` holds this model's training rows. InputError says that there are no such forms.
         """
         return self, champion
+
+    def pairs_with(self, other: "Model[Any]") -> list[tuple["Model[Any]", "Model[Any]"]]:
+        """Each model that scores rows for this one, with the one that scores them for `other`."""
+        return [(self, other)]
+
+    def member(self, name: str) -> "Model[Any]":
+        """One of the models that this one hands its rows to."""
+        raise unknown("group", name, [])
+
+    def __contains__(self, name: str) -> bool:
+        """Whether this is one of its words, for a kind that has the method `knows`."""
+        return bool(cast(Any, self).knows(name))
+
+
+@dataclass
+class Trainer:
+    """Trains one model of a kind on all rows."""
+
+    kind: type[Model[Any]]
+    params: Params
+
+    def can_use(self, role: str) -> bool:
+        """Whether `--use` may name this role."""
+        return role in self.kind.uses or "*" in self.kind.uses
+
+    def reading(self, used: Iterable[str], columns: Columns) -> tuple[tuple[Role, ...], Columns]:
+        """The roles to read and the columns named for them, given the roles of the used models."""
+        return self.kind.roles, columns
+
+    def train(self, data: Dataset, uses: Uses) -> Model[Any]:
+        return self.kind.train(data, self.params, uses)

@@ -1,13 +1,13 @@
 """Training data as a kind sees it."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
 from gramline.core.arrays import BoolArray
-from gramline.core.batches import BATCH_BYTES, concatenate, rebatch
+from gramline.core.batches import BATCH_BYTES, rebatch
 from gramline.core.errors import InputError
 from gramline.core.memory import release_freed
 from gramline.models.common.shards import Shards
@@ -15,7 +15,6 @@ from gramline.models.roles import Columns, Role
 
 if TYPE_CHECKING:
     from gramline.models.counting import CountRun
-    from gramline.models.text.tokenizer import Tokenizer
 
 
 def no_usable_rows(detail: str = "") -> InputError:
@@ -23,7 +22,7 @@ def no_usable_rows(detail: str = "") -> InputError:
 
 
 class Host:
-    """What training needs from its caller, since no model opens users' files or knows a cluster."""
+    """What training needs from its caller, as no model opens users' files or knows of clusters."""
 
     def read_file(self, path: str, roles: tuple[Role, ...]) -> "Dataset":
         raise InputError(f"{path} cannot be read while training a model inside another.")
@@ -71,8 +70,9 @@ class Dataset:
 
     def renamed(self, **roles: str) -> "Dataset":
         """These rows for another kind: `renamed(text="target")`."""
+        old_names, new_names = list(roles.values()), list(roles)
         return Dataset(
-            lambda: (b.select(list(roles.values())).rename_columns(list(roles)) for b in self),
+            lambda: (batch.select(old_names).rename_columns(new_names) for batch in self),
             {new: self.columns[old] for new, old in roles.items()},
             self.dev and self.dev.renamed(**roles),
             self.host,
@@ -89,24 +89,24 @@ class Dataset:
     def group(
         self, value: str, read: Callable[[], Iterable[pa.RecordBatch]], columns: Columns
     ) -> "Dataset":
-        """The rows of one value of `by`, which `read` gives."""
+        """The subset of these rows that `read` gives. A store may have its counts under `value`."""
         return Dataset(read, columns, host=self.host)
 
     def sample(self, rows: int, seed: int = 0) -> pa.RecordBatch:
         """Up to `rows` rows drawn evenly, in their order, in one pass."""
         random = np.random.default_rng(seed)
-        kept, draws = concatenate([]), np.zeros(0)
+        kept, draws = [], np.zeros(0)  # The rows with the smallest draws so far are kept.
         for batch in self:
-            kept = concatenate([*kept.to_batches(), batch])
+            kept.append(batch)
             draws = np.concatenate([draws, random.random(len(batch))])
             if len(draws) > rows:
                 chosen = np.sort(np.argpartition(draws, rows)[:rows])
-                kept, draws = kept.take(chosen), draws[chosen]
-        if not len(kept):
+                kept, draws = [pa.concat_batches(kept).take(chosen)], draws[chosen]
+        if not len(draws):
             raise no_usable_rows()
-        return pa.concat_batches(kept.to_batches())
+        return pa.concat_batches(kept)
 
-    def counts(self, tokenizer: "Tokenizer", order: int) -> "list[CountRun]":
+    def counts(self, tokenizer: Any, order: int) -> "list[CountRun]":
         """The n-gram counts of `text`, as sorted runs. A project answers from its store."""
         from gramline.models.counting import count
 

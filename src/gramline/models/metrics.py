@@ -9,8 +9,9 @@ from gramline.core.arrays import Array, Arrays, Float64Array
 from gramline.kernels import vector_kernel
 from gramline.kernels.hashing import mix
 
-BUCKETS = 2048
+BLOCKS = 2048
 REPLICATES = 1000
+_TAIL_SHARE = 0.025  # On each side of a 95% interval.
 
 
 class Metric(NamedTuple):
@@ -40,7 +41,7 @@ class Estimate(NamedTuple):
 class Tally:
     """Sums of each row's statistics, in constant memory.
 
-    Row i adds to bucket i mod 2048, and the bootstrap draws buckets. Up to 2048 rows that is the
+    Row i adds to block i mod 2048, and the bootstrap draws blocks. Up to 2048 rows that is the
     ordinary bootstrap. Two tallies of the same rows share their draws, which pairs them.
     """
 
@@ -52,11 +53,11 @@ class Tally:
 
     def add(self, statistics: Arrays) -> None:
         rows = len(next(iter(statistics.values()), ()))
-        buckets = (self.rows + np.arange(rows)) % BUCKETS
+        blocks = (self.rows + np.arange(rows)) % BLOCKS
         self.rows += rows
         for name, values in statistics.items():
-            sums = self._sums.setdefault(name, np.zeros(BUCKETS))
-            sums += np.bincount(buckets, values, BUCKETS)
+            sums = self._sums.setdefault(name, np.zeros(BLOCKS))
+            sums += np.bincount(blocks, values, BLOCKS)
         for metric in self._metrics:
             if all(name in statistics for name in metric.statistics):
                 counted = np.logical_or.reduce([statistics[n] != 0 for n in metric.statistics])
@@ -87,15 +88,15 @@ class Tally:
         return self._estimate(metric, value, draws)
 
     def _replicates(self) -> Arrays:
-        used = max(min(self.rows, BUCKETS), 1)
-        sums = np.array([own[:used] for own in self._sums.values()]).reshape(-1, used)
+        used = max(min(self.rows, BLOCKS), 1)
+        sums = np.array([by_block[:used] for by_block in self._sums.values()]).reshape(-1, used)
         replicates = np.empty((len(sums), REPLICATES))
         _resample(sums, replicates)
         return dict(zip(self._sums, replicates, strict=True))
 
     def _estimate(self, metric: Metric, value: Array, draws: Array) -> Estimate:
         draws = np.sort(draws[np.isfinite(draws)])
-        tail = int(0.025 * len(draws))
+        tail = int(_TAIL_SHARE * len(draws))
         low, high = (draws[tail], draws[-1 - tail]) if len(draws) else (value, value)
         return Estimate(
             metric.name, float(value), float(low), float(high), self.counted[metric.name]
@@ -104,17 +105,17 @@ class Tally:
 
 @vector_kernel
 def _resample(sums: Float64Array, replicates: Float64Array) -> None:
-    """Each statistic's total over buckets drawn with replacement, once for each replicate."""
-    buckets = sums.shape[1]
-    drawn = np.zeros(buckets)
+    """Each statistic's total over blocks drawn with replacement, once for each replicate."""
+    blocks = sums.shape[1]
+    drawn = np.zeros(blocks)
     for replicate in range(replicates.shape[1]):
-        for draw in range(buckets):
-            uniform = mix(replicate * buckets + draw + 1) >> np.uint64(32)
-            drawn[uniform * np.uint64(buckets) >> np.uint64(32)] += 1
+        for draw in range(blocks):
+            uniform = mix(replicate * blocks + draw + 1) >> np.uint64(32)
+            drawn[uniform * np.uint64(blocks) >> np.uint64(32)] += 1
         for statistic in range(len(sums)):
-            own, total = sums[statistic], 0.0
-            for bucket in range(buckets):
-                total += drawn[bucket] * own[bucket]
+            by_block, total = sums[statistic], 0.0
+            for block in range(blocks):
+                total += drawn[block] * by_block[block]
             replicates[statistic, replicate] = total
-        for bucket in range(buckets):
-            drawn[bucket] = 0
+        for block in range(blocks):
+            drawn[block] = 0

@@ -1,4 +1,4 @@
-"""Training, applying and evaluating any kind, on batches with the user's own columns."""
+"""Training, applying and evaluating any kind, on batches with the user's columns."""
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -9,13 +9,14 @@ import pyarrow as pa
 
 from gramline.core.arrays import Arrays
 from gramline.core.batches import BATCH_BYTES, rebatch
+from gramline.core.columns import renamed_clear_of
 from gramline.core.errors import InputError, unknown
 from gramline.core.progress import track
 from gramline.core.settings import Settings
 from gramline.core.threads import parallel_map
 from gramline.models.contract import Model, Params, Uses
 from gramline.models.dataset import Dataset, no_usable_rows
-from gramline.models.grouped import GROUP, Grouped
+from gramline.models.grouped import trainer_for
 from gramline.models.metrics import Tally
 from gramline.models.roles import Columns, Role, bind, find_column, resolve
 
@@ -25,17 +26,15 @@ Read = Callable[[], Iterable[pa.RecordBatch]]
 def training_roles(
     kind: type[Model[Any]], params: Params, used: Iterable[str], columns: Columns
 ) -> tuple[tuple[Role, ...], Columns]:
-    """What training reads: the kind's roles, and the `by` column unless a model supplies it."""
-    if params.by is None or params.by in used:
-        return kind.roles, columns
-    return (*kind.roles, GROUP), columns | {GROUP.name: [params.by]}
+    """The roles that training reads, and the columns that are named for them."""
+    return trainer_for(kind, params).reading(used, columns)
 
 
 def check_training(kind: type[Model[Any]], params: Params, used: Iterable[str]) -> None:
     """Refuses a wrong request before any row is read."""
     params.check()
     for role in used:
-        if role not in kind.uses and "*" not in kind.uses and role != params.by:
+        if not trainer_for(kind, params).can_use(role):
             raise unknown(f"role for a model that {kind.kind} uses,", role, kind.uses)
     for name, path in named_files(params).items():
         if not path.exists():
@@ -68,7 +67,11 @@ def bound_rows(
     columns = resolve(first.schema, roles, given)
     present = [role for role in roles if role.name in columns]
     fixed = given | {role.name: columns[role.name] for role in present if role.type == "features"}
-    return lambda: (_conform(bind(b, present, fixed), schema) for b in read() if len(b)), columns
+
+    def read_bound() -> Iterator[pa.RecordBatch]:
+        return (_conform(bind(batch, present, fixed), schema) for batch in read() if len(batch))
+
+    return read_bound, columns
 
 
 def _conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
@@ -87,10 +90,7 @@ def _conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
 def train(kind: type[Model[Any]], data: Dataset, params: Params, uses: Uses) -> Model[Any]:
     if not data.columns and not uses and not named_files(params):
         raise no_usable_rows()
-    if params.by is None:
-        model = kind.train(data, params, uses)
-    else:
-        model = Grouped.train_each(kind, data, params, uses)
+    model = trainer_for(kind, params).train(data, uses)
     model.state.columns = data.columns
     return model
 
@@ -100,12 +100,13 @@ def bind_for(
 ) -> pa.RecordBatch:
     """Binds a batch by the user's names, or else by those that the model was trained with."""
     roles = [role for role in model.input_roles() if gold or not role.gold]
+    # Taking whichever columns are numeric could silently swap a model's features.
+    strict = {"features", *(role.name for role in roles if role.keeps_column)}
     remembered = {}
     for role, names in model.state.columns.items():
-        found = all(find_column(batch.schema, name) for name in names)
-        # Taking whichever columns are numeric could silently swap a model's features.
-        insisted = role in ("features", GROUP.name) and names != [role]
-        if found or (insisted and not find_column(batch.schema, role)):
+        is_present = all(find_column(batch.schema, name) for name in names)
+        is_required = role in strict and names != [role] and not find_column(batch.schema, role)
+        if is_present or is_required:
             remembered[role] = names
     return bind(batch, roles, remembered | given)
 
@@ -133,47 +134,48 @@ def extend(
 
     def extended(batch: pa.RecordBatch) -> pa.RecordBatch:
         added = compute(batch)
-        names = list(batch.schema.names)
-        for i, name in enumerate(names):
-            if name in added.schema.names:
-                while name in names:
-                    name = f"input_{name}"
-                names[i] = name
+        names = renamed_clear_of(batch.schema.names, added.schema.names)
         return pa.record_batch([*batch.columns, *added.columns], [*names, *added.schema.names])
 
-    # Reading ahead in a pipe would hold results back until more rows come.
-    runs = ([batch] for batch in batches) if getattr(batches, "is_live", False) else [batches]
-    results = (done for run in runs for done in parallel_map(extended, pieces(model, run)))
-    return track(results, "Applying", len)
+    def results() -> Iterator[pa.RecordBatch]:
+        if getattr(batches, "is_live", False):
+            # Reading ahead in a pipe would hold results back until more rows come.
+            for batch in batches:
+                yield from parallel_map(extended, pieces(model, [batch]))
+        else:
+            yield from parallel_map(extended, pieces(model, batches))
+
+    return track(results(), "Applying", len)
 
 
 def statistics(model: Model[Any], batch: pa.RecordBatch, columns: Columns) -> Arrays:
     """Each row's statistics."""
-    found = model.evaluate(bind_for(model, batch, columns, gold=True))
-    return {name: np.asarray(values, np.float64) for name, values in found.items()}
+    by_name = model.evaluate(bind_for(model, batch, columns, gold=True))
+    return {name: np.asarray(values, np.float64) for name, values in by_name.items()}
 
 
 def evaluate(model: Model[Any], batches: Iterable[pa.RecordBatch], columns: Columns) -> Tally:
     tally = Tally(model.metrics)
     rows = track((piece for piece in pieces(model, batches) if len(piece)), "Evaluating", len)
-    for found in parallel_map(lambda batch: statistics(model, batch, columns), rows):
-        tally.add(found)
+    for measured in parallel_map(lambda batch: statistics(model, batch, columns), rows):
+        tally.add(measured)
     return tally
 
 
 def with_gold(
     model: Model[Any], batches: Iterable[pa.RecordBatch], path: Path
 ) -> Iterator[pa.RecordBatch]:
-    """The first rows, with the answers that a file of the kind's own format has for them."""
+    """The first rows, with the answers that a file in the kind's format has for them."""
     if not hasattr(model, "read_gold"):
         raise InputError(f"A {model.kind} model takes its answers from a column, not from a file.")
     answers, done = model.read_gold(path), 0
     name = next(role.name for role in model.input_roles() if role.gold)
     for batch in batches:
-        own = answers[done : done + len(batch)]
+        gold = answers[done : done + len(batch)]
         others = [column for column in batch.schema.names if column.lower() != name]
-        yield batch[: len(own)].select(others).append_column(name, own)
-        if (done := done + len(own)) == len(answers):
+        yield batch[: len(gold)].select(others).append_column(name, gold)
+        done += len(gold)
+        if done == len(answers):
             return
     raise InputError(f"{path} has answers for {len(answers):,} rows, but the input has {done:,}.")
 

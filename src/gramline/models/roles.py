@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from gramline.core.arrays import BoolArray, Float64Array, Int64Array, frozen, offsets_of
 from gramline.core.batches import source_of
+from gramline.core.columns import column_path
 from gramline.core.errors import InputError, check_known
 from gramline.kernels import kernel
 
@@ -29,16 +30,17 @@ class Role(NamedTuple):
     type: Literal["text", "label", "number", "features", "bytes"] = "text"
     optional: bool = False
     gold: bool = False  # An answer, which `apply` does not need.
+    keeps_column: bool = False  # If its column from training is missing, the error names that.
 
 
 def parse_columns(given: Mapping[str, str | Iterable[str]] | None) -> Columns:
     """Users write several feature columns as a list, or with commas."""
-    return {
-        role: (names.split(",") if role == "features" else [names])
-        if isinstance(names, str)
-        else list(names)
-        for role, names in (given or {}).items()
-    }
+    columns = {}
+    for role, names in (given or {}).items():
+        if isinstance(names, str):
+            names = names.split(",") if role == "features" else [names]
+        columns[role] = list(names)
+    return columns
 
 
 def text_columns(roles: Iterable[Role], *mappings: Columns) -> set[str]:
@@ -55,21 +57,17 @@ def find_column(schema: pa.Schema, name: str) -> str | None:
     """The column called `name`, in any letter case. `a.b` is field b of the column a."""
     if schema.get_field_index(name) >= 0:
         return name
-    names = list(schema.names)
-    if "." in name:
-        names += _nested_names(schema)
-    if name in names:
-        return name
-    return next((own for own in names if own.strip().lower() == name.strip().lower()), None)
-
-
-def _nested_names(fields: Iterable[pa.Field]) -> list[str]:
-    return [
-        f"{field.name}.{name}"
-        for field in fields
-        if pa.types.is_struct(field.type)
-        for name in (*(child.name for child in field.type), *_nested_names(field.type))
-    ]
+    path = column_path(schema.names, name)
+    if path is None:
+        return None
+    column, *fields = path
+    if not fields:
+        return column
+    column_type = schema.types[schema.names.index(column)]
+    inner = pa.types.is_struct(column_type) and find_column(
+        pa.schema(column_type), ".".join(fields)
+    )
+    return f"{column}.{inner}" if inner else None
 
 
 def column_of(batch: pa.RecordBatch, name: str) -> pa.Array:
@@ -90,21 +88,21 @@ def rows_by_value(values: pa.Array) -> Iterator[tuple[str, Int64Array]]:
 
 def resolve(schema: pa.Schema, roles: Iterable[Role], given: Columns) -> Columns:
     """The columns of `schema` that fill each role. Optional roles that none fills are left out."""
-    roles = list(roles)
-    found: Columns = {}
+    filled: Columns = {}
+    # Features come last, since by default they are the numeric columns that no other role takes.
     for role in sorted(roles, key=lambda role: role.type == "features"):
         wanted = given.get(role.name, [role.name])
         names = [find_column(schema, name) for name in wanted]
         if None not in names:
-            found[role.name] = [name for name in names if name]
+            filled[role.name] = [name for name in names if name]
         elif role.name in given or not (role.optional or role.type == "features"):
             raise _missing(schema, role, wanted[names.index(None)])
-        elif role.type == "features" and not (role.optional and "text" in found):
-            taken = {name for own in (*found.values(), *given.values()) for name in own}
-            found[role.name] = numeric_columns(schema, taken)
-            if not found[role.name]:
+        elif role.type == "features" and not (role.optional and "text" in filled):
+            taken = {name for columns in (*filled.values(), *given.values()) for name in columns}
+            filled[role.name] = numeric_columns(schema, taken)
+            if not filled[role.name]:
                 raise _missing(schema, role, role.name)
-    return found
+    return filled
 
 
 def numeric_columns(schema: pa.Schema, taken: set[str]) -> list[str]:
@@ -136,17 +134,13 @@ def bind(batch: pa.RecordBatch, roles: Iterable[Role], given: Columns) -> pa.Rec
 
 
 def _bind(batch: pa.RecordBatch, roles: list[Role], given: Columns) -> pa.RecordBatch:
-    found = resolve(batch.schema, roles, given)
-    if (
-        "features" in found
-        and "features" not in given
-        and not find_column(batch.schema, "features")
-    ):
-        _refuse_spoilt_numbers(batch, {name for names in found.values() for name in names})
+    filled = resolve(batch.schema, roles, given)
+    if "features" in filled.keys() - given.keys() and not find_column(batch.schema, "features"):
+        _refuse_stray_text(batch, {name for names in filled.values() for name in names})
     bound = {}
     for role in roles:
-        if role.name in found:
-            columns = {name: column_of(batch, name) for name in found[role.name]}
+        if role.name in filled:
+            columns = {name: column_of(batch, name) for name in filled[role.name]}
             if role.type == "features":
                 bound[role.name] = _features(columns)
             else:
@@ -155,7 +149,7 @@ def _bind(batch: pa.RecordBatch, roles: list[Role], given: Columns) -> pa.Record
     return pa.RecordBatch.from_pydict(bound)
 
 
-def _refuse_spoilt_numbers(batch: pa.RecordBatch, taken: set[str]) -> None:
+def _refuse_stray_text(batch: pa.RecordBatch, taken: set[str]) -> None:
     """One stray cell makes a column text, which would silently drop it from the features."""
     for name, column in zip(batch.schema.names, batch.columns, strict=True):
         if column.type == pa.string() and name not in taken and name.lower() not in _NOT_FEATURES:
@@ -172,25 +166,26 @@ def _refuse_spoilt_numbers(batch: pa.RecordBatch, taken: set[str]) -> None:
 _TYPES = {"text": pa.string(), "label": pa.string(), "number": pa.float64(), "bytes": pa.binary()}
 
 
-def _convert(name: str, column: pa.Array, kind: str) -> pa.Array:
-    if kind == "bytes" and pa.types.is_struct(column.type) and "bytes" in column.type.names:
+def _convert(name: str, column: pa.Array, role_type: str) -> pa.Array:
+    if role_type == "bytes" and pa.types.is_struct(column.type) and "bytes" in column.type.names:
         column = pc.struct_field(column, "bytes")  # Hugging Face's form of an image column.
-    if column.type == _TYPES[kind]:
+    if column.type == _TYPES[role_type]:
         return column
     try:
-        return column.cast(_TYPES[kind], safe=kind != "number")
+        return column.cast(_TYPES[role_type], safe=role_type != "number")
     except pa.ArrowInvalid as error:
-        raise InputError(f'the column "{name}" must hold {kind} values. {error}.') from None
+        raise InputError(f'the column "{name}" must hold {role_type} values. {error}.') from None
     except pa.ArrowNotImplementedError:
         raise InputError(
-            f'the column "{name}" must hold {kind} values, but its type is {column.type}.'
+            f'the column "{name}" must hold {role_type} values, but its type is {column.type}.'
         ) from None
 
 
 def _features(columns: Mapping[str, pa.Array]) -> pa.Array:
+    """Features from several columns of numbers, or from one column of lists."""
     (name, first), *others = columns.items()
     if others or not hasattr(first.type, "value_field"):
-        return _side_by_side([_convert(own, column, "number") for own, column in columns.items()])
+        return _side_by_side([_convert(*named, "number") for named in columns.items()])
     lengths = pc.list_value_length(first).fill_null(0).to_numpy()
     widths = np.unique(lengths[lengths > 0])
     if len(widths) > 1:
@@ -209,10 +204,11 @@ def _features(columns: Mapping[str, pa.Array]) -> pa.Array:
 def _side_by_side(columns: list[pa.Array]) -> pa.Array:
     """A row is null if all of its cells are."""
     numbers = [frozen(column.to_numpy(zero_copy_only=False)) for column in columns]
-    values, whole = np.empty((len(numbers[0]), len(numbers))), len(numbers) // 8 * 8
-    for start in range(0, whole, 8):
+    values = np.empty((len(numbers[0]), len(numbers)))
+    interleaved = len(numbers) // 8 * 8
+    for start in range(0, interleaved, 8):
         _interleave(tuple(numbers[start : start + 8]), start, values)
-    for place in range(whole, len(numbers)):
+    for place in range(interleaved, len(numbers)):
         values[:, place] = numbers[place]
     if not all(column.null_count for column in columns):
         return features_from(values)
@@ -221,7 +217,7 @@ def _side_by_side(columns: list[pa.Array]) -> pa.Array:
 
 @kernel
 def _interleave(columns: tuple[Float64Array, ...], start: int, values: Float64Array) -> None:
-    """Eight columns fill a cache line, which one at a time would fetch eight times."""
+    """Copies eight columns at once, so that each cache line of `values` is fetched only once."""
     a, b, c, d, e, f, g, h = columns
     for i in range(len(values)):
         row = values[i, start:]

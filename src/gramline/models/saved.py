@@ -46,12 +46,12 @@ def check_destination(folder: Path) -> None:
         return
     if not folder.is_dir():
         raise InputError(f"{folder} is a file, but a model is saved as a folder.")
-    own = set()
+    model_files = set()
     if (folder / HEADER).is_file():
         header = _read_header(folder)
-        own = {HEADER, *(f"{name}.npy" for name in header.arrays)}
-        own |= {f"part-{number}" for number in range(len(header.parts))}
-    if others := sorted({path.name for path in folder.iterdir()} - own):
+        model_files = {HEADER, *(f"{name}.npy" for name in header.arrays)}
+        model_files |= {f"part-{number}" for number in range(len(header.parts))}
+    if others := sorted({path.name for path in folder.iterdir()} - model_files):
         raise InputError(
             f'{folder} holds files that are not a model\'s, such as "{others[0]}". '
             "Name a new or empty folder."
@@ -69,17 +69,18 @@ def _write(model: Model[Any], folder: Path) -> None:
     for number, part in enumerate(state.parts.values()):
         _write(part, folder / f"part-{number}")
     header = _Header(
-        FORMAT,
-        model.kind,
-        model.revision,
-        model.params.to_dict(),
-        state.columns,
-        state.notes,
-        dict(zip(state.arrays, parallel_map(write_array, state.arrays), strict=True)),
-        list(state.parts),
-        state.meta,
-        state.trace,
+        format=FORMAT,
+        kind=model.kind,
+        revision=model.revision,
+        params=model.params.to_dict(),
+        columns=state.columns,
+        notes=state.notes,
+        arrays=dict(zip(state.arrays, parallel_map(write_array, state.arrays), strict=True)),
+        parts=list(state.parts),
+        meta=state.meta,
+        trace=state.trace,
     )
+    # The checksum is of the fields as they will be read back.
     fields = json.loads(json.dumps(msgspec.structs.asdict(header)))
     text = json.dumps(fields | {"checksum": _digest(fields)}, ensure_ascii=False, indent=1)
     (folder / HEADER).write_text(text, "utf-8")

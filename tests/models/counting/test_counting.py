@@ -41,7 +41,9 @@ def runs_of(lines, order, step=1000):
 @pytest.fixture(scope="module")
 def lines(english):
     # A docstring of Python 3.14 holds a NUL, which separates tokens but not for `str.split`.
-    return [" ".join(own.replace("\0", " ").split()) for own in english["text"].to_pylist()[:4000]]
+    return [
+        " ".join(text.replace("\0", " ").split()) for text in english["text"].to_pylist()[:4000]
+    ]
 
 
 corpora = st.lists(st.lists(st.sampled_from(["a", "b", "é", "<unk>", "!"])).map(" ".join))
@@ -64,8 +66,8 @@ def test_stored_counts_equal_a_naive_count_in_python_and_in_sql(lines, tmp_path)
 
 def test_parts_of_a_merge_add_up_to_the_whole_and_share_nothing(lines, tmp_path):
     pieces = {"a": lines[:5], "b": lines[5:3500], "c": [], "d": lines[3500:]}
-    for name, own in pieces.items():
-        write_run(runs_of(own, 3), tmp_path / name)
+    for name, texts in pieces.items():
+        write_run(runs_of(texts, 3), tmp_path / name)
     for part in range(3):
         merge_part([open_run(tmp_path / name) for name in pieces], tmp_path / str(part), part, 3)
     parts = [open_run(tmp_path / str(part)) for part in range(3)]

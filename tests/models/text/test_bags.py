@@ -73,8 +73,10 @@ def test_function_words_are_found_in_a_language_with_no_list():
     random = np.random.default_rng(0)
     rows = []
     for subject in random.integers(4, size=400):
-        own = [f"sana{subject}x{n}" for n in random.integers(100, size=20)]
-        rows.append(" ".join([*own, *[f"aihe{subject}"] * 5, *["ja"] * random.poisson(0.8)]))
+        subject_words = [f"sana{subject}x{n}" for n in random.integers(100, size=20)]
+        rows.append(
+            " ".join([*subject_words, *[f"aihe{subject}"] * 5, *["ja"] * random.poisson(0.8)])
+        )
     assert set(" ".join(rows).split()) - words_of(rows) == {"ja"}
 
 

@@ -1,7 +1,7 @@
 """English-French pairs and their links, generated from a small grammar.
 
-It has what makes alignment hard, in little: adjectives and pronouns that change places, agreement
-in gender, and words that become two.
+It has what makes alignment hard, in miniature: adjectives and pronouns that change places,
+agreement in gender, and words that become two.
 """
 
 import random
@@ -47,6 +47,8 @@ _TIMES = _entries("today/aujourd'hui now/maintenant every_day/chaque_jour tonigh
 
 
 class _Writer:
+    """Each method gives a pair of phrases: English at index 0, and French at index 1."""
+
     def __init__(self, seed: int) -> None:
         self._random = random.Random(seed)
         self._ideas = 0
@@ -62,8 +64,8 @@ class _Writer:
         else:
             thing = self._one_of(_NAMES) if self._chance(0.15) else self._noun(_THINGS + _PEOPLE)
         english += denial[0] + verb[0] + thing[0]
-        french += denial[1][:1] + thing[1] * pronoun + verb[1] + denial[1][1:]
-        french += thing[1] * (not pronoun)
+        ne, pas = denial[1][:1], denial[1][1:]
+        french += ne + thing[1] + verb[1] + pas if pronoun else ne + verb[1] + pas + thing[1]
         endings = [self._one_of(_PREPOSITIONS), self._noun(_PLACES)] if self._chance(0.4) else []
         endings += [self._one_of(_TIMES)] if self._chance(0.25) else []
         for ending in endings:
@@ -77,8 +79,9 @@ class _Writer:
         before = self._one_of(_BEFORE, form) if self._chance(0.25) else ([], [])
         after = self._one_of(_AFTER, form) if self._chance(0.35) else ([], [])
         rest = before[0] + after[0] + noun[0]
-        if article[0][0][0] == "a" and rest[0][0][0] in "aeiouE":
-            article[0][0] = "an", article[0][0][1]
+        (english_article, idea), (next_word, _) = article[0][0], rest[0]
+        if english_article == "a" and next_word[0] in "aeiouE":
+            article[0][0] = "an", idea
         return article[0] + rest, article[1] + before[1] + noun[1] + after[1]
 
     def _one_of(self, entries: list[list[str]], form: int = 1) -> tuple[Phrase, Phrase]:
@@ -100,7 +103,7 @@ def _text(phrase: Phrase) -> str:
 
 
 def _links(english: Phrase, french: Phrase) -> str:
-    """Where an idea takes several words, which goes with which is open: the links are possible."""
+    """An idea with one word on each side gives a sure link, and any other gives possible ones."""
     ideas = [idea for _, idea in english + french]
     return " ".join(
         f"{i}{'-' if ideas.count(idea) == 2 else '?'}{j}"

@@ -1,4 +1,4 @@
-"""Real English that every Python installation has: the standard library's own documentation."""
+"""Real English that every Python installation has: the standard library's documentation."""
 
 import ast
 import re
@@ -10,6 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 
 _PACKAGES = ("asyncio", "email", "http", "importlib", "logging", "unittest", "urllib", "xml")
+_LEAST_WORDS, _LEAST_PLAIN_SHARE = 6, 0.7  # These tell prose from code and tables.
 _DOCUMENTED = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
 
 
@@ -28,7 +29,8 @@ def documentation() -> pa.Table:
     for module, text in sources:
         for paragraph in re.split(r"\n\s*\n", text):
             words = paragraph.split()
-            if len(words) >= 6 and sum(map(str.isalpha, words)) >= 0.7 * len(words):
+            plain_words = sum(map(str.isalpha, words))
+            if len(words) >= _LEAST_WORDS and plain_words >= _LEAST_PLAIN_SHARE * len(words):
                 modules.setdefault(" ".join(words), module)
     return pa.table({"text": list(modules), "module": list(modules.values())})
 

@@ -1,4 +1,4 @@
-"""Generated rows, not scans: glyphs drawn from straight strokes, each at its own size and slant."""
+"""Generated rows, not scans: glyphs drawn from straight strokes, in varied sizes and slants."""
 
 import io
 
@@ -22,14 +22,14 @@ STROKES = {
 
 def draw(label: str, random: np.random.Generator) -> Array:
     """Black on white, from 0 to 255."""
-    fine = 4
-    image = Image.new("L", (fine * SIZE, fine * SIZE), 255)
+    oversampling = 4
+    image = Image.new("L", (oversampling * SIZE, oversampling * SIZE), 255)
     shape = random.uniform(0.85, 1.05) * np.array([[1, 0], [random.normal(0, 0.08), 1]])
     centre, weight = SIZE / 2 + random.uniform(-1.5, 1.5, 2), int(random.integers(7, 13))
     for stroke in STROKES[label]:
         ends = (np.reshape(stroke, (2, 2)) + random.normal(0, 0.25, (2, 2))) @ shape + centre
-        ImageDraw.Draw(image).line((fine * ends).ravel().tolist(), 0, weight)
-    return np.array(image.reduce(fine))
+        ImageDraw.Draw(image).line((oversampling * ends).ravel().tolist(), 0, weight)
+    return np.array(image.reduce(oversampling))
 
 
 def png(pixels: Array) -> bytes:
@@ -39,7 +39,7 @@ def png(pixels: Array) -> bytes:
 
 
 def rows(count: int, seed: int = 0, covered: float = 0.0) -> pa.Table:
-    """`image` and `label`. The share `covered` of them have a patch of noise over one part."""
+    """`image` and `label`. The share `covered` of them have a patch of noise somewhere."""
     random = np.random.default_rng(seed)
     labels = np.resize(list(STROKES), count).tolist()
     images = []

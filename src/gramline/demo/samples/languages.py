@@ -57,7 +57,7 @@ LANGUAGES = tuple(_PHRASES)
 def rows(count: int, seed: int = 0) -> pa.Table:
     """One sentence of `text` a row, with its language as `label`."""
     random = np.random.default_rng(seed)
-    phrases = np.array([[slot.split(", ") for slot in own] for own in _PHRASES.values()])
+    phrases = np.array([[slot.split(", ") for slot in slots] for slots in _PHRASES.values()])
     languages = random.integers(len(LANGUAGES), size=count)
     picks = random.integers(phrases.shape[2], size=(count, phrases.shape[1]))
     chosen = phrases[languages[:, None], np.arange(phrases.shape[1]), picks]

@@ -8,10 +8,15 @@ import pyarrow as pa
 from gramline.demo.samples.english import documentation
 
 _RATE = 0.08  # Of the plain words of four letters or more.
-_SOUNDS = [
-    pair.split(">")
-    for pair in ["ie>ei", "ei>ie", "ph>f", "ence>ance", "ent>ant", "able>ible", "c>s"]
-]
+_SOUNDS = {
+    "ie": "ei",
+    "ei": "ie",
+    "ph": "f",
+    "ence": "ance",
+    "ent": "ant",
+    "able": "ible",
+    "c": "s",
+}
 
 
 def rows(count: int, seed: int = 0) -> pa.Table:
@@ -43,6 +48,6 @@ def _slip(word: str, draw: random.Random) -> str:
         before + draw.choice("aeiou" if letter in "aeiou" else "bcdfglmnprst") + after,
         re.sub(r"(.)\1", r"\1", word),
         draw.choice([word.rstrip(), f"{before} {letter}{after}"]),
-        *(word.replace(meant, typed, 1) for meant, typed in _SOUNDS),
+        *(word.replace(meant, typed, 1) for meant, typed in _SOUNDS.items()),
     ]
     return draw.choice([slip for slip in slips if slip != word])

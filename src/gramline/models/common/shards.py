@@ -21,7 +21,8 @@ class Shards:
 
     def __init__(self) -> None:
         self._shards: list[Arrays] = []
-        self._held, self._disk = 0, Spill(0)  # Its arrays share files, and so descriptors.
+        self._bytes_in_memory = 0
+        self._disk = Spill(share=0)
 
     def __len__(self) -> int:
         return len(self._shards)
@@ -34,8 +35,8 @@ class Shards:
 
     def add(self, shard: Arrays) -> None:
         size = sum(array.nbytes for array in shard.values())
-        if self._held + size <= limits().memory // 2:
-            self._held += size
+        if self._bytes_in_memory + size <= limits().memory // 2:
+            self._bytes_in_memory += size
         else:
             shard = {name: self._disk.copy(array) for name, array in shard.items()}
         self._shards.append({name: frozen(array) for name, array in shard.items()})

@@ -29,12 +29,12 @@ class Trace:
         """Counts up to `most`, or until the objective moves by `tolerance` or less."""
         self.converged = False
         for number in range(most):
-            before, start = self._objective, time.perf_counter()
+            previous, start = self._objective, time.perf_counter()
             yield number
             seconds = time.perf_counter() - start
             self.iterations.append(Iteration(phase, number + 1, self._objective, seconds))
             self._progress.update(f"{phase} iteration {number + 1}, at {self._objective:.6g}")
-            if number and tolerance is not None and abs(self._objective - before) <= tolerance:
+            if number and tolerance is not None and abs(self._objective - previous) <= tolerance:
                 self.converged = True
                 return
 

@@ -17,16 +17,17 @@ from gramline.core.threads import parallel_map
 from gramline.kernels import kernel
 from gramline.kernels.intrinsics import prefetch
 from gramline.models.counting.runs import BLOCK_ROWS, CountRun, Task
-from gramline.models.counting.windows import Windows, tally
+from gramline.models.counting.windows import NgramBlock, tally
 from gramline.models.text.sentences import EOS, ESCAPED, FIRST_WORD, MARKS, frame, sorted_words
-from gramline.models.text.tokenizer import Tokenizer
-from gramline.models.text.tokens import Tokens
+from gramline.models.text.tokens import Tokenize, Tokens
 from gramline.models.text.vocabulary import Vocabulary
 
 BYTES_PER_WORD = 160  # A vocabulary's hash table, strings, counts and copies while it is sorted.
+_BYTES_PER_TOKEN = 10  # Its id and its position, with some to spare.
+_PREFETCH_ROWS = 24
 
 
-def count(texts: Iterable[pa.Array], tokenizer: Tokenizer, order: int) -> list[CountRun]:
+def count(texts: Iterable[pa.Array], tokenizer: Tokenize, order: int) -> list[CountRun]:
     """The counts of the n-grams up to `order`. Text that outgrows memory gives several runs."""
     runs: list[CountRun] = []
     chunk = _Chunk(order)
@@ -41,7 +42,7 @@ def count(texts: Iterable[pa.Array], tokenizer: Tokenizer, order: int) -> list[C
 
 
 def check_vocabulary(size: int) -> None:
-    """A model's vocabulary is the one thing that cannot be set down on disk."""
+    """A model's vocabulary is the one thing that cannot be spilled to disk."""
     if size * BYTES_PER_WORD > limits().memory:
         raise InputError(
             f"The text has {size:,} distinct words, which need memory to be at least "
@@ -54,8 +55,8 @@ def _new_vocabulary() -> Vocabulary:
     return Vocabulary.of(pa.array(MARKS + ESCAPED))
 
 
-def _encode(tokenizer: Tokenizer, texts: pa.Array) -> tuple[Tokens, Int32Array, Int64Array]:
-    """A batch in ids of its own, so that threads share nothing: its words, ids and word counts."""
+def _encode(tokenizer: Tokenize, texts: pa.Array) -> tuple[Tokens, Int32Array, Int64Array]:
+    """A batch's words, ids and word counts. Each batch numbers its words, so threads share none."""
     tokens, vocabulary = tokenizer(texts), _new_vocabulary()
     ids = frame(tokens, vocabulary.add(tokens), (FIRST_WORD, FIRST_WORD + 1)).ids
     occurrences = np.zeros(len(vocabulary), np.int64)
@@ -77,6 +78,7 @@ class _Chunk:
         self._order = order
         self._vocabulary = _new_vocabulary()
         self._occurrences = np.zeros(0, np.int64)
+        # For each batch, its text in its ids, and the chunk's id for each of those.
         self._pieces: list[tuple[Int32Array, Int32Array]] = []
 
     def add(self, words: Tokens, ids: Int32Array, occurrences: Int64Array) -> None:
@@ -88,16 +90,17 @@ class _Chunk:
         self.tokens += len(ids)
 
     def is_full(self) -> bool:
-        held = 10 * self.tokens + BYTES_PER_WORD * len(self._vocabulary)
-        # The windows of one word are sorted together, and each thread may have a common word.
+        held = _BYTES_PER_TOKEN * self.tokens + BYTES_PER_WORD * len(self._vocabulary)
+        # The n-grams of one first word are sorted together, and each thread may have a common word.
         commonest = np.sort(self._occurrences[self._occurrences > BLOCK_ROWS])[-limits().threads :]
-        sorting = commonest.sum() * (12 * self._order + 48)
+        bytes_per_ngram = 12 * self._order + 48  # Three copies of its ids, and its keys and ranks.
+        sorting = commonest.sum() * bytes_per_ngram
         return bool(held + sorting > spare_memory() // 2)
 
     def run(self) -> "TextRun":
         words, renamed = sorted_words(self._vocabulary.words, np.flatnonzero(self._occurrences))
         occurrences = np.bincount(renamed, self._occurrences[: len(renamed)], len(words))
-        pieces = [(ids, renamed[own]) for ids, own in self._pieces]
+        pieces = [(ids, renamed[chunk_ids]) for ids, chunk_ids in self._pieces]
         return TextRun(words, occurrences.astype(np.int64), self._order, pieces)
 
 
@@ -119,40 +122,43 @@ class TextRun(CountRun):
     ) -> None:
         super().__init__(words, occurrences, order)
         self._ranges = self.ranges(range(len(words)), BLOCK_ROWS)
-        sizes = [len(own) for own in self._ranges]
+        sizes = [len(word_range) for word_range in self._ranges]
         range_of = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
 
         def group(piece: tuple[Int32Array, Int32Array]) -> _Piece:
             ids, renamed = piece
-            ranges, lengths = range_of[renamed], np.zeros(len(sizes), np.int64)
+            ranges, ends = range_of[renamed], np.zeros(len(sizes), np.int64)
             positions = np.empty(len(ids), np.int32)
-            _group(ids, renamed, ranges, lengths, positions)
-            return _Piece(ids, positions, np.concatenate([[0], lengths]))
+            _group(ids, renamed, ranges, ends, positions)
+            return _Piece(ids, positions, np.concatenate([[0], ends]))
 
         self._pieces = list(parallel_map(group, pieces))
 
     def tasks(self, first_words: range, rows: int) -> Iterator[Task]:
-        return self.counted_by(lambda ids, own: tally(ids, own, len(self.words)), first_words)
+        return self.counted_by(partial(tally, vocabulary_size=len(self.words)), first_words)
 
     def counted_by(
-        self, counter: Callable[[Int32Array, range], Windows], first_words: range
+        self, counter: Callable[[Int32Array, range], NgramBlock], first_words: range
     ) -> Iterator[Task]:
-        """A task for each range of words, which hands that range's windows to `counter`."""
+        """A task for each range of words, which hands that range's n-grams to `counter`."""
 
-        def task(number: int) -> Windows:
-            return counter(self._windows(number), self._ranges[number]).starting_with(first_words)
+        def task(number: int) -> NgramBlock:
+            return counter(self._ngrams(number), self._ranges[number]).starting_with(first_words)
 
-        for number, own in enumerate(self._ranges):
-            if own.start < first_words.stop and first_words.start < own.stop:
+        for number, word_range in enumerate(self._ranges):
+            if word_range.start < first_words.stop and first_words.start < word_range.stop:
                 yield partial(task, number)
 
-    def _windows(self, number: int) -> Int32Array:
-        chosen = [own[starts[number] : starts[number + 1]] for _, own, starts in self._pieces]
-        offsets = offsets_of(np.array([len(own) for own in chosen]))
-        windows = np.empty((offsets[-1], self.order), np.int32)
+    def _ngrams(self, number: int) -> Int32Array:
+        """The n-gram at each position whose word is in the range with this number."""
+        chosen = [
+            positions[starts[number] : starts[number + 1]] for _, positions, starts in self._pieces
+        ]
+        offsets = offsets_of(np.array([len(positions) for positions in chosen]))
+        ngrams = np.empty((offsets[-1], self.order), np.int32)
         for piece, positions, start in zip(self._pieces, chosen, offsets, strict=False):
-            _gather(piece.ids, positions, windows[start:])
-        return windows
+            _gather(piece.ids, positions, ngrams[start:])
+        return ngrams
 
 
 @kernel
@@ -171,26 +177,26 @@ def _group(
         ends[number], total = total, total + ends[number]
     for i in range(ids.size):
         word = np.uint32(ids[i])
-        own = np.uint32(ranges[word])
-        positions[np.uint64(ends[own])] = i
-        ends[own] += 1
+        word_range = np.uint32(ranges[word])
+        positions[np.uint64(ends[word_range])] = i
+        ends[word_range] += 1
         ids[i] = renamed[word]
 
 
 @kernel
-def _gather(ids: Int32Array, positions: Int32Array, windows: Int32Array) -> None:
+def _gather(ids: Int32Array, positions: Int32Array, ngrams: Int32Array) -> None:
     for row in range(positions.size):
-        ahead = positions[np.uint64(min(row + 24, positions.size - 1))]
+        ahead = positions[np.uint64(min(row + _PREFETCH_ROWS, positions.size - 1))]
         prefetch(ids, ahead)
-        prefetch(ids, ahead + windows.shape[1] - 1)
+        prefetch(ids, ahead + ngrams.shape[1] - 1)
         at = np.uint64(positions[row])
-        for column in range(windows.shape[1]):
-            word = windows[row, column] = ids[at]
+        for column in range(ngrams.shape[1]):
+            word = ngrams[row, column] = ids[at]
             at += np.uint64(word != EOS)
 
 
 class _Spilled(CountRun):
-    """A run that was sorted into a scratch file, to make room."""
+    """A run that was sorted into a scratch file, to free memory."""
 
     _ROWS = 8192  # A merge holds a batch of every run at once.
 
@@ -207,5 +213,5 @@ class _Spilled(CountRun):
     def tasks(self, first_words: range, rows: int) -> Iterator[Task]:
         for batch in self._spool:
             ids = np.array(batch["ids"].flatten()).reshape(-1, self.order)
-            block = Windows(ids, np.array(batch["counts"]))
+            block = NgramBlock(ids, np.array(batch["counts"]))
             yield partial(block.starting_with, first_words)

@@ -9,10 +9,10 @@ import pyarrow as pa
 from gramline.core.arrays import Int32Array
 from gramline.models.counting.corpus import TextRun
 from gramline.models.counting.runs import CountRun, Task
-from gramline.models.counting.windows import Windows, sorting
+from gramline.models.counting.windows import NgramBlock, sorting
 
 
-class GroupedRun(CountRun):
+class DuckDBRun(CountRun):
     """Text counted by one GROUP BY for each range of words, whose hash table stays in cache."""
 
     def __init__(self, text: TextRun, connection: duckdb.DuckDBPyConnection) -> None:
@@ -22,14 +22,14 @@ class GroupedRun(CountRun):
     def tasks(self, first_words: range, rows: int) -> Iterator[Task]:
         return self._text.counted_by(self._group, first_words)
 
-    def _group(self, ids: Int32Array, first_words: range) -> Windows:
-        windows = pa.table({f"w{i}": column for i, column in enumerate(ids.T.copy())})
+    def _group(self, ids: Int32Array, first_words: range) -> NgramBlock:
+        ngrams = pa.table({f"w{i}": column for i, column in enumerate(ids.T.copy())})
         with self._connection.cursor() as cursor:
-            cursor.register("windows", windows)
-            query = cursor.sql("SELECT *, count(*) FROM windows GROUP BY ALL")
+            cursor.register("ngrams", ngrams)
+            query = cursor.sql("SELECT *, count(*) FROM ngrams GROUP BY ALL")
             table: pa.Table = query.to_arrow_table()
         *columns, counts = (column.to_numpy() for column in table.columns)
         # ORDER BY would take three times as long as the grouping.
         distinct = np.stack(columns, axis=1)
         ranked = sorting(distinct, first_words, len(self.words))
-        return Windows(distinct.take(ranked, axis=0), counts.take(ranked))
+        return NgramBlock(distinct.take(ranked, axis=0), counts.take(ranked))

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from gramline.core.arrays import Int32Array, Int64Array
 from gramline.models.counting.runs import CountRun, merged
-from gramline.models.counting.windows import Windows, collapse
+from gramline.models.counting.windows import NgramBlock, collapse
 from gramline.models.text.sentences import EOS
 
 
@@ -24,18 +24,19 @@ class NgramIds(NamedTuple):
 def ngram_ids(runs: Sequence[CountRun], n: int) -> NgramIds:
     run = merged(runs)
     if n == 1:
-        seen = np.flatnonzero(run.occurrences)
-        return NgramIds(run.words, seen.astype(np.int32)[:, None], run.occurrences[seen])
+        used = np.flatnonzero(run.occurrences)
+        return NgramIds(run.words, used.astype(np.int32)[:, None], run.occurrences[used])
     if run.occurrences.any() and not 1 <= n <= run.order:
         raise ValueError(f"Counts of order {run.order} have no {n}-grams.")
 
-    def shorten(block: Windows) -> Windows:
+    def shorten(block: NgramBlock) -> NgramBlock:
         unpadded = block.ids[:, n - 2] != EOS
-        return collapse(Windows(block.ids[:, :n].compress(unpadded, 0), block.counts[unpadded]))
+        return collapse(NgramBlock(block.ids[:, :n].compress(unpadded, 0), block.counts[unpadded]))
 
-    # An n-gram's windows may lie in two blocks.
-    every = Windows(*map(np.concatenate, zip(Windows.empty(0, n), *run.map(shorten), strict=True)))
-    return NgramIds(run.words, *collapse(every))
+    blocks = [NgramBlock.empty(0, n), *run.map(shorten)]
+    ids, counts = map(np.concatenate, zip(*blocks, strict=True))
+    # A shortened n-gram may end one block and start the next.
+    return NgramIds(run.words, *collapse(NgramBlock(ids, counts)))
 
 
 def ngram_counts(runs: Sequence[CountRun], n: int) -> pa.Table:

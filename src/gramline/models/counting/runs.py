@@ -1,4 +1,4 @@
-"""Runs of sorted counts, and how several read as one."""
+"""Sorted runs of counts, and how several read as one."""
 
 from abc import ABC, abstractmethod
 from bisect import bisect_right
@@ -13,39 +13,41 @@ import pyarrow as pa
 from gramline.core.arrays import Int32Array, Int64Array
 from gramline.core.limits import limits
 from gramline.core.threads import parallel_map
-from gramline.models.counting.windows import Windows, merge
+from gramline.models.counting.windows import NgramBlock, merge
 from gramline.models.text.sentences import united
 
 R = TypeVar("R")
-Task = Callable[[], Windows]
+Task = Callable[[], NgramBlock]
 
 BLOCK_ROWS = 1 << 16
+_MERGE_MEMORY_DIVISOR = 16  # The blocks that a merge holds take a sixteenth of the limit.
+_LEAST_MERGE_ROWS = 1024
 
 
 class CountRun(ABC):
-    """Counted windows in ascending order, over a vocabulary of the run's own.
+    """A sorted run: counted n-grams in ascending order, with their vocabulary.
 
     The vocabulary is in byte order, so mapping its ids to those of a larger one keeps a run sorted.
     """
 
     def __init__(self, words: pa.Array, occurrences: Int64Array, order: int) -> None:
         self.words = words
-        self.occurrences = occurrences  # For each word, how many windows start with it.
+        self.occurrences = occurrences  # For each word, how many n-grams start with it.
         self.order = order
 
     @abstractmethod
     def tasks(self, first_words: range, rows: int) -> Iterator[Task]:
-        """The work that gives the windows that start with `first_words`, about `rows` at a time."""
+        """The work that gives the n-grams that start with `first_words`, about `rows` at a time."""
 
     def map(
-        self, function: Callable[[Windows], R], first_words: range | None = None
+        self, function: Callable[[NgramBlock], R], first_words: range | None = None
     ) -> Iterator[R]:
-        """`function` of each block of windows, in order. A block may be empty."""
+        """`function` of each block of n-grams, in order. A block may be empty."""
         wanted = range(len(self.words)) if first_words is None else first_words
         return parallel_map(lambda task: function(task()), self.tasks(wanted, BLOCK_ROWS))
 
     def ranges(self, first_words: range, rows: int) -> list[range]:
-        """Ranges of first words with about `rows` windows each. A commoner word has its own."""
+        """Ranges of first words with about `rows` n-grams each. A commoner word stands alone."""
         ends = np.cumsum(self.occurrences[first_words.start : first_words.stop])
         crossing = np.flatnonzero(np.diff(ends // rows, prepend=0))
         common = crossing[self.occurrences[first_words.start + crossing] >= rows]
@@ -71,10 +73,13 @@ class _Merged(CountRun):
             self.occurrences[renamed] += run.occurrences
 
     def tasks(self, first_words: range, rows: int) -> Iterator[Task]:
-        """Each step takes from every run the windows up to the least of their blocks' last ones."""
-        affordable = limits().memory // (64 * (self.order + 2) * max(len(self._runs), 1))
+        """Each step takes from every run the n-grams up to the least of their blocks' last ones."""
+        row_bytes = 4 * self.order + 8
+        affordable = (
+            limits().memory // _MERGE_MEMORY_DIVISOR // (row_bytes * max(len(self._runs), 1))
+        )
         readers = [
-            _Reader(run, renamed, first_words, min(rows, affordable + 1024))
+            _Reader(run, renamed, first_words, min(rows, affordable + _LEAST_MERGE_ROWS))
             for run, renamed in zip(self._runs, self._renamings, strict=True)
         ]
         while readers := [reader for reader in readers if reader.refill()]:
@@ -84,22 +89,22 @@ class _Merged(CountRun):
 
 
 class _Reader:
-    """A run's next windows, in merged ids."""
+    """A run's next n-grams, in merged ids."""
 
     def __init__(self, run: CountRun, renamed: Int32Array, first_words: range, rows: int) -> None:
-        own = range(*np.searchsorted(renamed, [first_words.start, first_words.stop]))
-        self._tasks, self._renamed, self._rows = run.tasks(own, rows), renamed, rows
-        self.held = Windows.empty(0, run.order)
+        wanted = range(*np.searchsorted(renamed, [first_words.start, first_words.stop]))
+        self._tasks, self._renamed, self._rows = run.tasks(wanted, rows), renamed, rows
+        self.held = NgramBlock.empty(0, run.order)
 
     def refill(self) -> bool:
-        """Whether any windows are left. Topping up early keeps the steps of a merge large."""
+        """Whether any n-grams are left. Topping up early keeps the steps of a merge large."""
         while len(self.held.counts) < self._rows // 2 and (task := next(self._tasks, None)):
             ids, counts = task()
             ids = np.concatenate([self.held.ids, self._renamed.take(ids, mode="clip")])
-            self.held = Windows(ids, np.concatenate([self.held.counts, counts]))
+            self.held = NgramBlock(ids, np.concatenate([self.held.counts, counts]))
         return len(self.held.counts) > 0
 
-    def take(self, bound: list[int]) -> Windows:
+    def take(self, bound: list[int]) -> NgramBlock:
         size = bisect_right(self.held.ids, bound, key=np.ndarray.tolist)
         taken, self.held = self.held.cut(0, size), self.held.cut(size)
         return taken

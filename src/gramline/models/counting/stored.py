@@ -1,4 +1,4 @@
-"""A run on disk: `words.parquet` (word, count) and `windows.parquet` (w1 ... wN, count)."""
+"""A sorted run on disk: `words.parquet` (word, count) and `windows.parquet` (w1 ... wN, count)."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -10,45 +10,45 @@ import pyarrow as pa
 from gramline.core.errors import InputError
 from gramline.models.counting.corpus import TextRun
 from gramline.models.counting.runs import BLOCK_ROWS, CountRun, Task, merged
-from gramline.models.counting.windows import Windows
+from gramline.models.counting.windows import NgramBlock
 from gramline.models.text.sentences import EOS
 
 WORDS = "words.parquet"
-WINDOWS = "windows.parquet"
+NGRAMS = "windows.parquet"
 
 
 def write_run(runs: Sequence[CountRun], folder: Path) -> None:
     """Stores the sum of the runs as one."""
-    merge_part(runs, folder, 0, 1)
+    merge_part(runs, folder, index=0, ranges=1)
 
 
-def merge_part(runs: Sequence[CountRun], folder: Path, part: int, parts: int) -> None:
-    """Stores one of `parts` ranges of the runs' sum, which are of about equal size."""
+def merge_part(runs: Sequence[CountRun], folder: Path, index: int, ranges: int) -> None:
+    """Cuts the runs' sum into `ranges` of about equal size, and stores the one at `index`."""
     from gramline.core import duck
-    from gramline.models.counting.grouping import GroupedRun
+    from gramline.models.counting.grouping import DuckDBRun
 
-    with duck.connect(0.25) as connection:
-        connection.execute("SET threads = 1")  # Gramline's own threads each run a query.
-        counted = [GroupedRun(own, connection) if isinstance(own, TextRun) else own for own in runs]
-        _write(merged(counted), folder, part, parts)
+    with duck.connect(memory_share=0.25) as connection:
+        connection.execute("SET threads = 1")  # Each of Gramline's threads runs a query.
+        counted = [DuckDBRun(run, connection) if isinstance(run, TextRun) else run for run in runs]
+        _write(merged(counted), folder, index, ranges)
 
 
-def _write(run: CountRun, folder: Path, part: int, parts: int) -> None:
+def _write(run: CountRun, folder: Path, index: int, ranges: int) -> None:
     from pyarrow import parquet
 
     starts = np.cumsum(run.occurrences) - run.occurrences
-    part_of = starts * parts // max(int(run.occurrences.sum()), 1)
-    first_words = range(*np.searchsorted(np.minimum(part_of, parts - 1), [part, part + 1]))
+    range_of = starts * ranges // max(int(run.occurrences.sum()), 1)
+    first_words = range(*np.searchsorted(np.minimum(range_of, ranges - 1), [index, index + 1]))
     occurrences = np.zeros_like(run.occurrences)
-    own = slice(first_words.start, first_words.stop)
-    occurrences[own] = run.occurrences[own]
+    written = slice(first_words.start, first_words.stop)
+    occurrences[written] = run.occurrences[written]
     folder.mkdir(parents=True, exist_ok=True)
     plain = {"use_dictionary": False, "write_page_checksum": True}
     words = pa.table({"word": run.words, "count": occurrences})
     parquet.write_table(words, folder / WORDS, compression="zstd", **plain)
-    schema = _batch_of(Windows.empty(0, run.order)).schema
+    schema = _batch_of(NgramBlock.empty(0, run.order)).schema
     with parquet.ParquetWriter(
-        folder / WINDOWS,
+        folder / NGRAMS,
         schema,
         column_encoding="DELTA_BINARY_PACKED",
         compression="none",
@@ -60,14 +60,14 @@ def _write(run: CountRun, folder: Path, part: int, parts: int) -> None:
                 writer.write_batch(batch, BLOCK_ROWS)
 
 
-def _batch_of(block: Windows) -> pa.RecordBatch:
+def _batch_of(block: NgramBlock) -> pa.RecordBatch:
     columns = {f"w{i + 1}": column for i, column in enumerate(block.ids.T.copy())}
     batch = pa.record_batch(columns | {"count": block.counts})
     return batch.cast(pa.schema(field.with_nullable(False) for field in batch.schema))
 
 
 def open_run(folder: Path) -> CountRun:
-    """Reads a run's vocabulary now, and its windows when they are needed."""
+    """Reads a run's vocabulary now, and its n-grams when they are needed."""
     return _Stored(folder)
 
 
@@ -79,7 +79,7 @@ class _Stored(CountRun):
         self._open = partial(parquet.ParquetFile, page_checksum_verification=True)
         try:
             words, counts = self._open(folder / WORDS).read(use_threads=False).columns
-            self._metadata = parquet.read_metadata(folder / WINDOWS)
+            self._metadata = parquet.read_metadata(folder / NGRAMS)
         except (OSError, ValueError) as error:
             raise self._damaged(error) from None
         super().__init__(words.combine_chunks(), np.array(counts), self._metadata.num_columns - 1)
@@ -90,16 +90,16 @@ class _Stored(CountRun):
             if firsts.min < first_words.stop and first_words.start <= firsts.max:
                 yield partial(self._read, group, first_words)
 
-    def _read(self, group: int, first_words: range) -> Windows:
+    def _read(self, group: int, first_words: range) -> NgramBlock:
         try:
-            with self._open(self._folder / WINDOWS, metadata=self._metadata) as file:
+            with self._open(self._folder / NGRAMS, metadata=self._metadata) as file:
                 *columns, counts = file.read_row_group(group, use_threads=False).columns
         except (OSError, ValueError) as error:
             raise self._damaged(error) from None
         ids = np.stack([column.to_numpy() for column in columns], axis=1)
         if ids.view(np.uint32).max() >= len(self.words):
-            raise self._damaged(f"{WINDOWS} has words that {WORDS} lacks")
-        return Windows(ids, np.array(counts)).starting_with(first_words)
+            raise self._damaged(f"{NGRAMS} has words that {WORDS} lacks")
+        return NgramBlock(ids, np.array(counts)).starting_with(first_words)
 
     def _damaged(self, cause: object) -> InputError:
         return InputError(f"The counts in {self._folder} are damaged: {cause}. Count them again.")
@@ -112,15 +112,15 @@ def counts_sql(folder: Path) -> str:
     from gramline.core.duck import literal
 
     words = f"read_parquet({literal(str(folder / WORDS))}, file_row_number = true)"
-    windows = f"read_parquet({literal(str(folder / WINDOWS))})"
+    ngrams = f"read_parquet({literal(str(folder / NGRAMS))})"
     selects = []
-    for n in range(1, parquet.read_metadata(folder / WINDOWS).num_columns):
+    for n in range(1, parquet.read_metadata(folder / NGRAMS).num_columns):
         places = range(1, n + 1)
         unpadded = f"WHERE w{n - 1} != {EOS}" if n > 1 else ""
         selects.append(
             f"SELECT {n} AS n, concat_ws(' ', {', '.join(f'v{i}.word' for i in places)}) AS ngram, "
             f"total AS count FROM (SELECT {', '.join(f'w{i}' for i in places)}, "
-            f"sum(count)::BIGINT AS total FROM {windows} {unpadded} GROUP BY ALL) "
+            f"sum(count)::BIGINT AS total FROM {ngrams} {unpadded} GROUP BY ALL) "
             + " ".join(f"JOIN {words} v{i} ON v{i}.file_row_number = w{i}" for i in places)
         )
     return " UNION ALL ".join(selects)

@@ -1,7 +1,7 @@
-"""Counted windows, and the kernels that sort and merge them.
+"""Blocks of counted n-grams, and the kernels that sort and merge them.
 
-A window is the `order` ids from one position of a line on, padded with EOS past the line's end.
-An n-gram's count is the sum over the windows that start with it, so one table serves every order.
+Each position of a line starts one n-gram of `order` ids, padded with EOS past the line's end. A
+shorter n-gram's count is the sum over those that start with it, so one table serves every order.
 """
 
 from bisect import bisect_left
@@ -13,28 +13,31 @@ from gramline.core.arrays import Int32Array, Int64Array, UInt64Array
 from gramline.kernels import kernel
 
 
-class Windows(NamedTuple):
-    """Distinct rows of `ids` in ascending order, and how often each was seen."""
+class NgramBlock(NamedTuple):
+    """Distinct rows of `ids` in ascending order, and how often each occurs."""
 
     ids: Int32Array
     counts: Int64Array
 
     @classmethod
-    def empty(cls, rows: int, order: int) -> "Windows":
+    def empty(cls, rows: int, order: int) -> "NgramBlock":
         return cls(np.empty((rows, order), np.int32), np.empty(rows, np.int64))
 
-    def cut(self, start: int, stop: int | None = None) -> "Windows":
-        return Windows(self.ids[start:stop], self.counts[start:stop])
+    def cut(self, start: int, stop: int | None = None) -> "NgramBlock":
+        return NgramBlock(self.ids[start:stop], self.counts[start:stop])
 
-    def starting_with(self, words: range) -> "Windows":
+    def starting_with(self, words: range) -> "NgramBlock":
         firsts = self.ids[:, 0]
         return self.cut(bisect_left(firsts, words.start), bisect_left(firsts, words.stop))
 
 
-def tally(ids: Int32Array, first_words: range, vocabulary_size: int) -> Windows:
+Windows = NgramBlock
+
+
+def tally(ids: Int32Array, first_words: range, vocabulary_size: int) -> NgramBlock:
     """Sorts and counts rows of ids, whose first column lies in `first_words`."""
     rows = ids.take(sorting(ids, first_words, vocabulary_size), axis=0, mode="clip")
-    return collapse(Windows(rows, np.ones(len(rows), np.int64)))
+    return collapse(NgramBlock(rows, np.ones(len(rows), np.int64)))
 
 
 def sorting(ids: Int32Array, first_words: range, vocabulary_size: int) -> Int64Array:
@@ -69,6 +72,7 @@ def _pack(
     rank_bits: int,
     keys: UInt64Array,
 ) -> None:
+    """Packs each row's columns from `start` to `stop` into a sort key, with its rank below them."""
     for rank in range(keys.size):
         row = np.uint64(ranked[rank])
         key = np.uint64(ids[row, np.uint64(start)] - least)
@@ -77,9 +81,9 @@ def _pack(
         keys[rank] = key << np.uint64(rank_bits) | np.uint64(rank)
 
 
-def collapse(windows: Windows) -> Windows:
-    """Adds up the equal rows of sorted windows, in place."""
-    return windows.cut(0, _collapse(*windows))
+def collapse(block: NgramBlock) -> NgramBlock:
+    """Adds up the equal rows of a sorted block, in place."""
+    return block.cut(0, _collapse(*block))
 
 
 @kernel
@@ -100,13 +104,13 @@ def _collapse(ids: Int32Array, counts: Int64Array) -> int:
     return size
 
 
-def merge(blocks: list[Windows]) -> Windows:
+def merge(blocks: list[NgramBlock]) -> NgramBlock:
     """One block with the counts of all. The smallest go first, so a large one is copied once."""
     blocks = list(blocks)
     while len(blocks) > 1:
         blocks.sort(key=lambda block: -len(block.counts))
         left, right = blocks.pop(), blocks.pop()
-        result = Windows.empty(len(left.counts) + len(right.counts), left.ids.shape[1])
+        result = NgramBlock.empty(len(left.counts) + len(right.counts), left.ids.shape[1])
         blocks.append(result.cut(0, _merge(*left, *right, *result)))
     return blocks[0]
 

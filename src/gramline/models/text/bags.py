@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramline.core.arrays import BoolArray, Int32Array, Int64Array, frozen, offsets_of
+from gramline.core.batches import SMALL_BATCH_BYTES
 from gramline.core.settings import about
 from gramline.core.threads import parallel_map
 from gramline.kernels import kernel
@@ -18,7 +19,14 @@ from gramline.models.text.vocabulary import Vocabulary
 
 MOST_WORDS = 100_000
 MOST_CANDIDATES = 1_000_000  # Words held while counting, which bounds the memory.
-_BATCH_BYTES = 1 << 20
+_BATCH_BYTES = SMALL_BATCH_BYTES
+_LENGTH_BINS = 32
+# A function word is among the commonest words, is in a good share of documents, and is in nearly
+# as many as it would be if its tokens were spread at random.
+_MOST_FUNCTION_WORDS = 200
+_WORDS_PER_FUNCTION_WORD = 50
+_COMMON_SHARE, _UBIQUITOUS_SHARE = 0.1, 0.9
+_LEAST_EVENNESS = 0.65
 _ENGLISH = """
 the an this that these those some any each every all both either no other such
 me my we us our you your he him his she her it its they them their there here
@@ -81,16 +89,16 @@ class Bags(NamedTuple):
 
     @classmethod
     def of(cls, ids: Int32Array, offsets: Int64Array, size: int) -> "Bags":
-        """Counts each run of ids from a vocabulary of `size` words. Unknown ones are left out."""
-        room = np.empty(len(ids), np.int32), np.empty(len(ids), np.int32)
-        bags = cls(np.zeros(len(offsets), np.int64), *room)
+        """Counts each document's ids in a vocabulary of `size` words, less the unknown ones."""
+        words, counts = np.empty(len(ids), np.int32), np.empty(len(ids), np.int32)
+        bags = cls(np.zeros(len(offsets), np.int64), words, counts)
         _count(ids, offsets, np.full(size, -1, np.int32), *bags)
         return cls(bags.offsets, bags.words[: bags.offsets[-1]], bags.counts[: bags.offsets[-1]])
 
     @classmethod
-    def joined(cls, parts: Sequence["Bags"]) -> "Bags":
-        offsets = offsets_of(np.concatenate([np.diff(part.offsets) for part in parts]))
-        words, counts = [part.words for part in parts], [part.counts for part in parts]
+    def joined(cls, batches: Sequence["Bags"]) -> "Bags":
+        offsets = offsets_of(np.concatenate([np.diff(bags.offsets) for bags in batches]))
+        words, counts = [bags.words for bags in batches], [bags.counts for bags in batches]
         return cls(offsets, np.concatenate(words), np.concatenate(counts))
 
     def take(self, documents: Int64Array) -> "Bags":
@@ -139,7 +147,9 @@ class Lexicon(NamedTuple):
         order = np.argsort(-self.frequencies, kind="stable")
         kept = (order if among is None else order[among[order]])[:most]
         vocabulary = Vocabulary.of(self.vocabulary.words.take(kept))
-        return Lexicon(vocabulary, self.frequencies[kept], self.counts[kept], *self[3:])
+        return self._replace(
+            vocabulary=vocabulary, frequencies=self.frequencies[kept], counts=self.counts[kept]
+        )
 
     def within(self, vocabulary: Vocabulary) -> "Lexicon":
         return self.commonest(None, vocabulary.find(Tokens.whole(self.vocabulary.words)) >= 0)
@@ -150,68 +160,70 @@ def find_lexicon(
 ) -> Lexicon:
     """The words that `params` keep, commonest first. `texts` gives each batch's documents."""
     most = params.max_words or (MOST_WORDS if params.trims else None)
-    room = most and max(MOST_CANDIDATES, 2 * most)
+    capacity = most and max(MOST_CANDIDATES, 2 * most)
 
-    def parts() -> Iterable[Lexicon]:
+    def surveys() -> Iterable[Lexicon]:
         return parallel_map(lambda batch: survey(tokenizer(batch))[0], texts())
 
-    found, exact = combine(parts(), room)
-    if not exact:
-        found, _ = combine((part.within(found.vocabulary) for part in parts()), None)
-    if not found.tokens:
+    candidates, exact = combine(surveys(), capacity)
+    if not exact:  # A second pass counts the words that survived the first.
+        candidates, _ = combine((batch.within(candidates.vocabulary) for batch in surveys()), None)
+    if not candidates.tokens:
         raise no_usable_rows()
-    lexicon = found.commonest(most, _wanted(found, params))
+    lexicon = candidates.commonest(most, _wanted(candidates, params))
     if not len(lexicon.vocabulary):
         raise no_usable_rows(
-            f"None of its {len(found.vocabulary):,} words is left after trimming. "
+            f"None of its {len(candidates.vocabulary):,} words is left after trimming. "
             "Set trim to false, lower min_documents, or raise max_share."
         )
     return lexicon
 
 
 def survey(tokens: Tokens) -> tuple[Lexicon, Bags]:
-    """A batch's own words, and its documents in those words."""
+    """A batch's words, and its documents in those words."""
     vocabulary, offsets = Vocabulary(), tokens.row_offsets
     bags = Bags.of(vocabulary.add(tokens), offsets, len(vocabulary))
     frequencies, counts = np.zeros((2, len(vocabulary)), np.int64)
-    _spread(bags.words, bags.counts, frequencies, counts)
-    lengths = np.bincount(np.frexp(np.diff(offsets))[1], minlength=32)
+    _add_up_words(bags.words, bags.counts, frequencies, counts)
+    lengths = np.bincount(np.frexp(np.diff(offsets))[1], minlength=_LENGTH_BINS)
     return Lexicon(vocabulary, frequencies, counts, lengths, int(offsets[-1])), bags
 
 
-def combine(parts: Iterable[Lexicon], room: int | None) -> tuple[Lexicon, bool]:
-    """The sum, and whether it is exact. Past `room` words, the rarer half is forgotten."""
+def combine(lexicons: Iterable[Lexicon], capacity: int | None) -> tuple[Lexicon, bool]:
+    """The sum, and whether it is exact. Past `capacity` words, the rarer half is forgotten."""
     nothing = np.zeros(0, np.int64)
-    total, exact = Lexicon(Vocabulary(), nothing, nothing, np.zeros(32, np.int64), 0), True
-    for part in parts:
-        total = _merge(total, part)
-        if room and len(total.vocabulary) > room:
-            total, exact = total.commonest(room // 2), False
+    total = Lexicon(Vocabulary(), nothing, nothing, np.zeros(_LENGTH_BINS, np.int64), tokens=0)
+    exact = True
+    for lexicon in lexicons:
+        total = _merge(total, lexicon)
+        if capacity and len(total.vocabulary) > capacity:
+            total, exact = total.commonest(capacity // 2), False
     return total, exact
 
 
-def _merge(total: Lexicon, part: Lexicon) -> Lexicon:
-    ids = total.vocabulary.add(Tokens.whole(part.vocabulary.words))
+def _merge(total: Lexicon, added: Lexicon) -> Lexicon:
+    ids = total.vocabulary.add(Tokens.whole(added.vocabulary.words))
     new = (0, len(total.vocabulary) - len(total.counts))
     frequencies, counts = np.pad(total.frequencies, new), np.pad(total.counts, new)
-    frequencies[ids] += part.frequencies
-    counts[ids] += part.counts
-    lengths, tokens = total.lengths + part.lengths, total.tokens + part.tokens
+    frequencies[ids] += added.frequencies
+    counts[ids] += added.counts
+    lengths, tokens = total.lengths + added.lengths, total.tokens + added.tokens
     return Lexicon(total.vocabulary, frequencies, counts, lengths, tokens)
 
 
-def _wanted(found: Lexicon, params: BagParams) -> BoolArray:
+def _wanted(candidates: Lexicon, params: BagParams) -> BoolArray:
     """What the user set always holds. A default is skipped if it would leave no word."""
-    frequencies, documents = found.frequencies, found.documents
+    frequencies, documents = candidates.frequencies, candidates.documents
     wanted: BoolArray = frequencies >= (params.min_documents or 1)
     wanted &= frequencies <= (params.max_share or 1) * documents
     defaults = []
     if params.trims:
-        defaults.append(_look_like_words(found.vocabulary.words, params))
+        defaults.append(_look_like_words(candidates.vocabulary.words, params))
         if params.min_documents is None:
-            defaults.append(frequencies >= min(len(str(documents)) - 1, 5))
+            powers_of_ten = len(str(documents)) - 1
+            defaults.append(frequencies >= min(powers_of_ten, 5))
         if params.max_share is None:
-            defaults.append(~_function_words(found))
+            defaults.append(~_function_words(candidates))
     for default in defaults:
         if (wanted & default).any():
             wanted &= default
@@ -224,37 +236,40 @@ def _look_like_words(words: pa.Array, params: BagParams) -> BoolArray:
     return np.asarray(pc.match_substring_regex(words, pattern))
 
 
-def _function_words(found: Lexicon) -> BoolArray:
+def _function_words(candidates: Lexicon) -> BoolArray:
     """Those of English, and common words that are spread nearly as evenly as chance would have it.
 
     A word with a subject comes in bursts, so it is in fewer documents than its count predicts.
     """
-    share = found.frequencies / found.documents
-    common = np.argsort(-share, kind="stable")[: min(len(share) // 50, 200)]
-    common = np.union1d(common[share[common] > 0.1], np.flatnonzero(share > 0.9))
-    typical = 2.0 ** (np.arange(1, 32) - 0.5)
-    typical *= found.tokens / (typical @ found.lengths[1:])
-    absent = (1 - found.counts[common, None] / found.tokens) ** typical
-    plain = pc.replace_substring(pc.utf8_lower(found.vocabulary.words), "’", "'")
+    share = candidates.frequencies / candidates.documents
+    most = min(len(share) // _WORDS_PER_FUNCTION_WORD, _MOST_FUNCTION_WORDS)
+    common = np.argsort(-share, kind="stable")[:most]
+    common = common[share[common] > _COMMON_SHARE]
+    common = np.union1d(common, np.flatnonzero(share > _UBIQUITOUS_SHARE))
+    bin_lengths = 2.0 ** (np.arange(1, _LENGTH_BINS) - 0.5)
+    bin_lengths *= candidates.tokens / (bin_lengths @ candidates.lengths[1:])
+    absent = (1 - candidates.counts[common, None] / candidates.tokens) ** bin_lengths
+    expected_documents = (1 - absent) @ candidates.lengths[1:]
+    plain = pc.replace_substring(pc.utf8_lower(candidates.vocabulary.words), "’", "'")
     flagged = np.array(pc.is_in(plain, value_set=pa.array(_ENGLISH.split())))
-    flagged[common] |= found.frequencies[common] > 0.65 * ((1 - absent) @ found.lengths[1:])
+    flagged[common] |= candidates.frequencies[common] > _LEAST_EVENNESS * expected_documents
     return flagged
 
 
 @kernel
 def _count(
     ids: Int32Array,
-    runs: Int64Array,
+    token_offsets: Int64Array,
     entry_of: Int32Array,
     offsets: Int64Array,
     words: Int32Array,
     counts: Int32Array,
 ) -> None:
-    """`entry_of` has each word's latest entry, which belongs to this run or an earlier one."""
+    """`entry_of` has each word's latest entry, which belongs to this document or an earlier one."""
     end = 0
-    for run in range(runs.size - 1):
+    for document in range(token_offsets.size - 1):
         start = end
-        for word in ids[runs[run] : runs[run + 1]]:
+        for word in ids[token_offsets[document] : token_offsets[document + 1]]:
             if word >= 0:
                 entry = np.int64(entry_of[np.uint32(word)])
                 new = entry < start
@@ -263,11 +278,11 @@ def _count(
                 counts[entry] += 1
                 entry_of[np.uint32(word)] = entry
                 end += int(new)
-        offsets[run + 1] = end
+        offsets[document + 1] = end
 
 
 @kernel
-def _spread(
+def _add_up_words(
     words: Int32Array, counts: Int32Array, frequencies: Int64Array, totals: Int64Array
 ) -> None:
     for entry in range(words.size):

@@ -9,6 +9,7 @@ import numpy as np
 from gramline.core.arrays import BoolArray, ByteArray, Int64Array
 from gramline.kernels import inline, kernel
 
+# A MARK combines with the character before it. One that is ALONE is a token by itself.
 SPACE, LETTER, DIGIT, MARK, ALONE = range(5)
 CLASS_BITS = 7
 UNSTABLE = 8  # NFC may change the character, or compose it with the one before.
@@ -33,7 +34,7 @@ _lock = threading.Lock()
 def character_table(data: ByteArray) -> ByteArray:
     """The class and flags of each code point, filled in at least for those in `data`."""
     needed = np.zeros_like(_filled)
-    _mark_blocks(data, needed)
+    _flag_blocks(data, needed)
     with _lock:
         for block in np.flatnonzero(needed & ~_filled).tolist():
             points = range(block * _BLOCK, (block + 1) * _BLOCK)
@@ -45,7 +46,7 @@ def character_table(data: ByteArray) -> ByteArray:
 def _classify(point: int) -> int:
     character = chr(point)
     category = unicodedata.category(character)
-    if character.isspace() or point in (0, 0x200B, 0xFEFF):
+    if character.isspace() or point in (0, 0x200B, 0xFEFF):  # NUL, and spaces of zero width.
         return SPACE
     if category[0] == "M" or category == "Cf" or 0x1F3FB <= point <= 0x1F3FF:  # Skin tones.
         return MARK
@@ -85,13 +86,13 @@ def _is_ascii(data: ByteArray) -> bool:
 
 
 @kernel
-def _mark_blocks(data: ByteArray, needed: BoolArray) -> None:
+def _flag_blocks(data: ByteArray, needed: BoolArray) -> None:
     needed[0] = True
     for start in range(0, data.size, 256):
         piece = data[start : start + 256]
         if not _is_ascii(piece):
             for i in range(piece.size):
-                if piece[i] >= 0xC0:
+                if piece[i] >= 0xC0:  # The first byte of a character that is not ASCII.
                     needed[decode(data, start + i)[0] // _BLOCK] = True
 
 
@@ -103,6 +104,7 @@ def flag_unstable_rows(
         text = data[offsets[row] : offsets[row + 1]]
         if not _is_ascii(text):
             for i in range(text.size):
+                # The first unstable character is U+0300, whose first byte is 0xCC.
                 if text[i] >= 0xCC and table[decode(text, i)[0]] & UNSTABLE:
                     flagged[row] = True
                     break

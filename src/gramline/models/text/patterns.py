@@ -20,13 +20,18 @@ _IN_ASCII = {
 
 
 def has(strings: pa.Array, pattern: str) -> BoolArray:
-    """Classes must stand in brackets. Each takes a millisecond to compile, except for ASCII."""
-    plain = pc.all(pc.string_is_ascii(strings), min_count=0).as_py()
-    return np.asarray(pc.match_substring_regex(strings, _narrowed(pattern) if plain else pattern))
+    """Which strings match the pattern, whose Unicode classes must stand in square brackets.
+
+    Each class takes a millisecond to compile, so ASCII strings are matched with ASCII classes.
+    """
+    is_ascii = pc.all(pc.string_is_ascii(strings), min_count=0).as_py()
+    return np.asarray(
+        pc.match_substring_regex(strings, _in_ascii(pattern) if is_ascii else pattern)
+    )
 
 
 @cache
-def _narrowed(pattern: str) -> str:
+def _in_ascii(pattern: str) -> str:
     for name, members in _IN_ASCII.items():
         pattern = pattern.replace(name, members)
     return pattern

@@ -14,6 +14,7 @@ from gramline.core.errors import InputError
 from gramline.models.dataset import Dataset, no_usable_rows
 
 TRAINING_LINES = 200_000
+_LONGEST_TRAINING_LINE = 1000
 
 
 def read(path: str) -> Array:
@@ -31,9 +32,10 @@ def train(texts: Iterable[pa.Array], pieces: int, seed: int) -> Array:
     """A model that loses nothing: it normalises no text, and spells rare characters as bytes."""
     import sentencepiece
 
-    lines = (pa.record_batch({"text": pc.split_pattern(own, "\n").flatten()}) for own in texts)
-    sample = Dataset(lambda: lines, {}).sample(TRAINING_LINES, seed).column("text")
-    sample = pc.utf8_slice_codeunits(pc.utf8_trim_whitespace(sample), 0, 1000)
+    lines = (pc.split_pattern(batch, "\n").flatten() for batch in texts)
+    batches = (pa.record_batch({"text": column}) for column in lines)
+    sample = Dataset(lambda: batches, {}).sample(TRAINING_LINES, seed).column("text")
+    sample = pc.utf8_slice_codeunits(pc.utf8_trim_whitespace(sample), 0, _LONGEST_TRAINING_LINE)
     if not pc.sum(pc.binary_length(sample)).as_py():
         raise no_usable_rows()
     model = io.BytesIO()

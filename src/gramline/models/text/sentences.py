@@ -20,7 +20,7 @@ class Sentences(NamedTuple):
     ids: Int32Array
     lines: Int64Array  # Line l is ids[lines[l]:lines[l + 1]]: BOS, its words, and EOS.
     rows: Int64Array  # Row r has the lines from rows[r] up to rows[r + 1].
-    sources: Int32Array  # For each id, the number of its token, or -1 for a mark.
+    sources: Int32Array  # For each id, the number of its token, or -1 for a sentence mark.
 
     @property
     def row_offsets(self) -> Int64Array:
@@ -29,9 +29,9 @@ class Sentences(NamedTuple):
 
 
 def frame(tokens: Tokens, ids: Int32Array, escaped: tuple[int, int]) -> Sentences:
-    """Puts marks around each line, unless it has them. `escaped` holds the ids of ESCAPED."""
-    room = len(ids) + 2 * len(tokens.lines)
-    framed, sources = np.empty(room, np.int32), np.empty(room, np.int32)
+    """Puts sentence marks around each line that lacks them. `escaped` has the ids of ESCAPED."""
+    capacity = len(ids) + 2 * len(tokens.lines)
+    framed, sources = np.empty(capacity, np.int32), np.empty(capacity, np.int32)
     lines, rows = np.empty(len(tokens.lines), np.int64), np.empty(len(tokens.rows), np.int64)
     line, size = frame_ids(ids, tokens.lines, tokens.rows, *escaped, framed, lines, rows, sources)
     return Sentences(framed[:size], lines[: line + 1], rows, sources[:size])
@@ -51,9 +51,9 @@ def frame_ids(
 ) -> tuple[int, int]:
     at = line = lines[0] = rows[0] = 0
     for row in range(rows.size - 1):
-        for own in range(word_rows[row], word_rows[row + 1]):
-            start = word_lines[own] + (words[word_lines[own]] == BOS)
-            stop = word_lines[own + 1] - (words[word_lines[own + 1] - 1] == EOS)
+        for source_line in range(word_rows[row], word_rows[row + 1]):
+            start = word_lines[source_line] + (words[word_lines[source_line]] == BOS)
+            stop = word_lines[source_line + 1] - (words[word_lines[source_line + 1] - 1] == EOS)
             if start < stop:
                 given, framed, places = words[start:stop], ids[at + 1 :], sources[at + 1 :]
                 for i in range(given.size):
@@ -70,7 +70,7 @@ def frame_ids(
 
 
 def sorted_words(words: pa.Array, used: Int64Array) -> tuple[pa.Array, Int32Array]:
-    """The marks and then the `used` words in byte order, and the new id of each of `words`."""
+    """MARKS and then the `used` words in byte order, and the new id of each of `words`."""
     used = used[used >= FIRST_WORD]
     order = np.concatenate([np.arange(FIRST_WORD), used[pc.sort_indices(words.take(used))]])
     renamed = np.zeros(len(words), np.int32)
@@ -85,4 +85,4 @@ def united(vocabularies: list[pa.Array]) -> tuple[pa.Array, list[Int32Array]]:
     every = pa.chunked_array([pa.array(MARKS), *vocabularies]).dictionary_encode()
     distinct = every.chunk(every.num_chunks - 1).dictionary
     words, renamed = sorted_words(distinct, np.arange(len(distinct)))
-    return words, [renamed[own.indices.to_numpy()] for own in every.chunks[1:]]
+    return words, [renamed[chunk.indices.to_numpy()] for chunk in every.chunks[1:]]

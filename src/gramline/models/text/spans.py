@@ -31,6 +31,7 @@ def spliced(
     """The texts with each stretch replaced by a string. Stretches are in order, and not empty."""
     count = len(starts)
     cuts = np.concatenate([[0], np.stack([starts, stops], 1).ravel(), [len(data)]])
+    # The cuts give pieces that are in turn kept and replaced. The strings are put after them all.
     order = np.arange(2 * count + 1)
     order[1::2] = 2 * count + 1 + np.arange(count)
     pieces = pa.concat_arrays([strings_from(data, cuts), strings]).take(order)

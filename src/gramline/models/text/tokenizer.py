@@ -61,7 +61,7 @@ class Spacer(Protocol):
 
 
 class Tokenizer:
-    """`state` holds what the tokeniser needs saved. Training starts its own `State` from it."""
+    """`state` holds what the tokeniser needs saved. Training adds the model's state to it."""
 
     def __init__(self, params: TextParams, state: State | None = None) -> None:
         self.params = params
@@ -147,10 +147,11 @@ class Tokenizer:
 
     @cached_property
     def _shortcuts(self) -> tuple[bool, bool]:
+        """Whether `shortcut` takes ASCII text, and whether it takes any text."""
         params = self.params
         by_rule = self.gives_words and self._segmenter is None and not params.fold_digits
-        as_it_is = params.tokenizer == "whitespace" and self._form == "none"
-        return by_rule, by_rule and as_it_is and not params.lowercase
+        is_verbatim = params.tokenizer == "whitespace" and self._form == "none"
+        return by_rule, by_rule and is_verbatim and not params.lowercase
 
     @property
     def gives_words(self) -> bool:

@@ -1,6 +1,6 @@
 """Tokens as spans of UTF-8 bytes, and the kernels that find them."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +28,8 @@ from gramline.models.text.characters import (
     decode,
 )
 
-NEWLINE = 10
+NEWLINE, _LESS_THAN, _COMMA, _POINT, _APOSTROPHE, _CURLY_APOSTROPHE = map(ord, "\n<,.'’")
+_PACKED_BOS, _PACKED_EOS, _PACKED_UNK = map(int.from_bytes, (b"<s>", b"</s>", b"<unk>"))
 # Bit b is set if the byte b separates tokens: NUL, tab to carriage return, and space. ARPA readers
 # split on these, so no token may hold one.
 SEPARATORS = np.uint64(1 | 0b11111 << 9 | 1 << 32)
@@ -73,10 +74,16 @@ class Tokens(NamedTuple):
         return lists_from(self.strings(), self.row_offsets)
 
 
+class Tokenize(Protocol):
+    """What counting needs of a `Tokenizer`."""
+
+    def __call__(self, texts: pa.Array) -> Tokens: ...
+
+
 def split(texts: pa.Array, rule: str) -> Tokens:
     """Splits at ASCII `whitespace`, into Unicode-aware `word`s, or into each `char`."""
     data, offsets = string_bytes(texts)
-    # Pages that are never written are never allocated, so room for the worst case is free.
+    # Pages that are never written are never allocated, so sizing for the worst case is free.
     edges = np.empty(2 * len(data) + 2, np.int32)
     lines = np.empty(len(data) // 2 + len(texts) + 2, np.int64)
     rows = np.empty(len(texts) + 1, np.int64)
@@ -101,7 +108,10 @@ def _end_line(lines: Int64Array, line: int, edge: Any) -> int:
 def split_whitespace(
     data: ByteArray, offsets: Int64Array, edges: Int32Array, lines: Int64Array, rows: Int64Array
 ) -> None:
-    """Takes 64 bytes at a time as bits, and finds the edges of tokens where the bits change."""
+    """Takes 64 bytes at a time as bits, and finds the edges of tokens where the bits change.
+
+    `x & (x - 1)` clears the lowest set bit of x, and `x ^ (x - 1)` has all bits up to that one.
+    """
     one, spare = np.uint64(1), np.zeros(64, np.uint8)
     edge, line = np.uint64(0), 0
     lines[0] = rows[0] = 0
@@ -115,8 +125,8 @@ def split_whitespace(
                     spare[i] = data[start + i]
                 letters, breaks = _letters_and_breaks(spare, 0)
             if stop - start < 64:
-                own = (one << np.uint64(stop - start)) - one
-                letters, breaks = letters & own, breaks & own
+                in_row = (one << np.uint64(stop - start)) - one
+                letters, breaks = letters & in_row, breaks & in_row
             changes, inside = letters ^ (letters << one | inside), letters >> np.uint64(63)
             while breaks:
                 before = count_ones(changes & (breaks ^ (breaks - one)))
@@ -137,12 +147,12 @@ def _letters_and_breaks(data: ByteArray, start: Any) -> tuple[Any, Any]:
 
 
 @inline
-def _mark_width(text: ByteArray, at: int) -> int:
+def _sentence_mark_width(text: ByteArray, at: int) -> int:
     """The width of `<s>`, `</s>` or `<unk>` at a `<`, or else 1."""
     packed = 0
     for width in range(1, min(5, text.size - at) + 1):
         packed = packed << 8 | int(np.int64(text[at + width - 1]))
-        if packed == 0x3C733E or packed == 0x3C2F733E or packed == 0x3C756E6B3E:
+        if packed in (_PACKED_BOS, _PACKED_EOS, _PACKED_UNK):
             return width
     return 1
 
@@ -156,7 +166,7 @@ def split_words(
     lines: Int64Array,
     rows: Int64Array,
 ) -> None:
-    """Runs of letters and digits are words, and any other character is a token by itself.
+    """Stretches of letters and digits are words, and any other character is a token by itself.
 
     An apostrophe between letters, and a point or comma between digits, stay inside the word.
     """
@@ -165,38 +175,41 @@ def split_words(
     for row in range(rows.size - 1):
         start = offsets[row]
         text = data[start : offsets[row + 1]]
-        before, i = SPACE, 0
+        previous, i = SPACE, 0
         while i < text.size:
             point, width = decode(text, np.uint64(i))
-            kind = table[np.uint64(point)] & CLASS_BITS
-            if kind >= MARK:
-                if kind == MARK:
-                    if before != SPACE:
+            current = table[np.uint64(point)] & CLASS_BITS
+            if current >= MARK:
+                if current == MARK:
+                    if previous != SPACE:
                         i += width
                         continue
-                    kind = ALONE
-                elif point == 0x3C:
-                    width = _mark_width(text, i)
+                    current = ALONE
+                elif point == _LESS_THAN:
+                    width = _sentence_mark_width(text, i)
                 elif (
                     i + width < text.size
                     and (
-                        (before == LETTER and (point == 0x27 or point == 0x2019))
-                        or (before == DIGIT and (point == 0x2C or point == 0x2E))
+                        (previous == LETTER and point in (_APOSTROPHE, _CURLY_APOSTROPHE))
+                        or (previous == DIGIT and point in (_COMMA, _POINT))
                     )
-                    and table[decode(text, i + width)[0]] & CLASS_BITS == before
+                    and table[decode(text, i + width)[0]] & CLASS_BITS == previous
                 ):
-                    kind = before
-            apart = (kind == SPACE) | (kind == ALONE) | (before == SPACE) | (before == ALONE)
+                    current = previous
+            apart = (
+                (current == SPACE) | (current == ALONE) | (previous == SPACE) | (previous == ALONE)
+            )
+            # Both edges are always written, and kept only if they count. That saves two branches.
             edges[edge] = start + i
-            edge += np.uint64(apart & (before != SPACE))
+            edge += np.uint64(apart & (previous != SPACE))
             edges[edge] = start + i
-            edge += np.uint64(apart & (kind != SPACE))
+            edge += np.uint64(apart & (current != SPACE))
             if point == NEWLINE:
                 line = _end_line(lines, line, np.int64(edge))
-            before = kind
+            previous = current
             i += width
         edges[edge] = offsets[row + 1]
-        edge += np.uint64(before != SPACE)
+        edge += np.uint64(previous != SPACE)
         rows[row + 1] = line = _end_line(lines, line, np.int64(edge))
 
 

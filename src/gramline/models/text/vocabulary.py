@@ -23,7 +23,7 @@ from gramline.models.text.tokens import Tokens
 
 UNKNOWN = -1
 _LONG = np.uint64(1 << 63)
-_BLOCK = 256
+_BLOCK = 256  # So many tokens have their slots prefetched together.
 
 
 class Vocabulary:
@@ -33,7 +33,7 @@ class Vocabulary:
         self._size = 0
         self._bytes = np.zeros(1024, np.uint8)
         self._offsets = np.zeros(1024, np.int64)
-        # Open addressing, at most half full. A slot is a key and an id; the key 0 marks it free.
+        # Open addressing, at most half full. A slot is a key and an id; the key 0 means it is free.
         self._slots = np.zeros(2 * 1024, np.uint64)
 
     @classmethod
@@ -89,20 +89,20 @@ class Vocabulary:
             done, self._size = _add(tokens.data, tokens.spans, done, *table, self._size, ids)
             if done == len(ids):
                 return ids
-            self._make_room(int(tokens.spans[done, 1] - tokens.spans[done, 0]))
+            self._grow(int(tokens.spans[done, 1] - tokens.spans[done, 0]))
 
-    def _make_room(self, word_length: int) -> None:
+    def _grow(self, word_length: int) -> None:
         if 4 * self._size >= len(self._slots):
             old, self._slots = self._slots, np.zeros(2 * len(self._slots), np.uint64)
             _rehash(old, self._slots)
             self._offsets = np.concatenate([self._offsets, np.zeros_like(self._offsets)])
-        if (room := 3 * (self._offsets[self._size] + word_length) - len(self._bytes)) > 0:
-            self._bytes = np.concatenate([self._bytes, np.zeros(room, np.uint8)])
+        if (shortfall := 3 * (self._offsets[self._size] + word_length) - len(self._bytes)) > 0:
+            self._bytes = np.concatenate([self._bytes, np.zeros(shortfall, np.uint8)])
 
 
 @inline
 def _key(data: ByteArray, start: Any, stop: Any) -> Any:
-    """A word of up to seven bytes is its own key. A longer one has a hash, marked as such."""
+    """The bytes and length of a word of up to seven bytes, or else its hash with the _LONG bit."""
     length = stop - start
     if length < 8:
         return short_word(data, start, length) | np.uint64(length + 1) << np.uint64(56)
@@ -110,12 +110,12 @@ def _key(data: ByteArray, start: Any, stop: Any) -> Any:
 
 
 @inline
-def _home(key: Any, slots: UInt64Array) -> Any:
+def _first_slot(key: Any, slots: UInt64Array) -> Any:
     return mix(key) & np.uint64(slots.size - 2)
 
 
 @inline
-def _after(slot: Any, slots: UInt64Array) -> Any:
+def _next_slot(slot: Any, slots: UInt64Array) -> Any:
     return (slot + np.uint64(2)) & np.uint64(slots.size - 1)
 
 
@@ -141,7 +141,7 @@ def _probe(
     slots: UInt64Array,
 ) -> Any:
     """The word's slot, or the free one where it belongs."""
-    slot = _home(key, slots)
+    slot = _first_slot(key, slots)
     searching = True
     while searching:
         searching = slots[slot] != key and slots[slot] != 0
@@ -149,7 +149,7 @@ def _probe(
             word = np.int64(slots[slot + np.uint64(1)])
             searching = not _same(data, start, stop, words, offsets[word], offsets[word + 1])
         if searching:
-            slot = _after(slot, slots)
+            slot = _next_slot(slot, slots)
     return slot
 
 
@@ -157,7 +157,7 @@ def _probe(
 def _fetch_keys(data: ByteArray, spans: Int32Array, slots: UInt64Array, keys: UInt64Array) -> None:
     for t in range(len(spans)):
         keys[t] = _key(data, np.int64(spans[t, 0]), np.int64(spans[t, 1]))
-        prefetch(slots, _home(keys[t], slots))
+        prefetch(slots, _first_slot(keys[t], slots))
 
 
 @kernel
@@ -171,12 +171,12 @@ def find_ids(
 ) -> None:
     keys = np.empty(_BLOCK, np.uint64)
     for first in range(0, ids.size, _BLOCK):
-        found = ids[first : first + _BLOCK]
-        block = spans[first : first + found.size]
+        block_ids = ids[first : first + _BLOCK]
+        block = spans[first : first + block_ids.size]
         _fetch_keys(data, block, slots, keys)
         for t in range(len(block)):
             slot = _probe(keys[t], data, block[t, 0], block[t, 1], words, offsets, slots)
-            found[t] = np.int64(slots[slot + np.uint64(1)]) if slots[slot] else UNKNOWN
+            block_ids[t] = np.int64(slots[slot + np.uint64(1)]) if slots[slot] else UNKNOWN
 
 
 @kernel
@@ -193,7 +193,7 @@ def _add(
     """Goes on from token `done` until the arrays are full. Gives how far it got, and the size."""
     keys = np.empty(_BLOCK, np.uint64)
     for first in range(done, ids.size, _BLOCK):
-        block, found = spans[first : first + _BLOCK], ids[first : first + _BLOCK]
+        block, block_ids = spans[first : first + _BLOCK], ids[first : first + _BLOCK]
         _fetch_keys(data, block, slots, keys)
         for t in range(len(block)):
             start, stop = block[t, 0], block[t, 1]
@@ -208,7 +208,7 @@ def _add(
                 slots[slot + np.uint64(1)] = size
                 size += 1
                 offsets[size] = end
-            found[t] = slots[slot + np.uint64(1)]
+            block_ids[t] = slots[slot + np.uint64(1)]
     return ids.size, size
 
 
@@ -216,8 +216,8 @@ def _add(
 def _rehash(old: UInt64Array, slots: UInt64Array) -> None:
     for i in range(0, old.size, 2):
         if old[i]:
-            slot = _home(old[i], slots)
+            slot = _first_slot(old[i], slots)
             while slots[slot]:
-                slot = _after(slot, slots)
+                slot = _next_slot(slot, slots)
             slots[slot] = old[i]
             slots[slot + np.uint64(1)] = old[i + 1]

@@ -12,6 +12,7 @@ from gramline.models.dataset import Dataset
 from gramline.models.roles import Role
 
 LONGEST_ENTRY = 100
+_LEAST_COUNTED_SHARE = 0.8  # Of the lines of a word list.
 
 _COUNT = r"[-+]?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
 _TAG = r"[A-Za-z_]+"
@@ -38,7 +39,8 @@ def is_word_list(data: Dataset) -> bool:
     for texts in data.column("text"):
         lines = _lines(texts)
         if used := np.count_nonzero(pc.binary_length(lines)):
-            return bool(pc.match_substring_regex(lines, _COUNTED).true_count >= 0.8 * used)
+            counted = pc.match_substring_regex(lines, _COUNTED).true_count
+            return bool(counted >= _LEAST_COUNTED_SHARE * used)
     return False
 
 
