@@ -14,7 +14,7 @@ from gramline.demo.samples import misspellings
 from gramline.models.corrector import channel, proposals
 from gramline.models.corrector.comparison import compare, slips_in
 from gramline.models.corrector.letters import Alphabet
-from gramline.models.corrector.typed import Typed
+from gramline.models.corrector.typed import TypedText
 from gramline.models.text.sentences import BOS
 
 EVERYDAY = [
@@ -88,7 +88,7 @@ def test_only_letters_apostrophes_and_spaces_change(model, texts):
 
 @pytest.mark.parametrize("text", ["teh fiel is", "a lot of form", "be cause itis", "retrun in to"])
 def test_the_search_equals_enumeration(model, text):
-    typed = Typed(pa.array([text]), model.lm.tokenizer)
+    typed = TypedText(pa.array([text]), model.lm.tokenizer)
     edges, _, changes = proposals.propose(typed, model.lexicon, model.params.error_rate)
     strings = text.split() + changes.strings(typed, model.lexicon).to_pylist()
 
@@ -134,12 +134,12 @@ def test_the_cost_of_one_slip_is_that_of_the_likeliest_rewriting():
         return min(options, default=0.0)
 
     for pair in ["phone fone", "night nite", "receive recieve", "accommodate acomodate", "a b"]:
-        meant, typed = (alphabet.spell(pa.array([word])).codes for word in pair.split())
-        found = channel.rewrite_cost(tables, typed, meant, math.inf, channel.rewrite_room())
-        assert found == pytest.approx(cost(*pair.split()), abs=0.13)
+        meant, typed = (alphabet.encode(pa.array([word])).codes for word in pair.split())
+        nats = channel.rewrite_cost(tables, typed, meant, math.inf, channel.rewrite_scratch())
+        assert nats == pytest.approx(cost(*pair.split()), abs=0.13)
 
 
-def test_a_writer_s_own_slips_are_learned_from_pairs(tmp_path):
+def test_one_writer_s_slips_are_learned_from_pairs(tmp_path):
     words = ["mask", "mast", "task", "taste", "list", "last", "stop", "first", "test", "must"]
     pairs = [f"{word.replace('t', 'j')}\t{word}\n" for word in words[3:]]
     (tmp_path / "slips.tsv").write_text("text\ttarget\n" + "".join(pairs * 3))
@@ -149,22 +149,24 @@ def test_a_writer_s_own_slips_are_learned_from_pairs(tmp_path):
 
 
 def test_slips_are_picked_out_of_sentences_but_not_beside_a_split():
-    found = slips_in(
+    slips = slips_in(
         pa.array(["Teh cat sat alot on teh matt."]), pa.array(["The cat sat a lot on the mat."])
     )
-    assert [own.to_pylist() for own in found] == [["teh", "teh", "matt"], ["the", "the", "mat"]]
+    assert [words.to_pylist() for words in slips] == [["teh", "teh", "matt"], ["the", "the", "mat"]]
 
 
 def test_measures_match_arithmetic():
     texts = ["teh cat , sat alot on it", "the cat , sat a lot in it", "the cat , sat a lot on it"]
-    found = {name: own[0] for name, own in compare(*(pa.array([text]) for text in texts)).items()}
-    assert found == {"words": 7, "correct": 6, "errors": 3, "fixed": 3, "right": 4, "broken": 1}
+    totals = {
+        name: rows[0] for name, rows in compare(*(pa.array([text]) for text in texts)).items()
+    }
+    assert totals == {"words": 7, "correct": 6, "errors": 3, "fixed": 3, "right": 4, "broken": 1}
 
 
 def test_a_long_document_is_compared_as_its_rows_are():
     rows = misspellings.rows(200, seed=3)
     texts, targets = (rows[name].combine_chunks() for name in ("text", "target"))
-    whole = [pa.array([" ".join(own.to_pylist())]) for own in (texts, texts, targets)]
+    whole = [pa.array([" ".join(column.to_pylist())]) for column in (texts, texts, targets)]
     assert compare(*whole)["errors"][0] == compare(texts, texts, targets)["errors"].sum() > 100
 
 
@@ -200,10 +202,10 @@ def test_the_words_of_a_plain_list_are_all_trusted():
 def test_dictionary_words_are_kept_and_suggested(model, tmp_path):
     (tmp_path / "words.txt").write_text("functoin\nKubernetes\n")
     text = "the functoin of kuberntes"
-    own = gramline.train(
+    extended = gramline.train(
         "corrector", uses={"lm": gramline.Model(model.lm)}, dictionary=tmp_path / "words.txt"
     )
-    assert own.correct(text) == "the functoin of kubernetes"
+    assert extended.correct(text) == "the functoin of kubernetes"
     assert model.correct(text) == "the function of kuberntes"
 
 
@@ -245,8 +247,8 @@ def test_real_misspellings_are_corrected(data, tmp_path):
     )
     words = model.apply(data / "spelling/wikipedia.test.tsv").to_pylist()
     accuracy = np.mean([row["correction"] == row["target"] for row in words])
-    found = metrics(model, holbrook)
+    measured = metrics(model, holbrook)
     # Some misspellings are listed with several targets, so no corrector can pass 0.92.
     assert accuracy >= 0.82
-    assert found["fixed"] >= 0.35
-    assert found["broken"] <= 0.01
+    assert measured["fixed"] >= 0.35
+    assert measured["broken"] <= 0.01

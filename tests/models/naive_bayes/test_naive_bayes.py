@@ -26,11 +26,11 @@ def metrics(model, rows):
 
 def every_probability(model, texts):
     rows = model.apply(texts, probabilities=True)["probabilities"].to_pylist()
-    return np.array([[own["probability"] for own in row] for row in rows])
+    return np.array([[pair["probability"] for pair in row] for row in rows])
 
 
 def echoing(count, seed):
-    """Weakly marked rows in which every word is said four times, which naive Bayes overcounts."""
+    """Rows of weak evidence, with every word said four times, which naive Bayes overcounts."""
     chances = np.random.default_rng(0).dirichlet(np.full(60, 6.0), 3)
     random = np.random.default_rng(seed)
     labels = random.choice(3, count, p=[0.6, 0.3, 0.1])
@@ -49,8 +49,8 @@ def modules(english):
 def test_a_tiny_model_matches_arithmetic():
     rows = pa.table({"text": ["a a b", "b", "c b"], "label": ["x", "x", "y"]})
     x, y = 2 / 3 * (3 / 7) ** 2 * (1 / 7), 1 / 3 * (1 / 5) ** 2 * (2 / 5)
-    found = train(rows, **TEXTBOOK).apply(["a c a unseen"]).to_pylist()[0]
-    assert (found["predicted"], found["probability"]) == ("x", pytest.approx(x / (x + y)))
+    result = train(rows, **TEXTBOOK).apply(["a c a unseen"]).to_pylist()[0]
+    assert (result["predicted"], result["probability"]) == ("x", pytest.approx(x / (x + y)))
 
 
 @pytest.mark.parametrize("order", [1, 2])
@@ -60,27 +60,30 @@ def test_raw_probabilities_match_scikit_learn(modules, form, weighting, order):
     bayes = pytest.importorskip("sklearn.naive_bayes")
     from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 
-    seen, new = modules[::2], modules["text"][1:200:2].to_pylist()
+    trained_on, new = modules[::2], modules["text"][1:200:2].to_pylist()
     counter = CountVectorizer(token_pattern=r"\S+", lowercase=False, ngram_range=(1, order))
-    matrices = [counter.fit_transform(seen["text"].to_pylist()) * 1.0, counter.transform(new) * 1.0]
+    matrices = [
+        counter.fit_transform(trained_on["text"].to_pylist()) * 1.0,
+        counter.transform(new) * 1.0,
+    ]
     if weighting == "tfidf":
         for matrix in matrices:
             matrix.data /= matrix.data + 0.5
         matrices = list(map(TfidfTransformer().fit(matrices[0]).transform, matrices))
     peer = (bayes.MultinomialNB if form == "multinomial" else bayes.ComplementNB)(alpha=0.3)
-    expected = peer.fit(matrices[0], seen["label"].to_pylist()).predict_proba(matrices[1])
+    expected = peer.fit(matrices[0], trained_on["label"].to_pylist()).predict_proba(matrices[1])
     settings = {"form": form, "weighting": weighting, "smoothing": 0.3, "calibrate": False}
-    model = train(seen, tokenizer="whitespace", order=order, **settings)
+    model = train(trained_on, tokenizer="whitespace", order=order, **settings)
     known = matrices[1].getnnz(axis=1) > 0
     np.testing.assert_allclose(every_probability(model, new)[known], expected[known], atol=2e-5)
 
 
 @given(st.lists(st.text("aé中 \n\t", max_size=14), min_size=1, max_size=4), st.integers(1, 4))
-def test_word_ngrams_are_the_runs_within_each_line(texts, order):
+def test_word_ngrams_are_the_stretches_within_each_line(texts, order):
     tokenizer = Tokenizer(TextParams(tokenizer="whitespace"))
-    for text, found in zip(texts, ngrams(pa.array(texts), tokenizer, order).lists(), strict=True):
+    for text, result in zip(texts, ngrams(pa.array(texts), tokenizer, order).lists(), strict=True):
         lines = [line.split() for line in text.split("\n")]
-        assert sorted(found.as_py()) == sorted(
+        assert sorted(result.as_py()) == sorted(
             " ".join(line[start : start + n])
             for line in lines
             for n in range(1, order + 1)
@@ -88,20 +91,20 @@ def test_word_ngrams_are_the_runs_within_each_line(texts, order):
         )
 
 
-def test_character_ngrams_mark_the_edges_of_words():
-    found = ngrams(pa.array(["né", " ", None]), Tokenizer(TextParams(tokenizer="char")), 2).lists()
-    assert found.to_pylist() == [["▁", "▁n", "n", "né", "é", "é▁", "▁"], [], []]
+def test_character_ngrams_show_the_edges_of_words():
+    result = ngrams(pa.array(["né", " ", None]), Tokenizer(TextParams(tokenizer="char")), 2).lists()
+    assert result.to_pylist() == [["▁", "▁n", "n", "né", "é", "é▁", "▁"], [], []]
 
 
 def test_probabilities_are_calibrated_where_raw_ones_are_overconfident():
-    seen, new = echoing(2500, 1), echoing(3000, 2)
+    trained_on, new = echoing(2500, 1), echoing(3000, 2)
     gaps = []
-    for model in (train(seen), train(seen, **TEXTBOOK)):
-        found = model.apply(new)
-        right = np.equal(found["predicted"], found["label"].cast(pa.string()))
-        claimed = found["probability"].to_numpy()
+    for model in (train(trained_on), train(trained_on, **TEXTBOOK)):
+        result = model.apply(new)
+        right = np.equal(result["predicted"], result["label"].cast(pa.string()))
+        claimed = result["probability"].to_numpy()
         groups = np.array_split(np.argsort(claimed), 4)
-        gaps.append(max(abs(claimed[own].mean() - right[own].mean()) for own in groups))
+        gaps.append(max(abs(claimed[group].mean() - right[group].mean()) for group in groups))
     assert gaps[0] < 0.05
     assert gaps[1] > 0.15
 
@@ -138,45 +141,45 @@ def test_copies_of_a_row_do_not_vouch_for_it():
 
 
 def test_a_long_stream_keeps_a_bounded_sample_to_hold_out(monkeypatch):
-    monkeypatch.setattr(folds, "_MOST_CANDIDATES", 1000)
+    monkeypatch.setattr(folds, "_MOST_SAMPLED", 1000)
     hashes = np.random.default_rng(0).integers(2**64, size=20_000, dtype=np.uint64)
-    candidates = folds.Candidates()
+    sample = folds.RowSample()
     for start in range(0, 20_000, 500):
-        candidates.add(hashes[start : start + 500], np.full(500, start // 10_000), start)
-    found = candidates.folds(2000)
-    assert 250 < len(found.rows) <= 1000
-    assert np.mean(found.rows < 10_000) == pytest.approx(0.5, abs=0.1)
-    assert np.flatnonzero(found.of(hashes) != folds.KEPT_IN).tolist() == found.rows.tolist()
+        sample.add(hashes[start : start + 500], np.full(500, start // 10_000), start)
+    held_out = sample.folds(2000)
+    assert 250 < len(held_out.rows) <= 1000
+    assert np.mean(held_out.rows < 10_000) == pytest.approx(0.5, abs=0.1)
+    assert np.flatnonzero(held_out.of(hashes) != folds.KEPT_IN).tolist() == held_out.rows.tolist()
 
 
 def test_thousands_of_labels_with_three_rows_each_are_still_calibrated():
     labels = np.arange(6000) % 2000
     texts = [f"item w{label} x{row % 7}" for row, label in enumerate(labels)]
-    found = train(pa.table({"text": texts, "label": labels})).apply(["w77 x1"]).to_pylist()[0]
-    assert found["predicted"] == "77"
-    assert found["probability"] > 0.9
+    result = train(pa.table({"text": texts, "label": labels})).apply(["w77 x1"]).to_pylist()[0]
+    assert result["predicted"] == "77"
+    assert result["probability"] > 0.9
 
 
 def test_evidence_adds_up_to_the_log_odds():
     rows = pa.table({"text": ["goal goal match", "vote match law"], "label": ["sport", "politics"]})
-    found = train(rows, **TEXTBOOK).apply(["goal law goal match"], explain=5).to_pylist()[0]
-    assert found["evidence"] == [{"word": "goal", "weight": pytest.approx(2 * np.log(3))}]
-    odds = found["probability"] / (1 - found["probability"])
-    assert np.log(odds) == pytest.approx(found["evidence"][0]["weight"] - np.log(2))
+    result = train(rows, **TEXTBOOK).apply(["goal law goal match"], explain=5).to_pylist()[0]
+    assert result["evidence"] == [{"word": "goal", "weight": pytest.approx(2 * np.log(3))}]
+    odds = result["probability"] / (1 - result["probability"])
+    assert np.log(odds) == pytest.approx(result["evidence"][0]["weight"] - np.log(2))
 
 
 def test_a_row_of_unknown_words_gets_the_prior():
     rows = echoing(500, 1)
-    found = train(rows).apply(["nothing familiar", " \n"]).to_pylist()
+    result = train(rows).apply(["nothing familiar", " \n"]).to_pylist()
     share = np.mean(rows["label"].to_numpy() == 0)
-    assert (found[0]["predicted"], found[0]["probability"]) == ("0", pytest.approx(share))
-    assert found[1]["predicted"] is None
+    assert (result[0]["predicted"], result[0]["probability"]) == ("0", pytest.approx(share))
+    assert result[1]["predicted"] is None
 
 
 def test_a_label_never_seen_is_a_mistake_with_a_finite_loss():
     model = train(languages.rows(200))
-    found = metrics(model, pa.table({"text": ["Il mio vicino"], "label": ["it"]}))
-    assert found == {"accuracy": 0, "log_loss": pytest.approx(-np.log(1e-15))}
+    result = metrics(model, pa.table({"text": ["Il mio vicino"], "label": ["it"]}))
+    assert result == {"accuracy": 0, "log_loss": pytest.approx(-np.log(1e-15))}
 
 
 def test_a_handful_of_rows_trains_with_a_note():
@@ -231,7 +234,7 @@ def test_a_model_that_cannot_fit_in_memory_is_refused(monkeypatch):
 
 def test_twenty_newsgroups(data):
     model, test = train(data / "documents/20news.train.jsonl.zst"), "20news.test.jsonl.zst"
-    found = model.apply(data / "documents" / test)
-    accuracy = np.equal(found["predicted"], found["label"]).mean()
+    result = model.apply(data / "documents" / test)
+    accuracy = np.equal(result["predicted"], result["label"]).mean()
     assert accuracy >= 0.84
-    assert found["probability"].to_numpy().mean() == pytest.approx(accuracy, abs=0.05)
+    assert result["probability"].to_numpy().mean() == pytest.approx(accuracy, abs=0.05)

@@ -84,8 +84,8 @@ def test_the_search_equals_enumeration(rows, order):
         best = np.exp(np.sort(list(scores.values()))[::-1][:8] - total)
         assert scores[tuple(row["words"])] == pytest.approx(max(scores.values()), abs=2e-3)
         assert [one["probability"] for one in row["nbest"]] == pytest.approx(best, rel=1e-3)
-        found = [math.exp(scores[tuple(one["words"])] - total) for one in row["nbest"]]
-        assert found == pytest.approx(best, rel=1e-3)
+        expected = [math.exp(scores[tuple(one["words"])] - total) for one in row["nbest"]]
+        assert expected == pytest.approx(best, rel=1e-3)
 
 
 @given(
@@ -182,9 +182,9 @@ def test_measures_match_arithmetic():
 
 
 def test_names_that_training_never_had_are_found(model):
-    found = metrics(model, HELD_OUT)
-    assert found["oov_rate"] > 0.02
-    assert found["oov_recall"] > 0.95
+    measured = metrics(model, HELD_OUT)
+    assert measured["oov_rate"] > 0.02
+    assert measured["oov_recall"] > 0.95
 
 
 def test_a_language_model_reads_raw_chinese_through_a_segmenter(model, tmp_path):
@@ -204,17 +204,17 @@ def test_a_megabyte_without_punctuation_is_cut(model, piece):
     assert "".join(model.cut(text)) == text
 
 
-def test_a_long_row_is_cut_alike_in_parts(model, monkeypatch):
+def test_a_long_row_is_cut_alike_in_stretches(model, monkeypatch):
     text = "".join(chinese.rows(400, seed=5)["text"].to_pylist()).replace(" ", "")
     rows = [text, "", "a b " * 300, text[::-1]]
-    monkeypatch.setattr("gramline.models.segmenter.cutter._PART", 1 << 30)
+    monkeypatch.setattr("gramline.models.segmenter.cutter._STRETCH", 1 << 30)
     whole = model.apply(rows)
-    monkeypatch.setattr("gramline.models.segmenter.cutter._PART", 256)
+    monkeypatch.setattr("gramline.models.segmenter.cutter._STRETCH", 256)
     assert model.apply(rows) == whole
 
 
 def test_a_ranking_too_large_for_memory_is_refused(model):
-    with pytest.raises(gramline.InputError, match="Lower nbest"):
+    with pytest.raises(gramline.InputError, match="lower nbest"):
         model.apply(["研究" * 100_000], nbest=1000)
 
 
@@ -240,9 +240,9 @@ def test_real_text_is_cut_better_than_by_longest_match(data, corpus, target):
     lines = pa.input_stream(data / f"chinese/{corpus}.test.txt.zst").read().decode().splitlines()
     raw, known = [line.replace(" ", "") for line in lines], set(model.vocabulary.words.to_pylist())
 
-    def f1(found):
-        gold, own = spans(" ".join(lines).split()), spans(itertools.chain(*found))
-        return 2 * len(gold & own) / (len(gold) + len(own))
+    def f1(words):
+        gold, predicted = spans(" ".join(lines).split()), spans(itertools.chain(*words))
+        return 2 * len(gold & predicted) / (len(gold) + len(predicted))
 
     ours = f1(model.apply(raw)["words"].to_pylist())
     assert metrics(model, lines)["f1"] == pytest.approx(ours)

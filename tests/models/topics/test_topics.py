@@ -22,7 +22,7 @@ def planted(topics, documents, seed, alpha=0.1, length=50):
     phi = np.random.default_rng(topics).dirichlet(np.full(40 * topics, 0.05), topics)
     random = np.random.default_rng(seed)
     theta = random.dirichlet(np.full(topics, alpha), documents)
-    rows = [random.choice(phi.shape[1], length, p=own) for own in theta @ phi]
+    rows = [random.choice(phi.shape[1], length, p=chances) for chances in theta @ phi]
     return [" ".join(f"w{word}" for word in row) for row in rows], phi, theta
 
 
@@ -46,10 +46,10 @@ def model(corpus):
 @pytest.mark.parametrize(("topics", "alpha"), [(2, 0.5), (4, 0.01), (9, 0.1), (17, 0.05)])
 def test_planted_topics_and_mixtures_are_recovered(topics, alpha, seed):
     texts, phi, theta = planted(topics, 100 * topics, seed, alpha)
-    found = train(texts, topics=topics, seed=seed)
-    matches = likeness(found, phi)
+    fitted = train(texts, topics=topics, seed=seed)
+    matches = likeness(fitted, phi)
     assert matches.max(1).min() > 0.93
-    mixtures = np.array(found.apply(texts)["topics"].to_pylist())
+    mixtures = np.array(fitted.apply(texts)["topics"].to_pylist())
     np.testing.assert_allclose(mixtures.sum(1), 1)
     assert np.abs(mixtures[:, matches.argmax(1)] - theta).sum(1).mean() / 2 < 0.12
 
@@ -72,12 +72,12 @@ def test_the_objective_never_falls(english):
 
 
 def test_one_topic_is_the_smoothed_unigram_model():
-    found = train(["a a b", "a c"], topics=1, eta=0.5)
+    fitted = train(["a a b", "a c"], topics=1, eta=0.5)
     expected = np.array([3.5, 1.5, 1.5]) / 6.5
-    np.testing.assert_allclose(found.word_probabilities[:, 0], expected, rtol=1e-6)
+    np.testing.assert_allclose(fitted.word_probabilities[:, 0], expected, rtol=1e-6)
     objective = (np.log(expected) @ [3.5, 1.5, 1.5]) / 5
-    assert found.trace["objective"][-1].as_py() == pytest.approx(objective, rel=1e-6)
-    assert perplexity(found, ["c a new c b"]) == pytest.approx((3.5 * 1.5) ** -0.5 * 6.5)
+    assert fitted.trace["objective"][-1].as_py() == pytest.approx(objective, rel=1e-6)
+    assert perplexity(fitted, ["c a new c b"]) == pytest.approx((3.5 * 1.5) ** -0.5 * 6.5)
 
 
 def test_perplexity_is_that_of_odd_tokens_given_even_ones(model):
@@ -101,14 +101,14 @@ def test_one_document_and_a_hundred_copies_have_the_same_perplexity(model, corpu
 
 
 def test_unknown_words_give_the_prior_and_no_words_give_null(model):
-    found = model.apply(["never seen", " "])["topics"].to_pylist()
-    assert found == [pytest.approx([0.2] * 5), None]
+    mixtures = model.apply(["never seen", " "])["topics"].to_pylist()
+    assert mixtures == [pytest.approx([0.2] * 5), None]
 
 
-def contest(challenger, champion, seen, new):
-    pair = challenger.contenders(champion.inner, Dataset.of(text=pa.array(seen)))
+def contest(challenger, champion, trained_on, new):
+    pair = challenger.contenders(champion.inner, Dataset.of(text=pa.array(trained_on)))
     batch = pa.record_batch({"text": new})
-    return [operations.evaluate(own, [batch], {}).estimates()[0].value for own in pair]
+    return [operations.evaluate(contender, [batch], {}).estimates()[0].value for contender in pair]
 
 
 @pytest.mark.parametrize("settings", [{"max_words": 12}, {"tokenizer": "char"}])
@@ -121,11 +121,11 @@ def test_a_version_that_sees_less_looks_better_alone_and_loses_the_contest(model
 
 
 def test_a_contest_charges_for_left_out_words_by_their_frequency():
-    seen = ["a a a a b", "a a b c"]
-    small = train(seen, topics=1, max_words=1)
+    trained_on = ["a a a a b", "a a b c"]
+    small = train(trained_on, topics=1, max_words=1)
     # Six known tokens and one more, b twice, c once, and one more than the words seen once.
     expected = (7 / 12 * 2 / 12 * 2 / 12 / 257**3) ** (-1 / 3)
-    assert contest(small, small, seen, ["a a a b a zz"])[0] == pytest.approx(expected)
+    assert contest(small, small, trained_on, ["a a a b a zz"])[0] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("topics", [5, 7])
@@ -137,17 +137,19 @@ def test_topics_keep_their_numbers_in_the_next_version(model, topics):
 
 def test_top_words_are_the_likeliest(model):
     phi = planted(5, 1, 0)[1]
-    found = model.top_words(3).to_pylist()
-    for own, topic in zip(phi, likeness(model, phi).argmax(1), strict=True):
-        assert f"w{own.argmax()}" in [row["word"] for row in found if row["topic"] == topic]
+    rows = model.top_words(3).to_pylist()
+    for planted_topic, topic in zip(phi, likeness(model, phi).argmax(1), strict=True):
+        assert f"w{planted_topic.argmax()}" in [
+            row["word"] for row in rows if row["topic"] == topic
+        ]
     assert sum(model.inner.export("matrix")["topic_4"].to_pylist()) == pytest.approx(1, 1e-5)
 
 
 @pytest.mark.parametrize("texts", [["word"], ["a b", "a b"], ["the", "of the"], ["x " * 5000]])
 def test_more_topics_than_the_text_can_fill_still_give_a_sound_model(texts):
-    found = gramline.train("topics", texts)
-    assert any("more topics" in note for note in found.notes)
-    assert sum(found.apply(texts)["topics"][0].as_py()) == pytest.approx(1)
+    fitted = gramline.train("topics", texts)
+    assert any("more topics" in note for note in fitted.notes)
+    assert sum(fitted.apply(texts)["topics"][0].as_py()) == pytest.approx(1)
 
 
 def test_topics_that_cannot_fit_in_memory_are_refused():
@@ -156,6 +158,6 @@ def test_topics_that_cannot_fit_in_memory_are_refused():
 
 
 def test_twenty_newsgroups_beats_the_perplexity_of_gibbs_sampling(data):
-    found = train(data / "documents/20news-words.train.txt.zst", topics=20)
-    assert len(found.vocabulary) == 15_231
-    assert perplexity(found, data / "documents/20news-words.test.txt.zst") <= 2775
+    fitted = train(data / "documents/20news-words.train.txt.zst", topics=20)
+    assert len(fitted.vocabulary) == 15_231
+    assert perplexity(fitted, data / "documents/20news-words.test.txt.zst") <= 2775

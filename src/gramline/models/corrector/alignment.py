@@ -6,7 +6,7 @@ from gramline.core.arrays import Array, Int32Array, Int64Array
 from gramline.kernels import kernel
 
 NO_PARTNER = -1
-_WINDOW = 256
+_STRETCH = 256  # Items of a long row that are aligned at a time.
 
 
 @kernel
@@ -18,8 +18,8 @@ def edit_path(first: Array, second: Array, table: Int32Array, path: Int32Array) 
     for i in range(first.size + 1):
         for j in range(second.size + 1):
             if i and j:
-                across = table[i - 1, j - 1] + (first[i - 1] != second[j - 1])
-                table[i, j] = min(across, table[i - 1, j] + 1, table[i, j - 1] + 1)
+                substitution = table[i - 1, j - 1] + (first[i - 1] != second[j - 1])
+                table[i, j] = min(substitution, table[i - 1, j] + 1, table[i, j - 1] + 1)
             else:
                 table[i, j] = i + j
     i, j, points = first.size, second.size, 0
@@ -41,9 +41,9 @@ def partners(
     first: Int32Array, first_rows: Int64Array, second: Int32Array, second_rows: Int64Array
 ) -> Int64Array:
     """For each item of `second`, the place of the item of `first` that it is aligned with."""
-    found = np.full(len(second), NO_PARTNER)
-    _align_rows(first, first_rows, second, second_rows, found)
-    return found
+    aligned = np.full(len(second), NO_PARTNER)
+    _align_rows(first, first_rows, second, second_rows, aligned)
+    return aligned
 
 
 @kernel
@@ -52,25 +52,25 @@ def _align_rows(
     first_rows: Int64Array,
     second: Int32Array,
     second_rows: Int64Array,
-    found: Int64Array,
+    aligned: Int64Array,
 ) -> None:
-    """A long row is aligned a window at a time, of which the first half is trusted."""
-    table = np.empty((_WINDOW + 1, _WINDOW + 1), np.int32)
-    path = np.empty((2 * _WINDOW + 1, 2), np.int32)
+    """Only the first half of a stretch's alignment is kept, unless the stretch ends the row."""
+    table = np.empty((_STRETCH + 1, _STRETCH + 1), np.int32)
+    path = np.empty((2 * _STRETCH + 1, 2), np.int32)
     for row in range(first_rows.size - 1):
         i, j = first_rows[row], second_rows[row]
         first_end, second_end = first_rows[row + 1], second_rows[row + 1]
         while i < first_end and j < second_end:
             if first[i] == second[j]:
-                found[j] = i
+                aligned[j] = i
                 i, j = i + 1, j + 1
                 continue
-            left = first[i : min(i + _WINDOW, first_end)]
-            right = second[j : min(j + _WINDOW, second_end)]
-            trusted = _WINDOW // 2 if max(first_end - i, second_end - j) > _WINDOW else _WINDOW + 1
+            left = first[i : min(i + _STRETCH, first_end)]
+            right = second[j : min(j + _STRETCH, second_end)]
+            kept = _STRETCH // 2 if max(first_end - i, second_end - j) > _STRETCH else _STRETCH + 1
             point = edit_path(left, right, table, path) - 1
-            while point and max(path[point, 0], path[point, 1]) < trusted:
+            while point and max(path[point, 0], path[point, 1]) < kept:
                 if path[point - 1, 0] > path[point, 0] and path[point - 1, 1] > path[point, 1]:
-                    found[j + path[point, 1]] = i + path[point, 0]
+                    aligned[j + path[point, 1]] = i + path[point, 0]
                 point -= 1
             i, j = i + path[point, 0], j + path[point, 1]

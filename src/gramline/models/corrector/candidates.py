@@ -1,8 +1,8 @@
 """The words that a typed word may stand for.
 
-An index files each word under its first letters with up to two left out, and under its sound with
-up to one left out. Words that share a key with the typed word are ranked by edit distance, and the
-error model scores the best of those.
+A hash table holds each word under several keys: its first letters with up to two left out, and its
+sound with up to one left out. Words that share a key with the typed word are shortlisted by edit
+distance, and the error model scores the shortlist.
 """
 
 from typing import Any, NamedTuple
@@ -23,31 +23,33 @@ from gramline.core.threads import parallel_ranges
 from gramline.kernels import kernel
 from gramline.kernels.hashing import mix
 from gramline.kernels.intrinsics import prefetch
-from gramline.models.corrector.channel import Channel, rewrite_cost, rewrite_room
-from gramline.models.corrector.letters import Spelt
+from gramline.models.corrector.channel import Channel, rewrite_cost, rewrite_scratch
+from gramline.models.corrector.letters import EncodedWords
 
 NO_WORD = -1
 
-_PREFIX = 7
+_PREFIX = 7  # Letters in a key, which has a byte for each.
 _MOST_KEYS = 2 * (1 + _PREFIX) + _PREFIX * (_PREFIX - 1) // 2
-_BUCKET = 48  # Short keys are shared by thousands of words, of which only the likeliest are kept.
+_SLOT_WORDS = 48  # Thousands of words share a short key, and only the likeliest are kept.
 _SHORTLIST = 16
-# The first ranking's guess at the error model, in nats.
+# The rough error model that makes the shortlist, in nats.
 _EDIT_COST = 4.0
 _FIRST_LETTER_COST = 3.0
 _EXTRA_LETTER_COST = 2.0
 _SOUND_BONUS = 3.0
-_LEAST_COST = 1.2  # No one slip is most of a word's slips.
-_SPREAD = 8.0  # Context seldom makes up for a guess that is further behind the best.
+_LEAST_COST = 1.2  # No single slip accounts for most of a word's misspellings.
+_BEAM = 8.0  # Context seldom rescues a candidate that is further than this behind the best.
+# The costs of `_shape_cost`, from a logistic regression on misspellings that no test has.
+_NEW_START, _NEW_END, _LOST_LETTER, _ANAGRAM, _INTERCEPT = 1.0, 0.6, 0.25, -1.8, -0.3
 
 
 class Index(NamedTuple):
-    codes: ByteArray  # With `offsets`, the words as `Spelt`.
+    codes: ByteArray  # With `offsets`, the words as `EncodedWords`.
     offsets: Int64Array
     priors: Float32Array  # ln P(word).
     sounds: ByteArray  # Of each letter.
-    buckets: Int32Array  # Bucket b has the words from buckets[b] up to buckets[b + 1] in `filed`.
-    filed: Int32Array
+    slot_starts: Int32Array  # Slot s has slot_words[slot_starts[s]:slot_starts[s + 1]].
+    slot_words: Int32Array
 
 
 class Candidates(NamedTuple):
@@ -57,53 +59,53 @@ class Candidates(NamedTuple):
     costs: Float32Array  # -ln P(typed | word).
 
 
-def build_index(words: Spelt, priors: Float32Array, sounds: ByteArray) -> Index:
+def build_index(words: EncodedWords, priors: Float32Array, sounds: ByteArray) -> Index:
     """`words` come commonest first."""
     sizes, sounds = np.zeros(1 << (16 * len(priors)).bit_length(), np.uint8), frozen(sounds)
     entries = np.empty((_MOST_KEYS * len(priors), 2), np.uint32)
     entries = entries[: _list_entries(words, sounds, sizes, entries)]
-    # Sorting 64 bits at once orders the entries by bucket, and then by word.
+    # Sorting 64 bits at once orders the entries by slot, and then by word.
     entries.view("<u8").sort(axis=0)
-    buckets = np.zeros(len(sizes) + 1, np.int32)
-    np.cumsum(sizes, out=buckets[1:])
-    return Index(
-        *words, frozen(priors), sounds, frozen(buckets), frozen(entries[:, 0].astype(np.int32))
-    )
+    starts = np.zeros(len(sizes) + 1, np.int32)
+    np.cumsum(sizes, out=starts[1:])
+    slot_words = frozen(entries[:, 0].astype(np.int32))
+    return Index(*words, frozen(priors), sounds, frozen(starts), slot_words)
 
 
 def find_candidates(
-    index: Index, channel: Channel, typed: Spelt, floors: Float64Array, most: int
+    index: Index, channel: Channel, typed: EncodedWords, floors: Float64Array, most: int
 ) -> Candidates:
     """Other words for which ln P(word) + ln P(typed | word) is above each typed word's floor."""
     shape = len(floors), most
-    found = Candidates(np.full(shape, NO_WORD, np.int32), np.zeros(shape, np.float32))
+    candidates = Candidates(np.full(shape, NO_WORD, np.int32), np.zeros(shape, np.float32))
 
     def search(start: int, stop: int) -> None:
-        own = Spelt(typed.codes, typed.offsets[start : stop + 1])
-        rows = Candidates(found.words[start:stop], found.costs[start:stop])
+        some_typed = EncodedWords(typed.codes, typed.offsets[start : stop + 1])
+        rows = Candidates(candidates.words[start:stop], candidates.costs[start:stop])
         visits = np.zeros(len(index.priors), np.uint16)
-        _search(index, channel, own, floors[start:stop], visits, rewrite_room(), rows)
+        _search(index, channel, some_typed, floors[start:stop], visits, rewrite_scratch(), rows)
 
     parallel_ranges(search, len(floors), 512)
-    return found
+    return candidates
 
 
 @kernel
 def _without(letters: Any, place: int) -> Any:
+    """Packed letters, less the one at `place`."""
     below = (1 << 8 * place) - 1
-    return letters & below | letters >> 8 & ~below
+    return (letters & below) | (letters >> 8 & ~below)
 
 
 @kernel
 def _list_keys(word: ByteArray, sounds: ByteArray, keys: Int64Array) -> int:
-    """The word's sound comes first. Keys of sounds are negative, and those of letters are not."""
+    """Writes a word's keys, and gives their number. Those of sounds are first, and negative."""
     sound = length = last = 0
     for i in range(1, word.size - 1):
-        heard = int(np.int64(sounds[word[i]]))
-        if (heard and heard != last and length < _PREFIX) or i == 1:
-            sound |= max(heard, 1) << 8 * length
+        letter_sound = int(np.int64(sounds[word[i]]))
+        if (letter_sound and letter_sound != last and length < _PREFIX) or i == 1:
+            sound |= max(letter_sound, 1) << 8 * length
             length += 1
-        last = heard
+        last = letter_sound
     keys[0] = ~sound
     count = 1
     for i in range(length if length > 2 else 0):
@@ -125,8 +127,10 @@ def _list_keys(word: ByteArray, sounds: ByteArray, keys: Int64Array) -> int:
 
 
 @kernel
-def _list_entries(words: Spelt, sounds: ByteArray, sizes: ByteArray, entries: UInt32Array) -> int:
-    """Each word with each of its buckets that has room. Gives their number."""
+def _list_entries(
+    words: EncodedWords, sounds: ByteArray, sizes: ByteArray, entries: UInt32Array
+) -> int:
+    """Lists each word with each of its slots that is not yet full, and gives the list's length."""
     keys, size = np.empty(_MOST_KEYS, np.int64), 0
     for word in range(words.offsets.size - 1):
         letters = words.codes[words.offsets[word] : words.offsets[word + 1]]
@@ -134,19 +138,22 @@ def _list_entries(words: Spelt, sounds: ByteArray, sizes: ByteArray, entries: UI
         for k in range(count):
             prefetch(sizes, mix(keys[k]) & np.uint64(sizes.size - 1))
         for k in range(count):
-            bucket = mix(keys[k]) & np.uint64(sizes.size - 1)
+            slot = mix(keys[k]) & np.uint64(sizes.size - 1)
             # A rare word is still found from its own letters, and from those with one left out.
-            near = keys[k] >> 8 * max(min(letters.size - 2, _PREFIX) - 2, 0) > 0
-            if sizes[bucket] < (4 * _BUCKET if near else _BUCKET):
-                entries[size, 0], entries[size, 1] = word, bucket
-                sizes[bucket] += 1
+            is_long_key = keys[k] >> 8 * max(min(letters.size - 2, _PREFIX) - 2, 0) > 0
+            if sizes[slot] < (4 * _SLOT_WORDS if is_long_key else _SLOT_WORDS):
+                entries[size, 0], entries[size, 1] = word, slot
+                sizes[slot] += 1
                 size += 1
     return size
 
 
 @kernel
 def _distance(places: UInt64Array, length: int, codes: ByteArray, start: Any, stop: Any) -> int:
-    """Edits, swaps included, from the word whose letters are at `places` (Hyyrö 2003)."""
+    """The edit distance, swaps included, from a typed word to codes[start:stop] (Hyyrö 2003).
+
+    `places` has a bit for each place at which the typed word, of `length` letters, has each letter.
+    """
     one, top = np.uint64(1), np.uint64(length - 1)
     up, down, diagonal, before = ~np.uint64(0), np.uint64(0), np.uint64(0), np.uint64(0)
     distance = length
@@ -163,21 +170,19 @@ def _distance(places: UInt64Array, length: int, codes: ByteArray, start: Any, st
 
 @kernel
 def _shape_cost(typed: ByteArray, meant: ByteArray) -> float:
-    """What no local rewrite sees: slips tend to keep a word's ends, and its letters in some order.
-
-    The weights come from a logistic regression on misspellings that no test has.
-    """
-    letters = np.uint64(0)
+    """Slips tend to keep a word's ends and its set of letters, which no local rewrite can see."""
+    hash_difference = np.uint64(0)
     for code in typed:
-        letters += mix(code)
+        hash_difference += mix(code)
     for code in meant:
-        letters -= mix(code)
-    ends = 1.0 * (typed[1] != meant[1]) + 0.6 * (typed[-2] != meant[-2])
-    return float(ends + 0.25 * (meant.size - typed.size) - 1.8 * (letters == 0) - 0.3)
+        hash_difference -= mix(code)
+    ends = _NEW_START * (typed[1] != meant[1]) + _NEW_END * (typed[-2] != meant[-2])
+    lost = _LOST_LETTER * (meant.size - typed.size)
+    return float(ends + lost + _ANAGRAM * (hash_difference == 0) + _INTERCEPT)
 
 
 @kernel
-def _rank(words: Int32Array, scores: Float64Array, word: Any, score: float) -> None:
+def _insert_ranked(words: Int32Array, scores: Float64Array, word: Any, score: float) -> None:
     """Puts a word into its place in a ranking, whose last entry falls out."""
     place = words.size - 1
     while place and scores[place - 1] < score:
@@ -190,65 +195,69 @@ def _rank(words: Int32Array, scores: Float64Array, word: Any, score: float) -> N
 def _search(
     index: Index,
     channel: Channel,
-    typed: Spelt,
+    typed: EncodedWords,
     floors: Float64Array,
     visits: Any,
-    room: Int32Array,
-    found: Candidates,
+    scratch: Int32Array,
+    candidates: Candidates,
 ) -> None:
-    codes, offsets, priors, buckets = index.codes, index.offsets, index.priors, index.buckets
+    """`visits` has, for each indexed word, 1 + the last typed word that it was compared with."""
+    codes, offsets, priors, sounds, starts, slot_words = index
     keys, places = np.empty(_MOST_KEYS, np.int64), np.zeros(256, np.uint64)
-    shortlist, guesses = np.empty(_SHORTLIST, np.int32), np.empty(_SHORTLIST)
-    scores = np.empty(found.words.shape[1])
+    shortlist, rough_scores = np.empty(_SHORTLIST, np.int32), np.empty(_SHORTLIST)
+    scores = np.empty(candidates.words.shape[1])
     for t in range(floors.size):
         word = typed.codes[typed.offsets[t] : typed.offsets[t + 1]]
         length = word.size - 2
         for i in range(length):
             places[word[i + 1]] |= np.uint64(1 << i)
-        count = _list_keys(word, index.sounds, keys)
+        count = _list_keys(word, sounds, keys)
         for k in range(count):
-            keys[k] = mix(keys[k]) & np.uint64(buckets.size - 2)
-            prefetch(index.filed, buckets[keys[k]])
+            keys[k] = mix(keys[k]) & np.uint64(starts.size - 2)
+            prefetch(slot_words, starts[keys[k]])
         for i in range(_SHORTLIST):
-            shortlist[i], guesses[i] = NO_WORD, floors[t] - _EDIT_COST
-        least = guesses[-1]
+            shortlist[i], rough_scores[i] = NO_WORD, floors[t] - _EDIT_COST
+        threshold = rough_scores[-1]
         for k in range(count):
-            bonus = 0.0 if k else _SOUND_BONUS
-            for entry in range(np.uint64(buckets[keys[k]]), np.uint64(buckets[keys[k] + 1])):
-                other = np.uint32(index.filed[entry])
-                if priors[other] + bonus - _EDIT_COST <= least:
+            bonus = _SOUND_BONUS if k == 0 else 0.0
+            for entry in range(np.uint64(starts[keys[k]]), np.uint64(starts[keys[k] + 1])):
+                other = np.uint32(slot_words[entry])
+                if priors[other] + bonus - _EDIT_COST <= threshold:
                     break
                 if visits[other] == t + 1:
                     continue
                 visits[other], start, stop = t + 1, offsets[other], offsets[other + np.uint32(1)]
-                guess = (
-                    priors[other] + bonus - _EXTRA_LETTER_COST * max(word.size - stop + start, 0)
-                )
-                guess -= _FIRST_LETTER_COST * (codes[np.uint64(start + 1)] != word[1])
+                extra_letters = word.size - stop + start
+                rough_score = priors[other] + bonus - _EXTRA_LETTER_COST * max(extra_letters, 0)
+                rough_score -= _FIRST_LETTER_COST * (codes[np.uint64(start + 1)] != word[1])
                 # The difference in length takes at least that many edits.
-                if guess - _EDIT_COST * max(abs(word.size - stop + start), 1) > least:
+                if rough_score - _EDIT_COST * max(abs(extra_letters), 1) > threshold:
                     edits = _distance(places, length, codes, start, stop)
-                    if edits and guess - _EDIT_COST * edits > least:
-                        _rank(shortlist, guesses, np.int32(other), guess - _EDIT_COST * edits)
-                        least = max(guesses[-1], guesses[0] - _SPREAD)
+                    if edits and rough_score - _EDIT_COST * edits > threshold:
+                        _insert_ranked(
+                            shortlist,
+                            rough_scores,
+                            np.int32(other),
+                            rough_score - _EDIT_COST * edits,
+                        )
+                        threshold = max(rough_scores[-1], rough_scores[0] - _BEAM)
         for i in range(length):
             places[word[i + 1]] = 0
 
-        best = found.words[t]
+        best = candidates.words[t]  # The error model now ranks the shortlist.
         for i in range(scores.size):
             scores[i] = floors[t]
         for i in range(_SHORTLIST):
             listed = shortlist[i]
-            if listed == NO_WORD or guesses[i] < max(scores[0], guesses[0]) - _SPREAD:
+            if listed == NO_WORD or rough_scores[i] < max(scores[0], rough_scores[0]) - _BEAM:
                 break
             meant = codes[offsets[listed] : offsets[listed + 1]]
             shape = _shape_cost(word, meant)
-            most = priors[listed] - scores[-1] - shape
-            score = priors[listed] - max(
-                rewrite_cost(channel, word, meant, most, room) + shape, _LEAST_COST
-            )
+            limit = priors[listed] - scores[-1] - shape
+            cost = rewrite_cost(channel, word, meant, limit, scratch) + shape
+            score = priors[listed] - max(cost, _LEAST_COST)
             if score > scores[-1]:
-                _rank(best, scores, listed, score)
+                _insert_ranked(best, scores, listed, score)
         for i in range(scores.size):
             if best[i] != NO_WORD:
-                found.costs[t, i] = priors[best[i]] - scores[i]
+                candidates.costs[t, i] = priors[best[i]] - scores[i]

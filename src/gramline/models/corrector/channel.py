@@ -13,16 +13,16 @@ import pyarrow as pa
 from gramline.core.arrays import Array, ByteArray, Float64Array, Int32Array, Int64Array, frozen
 from gramline.kernels import kernel
 from gramline.models.corrector.alignment import edit_path
-from gramline.models.corrector.letters import EDGE, LONGEST_WORD, Alphabet, Spelt
+from gramline.models.corrector.letters import EDGE, LONGEST_WORD, Alphabet, EncodedWords
 from gramline.models.corrector.slips import usual_slips
 
 PIECE = 3
 STEPS_PER_NAT = 8  # Costs are bytes, so that the table stays in the cache.
-ROOM = LONGEST_WORD + 3
+_TABLE_SIDE = LONGEST_WORD + 3  # The prefixes of the longest word with its two edges.
 
 _MOST_LEARNED_PIECES = 1000
-_USUAL_SHARE = 0.2  # Pairs from one source miss whole kinds of slip, such as the keyboard's.
-_USUAL_WEIGHT = 30.0  # The usual slips count as this many sightings of each piece.
+_USUAL_SHARE = 0.2  # Pairs from one source miss whole sorts of slip, such as the keyboard's.
+_USUAL_WEIGHT = 30.0  # The usual slips count as this many occurrences of each piece.
 _BAND = 1  # How far a rewriting may stray from the difference in length.
 _IMPOSSIBLE = 1 << 20
 _UNLISTED = 1  # The id of every piece that no rewrite has. The empty piece has 0.
@@ -45,9 +45,9 @@ def usual_rewrites(alphabet: Alphabet) -> Rewrites:
     meant, typed, chances = zip(*usual_slips(alphabet), strict=True)
 
     def packed(pieces: tuple[str, ...]) -> Int64Array:
-        spelt = alphabet.spell(pa.array(pieces))
-        lengths = np.diff(spelt.offsets) - 2
-        return np.asarray(_pieces_ending(spelt.codes)[lengths, spelt.offsets[1:] - 2])
+        encoded = alphabet.encode(pa.array(pieces))
+        lengths = np.diff(encoded.offsets) - 2
+        return np.asarray(_pieces_ending(encoded.codes)[lengths, encoded.offsets[1:] - 2])
 
     return Rewrites(packed(meant), packed(typed), np.array(chances))
 
@@ -66,18 +66,20 @@ class RewriteCounts:
         self._keys: Int64Array = np.zeros(0, np.int64)
         self._counts: Array = np.zeros(0)
 
-    def add(self, typed: Spelt, meant: Spelt) -> None:
+    def add(self, typed: EncodedWords, meant: EncodedWords) -> None:
         self.pairs += len(typed.offsets) - 1
-        room = 2 * PIECE * (len(typed.codes) + len(meant.codes))
-        keys, weights = np.empty(room, np.int64), np.empty(room)
+        capacity = 2 * PIECE * (len(typed.codes) + len(meant.codes))
+        keys, weights = np.empty(capacity, np.int64), np.empty(capacity)
         shares = np.empty(len(typed.offsets) - 1)
-        wrong, right = (Spelt(own.codes.astype(np.int32), own.offsets) for own in (typed, meant))
-        found = _list_rewrites(wrong, right, keys, weights, shares)
-        sightings = np.tile(np.repeat(shares, np.diff(meant.offsets)), PIECE + 1)
-        # A piece's own count is kept as its rewrite into itself.
+        wrong, right = (
+            EncodedWords(words.codes.astype(np.int32), words.offsets) for words in (typed, meant)
+        )
+        count = _list_rewrites(wrong, right, keys, weights, shares)
+        occurrences = np.tile(np.repeat(shares, np.diff(meant.offsets)), PIECE + 1)
+        # How often a piece was meant is kept as the count of its rewrite into itself.
         pieces = _pieces_ending(meant.codes).ravel()
-        keys = np.concatenate([self._keys, keys[:found], pieces << 32 | pieces])
-        weights = np.concatenate([self._counts, weights[:found], sightings])
+        keys = np.concatenate([self._keys, keys[:count], pieces << 32 | pieces])
+        weights = np.concatenate([self._counts, weights[:count], occurrences])
         encoded = pa.array(keys).dictionary_encode()
         order = np.argsort(encoded.dictionary)
         self._keys = np.asarray(encoded.dictionary)[order]
@@ -92,13 +94,13 @@ class RewriteCounts:
         keys = np.union1d(listed, self._well_attested())
         meant, typed = keys >> 32, keys & 0xFFFFFFFF
         prior = _look_up(listed, usual.chances[by_chance][first], keys)
-        seen = _look_up(self._keys, self._counts, keys)
-        sightings = _look_up(self._keys, self._counts, meant << 32 | meant)
-        learned = (seen + _USUAL_WEIGHT * prior) / (sightings + _USUAL_WEIGHT)
+        observed = _look_up(self._keys, self._counts, keys)
+        occurrences = _look_up(self._keys, self._counts, meant << 32 | meant)
+        learned = (observed + _USUAL_WEIGHT * prior) / (occurrences + _USUAL_WEIGHT)
         return Rewrites(meant, typed, (1 - _USUAL_SHARE) * learned + _USUAL_SHARE * prior)
 
     def _well_attested(self) -> Int64Array:
-        """The rewrites between those pieces that take part in the most."""
+        """The rewrites whose pieces are both among those that are rewritten most often."""
         changes = self._keys >> 32 != self._keys & 0xFFFFFFFF
         keys, counts = self._keys[changes], self._counts[changes]
         _, places = np.unique(np.concatenate([keys >> 32, keys & 0xFFFFFFFF]), return_inverse=True)
@@ -112,36 +114,42 @@ def _look_up(keys: Int64Array, values: Array, wanted: Int64Array) -> Float64Arra
     return np.where(keys[places] == wanted, values[places], 0.0)
 
 
+def _suffixes(pieces: Int64Array, length: int) -> Int64Array:
+    return pieces & ((1 << 8 * length) - 1)
+
+
 def tabulate(rewrites: Rewrites, alphabet: Alphabet) -> Channel:
+    """Numbers the pieces and their suffixes, and lays the chances out for `rewrite_cost`."""
     used = np.concatenate([rewrites.meant, rewrites.typed])
-    ends = [used & (1 << 8 * length) - 1 for length in range(PIECE + 1)]
-    pieces = np.union1d(np.concatenate(ends), [0, EDGE])
+    suffixes = [_suffixes(used, length) for length in range(PIECE + 1)]
+    pieces = np.union1d(np.concatenate(suffixes), [0, EDGE])
 
     def ids(packed: Int64Array) -> Int64Array:
         return np.searchsorted(pieces, packed) + (packed > 0)
 
     longer = np.full((len(pieces) + 1, alphabet.size), _UNLISTED, np.int32)
     for length in range(PIECE):
-        own = pieces[(pieces >> 8 * length > 0) & (pieces >> 8 * length < 256)]
-        longer[ids(own & (1 << 8 * length) - 1), own >> 8 * length] = ids(own)
+        first_letters = pieces >> 8 * length
+        fits = (first_letters > 0) & (first_letters < 256)  # The pieces of length + 1 letters.
+        longer[ids(_suffixes(pieces[fits], length)), first_letters[fits]] = ids(pieces[fits])
     costs = np.full((len(longer), len(longer)), 255, np.uint8)
     steps = np.rint(-STEPS_PER_NAT * np.log(rewrites.chances)).clip(1, 255).astype(np.uint8)
     np.minimum.at(costs, (ids(rewrites.typed), ids(rewrites.meant)), steps)
     return Channel(frozen(longer), frozen(costs))
 
 
-def rewrite_room() -> Int32Array:
-    """The scratch space of `rewrite_cost`."""
-    room = np.zeros((3, ROOM + PIECE, ROOM + PIECE), np.int32)
-    room[0] = _IMPOSSIBLE
-    return room
+def rewrite_scratch() -> Int32Array:
+    """The three tables that `rewrite_cost` works in."""
+    scratch = np.zeros((3, _TABLE_SIDE + PIECE, _TABLE_SIDE + PIECE), np.int32)
+    scratch[0] = _IMPOSSIBLE
+    return scratch
 
 
 @kernel
 def rewrite_cost(
-    channel: Channel, typed: ByteArray, meant: ByteArray, most: float, room: Int32Array
+    channel: Channel, typed: ByteArray, meant: ByteArray, limit: float, scratch: Int32Array
 ) -> float:
-    """-ln P(typed | meant), given that the word is misspelt. Above `most`, it may be inf."""
+    """-ln P(typed | meant), given that the word is misspelt. Above `limit`, it may be inf."""
     # Shared ends are copied, but for the letters that a rewrite could take as its context.
     shortest = min(typed.size, meant.size)
     head = tail = 0
@@ -153,13 +161,13 @@ def rewrite_cost(
     typed, meant = typed[head : typed.size - tail], meant[head : meant.size - tail]
 
     # least[PIECE + i, PIECE + j] rewrites j letters into i. The margins let loops be unrolled.
-    least, typed_pieces, meant_pieces = room[0], room[1], room[2]
-    _name_pieces(channel.longer, typed, typed_pieces)
-    _name_pieces(channel.longer, meant, meant_pieces)
+    least, typed_pieces, meant_pieces = scratch[0], scratch[1], scratch[2]
+    _number_pieces(channel.longer, typed, typed_pieces)
+    _number_pieces(channel.longer, meant, meant_pieces)
     costs, surplus = channel.costs, meant.size - typed.size
-    hopeful = 0  # The last row with a cost below `most`. No rewrite leaps over PIECE rows.
+    last_good_row = 0  # The last row with a cost below `limit`. No rewrite leaps over PIECE rows.
     for i in range(typed.size + 1):
-        if i - hopeful > PIECE:
+        if i - last_good_row > PIECE:
             return np.inf
         for j in range(meant.size + 1):
             cost = np.int32(_IMPOSSIBLE if i + j else 0)
@@ -172,13 +180,13 @@ def rewrite_cost(
                         if a + b:
                             step = costs[np.uint32(row), np.uint32(meant_pieces[np.uint64(j), b])]
                             cost = min(cost, least[above, np.uint64(PIECE + j - b)] + step)
-                hopeful = i if cost <= most * STEPS_PER_NAT else hopeful
+                last_good_row = i if cost <= limit * STEPS_PER_NAT else last_good_row
             least[PIECE + i, PIECE + j] = cost
     return float(least[PIECE + typed.size, PIECE + meant.size] / STEPS_PER_NAT)
 
 
 @kernel
-def _name_pieces(longer: Int32Array, word: ByteArray, pieces: Int32Array) -> None:
+def _number_pieces(longer: Int32Array, word: ByteArray, pieces: Int32Array) -> None:
     """[i, n]: the id of the n letters before place i."""
     for i in range(word.size + 1):
         for n in range(1, min(i, PIECE) + 1):
@@ -187,15 +195,22 @@ def _name_pieces(longer: Int32Array, word: ByteArray, pieces: Int32Array) -> Non
 
 @kernel
 def _list_rewrites(
-    typed: Spelt, meant: Spelt, keys: Int64Array, weights: Float64Array, shares: Float64Array
+    typed: EncodedWords,
+    meant: EncodedWords,
+    keys: Int64Array,
+    weights: Float64Array,
+    shares: Float64Array,
 ) -> int:
     """Every stretch of each pair's alignment that holds an edit.
 
-    A pair with n edits has a share of 1/n, since wild misspellings say little about usual ones, and
-    its edits divide that share between them.
+    Writes them as `keys`, and gives their number. A pair with n edits has a share of 1/n, since
+    wild misspellings say little about usual ones, and its edits divide that share between them.
     """
-    table, path = np.empty((ROOM, ROOM), np.int32), np.empty((2 * ROOM, 2), np.int32)
-    found = 0
+    table, path = (
+        np.empty((_TABLE_SIDE, _TABLE_SIDE), np.int32),
+        np.empty((2 * _TABLE_SIDE, 2), np.int32),
+    )
+    count = 0
     for pair in range(typed.offsets.size - 1):
         wrong = typed.codes[typed.offsets[pair] : typed.offsets[pair + 1]]
         right = meant.codes[meant.offsets[pair] : meant.offsets[pair + 1]]
@@ -211,7 +226,7 @@ def _list_rewrites(
                 for j in range(path[first, 1], path[last, 1]):
                     intended = intended << 8 | right[j]
                 if written != intended:
-                    keys[found] = intended << 32 | written
-                    weights[found] = shares[pair] ** 2
-                    found += 1
-    return found
+                    keys[count] = intended << 32 | written
+                    weights[count] = shares[pair] ** 2
+                    count += 1
+    return count

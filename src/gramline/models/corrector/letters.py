@@ -1,4 +1,4 @@
-"""Words as runs of one-byte letter codes, which the error model and the index work on."""
+"""Words as sequences of one-byte letter codes, which the error model and the index work on."""
 
 import unicodedata
 from typing import NamedTuple
@@ -23,7 +23,7 @@ MOST_LETTERS = 200
 LONGEST_WORD = 40
 
 
-class Spelt(NamedTuple):
+class EncodedWords(NamedTuple):
     """Word i is `codes[offsets[i]:offsets[i + 1]]`, with an EDGE before and after its letters."""
 
     codes: ByteArray
@@ -38,7 +38,7 @@ def folded(words: pa.Array) -> pa.Array:
 def are_words(strings: pa.Array) -> BoolArray:
     """Which folded strings are made of letters, and short enough to be corrected."""
     words = np.array(pc.utf8_is_alpha(strings))
-    # Only marks and apostrophes need the slower pattern.
+    # Only accents and apostrophes need the slower pattern.
     unsure = np.flatnonzero(~words & np.asarray(pc.utf8_is_alpha(first_characters(strings))))
     words[unsure] = has(strings.take(unsure), r"^[\pL\pM']+$")
     return np.asarray(words & (pc.utf8_length(strings).to_numpy() <= LONGEST_WORD))
@@ -48,7 +48,7 @@ def first_characters(strings: pa.Array) -> pa.Array:
     return pc.utf8_slice_codeunits(strings, 0, 1)
 
 
-def _points(words: pa.Array) -> Array:
+def _code_points(words: pa.Array) -> Array:
     return np.frombuffer(str(string_bytes(words)[0].data, "utf-8").encode("utf-32-le"), np.uint32)
 
 
@@ -63,18 +63,18 @@ class Alphabet:
     @classmethod
     def of(cls, words: pa.Array) -> "Alphabet":
         """The commonest letters of the words, and those of the English keyboard."""
-        counts = np.bincount(_points(words), minlength=128)
+        counts = np.bincount(_code_points(words), minlength=128)
         counts[[*range(ord("a"), ord("z") + 1), ord("'")]] += counts.max() + 1
         commonest = np.argsort(-counts, kind="stable")[:MOST_LETTERS]
         return cls(np.sort(commonest[counts[commonest] > 0]))
 
-    def spell(self, words: pa.Array) -> Spelt:
+    def encode(self, words: pa.Array) -> EncodedWords:
         offsets = offsets_of(pc.utf8_length(words).to_numpy() + 2)
         inside = np.ones(offsets[-1], np.bool_)
         inside[offsets[:-1]] = inside[offsets[1:] - 1] = False
         codes = np.full(offsets[-1], EDGE, np.uint8)
-        codes[inside] = self._codes.take(_points(words), mode="clip")
-        return Spelt(frozen(codes), frozen(offsets))
+        codes[inside] = self._codes.take(_code_points(words), mode="clip")
+        return EncodedWords(frozen(codes), frozen(offsets))
 
 
 def unaccented(letter: str) -> str:

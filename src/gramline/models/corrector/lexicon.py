@@ -26,7 +26,7 @@ from gramline.models.corrector.candidates import (
 )
 from gramline.models.corrector.channel import Channel
 from gramline.models.corrector.inflections import guess_forms
-from gramline.models.corrector.letters import OTHER, Alphabet, Spelt, are_words, folded
+from gramline.models.corrector.letters import OTHER, Alphabet, EncodedWords, are_words, folded
 from gramline.models.corrector.slips import sounds_of
 from gramline.models.ngram.model import Ngram
 from gramline.models.text.sentences import BOS, EOS, FIRST_WORD, UNK
@@ -37,20 +37,25 @@ from gramline.models.text.vocabulary import UNKNOWN, Vocabulary
 _MOST_INDEXED = 300_000  # Rarer words are known, but never suggested.
 # The candidates of the commonest quarter of the words, within these bounds, are found in training.
 _LEAST_STORED, _MOST_STORED = 5000, 40_000
-_LETTER_ORDER = 5
-_CANDIDATES = 8
-_NEIGHBOURS = 4  # Candidates for a word that is itself known.
+_LETTER_ORDER = 5  # Of the n-gram model of letters.
+_CANDIDATES, _NEIGHBOURS = 8, 4  # Candidates that are searched for, and that are stored.
 # In nats: how far behind a known or an unknown word a candidate may be before context is seen.
-_KNOWN_REACH, _REACH = 5.0, 7.0
+_KNOWN_BEAM, _BEAM = 5.0, 7.0
 _LEAST_SCORE = -36.0  # Below this, the typed word resembles nothing, and is not taken for a slip.
-# A new word's ln P is this share of its letters', less this cost. Jargon and names are odder than
-# the model of letters expects, and slips are more ordinary. Both were chosen on held-out text.
+# A new word's ln P is its letters' ln P times this weight, less this cost. Jargon and names are
+# odder than the model of letters expects, and slips are less odd. Held-out text chose both.
 _LETTER_WEIGHT, _NOVELTY_COST = 0.7, 7.0
-# In a large corpus, many of the words that are seen once are themselves slips.
-_RARITY_COST, _RARE_PRIOR = 3.0, -11.0
+# In a large corpus, many words that occur once are slips. So a word pays this cost if its ln P is
+# below the rare prior and within the margin of the least, unless such words have much of the mass.
+_RARITY_COST, _RARE_PRIOR, _RARE_MARGIN, _MOST_RARE_MASS = 3.0, -11.0, 0.3, 0.25
 _POSSESSIVE_COST = 5.0
 _GUESS_COST = 1.0  # A guessed form is rarer than any word of the corpus.
 _LISTED_PRIOR = -12.0  # ln P of a word that only the user's dictionary has.
+_SAVED_INDEX = [
+    f"index_{name}" for name in ("codes", "offsets", "priors", "sounds", "buckets", "filed")
+]
+_SAVED_CHANNEL = ["channel_longer", "channel_costs"]
+_SAVED_NEIGHBOURS = ["neighbours_words", "neighbours_costs"]
 
 
 class Words(NamedTuple):
@@ -60,21 +65,21 @@ class Words(NamedTuple):
     ids: Int32Array  # In the language model: the likeliest form of the word, or UNK.
     priors: Float64Array  # ln P(word)
     listed: BoolArray  # In the user's dictionary.
-    indexed: int
+    indexed: int  # How many, from the first, can be suggested.
 
 
 def gather_words(lm: Ngram, listed: pa.Array) -> Words:
     """The model's words, then those of the dictionary, then guessed forms."""
-    own, listed = folded(lm.vocabulary.words[FIRST_WORD:]), folded(lm.tokenizer.normalize(listed))
-    priors = LN10 * lm.plain_trie.log_probs[FIRST_WORD : FIRST_WORD + len(own)].astype(np.float64)
+    listed = folded(lm.tokenizer.normalize(listed))
+    priors = LN10 * lm.plain_trie.log_probs[FIRST_WORD : len(lm.vocabulary)].astype(np.float64)
     commonest = np.argsort(-priors, kind="stable")
-    own, priors = own.take(commonest), priors[commonest]
-    forms, shares = guess_forms(pc.unique(own.filter(are_words(own)))[:_MOST_INDEXED])
-    strings = pa.concat_arrays([own, listed, forms])
+    known, priors = folded(lm.vocabulary.words[FIRST_WORD:]).take(commonest), priors[commonest]
+    forms, shares = guess_forms(pc.unique(known.filter(are_words(known)))[:_MOST_INDEXED])
+    strings = pa.concat_arrays([known, listed, forms])
     guessed = priors.min(initial=0) + np.log(shares) - _GUESS_COST
     priors = np.concatenate([priors, np.full(len(listed), _LISTED_PRIOR), guessed])
     ids = np.full(len(strings), UNK, np.int32)
-    ids[: len(own)] = FIRST_WORD + commonest
+    ids[: len(known)] = FIRST_WORD + commonest
     correctable = are_words(strings)
     _, order = np.unique(pc.dictionary_encode(strings).indices, return_index=True)
     order = order[np.lexsort((-priors[order], ~correctable[order]))]
@@ -84,32 +89,44 @@ def gather_words(lm: Ngram, listed: pa.Array) -> Words:
 
 def build_lexicon(words: Words, alphabet: Alphabet, channel: Channel) -> tuple[Arrays, Ngram]:
     """The arrays of a `Lexicon`, and its model of how unknown words are spelt."""
-    spelt, priors = alphabet.spell(words.strings[: words.indexed]), words.priors[: words.indexed]
-    index = build_index(spelt, priors.astype(np.float32), sounds_of(alphabet))
-    floors = priors[: np.clip(len(priors) // 4, _LEAST_STORED, _MOST_STORED)] - _KNOWN_REACH
-    neighbours = find_candidates(index, channel, spelt, floors, _NEIGHBOURS)
+    encoded, priors = alphabet.encode(words.strings[: words.indexed]), words.priors[: words.indexed]
+    index = build_index(encoded, priors.astype(np.float32), sounds_of(alphabet))
+    floors = priors[: np.clip(len(priors) // 4, _LEAST_STORED, _MOST_STORED)] - _KNOWN_BEAM
+    neighbours = find_candidates(index, channel, encoded, floors, _NEIGHBOURS)
     real = (words.ids != UNK) | words.listed
-    codes, offsets = alphabet.spell(words.strings[: words.indexed].filter(real[: words.indexed]))
+    codes, offsets = alphabet.encode(words.strings[: words.indexed].filter(real[: words.indexed]))
     letters, lines = codes[codes >= OTHER], offsets - 2 * np.arange(len(offsets))
     arrays = Vocabulary.of(words.strings).to_arrays()
     arrays |= {"ids": words.ids, "priors": words.priors, "listed": words.listed}
     arrays |= {"alphabet": alphabet.points}
-    for group, own in (("index", index), ("channel", channel), ("neighbours", neighbours)):
-        arrays |= {f"{group}_{name}": array for name, array in own._asdict().items()}
+    names = _SAVED_INDEX + _SAVED_CHANNEL + _SAVED_NEIGHBOURS
+    arrays.update(zip(names, (*index, *channel, *neighbours), strict=True))
     return arrays, Ngram.from_ids(letters, lines, alphabet.size, _LETTER_ORDER)
+
+
+class Alternatives(NamedTuple):
+    """Other readings of typed words."""
+
+    owners: Array  # The typed word that each is for.
+    firsts: Array  # Its entry in the lexicon.
+    seconds: Array  # A second entry if the typed word is two joined, or else NO_WORD.
+    costs: Array  # -ln P(typed | meant), given a slip.
+
+    @classmethod
+    def of(cls, owners: Array, candidates: Candidates) -> "Alternatives":
+        rows, ranks = np.nonzero(candidates.words != NO_WORD)
+        firsts, costs = candidates.words[rows, ranks], candidates.costs[rows, ranks]
+        return cls(owners[rows], firsts, np.full(len(rows), NO_WORD), costs)
 
 
 class Readings(NamedTuple):
     """What each of some distinct typed words may be."""
 
-    ids: Int32Array  # The typed word in the language model,
-    scores: Float64Array  # and what to add to the model's ln P.
+    ids: Int32Array  # The typed word in the language model.
+    scores: Float64Array  # What to add to the language model's ln P of that id.
     attested: BoolArray  # Whether it is known, and not just as one of the corpus's rarest.
     correctable: BoolArray
-    owners: Int32Array  # For each other reading, in order of the words: its word,
-    firsts: Int32Array  # its entry in the lexicon,
-    seconds: Int32Array  # a second entry if it is two words run together,
-    costs: Float64Array  # and -ln P(typed | meant), given a slip.
+    alternatives: Alternatives  # In order of the words.
 
 
 class Lexicon:
@@ -117,22 +134,22 @@ class Lexicon:
         self.vocabulary = Vocabulary.from_arrays(arrays)
         self.alphabet = Alphabet(arrays["alphabet"])
         self.ids, self.priors, self.listed = arrays["ids"], arrays["priors"], arrays["listed"]
-        self.index = Index._make(arrays[f"index_{name}"] for name in Index._fields)
-        self.channel = Channel._make(arrays[f"channel_{name}"] for name in Channel._fields)
-        self.neighbours = Candidates(arrays["neighbours_words"], arrays["neighbours_costs"])
+        self.index = Index._make(arrays[name] for name in _SAVED_INDEX)
+        self.channel = Channel._make(arrays[name] for name in _SAVED_CHANNEL)
+        self.neighbours = Candidates._make(arrays[name] for name in _SAVED_NEIGHBOURS)
         self._letters = letters
         self._unigrams = lm.plain_trie.log_probs
-        own = LN10 * self._unigrams[FIRST_WORD : len(lm.vocabulary)]
-        rare = min(own.min(initial=0) + 0.3, _RARE_PRIOR)
+        priors = LN10 * self._unigrams[FIRST_WORD : len(lm.vocabulary)]
+        rare = min(priors.min(initial=0) + _RARE_MARGIN, _RARE_PRIOR)
         # In a plain list of words, all are equally rare and none is suspect.
-        self._rare = rare if np.exp(own[own < rare]).sum() < 0.25 else -np.inf
+        self._rare = rare if np.exp(priors[priors < rare]).sum() < _MOST_RARE_MASS else -np.inf
         self._unknown = LN10 * float(lm.plain_trie.log_probs[UNK])
         self._novelty = self._unknown + unknown_word_bonus(lm) - _NOVELTY_COST
 
     def surcharges(self, entries: Int32Array) -> Float64Array:
         """What turns the language model's ln P of each entry's id into that of the entry."""
-        own = self.priors[entries] - _RARITY_COST * (self.priors[entries] < self._rare)
-        return np.asarray(own - LN10 * self._unigrams[self.ids[entries]])
+        priors = self.priors[entries] - _RARITY_COST * (self.priors[entries] < self._rare)
+        return np.asarray(priors - LN10 * self._unigrams[self.ids[entries]])
 
     def find_suggestible(self, tokens: Tokens) -> Int32Array:
         entries = self.vocabulary.find(tokens)
@@ -145,49 +162,44 @@ class Lexicon:
         common = known & (entries < len(self.neighbours.words))
         priors = np.where(known, self.priors[entries], self._unknown)
         correctable = are_words(words)
-        rest = np.flatnonzero(correctable & ~common)
-        spelt = self.alphabet.spell(words.take(rest))
+        uncommon = np.flatnonzero(correctable & ~common)
+        encoded = self.alphabet.encode(words.take(uncommon))
         # A word in a script that the corpus never has is not a slip for any of its words.
-        correctable[rest] = np.minimum.reduceat(spelt.codes != OTHER, spelt.offsets[:-1])
+        correctable[uncommon] = np.minimum.reduceat(encoded.codes != OTHER, encoded.offsets[:-1])
         correctable &= ~(known & self.listed[entries])
-        priors[rest] = np.where(known[rest], priors[rest], self._novel(words.take(rest), spelt))
-
-        floors = np.maximum(priors - _REACH, _LEAST_SCORE)
-        found = find_candidates(self.index, self.channel, spelt, floors[rest], _CANDIDATES)
-        stored = Candidates._make(array[entries[common]] for array in self.neighbours)
-        options = [
-            _listed(rest, found),
-            _listed(np.flatnonzero(common), stored),
-            self._splits(words, np.flatnonzero(correctable), floors, split_cost),
-        ]
-        owners, firsts, seconds, costs = map(np.concatenate, zip(*options, strict=True))
-        order = np.argsort(owners, kind="stable")
-        ids = np.where(known, self.ids[entries], UNK)
-        scores = np.where(known, self.surcharges(entries), priors - self._unknown)
-        return Readings(
-            ids,
-            scores,
-            known & ((priors >= self._rare) | (ids == UNK)),
-            correctable,
-            owners[order],
-            firsts[order],
-            seconds[order],
-            costs[order],
+        priors[uncommon] = np.where(
+            known[uncommon], priors[uncommon], self._novel_priors(words.take(uncommon), encoded)
         )
 
-    def _novel(self, words: pa.Array, spelt: Spelt) -> Float64Array:
+        floors = np.maximum(priors - _BEAM, _LEAST_SCORE)
+        searched = find_candidates(self.index, self.channel, encoded, floors[uncommon], _CANDIDATES)
+        stored = Candidates._make(array[entries[common]] for array in self.neighbours)
+        sources = [
+            Alternatives.of(uncommon, searched),
+            Alternatives.of(np.flatnonzero(common), stored),
+            self._splits(words, np.flatnonzero(correctable), floors, split_cost),
+        ]
+        joined = Alternatives._make(map(np.concatenate, zip(*sources, strict=True)))
+        order = np.argsort(joined.owners, kind="stable")
+        alternatives = Alternatives._make(array[order] for array in joined)
+        ids = np.where(known, self.ids[entries], UNK)
+        scores = np.where(known, self.surcharges(entries), priors - self._unknown)
+        attested = known & ((priors >= self._rare) | (ids == UNK))
+        return Readings(ids, scores, attested, correctable, alternatives)
+
+    def _novel_priors(self, words: pa.Array, encoded: EncodedWords) -> Float64Array:
         """ln P of unknown words: by their letters, or as the possessive of a known word."""
-        ids = spelt.codes.astype(np.int32) + FIRST_WORD
-        ids[spelt.offsets[:-1]], ids[spelt.offsets[1:] - 1] = BOS, EOS
-        log10_probs = np.where(ids == BOS, 0.0, self._letters.score_ids(ids, spelt.offsets)[0])
-        by_letters = _LETTER_WEIGHT * LN10 * np.add.reduceat(log10_probs, spelt.offsets[:-1])
+        ids = encoded.codes.astype(np.int32) + FIRST_WORD
+        ids[encoded.offsets[:-1]], ids[encoded.offsets[1:] - 1] = BOS, EOS
+        log10_probs = np.where(ids == BOS, 0.0, self._letters.score_ids(ids, encoded.offsets)[0])
+        by_letters = _LETTER_WEIGHT * LN10 * np.add.reduceat(log10_probs, encoded.offsets[:-1])
         stems = self.vocabulary.find(Tokens.whole(pc.replace_substring_regex(words, "'s$", "")))
         by_stem = np.where(stems == UNKNOWN, -np.inf, self.priors[stems] - _POSSESSIVE_COST)
         return np.maximum(self._novelty + by_letters, by_stem)
 
     def _splits(
         self, words: pa.Array, chosen: Array, floors: Float64Array, cost: float
-    ) -> tuple[Array, ...]:
+    ) -> Alternatives:
         """Each way to read one of the chosen words as two."""
         data, offsets = string_bytes(words.take(chosen))
         owners, cuts = owners_of(offsets), np.arange(len(data))
@@ -196,18 +208,9 @@ class Lexicon:
             return self.find_suggestible(stretches(data, starts, stops))
 
         firsts = entries(offsets[owners], cuts)
-        owners, cuts, firsts = (own[firsts != UNKNOWN] for own in (owners, cuts, firsts))
+        owners, cuts, firsts = (array[firsts != UNKNOWN] for array in (owners, cuts, firsts))
         seconds = entries(cuts, offsets[owners + 1])
         scores = self.priors[firsts] + self.priors[seconds] - cost
         kept = (seconds != UNKNOWN) & (scores > floors[chosen[owners]])
-        return chosen[owners[kept]], firsts[kept], seconds[kept], np.full(kept.sum(), cost)
-
-
-def _listed(owners: Array, found: Candidates) -> tuple[Array, ...]:
-    rows, ranks = np.nonzero(found.words != NO_WORD)
-    return (
-        owners[rows],
-        found.words[rows, ranks],
-        np.full(len(rows), NO_WORD),
-        found.costs[rows, ranks],
-    )
+        costs = np.full(kept.sum(), cost)
+        return Alternatives(chosen[owners[kept]], firsts[kept], seconds[kept], costs)

@@ -7,23 +7,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import Array, Float64Array, Int64Array, offsets_of, owners_of
+from gramline.core.arrays import Array, BoolArray, Float64Array, Int64Array, offsets_of, owners_of
 from gramline.models.common.search.lattice import FORGET, NOTHING, RESTART, Edges
 from gramline.models.corrector.candidates import NO_WORD
-from gramline.models.corrector.lexicon import Lexicon
-from gramline.models.corrector.typed import Typed
+from gramline.models.corrector.lexicon import Alternatives, Lexicon
+from gramline.models.corrector.typed import TypedText
 from gramline.models.text.vocabulary import UNKNOWN
 
 # A language model is surer of itself than it should be on text unlike its corpus.
 PRIOR_WEIGHT = 0.9
-# In nats, beside those of the error model.
+# In nats, like the error model's costs.
 _MISSING_SPACE_COST = 4.0
 _EXTRA_SPACE_COST = 4.0
 _NAME_COST = 2.0
-# A word on a line of its own is more often a query than a text, above all if it is unknown. And
-# rare words are asked about more than their share, so the error model counts for more.
+# A word alone on its line is more often a query than a text, above all if it is unknown, so any
+# change gets a bonus. Queries favour rare words, so the error model also counts for more there.
 _LONE_KNOWN_BONUS, _LONE_UNKNOWN_BONUS, _LONE_DOUBT = 4.0, 8.0, 0.5
-# A slip costs this many times more in what looks like a name, and in any other capitalised word.
+# A doubt adds that multiple of a slip's cost: in what looks like a name, or has any other capital.
 _NAME_DOUBT, _CAPITAL_DOUBT = 3.0, 0.5
 
 
@@ -39,12 +39,11 @@ class Changes(NamedTuple):
     def take(self, chosen: Array) -> "Changes":
         return Changes._make(array[chosen] for array in self)
 
-    def strings(self, typed: Typed, lexicon: Lexicon) -> pa.Array:
+    def strings(self, typed: TypedText, lexicon: Lexicon) -> pa.Array:
         words = lexicon.vocabulary.words
         seconds = words.take(pa.array(self.seconds, mask=self.seconds == NO_WORD))
-        both = pc.binary_join_element_wise(
-            words.take(self.entries), seconds, " ", null_handling="skip"
-        )
+        firsts = words.take(self.entries)
+        both = pc.binary_join_element_wise(firsts, seconds, " ", null_handling="skip")
         return typed.styled(both, self.first)
 
 
@@ -54,66 +53,57 @@ class Proposals(NamedTuple):
     changes: Changes
 
 
-def propose(typed: Typed, lexicon: Lexicon, error_rate: float) -> Proposals:
+def propose(typed: TypedText, lexicon: Lexicon, error_rate: float) -> Proposals:
     readings = lexicon.read(typed.words, _MISSING_SPACE_COST)
-    free = readings.correctable[typed.word] & ~typed.fixed
-
-    options = offsets_of(np.bincount(readings.owners, minlength=len(typed.words)))
-    own = offsets_of(np.diff(options)[typed.word] * free)
-    tokens = owners_of(own)
-    chosen = options[typed.word[tokens]] + np.arange(own[-1]) - own[tokens]
-    respelt = (
-        tokens,
-        tokens,
-        readings.firsts[chosen],
-        readings.seconds[chosen],
-        readings.costs[chosen],
-    )
-
-    pairs = np.flatnonzero(free & np.roll(free, -1) & typed.one_space_after)
-    wholes = lexicon.find_suggestible(typed.neighbours_joined(pairs))
-    pairs, wholes = pairs[wholes != UNKNOWN], wholes[wholes != UNKNOWN]
-    joined = (
-        pairs,
-        pairs + 1,
-        wholes,
-        np.full(len(pairs), NO_WORD),
-        np.full(len(pairs), _EXTRA_SPACE_COST),
-    )
+    changeable = readings.correctable[typed.word] & ~typed.protected
+    respelt = _respellings(typed, changeable, readings.alternatives)
+    joined = _joinings(typed, changeable, lexicon)
     changes = Changes._make(map(np.concatenate, zip(respelt, joined, strict=True)))
 
-    doubts = np.where(typed.named, _NAME_DOUBT, _CAPITAL_DOUBT * (typed.capital & ~typed.upper))
+    doubts = np.where(typed.name_like, _NAME_DOUBT, _CAPITAL_DOUBT * (typed.capital & ~typed.upper))
     lines, row_lines = typed.tokens.lines, typed.tokens.rows
     lone = np.diff(lines) == 1
     doubts += _LONE_DOUBT * lone[typed.line]
-    two = changes.seconds != NO_WORD
-    surcharges = lexicon.surcharges(changes.entries) + two * lexicon.surcharges(changes.seconds)
+    is_split = changes.seconds != NO_WORD
+    surcharges = lexicon.surcharges(changes.entries) + is_split * lexicon.surcharges(
+        changes.seconds
+    )
     scores = math.log(error_rate / (1 - error_rate)) + PRIOR_WEIGHT * surcharges - changes.costs
     scores -= np.maximum(doubts[changes.first], doubts[changes.last]) * changes.costs
     bonuses = np.where(readings.attested[typed.word], _LONE_KNOWN_BONUS, _LONE_UNKNOWN_BONUS)
-    scores += (bonuses * lone[typed.line] - _NAME_COST * typed.named)[changes.first]
+    scores += (bonuses * lone[typed.line] - _NAME_COST * typed.name_like)[changes.first]
 
     # A row's nodes are: one to start, one for each line and for each token, and one to end.
     rows = lines[row_lines] + row_lines + 2 * np.arange(len(row_lines))
     nodes = np.arange(len(typed.word)) + typed.line + 1 + 2 * owners_of(row_lines)[typed.line]
     openings = nodes[lines[:-1]]
+    typed_scores = PRIOR_WEIGHT * readings.scores[typed.word]
+    first_ids = lexicon.ids[changes.entries]
+    second_ids = np.where(is_split, lexicon.ids[changes.seconds], NOTHING)
     edges = Edges.of(
-        (
-            nodes,
-            nodes + 1,
-            readings.ids[typed.word],
-            NOTHING,
-            PRIOR_WEIGHT * readings.scores[typed.word],
-        ),
-        (
-            nodes[changes.first],
-            nodes[changes.last] + 1,
-            lexicon.ids[changes.entries],
-            np.where(two, lexicon.ids[changes.seconds], NOTHING),
-            scores,
-        ),
-        # A word on a line of its own is not the start of a sentence.
+        (nodes, nodes + 1, readings.ids[typed.word], NOTHING, typed_scores),
+        (nodes[changes.first], nodes[changes.last] + 1, first_ids, second_ids, scores),
+        # A word alone on its line is not the start of a sentence.
         (openings - 1, openings, np.where(lone, FORGET, RESTART), NOTHING, 0.0),
         (rows[1:] - 2, rows[1:] - 1, FORGET, NOTHING, 0.0),
     )
     return Proposals(edges, rows, changes)
+
+
+def _respellings(typed: TypedText, changeable: BoolArray, alternatives: Alternatives) -> Changes:
+    """Each changeable token, with each alternative to its word."""
+    owners, firsts, seconds, costs = alternatives
+    by_word = offsets_of(np.bincount(owners, minlength=len(typed.words)))
+    by_token = offsets_of(np.diff(by_word)[typed.word] * changeable)
+    tokens = owners_of(by_token)
+    chosen = by_word[typed.word[tokens]] + np.arange(by_token[-1]) - by_token[tokens]
+    return Changes(tokens, tokens, firsts[chosen], seconds[chosen], costs[chosen])
+
+
+def _joinings(typed: TypedText, changeable: BoolArray, lexicon: Lexicon) -> Changes:
+    """Each two tokens that make a word without the space between them."""
+    firsts = np.flatnonzero(changeable & np.roll(changeable, -1) & typed.one_space_after)
+    entries = lexicon.find_suggestible(typed.neighbours_joined(firsts))
+    firsts, entries = firsts[entries != UNKNOWN], entries[entries != UNKNOWN]
+    seconds, costs = np.full(len(firsts), NO_WORD), np.full(len(firsts), _EXTRA_SPACE_COST)
+    return Changes(firsts, firsts + 1, entries, seconds, costs)

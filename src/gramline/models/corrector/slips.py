@@ -1,7 +1,7 @@
 """What is assumed about slips before any example is seen.
 
 Each figure is the chance that a misspelt word has that slip at one given place where it could.
-The kinds of slip hold for any alphabet. The keyboard and the sounds are those of English.
+The sorts of slip hold for any alphabet. The keyboard and the sounds are those of English.
 """
 
 from collections.abc import Iterator
@@ -15,6 +15,7 @@ from gramline.models.corrector.letters import FIRST_LETTER, Alphabet, unaccented
 Slip = tuple[str, str, float]  # What was meant, what was typed, and the chance.
 
 VOWELS = "aeiouyаеиоуыэюяαεηιουω"
+_MOST_SWAPPED = 72  # Swaps are listed for only so many letters, to bound the table of costs.
 _KEYBOARD = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
 _ALIKE = (
     "c s,c k,s z,g j,m n,d t,b p,b d,f v,k q,c q,u w,f ph,f gh,f th,k ck,c ck,k ch,x ks,x cs,x ct,"
@@ -32,7 +33,8 @@ def usual_slips(alphabet: Alphabet) -> Iterator[Slip]:
     letters = alphabet.letters
     for letter in letters:
         vowel = unaccented(letter) in VOWELS
-        yield letter, "", 0.3 if letter == "'" else 0.03 if vowel else 0.015
+        left_out = 0.03 if vowel else 0.015
+        yield letter, "", 0.3 if letter == "'" else left_out
         yield "", letter, 0.003 if vowel else 0.0005
         yield letter * 2, letter, 0.25
         yield letter, letter * 2, 0.004 if vowel else 0.015
@@ -41,8 +43,7 @@ def usual_slips(alphabet: Alphabet) -> Iterator[Slip]:
         if plain[0] == plain[1]:
             yield meant, typed, 0.2 if typed == plain[0] else 0.01
         yield meant, typed, 0.012 if plain[0] in VOWELS and plain[1] in VOWELS else 0.0003
-    # Swaps are listed for the first letters only, to bound the table of costs.
-    for first, second in permutations(letters[:72], 2):
+    for first, second in permutations(letters[:_MOST_SWAPPED], 2):
         yield first + second, second + first, 0.05 if {first, second} <= set(VOWELS) else 0.012
     for meant, typed in _neighbouring_keys():
         yield meant, typed, 0.002
@@ -68,5 +69,5 @@ def sounds_of(alphabet: Alphabet) -> ByteArray:
     for code, letter in enumerate(alphabet.letters, FIRST_LETTER):
         for number, group in enumerate(_SOUNDS):
             if unaccented(letter) in group:
-                sounds[code] = number and 256 - number
+                sounds[code] = 256 - number if number else 0  # Above every letter's code.
     return sounds

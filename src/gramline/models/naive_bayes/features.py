@@ -22,7 +22,7 @@ WEIGHTINGS = ("counts", "tfidf")
 
 
 def ngrams(texts: pa.Array, tokenizer: Tokenizer, order: int) -> Tokens:
-    """Every run of up to `order` tokens within a line, each as one token."""
+    """Every stretch of up to `order` tokens within a line, each as one token."""
     if tokenizer.params.tokenizer == "char":
         # The first and last words get the edges that the others have.
         tokens = tokenizer(pc.binary_join_element_wise(" ", texts, " ", ""))
@@ -51,7 +51,7 @@ def weigh(bags: Bags, weighting: str, idf: Float32Array) -> Float32Array:
     if weighting == "counts":
         return bags.counts.astype(np.float32)
     weights = np.empty(len(bags.words), np.float32)
-    _tf_idf(*bags.frozen(), frozen(idf), weights)
+    _tf_idf(bags.frozen(), frozen(idf), weights)
     return weights
 
 
@@ -66,14 +66,9 @@ def _join_spans(spans: Int32Array, lines: Int64Array, order: int, joined: Int32A
 
 
 @kernel
-def _tf_idf(
-    offsets: Int64Array,
-    words: Int32Array,
-    counts: Int32Array,
-    idf: Float32Array,
-    weights: Float32Array,
-) -> None:
+def _tf_idf(bags: Bags, idf: Float32Array, weights: Float32Array) -> None:
     """idf × count / (count + ½), with each row scaled to unit length."""
+    offsets, words, counts = bags
     for row in range(offsets.size - 1):
         squares = 1e-30
         for entry in range(offsets[row], offsets[row + 1]):

@@ -6,42 +6,42 @@ from gramline.core.arrays import Int64Array, UInt64Array, offsets_of
 
 FOLDS = 5
 KEPT_IN = FOLDS  # The fold of rows that are never held out.
-_MOST_CANDIDATES = 200_000
+_MOST_SAMPLED = 200_000
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
-class Candidates:
-    """An even sample of the rows in their order, chosen by a hash of their text."""
+class RowSample:
+    """The rows that may be held out, in order: those whose text's hash is at most a bound."""
 
     def __init__(self) -> None:
         self._hashes = np.zeros(0, np.uint64)
         self._labels = self._rows = np.zeros(0, np.int64)
-        self._largest = np.uint64(2**64 - 1)
+        self._hash_bound = np.uint64(2**64 - 1)
 
     def add(self, hashes: UInt64Array, labels: Int64Array, first_row: int) -> None:
-        new = np.flatnonzero(hashes <= self._largest)
+        new = np.flatnonzero(hashes <= self._hash_bound)
         self._hashes = np.concatenate([self._hashes, hashes[new]])
         self._labels = np.concatenate([self._labels, labels[new]])
         self._rows = np.concatenate([self._rows, first_row + new])
-        while len(self._hashes) > _MOST_CANDIDATES:
+        while len(self._hashes) > _MOST_SAMPLED:
             self._drop_copies()
-            if len(self._hashes) > _MOST_CANDIDATES // 2:
-                self._largest >>= np.uint64(1)
-                self._keep(np.flatnonzero(self._hashes <= self._largest))
+            if len(self._hashes) > _MOST_SAMPLED // 2:
+                self._hash_bound >>= np.uint64(1)
+                self._keep(np.flatnonzero(self._hashes <= self._hash_bound))
 
     def folds(self, wanted: int) -> "Folds":
         """Each label's last rows, and then those before them until there are `wanted`.
 
-        Neighbouring rows often quote one another. Scattered ones would reward remembering rare
-        words, and the next rows that the model meets will not.
+        Neighbouring rows often quote one another. Holding out scattered rows would reward a model
+        for remembering rare words, which does not help on new rows.
         """
         self._drop_copies()
         sizes, order = np.bincount(self._labels), np.argsort(self._labels, kind="stable")
         labels = self._labels[order]
         # Each label rounds its share differently, or those with few rows would never be held out.
         rounding = (0.5 + labels * _GOLDEN_RATIO) % 1
-        later = offsets_of(sizes)[labels + 1] - np.arange(len(order)) - 1
-        from_end = (later + rounding) / sizes[labels]
+        rows_after = offsets_of(sizes)[labels + 1] - np.arange(len(order)) - 1
+        from_end = (rows_after + rounding) / sizes[labels]
         size = min(len(order) / FOLDS, wanted)
         folds = (from_end * len(order) / size).astype(np.int64)
         # A label's only row cannot be predicted from the others.

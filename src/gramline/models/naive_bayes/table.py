@@ -42,12 +42,12 @@ class Table(NamedTuple):
 
     def scores(self, bags: Bags, weights: Float32Array) -> tuple[Array, Float64Array]:
         """Each row's log-likelihood under each label, less a constant, and its total weight."""
-        one = self.gains.ndim == 1
-        shape = len(bags.offsets) - 1, *self.bases.shape
-        scores, sizes = np.zeros(shape, np.float64 if one else np.float32), np.zeros(shape[0])
-        rows = frozen(bags.offsets), frozen(bags.words), frozen(weights)
-        cells = frozen(self.starts), frozen(self.labels), frozen(self.gains)
-        (_score if one else _score_lanes)(*rows, *cells, scores, sizes)
+        in_lanes = self.gains.ndim > 1
+        sizes = np.zeros(len(bags.offsets) - 1)
+        scores = np.zeros((len(sizes), *self.bases.shape), np.float32 if in_lanes else np.float64)
+        table = Table(frozen(self.starts), frozen(self.labels), frozen(self.gains), self.bases)
+        add_gains = _add_gains_in_lanes if in_lanes else _add_gains
+        add_gains(table, table.gains, bags.frozen(), frozen(weights), scores, sizes)
         # Centred, the bases add no large constant that would cost precision.
         bases = (self.bases - self.bases.mean(0)).astype(scores.dtype)
         scores += np.multiply.outer(sizes.astype(scores.dtype), bases)
@@ -94,34 +94,22 @@ def _ratios(
 
 
 @inline
-def _score(
-    offsets: Int64Array,
-    words: Int32Array,
-    weights: Float32Array,
-    starts: Int64Array,
-    labels: Int32Array,
-    gains: Array,
-    scores: Array,
-    sizes: Float64Array,
+def _add_gains(
+    table: Table, gains: Array, bags: Bags, weights: Array, scores: Array, sizes: Float64Array
 ) -> None:
+    """`gains` are the table's, and like `scores` they are either numbers or lanes."""
+    starts, labels, offsets, words = table.starts, table.labels, bags.offsets, bags.words
     for row in range(sizes.size):
-        own = scores[row]
+        row_scores = scores[row]
         for entry in range(offsets[row], offsets[row + 1]):
             word, weight = words[entry], weights[entry]
             sizes[row] += weight
             for cell in range(np.uint64(starts[word]), np.uint64(starts[word + 1])):
-                own[np.uint32(labels[cell])] += gains[cell] * weight
+                row_scores[np.uint32(labels[cell])] += gains[cell] * weight
 
 
 @kernel
-def _score_lanes(
-    offsets: Int64Array,
-    words: Int32Array,
-    weights: Float32Array,
-    starts: Int64Array,
-    labels: Int32Array,
-    gains: Float32Array,
-    scores: Float32Array,
-    sizes: Float64Array,
+def _add_gains_in_lanes(
+    table: Table, gains: Array, bags: Bags, weights: Array, scores: Array, sizes: Float64Array
 ) -> None:
-    _score(offsets, words, weights, starts, labels, as_lanes(gains), as_lanes(scores), sizes)
+    _add_gains(table, as_lanes(gains), bags, weights, as_lanes(scores), sizes)

@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 
 from gramline.models.contract import State, Uses
 from gramline.models.dataset import Dataset
-from gramline.models.naive_bayes.corpus import Corpus, HeldOut, tidy
+from gramline.models.naive_bayes.corpus import Corpus, HeldOut
 from gramline.models.naive_bayes.features import WEIGHTINGS, ngrams
 from gramline.models.naive_bayes.folds import Folds
 from gramline.models.naive_bayes.params import NaiveBayesParams
@@ -26,15 +26,13 @@ def fit(data: Dataset, params: NaiveBayesParams, uses: Uses) -> State:
             f"Fewer than {FEWEST_ROWS} dev rows have a known label and a known word, "
             "so training rows were held out instead."
         )
-    folds = corpus.candidates.folds(corpus.rows_to_hold_out) if tunes and not dev else Folds.none()
+    folds = corpus.sample.folds(corpus.rows_to_hold_out) if tunes and not dev else Folds.none()
     sums, held = corpus.add_up(folds)
-    tidy()
     finalists, rows = tune(sums, dev or held, corpus.idf, log_prior, params)
     choice = finalists[0] if finalists else Choice.untuned(params)
     if tunes:
         state.notes.append(_describe(choice, rows))
 
-    tidy()
     cells, size = sums.cells(), len(corpus.vocabulary)
     weights = cells.sums[WEIGHTINGS.index(choice.weighting)]
     margins = Margins(np.bincount(cells.labels, weights, len(log_prior)), size)
@@ -47,7 +45,7 @@ def fit(data: Dataset, params: NaiveBayesParams, uses: Uses) -> State:
         "weighting": choice.weighting,
         "smoothing": choice.smoothing,
         "calibration": choice.calibration._asdict(),
-        "finalists": [[*own[:3], own.accuracy, own.log_loss] for own in finalists],
+        "finalists": [finalist.as_row() for finalist in finalists],
     }
     return state
 

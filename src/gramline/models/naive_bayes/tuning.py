@@ -1,6 +1,6 @@
 """Choosing the form, the weighting and the smoothing on held-out rows."""
 
-from itertools import product
+from itertools import chain, product, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from gramline.core.arrays import Array, Float32Array, Float64Array, Int64Array
 from gramline.core.threads import parallel_map
 from gramline.models.naive_bayes.calibration import Calibration, Trial
-from gramline.models.naive_bayes.corpus import HeldOut, Sums, tidy
+from gramline.models.naive_bayes.corpus import HeldOut, Sums
 from gramline.models.naive_bayes.features import WEIGHTINGS, weigh
 from gramline.models.naive_bayes.params import NaiveBayesParams
 from gramline.models.naive_bayes.table import FORMS, Cells, Margins, estimate
@@ -36,6 +36,9 @@ class Choice(NamedTuple):
         smoothing = 1.0 if params.smoothing == "auto" else params.smoothing
         return cls(form, weighting, smoothing, Calibration.raw(form))
 
+    def as_row(self) -> list[str | float | None]:
+        return [self.form, self.weighting, self.smoothing, self.accuracy, self.log_loss]
+
     @property
     def cost(self) -> float:
         return _LOSS_WEIGHT * (self.log_loss or 0) - (self.accuracy or 0)
@@ -49,27 +52,29 @@ class Fold:
     """Some held-out rows, and what the other rows say about their n-grams."""
 
     def __init__(self, cells: Cells, held: HeldOut, rows: Int64Array, idf: Float32Array) -> None:
-        seen, used = np.zeros((2, len(idf)), np.bool_)
+        trained, used = np.zeros(
+            (2, len(idf)), np.bool_
+        )  # N-grams of the other rows, and of these.
         bags = held.bags.take(rows)
-        seen[cells.words] = used[bags.words] = True
-        used &= seen
+        trained[cells.words] = used[bags.words] = True
+        used &= trained
         ids = np.where(used, np.cumsum(used) - 1, UNKNOWN).astype(np.int32)
         bags, kept = bags.renumbered(ids), np.flatnonzero(used[cells.words])
         # A row with no known n-gram gets the prior from every candidate.
         scored = np.flatnonzero(np.diff(bags.offsets))
         self.labels = held.labels[rows[scored]]
         self._bags = bags._replace(offsets=np.append(0, bags.offsets[scored + 1]))
-        self._idf, self._all, self._features = idf[used], cells, int(seen.sum())
+        self._idf, self._all_cells, self._features = idf[used], cells, int(trained.sum())
         self._cells = Cells(ids[cells.words[kept]], cells.labels[kept], cells.sums.take(kept, 1))
 
     def scores(
         self, form: str, weighting: str, smoothings: Float64Array, labels: int
     ) -> tuple[Array, Float64Array]:
-        """By smoothing, label and row; and each row's size."""
-        which, cells = WEIGHTINGS.index(weighting), self._cells
-        totals = np.bincount(self._all.labels, self._all.sums[which], labels)
+        """The scores as [smoothing, label, row], and each row's size."""
+        column, cells = WEIGHTINGS.index(weighting), self._cells
+        totals = np.bincount(self._all_cells.labels, self._all_cells.sums[column], labels)
         margins = Margins(totals, self._features)
-        table = estimate(cells, cells.sums[which], margins, len(self._idf), form, smoothings)
+        table = estimate(cells, cells.sums[column], margins, len(self._idf), form, smoothings)
         scores, sizes = table.scores(self._bags, weigh(self._bags, weighting, self._idf))
         return scores.T, sizes
 
@@ -79,36 +84,37 @@ def tune(
 ) -> tuple[list[Choice], int]:
     """The finalists, best first, and the rows that judged them. Too few rows give no finalist."""
 
-    def fold(number: int) -> Fold:
+    def make_fold(number: int) -> Fold:
         return Fold(sums.cells(number), held, np.flatnonzero(held.folds == number), idf)
 
-    folds = [own for own in parallel_map(fold, np.unique(held.folds)) if len(own.labels)]
-    tidy()
-    rows = sum(len(own.labels) for own in folds)
+    folds = [fold for fold in parallel_map(make_fold, np.unique(held.folds)) if len(fold.labels)]
+    rows = sum(len(fold.labels) for fold in folds)
     if rows < FEWEST_ROWS:
         return [], rows
-    labels = np.concatenate([own.labels for own in folds])
+    labels = np.concatenate([fold.labels for fold in folds])
     smoothings = SMOOTHINGS if params.smoothing == "auto" else (params.smoothing,)
 
-    def heat(variant: tuple[str, str]) -> list[tuple[Choice, Trial]]:
+    def screen(variant: tuple[str, str]) -> list[tuple[Choice, Trial]]:
+        """Measures a form and a weighting at every smoothing, with only a rough calibration."""
+        form, weighting = variant
         lanes = np.resize(smoothings, len(SMOOTHINGS))
-        parts = [own.scores(*variant, lanes, len(log_prior)) for own in folds]
-        sizes = np.concatenate([part[1] for part in parts])
-        entrants = []
+        scored = [fold.scores(form, weighting, lanes, len(log_prior)) for fold in folds]
+        sizes = np.concatenate([fold_sizes for _, fold_sizes in scored])
+        candidates = []
         for lane, smoothing in enumerate(smoothings):
-            scores = np.ascontiguousarray(np.concatenate([part[0][lane] for part in parts], 1))
-            trial = Trial(scores, sizes, labels, log_prior)
-            rule = trial.first_guess() if params.calibrate else Calibration.raw(variant[0])
-            entrants.append((Choice(*variant, smoothing, rule, *trial.measure(rule)), trial))
-        return entrants
+            scores = np.concatenate([fold_scores[lane] for fold_scores, _ in scored], axis=1)
+            trial = Trial(np.ascontiguousarray(scores), sizes, labels, log_prior)
+            rough = trial.first_guess() if params.calibrate else Calibration.raw(form)
+            candidates.append((Choice(*variant, smoothing, rough, *trial.measure(rough)), trial))
+        return candidates
 
-    def final(entrant: tuple[Choice, Trial]) -> Choice:
-        choice, trial = entrant
-        rule = trial.calibrate() if params.calibrate else choice.calibration
-        return Choice(*choice[:3], rule, *trial.measure(rule))
+    def calibrated(choice: Choice, trial: Trial) -> Choice:
+        calibration = trial.calibrate() if params.calibrate else choice.calibration
+        accuracy, log_loss = trial.measure(calibration)
+        return choice._replace(calibration=calibration, accuracy=accuracy, log_loss=log_loss)
 
     forms = FORMS if params.form == "auto" else (params.form,)
     weightings = WEIGHTINGS if params.weighting == "auto" else (params.weighting,)
-    entrants = [own for some in parallel_map(heat, product(forms, weightings)) for own in some]
-    entrants.sort(key=lambda entrant: entrant[0].cost)
-    return sorted(map(final, entrants[:_FINALISTS]), key=lambda choice: choice.cost), rows
+    screened = chain.from_iterable(parallel_map(screen, product(forms, weightings)))
+    best = sorted(screened, key=lambda candidate: candidate[0].cost)[:_FINALISTS]
+    return sorted(starmap(calibrated, best), key=lambda choice: choice.cost), rows

@@ -17,16 +17,17 @@ from gramline.core.arrays import (
     offsets_of,
     string_bytes,
 )
+from gramline.core.batches import SMALL_BATCH_BYTES
 from gramline.core.spill import Spill
 from gramline.models.dataset import Dataset
-from gramline.models.segmenter.units import GAP, MARGIN, spelt, units_of
+from gramline.models.segmenter.units import GAP, MARGIN, strings_from_symbols, units_of
 from gramline.models.text.tokens import Tokens
 from gramline.models.text.vocabulary import UNKNOWN, Vocabulary
 
-_BATCH_BYTES = 1 << 20
-
 
 class Gold(NamedTuple):
+    """Spaced text, as its words."""
+
     words: pa.Array  # Of all lines in turn.
     lines: Int64Array  # Line l has the words from lines[l] up to lines[l + 1].
     rows: Int64Array  # Row r has the lines from rows[r] up to rows[r + 1].
@@ -44,19 +45,19 @@ class Gold(NamedTuple):
         """Each line, with the separator between its words."""
         return pc.binary_join(lists_from(self.words, self.lines), separator)
 
-    def compare(self, found: pa.Array, known: Vocabulary) -> Arrays:
-        """The statistics of the SIGHAN bakeoffs, given the words found in the unspaced lines."""
-        gold, cuts = string_bytes(self.words)[1], string_bytes(found.flatten())[1]
-        places = np.searchsorted(cuts, gold)
-        on_cut = cuts[places] == gold
-        right = on_cut[:-1] & on_cut[1:] & (np.diff(places) == 1)
+    def compare(self, predicted: pa.Array, known: Vocabulary) -> Arrays:
+        """The statistics of the SIGHAN bakeoffs, given the words predicted for each line."""
+        gold_cuts, cuts = string_bytes(self.words)[1], string_bytes(predicted.flatten())[1]
+        nearest = np.searchsorted(cuts, gold_cuts)
+        shared = cuts[nearest] == gold_cuts
+        # A word is right if both its ends are cut, with no cut between them.
+        right = shared[:-1] & shared[1:] & (np.diff(nearest) == 1)
         unknown = known.find(Tokens.whole(self.words)) == UNKNOWN
-        by_row = self.lines[self.rows]
-        flags = {"right": right, "unknown": unknown, "unknown_right": unknown & right}
-        return {name: np.diff(offsets_of(own)[by_row]) for name, own in flags.items()} | {
-            "gold": np.diff(by_row),
-            "found": np.diff(found.offsets.to_numpy()[self.rows]),
-        }
+        row_offsets = self.lines[self.rows]
+        counted = {"right": right, "unknown": unknown, "unknown_right": unknown & right}
+        sums = {name: np.diff(offsets_of(flags)[row_offsets]) for name, flags in counted.items()}
+        sums["predicted"] = np.diff(predicted.offsets.to_numpy()[self.rows])
+        return sums | {"gold": np.diff(row_offsets)}
 
 
 class Shard(NamedTuple):
@@ -67,10 +68,10 @@ class Shard(NamedTuple):
 class Corpus:
     def __init__(self, data: Dataset) -> None:
         self.shards: list[Shard] = []
-        self.vocabulary, self._space = Vocabulary(), Spill(0.1)
+        self.vocabulary, self._spill = Vocabulary(), Spill(0.1)
         self.counts: Float64Array = np.zeros(0)
         self.units = 0
-        for batch in data.batches(_BATCH_BYTES):
+        for batch in data.batches(SMALL_BATCH_BYTES):
             gold = Gold.of(batch.column("text"))
             if len(gold.words):
                 ids = self.vocabulary.add(Tokens.whole(gold.words))
@@ -85,12 +86,11 @@ class Corpus:
         kept = ~gaps
         kept[MARGIN - 1] = kept[rows[1:] - 1] = True
         cuts = gaps | np.roll(gaps, 1)
-        self.shards.append(
-            Shard(*map(self._space.copy, (symbols[kept], cuts[kept].view(np.uint8))))
-        )
+        shard = Shard(self._spill.copy(symbols[kept]), self._spill.copy(cuts[kept].view(np.uint8)))
+        self.shards.append(shard)
         self.units += int(np.count_nonzero(~gaps))
 
-    def spelt_lines(self) -> Dataset:
+    def symbol_lines(self) -> Dataset:
         """The text again, with each unit written as its symbol."""
 
         def read() -> Iterator[pa.RecordBatch]:
@@ -99,6 +99,6 @@ class Corpus:
                 ends = np.flatnonzero(shard.symbols == GAP)
                 ends += offsets_of(shard.cuts)[ends + 1]
                 spaced = np.where(symbols == GAP, ord(" "), symbols)
-                yield pa.record_batch({"text": spelt(spaced, ends)})
+                yield pa.record_batch({"text": strings_from_symbols(spaced, ends)})
 
         return Dataset(read, {"text": ["text"]})

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from gramline.core.arrays import Array, BoolArray, Int32Array, offsets_of
 from gramline.kernels import kernel
-from gramline.models.segmenter.trie import CHILD, NO_NODE, build_trie, checked, link_slot
-from gramline.models.segmenter.units import GAP, MARGIN, PINNED, Units, first_units, narrow
+from gramline.models.segmenter.trie import CHILD, NO_NODE, build_trie, checked_slot, link_slot
+from gramline.models.segmenter.units import GAP, MARGIN, PINNED, Units, half_width, with_end_margin
 from gramline.models.text.characters import decode
 
 _ROOT = 0
@@ -24,22 +24,22 @@ class Pins(NamedTuple):
 
 
 @kernel
-def _plain(point: Any) -> Any:
-    """Neither width nor the case of A to Z makes another word."""
-    point = narrow(point)
+def _folded(point: Any) -> Any:
+    """The code point in half width, and with A to Z in lower case, since matching ignores both."""
+    point = half_width(point)
     return point + 0x20 if 0x41 <= point <= 0x5A else point
 
 
 @kernel
-def _make_plain(points: Array) -> None:
+def _fold_all(points: Array) -> None:
     for i in range(points.size):
-        points[i] = _plain(points[i])
+        points[i] = _folded(points[i])
 
 
 def build_pins(entries: pa.Array) -> Pins:
     rooted = "".join(chr(_ROOT) + entry for entry in entries.to_pylist())
     points = np.frombuffer(rooted.encode("utf-32-le"), np.uint32).astype(np.int64)
-    _make_plain(points)
+    _fold_all(points)
     offsets = offsets_of(pc.utf8_length(entries).to_numpy() + 1)
     no_weights = np.zeros((0, 0), np.int32)
     trie, nodes, count = build_trie(points, offsets, np.zeros(0, np.int64), no_weights)
@@ -48,15 +48,16 @@ def build_pins(entries: pa.Array) -> Pins:
     return Pins(*trie, complete)
 
 
-def pinned(units: Units, pins: Pins) -> Units:
+def merge_pinned(units: Units, pins: Pins) -> Units:
     """Merges in place the longest match at each unit, from the left. No unit is ever split."""
-    if len(pins.complete) == NO_NODE + 1:
+    if len(pins.complete) == NO_NODE + 1:  # There are no entries.
         return units
-    return first_units(units, _merge(units, pins))
+    return with_end_margin(units, _merge(units, pins))
 
 
 @kernel
 def _merge(units: Units, pins: Pins) -> int:
+    """Gives the number of units that are left."""
     data, symbols, starts, rows = units
     pilots, links, complete = pins
     unit = count = MARGIN
@@ -67,17 +68,13 @@ def _merge(units: Units, pins: Pins) -> int:
             at, reached = np.int64(starts[unit]), unit
             while node != NO_NODE and symbols[unit] != GAP and at < starts[stop - 1]:
                 point, width = decode(data, at)
-                point, at = _plain(point), at + width
-                slot = checked(links, link_slot(pilots, links, node, point), node, point)
+                point, at = _folded(point), at + width
+                slot = checked_slot(links, link_slot(pilots, links, node, point), node, point)
                 node = links[slot, CHILD] >> 1
-                if at == starts[reached + 1]:
+                if at == starts[reached + 1]:  # A match may end only where a unit does.
                     reached += 1
                     if complete[node]:
                         symbol, end = PINNED, reached
             symbols[count], starts[count] = symbol, starts[unit]
             unit, count = end, count + 1
-    rows[-1] = count
-    for extra in range(MARGIN):
-        symbols[count + extra], starts[count + extra] = GAP, data.size
-    starts[count + MARGIN] = data.size
-    return count + MARGIN
+    return count

@@ -29,23 +29,24 @@ def rank(
     symbols, units = spans.symbols, np.arange(MARGIN, rows[-1])
     nodes = np.zeros(len(symbols) + 1, np.int64)
     nodes[units] = 2 * (units - MARGIN) + owners_of(rows)
-    middles = offsets_of(spelling[symbols, MIDDLE])
+    middle_sums = offsets_of(spelling[symbols, MIDDLE])
     starts = owners_of(spans.first)
     stops = starts + np.arange(len(starts)) - spans.first[starts] + 1
     longest = units + np.diff(spans.first)[units]
-    opening = spelling[symbols[units], FIRST] + middles[longest] - middles[units + 1]
+    opening = spelling[symbols[units], FIRST] + middle_sums[longest] - middle_sums[units + 1]
     closing = spelling[symbols[units], LAST] + spans.cuts[units + 1]
     gap = spans.words == EOS
     edges = Edges.of(
-        (
+        (  # Listed spans.
             nodes[starts],
             nodes[stops - 1] + 2,
             spans.words,
             np.where(gap, RESTART, NOTHING),
             spans.scores,
         ),
+        # The start of an unlisted word, one more unit inside it, and its last unit.
         (nodes[units], nodes[longest] + 1, UNK, NOTHING, opening),
-        (nodes[units] + 1, nodes[units] + 3, NOTHING, NOTHING, np.diff(middles)[units]),
+        (nodes[units] + 1, nodes[units] + 3, NOTHING, NOTHING, np.diff(middle_sums)[units]),
         (nodes[units] + 1, nodes[units] + 2, NOTHING, NOTHING, closing),
     )
     possible = edges.scores > FORBIDDEN / 2
@@ -54,14 +55,14 @@ def rank(
     search = Search(edges, row_nodes, lm.automaton, weight, math.inf)
     paths = search.paths(most)
 
-    # The edges that put a word before the language model are those that start one.
-    begins = edges.firsts[paths.edges] != NOTHING
-    places = np.searchsorted(nodes[units], edges.starts[paths.edges[begins]]) + MARGIN
-    words = np.flatnonzero(symbols[places] != GAP)
+    # An edge starts a word if it gives the language model one.
+    starts_word = edges.firsts[paths.edges] != NOTHING
+    first_units = np.searchsorted(nodes[units], edges.starts[paths.edges[starts_word]]) + MARGIN
+    words = np.flatnonzero(symbols[first_units] != GAP)
     return Ranking(
-        places[words],
-        places[words + 1],
-        np.searchsorted(words, offsets_of(begins)[paths.offsets]),
+        first_units[words],
+        first_units[words + 1],
+        np.searchsorted(words, offsets_of(starts_word)[paths.offsets]),
         np.exp(paths.scores - search.totals()[owners_of(paths.rows)]).clip(max=1),
         paths.rows,
     )

@@ -9,16 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramline.core.arrays import (
-    Array,
-    ByteArray,
-    Float32Array,
-    Int32Array,
-    Int64Array,
-    frozen,
-)
-from gramline.core.errors import InputError
-from gramline.core.limits import limits
+from gramline.core.arrays import Array, ByteArray, Float32Array, Int32Array, Int64Array, frozen
+from gramline.core.memory import check_fits
 from gramline.kernels import inline, kernel
 from gramline.kernels.intrinsics import prefetch
 from gramline.kernels.simd import aligned_zeros
@@ -35,33 +27,32 @@ from gramline.models.segmenter.units import (
     SYMBOLS,
 )
 
-SCALE = 1 << 12  # Scores are integers in these parts of a nat, so sums are exact.
+SCALE = 1 << 12  # Scores are nats times this, as integers, so that sums are exact.
 PATTERNS = 1 << 12
-_GAP, _SIGN, IDEOGRAPH, _NUMERAL, _DATE, _NUMBER, _LATIN = range(7)
+_GAP, _SIGN, _IDEOGRAPH, _NUMERAL, _DATE, _NUMBER, _LATIN = range(7)
 
-_FIRST_PAIR = 3 * SYMBOLS + PATTERNS  # Among the features.
+_FIRST_PAIR = 3 * SYMBOLS + PATTERNS  # Features are three for each symbol, patterns, then pairs.
 _BYTES_PER_PAIR = 200
 _SMALL = 1e-30  # Sums are scaled back to 1 when they pass this or its inverse.
-_RATE = 0.3
-_MARGIN = 2.0  # Each wrong tag gets this start in training (Gimpel and Smith 2010).
+_LEARNING_RATE = 0.3
+_WRONG_TAG_BONUS = 2.0  # The margin of softmax-margin training (Gimpel and Smith 2010).
 _TEMPERATURE = 3.0  # Training leaves the weights this much too sure of held-out text.
-_SETTLED = 0.995  # A tag this likely moves no weight, which leaves many pairs without any.
+_SURE_ENOUGH = 0.995  # A tag this likely moves no weight, which leaves many pairs without any.
 
 
 def _classes() -> ByteArray:
     classes = np.full(SYMBOLS, _SIGN, np.uint8)
-    # Thai and Lao, Myanmar, Khmer, kana, and Chinese characters.
     for first, last in (
-        (0x0E00, 0x0EFF),
-        (0x1000, 0x109F),
-        (0x1780, 0x17FF),
-        (0x3040, 0x30FA),
-        (0x30FC, 0x30FF),
-        (0x3400, 0x9FFF),
-        (0xF900, 0xFAFF),
+        (0x0E00, 0x0EFF),  # Thai and Lao.
+        (0x1000, 0x109F),  # Myanmar.
+        (0x1780, 0x17FF),  # Khmer.
+        (0x3040, 0x30FA),  # Kana, up to the middle dot,
+        (0x30FC, 0x30FF),  # and after it.
+        (0x3400, 0x9FFF),  # Chinese characters,
+        (0xF900, 0xFAFF),  # and their compatibility forms.
         (RARE_IDEOGRAPH, RARE_IDEOGRAPH),
     ):
-        classes[first : last + 1] = IDEOGRAPH
+        classes[first : last + 1] = _IDEOGRAPH
     classes[[ord(numeral) for numeral in "零〇○一二三四五六七八九十百千万亿两萬億兩"]] = _NUMERAL
     classes[[ord(date) for date in "年月日时分時"]] = _DATE
     classes[ADDRESS:PERCENTAGE], classes[PERCENTAGE:FIRST_CHARACTER] = _LATIN, _NUMBER
@@ -74,7 +65,7 @@ CLASSES = _classes()
 
 def are_letters(symbols: Array) -> Array:
     """Which symbols are letters of a script that is written without spaces."""
-    return (CLASSES[symbols] >= IDEOGRAPH) & (CLASSES[symbols] <= _DATE)
+    return (CLASSES[symbols] >= _IDEOGRAPH) & (CLASSES[symbols] <= _DATE)
 
 
 class Tagger(NamedTuple):
@@ -96,6 +87,7 @@ def blank_tagger() -> Tagger:
 
 @inline
 def pattern_of(classes: ByteArray, before: Any, symbol: Any, after: Any) -> Any:
+    """Packs the classes of three units in a row, and which of those units are equal."""
     repeats = (before == symbol) + 2 * (symbol == after) + 4 * (before == after)
     return np.uint32(((repeats * 8 + classes[before]) * 8 + classes[symbol]) * 8 + classes[after])
 
@@ -104,7 +96,8 @@ def train_tagger(shards: list[Shard], epochs: int, seed: int, trace: Trace) -> T
     pairs = np.zeros(0, np.int64)
     for symbols, _ in shards:
         pairs = union(pairs, link_keys(symbols[:-1], symbols[1:]))
-        _check_room(len(pairs))
+        what = f"The weights of over {len(pairs):,} distinct pairs of characters"
+        check_fits(len(pairs) * _BYTES_PER_PAIR, what, "train on less text")
     pilots, slots, size = place_keys(pairs)
     # For each feature: four weights, then AdaGrad's sum of squared gradients for each.
     weights = aligned_zeros(_FIRST_PAIR + 2 * size)
@@ -115,34 +108,23 @@ def train_tagger(shards: list[Shard], epochs: int, seed: int, trace: Trace) -> T
         for number in random.permutation(len(shards)):
             gaps = np.flatnonzero(shards[number].symbols == GAP)
             order, longest = random.permutation(len(gaps) - 1), int(np.diff(gaps).max())
-            scratch = (
-                np.empty((longest, 6), np.uint32),
-                np.empty((longest, 4)),
-                np.empty((longest, 2)),
-            )
-            total += _descend(shards[number], pilots, CLASSES, gaps, order, scratch, weights)
+            features = np.empty((longest, 6), np.uint32)
+            scratch = features, np.empty((longest, 4)), np.empty((longest, 2))
+            total += _train_on_shard(shards[number], pilots, CLASSES, gaps, order, scratch, weights)
             units += len(shards[number].symbols) - len(gaps)
         trace.record(total / units)
     by_pair = weights[_FIRST_PAIR:].reshape(size, 2, 8)
     used = np.flatnonzero(np.take(by_pair[:, :, :4].any(axis=(1, 2)), slots))
     return Tagger(
-        _by_cuts(weights[: 3 * SYMBOLS], 3),
-        _by_cuts(weights[3 * SYMBOLS : _FIRST_PAIR], 1),
-        pairs[used],
-        _by_cuts(by_pair[slots[used]].reshape(-1, 8), 2),
+        units=_cut_weights(weights[: 3 * SYMBOLS], reach=3),
+        patterns=_cut_weights(weights[3 * SYMBOLS : _FIRST_PAIR], reach=1),
+        pairs=pairs[used],
+        pair_weights=_cut_weights(by_pair[slots[used]].reshape(-1, 8), reach=2),
     )
 
 
-def _check_room(pairs: int) -> None:
-    if pairs * _BYTES_PER_PAIR > limits().memory:
-        raise InputError(
-            f"The text has over {pairs:,} distinct pairs of characters, whose weights do not fit "
-            f"in {limits().memory >> 20:,}MB. Raise memory, or train on less text."
-        )
-
-
-def _by_cuts(weights: Float32Array, reach: int) -> Int32Array:
-    """Weights of the tags of `reach` units in a row, less what all segmentations share."""
+def _cut_weights(weights: Float32Array, reach: int) -> Int32Array:
+    """Turns the tag weights of `reach` units in a row into the columns of a `Tagger`."""
     middle, last, first, only = weights[:, :4].reshape(-1, reach, 4).transpose(2, 0, 1)
     cuts = np.pad(first - middle, ((0, 0), (0, 1))) + np.pad(last - middle, ((0, 0), (1, 0)))
     alone = only - first - last + middle
@@ -150,7 +132,7 @@ def _by_cuts(weights: Float32Array, reach: int) -> Int32Array:
 
 
 @kernel
-def _descend(
+def _train_on_shard(
     shard: Shard,
     pilots: Array,
     classes: ByteArray,
@@ -159,9 +141,12 @@ def _descend(
     scratch: tuple[Array, Array, Array],
     weights: Float32Array,
 ) -> float:
-    """One step for each line. Gives the log-likelihood. Tag 2a + b has cuts a before, b after."""
+    """One AdaGrad step for each line. Gives the log-likelihood.
+
+    A unit's tag is 2 if there is a cut before it, plus 1 if there is one after it.
+    """
     (symbols, cuts), (features, odds, forward) = shard, scratch
-    size, total = (len(weights) - _FIRST_PAIR) // 2, 0.0
+    size, log_likelihood = (len(weights) - _FIRST_PAIR) // 2, 0.0
     one: Any = np.uint64(1)
     for line in order:
         first, length = np.uint64(gaps[line] + 1), np.uint64(gaps[line + 1] - gaps[line] - 1)
@@ -173,20 +158,19 @@ def _descend(
             features[i, 2] = 3 * before + 2
             features[i, 3] = 3 * SYMBOLS + pattern_of(classes, before, symbol, after)
             features[i, 5] = pair + 1
-            features[i, 4] = pair = _FIRST_PAIR + 2 * np.int64(
-                slot_of(link_key(symbol, after), pilots, size)
-            )
+            slot = np.int64(slot_of(link_key(symbol, after), pilots, size))
+            features[i, 4] = pair = _FIRST_PAIR + 2 * slot
             prefetch(weights, 8 * pair)
         for i in range(length):
             gold = np.uint64(2 * cuts[first + i] + cuts[first + i + one])
             for tag in range(4):
-                score = np.float32(_MARGIN * (tag != gold))
+                score = np.float32(_WRONG_TAG_BONUS * (tag != gold))
                 for k in range(6):
                     score += weights[features[i, k], tag]
                 odds[i, tag] = score
-            right, odds[i, gold] = odds[i, gold], 1.0
+            gold_score, odds[i, gold] = odds[i, gold], 1.0  # Odds are against the right tag.
             for flips in range(one, np.uint64(4)):
-                odds[i, gold ^ flips] = math.exp(odds[i, gold ^ flips] - right)
+                odds[i, gold ^ flips] = math.exp(odds[i, gold ^ flips] - gold_score)
         joined, cut = 0.0, 1.0  # The forward sums, before unit i.
         for i in range(length):
             forward[i, 0], forward[i, 1] = joined, cut
@@ -195,27 +179,26 @@ def _descend(
                 joined * odds[i, 1] + cut * odds[i, 3],
             )
             if not _SMALL < joined + cut < 1 / _SMALL:
-                total -= math.log(joined + cut)
+                log_likelihood -= math.log(joined + cut)
                 joined, cut = joined / (joined + cut), cut / (joined + cut)
-        total -= math.log(cut)
+        log_likelihood -= math.log(cut)
         joined, cut = 0.0, 1.0  # The backward sums, after unit i.
         for back in range(length):
             i = length - one - back
             for tag in range(4):
                 odds[i, tag] *= cut if tag & 1 else joined
             joined, cut = odds[i, 0] + odds[i, 1], odds[i, 2] + odds[i, 3]
-            whole = forward[i, 0] * joined + forward[i, 1] * cut
+            normalizer = forward[i, 0] * joined + forward[i, 1] * cut
             if not _SMALL < joined + cut < 1 / _SMALL:
                 joined, cut = joined / (joined + cut), cut / (joined + cut)
             gold = np.uint64(2 * cuts[first + i] + cuts[first + i + one])
-            if forward[i, gold >> one] * odds[i, gold] < _SETTLED * whole:
+            if forward[i, gold >> one] * odds[i, gold] < _SURE_ENOUGH * normalizer:
                 for tag in range(4):
-                    gradient = np.float32(
-                        (tag == gold) - forward[i, tag >> 1] * odds[i, tag] / whole
-                    )
+                    posterior = forward[i, tag >> 1] * odds[i, tag] / normalizer
+                    gradient = np.float32((tag == gold) - posterior)
                     for k in range(6):
                         feature = features[i, k]
                         weights[feature, 4 + tag] += gradient * gradient
-                        step = np.float32(_RATE) / np.sqrt(weights[feature, 4 + tag])
+                        step = np.float32(_LEARNING_RATE) / np.sqrt(weights[feature, 4 + tag])
                         weights[feature, tag] += step * gradient
-    return total
+    return log_likelihood

@@ -6,22 +6,25 @@ import numpy as np
 import pyarrow.compute as pc
 
 from gramline.core.errors import InputError
-from gramline.core.memory import release_freed
 from gramline.models.common.search.priors import unigram_model
 from gramline.models.common.trace import Trace
 from gramline.models.contract import State
 from gramline.models.dataset import Dataset, no_usable_rows
-from gramline.models.ngram.model import Ngram, NgramParams
+from gramline.models.ngram.model import Ngram
+from gramline.models.ngram.params import NgramParams
 from gramline.models.segmenter.corpus import Corpus, Gold
+from gramline.models.segmenter.cutter import Cutter
+from gramline.models.segmenter.params import SegmenterParams
 from gramline.models.segmenter.spans import LONGEST_WORD
 from gramline.models.segmenter.tagger import Tagger, blank_tagger, train_tagger
-from gramline.models.segmenter.units import spelt, units_of
+from gramline.models.segmenter.units import strings_from_symbols, units_of
 from gramline.models.text.tokens import Tokens
 from gramline.models.text.vocabulary import Vocabulary
-from gramline.models.text.wordlist import WordList, is_word_list
+from gramline.models.text.wordlist import WordList, is_word_list, parse_word_list, read_word_list
 
-WORD_WEIGHT = 0.22  # Of the word model beside the character model, as chosen on held-out text.
+_WORD_WEIGHT = 0.22  # Of the word model beside the character model, as chosen on held-out text.
 _LONGEST_MEAN_WORD = 8  # In units. Spaced Chinese has less than 2, and Thai about 4.
+_MOST_WORDS_A_LIST_LINE = 1.05  # On average, since a few entries hold a space.
 
 
 class Learned(NamedTuple):
@@ -31,18 +34,44 @@ class Learned(NamedTuple):
     state: State  # With the words as they were written, and their `counts`.
 
 
-def looks_listed(data: Dataset) -> bool:
-    """Whether the lines are words, with counts or without. Lone words show no cut to learn from."""
+def fit(data: Dataset, params: SegmenterParams, base: State | None) -> State:
+    """`base` is the state of a used segmenter, which only gets another dictionary."""
+    entries = read_word_list(data, params.dictionary)
+    if base:
+        learned = _from_segmenter(base)
+        if data.columns:
+            learned.state.notes.append("A segmenter is used, so the input was not learned from.")
+    elif not data.columns:
+        learned, entries = _from_list(entries)
+    elif params.source == "list" or (params.source == "auto" and _looks_like_list(data)):
+        learned, special = _from_list(parse_word_list(data, "The input"))
+        entries = special.plus(entries)
+    else:
+        learned = _from_text(data, params)
+    tagger, lm, weight, state = learned
+    state.arrays |= Cutter.build(tagger, lm, weight, entries).to_arrays()
+    state.parts["lm"], state.meta["weight"] = lm, weight
+    return state
+
+
+def _from_segmenter(base: State) -> Learned:
+    cutter = Cutter.from_state(base)
+    arrays = Vocabulary.from_arrays(base.arrays).to_arrays() | {"counts": base.arrays["counts"]}
+    return Learned(cutter.tagger(), cutter.lm, cutter.weight, State(arrays))
+
+
+def _looks_like_list(data: Dataset) -> bool:
+    """Whether each line is one word, with a count or without, and so shows no cut to learn from."""
     for texts in data.column("text"):
         words, lines, _ = Gold.of(texts)
         if len(words):
-            lone = len(words) <= 1.05 * np.count_nonzero(np.diff(lines))
+            one_a_line = len(words) <= _MOST_WORDS_A_LIST_LINE * np.count_nonzero(np.diff(lines))
             short = pc.utf8_length(words).to_numpy().mean() <= _LONGEST_MEAN_WORD
-            return bool(lone and short) or is_word_list(data)
+            return bool(one_a_line and short) or is_word_list(data)
     return False
 
 
-def from_text(data: Dataset, order: int, epochs: int, seed: int) -> Learned:
+def _from_text(data: Dataset, params: SegmenterParams) -> Learned:
     corpus = Corpus(data)
     if not corpus.units:
         raise no_usable_rows()
@@ -51,17 +80,15 @@ def from_text(data: Dataset, order: int, epochs: int, seed: int) -> Learned:
             f"The input's words have {mean:.0f} characters on average, so it does not look cut "
             "into words. Train on text with a space between words, or on lines of `word count`."
         )
-    release_freed()
-    lm = Ngram.train(corpus.spelt_lines(), NgramParams(order=order, tokenizer="whitespace"), {})
-    release_freed()
+    lm_params = NgramParams(order=params.order, tokenizer="whitespace")
+    lm = Ngram.train(corpus.symbol_lines(), lm_params, {})
     trace = Trace("Training the segmenter")
-    tagger = train_tagger(corpus.shards, epochs, seed, trace)
-    release_freed()
+    tagger = train_tagger(corpus.shards, params.epochs, params.seed, trace)
     state = State(corpus.vocabulary.to_arrays() | {"counts": corpus.counts}, trace=trace.iterations)
-    return Learned(tagger, lm, WORD_WEIGHT, state)
+    return Learned(tagger, lm, _WORD_WEIGHT, state)
 
 
-def from_list(entries: WordList) -> tuple[Learned, WordList]:
+def _from_list(entries: WordList) -> tuple[Learned, WordList]:
     """Also gives the entries that the word model cannot stand for, as a dictionary."""
     words, counts = entries
     counted = ~np.isnan(counts)
@@ -69,10 +96,10 @@ def from_list(entries: WordList) -> tuple[Learned, WordList]:
     regular = ~np.asarray(pc.match_substring_regex(words, r"[\s\pZ]"))
     regular &= np.diff(units.rows) - 1 <= LONGEST_WORD
     # Where other lines have counts, a line without one asks for its word to be kept whole.
-    apart = ~regular | (counts == 0) | (~counted & counted.any())
-    special = WordList(words.filter(apart), np.where(counts == 0, 0, np.nan)[apart])
+    is_special = ~regular | (counts == 0) | (~counted & counted.any())
+    special = WordList(words.filter(is_special), np.where(counts == 0, 0, np.nan)[is_special])
 
-    forms = pc.utf8_rtrim(spelt(units.symbols, units.rows), "\0")
+    forms = pc.utf8_rtrim(strings_from_symbols(units.symbols, units.rows), "\0")
     lm = unigram_model(forms.filter(regular), counts[regular])
     vocabulary = Vocabulary()
     totals = np.bincount(vocabulary.add(Tokens.whole(words)), np.nan_to_num(counts, nan=1.0))

@@ -1,7 +1,7 @@
 """Tries over symbols, whose links lie in a perfect hash table.
 
 A word's first symbol is its own node, so the links from those nodes are pairs of characters. Each
-link has room for the character model's weights, and one cache line then serves both models.
+link also holds the character model's weights for its pair, so one cache line serves both models.
 """
 
 from typing import Any, NamedTuple
@@ -28,7 +28,7 @@ def link_keys(parents: Array, symbols: Array) -> Int64Array:
 
 
 def union(first: Int64Array, second: Int64Array) -> Int64Array:
-    """`np.union1d` for keys, which hashes them and takes ten times as long."""
+    """The same result as `np.union1d`, which hashes the keys and takes ten times as long."""
     keys = np.sort(np.concatenate([first, second]))
     return keys.compress(np.diff(keys, prepend=-1) != 0)
 
@@ -38,26 +38,26 @@ def build_trie(
 ) -> tuple[Trie, Int64Array, int]:
     """The trie, the node of each word, and the number of nodes. `pairs` are keys with weights."""
     nodes, lengths = symbols[offsets[:-1]].astype(np.int64), np.diff(offsets)
-    levels, count, longer = [pairs[:0]], NO_NODE + 1, np.arange(len(lengths))
+    levels, node_count, unfinished = [pairs[:0]], NO_NODE + 1, np.arange(len(lengths))
     for depth in range(1, int(lengths.max(initial=0))):
-        longer = longer[lengths[longer] > depth]
+        unfinished = unfinished[lengths[unfinished] > depth]
         level, numbers = np.unique(
-            link_keys(nodes[longer], symbols[offsets[longer] + depth]), return_inverse=True
+            link_keys(nodes[unfinished], symbols[offsets[unfinished] + depth]), return_inverse=True
         )
-        nodes[longer] = count + numbers
-        count += len(level)
+        nodes[unfinished] = node_count + numbers
+        node_count += len(level)
         levels.append(level)
-    own = np.concatenate(levels)
-    keys = union(own, pairs)
+    word_links = np.concatenate(levels)
+    keys = union(word_links, pairs)
     pilots, slots, size = place_keys(keys)
     links = np.zeros((size + 1, WEIGHTS + weights.shape[1]), np.int32)
     links[:, PARENT], links[:, CHILD] = -1, 2 * NO_NODE
     links[slots, PARENT], links[slots, SYMBOL] = keys >> 32, keys & 0xFFFFFFFF
-    children = 2 * np.arange(count)
-    children[own >> 32] |= 1
-    links[slots[np.searchsorted(keys, own)], CHILD] = children[NO_NODE + 1 :]
+    children = 2 * np.arange(node_count)
+    children[word_links >> 32] |= 1
+    links[slots[np.searchsorted(keys, word_links)], CHILD] = children[NO_NODE + 1 :]
     links[slots[np.searchsorted(keys, pairs)], WEIGHTS:] = weights
-    return Trie(pilots, links), nodes, count
+    return Trie(pilots, links), nodes, node_count
 
 
 @kernel
@@ -72,7 +72,7 @@ def link_slot(pilots: Array, links: Int32Array, parent: Any, symbol: Any) -> Any
 
 
 @inline
-def checked(links: Int32Array, slot: Any, parent: Any, symbol: Any) -> Any:
-    """The slot if it holds this link, or else the blank one."""
+def checked_slot(links: Int32Array, slot: Any, parent: Any, symbol: Any) -> Any:
+    """The slot if it holds this link, or else the blank last one. It takes no branch."""
     wrong = (links[slot, PARENT] != parent) | (links[slot, SYMBOL] != symbol)
     return max(np.uint64(slot), np.uint64(wrong) * np.uint64(len(links) - 1))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gramline.core.arrays import (
     Array,
@@ -33,24 +34,25 @@ from gramline.models.text.characters import (
 SYMBOLS = 1 << 16
 MARGIN = 3  # GAP units before the first row and after the last, so that every unit has neighbours.
 GAP = 0  # White space, or the end of a row.
-# These take the place of control characters that ARPA files and tokenisers leave alone.
+# Symbols for shapes. They reuse control characters that ARPA files and tokenisers leave alone.
 PINNED, RARE_SIGN, RARE_IDEOGRAPH, ADDRESS, INITIAL, CAPITALS, LATIN = range(0x0E, 0x15)
 PERCENTAGE, DECIMAL, DIGITS = range(0x15, 0x18)  # DIGITS + n - 1 is n digits, up to five.
-FIRST_CHARACTER = 0x21
+FIRST_CHARACTER = ord("!")
 
-
-# What a sign may do inside a unit.
+# Flags for where a sign may stand inside a unit, and for what it then makes of the unit.
 _IN_NUMBER, _IN_WORD, _IN_ANY, _DIVIDES, _PERCENT = 1, 2, 4, 8, 16
 _SIGNS = np.zeros(0x2240, np.uint8)
-for _signs, _role in (
+for _signs, _flag in (
     (".:·∶", _IN_NUMBER),
     (".-'’&+", _IN_WORD),
     ("@", _IN_ANY),
     (".:·∶,@", _DIVIDES),
     ("%‰", _PERCENT),
 ):
-    _SIGNS[[ord(sign) for sign in _signs]] |= _role
-_COMMA, _SLASH, _COLON = b",/:"
+    _SIGNS[[ord(sign) for sign in _signs]] |= _flag
+_COMMA, _SLASH, _COLON, _FULL_STOP, _BLANK = b",/:. "
+_WIDE_FULL_STOP, _WIDE_BLANK, _EMOJI_JOINER = map(ord, "。\u3000\u200d")
+_ZERO_WIDTH_SPACE, _BYTE_ORDER_MARK = map(ord, "\u200b\ufeff")
 
 
 class Units(NamedTuple):
@@ -62,66 +64,76 @@ class Units(NamedTuple):
 
 def units_of(texts: pa.Array) -> Units:
     data, offsets = string_bytes(texts)
-    room = len(data) + len(texts) + 2 * MARGIN
-    units = Units(data, np.empty(room, np.uint16), np.empty(room + 1, np.int32), offsets.copy())
-    return first_units(units, _scan(offsets, character_table(data), units))
+    capacity = len(data) + len(texts) + 2 * MARGIN
+    symbols, starts = np.empty(capacity, np.uint16), np.empty(capacity + 1, np.int32)
+    symbols[:MARGIN], starts[:MARGIN] = GAP, 0
+    units = Units(data, symbols, starts, offsets.copy())
+    return with_end_margin(units, _scan(offsets, character_table(data), units))
 
 
-def first_units(units: Units, count: int) -> Units:
-    return Units(units.data, units.symbols[:count], units.starts[: count + 1], units.rows)
+def with_end_margin(units: Units, count: int) -> Units:
+    """The first `count` units, followed by a margin that is written over the rest."""
+    data, symbols, starts, rows = units
+    end = count + MARGIN
+    rows[-1], symbols[count:end], starts[count : end + 1] = count, GAP, len(data)
+    return Units(data, symbols[:end], starts[: end + 1], rows)
 
 
-def spelt(symbols: Array, offsets: Array) -> pa.Array:
-    """Runs of symbols as strings, with a character for each symbol."""
-    widths = 1 + (symbols >= 0x80).astype(np.int8) + (symbols >= 0x800)
+def strings_from_symbols(symbols: Array, offsets: Array) -> pa.Array:
+    """The symbols between each two offsets as a string, with a character for each symbol."""
+    widths = 1 + (symbols >= 0x80).astype(np.int8) + (symbols >= 0x800)  # In UTF-8.
     data = str(symbols.astype("<u2").data, "utf-16-le").encode()
     return strings_from(np.frombuffer(data, np.uint8), offsets_of(widths)[offsets])
 
 
+def symbols_from_strings(words: pa.Array) -> tuple[Array, Int64Array]:
+    """The inverse of `strings_from_symbols`."""
+    text = str(string_bytes(words)[0].data, "utf-8")
+    offsets = offsets_of(pc.utf8_length(words).to_numpy())
+    return np.frombuffer(text.encode("utf-16-le"), "<u2"), offsets
+
+
 @kernel
-def narrow(point: Any) -> Any:
-    """The half-width form of a code point."""
-    return point - 0xFEE0 if 0xFF01 <= point <= 0xFF5E else 0x20 if point == 0x3000 else point
+def half_width(point: Any) -> Any:
+    if 0xFF01 <= point <= 0xFF5E:  # The full-width forms of ASCII.
+        return point - 0xFEE0
+    return _BLANK if point == _WIDE_BLANK else point
 
 
 @kernel
 def _scan(offsets: Int64Array, table: ByteArray, units: Units) -> int:
-    data, symbols, starts = units.data, units.symbols, units.starts
-    for count in range(MARGIN):
-        symbols[count], starts[count] = GAP, 0
+    """Fills `units` after the first margin, and gives their number."""
+    data, symbols, starts, rows = units
     count = MARGIN
     for row in range(offsets.size - 1):
-        units.rows[row] = count
-        at, stop, attached = offsets[row], offsets[row + 1], -1
+        rows[row] = count
+        at, stop, after_joiner = offsets[row], offsets[row + 1], -1
         while at < stop:
             point, width = decode(data, np.uint64(at))
             symbol, end = point, at + width
-            if not 0x4E00 <= point <= 0x9FFF:
-                kind, symbol = table[point] & CLASS_BITS, narrow(point)
-                inside = count > units.rows[row] and symbols[count - 1] != GAP
-                if inside and (kind == MARK or (at == attached and kind > MARK)):
-                    at = end
-                    attached = end if point == 0x200D else -1  # It joins two emoji into one.
+            if not 0x4E00 <= point <= 0x9FFF:  # Common Chinese characters need no look-up.
+                category, symbol = table[point] & CLASS_BITS, half_width(point)
+                follows_unit = count > rows[row] and symbols[count - 1] != GAP
+                if follows_unit and (category == MARK or (at == after_joiner and category > MARK)):
+                    at = end  # An accent, or more of an emoji, belongs to the unit before it.
+                    after_joiner = end if point == _EMOJI_JOINER else -1
                     continue
-                if LETTER <= kind <= DIGIT:
+                if LETTER <= category <= DIGIT:
                     symbol, end = _word_or_number(data, at, stop, table)
-                elif kind == SPACE and point and point != 0x200B and point != 0xFEFF:
+                elif category == SPACE and point not in (0, _ZERO_WIDTH_SPACE, _BYTE_ORDER_MARK):
                     symbol = GAP
-                elif point == 0x3002:  # Corpora differ in which full stop they write.
-                    symbol = 0x2E
+                elif point == _WIDE_FULL_STOP:  # Corpora differ in which full stop they write.
+                    symbol = _FULL_STOP
                 elif not FIRST_CHARACTER <= point < SYMBOLS:
                     symbol = RARE_IDEOGRAPH if 0x20000 <= point < 0x40000 else RARE_SIGN
             symbols[np.uint64(count)], starts[np.uint64(count)] = symbol, at
-            count += symbol != GAP or count == units.rows[row] or symbols[count - 1] != GAP
+            # Several spaces make one GAP: any after the first is overwritten.
+            count += symbol != GAP or count == rows[row] or symbols[count - 1] != GAP
             at = end
-        if count == units.rows[row] or symbols[count - 1] != GAP:
+        if count == rows[row] or symbols[count - 1] != GAP:
             symbols[count], starts[count] = GAP, stop
             count += 1
-    units.rows[-1] = count
-    for extra in range(MARGIN):
-        symbols[count + extra], starts[count + extra] = GAP, data.size
-    starts[count + MARGIN] = data.size
-    return count + MARGIN
+    return count
 
 
 @kernel
@@ -130,51 +142,53 @@ def _peek(data: ByteArray, at: int, stop: int, table: ByteArray) -> tuple[Any, A
     if at >= stop:
         return 0, SPACE, at
     point, width = decode(data, at)
-    return narrow(point), np.int64(table[point] & CLASS_BITS), at + width
+    return half_width(point), np.int64(table[point] & CLASS_BITS), at + width
 
 
 @kernel
 def _word_or_number(data: ByteArray, at: int, stop: int, table: ByteArray) -> tuple[int, int]:
     """The symbol and the end of the unit that starts with a letter or a digit."""
-    letters = lower = digits = 0
-    before, divided = SPACE, False
+    letters = lowercase = digits = 0
+    last_category, divided = SPACE, False
     while True:
-        point, kind, end = _peek(data, at, stop, table)
-        if kind == LETTER:
+        point, category, end = _peek(data, at, stop, table)
+        if category == LETTER:
             letters += 1
-            lower += not 0x41 <= point <= 0x5A
-        elif kind == DIGIT:
+            lowercase += not 0x41 <= point <= 0x5A  # A to Z.
+        elif category == DIGIT:
             digits += 1
-        elif kind != MARK:
-            if point >= _SIGNS.size or kind == SPACE:
+        elif category != MARK:
+            if point >= _SIGNS.size or category == SPACE:
                 break
-            following, next_kind, after = _peek(data, end, stop, table)
+            following, next_category, after = _peek(data, end, stop, table)
             opens_path = following == _SLASH if point == _COLON else point == _SLASH and divided
             if letters and opens_path and end == at + 1:
                 return ADDRESS, _address_end(data, at, stop)
             if _SIGNS[point] & _PERCENT and not letters:
                 return PERCENTAGE, end
-            roles = _IN_ANY | (_IN_WORD if letters else 0)
-            roles |= _IN_NUMBER if before == next_kind == DIGIT else 0
-            joins = LETTER <= next_kind <= DIGIT and _SIGNS[point] & roles != 0
-            if point == _COMMA and before == DIGIT:  # It must come before exactly three digits.
-                group = 0
-                while next_kind == DIGIT and group < 4:
-                    _, next_kind, after = _peek(data, after, stop, table)
-                    group += 1
-                joins = group == 3
+            allowed = _IN_ANY | (_IN_WORD if letters else 0)
+            allowed |= _IN_NUMBER if last_category == next_category == DIGIT else 0
+            joins = LETTER <= next_category <= DIGIT and _SIGNS[point] & allowed != 0
+            if (
+                point == _COMMA and last_category == DIGIT
+            ):  # It must come before exactly three digits.
+                group_digits = 0
+                while next_category == DIGIT and group_digits < 4:
+                    _, next_category, after = _peek(data, after, stop, table)
+                    group_digits += 1
+                joins = group_digits == 3
             if not joins:
                 break
             divided |= _SIGNS[point] & _DIVIDES != 0
-        before, at = kind, end
+        last_category, at = category, end
     if letters:
-        return (LATIN if lower else CAPITALS if letters + digits > 1 else INITIAL), at
+        return (LATIN if lowercase else CAPITALS if letters + digits > 1 else INITIAL), at
     return (DECIMAL if divided else DIGITS + min(digits, 5) - 1), at
 
 
 @kernel
 def _address_end(data: ByteArray, at: int, stop: int) -> int:
-    """A URL ends with its last letter, digit or slash before a character that it cannot hold."""
+    """A URL stops at a space or one of "<>, and ends with its last letter, digit or one of /-=_."""
     end = at
     while at < stop and 0x20 < data[at] < 0x7F and data[at] not in (0x22, 0x3C, 0x3E):
         at += 1

@@ -1,7 +1,7 @@
 """The best segmentation under a bigram model, with the model laid out for this one search.
 
 ln P(w | v) = unigram(w) + backoff(v) + gain(v, w), where the gain is 0 unless the pair was seen.
-So a word's own terms are added once, and a pair costs one look-up with no branch.
+So each word's unigram and backoff are added once, and a pair costs one look-up with no branch.
 """
 
 from typing import Any, NamedTuple
@@ -20,18 +20,19 @@ from gramline.models.segmenter.units import MARGIN
 from gramline.models.text.sentences import BOS, EOS, UNK
 
 _WORD_BITS, _GAIN_BITS = 23, 17
-# A score's low bits hold the length of the word before, so that a maximum also says who won.
+# A score's low bits hold the length of the word before, so a maximum also names its source.
 _LENGTH_BITS = 5
-_LENGTH = LONGEST_WORD
-_RING = 64
-_BLOCK = 64
-_NEVER = -(1 << 61)
+_LENGTH_MASK = LONGEST_WORD
+_GAIN_MASK = (1 << _GAIN_BITS) - 1
+_RING = 64  # Places whose states are kept. It is a power of two, and longer than any word.
+_BLOCK = 64  # Units whose pairs are looked up together.
+_IMPOSSIBLE = -(1 << 61)
 
 
 class Bigrams(NamedTuple):
     """EOS stands for a gap, which ends one sentence and starts the next."""
 
-    own: Int32Array  # unigram(w) + backoff(w)
+    word_scores: Int32Array  # unigram(w) + backoff(w)
     pilots: Array
     gains: Int64Array  # The two words and the gain, packed.
 
@@ -40,7 +41,7 @@ def fits_bigrams(lm: Ngram) -> bool:
     return lm.params.order <= 2 and len(lm.vocabulary) < 1 << _WORD_BITS
 
 
-def lay_out(lm: Ngram, weight: float) -> Bigrams:
+def build_bigrams(lm: Ngram, weight: float) -> Bigrams:
     scale = weight * LN10 * SCALE
     trie, size = lm.plain_trie, len(lm.vocabulary)
     unigrams, log10_probs = np.split(trie.log_probs.astype(np.float64), [size])
@@ -50,9 +51,9 @@ def lay_out(lm: Ngram, weight: float) -> Bigrams:
     gains = np.rint(scale * (log10_probs - unigrams[seconds] - backoffs[firsts]))
     backoffs[EOS], unigrams[BOS] = backoffs[BOS], 0.0
     keys = np.where(firsts == BOS, EOS, firsts).astype(np.int64) << _WORD_BITS | seconds
-    pilots, slots, room = place_keys(keys)
-    table = np.zeros(room, np.int64)
-    table[slots] = keys << _GAIN_BITS | gains.clip(0, (1 << _GAIN_BITS) - 1).astype(np.int64)
+    pilots, slots, slot_count = place_keys(keys)
+    table = np.zeros(slot_count, np.int64)
+    table[slots] = keys << _GAIN_BITS | gains.clip(0, _GAIN_MASK).astype(np.int64)
     return Bigrams(np.rint(scale * (unigrams + backoffs)).astype(np.int32), pilots, table)
 
 
@@ -73,45 +74,46 @@ def _key(first: Any, second: Any) -> Any:
 
 @inline
 def _gain(entry: Any, key: Any) -> Any:
-    return (entry & (1 << _GAIN_BITS) - 1 & (entry >> _GAIN_BITS ^ key) - 1 >> 63) << _LENGTH_BITS
+    if_same_key = ((entry >> _GAIN_BITS ^ key) - 1) >> 63  # All ones, or else zero.
+    return (entry & _GAIN_MASK & if_same_key) << _LENGTH_BITS
 
 
 @inline
-def _enter(arrival: Any, span: Any, word: Any, length: Any) -> tuple[Any, Any]:
+def _enter(arrival: Any, span_score: Any, word_score: Any, length: Any) -> tuple[Any, Any]:
     """The state that a span follows, and the score of the state that it leads to."""
-    score = (arrival & ~_LENGTH) + (np.int64(span) + word << _LENGTH_BITS)
-    return arrival & _LENGTH, score | np.int64(length)
+    score = (arrival & ~_LENGTH_MASK) + ((np.int64(span_score) + word_score) << _LENGTH_BITS)
+    return arrival & _LENGTH_MASK, score | np.int64(length)
 
 
 @kernel
-def _find_short_gains(spans: Spans, bigrams: Bigrams, found: Array) -> None:
-    """Four for each unit: of the spans of one and two units that end there, by those that start.
+def _find_short_gains(spans: Spans, bigrams: Bigrams, short_gains: Array) -> None:
+    """At each place, four gains: from the span of one or two units before it to each such after it.
 
     They are nearly all the pairs, and are looked up in blocks so that the memory is fetched ahead.
     """
     first, words, pilots, gains = spans.first, spans.words, bigrams.pilots, bigrams.gains
     keys, slots = np.empty(4 * _BLOCK, np.int64), np.empty(4 * _BLOCK, np.uint32)
     places = np.empty(4 * _BLOCK, np.uint64)
-    single, pair, next_pair = EOS, UNK, UNK
+    one_before, two_before, next_two_before = EOS, UNK, UNK
     for start in range(MARGIN, first.size - 1 - MARGIN, _BLOCK):
         block, count = first[start : min(start + _BLOCK, first.size - 1 - MARGIN)], np.uint64(0)
         for u in range(block.size):
-            short, long = words[np.uint32(block[u])], words[np.uint32(block[u] + 1)]
-            # Half of the pairs have an unknown word, and so no gain. The next one overwrites those.
-            keys[count], places[count] = _key(single, short), 4 * (start + u)
+            one_after, two_after = words[np.uint32(block[u])], words[np.uint32(block[u] + 1)]
+            # Half of the pairs have an unknown word, and so no gain. The next key overwrites those.
+            keys[count], places[count] = _key(one_before, one_after), 4 * (start + u)
             count += np.uint64(1)
-            keys[count], places[count] = _key(pair, short), 4 * (start + u) + 1
-            count += np.uint64(pair != UNK)
-            keys[count], places[count] = _key(single, long), 4 * (start + u) + 2
-            count += np.uint64(long != UNK)
-            keys[count], places[count] = _key(pair, long), 4 * (start + u) + 3
-            count += np.uint64((pair != UNK) & (long != UNK))
-            single, pair, next_pair = short, next_pair, long
+            keys[count], places[count] = _key(two_before, one_after), 4 * (start + u) + 1
+            count += np.uint64(two_before != UNK)
+            keys[count], places[count] = _key(one_before, two_after), 4 * (start + u) + 2
+            count += np.uint64(two_after != UNK)
+            keys[count], places[count] = _key(two_before, two_after), 4 * (start + u) + 3
+            count += np.uint64((two_before != UNK) & (two_after != UNK))
+            one_before, two_before, next_two_before = one_after, next_two_before, two_after
         for i in range(count):
             slots[i] = slot_of(keys[i], pilots, gains.size)
             prefetch(gains, slots[i])
         for i in range(count):
-            found[places[i]] = _gain(gains[slots[i]], keys[i])
+            short_gains[places[i]] = _gain(gains[slots[i]], keys[i])
 
 
 @kernel
@@ -129,64 +131,71 @@ def _search(
     the best unlisted word that ends there, and the best state.
     """
     symbols, cut_scores, first, words, scores = spans
-    own, pilots, gains = bigrams
+    word_scores, pilots, gains = bigrams
     # For the places ahead, in a ring: each state's score and word, and the longest state.
-    best = np.full((_RING, _LENGTH + 1), _NEVER)
-    last_word = np.zeros((_RING, _LENGTH + 1), np.int32)
+    best = np.full((_RING, _LENGTH_MASK + 1), _IMPOSSIBLE)
+    last_word = np.zeros((_RING, _LENGTH_MASK + 1), np.int32)
     longest = np.full(_RING, 2)
     # Unlisted words under way: the best so far, and those that are not yet long enough.
-    running, running_start = np.int64(_NEVER), 0
-    waiting, waiting_start = np.full(_RING, _NEVER), np.zeros(_RING, np.int64)
+    unlisted, unlisted_start = np.int64(_IMPOSSIBLE), 0
+    waiting, waiting_start = np.full(_RING, _IMPOSSIBLE), np.zeros(_RING, np.int64)
     best[MARGIN, 1], last_word[MARGIN, 1] = 1, EOS
-    entering = np.empty(_LENGTH + 1, np.int64)  # The best way into each span from here.
-    one, two, ring = np.uint64(1), np.uint64(2), np.uint64(_RING - 1)
+    entering = np.empty(_LENGTH_MASK + 1, np.int64)  # The best way into each span from here.
+    one, two, ring_mask = np.uint64(1), np.uint64(2), np.uint64(_RING - 1)
     for u in range(np.uint64(MARGIN), np.uint64(symbols.size - MARGIN)):
-        here, span, symbol = u & ring, np.uint64(first[u]), symbols[u]
-        reach, arrivals = np.uint64(first[u + one]) - span, np.uint64(longest[here])
-        leader = max(best[here, 0], best[here, 1], best[here, 2])
+        here, span, symbol = u & ring_mask, np.uint64(first[u]), symbols[u]
+        longest_out, longest_in = np.uint64(first[u + one]) - span, np.uint64(longest[here])
+        best_here = max(best[here, 0], best[here, 1], best[here, 2])
         for m in range(one, two + one):  # A fixed count, so that the loop is unrolled.
             at = two * (two * u + m - one)
             after_one, after_two = short_gains[at], short_gains[at + one]
             entering[m] = max(best[here, 0], best[here, 1] + after_one, best[here, 2] + after_two)
-        opening = np.int64(own[UNK]) + spelling[symbol, FIRST] + spelling[symbols[u + one], MIDDLE]
-        if max(reach, arrivals) > two:  # A longer known word starts or ends here.
-            for n in range(1, np.int64(reach) + 1):
+        opening = (
+            np.int64(word_scores[UNK])
+            + spelling[symbol, FIRST]
+            + spelling[symbols[u + one], MIDDLE]
+        )
+        if max(longest_out, longest_in) > two:  # A longer known word starts or ends here.
+            for n in range(1, np.int64(longest_out) + 1):
                 word = words[np.int64(span) + n - 1]
                 score = entering[n] if n < 3 else best[here, 0]
-                for k in range(3 if n < 3 else 1, np.int64(arrivals) + 1):
+                for k in range(3 if n < 3 else 1, np.int64(longest_in) + 1):
                     key = _key(last_word[here, k], word)
                     gain = _gain(gains[slot_of(key, pilots, gains.size)], key)
-                    score, leader = max(score, best[here, k] + gain), max(leader, best[here, k])
+                    score, best_here = (
+                        max(score, best[here, k] + gain),
+                        max(best_here, best[here, k]),
+                    )
                 entering[n] = score
                 opening += spelling[symbols[np.int64(u) + n - 1], MIDDLE] if n > 2 else 0
-            for k in range(3, np.int64(arrivals) + 1):
-                best[here, k] = _NEVER
-            for n in range(3, np.int64(reach) + 1):
-                there, longer = (u + np.uint64(n)) & ring, np.int64(span) + n - 1
+            for k in range(3, np.int64(longest_in) + 1):
+                best[here, k] = _IMPOSSIBLE
+            for n in range(3, np.int64(longest_out) + 1):
+                there, longer = (u + np.uint64(n)) & ring_mask, np.int64(span) + n - 1
                 before[longer], best[there, n] = _enter(
-                    entering[n], scores[longer], own[words[longer]], n
+                    entering[n], scores[longer], word_scores[words[longer]], n
                 )
                 last_word[there, n], longest[there] = words[longer], max(longest[there], n)
-        unknown[u, 1] = leader & _LENGTH
+        unknown[u, 1] = best_here & _LENGTH_MASK
         for m in range(one, two + one):
-            before[span], best[(u + m) & ring, m] = _enter(
-                entering[m], scores[span], own[np.uint32(words[span])], m
+            before[span], best[(u + m) & ring_mask, m] = _enter(
+                entering[m], scores[span], word_scores[np.uint32(words[span])], m
             )
-            last_word[(u + m) & ring, m] = words[span]
+            last_word[(u + m) & ring_mask, m] = words[span]
             span += one
         longest[here] = 2
 
         # An unlisted word from here waits until it is longer than the listed ones.
-        opening = (leader & ~_LENGTH) + (opening << _LENGTH_BITS)
-        there = (u + reach) & ring
+        opening = (best_here & ~_LENGTH_MASK) + (opening << _LENGTH_BITS)
+        there = (u + longest_out) & ring_mask
         waiting_start[there] += (opening > waiting[there]) * (np.int64(u) - waiting_start[there])
         waiting[there] = max(waiting[there], opening)
-        running_start += (waiting[here] > running) * (waiting_start[here] - running_start)
-        running, waiting[here] = max(running, waiting[here]), _NEVER
+        unlisted_start += (waiting[here] > unlisted) * (waiting_start[here] - unlisted_start)
+        unlisted, waiting[here] = max(unlisted, waiting[here]), _IMPOSSIBLE
         closing = np.int64(spelling[symbol, LAST]) + cut_scores[u + one]
-        best[(u + one) & ring, 0] = running + (closing << _LENGTH_BITS)
-        unknown[u + one, 0] = running_start
-        running += np.int64(spelling[symbol, MIDDLE]) << _LENGTH_BITS
+        best[(u + one) & ring_mask, 0] = unlisted + (closing << _LENGTH_BITS)
+        unknown[u + one, 0] = unlisted_start
+        unlisted += np.int64(spelling[symbol, MIDDLE]) << _LENGTH_BITS
 
 
 @kernel

@@ -21,17 +21,18 @@ from gramline.models.text.tokens import Tokens, split
 from gramline.models.text.vocabulary import Vocabulary
 
 _NATS_A_BYTE = np.log(257)  # Any byte, or the end of the word.
+_ANY_KNOWN, _ANY_NEW = -2, -1  # The last two of the remainder's probabilities.
 
 
-class Runs(NamedTuple):
+class WordIds(NamedTuple):
     """Each row's word ids, in their order."""
 
     ids: Int32Array
     offsets: Int64Array
 
-    def where(self, kept: BoolArray) -> "Runs":
+    def where(self, kept: BoolArray) -> "WordIds":
         places = np.flatnonzero(kept)
-        return Runs(self.ids[places], np.searchsorted(places, self.offsets))
+        return WordIds(self.ids[places], np.searchsorted(places, self.offsets))
 
     def sums(self, values: Array) -> Array:
         return np.bincount(owners_of(self.offsets), values, len(self.offsets) - 1)
@@ -43,9 +44,9 @@ def odd_positions(offsets: Int64Array) -> BoolArray:
 
 
 def text_halves(texts: pa.Array) -> tuple[pa.Array, pa.Array, Int64Array]:
-    """Alternate stretches between spaces, and how many the second half has.
+    """Each text's even and odd stretches between spaces, and how many of them are odd.
 
-    Models that cut text in different ways can both be given these.
+    These halves do not depend on a tokenizer, so models with different ones can be compared.
     """
     pieces = split(texts, "whitespace")
     strings, odd = pieces.strings(), odd_positions(pieces.row_offsets)
@@ -57,14 +58,14 @@ def text_halves(texts: pa.Array) -> tuple[pa.Array, pa.Array, Int64Array]:
 
 
 class Remainder:
-    """A unigram model of the tokens that a topic model leaves out, so that it pays for them too.
+    """A unigram model of the tokens that a topic model leaves out, so that they too are scored.
 
     Leaving a word out then gains nothing: it is predicted by its frequency, without the topics.
     """
 
     def __init__(self, arrays: Arrays) -> None:
         self._vocabulary = Vocabulary.from_arrays(arrays, "remainder")
-        self._log_chances = arrays["remainder_log_chances"]
+        self._log_probs = arrays["remainder_log_chances"]
 
     @staticmethod
     def fit(corpus: Lexicon, known: Vocabulary) -> Arrays:
@@ -73,11 +74,11 @@ class Remainder:
         counted = corpus.counts.sum()
         new = 1 + np.count_nonzero(corpus.counts == 1) + corpus.tokens - counted  # Good-Turing.
         counts = np.append(left_out.counts, [1 + counted - left_out.counts.sum(), new])
-        chances = {"remainder_log_chances": np.log(counts / counts.sum())}
-        return left_out.vocabulary.to_arrays("remainder") | chances
+        arrays = {"remainder_log_chances": np.log(counts / counts.sum())}
+        return left_out.vocabulary.to_arrays("remainder") | arrays
 
-    def log_chances(self, tokens: Tokens, known: BoolArray) -> Float64Array:
-        """A known word gets the chance that it is a known one. A new word is spelt."""
-        ids = np.where(known, -2, self._vocabulary.find(tokens))
+    def log_probs(self, tokens: Tokens, known: BoolArray) -> Float64Array:
+        """A known word gets the share of all known words. A new one also pays for its spelling."""
+        ids = np.where(known, _ANY_KNOWN, self._vocabulary.find(tokens))
         spelling = _NATS_A_BYTE * (tokens.spans[:, 1] - tokens.spans[:, 0] + 1)
-        return np.asarray(self._log_chances[ids] - (ids == -1) * spelling)
+        return np.asarray(self._log_probs[ids] - (ids == _ANY_NEW) * spelling)

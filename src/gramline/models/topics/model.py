@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from gramline.core.arrays import Array, Arrays, Float32Array, Float64Array, frozen, offsets_of
-from gramline.core.pictures import AnyPicture, Bars, Histogram, Listing
+from gramline.core.arrays import Array, Arrays, Float32Array, Float64Array, offsets_of
+from gramline.core.pictures import AnyPicture
 from gramline.models.common.pairing import order_like
 from gramline.models.contract import Model, Uses
 from gramline.models.dataset import Dataset
@@ -20,9 +20,10 @@ from gramline.models.text.bags import MOST_CANDIDATES, Bags, bags_of, documents_
 from gramline.models.text.tokenizer import TextModel
 from gramline.models.text.tokens import Tokens
 from gramline.models.text.vocabulary import Vocabulary
-from gramline.models.topics.completion import Remainder, Runs, odd_positions, text_halves
-from gramline.models.topics.expectation import infer, word_chances
+from gramline.models.topics.completion import Remainder, WordIds, odd_positions, text_halves
+from gramline.models.topics.expectation import infer, predict_words
 from gramline.models.topics.params import TopicsParams
+from gramline.models.topics.pictures import draw
 from gramline.models.topics.training import fit
 
 _WORDS_EXPORTED = 100
@@ -38,15 +39,15 @@ class Topics(TextModel[TopicsParams]):
         Metric(
             "perplexity",
             "How many words the model hesitates among, once it has read half of a document.",
-            False,
-            ("nats", "predicted"),
-            lambda nats, predicted: np.exp(nats / predicted),
+            higher_is_better=False,
+            statistics=("nats", "predicted"),
+            formula=lambda nats, predicted: np.exp(nats / predicted),
         ),
         Metric(
             "oov_rate",
             "The share of tokens that were trimmed or never seen, which perplexity leaves out.",
-            False,
-            ("oov", "tokens"),
+            higher_is_better=False,
+            statistics=("oov", "tokens"),
         ),
     )
     main_output = "topics"
@@ -82,10 +83,10 @@ class Topics(TextModel[TopicsParams]):
 
     def evaluate(self, batch: pa.RecordBatch) -> Arrays:
         if "contest" in self.state.meta:
-            return self._evaluate_in_full(batch.column("text"))
-        every = self._runs(self.tokenizer(batch.column("text")))
-        known = every.where(every.ids >= 0)
-        odd, tokens = odd_positions(known.offsets), np.diff(every.offsets)
+            return self._evaluate_with_remainder(batch.column("text"))
+        all_ids = self._word_ids(self.tokenizer(batch.column("text")))
+        known = all_ids.where(all_ids.ids >= 0)
+        odd, tokens = odd_positions(known.offsets), np.diff(all_ids.offsets)
         hidden = known.where(odd)
         return {
             "nats": -self._complete(known.where(~odd), hidden),
@@ -94,53 +95,49 @@ class Topics(TextModel[TopicsParams]):
             "tokens": tokens,
         }
 
-    def _evaluate_in_full(self, texts: pa.Array) -> Arrays:
-        """Completion of every token, known or not."""
+    def _evaluate_with_remainder(self, texts: pa.Array) -> Arrays:
+        """Completion of every token, known or not, for comparing two versions."""
         if self.state.meta["contest"] == "tokens":
             tokens = self.tokenizer(texts)
-            shown, asked = self._runs(tokens), odd_positions(tokens.row_offsets)
-            every, shown = shown, shown.where(~asked)
-            predicted = every.sums(asked)
+            all_ids, hidden = self._word_ids(tokens), odd_positions(tokens.row_offsets)
+            shown, predicted = all_ids.where(~hidden), all_ids.sums(hidden)
         else:
             first, second, predicted = text_halves(texts)
             tokens = self.tokenizer(second)
-            every, shown = self._runs(tokens), self._runs(self.tokenizer(first))
-            asked = np.ones(len(every.ids), np.bool_)
-        known = every.ids >= 0
-        logs = every.sums(asked * Remainder(self.state.arrays).log_chances(tokens, known))
-        logs = logs + self._complete(shown, every.where(asked & known))
-        return {"nats": -logs, "predicted": predicted}
+            all_ids, shown = self._word_ids(tokens), self._word_ids(self.tokenizer(first))
+            hidden = np.ones(len(all_ids.ids), np.bool_)
+        known = all_ids.ids >= 0
+        by_remainder = all_ids.sums(hidden * Remainder(self.state.arrays).log_probs(tokens, known))
+        by_topics = self._complete(shown, all_ids.where(hidden & known))
+        return {"nats": -(by_remainder + by_topics), "predicted": predicted}
 
-    def _runs(self, tokens: Tokens) -> Runs:
-        return Runs(self.vocabulary.find(tokens), tokens.row_offsets)
+    def _word_ids(self, tokens: Tokens) -> WordIds:
+        return WordIds(self.vocabulary.find(tokens), tokens.row_offsets)
 
-    def _complete(self, shown: Runs, hidden: Runs) -> Array:
+    def _complete(self, shown: WordIds, hidden: WordIds) -> Array:
         """The log-probability of each row's hidden words, given those shown."""
         mixtures = self._mixtures(Bags.of(*shown, len(self.vocabulary)))
-        chances = np.empty(len(hidden.ids))
-        word_chances(
-            hidden.offsets, hidden.ids, frozen(self.state.arrays["phi"]), mixtures, chances
-        )
-        return hidden.sums(np.log(chances))
+        probabilities = np.empty(len(hidden.ids))
+        predict_words(*hidden, self.state.arrays["phi"], mixtures, probabilities)
+        return hidden.sums(np.log(probabilities))
 
     def contenders(self, champion: Self, data: Dataset) -> tuple[Model[Any], Model[Any]]:
-        """Both pay for every token, so the one with fewer words has no easier task."""
+        """Both are scored on every token, so the one with fewer words has no easier task."""
         same = self.tokenizer.fingerprint == champion.tokenizer.fingerprint
         contest = "tokens" if same else "text"
-        return self._paying_in_full(data, contest), champion._paying_in_full(data, contest)
+        return self._with_remainder(data, contest), champion._with_remainder(data, contest)
 
-    def _paying_in_full(self, data: Dataset, contest: str) -> Self:
+    def _with_remainder(self, data: Dataset, contest: str) -> Self:
         untrimmed = msgspec.structs.replace(
             self.params, trim=False, min_documents=1, max_share=1, max_words=MOST_CANDIDATES // 2
         )
         corpus = find_lexicon(lambda: documents_of(data), self.tokenizer, untrimmed)
         arrays = self.state.arrays | Remainder.fit(corpus, self.vocabulary)
-        return type(self)(
-            self.params, replace(self.state, arrays=arrays, meta={"contest": contest})
-        )
+        state = replace(self.state, arrays=arrays, meta={"contest": contest})
+        return type(self)(self.params, state)
 
     def succeeding(self, previous: Self, data: Dataset) -> Self:
-        """Each topic takes the number of the previous topic whose words are most like its own."""
+        """Each topic takes the number of the previous topic that has the most similar words."""
         ids = previous.vocabulary.find(Tokens.whole(self.vocabulary.words))
         old, new = previous.word_probabilities[ids[ids >= 0]], self.word_probabilities[ids >= 0]
         order = order_like(np.sqrt(old).T @ np.sqrt(new))
@@ -164,34 +161,10 @@ class Topics(TextModel[TopicsParams]):
     def export(self, format: str) -> pa.Table:
         if format == "words":
             return self.top_words(_WORDS_EXPORTED)
-        columns = {f"topic_{k}": own for k, own in enumerate(self.word_probabilities.T)}
+        columns = {f"topic_{k}": column for k, column in enumerate(self.word_probabilities.T)}
         return pa.table({"word": self.vocabulary.words} | columns)
 
     def pictures(self, sample: pa.RecordBatch) -> list[AnyPicture]:
-        shares = self.state.arrays["shares"].tolist()
-        words = np.array(self.top_words()["word"].to_pylist()).reshape(len(shares), -1)
         bags = bags_of(self.tokenizer(sample.column("text")), self.vocabulary)
-        leading = self._mixtures(bags)[np.diff(bags.offsets) > 0].max(1)
-        counts, edges = np.histogram(leading, 20, (0, 1))
-        return [
-            Listing(
-                title="Topics",
-                caption="Each topic's share of the training tokens, and its likeliest words.",
-                quotes_corpus=True,
-                header=["topic", "share", "words"],
-                rows=[[str(k), shares[k], ", ".join(own)] for k, own in enumerate(words)],
-            ),
-            Bars(
-                title="Topic sizes",
-                caption="Each topic's share of the training tokens.",
-                labels=[str(k) for k in range(len(shares))],
-                values=shares,
-            ),
-            Histogram(
-                title="Focus",
-                caption="Documents by the share of their main topic. Near 1, they have only one.",
-                x_label="share of the main topic",
-                edges=edges.tolist(),
-                counts=(counts * 1.0).tolist(),
-            ),
-        ]
+        mixtures = self._mixtures(bags)[np.diff(bags.offsets) > 0]
+        return draw(self.top_words(), self.state.arrays["shares"].tolist(), mixtures)

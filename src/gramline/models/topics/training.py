@@ -4,9 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from gramline.core.errors import InputError
 from gramline.core.limits import limits
-from gramline.core.memory import release_freed
+from gramline.core.memory import check_fits
 from gramline.core.threads import parallel_map
 from gramline.models.common.shards import Shards
 from gramline.models.common.trace import Trace
@@ -14,28 +13,34 @@ from gramline.models.contract import State, Uses
 from gramline.models.dataset import Dataset
 from gramline.models.text.bags import Bags, Lexicon, bags_of, documents_of, find_lexicon
 from gramline.models.text.tokenizer import Tokenizer
-from gramline.models.topics.em import Fit
+from gramline.models.topics.em import EmFit
 from gramline.models.topics.expectation import table_for, width_of
 from gramline.models.topics.params import TopicsParams
-from gramline.models.topics.search import search, spare
+from gramline.models.topics.search import search, starting_topics
 
 _SAMPLE_TOKENS, _SAMPLE_TOKENS_A_TOPIC = 1_000_000, 20_000
 _SETTLING_STEPS = 8
+# Each shard fills a table of counts for all words, so it must be large beside that table.
+_LEAST_SHARD_ENTRIES, _SHARD_ENTRIES_A_WORD = 100_000, 6
+_TABLES_HELD = 5  # Of words by topics, besides one for each thread.
 
 
 def fit(data: Dataset, params: TopicsParams, uses: Uses) -> State:
     tokenizer = Tokenizer.fit(params, uses, data.column("text"))
     lexicon = find_lexicon(lambda: documents_of(data), tokenizer, params)
     words, tokens = len(lexicon.vocabulary), int(lexicon.counts.sum())
-    _check_memory(words, params.topics)
-    bags = parallel_map(lambda own: bags_of(tokenizer(own), lexicon.vocabulary), documents_of(data))
+    table_bytes = 4 * words * width_of(starting_topics(params.topics))
+    needed = table_bytes * (_TABLES_HELD + limits().threads)
+    what = f"{params.topics:,} topics over {words:,} words"
+    check_fits(needed, what, "lower topics, max_words or threads")
+    vocabulary = lexicon.vocabulary
+    bags = parallel_map(lambda texts: bags_of(tokenizer(texts), vocabulary), documents_of(data))
     shards = _shards(bags, words)
-    release_freed()
 
     stride = max(1, tokens // max(_SAMPLE_TOKENS, _SAMPLE_TOKENS_A_TOPIC * params.topics))
     sample = shards if stride == 1 else _shards(_sample(shards, stride, params.seed), words)
     counts = search(sample, lexicon.counts // stride, params) * np.float32(stride)
-    em, trace = Fit(shards, counts, params), Trace("Fitting topics")
+    em, trace = EmFit(shards, counts, params), Trace("Fitting topics")
     em.settle(_SETTLING_STEPS)
     for _ in trace.iterate("em", params.iterations, params.convergence):
         em.step()
@@ -44,37 +49,25 @@ def fit(data: Dataset, params: TopicsParams, uses: Uses) -> State:
     sizes = em.counts.sum(0, dtype=np.float64)
     order = np.argsort(-sizes, kind="stable")
     phi = table_for(words, params.topics)
-    phi[:, : params.topics] = (em.counts[:, order] + params.eta) / (
-        sizes[order] + words * params.eta
-    )
+    smoothed_sizes = sizes[order] + words * params.eta
+    phi[:, : params.topics] = (em.counts[:, order] + params.eta) / smoothed_sizes
     state = tokenizer.state
-    state.arrays |= lexicon.vocabulary.to_arrays() | {"phi": phi, "shares": sizes[order] / tokens}
+    state.arrays |= vocabulary.to_arrays() | {"phi": phi, "shares": sizes[order] / tokens}
     state.trace = trace.iterations
     state.notes += _notes(lexicon, params, trace.converged)
     return state
 
 
-def _check_memory(words: int, topics: int) -> None:
-    """The topics are held three times over, and once more for each shard under way."""
-    needed = 4 * words * width_of(spare(topics)) * (5 + limits().threads)
-    if needed > limits().memory:
-        raise InputError(
-            f"{topics:,} topics over {words:,} words need {needed >> 20:,}MB, but memory is "
-            f"{limits().memory >> 20:,}MB. Raise memory, or lower topics, max_words or threads."
-        )
-
-
-def _shards(parts: Iterable[Bags], words: int) -> Shards:
-    """Each shard has its own table of counts to fill, so it must be large beside the table."""
-    shards, least = Shards(), max(100_000, 6 * words)
-    held: list[Bags] = []
-    for part in parts:
-        held.append(part.take(np.flatnonzero(np.diff(part.offsets))))
-        if sum(len(own.words) for own in held) >= least:
-            shards.add(Bags.joined(held)._asdict())
-            held = []
-    if any(len(own.words) for own in held):
-        shards.add(Bags.joined(held)._asdict())
+def _shards(batches: Iterable[Bags], words: int) -> Shards:
+    shards, least = Shards(), max(_LEAST_SHARD_ENTRIES, _SHARD_ENTRIES_A_WORD * words)
+    pending: list[Bags] = []
+    for batch in batches:
+        pending.append(batch.take(np.flatnonzero(np.diff(batch.offsets))))
+        if sum(len(bags.words) for bags in pending) >= least:
+            shards.add(Bags.joined(pending)._asdict())
+            pending = []
+    if any(len(bags.words) for bags in pending):
+        shards.add(Bags.joined(pending)._asdict())
     return shards
 
 
