@@ -60,7 +60,7 @@ def vectors(floats, starts):
     lanes[1] = simd.shared_bits(first, total)
     lanes[2] = simd.gather(floats.ravel(), starts, 1)[5] + first
     bits = simd.exceeding(total, simd.spread(20))
-    return bits, simd.lowest_lane(bits)
+    return bits, simd.lowest_lane(bits), lanes.size, lanes.shape
 
 
 def exact_results():

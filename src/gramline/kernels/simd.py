@@ -70,6 +70,14 @@ def lowest_lane(bits: int) -> Any:
 class _PythonLanes(np.ndarray[Any, Any]):
     """Lanes when kernels run as Python. Like numbers, they are never changed in place."""
 
+    @property  # type: ignore[misc]
+    def shape(self) -> Any:
+        return super().shape[:-1]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
     def __getitem__(self, index: Any) -> Any:
         item = super().__getitem__(index)
         return item.copy() if item.ndim == 1 else item
