@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 
+from gramline.storage.cells import as_text
 from gramline.storage.lists import is_list, with_items
 
 
@@ -62,8 +63,6 @@ def _widen(column: pa.Array, dtype: pa.DataType) -> pa.Array:
     if pa.types.is_list(dtype):
         return with_items(column, _widen(column.flatten(), dtype.value_type))
     if dtype == pa.string():
-        from gramline.storage.writers.cells import as_text
-
         return as_text(column)
     return column.cast(dtype, safe=False)
 

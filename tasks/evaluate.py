@@ -14,10 +14,10 @@ from gramline.models import operations
 from gramline.models.contract import Model
 from gramline.models.metrics import Metric, Tally
 from gramline.models.roles import Columns, column_of, find_column, rows_by_value
+from gramline.storage.cells import as_text
 from gramline.storage.store.edits import with_rows
 from gramline.storage.store.ledger import Change, Ledger
 from gramline.storage.store.parts import SOURCE
-from gramline.storage.writers.cells import as_text
 from gramline.tasks.plan.training import Measuring
 from gramline.tasks.step import commit, step
 from gramline.workspace.config import as_list

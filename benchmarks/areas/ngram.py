@@ -12,7 +12,7 @@ from harness import GRAMLINE, Row, Timing
 from projects import flow_row
 
 import gramline
-from gramline.models.ngram.arpa.reader import read_arpa
+from gramline.models.ngram.model import Ngram
 
 CORPUS = {"tiny": "english/1m", "usual": "english/10m", "large": "english/32m"}
 WHITESPACE = ("--tokenizer", "whitespace")
@@ -27,8 +27,8 @@ with open(sys.argv[2]) as lines, open(sys.argv[3], "w") as out:
 READ_ARPA = """
 import sys, pathlib
 from gramline.models import saved
-from gramline.models.ngram.arpa.reader import read_arpa
-saved.save(read_arpa(pathlib.Path(sys.argv[1])), pathlib.Path("read"))
+from gramline.models.ngram.model import Ngram
+saved.save(Ngram.from_arpa(pathlib.Path(sys.argv[1])), pathlib.Path("read"))
 """
 
 
@@ -100,7 +100,7 @@ def _scoring(bench, name, model, theirs, test, lines):
 
 def _formats(bench, name, lines, estimating, building):
     gramline.train("ngram", lines[:50], quantize=8).export("arpa", bench.work / "lm.arpa")
-    read_arpa(bench.work / "lm.arpa")  # Compiles.
+    Ngram.from_arpa(bench.work / "lm.arpa")  # Compiles.
     ours = bench.gramline("export", "lm", "--format", "arpa", "--out", "lm.arpa", repeats=1)
     ours += bench.gramline(
         "train",

@@ -21,6 +21,10 @@ _API_MODULES = {
     "Project": "project",
     "compare": "comparison",
     "entropy": "entropy",
+    "clean": "cleaning",
+    "decode": "decoding",
+    "ngrams": "ngrams",
+    "prune": "pruning",
 }
 
 

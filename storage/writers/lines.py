@@ -12,9 +12,9 @@ from gramline.core.batches import Spool
 from gramline.core.errors import InputError
 from gramline.core.limits import limits
 from gramline.core.threads import parallel_map
+from gramline.storage.cells import as_text, csv_quoted, json_objects
 from gramline.storage.formats import FORMULA
 from gramline.storage.lists import is_list, with_items
-from gramline.storage.writers.cells import as_text, csv_quoted, json_objects
 
 Batches = Iterable[pa.RecordBatch]
 Pieces = Iterator[bytes | memoryview]

@@ -14,10 +14,10 @@ from gramline.kernels.hashing import hash_pieces, hash_pieces_twice
 from gramline.models.common.row_hashes import row_bytes, row_hashes
 from gramline.models.roles import Columns, Role, bind, column_of, find_column, numeric_columns
 from gramline.models.text.tokenizer import composed
+from gramline.storage.cells import as_text
 from gramline.storage.store.ledger import ForgottenRows, Keying
 from gramline.storage.store.objects import Objects
 from gramline.storage.store.parts import BANDS, CONTENT, KEY, RESERVED, read_table
-from gramline.storage.writers.cells import as_text
 from gramline.workspace.config import Corpus
 
 _CONTENT_SEED, _ID_SEED, _REJECT_SEED = 2, 3, 4

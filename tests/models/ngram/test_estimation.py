@@ -153,7 +153,7 @@ def test_too_little_disk_or_memory_is_explained(lines, monkeypatch):
         with pytest.raises(GramlineError, match=r"has 1 MB free.*TMPDIR"):
             train(lines)
     monkeypatch.setattr("gramline.models.counting.corpus.BYTES_PER_WORD", 1 << 20)
-    with pytest.raises(gramline.InputError, match=r"distinct words.*at least \d+MB"):
+    with pytest.raises(gramline.InputError, match=r"distinct words.*need about [\d,]+MB"):
         train(lines, order=1, memory="256MB")
 
 

@@ -35,7 +35,7 @@ def filled(column: pa.Array) -> BoolArray:
     return np.asarray(pc.binary_length(column).fill_null(0)) > 0
 
 
-class Verdicts(NamedTuple):
+class Predictions(NamedTuple):
     """A classifier's predictions for some rows."""
 
     labels: pa.Array

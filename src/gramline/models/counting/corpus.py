@@ -9,15 +9,14 @@ import pyarrow as pa
 
 from gramline.core.arrays import Int32Array, Int64Array, offsets_of
 from gramline.core.batches import Spool
-from gramline.core.errors import InputError
 from gramline.core.limits import limits
-from gramline.core.memory import spare_memory
+from gramline.core.memory import check_fits, spare_memory
 from gramline.core.spill import check_disk
 from gramline.core.threads import parallel_map
 from gramline.kernels import kernel
 from gramline.kernels.intrinsics import prefetch
+from gramline.models.counting.blocks import NgramBlock, tally
 from gramline.models.counting.runs import BLOCK_ROWS, CountRun, Task
-from gramline.models.counting.windows import NgramBlock, tally
 from gramline.models.text.sentences import EOS, ESCAPED, FIRST_WORD, MARKS, frame, sorted_words
 from gramline.models.text.tokens import Tokenize, Tokens
 from gramline.models.text.vocabulary import Vocabulary
@@ -43,12 +42,8 @@ def count(texts: Iterable[pa.Array], tokenizer: Tokenize, order: int) -> list[Co
 
 def check_vocabulary(size: int) -> None:
     """A model's vocabulary is the one thing that cannot be spilled to disk."""
-    if size * BYTES_PER_WORD > limits().memory:
-        raise InputError(
-            f"The text has {size:,} distinct words, which need memory to be at least "
-            f"{(size * BYTES_PER_WORD >> 20) + 1}MB. Raise memory, or shrink the vocabulary with "
-            "lowercase, fold_digits or the sentencepiece tokenizer."
-        )
+    remedy = "shrink the vocabulary with lowercase, fold_digits or the sentencepiece tokenizer"
+    check_fits(size * BYTES_PER_WORD, f"{size:,} distinct words", remedy)
 
 
 def _new_vocabulary() -> Vocabulary:

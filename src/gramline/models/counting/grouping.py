@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from gramline.core.arrays import Int32Array
+from gramline.models.counting.blocks import NgramBlock, sorting
 from gramline.models.counting.corpus import TextRun
 from gramline.models.counting.runs import CountRun, Task
-from gramline.models.counting.windows import NgramBlock, sorting
 
 
 class DuckDBRun(CountRun):

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramline.core.arrays import Int32Array, Int64Array
+from gramline.models.counting.blocks import NgramBlock, collapse
 from gramline.models.counting.runs import CountRun, merged
-from gramline.models.counting.windows import NgramBlock, collapse
 from gramline.models.text.sentences import EOS
 
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 from gramline.core.arrays import Int32Array, Int64Array
 from gramline.core.limits import limits
 from gramline.core.threads import parallel_map
-from gramline.models.counting.windows import NgramBlock, merge
+from gramline.models.counting.blocks import NgramBlock, merge
 from gramline.models.text.sentences import united
 
 R = TypeVar("R")

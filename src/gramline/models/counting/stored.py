@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from gramline.core.errors import InputError
+from gramline.models.counting.blocks import NgramBlock
 from gramline.models.counting.corpus import TextRun
 from gramline.models.counting.runs import BLOCK_ROWS, CountRun, Task, merged
-from gramline.models.counting.windows import NgramBlock
 from gramline.models.text.sentences import EOS
 
 WORDS = "words.parquet"

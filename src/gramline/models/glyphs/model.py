@@ -15,7 +15,7 @@ from gramline.core.errors import InputError
 from gramline.core.files import replacing
 from gramline.core.pictures import AnyPicture
 from gramline.core.progress import say
-from gramline.models.common.classification import METRICS, Verdicts, filled
+from gramline.models.common.classification import METRICS, Predictions, filled
 from gramline.models.contract import Model, Uses
 from gramline.models.dataset import Dataset
 from gramline.models.glyphs import pictures as drawings
@@ -68,12 +68,12 @@ class Glyphs(Model[GlyphParams]):
         posteriors = np.vstack([analysis.posteriors(count, options.strictness), blank])[chosen]
         return Answers(posteriors * present[:, None], present, analysis, chosen)
 
-    def _predict(self, batch: pa.RecordBatch, options: GlyphOptions) -> tuple[Answers, Verdicts]:
+    def _predict(self, batch: pa.RecordBatch, options: GlyphOptions) -> tuple[Answers, Predictions]:
         answers = self.recognize(batch.column("image").to_pylist(), options)
         if unread := (filled(batch.column("image")) & ~answers.present).sum():
             say(f"Note: rows that hold no readable image get no answer ({unread:,} more).")
         labels = pa.array([*self.labels, None], pa.string())
-        return answers, Verdicts(labels, answers.posteriors, answers.present)
+        return answers, Predictions(labels, answers.posteriors, answers.present)
 
     def apply(self, batch: pa.RecordBatch, options: GlyphOptions) -> Mapping[str, pa.Array | Array]:
         answers, predictions = self._predict(batch, options)

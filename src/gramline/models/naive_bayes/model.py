@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from gramline.core.arrays import Arrays, lists_from, offsets_of
 from gramline.core.pictures import AnyPicture
-from gramline.models.common.classification import METRICS, Verdicts, softmax
+from gramline.models.common.classification import METRICS, Predictions, softmax
 from gramline.models.contract import Uses
 from gramline.models.dataset import Dataset
 from gramline.models.naive_bayes.calibration import Calibration
@@ -82,7 +82,7 @@ class NaiveBayes(TextModel[NaiveBayesParams]):
         step = _MOST_SCORES // len(self.labels)
         return [batch[start : start + step] for start in range(0, len(batch) or 1, step)]
 
-    def _predict(self, texts: pa.Array, explain: int = 0) -> tuple[Verdicts, pa.Array | None]:
+    def _predict(self, texts: pa.Array, explain: int = 0) -> tuple[Predictions, pa.Array | None]:
         arrays, meta = self.state.arrays, self.state.meta
         tokens = ngrams(texts, self.tokenizer, self.params.longest)
         bags = bags_of(tokens, self.vocabulary)
@@ -90,7 +90,7 @@ class NaiveBayes(TextModel[NaiveBayesParams]):
         scores, sizes = self._table.scores(bags, weights)
         calibration = Calibration(**meta["calibration"])
         logits = calibration.logits(scores, sizes, arrays["log_prior"])
-        predictions = Verdicts(self.labels, softmax(logits), np.diff(tokens.rows) > 0)
+        predictions = Predictions(self.labels, softmax(logits), np.diff(tokens.rows) > 0)
         if not explain:
             return predictions, None
         scaled = weights * np.repeat(calibration.scales(sizes), np.diff(bags.offsets))

@@ -43,6 +43,6 @@ class NaiveBayesParams(DocumentParams, frozen=True, kw_only=True):
 
 class NaiveBayesOptions(Settings, frozen=True, kw_only=True):
     explain: Annotated[
-        int, about("Add `evidence`: this many n-grams that most favour the verdict.", ge=0)
+        int, about("Add `evidence`: this many n-grams that most favour the prediction.", ge=0)
     ] = 0
     probabilities: Annotated[bool, about("Add `probabilities`: that of every label.")] = False

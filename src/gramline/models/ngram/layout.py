@@ -11,7 +11,7 @@ from gramline.core.threads import parallel_map
 from gramline.kernels import kernel
 from gramline.models.common.language.trie import Trie, check_size, chunks
 from gramline.models.counting import CountRun
-from gramline.models.counting.windows import Windows
+from gramline.models.counting.blocks import NgramBlock
 from gramline.models.text.sentences import EOS
 
 MOST_COUNT = 2**32 - 1  # Larger counts are cut down to this.
@@ -55,7 +55,7 @@ def lay_out(sorted_run: CountRun, spill: Spill) -> Trie:
 
 
 def _front_coded(sorted_run: CountRun, spill: Spill) -> list[_Block]:
-    def encode(ngrams: Windows) -> tuple[Int32Array, _Block]:
+    def encode(ngrams: NgramBlock) -> tuple[Int32Array, _Block]:
         rows, order = ngrams.ids.shape
         shared, lengths = spill.zeros(rows, np.uint8), spill.zeros(rows, np.uint8)
         counts, sizes = spill.zeros(rows, np.uint32), np.zeros(order, np.int64)

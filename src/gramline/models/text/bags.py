@@ -19,7 +19,6 @@ from gramline.models.text.vocabulary import Vocabulary
 
 MOST_WORDS = 100_000
 MOST_CANDIDATES = 1_000_000  # Words held while counting, which bounds the memory.
-_BATCH_BYTES = SMALL_BATCH_BYTES
 _LENGTH_BINS = 32
 # A function word is among the commonest words, is in a good share of documents, and is in nearly
 # as many as it would be if its tokens were spread at random.
@@ -125,7 +124,7 @@ def bags_of(tokens: Tokens, vocabulary: Vocabulary) -> Bags:
 
 def documents_of(data: Dataset) -> Iterator[pa.Array]:
     """In batches that are small enough for each thread to hold one's tokens and words."""
-    return (batch.column("text") for batch in data.batches(_BATCH_BYTES))
+    return (batch.column("text") for batch in data.batches(SMALL_BATCH_BYTES))
 
 
 class Lexicon(NamedTuple):

@@ -33,7 +33,7 @@ class Decoder:
         models = LanguageModels.of(self.models, arrays["streams"], weights[FIRST_LM:])
         options = find_options(ids, offsets, arrays, longest_phrase, models, weights, cache)
         search = Search.empty(longest, longest_phrase, beam, self.params.distortion_limit)
-        queue = Queue.room(beam + PATHS_PER_TRANSLATION * nbest * longest, longest)
+        queue = Queue.allocate(beam + PATHS_PER_TRANSLATION * nbest * longest, longest)
         capacity = nbest * len(offsets)
         scores, features = np.empty(capacity), np.empty((capacity, len(NAMES)))
         ends, keys = np.zeros(capacity + 1, np.int64), np.empty(nbest, np.int64)

@@ -51,7 +51,7 @@ class Search(NamedTuple):
         return cls(
             beam,
             distortion_limit,
-            arcs=Arcs.room(words * scored + 1),
+            arcs=Arcs.allocate(words * scored + 1),
             fields=np.empty((words * scored + 1, STATES + MODELS), np.int64),
             values=np.empty((words * scored + 1, LOG_PROBS + MODELS)),
             stacks=np.empty((words + 1, beam), np.int32),

@@ -58,7 +58,9 @@ class _Graph(NamedTuple):
     @classmethod
     def allocate(cls, size: int, rows: int) -> "_Graph":
         source, target, edge = np.empty((3, size), np.int32)
-        return cls(Arcs.room(size), source, target, edge, np.empty(size), np.empty(rows, np.int32))
+        return cls(
+            Arcs.allocate(size), source, target, edge, np.empty(size), np.empty(rows, np.int32)
+        )
 
 
 class Search:
@@ -92,7 +94,7 @@ class Search:
             np.empty(most * row_count),
             np.zeros(row_count + 1, np.int64),
         )
-        queue = Queue.room(1 + (most - 1) * longest, longest)
+        queue = Queue.allocate(1 + (most - 1) * longest, longest)
         _list_paths(graph.arcs, graph.edge, graph.final, queue, most, paths)
         offsets = paths.offsets[: paths.rows[-1] + 1]
         edges, scores = paths.edges[: offsets[-1]], paths.scores[: paths.rows[-1]]

@@ -23,7 +23,7 @@ class Arcs(NamedTuple):
     total: Float64Array  # The score of the best path that ends with this arc.
 
     @classmethod
-    def room(cls, size: int) -> "Arcs":
+    def allocate(cls, size: int) -> "Arcs":
         return cls(np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size))
 
 
@@ -37,7 +37,7 @@ class Queue(NamedTuple):
     path: Int32Array  # The arcs of the path that was taken last, from its end.
 
     @classmethod
-    def room(cls, detours: int, longest: int) -> "Queue":
+    def allocate(cls, detours: int, longest: int) -> "Queue":
         return cls(
             detours=np.empty((detours, 3), np.int32),
             keys=np.empty(detours),

@@ -31,9 +31,6 @@ class NgramBlock(NamedTuple):
         return self.cut(bisect_left(firsts, words.start), bisect_left(firsts, words.stop))
 
 
-Windows = NgramBlock
-
-
 def tally(ids: Int32Array, first_words: range, vocabulary_size: int) -> NgramBlock:
     """Sorts and counts rows of ids, whose first column lies in `first_words`."""
     rows = ids.take(sorting(ids, first_words, vocabulary_size), axis=0, mode="clip")
