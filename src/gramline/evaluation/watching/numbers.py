@@ -9,11 +9,11 @@ from gramline.evaluation.watching.shares import UsualShares
 from gramline.models.roles import feature_matrix
 
 TAIL = 0.02  # The usual range leaves out this share of the values at each end.
-RANGES = 1.0  # A wild value is this many usual ranges outside the usual range,
-SHRUNK = 5  # or this many times nearer to 0 than the usual small ones are.
+MANY_VALUES = 40
+SHRUNK = 4  # A value is also wild if it is this many times nearer to 0 than the usual small ones.
 TRENDING = 0.9  # A column that rises, or falls, in this share of its steps has no usual range.
 STUCK_ROWS = 20
-FEW_VALUES = 0.4  # A column is not stuck on a value if this share of nearby rows usually agree.
+FEW_VALUES = 0.25  # A column is not stuck on a value if this share of nearby rows usually agree.
 
 _TESTS = ("missing_values", "wild_values", "stuck_values")
 
@@ -21,11 +21,14 @@ _TESTS = ("missing_values", "wild_values", "stuck_values")
 class UsualNumbers:
     def __init__(self, history: pa.Array, batch_offsets: Int64Array) -> None:
         values = _matrix(history)
-        low, high = _quantiles(values, TAIL, 1 - TAIL)
-        (small,) = _quantiles(np.where(values == 0, np.nan, np.abs(values)), TAIL)
+        ordered = np.sort(values, axis=0)
+        low, high = _quantiles(ordered, TAIL, 1 - TAIL)
+        sizes = np.sort(np.where(values == 0, np.nan, np.abs(values)), axis=0)
+        (small,) = _quantiles(sizes, TAIL)
         has_range = (high > low) & ~_trending(values)
-        # A fence with few rows behind it stands further out.
-        ranges = RANGES * (1 + 40 / np.maximum(np.isfinite(values).sum(axis=0), 1))
+        # A fence with few distinct values behind it stands further out.
+        distinct = 1 + (ordered[1:] > ordered[:-1]).sum(axis=0)
+        ranges = 1 + MANY_VALUES / distinct
         with np.errstate(over="ignore"):
             self._low = np.where(has_range, low - ranges * (high - low), -np.inf)
             self._high = np.where(has_range, high + ranges * (high - low), np.inf)
@@ -72,11 +75,11 @@ def _matrix(numbers: pa.Array) -> Float64Array:
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def _quantiles(values: Float64Array, *levels: float) -> Float64Array:
-    """Of each column, without its NaNs. NumPy's `nanquantile` loops over the columns in Python."""
-    last = np.maximum(np.isfinite(values).sum(axis=0) - 1, 0)
+def _quantiles(ordered: Float64Array, *levels: float) -> Float64Array:
+    """Of each sorted column, without its NaNs. `nanquantile` would loop over them in Python."""
+    last = np.maximum(np.isfinite(ordered).sum(axis=0) - 1, 0)
     places = np.rint(np.outer(levels, last)).astype(int)
-    return np.take_along_axis(np.sort(values, axis=0), places, axis=0)
+    return np.take_along_axis(ordered, places, axis=0)
 
 
 def _trending(values: Float64Array) -> BoolArray:

@@ -6,25 +6,50 @@ import numpy as np
 
 from gramline.core.arrays import Array, BoolArray, Int64Array, offsets_of
 from gramline.evaluation.watching.tally import Tally
-from gramline.evaluation.watching.words import LETTER, SIGN, Words, before, pair_keys
+from gramline.evaluation.watching.words import (
+    END,
+    LETTER,
+    NUMBER,
+    SIGN,
+    SYMBOL,
+    Words,
+    before,
+    pair_keys,
+)
 
-NEARBY_ROWS = 32
-LEAST_REPEATS = 3
-LEAST_REPEAT_SHARE = 0.01  # Of the rows.
+NEARBY_BITS = 5  # Rows are nearby if they are in one block of 32.
+REPEATED_ROWS, REPEATED_SHARE = 3, 0.01  # A pair must be in this many rows, and this share.
+WIDESPREAD_ROWS, WIDESPREAD_SHARE = 4, 0.06
 SURGE = 3  # How many times its usual rate makes a repeated pair new.
+_ROW_BITS = 16
+_RARE = 1 / 20_000  # A word with this share of a long history is half familiar.
 _PRIOR_PAIRS = 0.5  # Added to a pair's count, and to the count that chance would give it.
+
+# A pair of signs is often only one word, and the numbers of any table make the same pairs.
+_PAIR_WEIGHTS = np.ones((END + 1, END + 1), np.float32)
+_PAIR_WEIGHTS[SIGN, SIGN] = 0.55
+_PAIR_WEIGHTS[np.ix_(*[[SYMBOL, NUMBER, END]] * 2)] = 0.4
 
 
 class Signals(NamedTuple):
     """One value for each row."""
 
     words: Array
-    known: Array  # The share of its words that the history has.
+    numbers: Array
+    familiar: Array  # The mean over its words: 0 for one that the history lacks, 1 if common.
     repeated: Array  # The share of its pairs that the batch repeats far more than the history.
+    widespread: Array  # The same for pairs that are all over the batch.
     gaps: Array  # The places between words, where shuffling would cut it.
-    order: Array  # How much better neighbours fit than distant words do, in nats for each gap.
+    fit_near: Array  # How well its neighbouring words fit each other, in nats for each gap.
+    fit_far: Array  # The same for distant words, which is how neighbours fit after shuffling.
+    strength: Array  # The root mean square of both fits: how much the history knows of such words.
     known_near: Array  # At how many gaps the neighbours are a pair that the history has.
     known_far: Array  # The same for distant words.
+
+
+def median(signal: Array) -> float:
+    """0 if there are no rows."""
+    return float(np.median(signal)) if len(signal) else 0.0
 
 
 class _Bigrams:
@@ -77,8 +102,10 @@ class Language:
 
         is_word = (batch.kinds == LETTER) | (batch.kinds == SIGN)
         words = by_row(is_word)
-        known = by_row(is_word & (self._words.singles[batch.keys] > 0)) / np.maximum(words, 1)
-        repeated = by_row(self._repeated_pairs(batch)) / tokens
+        seen = self._words.singles[batch.keys]
+        familiarity = is_word * seen / (seen + 1 + _RARE * self._words.total)
+        repeated, widespread = self._surging_pairs(batch)
+        weights = _PAIR_WEIGHTS[before(batch.kinds), batch.kinds]
 
         # Text without spaces can be cut between any two tokens.
         unspaced = by_row(batch.spaced & is_word) * 4 < words
@@ -87,33 +114,44 @@ class Language:
         partners, gap_starts = _partners(gap_counts), offsets_of(gap_counts)[:-1]
         word_fits, counts = self._words.fits(batch.keys, gaps, partners)
         shape_fits, _ = self._shapes.fits(batch.shapes, gaps, partners)
-        fits = np.add.reduceat(word_fits + shape_fits, gap_starts, axis=1) / gap_counts
+        gap_fits = word_fits + shape_fits
+        fits = np.add.reduceat(gap_fits, gap_starts, axis=1) / gap_counts
+        squares = np.add.reduceat(np.square(gap_fits).mean(axis=0), gap_starts) / gap_counts
         known_pairs = np.add.reduceat(counts > 0, gap_starts, axis=1, dtype=np.int64)
         return Signals(
             words=words,
-            known=known,
-            repeated=repeated,
+            numbers=by_row(batch.kinds == NUMBER),
+            familiar=np.add.reduceat(familiarity, starts) / np.maximum(words, 1),
+            repeated=np.add.reduceat(weights * repeated, starts) / tokens,
+            widespread=np.add.reduceat(weights * widespread, starts) / tokens,
             gaps=gap_counts,
-            order=fits[0] - fits[1:].mean(axis=0),
+            fit_near=fits[0],
+            fit_far=fits[1:].mean(axis=0),
+            strength=np.sqrt(squares),
             known_near=known_pairs[0],
             known_far=known_pairs[1],
         )
 
-    def _repeated_pairs(self, batch: Words) -> BoolArray:
-        """Which tokens end a pair that surges in the whole batch, or among the rows nearby."""
-        pairs = pair_keys(before(batch.keys), batch.keys)
+    def _surging_pairs(self, batch: Words) -> tuple[BoolArray, BoolArray]:
+        """Which tokens end a pair that is repeated, and which end one that is widespread."""
+        pairs, rows = pair_keys(before(batch.keys), batch.keys), batch.row_count
         usual_rate = (self._words.pairs[pairs] + 1) / max(self._rows, 1)
 
-        def surging(keys: Int64Array, rows: int) -> BoolArray:
-            least = max(LEAST_REPEATS, LEAST_REPEAT_SHARE * rows)
-            return Tally(keys, slots_per_key=4)[keys] >= np.maximum(
-                SURGE * rows * usual_rate, least
-            )
+        # A row counts once for a pair. Its number is put in the key's low bits, for sorting.
+        keys = pairs << _ROW_BITS | batch.rows
+        ordered = np.sort(keys)
+        distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
 
-        repeated = surging(pairs, batch.row_count)
-        if batch.row_count > NEARBY_ROWS:
-            repeated |= surging(pair_keys(batch.rows // NEARBY_ROWS, pairs), NEARBY_ROWS)
-        return repeated
+        def rows_with_pair(block_bits: int) -> Array:
+            """Among the rows of its block, or 0 if that is not far more than usual."""
+            found = Tally(distinct >> block_bits, slots_per_key=4)[keys >> block_bits]
+            return np.where(found >= SURGE * min(1 << block_bits, rows) * usual_rate, found, 0)
+
+        in_batch = rows_with_pair(_ROW_BITS)
+        repeated = in_batch >= max(REPEATED_ROWS, REPEATED_SHARE * rows)
+        if rows > 1 << NEARBY_BITS:
+            repeated |= rows_with_pair(NEARBY_BITS) >= REPEATED_ROWS
+        return repeated, in_batch >= max(WIDESPREAD_ROWS, WIDESPREAD_SHARE * rows)
 
 
 def _partners(gap_counts: Int64Array) -> Int64Array:

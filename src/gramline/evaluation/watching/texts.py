@@ -7,21 +7,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import Array, BoolArray, Int64Array
+from gramline.core.arrays import BoolArray, Int64Array
 from gramline.evaluation.watching.frequencies import CommonWords, Ngrams
 from gramline.evaluation.watching.measures import Measure, Moved
+from gramline.evaluation.watching.order import UsualOrder, word_order
 from gramline.evaluation.watching.shares import LEAST_ROWS, UsualShares
-from gramline.evaluation.watching.signals import Language, Signals
+from gramline.evaluation.watching.signals import Language, Signals, median
 from gramline.evaluation.watching.words import Words
 
 FOLDS = 8
-UNFAMILIAR = 0.55  # Of the usual row's share of known words.
-TEMPLATED = 0.5  # Of a row's pairs.
-DISORDERED = 0.3  # Of the usual row's order.
-LEAST_GAPS = 6
+UNFAMILIAR = 0.65  # Of a usual row's familiarity. A row of few words may fall further.
+SHORT_HISTORY = 4000  # Under about this many tokens, a history knows little but its own subject.
+TABLE_NUMBERS = 3
+REPEATED, WIDESPREAD = 0.6, 0.35  # Of a row's pairs.
 DISTANCE_MARGIN = 0.4
 ORDER_MARGIN = 0.85  # Of the way from the usual word order down to chance.
-LEAST_PAIRS = 30
 
 _TESTS = ("empty_rows", "garbled_rows", "unfamiliar_rows", "templated_rows", "disordered_rows")
 # UTF-8 that was read as Latin-1 or Windows-1252 has a lead byte's letter, then what those make of
@@ -40,9 +40,10 @@ class UsualText:
         parts = (self._words.between(*rows) for rows in pairwise(edges))
         folds = [self._language.held_out_signals(part) for part in parts]
         signals = Signals(*map(np.concatenate, zip(*folds, strict=True)))
-        self._known = _median(signals.known[signals.words > 0])
-        self._order = _median(signals.order[signals.gaps >= LEAST_GAPS])
-        self._word_order = _word_order(signals)
+        trust = 1 - 0.4 * SHORT_HISTORY / (SHORT_HISTORY + len(self._words.keys))
+        self._familiar = trust * median(signals.familiar[signals.words > 0])
+        self._order = UsualOrder(signals)
+        self._word_order = word_order(signals)
         self._shares = UsualShares(self._odd_rows(history, signals), batch_offsets)
         self._rows = len(history)
 
@@ -63,8 +64,8 @@ class UsualText:
             distance, usual = distances
             limit = min(usual + DISTANCE_MARGIN, 1) if enough else None
             measures.append(Measure("js_distance", distance, usual, limit, higher_is_worse=True))
-        if self._word_order and (word_order := _word_order(signals)):
-            (order, error), (usual, usual_error) = word_order, self._word_order
+        if self._word_order and (found := word_order(signals)):
+            (order, error), (usual, usual_error) = found, self._word_order
             margin = max(usual - 1, 0) * ORDER_MARGIN + 3 * float(np.hypot(error, usual_error))
             limit = usual - margin if enough else None
             measures.append(Measure("word_order", order, usual, limit, higher_is_worse=False))
@@ -80,24 +81,15 @@ class UsualText:
 
     def _odd_rows(self, texts: pa.Array, signals: Signals) -> BoolArray:
         """A column for each of the tests."""
-        has_words = signals.words > 0
-        unfamiliar = has_words & (signals.known < UNFAMILIAR * self._known)
-        templated = has_words & (signals.repeated >= TEMPLATED)
-        disordered = (signals.gaps >= LEAST_GAPS) & (signals.order < DISORDERED * self._order)
-        return np.stack([~has_words, _garbled(texts), unfamiliar, templated, disordered], axis=1)
+        in_table = signals.numbers >= np.maximum(signals.words, TABLE_NUMBERS)
+        empty = (signals.words == 0) & ~in_table
+        least_familiar = self._familiar * (UNFAMILIAR - 0.5 / np.sqrt(np.maximum(signals.words, 1)))
+        unfamiliar = (signals.words > 1) & (signals.familiar < least_familiar)
+        repeats = (signals.repeated >= REPEATED) | (signals.widespread >= WIDESPREAD)
+        templated = repeats & ~empty & ~in_table
+        disordered = self._order.disordered(signals)
+        return np.stack([empty, _garbled(texts), unfamiliar, templated, disordered], axis=1)
 
 
 def _garbled(texts: pa.Array) -> BoolArray:
     return np.asarray(pc.match_substring_regex(texts, _GARBLED))
-
-
-def _median(values: Array) -> float:
-    return float(np.median(values)) if len(values) else 0.0
-
-
-def _word_order(signals: Signals) -> tuple[float, float] | None:
-    """How many times as often neighbours are a known pair as distant words, and its error."""
-    near, far = int(signals.known_near.sum()), int(signals.known_far.sum())
-    if min(near, far) < LEAST_PAIRS:
-        return None
-    return near / far, near / far * (1 / near + 1 / far) ** 0.5

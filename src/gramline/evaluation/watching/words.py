@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gramline.core.arrays import BoolArray, ByteArray, Int64Array, owners_of, string_bytes
+from gramline.core.arrays import Array, BoolArray, ByteArray, Int64Array, owners_of, string_bytes
 from gramline.kernels import inline, kernel
 from gramline.models.text import characters
 from gramline.models.text.characters import CLASS_BITS, character_table, decode
@@ -59,7 +59,7 @@ class Words(NamedTuple):
         return self.data[start:stop].tobytes().lower().decode(errors="replace")[:60]
 
 
-def before(values: Int64Array) -> Int64Array:
+def before(values: Array) -> Array:
     """For each token, the value of the one before. A row's first token follows an END."""
     return np.concatenate((values[-1:], values[:-1]))
 

@@ -1,0 +1,50 @@
+"""Whether words stand in a natural order, in single rows and in a whole batch."""
+
+import numpy as np
+
+from gramline.core.arrays import Array, BoolArray
+from gramline.evaluation.watching.signals import Signals, median
+
+DISORDERED = 0.4  # Of the way from a shuffled row's order up to a usual row's.
+LEAST_ORDER = 0.15  # With less between those two, the history shows no order.
+POOR_FIT = 0.18  # Of the strength of a row's fits.
+MANY_ROWS = 300
+LEAST_GAPS = 6
+LEAST_PAIRS = 30
+
+
+class UsualOrder:
+    def __init__(self, history: Signals) -> None:
+        prose = _is_prose(history)
+        near, far = history.fit_near[prose], history.fit_far[prose]
+        usual, shuffled = median(_order(near, far)), median(_order(far, far))
+        self._least_order = -np.inf
+        if usual - shuffled > LEAST_ORDER:
+            self._least_order = shuffled + DISORDERED * (usual - shuffled)
+        # Among several languages, the words of a row fit each other in any order. So they do in
+        # a short history on one subject, but that says nothing of the next subject.
+        self._free_fit = max(median(far), 0) * len(far) / (len(far) + MANY_ROWS)
+
+    def disordered(self, rows: Signals) -> BoolArray:
+        """A row on a new subject can show little order too, but its words do not clash."""
+        unordered = _order(rows.fit_near, rows.fit_far) < self._least_order
+        clashing = rows.fit_near < self._free_fit + POOR_FIT * rows.strength
+        return np.asarray(_is_prose(rows) & unordered & clashing)
+
+
+def word_order(rows: Signals) -> tuple[float, float] | None:
+    """How many times as often neighbours are a known pair as distant words, and its error."""
+    near, far = int(rows.known_near.sum()), int(rows.known_far.sum())
+    if min(near, far) < LEAST_PAIRS:
+        return None
+    return near / far, near / far * (1 / near + 1 / far) ** 0.5
+
+
+def _is_prose(rows: Signals) -> BoolArray:
+    """Only rows of several words, and not largely of numbers, show an order."""
+    return np.asarray((rows.gaps >= LEAST_GAPS) & (rows.words * 1.5 >= rows.gaps))
+
+
+def _order(fit_near: Array, fit_far: Array) -> Array:
+    """Distant words show how a row's words fit in any order, but noisily, so they count half."""
+    return np.asarray(fit_near - fit_far / 2)
