@@ -7,13 +7,14 @@ import json
 import random
 import re
 from collections import defaultdict
+from functools import partial
 from itertools import cycle
 
 import numpy as np
 import pyarrow as pa
-from harness import Row
+from harness import Row, Timing
 
-from gramline.demo.samples import bitext, chinese, languages, points
+from gramline.demo.samples import bitext, chinese, english, languages, points
 from gramline.evaluation.watching.watcher import (
     HISTORY_BATCHES,
     HISTORY_BYTES,
@@ -84,6 +85,7 @@ def by_date(posts):
 
 def tuning_series(bench):
     """Each is a name, its rows, and the sizes of its own batches if it has any."""
+    import treebank
     from sklearn import datasets
     from statsmodels.api import datasets as tables
 
@@ -96,8 +98,14 @@ def tuning_series(bench):
     yield "People's Daily, unspaced", texts([line.replace(" ", "") for line in news]), None
     yield "hplt, mixed", texts(shuffled(records(bench, "web/hplt"))), None
     yield "generated bitext", bitext.rows(8000).select(["source", "target"]).to_batches()[0], None
+    yield "tatoeba, sorted", pairs(bench, "tatoeba-en-fr"), None
+    yield "Penn Treebank", texts(treebank.penn["train"].splitlines()), None
+    yield "docstrings by module", texts(english.documentation()["text"].to_pylist()), None
+    yield "generated points", numbers(points.rows(8000).select(["x", "y"]).to_pandas()), None
     yield "breast cancer table", numbers(datasets.load_breast_cancer().data), None
     yield "RAND health table", numbers(tables.randhie.load_pandas().data), None
+    yield "digits table", numbers(datasets.load_digits().data), None
+    yield "election survey table", numbers(tables.anes96.load_pandas().data), None
 
 
 def other_series(bench):
@@ -115,13 +123,12 @@ def other_series(bench):
     yield "75 languages, mixed", texts(shuffled(records(bench, "web/languages"))), None
     yield "gsdsimp, unspaced", texts(unspaced), None
     yield "multi30k", pairs(bench, "multi30k-en-de.train"), None
-    yield "tatoeba, sorted by length", pairs(bench, "tatoeba-en-fr"), None
     yield "generated Chinese", texts(chinese.rows(8000)["text"].to_pylist()), None
     yield "generated languages", texts(languages.rows(8000)["text"].to_pylist()), None
-    yield "generated points", numbers(points.rows(8000).select(["x", "y"]).to_pandas()), None
     yield "diabetes table", numbers(datasets.load_diabetes(scaled=False).data), None
-    yield "digits table", numbers(datasets.load_digits().data), None
-    yield "election survey table", numbers(tables.anes96.load_pandas().data), None
+    yield "schools table", numbers(tables.star98.load_pandas().data), None
+    yield "weekly carbon dioxide", numbers(tables.co2.load_pandas().data), None
+    yield "marriage survey, sorted", numbers(tables.fair.load_pandas().data), None
 
 
 def text_junk(bench):
@@ -252,27 +259,50 @@ def trials(rows, own_sizes, junk, most):
                 watcher.accept(batch)
 
 
+def harmless(series, junk):
+    """French is no junk among many languages, and text without spaces has no words to shuffle."""
+    if "languages" in series or "mixed" in series:
+        return junk in ("French", "German", "Russian")
+    return "unspaced" in series and "words" in junk
+
+
 def share(results):
     return f"{sum(results)} of {len(results)}"
 
 
+def catches(results):
+    return (
+        f"caught {share(results['large'])} from 100 rows up, "
+        f"{share(results['small'])} at 20 rows or mixed sizes"
+    )
+
+
 def rates(bench):
-    junk_texts, caught = text_junk(bench), defaultdict(list)
-    for note, series in ((" (tuned on)", tuning_series), ("", other_series)):
+    """Each junk spoils a third of a batch. Its own row counts only the series not tuned on."""
+    junk_texts, by_junk = text_junk(bench), defaultdict(lambda: defaultdict(list))
+    other_time = Timing(0, 0)
+    for tuned, series in ((True, tuning_series), (False, other_series)):
         for name, rows, own_sizes in series(bench):
             junk = NUMBER_JUNK if "features" in rows.schema.names else junk_texts
+            junk = {kind: spoil for kind, spoil in junk.items() if not harmless(name, kind)}
             judged = trials(rows, own_sizes, junk, BATCHES[bench.size])
-            timing = bench.call(lambda judged=judged: list(judged), repeats=1)
-            caught.clear()
+            timing = bench.call(partial(list, judged), repeats=1)
+            false_alarms, caught = [], defaultdict(list)
             for size, _, kind, found in timing.result:
-                caught[kind and ("small" if size in ("20", "varied") else "large")].append(
-                    bool(found)
-                )
-            quality = (
-                f"false alarms {share(caught[None])}; a third of junk caught in "
-                f"{share(caught['large'])}, and {share(caught['small'])} at 20 rows or varied sizes"
-            )
-            yield Row("monitor, error rates", "python", name + note, timing, quality)
+                group = "small" if size in ("20", "varied") else "large"
+                (caught[group] if kind else false_alarms).append(bool(found))
+                if kind and not tuned:
+                    by_junk[noted(kind, junk[kind][0])][group].append(bool(found))
+            if not tuned:
+                other_time += timing
+            quality = f"false alarms {share(false_alarms)}; junk {catches(caught)}"
+            yield Row("monitor, a series", "python", noted(name, tuned), timing, quality)
+    for kind, caught in by_junk.items():
+        yield Row("monitor, a third of junk", "python", kind, other_time, catches(caught))
+
+
+def noted(name, tuned):
+    return f"{name} (tuned on)" if tuned else name
 
 
 def costs(bench):

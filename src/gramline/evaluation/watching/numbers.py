@@ -5,17 +5,16 @@ import pyarrow as pa
 
 from gramline.core.arrays import BoolArray, Float64Array, Int64Array
 from gramline.evaluation.watching.measures import Measure, Moved
-from gramline.evaluation.watching.shares import UsualShares
+from gramline.evaluation.watching.shares import Allowance, UsualShares
 from gramline.models.roles import feature_matrix
 
 TAIL = 0.02  # The usual range leaves out this share of the values at each end.
 MANY_VALUES = 40
+SMALL = 0.1  # The usual small values are this share of those that are not 0.
 SHRUNK = 4  # A value is also wild if it is this many times nearer to 0 than the usual small ones.
 TRENDING = 0.9  # A column that rises, or falls, in this share of its steps has no usual range.
 STUCK_ROWS = 20
 FEW_VALUES = 0.25  # A column is not stuck on a value if this share of nearby rows usually agree.
-
-_TESTS = ("missing_values", "wild_values", "stuck_values")
 
 
 class UsualNumbers:
@@ -24,7 +23,7 @@ class UsualNumbers:
         ordered = np.sort(values, axis=0)
         low, high = _quantiles(ordered, TAIL, 1 - TAIL)
         sizes = np.sort(np.where(values == 0, np.nan, np.abs(values)), axis=0)
-        (small,) = _quantiles(sizes, TAIL)
+        (small,) = _quantiles(sizes, SMALL)
         has_range = (high > low) & ~_trending(values)
         # A fence with few distinct values behind it stands further out.
         distinct = 1 + (ordered[1:] > ordered[:-1]).sum(axis=0)
@@ -35,35 +34,28 @@ class UsualNumbers:
         self._small = np.where(has_range, small / (SHRUNK * ranges), 0)
         stuck = _stuck(values, STUCK_ROWS)
         self._can_stick = stuck.mean(axis=0) < FEW_VALUES
-        self._shares = UsualShares(self._odd_cells(values, stuck), batch_offsets)
+        # Among many columns, one or another repeats a value by chance.
+        roomy = Allowance(rise=0.25, standard_errors=3 + np.log(values.shape[1]) / 4)
+        self._shares = {
+            name: UsualShares(odd, batch_offsets, roomy if name == "stuck_values" else Allowance())
+            for name, odd in self._odd_cells(values, stuck).items()
+        }
 
     def measure(self, numbers: pa.Array) -> list[Measure]:
-        """For each test, the column that is furthest past its threshold."""
         values = _matrix(numbers)
-        shares = self._odd_cells(values, _stuck(values, len(values))).mean(axis=0)
-        usual, thresholds = self._shares.shares, self._shares.thresholds(len(values))
-        excess = shares - (usual if thresholds is None else thresholds)
-        width = values.shape[1]
-        worst = excess.reshape(-1, width).argmax(axis=1) + width * np.arange(len(_TESTS))
-        return [
-            Measure(
-                name,
-                value=float(shares[i]),
-                reference=float(usual[i]),
-                threshold=None if thresholds is None else float(thresholds[i]),
-                higher_is_worse=True,
-            )
-            for name, i in zip(_TESTS, worst, strict=True)
-        ]
+        odd_cells = self._odd_cells(values, _stuck(values, len(values)))
+        return [self._shares[name].worst(name, odd) for name, odd in odd_cells.items()]
 
     def moved(self, numbers: pa.Array, most: int) -> list[Moved]:
         return []
 
-    def _odd_cells(self, values: Float64Array, stuck: BoolArray) -> BoolArray:
-        """All the columns under the first test, then under the second and the third."""
+    def _odd_cells(self, values: Float64Array, stuck: BoolArray) -> dict[str, BoolArray]:
         shrunk = (np.abs(values) < self._small) & (values != 0)
-        wild = (values < self._low) | (values > self._high) | shrunk
-        return np.hstack([np.isnan(values), wild, stuck & self._can_stick])
+        return {
+            "missing_values": np.isnan(values),
+            "wild_values": (values < self._low) | (values > self._high) | shrunk,
+            "stuck_values": stuck & self._can_stick,
+        }
 
 
 def _matrix(numbers: pa.Array) -> Float64Array:

@@ -5,30 +5,21 @@ from typing import NamedTuple
 import numpy as np
 
 from gramline.core.arrays import Array, BoolArray, Int64Array, offsets_of
+from gramline.evaluation.watching.repeats import find_repeats, seems_sorted
 from gramline.evaluation.watching.tally import Tally
 from gramline.evaluation.watching.words import (
     END,
     LETTER,
     NUMBER,
     SIGN,
-    SYMBOL,
     Words,
     before,
     pair_keys,
 )
 
-NEARBY_BITS = 5  # Rows are nearby if they are in one block of 32.
-REPEATED_ROWS, REPEATED_SHARE = 3, 0.01  # A pair must be in this many rows, and this share.
-WIDESPREAD_ROWS, WIDESPREAD_SHARE = 4, 0.06
-SURGE = 3  # How many times its usual rate makes a repeated pair new.
-_ROW_BITS = 16
+_FAR = 7
 _RARE = 1 / 20_000  # A word with this share of a long history is half familiar.
 _PRIOR_PAIRS = 0.5  # Added to a pair's count, and to the count that chance would give it.
-
-# A pair of signs is often only one word, and the numbers of any table make the same pairs.
-_PAIR_WEIGHTS = np.ones((END + 1, END + 1), np.float32)
-_PAIR_WEIGHTS[SIGN, SIGN] = 0.55
-_PAIR_WEIGHTS[np.ix_(*[[SYMBOL, NUMBER, END]] * 2)] = 0.4
 
 
 class Signals(NamedTuple):
@@ -43,8 +34,8 @@ class Signals(NamedTuple):
     fit_near: Array  # How well its neighbouring words fit each other, in nats for each gap.
     fit_far: Array  # The same for distant words, which is how neighbours fit after shuffling.
     strength: Array  # The root mean square of both fits: how much the history knows of such words.
-    known_near: Array  # At how many gaps the neighbours are a pair that the history has.
-    known_far: Array  # The same for distant words.
+    known_near: Array  # How many of its pairs of tokens the history has.
+    known_far: Array  # The same for as many pairs of tokens that are seven apart.
 
 
 def median(signal: Array) -> float:
@@ -55,7 +46,7 @@ def median(signal: Array) -> float:
 class _Bigrams:
     def __init__(self, keys: Int64Array) -> None:
         self.singles = Tally(keys, slots_per_key=2)
-        self.pairs = Tally(pair_keys(before(keys), keys), slots_per_key=4)
+        self.pairs = Tally(pair_keys(before(keys), keys), slots_per_key=16)
         self.total = len(keys)
 
     def add(self, keys: Int64Array, times: int) -> None:
@@ -63,15 +54,15 @@ class _Bigrams:
         self.pairs.add(pair_keys(before(keys), keys), times)
         self.total += times * len(keys)
 
-    def fits(self, keys: Int64Array, gaps: Int64Array, partners: Array) -> tuple[Array, Array]:
-        """The smoothed pointwise mutual information, and the count, of some pairs of tokens.
+    def fits(self, keys: Int64Array, gaps: Int64Array, partners: Array) -> Array:
+        """The smoothed pointwise mutual information of some pairs of tokens.
 
         Each row of `partners` pairs the token before each gap with the token after another gap.
         """
         left, right = keys[gaps - 1], keys[gaps]
         counts = self.pairs[pair_keys(left, right[partners])]
         by_chance = self.singles[left] / max(self.total, 1) * self.singles[right][partners]
-        return np.log((counts + _PRIOR_PAIRS) / (by_chance + _PRIOR_PAIRS)), counts
+        return np.asarray(np.log((counts + _PRIOR_PAIRS) / (by_chance + _PRIOR_PAIRS)))
 
 
 class Language:
@@ -80,6 +71,7 @@ class Language:
     def __init__(self, history: Words) -> None:
         self._words, self._shapes = _Bigrams(history.keys), _Bigrams(history.shapes)
         self._rows = history.row_count
+        self.sorted_rows = seems_sorted(history)
 
     def held_out_signals(self, part: Words) -> Signals:
         """The signals of a part of the history, as if it were new."""
@@ -104,54 +96,35 @@ class Language:
         words = by_row(is_word)
         seen = self._words.singles[batch.keys]
         familiarity = is_word * seen / (seen + 1 + _RARE * self._words.total)
-        repeated, widespread = self._surging_pairs(batch)
-        weights = _PAIR_WEIGHTS[before(batch.kinds), batch.kinds]
+        usual_pairs = self._words.pairs[pair_keys(before(batch.keys), batch.keys)]
+        repeats = find_repeats(batch, (usual_pairs + 1) / max(self._rows, 1), self.sorted_rows)
 
         # Text without spaces can be cut between any two tokens.
         unspaced = by_row(batch.spaced & is_word) * 4 < words
         is_gap = batch.spaced | unspaced[batch.rows]
         gaps, gap_counts = np.flatnonzero(is_gap), by_row(is_gap)
         partners, gap_starts = _partners(gap_counts), offsets_of(gap_counts)[:-1]
-        word_fits, counts = self._words.fits(batch.keys, gaps, partners)
-        shape_fits, _ = self._shapes.fits(batch.shapes, gaps, partners)
+        word_fits = self._words.fits(batch.keys, gaps, partners)
+        shape_fits = self._shapes.fits(batch.shapes, gaps, partners)
         gap_fits = word_fits + shape_fits
         fits = np.add.reduceat(gap_fits, gap_starts, axis=1) / gap_counts
         squares = np.add.reduceat(np.square(gap_fits).mean(axis=0), gap_starts) / gap_counts
-        known_pairs = np.add.reduceat(counts > 0, gap_starts, axis=1, dtype=np.int64)
+
+        inside = (batch.kinds != END) & (before(batch.kinds) != END)
+        far_pairs = self._words.pairs[pair_keys(np.roll(batch.keys, _FAR), batch.keys)]
         return Signals(
             words=words,
             numbers=by_row(batch.kinds == NUMBER),
             familiar=np.add.reduceat(familiarity, starts) / np.maximum(words, 1),
-            repeated=np.add.reduceat(weights * repeated, starts) / tokens,
-            widespread=np.add.reduceat(weights * widespread, starts) / tokens,
+            repeated=np.add.reduceat(repeats.repeated, starts) / tokens,
+            widespread=np.add.reduceat(repeats.widespread, starts) / tokens,
             gaps=gap_counts,
             fit_near=fits[0],
             fit_far=fits[1:].mean(axis=0),
             strength=np.sqrt(squares),
-            known_near=known_pairs[0],
-            known_far=known_pairs[1],
+            known_near=by_row(inside & (usual_pairs > 0)),
+            known_far=by_row(inside & (far_pairs > 0)),
         )
-
-    def _surging_pairs(self, batch: Words) -> tuple[BoolArray, BoolArray]:
-        """Which tokens end a pair that is repeated, and which end one that is widespread."""
-        pairs, rows = pair_keys(before(batch.keys), batch.keys), batch.row_count
-        usual_rate = (self._words.pairs[pairs] + 1) / max(self._rows, 1)
-
-        # A row counts once for a pair. Its number is put in the key's low bits, for sorting.
-        keys = pairs << _ROW_BITS | batch.rows
-        ordered = np.sort(keys)
-        distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
-
-        def rows_with_pair(block_bits: int) -> Array:
-            """Among the rows of its block, or 0 if that is not far more than usual."""
-            found = Tally(distinct >> block_bits, slots_per_key=4)[keys >> block_bits]
-            return np.where(found >= SURGE * min(1 << block_bits, rows) * usual_rate, found, 0)
-
-        in_batch = rows_with_pair(_ROW_BITS)
-        repeated = in_batch >= max(REPEATED_ROWS, REPEATED_SHARE * rows)
-        if rows > 1 << NEARBY_BITS:
-            repeated |= rows_with_pair(NEARBY_BITS) >= REPEATED_ROWS
-        return repeated, in_batch >= max(WIDESPREAD_ROWS, WIDESPREAD_SHARE * rows)
 
 
 def _partners(gap_counts: Int64Array) -> Int64Array:

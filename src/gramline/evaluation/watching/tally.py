@@ -4,6 +4,7 @@ import numpy as np
 
 from gramline.core.arrays import Float32Array, Int64Array
 
+_LEAST_BITS, _MOST_BITS = 13, 21
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -11,7 +12,7 @@ class Tally:
     """Keys that fall into one slot share a count. With slots to spare, that is a little noise."""
 
     def __init__(self, keys: Int64Array, slots_per_key: int) -> None:
-        bits = max(len(keys) * slots_per_key, 1 << 12).bit_length()
+        bits = min(max((len(keys) * slots_per_key).bit_length(), _LEAST_BITS), _MOST_BITS)
         self._shift = np.uint64(64 - bits)
         self._counts = np.zeros(1 << bits, np.float32)
         self.add(keys, 1)

@@ -11,15 +11,17 @@ from gramline.core.arrays import BoolArray, Int64Array
 from gramline.evaluation.watching.frequencies import CommonWords, Ngrams
 from gramline.evaluation.watching.measures import Measure, Moved
 from gramline.evaluation.watching.order import UsualOrder, word_order
-from gramline.evaluation.watching.shares import LEAST_ROWS, UsualShares
+from gramline.evaluation.watching.shares import LEAST_ROWS, Allowance, UsualShares
 from gramline.evaluation.watching.signals import Language, Signals, median
 from gramline.evaluation.watching.words import Words
 
 FOLDS = 8
 UNFAMILIAR = 0.65  # Of a usual row's familiarity. A row of few words may fall further.
 SHORT_HISTORY = 4000  # Under about this many tokens, a history knows little but its own subject.
-TABLE_NUMBERS = 3
-REPEATED, WIDESPREAD = 0.6, 0.35  # Of a row's pairs.
+SORTED_TRUST = 0.75  # Sorted rows make their own words seem more familiar than the next ones are.
+SORTED_ALLOWANCE = Allowance(rise=0.25, standard_errors=4.5)  # And they turn odd in long runs.
+TABLE_NUMBERS = 3  # A row of a table has this many numbers, and no more words than numbers.
+REPEATED, WIDESPREAD = 0.6, 0.4  # Of a row's pairs.
 DISTANCE_MARGIN = 0.4
 ORDER_MARGIN = 0.85  # Of the way from the usual word order down to chance.
 
@@ -41,24 +43,19 @@ class UsualText:
         folds = [self._language.held_out_signals(part) for part in parts]
         signals = Signals(*map(np.concatenate, zip(*folds, strict=True)))
         trust = 1 - 0.4 * SHORT_HISTORY / (SHORT_HISTORY + len(self._words.keys))
+        if self._language.sorted_rows:
+            trust *= SORTED_TRUST
         self._familiar = trust * median(signals.familiar[signals.words > 0])
         self._order = UsualOrder(signals)
         self._word_order = word_order(signals)
-        self._shares = UsualShares(self._odd_rows(history, signals), batch_offsets)
+        allowance = SORTED_ALLOWANCE if self._language.sorted_rows else Allowance()
+        self._shares = UsualShares(self._odd_rows(history, signals), batch_offsets, allowance)
         self._rows = len(history)
 
     def measure(self, texts: pa.Array) -> list[Measure]:
         words = Words.of(texts)
         signals = self._language.signals(words)
-        shares = self._odd_rows(texts, signals).mean(axis=0).tolist()
-        thresholds = self._shares.thresholds(len(texts))
-        limits = [None] * len(_TESTS) if thresholds is None else thresholds.tolist()
-        measures = [
-            Measure(name, share, usual, limit, higher_is_worse=True)
-            for name, share, usual, limit in zip(
-                _TESTS, shares, self._shares.shares.tolist(), limits, strict=True
-            )
-        ]
+        measures = self._shares.each(_TESTS, self._odd_rows(texts, signals))
         enough = min(len(texts), self._rows) >= LEAST_ROWS
         if distances := self._common.distances(words):
             distance, usual = distances
