@@ -218,3 +218,10 @@ def test_an_export_scores_the_same_in_kenlm(english, tmp_path, settings):
 def test_the_vocabulary_is_exported_one_word_a_line(load, tmp_path):
     load(CLEAN).export("vocabulary", tmp_path / "words.txt")
     assert (tmp_path / "words.txt").read_text("utf-8") == "a\nb\né\n"
+
+
+def test_many_pairs_of_context_and_word_are_scored_in_one_call(load):
+    start, end, a, b = 1, 2, 3, 4
+    contexts = np.array([[start, a], [-1, start], [-1, -1], [b, b]], np.int32)
+    log_probs = load(CLEAN).score_pairs(contexts, np.array([b, b, a, end], np.int32))
+    assert log_probs == pytest.approx([-0.05, -0.5 - 0.6, -0.5, -0.45])

@@ -126,6 +126,10 @@ class Ngram(LanguageModel[NgramParams]):
             return Vocabulary.of(strings_from(arrays["words_bytes"], arrays["words_offsets"]))
         return Vocabulary.from_arrays(arrays)
 
+    @property
+    def has_automaton(self) -> bool:
+        return True
+
     @cached_property
     def automaton(self) -> Automaton:
         return Automaton.of(self.plain_trie)
@@ -172,9 +176,10 @@ class Ngram(LanguageModel[NgramParams]):
         return contexts[: completion.find_contexts(self.plain_trie, history, contexts)]
 
     def evaluate(self, batch: pa.RecordBatch) -> Arrays:
-        statistics = super().evaluate(batch)
-        if self.params.suggestions:
-            scored, k = self.scored(self.tokenizer(batch.column("text"))), self.params.suggestions
+        texts = batch.column("text")
+        scored = self.scored(self.tokenizer(texts))
+        statistics = scored.statistics(texts, self.spelling)
+        if k := self.params.suggestions:
             statistics |= typing_statistics(
                 self.plain_trie, self.ceilings, self.word_bytes, scored, k
             )

@@ -15,6 +15,7 @@ from gramline.core.arrays import (
     Float64Array,
     Int32Array,
     Int64Array,
+    offsets_of,
     string_bytes,
 )
 from gramline.core.errors import InputError
@@ -76,6 +77,14 @@ class LanguageModel(TextModel[T]):
     def order(self) -> int:
         """A word's probability depends on fewer than this many words before it."""
         return MOST_ORDER
+
+    @property
+    def has_automaton(self) -> bool:
+        """Whether a search can step through `automaton`. If not, it calls `score_pairs`.
+
+        Only an `Ngram` has one, and not even that if it is one of KenLM's probing files.
+        """
+        return False
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -242,6 +251,16 @@ class LanguageModel(TextModel[T]):
         unscored = starts if eos else np.concatenate([starts, ends])
         log_probs[unscored] = lengths[unscored] = 0
         return Scored(tokens, sentences, log_probs, lengths)
+
+    def score_pairs(self, contexts: Int32Array, words: Int32Array) -> Float64Array:
+        """The log10 probability of each word after its row of `contexts`, in one call.
+
+        A row has the oldest id first. A shorter context is padded on the left with -1.
+        """
+        ngrams = np.column_stack([contexts, words]).astype(np.int32, copy=False)
+        is_word = ngrams >= 0
+        lines = offsets_of(is_word.sum(axis=1))
+        return self.score_ids(ngrams[is_word], lines)[0][lines[1:] - 1]
 
     def next_log_probs(self, history: Int32Array) -> Float64Array:
         """The log10 probability of every id after `history`."""
