@@ -8,7 +8,7 @@ from gramline.evaluation.watching.signals import Signals, median
 DISORDERED = 0.4  # Of the way from a shuffled row's order up to a usual row's.
 LEAST_ORDER = 0.15  # With less between those two, the history shows no order.
 POOR_FIT = 0.18  # Of the strength of a row's fits.
-MANY_ROWS = 300
+MANY_GAPS = 8000  # A history with fewer knows little but its own subject.
 LEAST_GAPS = 6
 LEAST_PAIRS = 30
 
@@ -21,14 +21,15 @@ class UsualOrder:
         self._least_order = -np.inf
         if usual - shuffled > LEAST_ORDER:
             self._least_order = shuffled + DISORDERED * (usual - shuffled)
-        # Among several languages, the words of a row fit each other in any order. So they do in
-        # a short history on one subject, but that says nothing of the next subject.
-        self._free_fit = max(median(far), 0) * len(far) / (len(far) + MANY_ROWS)
+        gaps = int(history.gaps.sum())
+        self._trust = gaps / (gaps + MANY_GAPS)
+        # Among several languages, the words of a row fit each other in any order.
+        self._free_fit = max(median(far), 0) * self._trust
 
     def disordered(self, rows: Signals) -> BoolArray:
         """A row on a new subject can show little order too, but its words do not clash."""
         unordered = _order(rows.fit_near, rows.fit_far) < self._least_order
-        clashing = rows.fit_near < self._free_fit + POOR_FIT * rows.strength
+        clashing = rows.fit_near < self._trust * (self._free_fit + POOR_FIT * rows.strength)
         return np.asarray(_is_prose(rows) & unordered & clashing)
 
 
