@@ -1,11 +1,15 @@
 """What a file's name says about its format and compression."""
 
+import re
 from posixpath import splitext
 
 from gramline.core.errors import InputError
 
 FORMULA = r"'*[-=+@\t\r]"
 """The start of a CSV cell that a spreadsheet would run, after any apostrophes that escape it."""
+
+PARTITION = re.compile(r"(\w[\w.% -]*)=([^/]*)")
+"""The name of a folder that gives a column's value for all the rows below it, such as lang=en."""
 
 _EXTENSIONS = {
     "text": "txt text",

@@ -4,15 +4,18 @@ import io
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
-from functools import lru_cache
+from functools import cache, lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from gramline.core.errors import GramlineError, InputError
+from gramline.core.progress import say
 
 if TYPE_CHECKING:
+    from obstore import ObjectMeta
     from obstore.store import ObjectStore, RetryConfig
 
 Location = str | os.PathLike[str]
@@ -130,6 +133,45 @@ def open_object(url: Location) -> "tuple[ObjectStore, str]":
     return open_location(f"{scheme}://{bucket}"), key
 
 
+def find_object(url: str) -> "ObjectMeta | None":
+    store, key = open_object(url)
+    if key and not key.endswith("/"):
+        with explained(url), suppress(FileNotFoundError):
+            return store.head(key)
+    return None
+
+
+def list_objects(folder: str) -> "dict[str, ObjectMeta]":
+    """Every object below a folder's URL, by its URL."""
+    store, prefix = open_object(folder.rstrip("/") + "/")
+    bucket = normalized(folder).rstrip("/").removesuffix(prefix.rstrip("/")).rstrip("/") + "/"
+    with explained(folder):
+        return {bucket + item["path"]: item for item in _listed(store, bucket, prefix)}
+
+
+def _listed(store: "ObjectStore", bucket: str, prefix: str) -> "list[ObjectMeta]":
+    """obstore drops a whole page of keys if one has `//`, so the listing goes around such keys."""
+    from obstore.exceptions import InvalidPathError
+
+    with suppress(InvalidPathError):
+        return list(store.list(prefix or None, chunk_size=1000).collect())
+    try:
+        level = store.list_with_delimiter(prefix or None)
+    except InvalidPathError:  # The second slash comes right after this folder's.
+        _note_double_slash(bucket + prefix)
+        return list(store.list(prefix, offset=prefix + "0", chunk_size=1000).collect())
+    below = [_listed(store, bucket, f"{name}/") for name in level["common_prefixes"]]
+    return list(chain(level["objects"], *below))
+
+
+@cache
+def _note_double_slash(folder: str) -> None:
+    say(
+        f"Note: keys that start with {folder}/ cannot be read. They are left out, and so is any "
+        f'name in {folder} that sorts no later than "0", such as "(1).txt". Rename them without //.'
+    )
+
+
 @contextmanager
 def explained(location: Location) -> Iterator[None]:
     """Turns obstore's errors, which quote whole requests and replies, into short messages."""
@@ -149,8 +191,17 @@ def _explain(place: str, error: Exception) -> GramlineError:
     text = f"{type(error).__name__} {text}"
     if re.search("NoSuchBucket|ContainerNotFound|bucket does not exist", text):
         return InputError(f"{place}: the bucket does not exist. Create it, or correct the URL.")
+    # The server's name for the fault, such as SlowDown, is the only safe part of its reply.
+    code = re.search(r'(?:<Code>|"reason": ?")(\w+)', text)
+    cause = f" ({code[1]})" if code else ""
+    if re.search("Expired|InvalidToken|TokenRefreshRequired", cause):
+        return InputError(
+            f"{place}: the credentials have expired or are not valid{cause}. Renew them."
+        )
     if re.search("PermissionDenied|Unauthenticated|403 Forbidden|401 Unauthorized", text):
-        return InputError(f"{place}: access was refused. Check {service.remedy}, and their rights.")
+        return InputError(
+            f"{place}: access was refused{cause}. Check {service.remedy}, and their rights."
+        )
     if re.search("NotFoundError|404 Not Found", text):
         return InputError(f"{place} does not exist.")
     if re.search("redirect|AuthorizationHeaderMalformed", text):
@@ -166,7 +217,7 @@ def _explain(place: str, error: Exception) -> GramlineError:
     for name, value in os.environ.items():
         if len(value) > 3 and re.match(service.prefix + ".*(KEY|SECRET|TOKEN)", name):
             summary = summary.replace(value, "***")
-    return GramlineError(f"{place}: {summary}")
+    return GramlineError(f"{place}: {summary.rstrip(': ')}{cause}")
 
 
 def open_file(location: Location, size: int | None = None) -> BinaryIO:

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gramline.core.errors import InputError
-from gramline.storage.locations import Location, explained, is_url, normalized, open_object
+from gramline.storage.locations import Location, find_object, is_url, list_objects, normalized
 
-# Hidden files, and what editors, downloads, file managers and Spark leave beside data.
+# Hidden files, and what editors, downloads, file managers, Spark and exports leave beside data.
 _NOT_DATA = re.compile(
-    r"(^|/)(\.|~\$|__MACOSX/|__pycache__/|_temporary/)"
+    r"(^|/)(\.|~\$|__MACOSX/|__pycache__/|_temporary/|_committed_|_started_)"
     r"|(~|\.(tmp|temp|part|partial|filepart|crdownload|swp|bak|lock|crc)|\._COPYING_)$"
-    r"|(^|/)(#.*#|_SUCCESS|_(common_)?metadata|Thumbs\.db|desktop\.ini)$",
+    r"|(^|/)(#.*#|_SUCCESS|_(common_)?metadata|_manifest(\.json)?|Thumbs\.db|desktop\.ini)$",
     re.IGNORECASE,
 )
 _DOCUMENTATION = re.compile(r"(^|/)(README|LICEN[CS]E)(\.\w+)?$")
@@ -31,38 +31,59 @@ class Source(NamedTuple):
     stamp: str = ""  # Changes when the file does.
     sides: tuple["Source", ...] = ()  # Source and target; only one while its partner is missing.
     is_pipe: bool = False
-
-
-STANDARD_INPUT = Source("standard input", "-", is_pipe=True)
+    modified: float = 0.0  # In seconds since 1970.
 
 
 def matches(pattern: Location, base: Path) -> list[Source]:
-    """In order of name. A file that is named outright is never skipped."""
+    """In order of name. A file that is named outright is never skipped, nor read as a glob."""
     text = normalized(pattern)
     if text == "-":
-        return [STANDARD_INPUT]
-    remote = is_url(text)
-    if not remote:
+        return [Source("standard input", "-", is_pipe=True)]
+    if not (remote := is_url(text)):
         text = Path(os.path.expanduser(text)).as_posix()  # noqa: PTH111
-    is_literal = not _WILDCARD.search(text) if remote else os.path.exists(base / text)  # noqa: PTH110
-    if is_literal:
-        if source := _remote_file(text) if remote else _local_file(text, base):
-            return [source]
-        folder, glob = text.rstrip("/") + "/", None
-    elif wild := _WILDCARD.search(text):
+    path = (base / text).absolute()
+    if not (remote and "*" in text) and (
+        file := refreshed(Source(text, text if remote else str(path)))
+    ):
+        return [file]
+    if (wild := _WILDCARD.search(text)) and (remote or not os.path.isdir(path)):  # noqa: PTH112
         split = text.rfind("/", 0, wild.start()) + 1
         folder, glob = text[:split], text[split:]
     else:
-        return []
-    folder = folder.removeprefix("./")
-    regex = re.compile(_regex_of(glob or "**"), re.DOTALL)
-    listed = _remote_files(folder) if remote else _local_files(folder, base, glob or "**")
+        folder, glob = text.rstrip("/") + "/", "**"
+    folder, regex = folder.removeprefix("./"), re.compile(_regex_of(glob), re.DOTALL)
     return sorted(
         source
-        for source in listed
+        for source in (_remote_files(folder) if remote else _local_files(folder, base, glob))
         if regex.fullmatch(relative := source.name[len(folder) :])
         and not _NOT_DATA.search(relative)
-        and not (_DOCUMENTATION.search(relative) and (glob or "*").endswith("*"))
+        and not (_DOCUMENTATION.search(relative) and glob.endswith("*"))
+    )
+
+
+def refreshed(source: Source) -> Source | None:
+    """The file or pair as it is now, or None if it has gone."""
+    if source.sides:
+        sides = list(filter(None, map(refreshed, source.sides)))
+        return pair_of(sides) if len(sides) == len(source.sides) else None
+    if is_url(source.location):
+        listed = find_object(source.location)
+        return _remote_source(source.location, listed) if listed else None
+    with suppress(OSError, ValueError):
+        if not stat.S_ISDIR((status := Path(source.location).stat()).st_mode):
+            return _local_source(source.name, source.location, status)
+    return None
+
+
+def pair_of(sides: list[Source]) -> Source:
+    return Source(
+        name=" + ".join(side.name for side in sides),
+        location=" + ".join(side.location for side in sides),
+        size=sum(side.size for side in sides),
+        stamp=" + ".join(side.stamp for side in sides),
+        sides=tuple(sides),
+        is_pipe=any(side.is_pipe for side in sides),
+        modified=max(side.modified for side in sides),
     )
 
 
@@ -76,23 +97,16 @@ def _regex_of(glob: str) -> str:
         members = re.escape(match[2]).replace(r"\-", "-")
         return f"[^/{members}]" if match[1] else f"[{members}]"
 
-    expression = re.sub(r"\*\*/?|\[(!?)([^]/]+)\]|.", translate, glob, flags=re.DOTALL)
     try:
-        re.compile(expression)
+        return re.compile(re.sub(r"(?s)\*\*/?|\[(!?)([^]/]+)\]|.", translate, glob)).pattern
     except re.error:
         raise InputError(f'The pattern "{glob}" has a bad range between [ and ].') from None
-    return expression
 
 
 def _local_source(name: str, path: str, status: os.stat_result) -> Source:
     name = os.fsencode(name).decode(errors="backslashreplace")
-    pipe = not stat.S_ISREG(status.st_mode)
-    return Source(name, path, status.st_size, str(status.st_mtime_ns), is_pipe=pipe)
-
-
-def _local_file(name: str, base: Path) -> Source | None:
-    path = (base / name).absolute()
-    return None if path.is_dir() else _local_source(name, str(path), path.stat())
+    stamp, is_pipe = str(status.st_mtime_ns), not stat.S_ISREG(status.st_mode)
+    return Source(name, path, status.st_size, stamp, is_pipe=is_pipe, modified=status.st_mtime)
 
 
 def _local_files(
@@ -100,7 +114,7 @@ def _local_files(
 ) -> Iterator[Source]:
     path = (base / folder).absolute()
     # A link may lead back to a folder that holds it.
-    if not path.is_dir() or path.resolve() in ancestors:
+    if not os.path.isdir(path) or path.resolve() in ancestors:  # noqa: PTH112
         return
     ancestors |= {path.resolve()}
     step, _, rest = glob.partition("/")
@@ -120,21 +134,10 @@ def _local_files(
 
 
 def _remote_source(url: str, listed: Mapping[str, Any]) -> Source:
-    return Source(url, url, listed["size"], stamp=(listed["e_tag"] or "").strip('"'))
-
-
-def _remote_file(url: str) -> Source | None:
-    store, key = open_object(url)
-    if key and not key.endswith("/"):
-        with explained(url), suppress(FileNotFoundError):
-            return _remote_source(url, store.head(key))
-    return None
+    stamp, modified = (listed["e_tag"] or "").strip('"'), listed["last_modified"].timestamp()
+    return Source(url, url, listed["size"], stamp, modified=modified)
 
 
 def _remote_files(folder: str) -> Iterator[Source]:
-    store, prefix = open_object(folder)
-    bucket = folder.removesuffix(prefix)
-    with explained(folder):
-        listed = store.list(prefix or None, chunk_size=1000).collect()
     # Web consoles create an empty object for each folder.
-    return (_remote_source(bucket + item["path"], item) for item in listed if item["size"])
+    return (_remote_source(url, item) for url, item in list_objects(folder).items() if item["size"])

@@ -7,7 +7,7 @@ from pathlib import Path
 from gramline.core.errors import InputError
 from gramline.storage.formats import format_of
 from gramline.storage.locations import Location
-from gramline.storage.readers.listing import Source, matches
+from gramline.storage.readers.listing import Source, matches, pair_of
 from gramline.storage.readers.options import ReadOptions
 from gramline.storage.readers.reading import Reading
 from gramline.storage.readers.text import pair_separator
@@ -44,14 +44,14 @@ def paired(
     ):
         return sources
     if len(groups[0]) == len(groups[1]) == 1:
-        return [_pair(sources)]
+        return [pair_of(sources)]
     # Among many, a file's partner has the same name but for its extension, or else its folder.
     for differing in (r"\.[^./]+(\.txt)?(\.(gz|zst|bz2|xz))?$", r".*/"):
         sides = [{re.sub(differing, "", file.name): file for file in group} for group in groups]
         if sides[0].keys() & sides[1].keys() and sum(map(len, sides)) == len(sources):
             names = sides[0] | sides[1]
-            return [_pair([side[name] for side in sides if name in side]) for name in names]
-    return [_pair([source]) for source in sources]
+            return [pair_of([side[name] for side in sides if name in side]) for name in names]
+    return [pair_of([source]) for source in sources]
 
 
 def _is_text(source: Source, options: ReadOptions) -> bool:
@@ -85,17 +85,6 @@ def _by_language(sources: list[Source], options: ReadOptions) -> list[Source]:
         else:
             groups[source.name, "/"] = {_UNPAIRED: source}
     return [
-        sides.get(_UNPAIRED) or _pair([sides[side] for side in sorted(sides)])
+        sides.get(_UNPAIRED) or pair_of([sides[side] for side in sorted(sides)])
         for sides in groups.values()
     ]
-
-
-def _pair(sides: list[Source]) -> Source:
-    return Source(
-        name=" + ".join(side.name for side in sides),
-        location=" + ".join(side.location for side in sides),
-        size=sum(side.size for side in sides),
-        stamp=" + ".join(side.stamp for side in sides),
-        sides=tuple(sides),
-        is_pipe=any(side.is_pipe for side in sides),
-    )

@@ -2,50 +2,71 @@
 
 import ctypes
 import os
+import re
 import shutil
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import filterfalse
 from pathlib import Path
 
 from gramline.core.files import remove
-from gramline.storage.locations import explained, is_url, open_object
+from gramline.storage.formats import PARTITION
+from gramline.storage.locations import explained, find_object, is_url, list_objects, open_object
 from gramline.storage.writers.destinations import drafting
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2  # Linux's values.
 
 
 def sizes_at(locations: Collection[str]) -> dict[str, int]:
-    """The size of each file that exists, with one listing for each folder of an object store."""
+    """The size of each file that exists, with one listing for each export to an object store."""
     sizes: dict[str, int] = {}
-    for folder in {location.rpartition("/")[0] for location in locations if is_url(location)}:
-        store, prefix = open_object(folder)
-        with explained(folder):
-            listed = store.list_with_delimiter(prefix or None)["objects"]
-        sizes |= {f"{folder}/{item['path'].rpartition('/')[2]}": item["size"] for item in listed}
+    for folder, wanted in _by_export(filter(is_url, locations)).items():
+        if len(wanted) > 1:
+            sizes |= {url: item["size"] for url, item in list_objects(folder).items()}
+        elif item := find_object(wanted[0]):
+            sizes[wanted[0]] = item["size"]
     for location in filterfalse(is_url, locations):
         with suppress(OSError):
             sizes[location] = os.lstat(location).st_size
-    return sizes
+    return {location: sizes[location] for location in locations if location in sizes}
 
 
-def deliver(files: Mapping[str, Path], obsolete: Collection[str]) -> None:
+def _by_export(locations: Iterable[str]) -> dict[str, list[str]]:
+    """The files by their folder, or by the one above their `key=value` folders."""
+    groups = defaultdict(list)
+    for location in locations:
+        groups[re.sub(f"(/{PARTITION.pattern})*/[^/]*$", "", location)].append(location)
+    return groups
+
+
+def deliver(files: Mapping[str, Path], obsolete: Collection[str], root: str | None = None) -> None:
     """Moves each file to its location and deletes `obsolete`, a folder at a time where possible.
 
+    `root` changes together with its `key=value` subfolders, which go when they are left empty.
     Every file is drafted before any takes its place, so a failure changes nothing.
     """
+    root = root and root.rstrip("/")
     folders: dict[str, dict[str, Path | None]] = defaultdict(dict)
     for location, path in {**dict.fromkeys(obsolete), **files}.items():
-        folder, _, name = location.rpartition("/")
-        folders[folder][name] = path
+        folder = root if root and location.startswith(f"{root}/") else location.rpartition("/")[0]
+        folders[folder][location.removeprefix(f"{folder}/")] = path
     with ExitStack() as drafts:
         for folder, changes in folders.items():
-            if len(changes) > 1 and _is_replaceable(folder):
+            if len(changes) > 1 and _is_replaceable(folder, with_partitions=folder == root):
                 drafts.enter_context(_replacing_folder(Path(folder).resolve(), changes))
                 continue
             for name, path in changes.items():
                 drafts.enter_context(_replacing_file(f"{folder}/{name}", path))
+    if root and not is_url(root):
+        _remove_emptied(Path(root), folders[root])
+
+
+def _remove_emptied(root: Path, names: Iterable[str]) -> None:
+    subfolders = {folder for name in names for folder in Path(name).parents[:-1]}
+    for folder in sorted(subfolders, reverse=True):  # Each comes before the one that holds it.
+        with suppress(OSError):
+            (root / folder).rmdir()
 
 
 @contextmanager
@@ -64,14 +85,15 @@ def _replacing_file(location: str, path: Path | None) -> Iterator[None]:
         Path(location).unlink(missing_ok=True)
 
 
-def _is_replaceable(folder: str) -> bool:
-    """Whether it is new, or is the user's, holds only files and is in a writable folder."""
+def _is_replaceable(folder: str, with_partitions: bool) -> bool:
+    """Whether it is new, or is the user's, holds no foreign folder and is in a writable folder."""
     if is_url(folder):
         return False
     path = Path(folder or "/").resolve()
     if not path.exists():
         nearest = next(parent for parent in path.parents if parent.exists())
         return nearest.is_dir() and os.access(nearest, os.W_OK)
+    subfolders = [entry for entry in path.iterdir() if entry.is_dir()] if path.is_dir() else []
     return (
         path.is_dir()
         and path.stat().st_uid == os.getuid()
@@ -79,8 +101,13 @@ def _is_replaceable(folder: str) -> bool:
         and not Path.cwd().is_relative_to(path)
         and os.access(path, os.W_OK)
         and os.access(path.parent, os.W_OK)
-        and not any(entry.is_dir() for entry in path.iterdir())
+        and all(with_partitions and _is_replaceable_partition(entry) for entry in subfolders)
     )
+
+
+def _is_replaceable_partition(folder: Path) -> bool:
+    is_partition = bool(PARTITION.fullmatch(folder.name)) and not folder.is_symlink()
+    return is_partition and _is_replaceable(str(folder), with_partitions=True)
 
 
 @contextmanager
@@ -92,35 +119,45 @@ def _replacing_folder(folder: Path, changes: Mapping[str, Path | None]) -> Itera
     try:
         for name, path in changes.items():
             if path:
-                shutil.move(path, draft / name)
+                shutil.move(path, _with_parents(draft / name))
         yield
         if not folder.exists():
             draft.rename(folder)
         elif not _swap_folders(folder, draft, changes.keys()):
             for name, path in changes.items():
                 if path:
-                    (draft / name).replace(folder / name)
+                    (draft / name).replace(_with_parents(folder / name))
                 else:
                     remove(folder / name)
     finally:
         remove(draft)
 
 
+def _with_parents(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def _files_below(folder: Path) -> set[str]:
+    return {str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir()}
+
+
 def _swap_folders(folder: Path, draft: Path, changed: Set[str]) -> bool:
     """Swaps the two atomically with Linux's renameat2. False where the system cannot."""
-    staying = {entry.name for entry in folder.iterdir()} - changed
+    staying = _files_below(folder) - changed
     try:
         exchange = ctypes.CDLL(None).renameat2
         for name in staying:
-            os.link(folder / name, draft / name, follow_symlinks=False)
-        os.chown(draft, -1, folder.stat().st_gid)
-        shutil.copystat(folder, draft)
+            os.link(folder / name, _with_parents(draft / name), follow_symlinks=False)
+        for new in filter(Path.is_dir, [draft, *draft.rglob("*")]):
+            if (old := folder / new.relative_to(draft)).exists():
+                os.chown(new, -1, old.stat().st_gid)
+                shutil.copystat(old, new)
+                os.utime(new)
     except (AttributeError, OSError):
         return False
-    os.utime(draft)
     if exchange(_AT_FDCWD, bytes(draft), _AT_FDCWD, bytes(folder), _RENAME_EXCHANGE):
         return False
-    for entry in draft.iterdir():
-        if entry.name not in staying and entry.name not in changed:  # Added during the swap.
-            entry.rename(folder / entry.name)
+    for name in _files_below(draft) - staying - changed:  # Added during the swap.
+        (draft / name).rename(_with_parents(folder / name))
     return True

@@ -1,8 +1,13 @@
 import gzip
 import socket
+import threading
+import time
 from datetime import timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import pairwise
 from pathlib import Path
+from unittest.mock import Mock
+from urllib.parse import parse_qsl, urlparse
 
 import pyarrow as pa
 import pytest
@@ -11,8 +16,10 @@ from gramline.core.errors import GramlineError, InputError
 from gramline.storage import locations
 from gramline.storage.locations import explained, is_url, open_location
 from gramline.storage.readers import Input, ReadOptions, complete_size, cut, find_sources, read
+from gramline.storage.readers.listing import refreshed
 from gramline.storage.schemas import concatenate
-from gramline.storage.writers import write_rows
+from gramline.storage.writers import destinations, write_rows
+from gramline.storage.writers.delivery import deliver, sizes_at
 
 OPTIONS = ReadOptions()
 
@@ -102,3 +109,88 @@ def test_a_server_that_does_not_answer_is_explained(s3, monkeypatch):
         monkeypatch.setitem(locations._RETRIES, "retry_timeout", timedelta(seconds=0.1))
         with pytest.raises(GramlineError, match="did not answer"), explained(s3.url()):
             open_location(s3.url()).get("key")
+
+
+def test_brackets_in_a_key_are_not_a_glob(s3):
+    open_location(s3.url("odd")).put("part[3].txt", b"three\n")
+    (source,) = find_sources([s3.url("odd")], OPTIONS)
+    assert refreshed(source).stamp == source.stamp
+    assert abs(source.modified - time.time()) < 600
+    assert rows(source.location)["text"].to_pylist() == ["three"]
+    open_location(s3.url("odd")).delete("part[3].txt")
+    assert refreshed(source) is None
+
+
+def test_partitions_are_delivered_to_a_bucket(s3, tmp_path):
+    root = s3.url("lake")
+    files = {f"{root}/lang={name}/p.txt": tmp_path / name for name in ("en", "fra")}
+    for path in files.values():
+        path.write_text(path.name)
+    english, french = files
+    deliver(files, [], root)
+    assert sizes_at([*files, f"{root}/lang=de/p.txt"]) == {english: 2, french: 3}
+    deliver({}, [english], root)
+    assert (sizes_at([english]), sizes_at([french])) == ({}, {french: 3})
+
+
+def test_a_huge_output_has_no_more_parts_than_s3_allows(monkeypatch):
+    store, size = Mock(), 100 << 30
+    monkeypatch.setattr(destinations, "open_object", lambda url: (store, "a.jsonl"))
+    with destinations.drafting("s3://bucket/a.jsonl") as draft, draft.open("wb") as file:
+        file.truncate(size)  # It takes no room.
+    assert size / store.put.call_args.kwargs["chunk_size"] <= 10_000
+
+
+@pytest.fixture
+def answering(monkeypatch):
+    """Starts a server on the loopback address that gives `answer(query)` to every request."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            status, body = server.answer(dict(parse_qsl(urlparse(self.path).query)))
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(body.encode())
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        for name in ("REGION", "ACCESS_KEY_ID", "SECRET_ACCESS_KEY"):
+            monkeypatch.setenv(f"AWS_{name}", "dummy")
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield lambda answer: setattr(server, "answer", answer)
+        server.shutdown()
+
+
+@pytest.mark.parametrize("odd", ["in//x.txt", "in/sub//x.txt", "in/other//x.txt"])
+def test_a_key_with_two_slashes_fails_no_listing(answering, capsys, odd):
+    good = ["in/0.txt", "in/a.txt", "in/sub/b.txt", "in/z.txt"]
+
+    def listing(query):
+        prefix, entries = query["prefix"], {}
+        for key in sorted([*good, odd]):
+            name, slash, _ = key.removeprefix(prefix).partition("/")
+            if not key.startswith(prefix) or key <= query.get("start-after", ""):
+                continue
+            if slash and "delimiter" in query:
+                entries[name] = f"<CommonPrefixes><Prefix>{prefix}{name}/</Prefix></CommonPrefixes>"
+            else:
+                details = "<Size>1</Size><LastModified>2024-01-01T00:00:00Z</LastModified>"
+                entries[key] = f"<Contents><Key>{key}</Key>{details}</Contents>"
+        return 200, f"<ListBucketResult>{''.join(sorted(entries.values()))}</ListBucketResult>"
+
+    answering(listing)
+    found = find_sources(["s3://bucket/in/**/*.txt"], OPTIONS)
+    assert [source.name for source in found] == [f"s3://bucket/{key}" for key in good]
+    assert f"s3://bucket/{odd.removesuffix('x.txt')} cannot be read" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("status", "code"), [(400, "ExpiredToken"), (400, "InvalidArgument"), (403, "AccessDenied")]
+)
+def test_a_server_s_error_code_is_in_the_message(answering, status, code):
+    body = f'<?xml version="1.0"?>\n<Error><Code>{code}</Code><Token-0>hunter2</Token-0></Error>'
+    answering(lambda query: (status, body))
+    with pytest.raises(GramlineError, match=code) as caught:
+        rows("s3://bucket/*.txt")
+    assert "hunter2" not in str(caught.value)

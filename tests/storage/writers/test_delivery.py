@@ -61,3 +61,33 @@ def test_a_reader_never_lists_a_mix(tmp_path):
         finished.set()
         reader.join()
     assert max(listed) == 1
+
+
+@pytest.mark.parametrize("foreign_folder", [False, True])
+def test_partitions_change_with_their_root(tmp_path, foreign_folder):
+    out = tmp_path / "out"
+
+    def delivered(names, obsolete, content):
+        paths = [tmp_path / str(number) for number in range(len(names))]
+        for path in paths:
+            path.write_text(content)
+        files = {f"{out}/{name}": path for name, path in zip(names, paths, strict=True)}
+        deliver(files, [f"{out}/{name}" for name in obsolete], root=str(out))
+        return {str(p.relative_to(out)): p.is_file() and p.read_text() for p in out.rglob("*")}
+
+    delivered(["l=en/y=1/a", "l=en/y=2/a", "l=fr/y=1/a"], [], "old")
+    (out / "l=en").chmod(0o750)
+    if foreign_folder:
+        (out / "mine").mkdir()
+    before = out.stat().st_ino
+    assert delivered(["l=en/y=1/a", "l=de/a"], ["l=fr/y=1/a"], "new") == {
+        **dict.fromkeys(
+            ["l=en", "l=en/y=1", "l=en/y=2", "l=de", *["mine"] * foreign_folder], False
+        ),
+        "l=en/y=1/a": "new",
+        "l=en/y=2/a": "old",
+        "l=de/a": "new",
+    }
+    assert (out / "l=en").stat().st_mode & 0o777 == 0o750
+    assert (out.stat().st_ino != before) == (sys.platform == "linux" and not foreign_folder)
+    assert "l=de" not in delivered([], ["l=de/a"], "")
