@@ -1,11 +1,11 @@
 """Runs tasks and E-steps on Dask. Only references travel; the data goes through the store."""
 
-import inspect
 import logging
+import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,110 +13,144 @@ import numpy as np
 
 from gramline.core.arrays import Arrays, frozen
 from gramline.core.errors import GramlineError, InputError
-from gramline.core.limits import limits
+from gramline.core.limits import limited, limits
+from gramline.flows.prefect_tasks import task_for
 from gramline.flows.server import drain
 from gramline.models.common.shards import Shards, ShardStep
+from gramline.models.dataset import Host
 from gramline.storage.landing import sides_of
 from gramline.storage.locations import is_url
 from gramline.storage.readers import ReadOptions, Source
 from gramline.storage.readers.listing import matches
-from gramline.tasks.step import Task
+from gramline.workspace.config import Top
 from gramline.workspace.datasets import forgotten_rows
 from gramline.workspace.files import Files
-from gramline.workspace.workspace import Workspace
+from gramline.workspace.store import ProjectStore
+from gramline.workspace.workers import Workers
 
+J = TypeVar("J")
 R = TypeVar("R")
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 120
+SHARDS_AHEAD = 4  # For each worker.
 
 
-@contextmanager
-def connect(workspace: Workspace) -> Iterator["Cluster"]:
-    try:
-        from distributed import LocalCluster
-        from prefect_dask.task_runners import DaskTaskRunner
-    except ImportError:
-        raise InputError("cluster needs Dask. Install Gramline with its `cluster` extra.") from None
+class Cluster(Workers):
+    """It is reached, or started, by the first step that can use it."""
 
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
-    address = workspace.config.top.cluster
-    with ExitStack() as stack:
-        if address == "local":
-            local = LocalCluster(  # type: ignore[no-untyped-call]
-                n_workers=limits().threads,
-                threads_per_worker=1,
-                host="127.0.0.1",
-                dashboard_address=None,
-                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-                memory_limit=0,
-                silence_logs=logging.CRITICAL,
-            )
-            address = stack.enter_context(local).scheduler_address
+    def __init__(self, store: ProjectStore, settings: Top, resources: ExitStack) -> None:
+        super().__init__(store)
+        self._address, self._resources = settings.cluster, resources
+        self.memory = settings.memory
+        self.step = "", ""  # The name and the title of the step that is running.
+        self.tasks = 0
+        self.temporary: list[str] = []  # Keys of shards, which no commit names.
+
+    @cached_property
+    def _runner(self) -> Any:
+        try:
+            from prefect_dask.task_runners import DaskTaskRunner
+        except ImportError:
+            raise InputError(
+                "cluster needs Dask. Install Gramline with its `cluster` extra."
+            ) from None
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        address = self._start_locally() if self._address == "local" else self._address
         try:
             runner = DaskTaskRunner(address=address, client_kwargs={"timeout": CONNECT_SECONDS})
-            stack.enter_context(runner)
+            self._resources.enter_context(runner)
             runner.client.wait_for_workers(1, WORKER_SECONDS)
         except (OSError, ValueError) as error:
             raise GramlineError(
                 f"The Dask cluster at {address} has no worker to offer: {error}"
             ) from None
-        cluster = Cluster(workspace, runner)
-        stack.callback(cluster.tidy)
-        yield cluster
+        home = self.store.objects.home
+        if not is_url(self.store.objects.location) and not all(
+            runner.client.run(home.is_dir).values()
+        ):
+            raise InputError(
+                f"The workers cannot see {home}. Put the store on S3 or a shared disk."
+            )
+        self._resources.callback(self._tidy)
+        return runner
 
+    def _start_locally(self) -> str:
+        from distributed import LocalCluster
 
-class Cluster:
-    def __init__(self, workspace: Workspace, runner: Any) -> None:
-        self.workspace, self._runner, self.client = workspace, runner, runner.client
-        self.workers: int = max(sum(self.client.nthreads().values()), 1)
-        self.host = _Host(self)
-        self.temporary: list[str] = []  # Keys of shards, which no commit names.
-        if not is_url(workspace.objects.location):
-            marker = workspace.objects.home
-            if not all(self.client.run(marker.is_dir).values()):
-                raise InputError(
-                    f"The workers cannot see {marker}. Put the store on S3 or a shared disk."
-                )
+        local = LocalCluster(  # type: ignore[no-untyped-call]
+            n_workers=limits().threads,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            memory_limit=0,
+            silence_logs=logging.CRITICAL,
+        )
+        return str(self._resources.enter_context(local).scheduler_address)
 
-    def sees(self, files: Sequence[Source]) -> bool:
-        """Whether every worker can read the files: in an object store, or on a shared disk."""
+    @property
+    def client(self) -> Any:
+        return self._runner.client
+
+    @cached_property
+    def count(self) -> int:
+        return max(int(sum(self.client.nthreads().values())), 1)
+
+    @property
+    def host(self) -> Host:
+        return _Host(self)
+
+    def that_see(self, files: Sequence[Source]) -> Workers:
+        """Files in an object store or on a shared disk are read by the cluster, and others here."""
         local = [side for file in files for side in sides_of(file) if not is_url(side.location)]
-        return not local or all(self.client.run(_has_files, local).values())
+        if files and (not local or all(self.client.run(_has_files, local).values())):
+            return self
+        return Workers(self.store)
 
-    def map(self, task: Task[Any, R], jobs: Sequence[Any]) -> Iterator[R]:
-        name = list(inspect.signature(task.fn).parameters)[1]
+    def map(self, function: Callable[[ProjectStore, J], R], jobs: Sequence[J]) -> Iterator[R]:
+        name, title = self.step
+        self.tasks += len(jobs)
         futures = [
-            self._runner.submit(task, {"workspace": self.workspace, name: job}) for job in jobs
+            self._runner.submit(
+                task_for(name, f"{title}, {number} of {len(jobs)}"),
+                {"function": partial(_on_worker, self.memory, function, self.store, job)},
+            )
+            for number, job in enumerate(jobs, 1)
         ]
         return (future.result() for future in futures)
 
-    def tidy(self) -> None:
+    def _tidy(self) -> None:
         """Workers send their last task states, and drop cached files that the store has let go."""
-        self.workspace.objects.delete(self.temporary)
-        needed = set(self.workspace.store.read().files())
-        self.client.run(_tidy_worker, self.workspace, needed, on_error="ignore")
+        self.store.objects.delete(self.temporary)
+        needed = set(self.store.read().files())
+        self.client.run(_tidy_worker, self.store, needed, on_error="ignore")
+
+
+def _on_worker(memory: str | int, function: Callable[..., R], *arguments: Any) -> R:
+    """A worker runs one task on each of its threads, so a task there has one."""
+    with limited(1, memory):
+        return function(*arguments)
 
 
 def _has_files(files: list[Source]) -> bool:
-    found = (matches(file.location, Path()) for file in files)
+    listed = (matches(file.location, Path()) for file in files)
     return all(
-        [own.stamp for own in same] == [f.stamp] for f, same in zip(files, found, strict=True)
+        [match.stamp for match in same] == [file.stamp]
+        for file, same in zip(files, listed, strict=True)
     )
 
 
-def _tidy_worker(workspace: Workspace, needed: set[str]) -> None:
-    import threading
-
+def _tidy_worker(store: ProjectStore, needed: set[str]) -> None:
     # Inside the worker's event loop, draining would only be scheduled.
     thread = threading.Thread(target=drain)
     thread.start()
     thread.join()
-    workspace.objects.trim_cache(needed)
+    store.objects.trim_cache(needed)
 
 
 class _Host(Files):
     def __init__(self, cluster: Cluster) -> None:
-        super().__init__(ReadOptions(), forgotten_rows(cluster.workspace))
+        super().__init__(ReadOptions(), forgotten_rows(cluster.store))
         self._cluster = cluster
 
     def shards(self) -> Shards:
@@ -140,32 +174,31 @@ class _ClusterShards(Shards):
         shared, workers = self._send(parameters), sorted(cluster.client.nthreads())
         pending: deque[Any] = deque()
         for index, key in enumerate(self._keys):
-            place = workers and {
-                "workers": [workers[index % len(workers)]],
-                "allow_other_workers": True,
-            }
-            work = (_run_step, cluster.workspace, step, key, shared)
-            pending.append(cluster.client.submit(*work, pure=False, retries=2, **(place or {})))
-            if len(pending) > 4 * cluster.workers:
+            work = (_on_worker, cluster.memory, _run_step, cluster.store, step, key, shared)
+            options: dict[str, Any] = {"pure": False, "retries": 2}
+            if workers:
+                options |= {"workers": [workers[index % len(workers)]], "allow_other_workers": True}
+            pending.append(cluster.client.submit(*work, **options))
+            if len(pending) > SHARDS_AHEAD * cluster.count:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
-        cluster.workspace.objects.delete([cluster.temporary.pop(cluster.temporary.index(shared))])
+        cluster.temporary.remove(shared)
+        cluster.store.objects.delete([shared])
 
     def _send(self, arrays: Arrays) -> str:
-        with self._cluster.workspace.objects.adding("shards", ".npz") as (key, path):
+        with self._cluster.store.objects.adding("shards", ".npz") as (key, path):
             np.savez(path, allow_pickle=False, **arrays)
         self._cluster.temporary.append(key)
         return key
 
 
-def _run_step(workspace: Workspace, step: ShardStep, shard: str, parameters: str) -> Arrays:
-    with workspace.limited():
-        return step(_arrays(workspace, shard), _parameters(workspace, parameters))
+def _run_step(store: ProjectStore, step: ShardStep, shard: str, parameters: str) -> Arrays:
+    return step(_arrays(store, shard), _parameters(store, parameters))
 
 
-def _arrays(workspace: Workspace, key: str) -> Arrays:
-    with np.load(workspace.objects.path(key), allow_pickle=False) as file:
+def _arrays(store: ProjectStore, key: str) -> Arrays:
+    with np.load(store.objects.path(key), allow_pickle=False) as file:
         return {name: frozen(array) for name, array in file.items()}
 
 

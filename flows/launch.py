@@ -2,35 +2,33 @@
 
 from importlib import import_module
 
-from gramline.core.errors import GramlineError, InputError
+from gramline.core.errors import GramlineError
 from gramline.core.progress import say
+from gramline.flows.agenda import agenda
 from gramline.flows.outcome import Outcome
 from gramline.flows.server import await_final_states, prefect_server
-from gramline.tasks.plan.agenda import Agenda
-from gramline.workspace.checks import check_conditions
 from gramline.workspace.workspace import Workspace
 
 
 def run_once(workspace: Workspace) -> Outcome:
     with workspace.limited():
-        agenda = Agenda(workspace, note_touched=True)
-    if not agenda.due:
-        if agenda.problems:
-            raise InputError("\n".join(agenda.problems))
-        say("Nothing to do: everything is up to date.")
-        return Outcome()
-    check_conditions(workspace)
+        if not agenda(workspace, dry_run=False):
+            say("Nothing to do: everything is up to date.")
+            return Outcome()
+    workspace.check_conditions()
     with prefect_server(meanwhile=_warm_up) as private:
         from gramline.flows.pipeline import update
 
         state = update(str(workspace.config.path), scheduled=False, return_state=True)
         result = state.result(raise_on_failure=False)
         outcome = result.outcome if isinstance(result, GramlineError) else result
-        if private and isinstance(outcome, Outcome):
+        if not isinstance(outcome, Outcome):
+            assert isinstance(result, BaseException)
+            raise result
+        if private:
             await_final_states(private, state.state_details.flow_run_id, outcome.tasks)
-    if isinstance(result, BaseException):
-        raise result
-    return result
+    outcome.check()
+    return outcome
 
 
 def _warm_up() -> None:

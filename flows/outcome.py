@@ -1,5 +1,6 @@
 """What a run did. It imports no Prefect, so a run with nothing to do can return one too."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,13 +24,19 @@ class Outcome:
         statuses = {step["status"] for step in self.steps}
         if "failed" in statuses or "refused" in statuses:
             return 1 if "failed" in statuses else 2
-        held = any(decision.action == "hold" for decision in self.decisions)
-        return 3 if held or self.alerts else 0
+        return 0 if state_name(self.decisions, self.alerts) == "Completed" else 3
 
-    def checked(self) -> "Outcome":
+    def check(self, wording: Callable[[str], str] = str) -> None:
         """Raises if any step failed or refused its input. The error has this as `outcome`."""
-        if not self.errors:
-            return self
-        error = (InputError if self.exit_status == 2 else GramlineError)("\n".join(self.errors))
-        error.outcome = self
-        raise error
+        if self.errors:
+            kind = InputError if self.exit_status == 2 else GramlineError
+            error = kind("\n".join(map(wording, self.errors)))
+            error.outcome = self
+            raise error
+
+
+def state_name(decisions: list[Decision], alerts: list[MonitorResult]) -> str:
+    """The name of the state in which Prefect shows a task or a run that did not fail."""
+    if any(decision.action in ("hold", "withdraw") for decision in decisions):
+        return "Held"
+    return "Alerted" if alerts else "Completed"

@@ -1,94 +1,81 @@
 """The two flows. Call them from your own Prefect code, with the path of a `gramline.toml`."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
-from typing import Any, ParamSpec
-
-import msgspec
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, cast
 
 from gramline.core.files import sweep_scratch
+from gramline.core.progress import say
 from gramline.core.telemetry import without_telemetry
-from gramline.flows import stages
-from gramline.flows.outcome import Outcome
+from gramline.flows.artifacts import show_artifacts
+from gramline.flows.cluster import Cluster
+from gramline.flows.outcome import Outcome, state_name
+from gramline.flows.prefect_tasks import logged
 from gramline.flows.run import Run
-from gramline.workspace.checks import open_workspace
+from gramline.flows.steps import STEPS
+from gramline.reports.publishing import database_due
+from gramline.workspace.redaction import without_row_text
+from gramline.workspace.workers import Workers
+from gramline.workspace.workspace import open_workspace
 
 with without_telemetry():
-    from prefect import Flow
+    from prefect import flow
     from prefect.runtime import flow_run
+    from prefect.states import Completed
 
 
-P = ParamSpec("P")
+def _run_name() -> str:
+    path = Path(flow_run.parameters["project"]).resolve()
+    folder = path if path.is_dir() else path.parent
+    return f"{str(flow_run.flow_name).removeprefix('gramline-')} {folder.name}"
 
 
-class _Flow(Flow[P, Outcome]):
-    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        """Prefect would import all of FastAPI to encode a path and two numbers."""
-        return dict(msgspec.to_builtins(parameters, enc_hook=str))
+_OPTIONS: dict[str, Any] = {"flow_run_name": _run_name, "persist_result": False}
 
 
-def _flow(function: Callable[P, Outcome]) -> Flow[P, Outcome]:
-    return _Flow(function, name=f"gramline-{function.__name__}", persist_result=False)
-
-
-@_flow
+@flow(name="gramline-update", **_OPTIONS)
 def update(project: str, quiet: float = 0, scheduled: bool = True) -> Outcome:
     """Does whatever is out of date. Files must have been unchanged for `quiet` seconds.
 
     Nobody watches a `scheduled` run, so it is recorded even if it did nothing but refuse files.
     """
-    with _running(project, "update", scheduled) as run:
-        config = run.config
-        _each(run, "ingest", config.corpora, partial(stages.take_in, quiet=quiet))
-        # New batches meet the promoted model before any model is trained on them.
-        _each(run, "monitor", config.monitors, stages.watch)
-        for name in run.workspace.training_order:
-            _each(run, "train", [name], stages.retrain)
-            # A model's first version can judge other corpora before the next model trains on them.
-            watching = [own for own, monitor in config.monitors.items() if monitor.model == name]
-            _each(run, "monitor", watching, stages.watch)
-        _use_models(run)
-        _each(run, "draw", config.models, stages.illustrate)
-        _each(run, "entropy", config.corpora, stages.describe)
-        if scheduled and not run.outcome.steps:
-            run.note("nothing to do")  # The record tells a quiet project from a dead scheduler.
-    return run.outcome.checked()
+    return _run("update", project, quiet, scheduled)
 
 
-@_flow
+@flow(name="gramline-arrivals", **_OPTIONS)
 def arrivals(project: str, quiet: float = 0) -> Outcome:
     """Ingests, monitors, scores and exports new files, and trains nothing."""
-    with _running(project, "arrivals") as run:
-        _each(run, "ingest", run.config.corpora, partial(stages.take_in, quiet=quiet))
-        _each(run, "monitor", run.config.monitors, stages.watch)
-        _use_models(run)
-    return run.outcome.checked()
+    return _run("arrivals", project, quiet, scheduled=True)
 
 
-def _use_models(run: Run) -> None:
-    stages.announce_alerts(run)
-    _each(run, "score", run.config.models, stages.score_corpora)
-    _each(run, "buckets", run.config.models, stages.freeze_buckets)
-    _each(run, "export", run.config.exports, stages.write_out)
-
-
-def _each(run: Run, step: str, targets: Iterable[str], stage: Callable[[Run, str], None]) -> None:
-    for target in targets:
-        with run.attempt(step, target):
-            stage(run, target)
-
-
-@contextmanager
-def _running(project: str, name: str, scheduled: bool = True) -> Iterator[Run]:
+def _run(name: str, project: str, quiet: float, scheduled: bool) -> Outcome:
     """Runs alone on the store, and ends with the report."""
-    workspace = open_workspace(project)
-    before = workspace.store.read()
-    with workspace.limited(), workspace.store.exclusively():
+    workspace = open_workspace(project, quiet)
+    store, config = workspace.store, workspace.config
+    steps = [step for step in STEPS if step.on_arrival or name == "update"]
+    with logged(), workspace.limited(), store.exclusively(), ExitStack() as resources:
         sweep_scratch()
-        with ExitStack() as resources:
-            run = Run(workspace, name, str(flow_run.id), resources)
-            yield run
-        if scheduled or run.outcome.exit_status != 2 or run.ledger is not before:
-            stages.conclude(run)
-        workspace.objects.trim_cache(set(run.ledger.files()))
+        before = store.read()
+        workers = Cluster(store, config.top, resources) if config.top.cluster else Workers(store)
+        run = Run(workspace, name, str(flow_run.id), workers)
+        outcome = run.outcome
+        run.walk([step for step in steps if not step.concludes])
+        resources.close()
+        outcome.tasks += workers.tasks if isinstance(workers, Cluster) else 0
+        if not outcome.steps and database_due(config, store.read()):
+            run.note("the database is behind")  # Being recorded clears the earlier failure.
+        elif not outcome.steps and scheduled and name == "update":
+            run.note("nothing to do")  # The record tells a quiet project from a dead scheduler.
+        if scheduled or outcome.exit_status != 2 or store.read() is not before:
+            run.conclude([step for step in steps if step.concludes])
+            try:
+                if outcome.steps:
+                    show_artifacts(workspace, outcome.decisions)
+            except Exception as error:
+                say(f"Prefect did not take the run's artifacts: {error}")
+        store.objects.trim_cache(set(store.read().files()))
+    outcome.check(without_row_text)
+    # Prefect gives the caller the state's data.
+    return cast(
+        Outcome, Completed(name=state_name(outcome.decisions, outcome.alerts), data=outcome)
+    )

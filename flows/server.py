@@ -49,12 +49,12 @@ def prefect_server(
         meanwhile()
         private.wait()
         # Both checks are moot with our own server, which would build all its routes to answer.
-        own: dict[Any, object] = {
+        settings: dict[Any, object] = {
             "api.url": private.url,
             "client.server_version_check_enabled": False,
             "client.csrf_support_enabled": current.server.api.csrf_protection_enabled,
         }
-        stack.enter_context(temporary_settings(own))
+        stack.enter_context(temporary_settings(settings))
         stack.callback(drain)
         _running.add(private.url)
         stack.callback(_running.remove, private.url)

@@ -13,10 +13,9 @@ from gramline.core.identity import identity
 from gramline.core.progress import say
 from gramline.flows.server import prefect_server
 from gramline.storage.locations import is_url
-from gramline.tasks.plan import corpora
-from gramline.workspace.checks import check_conditions, open_workspace
 from gramline.workspace.config import as_list, in_section, load_config
-from gramline.workspace.workspace import Workspace
+from gramline.workspace.intake.arrivals import landing_files
+from gramline.workspace.workspace import Workspace, open_workspace
 
 LOCAL_POLL_SECONDS = 0.5
 REMOTE_POLL_SECONDS = 10.0
@@ -26,7 +25,7 @@ RETRY_SECONDS = 300.0
 def serve(workspace: Workspace, port: int) -> None:
     config, schedule = workspace.config, workspace.config.top.schedule
     _check_schedule(workspace)
-    check_conditions(workspace)
+    workspace.check_conditions()
     with prefect_server(port) as private:
         from prefect.runner import Runner
         from prefect.schedules import Cron
@@ -129,9 +128,10 @@ def _quiet_changes(workspace: Workspace) -> Iterator[set[tuple[str, ...]]]:
 def _changes(workspace: Workspace) -> set[tuple[str, ...]]:
     records = [record for record in workspace.store.read().sources.values() if not record.replaced]
     changes: set[tuple[str, ...]] = set()
-    for name, corpus in workspace.config.corpora.items():
+    for name, corpus in workspace.corpora.items():
         known = {(name, r.name, r.stamp, str(sum(r.sizes))) for r in records if r.corpus == name}
-        files = corpora.landing_files(workspace, name)
-        listed = {(name, file.name, file.stamp, str(file.size)) for file in files if file.size}
-        changes |= listed ^ known if corpus.mirror else listed - known
+        files = landing_files(corpus)
+        listed = {(name, file.name, file.stamp, str(file.size)) for file in files}
+        known -= {(name, r.name, r.stamp, str(sum(r.sizes))) for r in records if r.reread}
+        changes |= listed ^ known if corpus.settings.mirror else listed - known
     return changes

@@ -1,12 +1,12 @@
 """Tells what has become of a corpus's files: new, grown, rewritten, renamed, touched or gone."""
 
-import re
 import time
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, Literal
 
 import msgspec
 import xxhash
@@ -26,9 +26,10 @@ class Arrival(msgspec.Struct, frozen=True):
 
     file: Source
     key: str  # Of its record.
-    why: str
-    known: ledger.Source | None = None  # The record that it continues, or whose rows it replaces.
+    why: Literal["is new", "was rewritten", "has grown", "is to be read another way", "is reread"]
+    known: ledger.Source | None = None  # Its record, if it begins with the bytes read before.
     start: int = 0
+    namesake: str | None = None  # The key of the record whose name it has taken.
 
 
 class Survey(msgspec.Struct, frozen=True):
@@ -68,8 +69,9 @@ def head_of(file: Source) -> str:
 
 def held_still(file: Source, digest: str | None) -> bool:
     """Whether what was listed is still there. With the `digest` it had, it may have grown since."""
-    now = [found for side in sides_of(file) for found in matches(side.location, Path())]
-    if [(s.size, s.stamp) for s in now] == [(s.size, s.stamp) for s in sides_of(file)]:
+    listed = [(side.size, side.stamp) for side in sides_of(file)]
+    now = [match for side in sides_of(file) for match in matches(side.location, Path())]
+    if [(side.size, side.stamp) for side in now] == listed:
         return True
     with suppress(OSError, InputError):
         return digest == digest_of(file, sizes_of(file))
@@ -77,52 +79,73 @@ def held_still(file: Source, digest: str | None) -> bool:
 
 
 def survey(files: Iterable[Source], records: Mapping[str, ledger.Source], reading: str) -> Survey:
-    """Opens only the files whose size or stamp has changed."""
-    by_name = {record.name: key for key, record in records.items() if not record.replaced}
+    """Compares files with their records. It opens only those whose size or stamp has changed."""
+    key_by_name = {record.name: key for key, record in records.items() if not record.replaced}
     unclaimed, changed = dict(records), []
-    for file in sorted((file for file in files if file.size), key=_order):
-        record = records.get(by_name.get(file.name, ""))
-        listed = sizes_of(file), file.stamp, reading
-        if record and (record.sizes, record.stamp, record.reading) == listed:
-            del unclaimed[by_name[file.name]]
+    for file in files:
+        record = records.get(key_by_name.get(file.name, ""))
+        listed = sizes_of(file), file.stamp, reading, False
+        if record and (record.sizes, record.stamp, record.reading, record.reread) == listed:
+            del unclaimed[key_by_name[file.name]]
         else:
             changed.append(file)
+    claims = _claims(changed, key_by_name, unclaimed)
+    for key in claims.values():
+        del unclaimed[key]
 
-    claims = {}
+    result = Survey([], {}, list(unclaimed))
     for file in changed:
-        if (key := by_name.get(file.name)) and _begins_with(file, records[key]):
-            claims[file.name] = key
-            del unclaimed[key]
-    # Content may have moved to another name, and grown on the way, as a rotated log does.
-    by_head = defaultdict(list)
-    for key, record in unclaimed.items():
-        by_head[record.head].append(key)
-    for file in changed if unclaimed else ():
-        with suppress(OSError, InputError):  # Reading it will say what is wrong.
-            for key in by_head.get(head_of(file), ()) if file.name not in claims else ():
-                if key in unclaimed and _begins_with(file, records[key]):
-                    claims[file.name] = key
-                    del unclaimed[key]
-                    break
-
-    found = Survey([], {}, list(unclaimed))
-    for file in changed:
-        own = by_name.get(file.name)
-        if own in unclaimed:
-            found.updated[own] = replace(records[own], replaced=True)
+        namesake = key_by_name.get(file.name)
+        if namesake in unclaimed:
+            result.updated[namesake] = replace(records[namesake], replaced=True)
+        else:
+            namesake = None  # Its content has moved to another name, as a rotated log's does.
         if file.name not in claims:
-            why = "was rewritten" if own else "is new"
-            found.arrivals.append(Arrival(file, uuid.uuid4().hex[-16:], why))
+            why: Any = "was rewritten" if file.name in key_by_name else "is new"
+            result.arrivals.append(Arrival(file, uuid.uuid4().hex[-16:], why, namesake=namesake))
             continue
         key = claims[file.name]
         record = records[key]
         if record.reading != reading:
-            found.arrivals.append(Arrival(file, key, "is to be read another way", record))
+            result.arrivals.append(Arrival(file, key, "is to be read another way", record))
+        elif record.reread:
+            result.arrivals.append(Arrival(file, key, "is reread", record))
         elif sizes_of(file) != record.sizes:
-            found.arrivals.append(Arrival(file, key, "has grown", record, record.complete or 0))
+            start = 0 if record.compare_whole or record.replaced else record.complete or 0
+            result.arrivals.append(Arrival(file, key, "has grown", record, start, namesake))
         else:
-            found.updated[key] = replace(record, name=file.name, stamp=file.stamp, replaced=False)
-    return found
+            result.updated[key] = replace(
+                record,
+                name=file.name,
+                stamp=file.stamp,
+                replaced=False,
+                # The file has been other content meanwhile, whose rows may be appended next.
+                compare_whole=record.compare_whole or record.replaced,
+            )
+    return result
+
+
+def _claims(
+    files: list[Source], key_by_name: Mapping[str, str], records: Mapping[str, ledger.Source]
+) -> dict[str, str]:
+    """For each file that begins with the bytes of one of the records, that record's key."""
+    claims = {}
+    for file in files:
+        key = key_by_name.get(file.name, "")
+        if key in records and _begins_with(file, records[key]):
+            claims[file.name] = key
+    # Content may have moved to another name, and grown on the way.
+    claimed, keys_by_head = set(claims.values()), defaultdict(list)
+    for key, record in records.items():
+        if key not in claimed and any(record.sizes):
+            keys_by_head[record.head].append(key)
+    for file in files if keys_by_head else ():
+        with suppress(OSError, InputError):  # Reading it will say what is wrong.
+            candidates = [] if file.name in claims else keys_by_head.get(head_of(file), [])
+            if match := next((k for k in candidates if _begins_with(file, records[k])), None):
+                claims[file.name] = match
+                candidates.remove(match)
+    return claims
 
 
 def _begins_with(file: Source, record: ledger.Source) -> bool:
@@ -132,11 +155,3 @@ def _begins_with(file: Source, record: ledger.Source) -> bool:
     with suppress(OSError, InputError):
         return digest_of(file, record.sizes) == record.digest
     return False
-
-
-def _order(file: Source) -> tuple[int, list[str]]:
-    """By day, and then by name with numbers in their order, so that a copy sorts alike."""
-    day = 0 if is_url(file.location) else int(changed_at(file) // 86400)
-    return day, [
-        piece.zfill(24) if piece.isdigit() else piece for piece in re.split(r"(\d+)", file.name)
-    ]

@@ -1,1 +1,1 @@
-"""Prefect tasks: one step each."""
+"""The steps of a run, one to a file. `step.py` says what a step is."""

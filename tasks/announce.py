@@ -1,52 +1,81 @@
 """Tells the world of an alert: a Prefect event, and the monitor's webhook."""
 
-import urllib.error
-import urllib.request
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 
 from gramline.core.errors import GramlineError, InputError
-from gramline.storage.store.ledger import Change, Ledger
-from gramline.tasks.step import step
+from gramline.storage.store.ledger import Change, Ledger, MonitorResult
+from gramline.tasks.step import Done, Step
 from gramline.workspace.config import from_environment
+from gramline.workspace.items import ProjectMonitor
+from gramline.workspace.workers import Workers
 from gramline.workspace.workspace import Workspace
 
 EVENT = "gramline.monitor.alert"
 
 
-@step
-def announce(workspace: Workspace, key: str) -> None:
+class Announce(Step[ProjectMonitor, MonitorResult]):
     """An alert that could not be sent is sent by the next run, for as long as it is open."""
-    from prefect.events import emit_event
 
-    ledger = workspace.store.read()
-    watch = ledger.watches[key]
-    batch, monitor = ledger.batches[str(watch.batch)], workspace.config.monitors[watch.monitor]
-    alert = {
-        "monitor": watch.monitor,
-        "corpus": batch.corpus,
-        "batch": batch.number,
-        "source": batch.name,
-        "model": monitor.model,
-        "summary": watch.summary,
-    }
-    emit_event(EVENT, {"prefect.resource.id": f"gramline.monitor.{watch.monitor}"}, payload=alert)
-    if monitor.webhook:
-        # Chat services show `text`, and would take a file's name for markup.
-        name = batch.name.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-        text = f"Gramline alert in {batch.corpus}, {name}: {watch.summary}."
-        _post(from_environment(monitor.webhook), alert | {"text": text})
+    name = "announce"
 
-    def decide(ledger: Ledger) -> Change:
-        sent = msgspec.structs.replace(ledger.watches[key], notified=True)
-        return Change(Ledger(watches={key: sent}))
+    @staticmethod
+    def targets(workspace: Workspace) -> Iterable[ProjectMonitor]:
+        return workspace.monitors.values()
 
-    workspace.store.commit(decide)
+    def reads(self) -> list[str]:
+        return []
+
+    def due(self, ledger: Ledger) -> list[MonitorResult]:
+        """A corpus's first monitor also sends the alerts that its exports raise."""
+        name, corpus = self.target.name, self.target.corpus
+        return [
+            alert
+            for alert in ledger.open_alerts()
+            if not alert.notified
+            and ledger.batches[str(alert.batch)].corpus == corpus.name
+            and name
+            == (alert.monitor if alert.monitor in corpus.monitor_names else corpus.monitor_names[0])
+        ]
+
+    def why(self, job: MonitorResult) -> str:
+        return f"the alert on batch {job.batch} has not been sent"
+
+    def run(self, job: MonitorResult, snapshot: Ledger, workers: Workers) -> Done:
+        from prefect.events import emit_event
+
+        batch, settings = snapshot.batches[str(job.batch)], self.target.settings
+        alert = {
+            "monitor": job.monitor,
+            "corpus": batch.corpus,
+            "batch": batch.number,
+            "source": batch.name,
+            "model": settings.model,
+            "summary": job.summary,
+        }
+        emit_event(EVENT, {"prefect.resource.id": f"gramline.monitor.{job.monitor}"}, payload=alert)
+        if settings.webhook:
+            # Chat services show `text`, and would take a file's name for markup.
+            name = batch.name.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+            text = f"Gramline alert in {batch.corpus}, {name}: {job.summary}."
+            _post(from_environment(settings.webhook), alert | {"text": text})
+
+        def decide(ledger: Ledger) -> Change:
+            key = f"{job.monitor}:{job.batch}"
+            sent = msgspec.structs.replace(ledger.watches[key], notified=True)
+            return Change(Ledger(watches={key: sent}))
+
+        self.store.commit(decide)
+        return Done()
 
 
 def _post(url: str, body: dict[str, Any]) -> None:
     """A webhook's URL is often its secret, so no message quotes it."""
+    import urllib.error
+    import urllib.request
+
     if not url.startswith(("http://", "https://")):
         raise InputError("webhook must start with http:// or https://.")
     try:

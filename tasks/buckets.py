@@ -1,100 +1,181 @@
 """Cuts a version's scores into head, middle and tail, once, so that a bucket keeps its meaning."""
 
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gramline.core.arrays import Float64Array
 from gramline.core.duck import connect, explained, identifier
 from gramline.core.errors import InputError
+from gramline.core.identity import identity
 from gramline.models import operations
 from gramline.models.roles import rows_by_value
 from gramline.storage.store.edits import with_rows
 from gramline.storage.store.ledger import BucketThresholds, Change, Ledger, Version
-from gramline.storage.store.parts import own_columns, read_table
-from gramline.tasks.plan.uses import bucket_corpus, bucket_group, with_groups
-from gramline.tasks.step import commit, step
+from gramline.storage.store.parts import as_models_read, read_table
+from gramline.storage.store.views import View, rows_in
+from gramline.tasks.step import Done, Step, champion_of, scores_of
+from gramline.workspace.conditions import files_identity, located
 from gramline.workspace.config import Buckets
+from gramline.workspace.items import ProjectCorpus, ProjectModel, with_group_models
+from gramline.workspace.readiness import check_ready, check_scored, fit_champion
+from gramline.workspace.sql import corpus_sql, trained_on
+from gramline.workspace.workers import Workers
 from gramline.workspace.workspace import Workspace
 
 SAMPLE_ROWS = 4_000_000
+LEAST_UNSEEN_ROWS = 20  # With fewer, the cuts are taken again when more have come.
 BINS = 40
 GROUPS_DRAWN = 12
+VERSIONS_DRAWN = 30
+EXAMPLE_CHARACTERS = 300
 NAMES = ("head", "middle", "tail")
 
 
-@step
-def cut_buckets(workspace: Workspace, seen: Ledger, version: Version, settings: str) -> int:
-    name = version.model
-    buckets, ranking = workspace.config.models[name].buckets, workspace.kind(name).ranking
-    assert buckets and ranking
-    corpus, by = bucket_corpus(workspace, name), bucket_group(workspace, name)
-    score, best = ranking
-    rows = _scored_rows(workspace, seen, name, corpus, score, by)
-    if not len(rows):
-        raise InputError(f"No row of {corpus} has a {score} to cut buckets on.")
-    values, sign = rows["score"].to_numpy(), 1 if best == "low" else -1
-    groups = sorted(rows_by_value(rows["by"].combine_chunks()), key=lambda group: -len(group[1]))
-    cuts = BucketThresholds(
-        settings,
-        score,
-        best,
-        by,
-        _cuts(values, sign, buckets),
-        {group: _cuts(values[own], sign, buckets) for group, own in groups},
-    )
-    place = {"model": name, "version": version.number, "corpus": corpus}
-    tables: dict[str, list[dict[str, Any]]] = {"histograms": [], "buckets": []}
-    for group, own in [(None, np.arange(len(values))), *groups[:GROUPS_DRAWN]]:
-        edges = _edges(values[own])
-        counts = np.histogram(np.clip(values[own], edges[0], edges[-1]), edges)[0].tolist()
-        tables["histograms"] += [
-            place | {"group": group, "score": score, "low": low, "high": high, "count": count}
-            for low, high, count in zip(edges.tolist(), edges[1:].tolist(), counts, strict=False)
-        ]
-        ranked = own[np.argsort(sign * values[own], kind="stable")]
-        ends = [0, buckets.head, buckets.head + buckets.middle, 1]
-        own_cuts = (*(cuts.overall if group is None else cuts.groups[group]), None)
-        for bucket, start, stop, cut in zip(NAMES, ends, ends[1:], own_cuts, strict=False):
-            typical = rows.slice(
-                ranked[int((start + stop) / 2 * (len(ranked) - 1))], 1
-            ).to_pylist()[0]
-            example = _example(workspace, version, corpus, typical["_part"], typical["_row"])
-            tables["buckets"].append(
-                place
-                | {"group": group, "bucket": bucket, "cut": cut}
-                | {"example": example, "example_score": typical["score"]}
-            )
-    # Histograms are drawn for the latest versions only, so a year of them is not kept.
-    older = {"model": name, "version": [*range(1, version.number - 30), version.number]}
-    change = Change(Ledger(cuts={version.key: cuts}))
-    with_rows(workspace.objects, change, tables, {table: [older] for table in tables})
-    commit(workspace, seen, change)
-    return len(rows)
+class Cutting(NamedTuple):
+    version: Version
+    buckets: Buckets
+    corpus: ProjectCorpus
+    views: list[View]
+    settings: str
 
 
-def _scored_rows(
-    workspace: Workspace, ledger: Ledger, name: str, corpus: str, score: str, by: str | None
-) -> pa.Table:
-    """Each row's score and group, or those of an even sample of a very large corpus."""
-    views, models = workspace.views(ledger, corpus), with_groups(workspace, [name])
-    stride = sum(view.part.rows for view in views) // SAMPLE_ROWS + 1
-    value = f"{identifier(name)}.{identifier(score)}::DOUBLE"
-    with connect() as connection, explained(f"buckets of {name}"):
-        rows = workspace.select(connection, ledger, corpus, views, models)
-        return connection.sql(
-            f'SELECT {value} AS score, ({by or "NULL"})::VARCHAR AS "by", _part, _row '
-            f"FROM ({rows}) "
-            f"WHERE NOT _duplicate AND isfinite({value}) AND hash(_batch, _row) % {stride} = 0"
-        ).to_arrow_table()
+class CutBuckets(Step[ProjectModel, Cutting]):
+    name = "buckets"
+
+    @staticmethod
+    def targets(workspace: Workspace) -> Iterable[ProjectModel]:
+        return [model for model in workspace.models.values() if model.spec.buckets]
+
+    def reads(self) -> list[str]:
+        return [champion_of(self.target.name), *map(scores_of, with_group_models([self.target]))]
+
+    def changes(self) -> str:
+        return scores_of(self.target)
+
+    def due(self, ledger: Ledger) -> Iterator[Cutting]:
+        model, corpus, buckets = self.target, self.target.bucket_corpus, self.target.spec.buckets
+        if not (corpus and buckets and (version := fit_champion(ledger, model.name))):
+            return
+        views = corpus.trusted_views(ledger)
+        files = files_identity([model.bucket_group], model.folder)
+        settings = identity(buckets, model.score_identity(corpus), *files)
+        if (known := ledger.cuts.get(version.key)) and known.settings == settings:
+            last = known.provisional_until
+            if last is None or all(view.batch.number <= last for view in views):
+                return
+        if views:
+            check_ready(ledger, corpus, views)
+            check_scored(ledger, with_group_models([model]), corpus, views, with_buckets=False)
+            yield Cutting(version, buckets, corpus, views, settings)
+
+    def why(self, job: Cutting) -> str:
+        return "its promoted version has no cuts with these settings"
+
+    def run(self, job: Cutting, snapshot: Ledger, workers: Workers) -> Done:
+        model, version = self.target, job.version
+        assert model.kind.ranking
+        score, best = model.kind.ranking
+        sign = 1 if best == "low" else -1
+        rows = self._scored_rows(job, snapshot, score)
+        if not len(rows):
+            raise InputError(f"No row of {job.corpus.name} has a {score} to cut buckets on.")
+        trained, unseen = rows.filter(rows["trained"]), rows.filter(pc.invert(rows["trained"]))
+        # Until other rows come, those that were trained on are the only ones to be put in buckets.
+        overall, groups = _cuts_by_group(unseen if len(unseen) else trained, sign, job.buckets)
+        trained_cuts = _cuts_by_group(trained, sign, job.buckets) if len(trained) else (None, {})
+        is_provisional = len(trained) and len(unseen) < LEAST_UNSEEN_ROWS
+        thresholds = BucketThresholds(
+            settings=job.settings,
+            score=score,
+            best=best,
+            by=model.bucket_group,
+            overall=overall,
+            groups=groups,
+            trained_overall=trained_cuts[0],
+            trained_groups=trained_cuts[1],
+            provisional_until=job.views[-1].batch.number if is_provisional else None,
+        )
+        tables = self._report_rows(job, unseen if len(unseen) else trained, thresholds, sign)
+        old = {
+            "model": model.name,
+            "version": [*range(1, version.number - VERSIONS_DRAWN), version.number],
+        }
+        change = Change(Ledger(cuts={version.key: thresholds}))
+        with_rows(self.store.objects, change, tables, {table: [old] for table in tables})
+        self.store.commit_work(snapshot, change)
+        return Done(rows=len(rows))
+
+    def _scored_rows(self, job: Cutting, ledger: Ledger, score: str) -> pa.Table:
+        """Each row's score and group, or those of an even sample of a very large corpus."""
+        model, stride = self.target, rows_in(job.views) // SAMPLE_ROWS + 1
+        value = f"{identifier(model.name)}.{identifier(score)}::DOUBLE"
+        group = located(model.bucket_group or "NULL", model.folder)[0]
+        models = with_group_models([model])
+        with connect() as connection, explained(f"buckets of {model.name}"):
+            rows = corpus_sql(connection, self.store.objects, ledger, job.corpus, job.views, models)
+            return connection.sql(
+                f'SELECT {value} AS score, ({group})::VARCHAR AS "group", _part, _row, '
+                f"{trained_on(job.version)} AS trained FROM ({rows}) "
+                f"WHERE NOT _duplicate AND isfinite({value}) AND hash(_batch, _row) % {stride} = 0 "
+                "ORDER BY _place + _row"
+            ).to_arrow_table()
+
+    def _report_rows(
+        self, job: Cutting, rows: pa.Table, thresholds: BucketThresholds, sign: int
+    ) -> dict[str, list[dict[str, Any]]]:
+        """A histogram and a typical row of each bucket, for all rows and for the largest groups."""
+        values = rows["score"].to_numpy()
+        groups = sorted(rows_by_value(rows["group"].combine_chunks()), key=lambda g: -len(g[1]))
+        ends = [0, job.buckets.head, job.buckets.head + job.buckets.middle, 1]
+        histograms, buckets = [], []
+        for group, members in [(None, np.arange(len(values))), *groups[:GROUPS_DRAWN]]:
+            place = {"model": job.version.model, "version": job.version.number}
+            place |= {"corpus": job.corpus.name, "group": group}
+            edges = _edges(values[members]).tolist()
+            counts = np.histogram(np.clip(values[members], edges[0], edges[-1]), edges)[0].tolist()
+            histograms += [
+                place | {"score": thresholds.score, "low": low, "high": high, "count": count}
+                for low, high, count in zip(edges, edges[1:], counts, strict=False)
+            ]
+            ranked = members[np.argsort(sign * values[members], kind="stable")]
+            cuts = (*(thresholds.overall if group is None else thresholds.groups[group]), None)
+            for bucket, start, stop, cut in zip(NAMES, ends, ends[1:], cuts, strict=False):
+                middle = ranked[int((start + stop) / 2 * (len(ranked) - 1))]
+                (typical,) = rows.slice(middle, 1).to_pylist()
+                example = {"example": self._text(job, typical), "example_score": typical["score"]}
+                buckets.append(place | {"bucket": bucket, "cut": cut} | example)
+        return {"histograms": histograms, "buckets": buckets}
+
+    def _text(self, job: Cutting, row: dict[str, Any]) -> str | None:
+        view = next(view for view in job.views if view.part.id == row["_part"])
+        table = as_models_read(
+            read_table(self.store.objects, view.part.file).slice(row["_row"], 1), view
+        )
+        model, columns = self.store.model(job.version), self.target.columns(job.corpus)
+        (values,) = operations.bind_for(
+            model, table.to_batches()[0], columns, gold=False
+        ).to_pylist()
+        texts = [values.get(role.name) for role in model.roles if role.type == "text"]
+        return " ||| ".join(text[:EXAMPLE_CHARACTERS] for text in texts if text) or None
+
+
+def _cuts_by_group(
+    rows: pa.Table, sign: int, buckets: Buckets
+) -> tuple[tuple[float, float], dict[str, tuple[float, float]]]:
+    values, groups = rows["score"].to_numpy(), rows_by_value(rows["group"].combine_chunks())
+    by_group = {group: _cuts(values[members], sign, buckets) for group, members in groups}
+    return _cuts(values, sign, buckets), by_group
 
 
 def _cuts(values: Float64Array, sign: int, buckets: Buckets) -> tuple[float, float]:
     """The worst score within each share. The bucket of a share of 0 is left empty."""
     ordered = np.sort(sign * values)
     counts = [round(share * len(values)) for share in (buckets.head, buckets.head + buckets.middle)]
-    head, middle = (sign * float(ordered[n - 1] if n else -1e300) for n in counts)
+    head, middle = (sign * float(ordered[count - 1] if count else -1e300) for count in counts)
     return head, middle
 
 
@@ -104,15 +185,3 @@ def _edges(values: Float64Array) -> Float64Array:
     if low > 0 and high > 8 * low:
         return np.geomspace(low, high, BINS + 1)
     return np.linspace(low, max(high, low + max(abs(low), 1) * 1e-6), BINS + 1)
-
-
-def _example(
-    workspace: Workspace, version: Version, corpus: str, part: str, row: int
-) -> str | None:
-    table = own_columns(read_table(workspace.objects, f"data/rows/{part}.parquet")).slice(row, 1)
-    columns = workspace.columns(version.model, corpus)
-    bound = operations.bind_for(
-        workspace.model(version), table.to_batches()[0], columns, gold=False
-    )
-    texts = [v for role, v in bound.to_pylist()[0].items() if isinstance(v, str) and role != "by"]
-    return " ||| ".join(text[:300] for text in texts) or None

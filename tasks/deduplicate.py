@@ -1,30 +1,62 @@
-"""Marks the rows that repeat an earlier row."""
+"""Finds the rows that repeat an earlier row."""
 
-from gramline.cleaning.duplicates import find_duplicates
-from gramline.storage.store.edits import with_plain_rows
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from gramline.storage.store.edits import with_report_due
 from gramline.storage.store.ledger import Change, Ledger
-from gramline.tasks.plan.corpora import scopes, unused_marks
-from gramline.tasks.step import commit, step
+from gramline.storage.store.views import lack_duplicates, rows_in
+from gramline.tasks.step import Done, Step, rows_of
+from gramline.workspace.batches import Selection
+from gramline.workspace.items import ProjectCorpus
+from gramline.workspace.readiness import check_keyed
+from gramline.workspace.recipes import selections_in_use
+from gramline.workspace.row_keys import texts_in
+from gramline.workspace.workers import Workers
 from gramline.workspace.workspace import Workspace
 
 
-@step
-def deduplicate(workspace: Workspace, corpus: str) -> int:
-    """Marks the whole corpus and each model's window of it, and gives the rows looked at."""
-    seen = workspace.store.read()
-    near = workspace.config.corpora[corpus].dedup == "near"
-    change, rows = Change(), 0
-    for window in scopes(workspace, corpus):
-        # Windows often cover the same batches, which the marks found so far then serve.
-        views = workspace.views(change.applied_to(seen), corpus, window)
-        if unmarked := [view for view in views if view.marks is None]:
-            change.put.marks |= find_duplicates(workspace.objects, views, near)
-            rows += sum(view.part.rows for view in unmarked)
-    with_plain_rows(change, {})
+class Deduplicate(Step[ProjectCorpus, list[Selection]]):
+    """Duplicates are looked for within the corpus, its trusted batches, and each model's rows."""
 
-    def decide(ledger: Ledger) -> Change:
-        change.drop["marks"] = unused_marks(workspace, ledger)
-        return change
+    name = "deduplicate"
 
-    commit(workspace, seen, decide)
-    return rows
+    @staticmethod
+    def targets(workspace: Workspace) -> Iterable[ProjectCorpus]:
+        return [corpus for corpus in workspace.corpora.values() if corpus.settings.dedup != "none"]
+
+    def reads(self) -> list[str]:
+        return [rows_of(self.target)]
+
+    def changes(self) -> str:
+        return rows_of(self.target)
+
+    def due(self, ledger: Ledger) -> Iterator[list[Selection]]:
+        corpus, selections = self.target, selections_in_use(ledger, self.target)
+        if any(lack_duplicates(corpus.views(ledger, selection)) for selection in selections):
+            check_keyed(corpus, selections[0].batches)
+            yield selections
+
+    def why(self, job: list[Selection]) -> str:
+        return "its rows or its window changed"
+
+    def run(self, job: list[Selection], snapshot: Ledger, workers: Workers) -> Done:
+        from gramline.cleaning.duplicates import Nearness, find_duplicates
+
+        corpus, change, rows, chains = self.target, Change(), 0, set()
+        texts = partial(texts_in, self.store.objects, corpus.keying)
+        near = Nearness(corpus.similarity, texts) if corpus.similarity else None
+        for selection in job:
+            # Selections often start with the same batches, which the records so far then serve.
+            views = corpus.views(change.applied_to(snapshot), selection)
+            chains |= {view.chain for view in views}
+            if new := lack_duplicates(views):
+                change.put.marks |= find_duplicates(self.store.objects, views, near)
+                rows += rows_in(new)
+        parts = {part.id for batch in snapshot.batches_of(corpus.name) for part in batch.parts}
+        records = snapshot.marks.items()
+        change.drop["marks"] = [
+            k for k, record in records if record.part in parts and k not in chains
+        ]
+        self.store.commit_work(snapshot, with_report_due(change))
+        return Done(rows=rows)

@@ -2,77 +2,117 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import msgspec
 import pyarrow as pa
 
 from gramline.core.arrays import Arrays
+from gramline.core.identity import identity
 from gramline.core.threads import parallel_map
 from gramline.models import operations
 from gramline.models.contract import Model
-from gramline.models.metrics import Metric, Tally
-from gramline.models.roles import Columns, column_of, find_column, rows_by_value
+from gramline.models.metrics import Tally
+from gramline.models.roles import Columns, rows_by_value
 from gramline.storage.cells import as_text
+from gramline.storage.store.aliases import column_at
 from gramline.storage.store.edits import with_rows
-from gramline.storage.store.ledger import Change, Ledger
+from gramline.storage.store.ledger import Change, Ledger, Version
 from gramline.storage.store.parts import SOURCE
-from gramline.tasks.plan.training import Measuring
-from gramline.tasks.step import commit, step
+from gramline.storage.store.views import View, ids_of
+from gramline.tasks.step import Done, Step, each_model, rows_of, versions_of
 from gramline.workspace.config import as_list
-from gramline.workspace.workspace import Workspace
+from gramline.workspace.gate import main_metric
+from gramline.workspace.items import ProjectCorpus, ProjectModel
+from gramline.workspace.recipes import next_recipe
+from gramline.workspace.workers import Workers
 
 SLICES_TRACKED = 500
 SLICES_REPORTED = 20  # For each column: the latest files, or else the commonest values.
 
 
-@step
-def evaluate(workspace: Workspace, seen: Ledger, job: Measuring) -> int:
-    """Commits the metrics, and gives the number of rows behind them."""
-    version, spec = job.version, workspace.config.models[job.version.model]
-    model = workspace.model(version)
-    rows = workspace.held_out(job.views, version) if job.held_out else workspace.rows(job.views)
-    files = list(dict.fromkeys(view.batch.name for view in job.views))[-SLICES_REPORTED:]
-    columns = workspace.columns(version.model, job.corpus)
-    tallies = _tally_slices(model, rows, columns, as_list(spec.slices), set(files))
-    main = main_metric(tallies["all"].measured, spec.gate.metric)
-    place = {
-        "model": version.model,
-        "version": version.number,
-        "corpus": job.corpus,
-        "split": "test" if job.held_out else "all",
-    }
-    metrics, now = {metric.name: metric for metric in model.metrics}, time.time()
-    table = [
-        place
-        | estimate._asdict()
-        | {
-            "slice": name,
-            "higher_is_better": metrics[estimate.metric].higher_is_better,
-            "meaning": metrics[estimate.metric].meaning,
-            "main": metrics[estimate.metric] is main,
-            "measured": now,
+class Measuring(NamedTuple):
+    """One version on one corpus."""
+
+    version: Version
+    corpus: ProjectCorpus
+    held_out: bool  # If not, the corpus is measured whole.
+    views: list[View]
+    key: str
+    identity: str
+
+
+class Evaluate(Step[ProjectModel, Measuring]):
+    name = "evaluate"
+    on_arrival = False
+    targets = staticmethod(each_model)
+
+    def reads(self) -> list[str]:
+        return [versions_of(self.target), *map(rows_of, self.target.evaluated_on)]
+
+    def changes(self) -> str:
+        return f"the metrics of {self.target.name}"
+
+    def due(self, ledger: Ledger) -> Iterator[Measuring]:
+        model, recipe = self.target, next_recipe(self.store, ledger, self.target)
+        if (version := recipe.version(ledger)) is None:
+            return
+        sets = [(model.corpus, True, recipe.views)] if model.corpus else []
+        sets += [(corpus, False, corpus.views(ledger)) for corpus in model.evaluated_on]
+        for corpus, held_out, views in sets:
+            key, spec = f"metrics:{version.key}:{corpus.name}:{held_out}", model.spec
+            wanted = identity(
+                ids_of(views), spec.slices, model.mapped_columns(corpus), spec.gate.metric
+            )
+            if views and ledger.done.get(key) != wanted:
+                yield Measuring(version, corpus, held_out, views, key, wanted)
+
+    def why(self, job: Measuring) -> str:
+        return f"{job.version.key} is not measured on {job.corpus.name} as it stands"
+
+    def run(self, job: Measuring, snapshot: Ledger, workers: Workers) -> Done:
+        version, spec, store = job.version, self.target.spec, self.store
+        model = store.model(version)
+        rows = store.held_out(job.views, version) if job.held_out else store.rows(job.views)
+        files = list(dict.fromkeys(view.batch.name for view in job.views))[-SLICES_REPORTED:]
+        columns = self.target.columns(job.corpus)
+        tallies = _tally_slices(model, rows, columns, as_list(spec.slices), set(files))
+        main = main_metric(tallies["all"].measured, spec.gate.metric)
+        place = {
+            "model": version.model,
+            "version": version.number,
+            "corpus": job.corpus.name,
+            "split": "test" if job.held_out else "all",
         }
-        for name, tally in tallies.items()
-        for estimate in tally.estimates()
-    ]
-    change = Change(Ledger(done={job.key: job.identity}))
-    with_rows(workspace.objects, change, {"metrics": table}, {"metrics": [place]})
+        metrics, now = {metric.name: metric for metric in model.metrics}, time.time()
+        table = [
+            place
+            | estimate._asdict()
+            | {
+                "slice": name,
+                "higher_is_better": metrics[estimate.metric].higher_is_better,
+                "meaning": metrics[estimate.metric].meaning,
+                "main": metrics[estimate.metric] is main,
+                "measured": now,
+            }
+            for name, tally in tallies.items()
+            for estimate in tally.estimates()
+        ]
+        change = Change(Ledger(done={job.key: job.identity}))
+        with_rows(store.objects, change, {"metrics": table}, {"metrics": [place]})
 
-    def decide(ledger: Ledger) -> Change:
-        latest = ledger.versions[version.key]
-        if main and (job.held_out or latest.headline is None):
-            headline = (main.name, float(main.of(tallies["all"].totals)))
-            change.put.versions[version.key] = msgspec.structs.replace(latest, headline=headline)
-        return change
+        def decide(ledger: Ledger) -> Change:
+            latest = ledger.versions[version.key]
+            if main and (job.held_out or latest.headline is None):
+                headline = (main.name, float(main.of(tallies["all"].totals)))
+                change.put.versions[version.key] = msgspec.structs.replace(
+                    latest, headline=headline
+                )
+            return change
 
-    commit(workspace, seen, decide)
-    return tallies["all"].rows
-
-
-def main_metric(measured: Iterable[Metric], chosen: str | None) -> Metric | None:
-    return next((metric for metric in measured if chosen in (None, metric.name)), None)
+        store.commit_work(snapshot, decide)
+        return Done(rows=tallies["all"].rows, summary=f"of {job.corpus.name}")
 
 
 def _tally_slices(
@@ -83,7 +123,7 @@ def _tally_slices(
     files: set[str],
 ) -> dict[str, Tally]:
     whole = Tally(model.metrics)
-    parts: dict[str, dict[str, Tally]] = defaultdict(dict)
+    by_column: dict[str, dict[str, Tally]] = defaultdict(dict)
 
     def measure(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Arrays]:
         return batch, operations.statistics(model, batch, columns)
@@ -91,17 +131,15 @@ def _tally_slices(
     for batch, statistics in parallel_map(measure, operations.pieces(model, rows)):
         whole.add(statistics)
         for name in slices:
-            column = SOURCE if name == "file" else find_column(batch.schema, name)
-            values = as_text(column_of(batch, column)) if column else pa.nulls(0)
-            for value, chosen in rows_by_value(values):
-                own = parts[name]
-                wanted = value in files if name == "file" else len(own) < SLICES_TRACKED
-                if value in own or wanted:
-                    tally = own.setdefault(value, Tally(model.metrics))
-                    tally.add({key: found[chosen] for key, found in statistics.items()})
+            by_value, column = by_column[name], column_at(batch, SOURCE if name == "file" else name)
+            for value, chosen in () if column is None else rows_by_value(as_text(column)):
+                is_wanted = value in files if name == "file" else len(by_value) < SLICES_TRACKED
+                if value in by_value or is_wanted:
+                    tally = by_value.setdefault(value, Tally(model.metrics))
+                    tally.add({key: values[chosen] for key, values in statistics.items()})
     tallies = {"all": whole}
-    for name, own in parts.items():
-        largest = sorted(own, key=lambda value: -own[value].rows)[:SLICES_REPORTED]
-        if largest and own[largest[0]].rows < whole.rows:
-            tallies |= {f"{name}={value}": own[value] for value in sorted(largest)}
+    for name, by_value in by_column.items():
+        largest = sorted(by_value, key=lambda value: -by_value[value].rows)[:SLICES_REPORTED]
+        if largest and by_value[largest[0]].rows < whole.rows:
+            tallies |= {f"{name}={value}": by_value[value] for value in sorted(largest)}
     return tallies

@@ -1,45 +1,113 @@
-"""Hashes stored rows again, after a change of the columns or the kind of duplicate."""
+"""Hashes and dates stored rows again, after a change of the settings that those depend on."""
 
 from msgspec.structs import replace
 
+from gramline.core.errors import InputError
 from gramline.core.threads import parallel_map
 from gramline.storage.schemas import concatenate
-from gramline.storage.store.ledger import Batch, Change, Ledger, Part
-from gramline.storage.store.parts import BANDS, CONTENT, KEY, own_columns, read_table, write_part
+from gramline.storage.store.ledger import Batch, Change, Exported, Ledger, Part
+from gramline.storage.store.parts import (
+    BANDS,
+    CONTENT,
+    DAY,
+    KEY,
+    described,
+    read_table,
+    user_columns,
+    write_part,
+)
 from gramline.storage.store.store import Conflict
-from gramline.tasks.plan.corpora import keyed_identity, keying_of
-from gramline.tasks.step import commit, step
-from gramline.workspace.row_keys import with_keys
-from gramline.workspace.workspace import Workspace
+from gramline.tasks.step import Done, Step, each_corpus, rows_of
+from gramline.workspace.days import DAY_SECONDS, undated_time
+from gramline.workspace.intake.rows import with_keys
+from gramline.workspace.intake.tables import with_batch_rows
+from gramline.workspace.items import ProjectCorpus
+from gramline.workspace.readiness import kept_batches
+from gramline.workspace.row_keys import roles_in
+from gramline.workspace.workers import Workers
 
 
-@step
-def rekey(workspace: Workspace, seen: Ledger, corpus: str, batches: list[Batch]) -> int:
-    """A part whose hashes come out the same stays, and so does all that was made from it."""
-    objects, settings = workspace.objects, workspace.config.corpora[corpus]
-    keying, keyed = keying_of(workspace, corpus), keyed_identity(workspace, corpus)
+class Rekey(Step[ProjectCorpus, list[Batch]]):
+    name = "rekey"
+    targets = staticmethod(each_corpus)
 
-    def rewrite(batch: Batch, part: Part) -> tuple[Part, bool]:
-        """The part, and whether any of its rows may have changed sides."""
+    def reads(self) -> list[str]:
+        return []
+
+    def changes(self) -> str:
+        return rows_of(self.target)
+
+    def due(self, ledger: Ledger) -> list[list[Batch]]:
+        corpus = self.target
+        stale = [b for b in kept_batches(ledger, corpus.name) if b.keyed != corpus.keyed_identity]
+        return [stale] if stale else []
+
+    def why(self, job: list[Batch]) -> str:
+        return "its columns, its dates or its kind of duplicate changed"
+
+    def run(self, job: list[Batch], snapshot: Ledger, workers: Workers) -> Done:
+        corpus = self.target
+        work = [(batch, part) for batch in job for part in batch.parts]
+        results = list(parallel_map(lambda pair: self._rekeyed(*pair), work))
+        parts = (part for part, _ in results)
+        change = Change()
+        for batch in job:
+            change.put.batches[str(batch.number)] = replace(
+                batch,
+                keyed=corpus.keyed_identity,
+                parts=[next(parts) for _ in batch.parts],
+                roles=batch.roles | roles_in(batch.columns, corpus.keying),
+            )
+            # Its bad rows may be good under the new settings.
+            if batch.without_input and (source := snapshot.sources.get(batch.source)):
+                change.put.sources[batch.source] = replace(source, reread=not source.replaced)
+        counter = f"splits:{corpus.name}"
+        moved_rows = any(moved for _, moved in results)
+        change.put.counters[counter] = snapshot.counters.get(counter, 0) + moved_rows
+        change.put.exported = _with_their_batches(snapshot, work)
+        with_batch_rows(self.store.objects, change, {batch.number for batch in job})
+
+        def decide(ledger: Ledger) -> Change:
+            if any(ledger.batches.get(str(batch.number)) != batch for batch in job):
+                raise Conflict(f"Another run changed {corpus.name} meanwhile. Run again.")
+            return change
+
+        self.store.commit_work(snapshot, decide)
+        return Done(rows=sum(part.rows for _, part in work))
+
+    def _rekeyed(self, batch: Batch, part: Part) -> tuple[Part, bool]:
+        """The part, and whether any of its rows may have changed sides.
+
+        One whose added columns come out the same stays, and so does all that was made from it.
+        """
+        corpus, objects = self.target, self.store.objects
         old = read_table(objects, part.file)
-        rows = own_columns(old).replace_schema_metadata({"source": batch.name}).to_batches()
-        new = concatenate(with_keys(own, keying, settings) for own in rows)
-        same = [old[name].equals(new[name].cast(old[name].type)) for name in (KEY, CONTENT, BANDS)]
-        return part if all(same) else write_part(objects, new, part.tail), not same[0]
+        day = int(undated_time(corpus.settings, batch) // DAY_SECONDS)
+        aliases = corpus.aliases(batch)
+        try:
+            rows = user_columns(old).replace_schema_metadata({"source": batch.name}).to_batches()
+            new = concatenate(with_keys(some, corpus, day, aliases)[0] for some in rows)
+        except InputError:
+            if not batch.discarded:
+                raise
+            return part, False  # Junk that was set aside must not stop the rest.
 
-    work = [(batch, part) for batch in batches for part in batch.parts]
-    found = list(parallel_map(lambda item: rewrite(*item), work))
-    parts = (part for part, _ in found)
-    done = {
-        str(batch.number): replace(batch, keyed=keyed, parts=[next(parts) for _ in batch.parts])
-        for batch in batches
+        def is_same(name: str) -> bool:
+            if name not in old.column_names or name not in new.column_names:
+                return name not in (*old.column_names, *new.column_names)
+            return bool(old[name].equals(new[name].cast(old[name].type)))
+
+        if all(map(is_same, (KEY, CONTENT, BANDS, DAY))):
+            return described(part, old), False
+        return write_part(objects, new, part.tail), not is_same(KEY)
+
+
+def _with_their_batches(ledger: Ledger, work: list[tuple[Batch, Part]]) -> dict[str, Exported]:
+    """Format 1 knows an exported file's rows only by their parts, which may now be replaced."""
+    batch_of = {part.id: batch.number for batch, part in work}
+    return {
+        key: replace(record, batches=batches)
+        for key, record in ledger.exported.items()
+        if not record.batches
+        and (batches := {batch_of[p]: 0 for p in record.parts if p in batch_of})
     }
-
-    def decide(ledger: Ledger) -> Change:
-        if any(ledger.batches.get(key) != seen.batches[key] for key in done):
-            raise Conflict(f"Another run changed {corpus} meanwhile. Run again.")
-        splits = ledger.counters.get(f"splits:{corpus}", 0) + any(moved for _, moved in found)
-        return Change(Ledger(batches=done, counters={f"splits:{corpus}": splits}))
-
-    commit(workspace, seen, decide)
-    return sum(part.rows for _, part in work)

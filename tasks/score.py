@@ -1,9 +1,8 @@
 """Stores a promoted version's scores beside the rows, so a new threshold needs no rescoring."""
 
-from functools import partial
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-import msgspec
-import numpy as np
 import pyarrow as pa
 
 from gramline.core.threads import parallel_map
@@ -12,80 +11,125 @@ from gramline.storage.store.edits import with_rows
 from gramline.storage.store.ledger import Change, Ledger, Scores, Version
 from gramline.storage.store.objects import Objects
 from gramline.storage.store.parts import (
-    duplicate_rows,
-    own_columns,
+    DAY,
+    EVERY_ROW,
+    PART_BYTES,
+    as_models_read,
+    chosen_rows,
     read_table,
     with_positions,
     write_table,
 )
-from gramline.storage.store.views import View
-from gramline.tasks.plan.uses import score_settings
-from gramline.tasks.step import commit, step
+from gramline.storage.store.views import View, in_shares, rows_in
+from gramline.tasks.step import Done, Step, champion_of, rows_of, scores_of
+from gramline.workspace.items import ProjectCorpus, ProjectModel
+from gramline.workspace.readiness import check_ready, fit_champion, unscored
+from gramline.workspace.store import ProjectStore, held_out_range
+from gramline.workspace.totals import DailyTotals
+from gramline.workspace.workers import Workers
 from gramline.workspace.workspace import Workspace
 
+GROUP_BYTES = 32 * PART_BYTES
 
-class Scoring(msgspec.Struct, frozen=True):
+
+class Scoring(NamedTuple):
+    model: ProjectModel
     version: Version
-    corpus: str
+    corpus: ProjectCorpus
     views: list[View]
 
 
-@step
-def score(workspace: Workspace, job: Scoring) -> list[Scores]:
-    """Duplicates are scored too, since one comes back when its first copy goes."""
-    name = job.version.model
-    model, columns = workspace.model(job.version), workspace.columns(name, job.corpus)
-    options = model.options_type.parse(workspace.config.models[name].options)
-    settings = score_settings(workspace, name, job.corpus)
+class Score(Step[ProjectModel, Scoring]):
+    name = "score"
 
-    def add(batch: pa.RecordBatch) -> pa.RecordBatch:
+    @staticmethod
+    def targets(workspace: Workspace) -> Iterable[ProjectModel]:
+        return [model for model in workspace.models.values() if model.scored]
+
+    def reads(self) -> list[str]:
+        return [*map(rows_of, self.target.scored), champion_of(self.target.name)]
+
+    def changes(self) -> str:
+        return scores_of(self.target)
+
+    def due(self, ledger: Ledger) -> Iterator[Scoring]:
+        model = self.target
+        for corpus in model.scored if (version := fit_champion(ledger, model.name)) else ():
+            # Rows under an alert are scored too, which helps a person to judge them.
+            every_view = [*corpus.trusted_views(ledger), *corpus.views(ledger)]
+            views = list({view.part.id: view for view in every_view}.values())
+            if version and (views := unscored(ledger, model, corpus, views)):
+                check_ready(ledger, corpus, views)
+                yield Scoring(model, version, corpus, views)
+
+    def why(self, job: Scoring) -> str:
+        return f"{job.corpus.name} has rows with no scores"
+
+    def run(self, job: Scoring, snapshot: Ledger, workers: Workers) -> Done:
+        shares = [
+            job._replace(views=some) for some in in_shares(job.views, workers.count, GROUP_BYTES)
+        ]
+        for share, records in zip(shares, workers.map(score_views, shares), strict=True):
+            self._commit(snapshot, share, records)
+        return Done(rows=rows_in(job.views), summary=f"of {job.corpus.name}")
+
+    def _commit(self, snapshot: Ledger, job: Scoring, records: list[Scores]) -> None:
+        """Commits scores, and the totals of each batch that they complete."""
+        version, name = job.version, job.model.name
+
+        def decide(ledger: Ledger) -> Change:
+            change = Change(Ledger(scores={f"{r.version}:{r.part}": r for r in records}))
+            # The version before stays scored, so that a rollback is instant.
+            kept = {f"{name}@{number}" for number in ledger.standings[name].promoted[-2:]}
+            change.drop["scores"] = [
+                key
+                for key, record in ledger.scores.items()
+                if record.version.startswith(f"{name}@") and record.version not in kept
+            ]
+            after, rows = change.applied_to(ledger), []
+            place = {"model": name, "version": version.number, "corpus": job.corpus.name}
+            for batch in {view.batch.number: view.batch for view in job.views}.values():
+                scored = list(
+                    filter(None, (after.scores_of(version, part) for part in batch.parts))
+                )
+                if len(scored) == len(batch.parts):
+                    totals = DailyTotals(
+                        entry for record in scored for entry in record.daily_totals
+                    )
+                    rows += [place | {"batch": batch.number} | row for row in totals.rows()]
+            replaced = [{"model": name, "batch": list({row["batch"] for row in rows})}]
+            return with_rows(self.store.objects, change, {"totals": rows}, {"totals": replaced})
+
+        self.store.commit_work(snapshot, decide)
+
+
+def score_views(store: ProjectStore, job: Scoring) -> list[Scores]:
+    """Duplicates are scored too, since one comes back when its original goes."""
+    model, columns = store.model(job.version), job.model.columns(job.corpus)
+    # After a change of kind, the champion may not know the options that the project now gives.
+    is_current_kind = job.version.kind == job.model.spec.kind
+    options = job.model.options if is_current_kind else model.options_type()
+    settings = job.model.score_identity(job.corpus)
+
+    def score(batch: pa.RecordBatch) -> pa.RecordBatch:
         return operations.added_columns(model, batch, columns, options)
 
     def score_part(objects: Objects, view: View) -> Scores:
-        rows = own_columns(read_table(objects, view.part.file))
-        rows = rows.replace_schema_metadata({"source": view.batch.name})
-        pieces = operations.pieces(model, rows.to_batches())
-        table = pa.Table.from_batches((parallel_map if len(job.views) == 1 else map)(add, pieces))
-        totals = _totals(table.filter(~duplicate_rows(objects, view)))
-        key = write_table(objects, "scores", with_positions(table, view.part.id))
-        return Scores(job.version.key, view.part.id, settings, key, totals)
+        table = read_table(objects, view.part.file)
+        pieces = operations.pieces(model, as_models_read(table, view).to_batches())
+        scores = pa.Table.from_batches(
+            (parallel_map if len(job.views) == 1 else map)(score, pieces)
+        )
+        totals = DailyTotals()
+        if {"log10_prob", "tokens", "perplexity"} <= set(scores.column_names):
+            rows = held_out_range(job.version) if job.version.saw(view.batch.number) else EVERY_ROW
+            unseen = chosen_rows(objects, view, table, rows)
+            days = table[DAY].to_numpy()[unseen] if view.part.days else None
+            totals.add(
+                days, *(scores[name].to_numpy()[unseen] for name in ("log10_prob", "tokens"))
+            )
+        key = write_table(objects, "scores", with_positions(scores, view.part.id))
+        return Scores(job.version.key, view.part.id, settings, key, totals.entries())
 
-    with workspace.objects.in_background() as objects:
-        return list(parallel_map(partial(score_part, objects), job.views))
-
-
-def _totals(scores: pa.Table) -> tuple[float, float] | None:
-    if not {"log10_prob", "tokens", "perplexity"} <= set(scores.column_names):
-        return None
-    log10, tokens = (np.nansum(scores[name].to_numpy()) for name in ("log10_prob", "tokens"))
-    return float(log10), float(tokens)
-
-
-def keep_scores(workspace: Workspace, seen: Ledger, job: Scoring, found: list[Scores]) -> None:
-    """Commits scores, and the totals of each batch that they complete."""
-    version = job.version
-
-    def decide(ledger: Ledger) -> Change:
-        change = Change(Ledger(scores={f"{s.version}:{s.part}": s for s in found}))
-        # The version before stays scored, so that a rollback is instant.
-        kept = {f"{version.model}@{n}" for n in ledger.standings[version.model].promoted[-2:]}
-        change.drop["scores"] = [
-            key
-            for key, scores in ledger.scores.items()
-            if scores.version.startswith(f"{version.model}@") and scores.version not in kept
-        ]
-        after, rows = change.applied_to(ledger), []
-        for batch in {view.batch.number: view.batch for view in job.views}.values():
-            totals = [
-                s.totals
-                for part in batch.parts
-                if (s := after.scores_of(version, part)) and s.totals
-            ]
-            if len(totals) == len(batch.parts):
-                log10, tokens = map(sum, zip(*totals, strict=True))
-                place = {"model": version.model, "version": version.number, "corpus": job.corpus}
-                rows.append(place | {"batch": batch.number, "log10_prob": log10, "tokens": tokens})
-        replaced = [{"model": version.model, "batch": [row["batch"] for row in rows]}]
-        return with_rows(workspace.objects, change, {"totals": rows}, {"totals": replaced})
-
-    commit(workspace, seen, decide)
+    with store.objects.in_background() as objects:
+        return list(parallel_map(lambda view: score_part(objects, view), job.views))

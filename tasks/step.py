@@ -1,56 +1,114 @@
-"""The Prefect task that every step is."""
+"""What a step is. `flows/steps.py` puts the steps in order, and a flow runs each job as a task.
 
-import functools
-from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec, TypeVar
+Planning imports no Prefect and no DuckDB, so that a run with nothing to do is quick.
+"""
 
-from gramline.core.errors import InputError
-from gramline.core.telemetry import without_telemetry
-from gramline.storage.store.ledger import Change, Ledger
-from gramline.storage.store.store import Conflict
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import ClassVar, Generic, Protocol, TypeVar
+
+import msgspec
+
+from gramline.storage.store.ledger import Decision, Ledger, MonitorResult
+from gramline.workspace.items import ProjectCorpus, ProjectModel
+from gramline.workspace.store import ProjectStore
+from gramline.workspace.workers import Workers
 from gramline.workspace.workspace import Workspace
 
-with without_telemetry():
-    from prefect import Task, task
-    from prefect.cache_policies import NO_CACHE
 
-__all__ = ["Task", "commit", "step"]
-
-P = ParamSpec("P")
-R = TypeVar("R")
-RETRY_SECONDS = [1.0, 4.0]
+class Named(Protocol):
+    name: str
 
 
-def step(function: Callable[Concatenate[Workspace, P], R]) -> Task[Concatenate[Workspace, P], R]:
-    """The store remembers what is done, so Prefect neither hashes arguments nor keeps results."""
-
-    @functools.wraps(function)
-    def within_limits(workspace: Workspace, *arguments: P.args, **keywords: P.kwargs) -> R:
-        with workspace.limited():
-            return function(workspace, *arguments, **keywords)
-
-    decorate = task(
-        cache_policy=NO_CACHE,
-        persist_result=False,
-        retries=len(RETRY_SECONDS),
-        retry_delay_seconds=RETRY_SECONDS,
-        retry_condition_fn=_may_pass,
-    )
-    return decorate(within_limits)
+T = TypeVar("T", bound=Named)
+J = TypeVar("J")
 
 
-def _may_pass(task: Any, run: Any, state: Any) -> bool:
-    return not isinstance(state.data, InputError | Conflict)
+class Done(msgspec.Struct):
+    """What a job did."""
+
+    rows: int | None = None
+    summary: str = ""
+    decisions: list[Decision] = []
+    alerts: list[MonitorResult] = []
+    refusals: list[str] = []  # Of some of its input. The rest was done.
+    again: bool = False  # Whether the steps for its target have more to do now.
 
 
-def commit(
-    workspace: Workspace, seen: Ledger, decide: Change | Callable[[Ledger], Change | None]
-) -> Ledger:
-    """Commits a step's work, unless rows were forgotten since it read the ledger as `seen`."""
+class Step(ABC, Generic[T, J]):
+    """One kind of work on one target, such as training one model. J is a job that is due."""
 
-    def guarded(ledger: Ledger) -> Change | None:
-        if ledger.counters.get("forgets") != seen.counters.get("forgets"):
-            raise Conflict("Rows were forgotten while this step ran. The next run redoes it.")
-        return decide if isinstance(decide, Change) else decide(ledger)
+    name: ClassVar[str]
+    on_arrival: ClassVar[bool] = True  # Whether it also runs when files land.
+    concludes: ClassVar[bool] = False  # Whether it needs the run's own steps to be on record.
 
-    return workspace.store.commit(guarded)
+    def __init__(self, store: ProjectStore, target: T) -> None:
+        self.store, self.target = store, target
+
+    @property
+    def target_name(self) -> str:
+        return self.target.name
+
+    @staticmethod
+    @abstractmethod
+    def targets(workspace: Workspace) -> Iterable[T]:
+        """Neighbouring steps with the same function here are all done for one target at a time."""
+
+    @abstractmethod
+    def reads(self) -> Iterable[str]:
+        """What it depends on. With `changes`, this gives the dry run and Prefect's graph."""
+
+    def changes(self) -> str | None:
+        return None
+
+    @abstractmethod
+    def due(self, ledger: Ledger) -> Iterable[J]:
+        """It changes nothing, and may raise Waiting or InputError."""
+
+    def note_idle(self, ledger: Ledger) -> None:
+        """Called in a real run when nothing is due, to record what `due` would find out again."""
+
+    @abstractmethod
+    def why(self, job: J) -> str:
+        """For the dry run, which gives each line a row."""
+
+    @abstractmethod
+    def run(self, job: J, snapshot: Ledger, workers: Workers) -> Done:
+        """Does a job that was due as of `snapshot`. It must do no harm if it runs twice."""
+
+
+EVERYTHING = "everything"  # For `reads`.
+
+
+def each_corpus(workspace: Workspace) -> Iterable[ProjectCorpus]:
+    return workspace.corpora.values()
+
+
+def each_model(workspace: Workspace) -> Iterable[ProjectModel]:
+    return workspace.models.values()
+
+
+def the_project(workspace: Workspace) -> Iterable[Workspace]:
+    return [workspace]
+
+
+def rows_of(corpus: ProjectCorpus) -> str:
+    return f"the rows of {corpus.name}"
+
+
+def versions_of(model: ProjectModel) -> str:
+    return f"the versions of {model.name}"
+
+
+def champion_of(model: str) -> str:
+    return f"the promoted version of {model}"
+
+
+def scores_of(model: ProjectModel) -> str:
+    return f"the scores of {model.name}"
+
+
+def inputs_of(model: ProjectModel) -> list[str]:
+    """What a model's next version is made from."""
+    used = [champion_of(name) for name in model.used_models.values() if "@" not in name]
+    return [rows_of(model.corpus), *used] if model.corpus else used

@@ -2,78 +2,123 @@
 
 import json
 import time
+from collections.abc import Iterator
+from typing import Any
 
+from gramline.core.errors import InputError
 from gramline.core.progress import say
 from gramline.models import operations, saved
-from gramline.models.dataset import Host
+from gramline.models.contract import Model
 from gramline.storage.store.edits import with_rows
 from gramline.storage.store.ledger import Change, Ledger, Version, ranges_of
 from gramline.storage.store.parts import rows_within
 from gramline.storage.store.views import counted, rows_counted
-from gramline.tasks.plan.training import Recipe, version_for
-from gramline.tasks.plan.uses import in_service
-from gramline.tasks.step import commit, step
-from gramline.workspace.datasets import training_rows, used_by
-from gramline.workspace.workspace import Workspace
+from gramline.tasks.step import Done, Step, each_model, inputs_of, versions_of
+from gramline.tasks.withdraw import withdraw
+from gramline.workspace.datasets import counting_for, training_rows, used_by
+from gramline.workspace.items import ProjectModel
+from gramline.workspace.readiness import fit_champion
+from gramline.workspace.recipes import Recipe, next_recipe
+from gramline.workspace.workers import Workers
+
+_CHANGES = {
+    "kind": "its kind or its code changed",
+    "parameters": "its parameters changed",
+    "columns": "its columns or split changed",
+    "rows": "its rows changed",
+    "uses": "a model that it uses changed",
+}
 
 
-@step
-def train(
-    workspace: Workspace, seen: Ledger, recipe: Recipe, counts: str, host: Host | None
-) -> int:
-    """Commits the version, and gives its number of rows. `counts` is the spec of those stored."""
-    name, start = recipe.name, time.perf_counter()
-    spec, params = workspace.config.models[name], workspace.params(name)
-    data = training_rows(workspace, recipe, host)
-    model = operations.train(workspace.kind(name), data, params, used_by(workspace, recipe))
-    if (current := in_service(seen, name)) and current.kind == spec.kind:
-        previous = workspace.model(current)
-        if type(previous) is type(model):
-            model = model.succeeding(previous, data)
-            model.state.columns = data.columns
-    with workspace.objects.adding("models") as (key, folder):
-        saved.save(model, folder)
-        size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
-    seconds = time.perf_counter() - start
-    runs, uncounted = counted(workspace.store.read(), counts, recipe.views)
-    if uncounted or (rows := rows_counted(runs.values())) is None:
-        share = workspace.config.corpora[spec.corpus].split.shares()[0] if spec.corpus else 0
-        rows = rows_within(workspace.objects, recipe.views, (0.0, share))
-    written = workspace.config.extras[f"models.{name}"]
-    files = {key: written[key] for key in operations.named_files(params) if key in written}
+class Train(Step[ProjectModel, Recipe]):
+    name = "train"
+    on_arrival = False
+    targets = staticmethod(each_model)
 
-    def decide(ledger: Ledger) -> Change | None:
-        if version_for(ledger, recipe):
-            return None
-        version = Version(
-            name,
-            len(ledger.versions_of(name)) + 1,
-            recipe.inputs,
-            spec.kind,
-            time.time(),
-            ranges_of(view.batch.number for view in recipe.views),
-            {role: used.key for role, used in recipe.versions.items()},
-            workspace.test_share(name),
-            key,
-            list(files.values()),
-        )
-        named = {"model": name, "version": version.number}
-        row = named | {
-            "corpus": spec.corpus,
-            "kind": spec.kind,
-            "created": version.created,
-            "parameters": json.dumps(params.to_dict() | files, ensure_ascii=False),
-            "inputs": json.dumps({"batches": version.batches, "uses": spec.uses | version.uses}),
-            "rows": rows,
-            "size": size,
-            "seconds": seconds,
-            "notes": "\n".join(model.state.notes),
-        }
-        trace = [named | iteration._asdict() for iteration in model.state.trace]
-        change = Change(Ledger(versions={version.key: version}, done={f"counts:{name}": counts}))
-        return with_rows(workspace.objects, change, {"versions": [row], "training": trace})
+    def reads(self) -> list[str]:
+        return [*inputs_of(self.target), f"the counts of {self.target.name}"]
 
-    commit(workspace, seen, decide)
-    for note in model.state.notes:
-        say(f"{name}: {note}")
-    return rows
+    def changes(self) -> str:
+        return versions_of(self.target)
+
+    def due(self, ledger: Ledger) -> Iterator[Recipe]:
+        recipe = next_recipe(self.store, ledger, self.target)
+        if recipe.version(ledger) is None:
+            yield recipe
+
+    def why(self, job: Recipe) -> str:
+        if job.replaces:
+            return f"{job.replaces.key} saw rows that are forgotten or set aside"
+        if not (versions := self.store.read().versions_of(self.target.name)):
+            return "it has no version yet"
+        last = versions[-1]
+        changes = [text for key, text in _CHANGES.items() if last.inputs[key] != job.inputs[key]]
+        return ", and ".join(changes) or f"{last.key} was revoked or freed"
+
+    def run(self, job: Recipe, snapshot: Ledger, workers: Workers) -> Done:
+        model, objects, start = job.model, self.store.objects, time.perf_counter()
+        try:
+            trained = self._trained(job, snapshot, workers)
+        except InputError:
+            if job.replaces is None:
+                raise
+            # Too few of its rows are left.
+            return withdraw(self.store, snapshot, job.replaces)
+        with objects.adding("models") as (key, folder):
+            saved.save(trained, folder)
+            size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+        seconds = time.perf_counter() - start
+        counts = counting.spec if (counting := counting_for(self.store, job)) else ""
+        records, uncounted = counted(snapshot, counts, job.views)
+        if uncounted or (rows := rows_counted(records.values())) is None:
+            rows = rows_within(objects, job.views, (0.0, model.shares[0]))
+
+        def decide(ledger: Ledger) -> Change | None:
+            if job.version(ledger):
+                return None
+            version = Version(
+                model=model.name,
+                number=len(ledger.versions_of(model.name)) + 1,
+                inputs=job.inputs,
+                kind=model.spec.kind,
+                created=time.time(),
+                batches=ranges_of(view.batch.number for view in job.views),
+                uses={role: used.key for role, used in job.used_versions.items()},
+                test_share=model.shares[2],
+                folder=key,
+                files=list(model.written_files.values()),
+                since=job.since,
+            )
+            place = {"model": model.name, "version": version.number}
+            parameters = model.params.to_dict() | model.written_files
+            row = place | {
+                "corpus": model.spec.corpus,
+                "kind": model.spec.kind,
+                "created": version.created,
+                "parameters": json.dumps(parameters, ensure_ascii=False),
+                "inputs": json.dumps(
+                    {"batches": version.batches, "uses": model.spec.uses | version.uses}
+                ),
+                "rows": rows,
+                "size": size,
+                "seconds": seconds,
+                "notes": "\n".join(trained.state.notes),
+            }
+            trace = [place | iteration._asdict() for iteration in trained.state.trace]
+            records = Ledger(versions={version.key: version}, done={f"counts:{model.name}": counts})
+            return with_rows(objects, Change(records), {"versions": [row], "training": trace})
+
+        self.store.commit_work(snapshot, decide)
+        for note in trained.state.notes:
+            say(f"{model.name}: {note}")
+        return Done(rows=rows)
+
+    def _trained(self, recipe: Recipe, snapshot: Ledger, workers: Workers) -> Model[Any]:
+        model, data = recipe.model, training_rows(self.store, recipe, workers.host)
+        trained = operations.train(model.kind, data, model.params, used_by(self.store, recipe))
+        if (champion := fit_champion(snapshot, model.name)) and champion.kind == model.spec.kind:
+            previous = self.store.model(champion)
+            if type(previous) is type(trained):
+                trained = trained.succeeding(previous, data)
+                trained.state.columns = data.columns
+        return trained

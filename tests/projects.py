@@ -6,6 +6,7 @@ import os
 import shutil
 import tempfile
 import time
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -81,6 +82,15 @@ class Folder(gramline.Project):
     def promoted(self, model="lm"):
         return next(row["version"] for row in self.status()["models"] if row["model"] == model)
 
+    def exported(self, pattern="out/*.parquet", column="text"):
+        import pyarrow.parquet as pq
+
+        tables = [pq.read_table(path) for path in self.folder.glob(pattern)]
+        return sorted(value for table in tables for value in table[column].to_pylist())
+
+    def knows(self, word, model="lm"):
+        return word in self.load(model)
+
     def files(self):
         paths = [path for path in self.store.rglob("*") if path.is_file() and path.name != ".lock"]
         return {path: path.read_bytes() for path in paths}
@@ -111,11 +121,24 @@ kind = "ngram"
 corpus = "main"
 order = 3
 """
+EXPORT = """
+[exports.clean]
+corpus = "main"
+to = "out"
+"""
 MONITOR = """
 [monitors.watch]
 corpus = "main"
 model = "lm"
 """
+
+
+def days_ago(days):
+    return (datetime.now(UTC) - timedelta(days=days)).date().isoformat()
+
+
+def spam(count):
+    return [f"Buy cheap pills now, offer {n} ends on day {n % 30}!" for n in range(count)]
 
 
 def shuffled_words(lines, seed=0):

@@ -1,4 +1,4 @@
-"""Edits to the report tables. They ride on a step's commit until the report folds them in."""
+"""Edits to the report tables. A step commits them, and the report step applies them later."""
 
 import uuid
 from collections.abc import Iterator, Mapping
@@ -33,13 +33,19 @@ def with_edit(objects: Objects, change: Change, edit: Edit) -> Change:
 def with_rows(
     objects: Objects, change: Change, rows: Rows, replacing: Rows | None = None
 ) -> Change:
+    """Adds rows, after dropping those that match the patterns in `replacing`."""
     return with_edit(objects, change, Edit(dict(rows), dict(replacing or {})))
 
 
 def with_plain_rows(change: Change, rows: Rows) -> Change:
-    """A few rows with no corpus text, in the manifest itself. None just make the report due."""
+    """Puts a few rows that hold no corpus text in the manifest itself."""
     change.put.pending[uuid.uuid4().hex[-16:]] = msgspec.json.encode(Edit(dict(rows))).decode()
     return change
+
+
+def with_report_due(change: Change) -> Change:
+    """For a change that adds no row to a table, but alters what the report shows."""
+    return with_plain_rows(change, {})
 
 
 def read_edits(objects: Objects, ledger: Ledger) -> Iterator[Edit]:

@@ -1,9 +1,10 @@
 """What a store holds, as records. Manifests are kept for ever, so none holds corpus text.
 
-Files are named by their key in the store. Times are seconds since 1970.
+Files are named by their key in the store. Times are seconds since 1970, and days are days since
+then, in UTC. The names of fields and tables are part of the stored format.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Literal
 
 import msgspec
@@ -26,6 +27,9 @@ class Source(Record, frozen=True):
     complete: int | None  # Where the last finished row ends, if the file can be read from there.
     reading: str  # The identity of the reading options.
     replaced: bool = False  # Other content has taken its name.
+    lineage: str = ""  # If it delivered an earlier file again: the key of the first such file.
+    compare_whole: bool = False  # What is appended to it may be rows that it has brought before.
+    reread: bool = False  # Rows that were kept out may now be let in, so it is to be read again.
 
 
 class Part(Record, frozen=True):
@@ -36,20 +40,30 @@ class Part(Record, frozen=True):
     bytes: int  # In memory.
     shape: str  # The identity of its columns and their types.
     tail: bool = False  # From an unfinished last line, so it goes when the file grows.
+    days: tuple[int, int] | None = None  # The first and last, if its rows have dates.
+    sample: list[int] = field(default_factory=list)  # A few rows' hashes, to know them again by.
 
     @property
     def id(self) -> str:
         return self.file.rpartition("/")[2].partition(".")[0]
 
 
-class Batch(Record, frozen=True):
+class Repeats(Record, frozen=True):
+    """The rows of a delivery that were not stored, since an earlier delivery had brought them."""
+
+    rows: int
+    file: str | None  # Their hashes.
+    columns: list[str]  # Those that rows were compared by, besides their content.
+
+
+class Batch(Record, frozen=True, kw_only=True):
     """The rows that one file brought at one time."""
 
     number: int
     corpus: str
     source: str  # The key of its Source.
     name: str
-    arrived: float
+    modified: float = field(name="arrived")  # The file's time of last change.
     ingested: float
     bytes: int
     columns: list[str]
@@ -59,6 +73,20 @@ class Batch(Record, frozen=True):
     forgotten: int = 0
     continues: int | None = None  # The batch whose unfinished last line this one begins with.
     retired: bool = False  # Left the corpus. Kept so that `forget` finds the versions that saw it.
+    replaced_by: int | None = None  # The batch that retired it, by bringing its file's new content.
+    discarded: bool = False
+    roles: dict[str, list[str]] = field(default_factory=dict)  # The columns that it was read by.
+    repeats: Repeats | None = None  # Only for a file that came again.
+    lost: int = 0  # Rows that the file had brought before, and no longer had.
+    without_input: int = 0  # How many of the rejects lacked the input column.
+
+    @property
+    def rows(self) -> int:
+        return sum(part.rows for part in self.parts)
+
+    @property
+    def rejected_rows(self) -> int:
+        return sum(part.rows for part in self.rejects)
 
 
 class DuplicateRows(Record, frozen=True):
@@ -68,10 +96,18 @@ class DuplicateRows(Record, frozen=True):
     count: int = 0
     digest: str = ""
     file: str | None = None
+    revision: int = 1  # Of the way that they were found.
+
+
+class Sketches(Record, frozen=True):
+    """MinHash keys of the rows of some parts, by which near copies are put on one side."""
+
+    corpus: str
+    parts: list[str]
 
 
 class Counts(Record, frozen=True):
-    """The n-gram counts of some views, as one sorted run or as its key ranges."""
+    """The n-gram counts of some views, as one sorted run or as its ranges of first words."""
 
     corpus: str
     spec: str  # The identity of the tokeniser, order, column and split.
@@ -94,13 +130,15 @@ class Version(Record, frozen=True):
     files: list[str] = field(default_factory=list)  # Those that its parameters name, as written.
     revoked: bool = False
     headline: tuple[str, float] | None = None  # The main metric on held-out rows.
+    since: float | None = None  # The start of its window of days.
+    shared: list[str] = field(default_factory=list)  # Folders that other versions may use too.
 
     @property
     def key(self) -> str:
         return f"{self.model}@{self.number}"
 
     def saw(self, batch: int) -> bool:
-        return any(first <= batch <= last for first, last in self.batches)
+        return in_ranges(batch, self.batches)
 
 
 class Decision(Record, frozen=True):
@@ -108,7 +146,7 @@ class Decision(Record, frozen=True):
     decided: float
     champion: int | None
     challenger: int
-    action: Literal["promote", "hold", "rollback"]
+    action: Literal["promote", "hold", "rollback", "withdraw"]
     reason: str
     gated: bool = False
     metric: str | None = None
@@ -118,12 +156,17 @@ class Decision(Record, frozen=True):
 
 
 class PromotionState(Record, frozen=True):
-    """Where a model stands with the gate."""
+    """Which versions of a model have been promoted, and what the gate remembers."""
 
     promoted: list[int] = field(default_factory=list)  # The last is current. Rollback pops.
     withdrawn: list[int] = field(default_factory=list)  # Only a person promotes these again.
-    judged: str = ""  # The identity of the question that the gate last answered.
+    judged: str = ""  # The identity of the comparison that the gate last held a version on.
     decision: Decision | None = None
+    baseline: int | None = None  # The last promoted version that lost nothing on those before it.
+    loss: float = 0  # How much worse the champion is than the baseline, as a share.
+    carried_loss: float = 0  # How much worse the baseline is than one that had to be replaced.
+    # Ranges of the batches that were new in a version that was held for being worse.
+    suspect_batches: list[tuple[int, int]] = field(default_factory=list)
 
 
 class BucketThresholds(Record, frozen=True):
@@ -135,6 +178,11 @@ class BucketThresholds(Record, frozen=True):
     by: str | None
     overall: tuple[float, float]
     groups: dict[str, tuple[float, float]]
+    # A model flatters its own training rows, so these are ranked among themselves.
+    trained_overall: tuple[float, float] | None = None
+    trained_groups: dict[str, tuple[float, float]] = field(default_factory=dict)
+    # If there were no other rows to cut on: the corpus's last batch at that time.
+    provisional_until: int | None = None
 
 
 class Scores(Record, frozen=True):
@@ -144,7 +192,9 @@ class Scores(Record, frozen=True):
     part: str
     settings: str
     file: str
-    totals: tuple[float, float] | None = None  # A language model's log10 probability and tokens.
+    # A language model's log10 probability and tokens for each day, over rows it did not train on.
+    # The day is None for rows that have their batch's.
+    daily_totals: list[tuple[int | None, float, float]] = field(default_factory=list)
 
 
 class MonitorResult(Record, frozen=True):
@@ -153,8 +203,8 @@ class MonitorResult(Record, frozen=True):
     monitor: str
     batch: int
     settings: str
-    excess: dict[str, float]  # How much worse than the reference each measure was.
-    status: Literal["fine", "open", "acknowledged", "forgotten"] = "fine"
+    excess: dict[str, float]  # How much worse each of a model's metrics was than on its own rows.
+    status: Literal["fine", "open", "acknowledged", "discarded", "forgotten", "superseded"] = "fine"
     summary: str = ""
     notified: bool = False
 
@@ -165,7 +215,7 @@ class Keying(Record, frozen=True):
     columns: dict[str, list[str]]
     pairs: bool = False
     numbers: bool = True  # Whether rows with no text may be identified by their numeric columns.
-    fallback: dict[str, list[str]] = field(default_factory=dict)  # Where those find nothing.
+    fallback: dict[str, list[str]] = field(default_factory=dict)  # Tried if `columns` are absent.
 
 
 class ForgottenRows(Record, frozen=True):
@@ -175,6 +225,9 @@ class ForgottenRows(Record, frozen=True):
     keying: Keying
     by_id: bool
     file: str
+    created: float | None = None
+    near_file: str | None = None  # MinHash signatures, which keep near copies out too.
+    similarity: float | None = None  # The threshold that those were made for.
 
 
 class Exported(Record, frozen=True):
@@ -184,6 +237,8 @@ class Exported(Record, frozen=True):
     identity: str = ""
     size: int | None = None
     parts: list[str] = field(default_factory=list)
+    batches: dict[int, int] = field(default_factory=dict)  # How many rows it has of each.
+    forgotten: bool = False  # It may hold rows that have been forgotten.
 
 
 class Ledger(msgspec.Struct, omit_defaults=True):
@@ -192,6 +247,8 @@ class Ledger(msgspec.Struct, omit_defaults=True):
     sources: dict[str, Source] = {}
     batches: dict[str, Batch] = {}
     marks: dict[str, DuplicateRows] = {}  # By the identity of the part and all the parts before it.
+    sketches: dict[str, Sketches] = {}  # By file.
+    moves: dict[str, str] = {}  # By corpus, a file of the rows that follow a near copy's split.
     counts: dict[str, Counts] = {}
     versions: dict[str, Version] = {}
     standings: dict[str, PromotionState] = {}
@@ -206,9 +263,24 @@ class Ledger(msgspec.Struct, omit_defaults=True):
     # Edits that are not in those files yet, in order: a file's key and "", or an id and JSON.
     pending: dict[str, str] = {}
 
+    def promotion_state(self, model: str) -> PromotionState:
+        return self.standings.get(model, PromotionState())
+
     def current(self, model: str) -> Version | None:
-        promoted = self.standings.get(model, PromotionState()).promoted
+        """The promoted version."""
+        promoted = self.promotion_state(model).promoted
         return self.versions[f"{model}@{promoted[-1]}"] if promoted else None
+
+    def batches_of(self, corpus: str) -> list[Batch]:
+        """All that the corpus has ever had, oldest first."""
+        batches = [batch for batch in self.batches.values() if batch.corpus == corpus]
+        return sorted(batches, key=lambda batch: batch.number)
+
+    def sources_of(self, corpus: str) -> dict[str, Source]:
+        return {key: source for key, source in self.sources.items() if source.corpus == corpus}
+
+    def blocks_of(self, corpus: str) -> dict[str, ForgottenRows]:
+        return {key: block for key, block in self.blocks.items() if block.corpus == corpus}
 
     def scores_of(self, version: Version, part: Part) -> Scores | None:
         return self.scores.get(f"{version.key}:{part.id}")
@@ -217,17 +289,36 @@ class Ledger(msgspec.Struct, omit_defaults=True):
         return [version for version in self.versions.values() if version.model == model]
 
     def open_alerts(self) -> list[MonitorResult]:
-        return [watch for watch in self.watches.values() if watch.status == "open"]
+        return [result for result in self.watches.values() if result.status == "open"]
+
+    def set_aside(self) -> set[int]:
+        """The batches that no export or promoted model may hold: discarded, or under an alert."""
+        discarded = {batch.number for batch in self.batches.values() if batch.discarded}
+        return discarded | {alert.batch for alert in self.open_alerts()}
+
+    def with_status(self, old: str, new: str, batches: Collection[int]) -> dict[str, MonitorResult]:
+        """The records to put so that the alerts on some batches go from one status to another."""
+        return {
+            key: msgspec.structs.replace(result, status=new)
+            for key, result in self.watches.items()
+            if result.status == old and result.batch in batches
+        }
 
     def files(self) -> Iterator[str]:
         """The key of every file and folder that a record names."""
         for batch in self.batches.values():
             yield from (part.file for part in (*batch.parts, *batch.rejects))
+            if batch.repeats and batch.repeats.file:
+                yield batch.repeats.file
+        yield from self.sketches
+        yield from self.moves.values()
         yield from (marks.file for marks in self.marks.values() if marks.file)
         yield from (folder for counts in self.counts.values() for folder in counts.folders)
         yield from (version.folder for version in self.versions.values() if version.folder)
+        yield from (key for v in self.versions.values() if v.folder for key in v.shared)
         yield from (scores.file for scores in self.scores.values())
         yield from (block.file for block in self.blocks.values())
+        yield from (block.near_file for block in self.blocks.values() if block.near_file)
         yield from self.tables.values()
         yield from (key for key, inline in self.pending.items() if not inline)
 
@@ -249,7 +340,12 @@ class Change(msgspec.Struct, omit_defaults=True):
         return msgspec.structs.replace(ledger, **tables)
 
 
+def in_ranges(number: int, ranges: Iterable[tuple[int, int]]) -> bool:
+    return any(first <= number <= last for first, last in ranges)
+
+
 def ranges_of(numbers: Iterable[int]) -> list[tuple[int, int]]:
+    """The numbers as ranges with both ends included."""
     ranges: list[tuple[int, int]] = []
     for number in sorted(set(numbers)):
         if ranges and ranges[-1][1] == number - 1:

@@ -80,9 +80,9 @@ class Objects(ABC):
 
     @contextmanager
     def in_background(self) -> Iterator[Self]:
-        """These objects, but only the end of the block waits for what is added to be safe.
+        """A copy of these objects whose `adding` does not wait. The end of the block does.
 
-        A disk syncs several files at once in little more time than one, as a server takes them.
+        A disk syncs several files at once in little more time than one, and a server likewise.
         """
         kept: dict[str, Future[None]] = {}
         with ThreadPoolExecutor(WAITING_THREADS, "gramline-keep") as pool:
@@ -90,9 +90,9 @@ class Objects(ABC):
             def keep_later(key: str) -> None:
                 kept[key] = pool.submit(copy_context().run, self._keep, key)
 
-            hasty = copy(self)
-            hasty._keep_later = keep_later
-            yield hasty
+            background = copy(self)
+            background._keep_later = keep_later
+            yield background
         for future in kept.values():
             future.result()
         self._keep_names(kept)
@@ -184,11 +184,3 @@ def _sync(path: Path) -> None:
 def unit_of(key: str) -> str:
     """The file or folder that `adding` made, for any key inside it."""
     return "/".join(key.split("/")[:3])
-
-
-def open_objects(location: str) -> Objects:
-    if "://" not in location:
-        return FolderObjects(location)
-    from gramline.storage.store.remote_objects import RemoteObjects
-
-    return RemoteObjects(location)

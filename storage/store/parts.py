@@ -1,25 +1,38 @@
 """Writing and reading the Parquet parts of a corpus."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache
 from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from msgspec.structs import replace
 
-from gramline.core.arrays import BoolArray
+from gramline.core.arrays import BoolArray, UInt64Array
+from gramline.core.columns import column_path
+from gramline.core.duck import literal
 from gramline.core.errors import GramlineError
 from gramline.core.identity import identity
 from gramline.core.threads import parallel_map
+from gramline.storage.store.aliases import with_aliases
 from gramline.storage.store.ledger import Part
 from gramline.storage.store.objects import Objects
 from gramline.storage.store.views import View, in_groups
 
 PART_BYTES = 16 << 20
-# Columns of our own: where the row is, its hash for the split, for exact and for near repeats.
-PART, ROW, KEY, CONTENT, BANDS = "_part", "_row", "_key", "_content", "_bands"
+# Stored columns of our own: where the row is, its hash for the split, its hash for exact
+# duplicates, its MinHash keys for near-duplicates, and its day if it has a date.
+PART, ROW, KEY, CONTENT, BANDS, DAY = "_part", "_row", "_key", "_content", "_bands", "_day"
 BATCH, SOURCE = "_batch", "_source"  # Added on reading.
-RESERVED = (PART, ROW, KEY, CONTENT, BANDS, BATCH, SOURCE, "_split", "_duplicate", "_place")
+ORIGINAL = ("_original_part", "_original_row", "_similarity")  # What a duplicate repeats.
+RESERVED = (
+    *(PART, ROW, KEY, CONTENT, BANDS, DAY, BATCH, SOURCE, *ORIGINAL),
+    *("_split", "_duplicate", "_place"),
+)
+NO_CONTENT = 0  # The content hash of a row without input, which repeats no other.
+SAMPLED_HASHES = 8
 
 Range = tuple[float, float]
 """The rows whose key, as a share of 2^64, is at least the first number and below the second."""
@@ -33,16 +46,40 @@ def write_table(objects: Objects, group: str, table: pa.Table) -> str:
 
 
 def write_part(objects: Objects, table: pa.Table, tail: bool = False) -> Part:
+    table = table.drop_columns([name for name in (PART, ROW) if name in table.column_names])
     with objects.adding("rows", ".parquet") as (key, path):
-        part = Part(
-            key, len(table), table.nbytes, identity([str(field) for field in table.schema]), tail
-        )
+        shape = identity([str(field) for field in table.schema])
+        part = described(Part(key, len(table), table.nbytes, shape, tail), table)
         _write(with_positions(table, part.id), path)
     return part
 
 
+def described(part: Part, table: pa.Table) -> Part:
+    """The part's record, with what planning needs to know of its rows."""
+    if DAY in table.column_names:
+        days = table[DAY].to_numpy()
+        part = replace(part, days=(int(days.min()), int(days.max())))
+    if CONTENT in table.column_names:
+        # Files that have most rows in common have their smallest hashes in common. A file that
+        # has grown far past another still has the same first row.
+        hashes = table[CONTENT].to_numpy()
+        smallest = np.partition(hashes, min(SAMPLED_HASHES, len(hashes) - 1))[:SAMPLED_HASHES]
+        sample = np.unique(np.append(smallest, hashes[0]).astype(np.uint32))
+        part = replace(part, sample=sample.tolist())
+    return part
+
+
+def filtered_part(objects: Objects, part: Part, keep: BoolArray) -> list[Part]:
+    """The part itself if all its rows are kept, nothing if none is, and else a new part."""
+    if keep.all():
+        return [part]
+    if not keep.any():
+        return []
+    return [write_part(objects, read_table(objects, part.file).filter(keep), part.tail)]
+
+
 def with_positions(table: pa.Table, part: str) -> pa.Table:
-    """Adds the columns by which marks and scores are joined to their rows."""
+    """Adds the columns by which duplicates and scores are joined to their rows."""
     name = pa.DictionaryArray.from_arrays(np.zeros(len(table), np.int32), [part])
     return table.append_column(PART, name).append_column(ROW, pa.array(np.arange(len(table))))
 
@@ -71,8 +108,14 @@ def read_table(objects: Objects, key: str, columns: Collection[str] | None = Non
         raise GramlineError(f"{objects.url(key)} cannot be read: {error}") from None
 
 
-def own_columns(table: pa.Table) -> pa.Table:
-    """The user's columns alone."""
+def scan_sql(objects: Objects, keys: Iterable[str]) -> str:
+    """Stored files as one SQL relation."""
+    paths = (re.sub(r"[*?[]", r"[\g<0>]", str(path)) for path in parallel_map(objects.path, keys))
+    listed = ", ".join(map(literal, paths))
+    return f"read_parquet([{listed}], union_by_name = true, hive_partitioning = false)"
+
+
+def user_columns(table: pa.Table) -> pa.Table:
     return table.select([name for name in table.column_names if name not in RESERVED])
 
 
@@ -88,46 +131,76 @@ def key_bound(share: float) -> int:
     return round(round(share, 12) * 2**53)
 
 
-def _within(objects: Objects, view: View, table: pa.Table, rows: Range) -> BoolArray:
-    keys = table[KEY].to_numpy() >> np.uint64(11)
-    inside: BoolArray = (keys >= key_bound(rows[0])) & (keys < key_bound(rows[1]))
-    return inside & ~duplicate_rows(objects, view)
+@lru_cache(maxsize=2)
+def read_moves(objects: Objects, key: str) -> tuple[UInt64Array, UInt64Array]:
+    """The sorted keys of the rows that follow a near copy's split, and the key that each takes."""
+    table = read_table(objects, key)
+    return table["old"].to_numpy(), table["new"].to_numpy()
+
+
+def chosen_rows(objects: Objects, view: View, table: pa.Table, rows: Range) -> BoolArray:
+    """Which of a part's rows are in the view and the range. `table` has `_key` and any `_day`."""
+    chosen = ~duplicate_rows(objects, view)
+    if view.first_day is not None:
+        chosen &= table[DAY].to_numpy() >= view.first_day
+    if rows != EVERY_ROW:
+        keys = table[KEY].to_numpy()
+        if view.moves:
+            old, new = read_moves(objects, view.moves)
+            places = np.minimum(np.searchsorted(old, keys), len(old) - 1)
+            keys = np.where(old[places] == keys, new[places], keys)
+        keys = keys >> np.uint64(11)
+        chosen &= (keys >= key_bound(rows[0])) & (keys < key_bound(rows[1]))
+    return chosen
 
 
 def rows_within(objects: Objects, views: Iterable[View], rows: Range) -> int:
-    def count(view: View) -> int:
-        return int(_within(objects, view, read_table(objects, view.part.file, [KEY]), rows).sum())
+    tables = ((view, read_table(objects, view.part.file, [KEY, DAY])) for view in views)
+    return sum(int(chosen_rows(objects, view, table, rows).sum()) for view, table in tables)
 
-    return sum(map(count, views))
+
+def as_models_read(table: pa.Table, view: View) -> pa.Table:
+    """The user's columns of a part, under the names that the project now has for them."""
+    table = with_aliases(user_columns(table), view.aliases)
+    return table.replace_schema_metadata({"source": view.batch.name})
+
+
+def read_named(objects: Objects, view: View, names: Collection[str] | None) -> pa.Table:
+    """A whole part, or its key and day with the columns that `names` refer to."""
+    aliases = [alias for name in names or () for alias in view.aliases.get(name, [name])]
+    paths = [column_path(view.batch.columns, alias) for alias in aliases]
+    wanted = {path[0].strip().lower() for path in paths if path}
+    # A file that has none of the columns is read whole, so that the message can say what it has.
+    return read_table(objects, view.part.file, {*wanted, KEY, DAY} if wanted else None)
 
 
 def read_view(
-    objects: Objects, view: View, rows: Range = EVERY_ROW, columns: Collection[str] | None = None
+    objects: Objects, view: View, rows: Range = EVERY_ROW, names: Collection[str] | None = None
 ) -> pa.Table:
-    """The view's rows within a range, with the user's columns."""
-    table = read_table(objects, view.part.file, columns and {*columns, KEY})
-    keep = _within(objects, view, table, rows)
-    table = own_columns(table)
-    table = table if keep.all() else table.filter(keep)
-    return table.replace_schema_metadata({"source": view.batch.name})
+    """The view's rows within a range, with the user's columns or those that `names` refer to."""
+    table = read_named(objects, view, names)
+    chosen = chosen_rows(objects, view, table, rows)
+    table = as_models_read(table, view)
+    return table if chosen.all() else table.filter(chosen)
 
 
 def read_views(
     objects: Objects,
     views: Iterable[View],
     rows: Range = EVERY_ROW,
-    columns: Collection[str] | None = None,
+    names: Collection[str] | None = None,
     origins: bool = False,
 ) -> Iterator[pa.RecordBatch]:
     """The views' rows, part by part. `origins` adds `_batch` and `_source`."""
 
     def read(view: View) -> list[pa.RecordBatch]:
-        table = read_view(objects, view, rows, columns)
+        table = read_view(objects, view, rows, names)
         if origins:
             table = table.append_column(BATCH, pa.repeat(view.batch.number, len(table)))
             table = table.append_column(SOURCE, pa.repeat(view.batch.name, len(table)))
         return [batch for batch in table.to_batches() if len(batch)]
 
-    groups = in_groups(views, PART_BYTES // 4, most=50)
-    found = parallel_map(lambda group: [batch for view in group for batch in read(view)], groups)
-    return chain.from_iterable(found)
+    def read_group(group: list[View]) -> list[pa.RecordBatch]:
+        return [batch for view in group for batch in read(view)]
+
+    return chain.from_iterable(parallel_map(read_group, in_groups(views, PART_BYTES // 4, most=50)))

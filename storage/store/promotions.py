@@ -1,31 +1,73 @@
 """Recording a decision about a model, and keeping its promoted version at a stable path."""
 
+import time
+from collections.abc import Collection
+
 import msgspec
 from msgspec.structs import asdict, replace
 
 from gramline.storage.store.edits import with_plain_rows
-from gramline.storage.store.ledger import Change, Decision, Ledger, PromotionState
+from gramline.storage.store.ledger import Change, Decision, Ledger, PromotionState, Version
 from gramline.storage.store.objects import Objects
 
 
-def decided(ledger: Ledger, decision: Decision, question: str | None = None) -> Change:
-    """The change that carries out a decision. `question` is given when the gate made it."""
-    standing = ledger.standings.get(decision.model, PromotionState())
-    promoted, withdrawn = list(standing.promoted), set(standing.withdrawn)
+def decided(
+    ledger: Ledger,
+    decision: Decision,
+    comparison_id: str | None = None,
+    state: PromotionState | None = None,
+) -> Change:
+    """The change that carries out a decision.
+
+    The gate gives the `comparison_id` that it answered, and the `state` that it wants to keep. A
+    person's decision has neither, and makes the chosen version the gate's new baseline.
+    """
+    by_person = comparison_id is None
+    before = ledger.promotion_state(decision.model)
+    state = state or PromotionState(baseline=decision.challenger)
+    promoted, rolled_back = list(before.promoted), set(before.withdrawn)
     if decision.action != "hold":
-        stepping_back = decision.champion is not None and decision.champion > decision.challenger
-        if decision.action == "rollback" or (stepping_back and question is None):
-            withdrawn.add(promoted.pop())
+        going_back = decision.champion is not None and decision.champion > decision.challenger
+        if decision.action == "rollback" or (going_back and by_person):
+            rolled_back.add(promoted.pop())
         promoted = [number for number in promoted if number != decision.challenger]
         promoted.append(decision.challenger)
-        withdrawn.discard(decision.challenger)
-    # After a promotion, the same version may come up again against another champion.
-    judged = standing.judged if question is None else question * (decision.action == "hold")
-    standing = replace(
-        standing, promoted=promoted, withdrawn=sorted(withdrawn), judged=judged, decision=decision
+        rolled_back.discard(decision.challenger)
+    if comparison_id is None:
+        judged = before.judged
+    elif decision.action == "hold":
+        judged = comparison_id
+    else:
+        judged = ""  # A version that was held may now come up against the new champion.
+    state = replace(
+        state, promoted=promoted, withdrawn=sorted(rolled_back), judged=judged, decision=decision
     )
-    change = Change(Ledger(standings={decision.model: standing}))
+    change = Change(Ledger(standings={decision.model: state}))
     return with_plain_rows(change, {"decisions": [asdict(decision)]})
+
+
+def withdrawn(ledger: Ledger, champion: Version, reason: str) -> Change:
+    """Takes an unfit champion out of service. The last promoted version that is fit takes over."""
+    state, set_aside = ledger.promotion_state(champion.model), ledger.set_aside()
+    versions = [ledger.versions[f"{champion.model}@{number}"] for number in state.promoted]
+    fit = [v.number for v in versions if v.folder and not is_unfit(ledger, v, set_aside)]
+    if fit:
+        reason += f" Version {fit[-1]} is back in service."
+    decision = Decision(
+        champion.model, time.time(), champion.number, champion.number, "withdraw", reason
+    )
+    state = replace(state, promoted=fit, judged="", decision=decision, baseline=None, loss=0)
+    change = Change(Ledger(standings={champion.model: state}))
+    return with_plain_rows(change, {"decisions": [asdict(decision)]})
+
+
+def is_unfit(ledger: Ledger, version: Version, set_aside: Collection[int]) -> bool:
+    """Whether it, or a version inside it, saw rows that are forgotten or set aside."""
+    return (
+        version.revoked
+        or any(map(version.saw, set_aside))
+        or any(is_unfit(ledger, ledger.versions[key], set_aside) for key in version.uses.values())
+    )
 
 
 def link_current(objects: Objects, ledger: Ledger, model: str) -> None:

@@ -46,7 +46,7 @@ class RemoteObjects(Objects):
     def list(self, prefix: str) -> dict[str, int]:
         with explained(self.location):
             listed = self._store.list(prefix, chunk_size=1000).collect()
-        return {found["path"]: found["size"] for found in listed}
+        return {entry["path"]: entry["size"] for entry in listed}
 
     def delete(self, keys: Iterable[str]) -> None:
         files = []

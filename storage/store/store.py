@@ -17,9 +17,9 @@ import xxhash
 from gramline.core.errors import GramlineError, InputError
 from gramline.core.progress import say
 from gramline.storage.store.ledger import Change, Ledger
-from gramline.storage.store.objects import open_objects
+from gramline.storage.store.objects import FolderObjects, Objects
 
-FORMAT = 1
+FORMAT = 2  # Format 1 lacks some fields and tables, which have defaults.
 CHECKPOINT = "checkpoint.json"
 COMMITS_BETWEEN_CHECKPOINTS = 200
 LEASE_SECONDS = 120
@@ -42,7 +42,7 @@ class Store:
     """Opening and reading a store writes nothing, not even its folder."""
 
     def __init__(self, location: str) -> None:
-        self.objects = open_objects(location)
+        self.objects = _open_objects(location)
         self._lock = threading.RLock()
         self._ledger: Ledger | None = None
         self._number = 0
@@ -107,6 +107,20 @@ class Store:
         finally:
             lock.release()
 
+    def drop_erased_copies(self) -> None:
+        """Clears this machine's cache of what `forget` or `gc` has let go on any machine."""
+        if "://" not in self.objects.location or not self.objects.home.exists():
+            return
+        from filelock import FileLock, Timeout
+
+        ledger, marker = self.read(), self.objects.home / "erasures"
+        erasures = str(ledger.counters.get("forgets", 0) + ledger.counters.get("collections", 0))
+        if not marker.exists() or marker.read_text() != erasures:
+            # A run that holds the lock has files here that are not committed yet, and trims later.
+            with suppress(Timeout), FileLock(self.objects.home / ".lock", timeout=0):
+                self.objects.trim_cache(set(ledger.files()))
+                marker.write_text(erasures)
+
     def busy_elsewhere(self) -> bool:
         """Whether another machine has lately renewed a lease. Call it inside `exclusively`."""
         others = self.objects.list("leases").keys() - {self._lease_key()}
@@ -169,6 +183,14 @@ class Store:
 
 class _Damaged(GramlineError):
     pass
+
+
+def _open_objects(location: str) -> Objects:
+    if "://" not in location:
+        return FolderObjects(location)
+    from gramline.storage.store.remote_objects import RemoteObjects
+
+    return RemoteObjects(location)
 
 
 def _manifest(number: int) -> str:

@@ -1,55 +1,60 @@
-"""A corpus as the parts that it now has, each with its duplicates marked."""
+"""A view is a stored part less the rows that do not count: duplicates, and those too old."""
 
-import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from gramline.core.identity import identity
 from gramline.storage.store.ledger import Batch, Counts, DuplicateRows, Ledger, Part
-from gramline.workspace.config import Corpus, Window
+
+_PART_BITS, _ROW_BITS = 17, 24
+DUPLICATES_REVISION = 2  # Raised when stored duplicates must be looked for again.
 
 
 class View(NamedTuple):
-    """A part, less its duplicates."""
-
     batch: Batch
     part: Part
-    chain: str  # The key of its marks: they depend on every part before it.
-    marks: DuplicateRows | None  # None until duplicates have been looked for.
+    chain: str = ""  # The key of its duplicates' record: they depend on every part before it.
+    marks: DuplicateRows | None = None  # None until duplicates have been looked for.
+    first_day: int | None = None  # If a window starts within the part.
+    moves: str | None = None  # The corpus's file of rows that follow a near copy's split.
+    # For a column that models read, the columns of this batch that stand for it.
+    aliases: Mapping[str, list[str]] = {}
 
     @property
     def id(self) -> str:
         """Equal for views of the same rows."""
-        return f"{self.part.id}:{self.marks.digest if self.marks else ''}"
+        window = "" if self.first_day is None else f":{self.first_day}"
+        return f"{self.part.id}:{self.marks.digest if self.marks else ''}{window}"
+
+    @property
+    def first_place(self) -> int:
+        """Added to a row's number in the part, it sorts the rows in the corpus's order."""
+        return (self.batch.number << _PART_BITS | self.batch.parts.index(self.part)) << _ROW_BITS
 
     @property
     def duplicates(self) -> int:
         return self.marks.count if self.marks else 0
 
 
-def batches_of(ledger: Ledger, corpus: str, window: Window | None = None) -> list[Batch]:
-    """The corpus's batches, oldest first."""
-    batches = [b for b in ledger.batches.values() if b.corpus == corpus and not b.retired]
-    batches.sort(key=lambda batch: batch.number)
-    if window and window.days:
-        batches = [b for b in batches if b.arrived >= time.time() - window.days * 86400]
-    if window and window.batches:
-        batches = [batch for batch in batches if batch.parts][-window.batches :]
-    return batches
+def lack_duplicates(views: Iterable[View]) -> list[View]:
+    """The views whose duplicates have yet to be looked for."""
+    return [v for v in views if v.marks is None or v.marks.revision < DUPLICATES_REVISION]
 
 
-def views_of(ledger: Ledger, batches: Iterable[Batch], settings: Corpus) -> list[View]:
-    """Duplicates are those among `batches` alone, so a window never loses a row to its past."""
-    views = []
-    chain: str = settings.dedup
-    for batch in batches:
-        for part in batch.parts:
-            if settings.dedup == "none":
-                views.append(View(batch, part, "", DuplicateRows(part.id)))
-            else:
-                chain = identity(chain, part.id)
-                views.append(View(batch, part, chain, ledger.marks.get(chain)))
-    return views
+def ids_of(views: Iterable[View]) -> list[str]:
+    return [view.id for view in views]
+
+
+def rows_in(views: Iterable[View]) -> int:
+    """With their duplicates."""
+    return sum(view.part.rows for view in views)
+
+
+def in_shares(
+    views: list[View], workers: int, most_bytes: int, most: int = 500
+) -> list[list[View]]:
+    """The views in one group for each worker, or in more if the groups would be too large."""
+    share = sum(view.part.bytes for view in views) // workers + 1
+    return in_groups(views, min(share, most_bytes), most)
 
 
 def in_groups(views: Iterable[View], size: int, most: int = 500) -> list[list[View]]:
@@ -68,33 +73,24 @@ def in_groups(views: Iterable[View], size: int, most: int = 500) -> list[list[Vi
 def counted(
     ledger: Ledger, spec: str, views: Iterable[View]
 ) -> tuple[dict[str, Counts], list[View]]:
-    """The stored runs that count these views and no others, once each, and the views left over."""
+    """The stored counts of these views and no others, once each, and the views left over."""
     missing = {view.id: view for view in views}
-    runs = {}
-    for key, run in sorted(ledger.counts.items(), key=lambda item: -item[1].bytes):
-        if run.spec == spec and all(view in missing for view in run.views):
-            runs[key] = run
-            for view in run.views:
+    records = {}
+    for key, counts in sorted(ledger.counts.items(), key=lambda item: -item[1].bytes):
+        if counts.spec == spec and all(view in missing for view in counts.views):
+            records[key] = counts
+            for view in counts.views:
                 del missing[view]
-    return runs, list(missing.values())
+    return records, list(missing.values())
 
 
-def rows_counted(runs: Collection[Counts]) -> int | None:
-    """None if one of the runs does not say."""
-    known = [run.rows for run in runs if run.rows is not None]
-    return sum(known) if len(known) == len(runs) else None
+def rows_counted(records: Collection[Counts]) -> int | None:
+    """None if one of the records does not say."""
+    known = [counts.rows for counts in records if counts.rows is not None]
+    return sum(known) if len(known) == len(records) else None
 
 
 def spread_over(views: list[View], size: int) -> list[View]:
     """About `size` bytes of the views, from all along them and always with the latest."""
     stride = sum(view.part.bytes for view in views) // size + 1
     return views[(len(views) - 1) % stride :: stride]
-
-
-def shapes_of(ledger: Ledger, corpus: str) -> dict[str, tuple[Batch, Part]]:
-    """The first part with each set of columns and types."""
-    shapes: dict[str, tuple[Batch, Part]] = {}
-    for batch in batches_of(ledger, corpus):
-        for part in batch.parts:
-            shapes.setdefault(part.shape, (batch, part))
-    return shapes

@@ -4,7 +4,7 @@ import io
 
 import pyarrow.parquet as pq
 import pytest
-from projects import CORPUS, MODEL, MONITOR
+from projects import CORPUS, EXPORT, MODEL, MONITOR
 
 import gramline
 
@@ -25,16 +25,14 @@ def holders_of(word, project):
 @pytest.mark.parametrize(
     "choice", [{"id": "u7"}, {"source": "landing/b.jsonl"}, {"where": "text LIKE 'Zanzibarquux%'"}]
 )
-def test_forgotten_text_is_nowhere_in_the_store(project, lines, choice):
+def test_forgotten_text_is_nowhere_in_the_store(project, lines, choice, capsys):
     extras = (
         'buckets = {}\nslices = "author"\noptions = { explain = true }\ngate = { tolerance = 1 }'
     )
     settings = (
         CORPUS.replace("false", "true") + 'columns = { id = "url" }' + MODEL + extras + MONITOR
     )
-    project.configure(
-        settings + "thresholds = { bits_per_byte = 99, oov_rate = 1, js_distance = 1 }"
-    )
+    project.configure(settings)
     project.write(
         "landing/a.jsonl", [{"url": f"a{n}", "text": t} for n, t in enumerate(lines[:500])]
     )
@@ -42,20 +40,25 @@ def test_forgotten_text_is_nowhere_in_the_store(project, lines, choice):
     secrets = [{"url": "u7", "text": f"{SECRET} {n}", "author": "Zanzibarquux"} for n in range(40)]
     project.write("landing/b.jsonl", secrets)
     project.run()
+    project.promote("lm")
+    project.run()
     assert len(holders_of("Zanzibarquux", project)) > 5
 
     assert project.forget("main", **choice)[:2] == (40, ["lm@2"])
+    with pytest.raises(gramline.InputError, match="gramline run` first"):
+        project.gc()
+    assert project.load("lm") and project.run().exit_status == 0
     project.gc()
     assert holders_of("Zanzibarquux", project) == []
 
     project.write(
         "landing/again.jsonl", [*({**s, "url": "new"} for s in secrets), {"text": "kept"}]
     )
-    (decision,) = project.run().decisions
-    assert (decision.action, decision.gated) == ("promote", False)
+    project.run()
+    assert "40 forgotten rows kept out" in capsys.readouterr().err
     assert project.texts() == sorted([*lines[:500], "kept"])
     with pytest.raises(gramline.InputError, match="revoked"):
-        project.rollback("lm")
+        project.rollback("lm@2")
     assert holders_of("Zanzibarquux", project) == []
 
 
@@ -153,26 +156,26 @@ def test_an_export_that_cannot_be_rewritten_loses_its_stale_files(project):
     with pytest.raises(gramline.InputError, match="no usable rows"):
         project.run()
     assert not (project.folder / "out.txt").exists()
-    with pytest.raises(gramline.InputError, match="waits for lm"):
-        project.run()
 
 
-def test_a_revoked_version_is_replaced_even_if_every_batch_has_an_alert(project, lines):
+def test_a_revoked_version_leaves_service_even_if_nothing_can_replace_it(project, lines):
     project.configure(CORPUS + MODEL + MONITOR).write("landing/a.txt", lines[:500])
     project.run()
     project.write("landing/junk.txt", [line[::-1] for line in lines[:200]])
     project.run()
-    project.forget("main", source="a.txt")
-    (decision,) = project.run().decisions
-    assert project.promoted() == 3
-    assert "despite the open alert on landing/junk.txt" in decision.reason
+    project.forget("main", batch=1)
+    assert [decision.action for decision in project.run().decisions] == ["withdraw", "hold"]
+    assert project.promoted() is None
+    assert not (project.store / "current/lm").exists()
 
 
 @pytest.mark.parametrize(
-    ("choice", "erased"), [({"where": "text LIKE 'Zanzibar%'"}, 2), ({"id": "u7"}, 1)]
+    ("choice", "erased"),
+    [({"where": "text LIKE '%Zanzibar%'"}, 1), ({"where": "id = 'b'"}, 2), ({"id": "u7"}, 1)],
 )
 def test_forgotten_text_leaves_the_quarantine_and_stays_out(project, choice, erased):
     rows = [{"id": "a", "text": "kept"}, f'{{"id": "u7", "text": "{SECRET}', "{other"]
+    rows.append({"id": "b", "text": "by the same author"})
     project.configure(CORPUS + 'bad_rows = "quarantine"').write("landing/a.jsonl", rows)
     project.run()
     assert holders_of("Zanzibarquux", project)
@@ -184,3 +187,76 @@ def test_forgotten_text_leaves_the_quarantine_and_stays_out(project, choice, era
     assert holders_of("Zanzibarquux", project) == []
     assert project.values("SELECT line FROM rejects ORDER BY batch, line") == [2, 3, 2, 3]
     assert project.values("SELECT text FROM rejects WHERE batch = 2") == [None, "{new"]
+
+
+@pytest.mark.parametrize(
+    "choice", [{"where": "text = 'absent'"}, {"id": "absent"}, {"where": "true", "dry_run": True}]
+)
+def test_nothing_changes_without_a_match_or_in_a_dry_run(project, choice):
+    project.configure(CORPUS + 'bad_rows = "quarantine"')
+    project.write("landing/a.jsonl", [{"id": "a", "text": "kept"}, "{malformed"])
+    project.run()
+    before = project.files()
+    assert project.forget("main", **choice).rows == choice.get("dry_run", 0)
+    assert project.files() == before
+
+
+def test_a_block_can_be_lifted(project, cli):
+    project.configure(CORPUS).write("landing/a.txt", ["kept", "forgotten by mistake"])
+    project.run()
+    said = cli("forget", "main", "--where", "text != 'kept'", cwd=project.folder).stderr
+    assert "1 of the 2 in batch 1, landing/a.txt" in said
+    (block,) = project.status()["blocks"]
+    cli("unblock", "main", "--block", block["block"], cwd=project.folder)
+    project.run()
+    assert project.texts() == ["forgotten by mistake", "kept"]
+    assert project.plan() == []
+
+
+def test_forgotten_text_leaves_near_copies_and_former_exports(project, lines):
+    page = f"{SECRET} {' '.join(lines[:10])}"
+    rows = [{"id": n, "text": text} for n, text in enumerate([page, f"{page} Advert.", "kept"])]
+    settings = CORPUS + 'dedup = "near"' + EXPORT
+    project.configure(settings).write("landing/a.jsonl", rows)
+    project.run()
+    project.configure(settings.replace('"out"', '"elsewhere"')).run()
+    assert project.forget("main", id=0).rows == 2
+    project.write(
+        "landing/b.jsonl", [{"id": 7, "text": f"Again: {page}"}, {"id": 8, "text": "new"}]
+    )
+    project.run()
+    project.gc()
+    assert project.exported("*/part-*") == ["kept", "new"]
+    assert holders_of("Zanzibarquux", project) == []
+
+
+def test_an_error_puts_no_row_in_prefects_database(project, prefect):
+    from gramline.flows.server import drain
+    from gramline.flows.server_process import private_home
+
+    project.configure(CORPUS + EXPORT + 'where = "text::INT > 0"')
+    project.write("landing/a.txt", ["Quuxhaven is private"])
+    with pytest.raises(gramline.InputError, match="Quuxhaven"):
+        project.run()
+    drain()
+    stored = b"".join(path.read_bytes() for path in private_home().glob("prefect.db*"))
+    assert b"Conversion Error" in stored
+    assert b"Quuxhaven" not in stored
+
+
+def test_another_machines_cache_is_cleared_when_it_next_looks(project, s3, tmp_path, monkeypatch):
+    from gramline.storage.store import remote_objects
+
+    def on(machine):
+        monkeypatch.setattr(remote_objects, "cache_folder", lambda name: tmp_path / machine / name)
+        return project
+
+    project.configure(f'store = "{s3.url("two-machines")}"' + CORPUS)
+    project.write("landing/a.txt", ["kept", SECRET])
+    on("first").run()
+    assert len(on("second").texts()) == 2
+    (cached,) = tmp_path.glob("second/stores/*/data/rows/*")
+    on("first").forget("main", where="text != 'kept'")
+    project.gc()
+    on("second").status()
+    assert not cached.exists()

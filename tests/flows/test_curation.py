@@ -4,10 +4,12 @@ import json
 
 import duckdb
 import numpy as np
+import pyarrow as pa
 import pytest
-from projects import CORPUS, MODEL
+from projects import CORPUS, EXPORT, MODEL, days_ago
 
 import gramline
+from gramline.storage.writers import write_rows
 
 CRAWL = '\n[corpora.crawl]\npaths = "crawl"\nentropy = false\ndedup = "exact"\n'
 BUCKETS = 'buckets = { on = "crawl", head = 0.25, middle = 0.25 }'
@@ -114,8 +116,6 @@ def test_a_wrong_condition_names_the_column(crawl):
 
 
 def test_junk_among_real_documents_lands_in_the_tail(project, data):
-    import pyarrow as pa
-
     def read(name):
         return pa.input_stream(data / name).read().decode().splitlines()
 
@@ -149,3 +149,76 @@ def test_a_condition_holds_over_files_whose_columns_differ(project):
     project.run()
     assert exported(project, pattern="part-*") == ["one", "two"]
     assert exported(project, "DESCRIBE rows", "part-000002*") == ["text", "meta"]
+
+
+@pytest.mark.parametrize("dedup", ["exact", "near"])
+def test_a_filter_keeps_the_first_copy_that_it_can(project, lines, dedup):
+    page, ending = " ".join(lines[:10]), " Advert." * (dedup == "near")
+    settings = CORPUS + f'dedup = "{dedup}"' + EXPORT + """where = "license = 'cc-by'" """
+    project.configure(settings).write("landing/0.jsonl", [{"id": 0, "text": page, "license": None}])
+    for number in (1, 2):
+        project.run()
+        row = {"id": number, "text": page + ending, "license": "cc-by"}
+        project.write(f"landing/{number}.jsonl", [row])
+    project.run()
+    assert project.exported(column="id") == [1]
+    repeated = project.sql(
+        "SELECT copy.id, original.id FROM duplicates.main copy JOIN corpora.main original "
+        "ON original._part = copy._original_part AND original._row = copy._original_row ORDER BY 1"
+    )
+    assert [column.to_pylist() for column in repeated.columns] == [[1, 2], [0, 0]]
+    project.discard("main", 2)
+    project.run()
+    assert project.exported(column="id") == [2]
+
+
+def test_buckets_and_daily_figures_come_from_rows_that_were_not_trained_on(project, lines):
+    from gramline.flows.pipeline import arrivals
+
+    project.configure(CORPUS + MODEL + "buckets = {}").write(
+        f"landing/{days_ago(1)}.txt", lines[:3000]
+    )
+    project.run()
+    project.write(f"landing/{days_ago(0)}.txt", lines[3000:4000])
+    arrivals(str(project.path))
+    kept = "SELECT avg((lm.bucket != 'tail')::INT) FROM corpora.main GROUP BY _batch"
+    assert project.values(kept) == pytest.approx([0.6, 0.6], abs=0.06)
+    trained_day, next_day = project.values("SELECT perplexity FROM daily_perplexity ORDER BY day")
+    assert trained_day == pytest.approx(next_day, rel=0.2)
+
+
+def test_an_export_follows_a_file_that_its_condition_reads(project):
+    condition = "text NOT IN (SELECT word FROM read_csv('blocked.csv'))"
+    project.configure(CORPUS + EXPORT + f'where = "{condition}"')
+    project.write("landing/a.txt", list("abc"))
+    for blocked, kept in (("a", ["b", "c"]), ("ab", ["c"])):
+        project.write("blocked.csv", ["word,n", *(f"{word},1" for word in blocked)])
+        project.run()
+        assert project.exported() == kept
+
+
+def test_all_sql_runs_in_utc(project, cli, prefect):
+    times = pa.array(np.datetime64("2026-01-01", "s") + 3600 * np.arange(48)).cast(
+        pa.timestamp("s", "UTC")
+    )
+    write_rows(
+        [pa.record_batch({"text": list(map(str, range(48))), "ts": times})],
+        project.folder / "landing/a.parquet",
+    )
+    project.configure(CORPUS + EXPORT + """where = "ts < '2026-01-02'" """)
+    options = {"cwd": project.folder, "env": prefect.environment | {"TZ": "America/Los_Angeles"}}
+    cli("run", **options)
+    assert len(project.exported()) == 24
+    assert (
+        "Forgot 24 rows" in cli("forget", "main", "--where", "ts < '2026-01-02'", **options).stderr
+    )
+
+
+def test_a_token_budget_counts_the_column_that_is_the_text(project):
+    project.configure(
+        CORPUS + 'columns = { text = "content" }' + EXPORT + 'rank = "n"\ntokens = 50'
+    )
+    rows = [{"n": n, "text": "title", "content": f"word {n} " * 5} for n in range(50)]
+    project.write("landing/a.jsonl", rows)
+    project.run()
+    assert project.exported(column="n") == [0, 1, 2, 3, 4]

@@ -83,7 +83,8 @@ def test_a_full_disk_fails_cleanly(make, undisturbed, prefect):
     """A cap on the size of files fails writes part of the way, as a full disk does."""
     project = make()
     program = (
-        "import gramline.tasks.step as s, gramline.cli as c; s.RETRY_SECONDS[:] = [0]; c.main()"
+        "import gramline.flows.prefect_tasks as t; t.RETRY_SECONDS[:] = [0]\n"
+        "import gramline.cli; gramline.cli.main()"
     )
     done = subprocess.run(
         [sys.executable, "-P", "-c", program, "run"],
@@ -121,8 +122,8 @@ def test_two_runs_at_once_with_gc_and_a_reader_of_the_feed(make, undisturbed, tm
         assert not any(word in noise.lower() for word in ("error", "warning", "traceback"))
     assert not processes_with(mark)
     assert ending(project) == undisturbed
-    database = sqlite3.connect(tmp_path / "home/prefect.db")
+    database = sqlite3.connect(next(tmp_path.glob("home/gramline/*/prefect.db")))
     states = database.execute("SELECT name, state_type FROM task_run").fetchall()
     database.close()
     assert {state for _, state in states} == {"COMPLETED"}
-    assert {"ingest", "count", "train", "promote", "report"} <= {n.split("-")[0] for n, _ in states}
+    assert {"ingest main", "count lm", "train lm", "promote lm"} <= {name for name, _ in states}

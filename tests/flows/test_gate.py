@@ -1,14 +1,18 @@
 """The promoted model stays good: the gate, monitors, and what a person does about them."""
 
 import json
+import os
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import numpy as np
 import pytest
-from projects import CORPUS, MODEL, MONITOR, shuffled_words
+from projects import CORPUS, MODEL, MONITOR, shuffled_words, spam
 
 import gramline
+
+UNWATCHED = CORPUS + "monitor = false"
 
 
 @pytest.fixture
@@ -50,6 +54,7 @@ def test_a_smaller_vocabulary_is_held_though_its_perplexity_is_lower(trained):
 
 
 def test_junk_that_fills_the_held_out_rows_cannot_win(trained, lines):
+    trained.configure(UNWATCHED + MODEL)
     trained.write("landing/junk.txt", [line[::-1] for line in lines * 2])
     (decision,) = trained.run().decisions
     assert decision.action == "hold"
@@ -62,7 +67,7 @@ def test_a_pinned_corpus_can_hold_a_version(trained, lines):
     trained.write("pinned.txt", lines[-200:])
     trained.write("landing/second.txt", backwards)
     trained.configure(
-        pinned + CORPUS + MODEL + 'window = { batches = 1 }\ngate = { corpus = "pinned" }'
+        pinned + UNWATCHED + MODEL + 'window = { batches = 1 }\ngate = { corpus = "pinned" }'
     )
     (decision,) = trained.run().decisions
     assert decision.action == "hold"
@@ -149,7 +154,7 @@ def test_ten_days_with_junk_on_the_seventh(project):
         statuses.append(project.run().exit_status)
         if day == 7:
             assert project.promoted() == 6
-            assert project.forget("main", source="day7.txt").revoked == ["lm@7"]
+            project.discard("main", 7)
             assert project.run().exit_status == 0
     assert statuses == [0, 0, 0, 0, 0, 0, 3, 0, 0, 0]
     assert project.values("SELECT DISTINCT source FROM drift WHERE alert") == ["landing/day7.txt"]
@@ -157,11 +162,8 @@ def test_ten_days_with_junk_on_the_seventh(project):
     assert len(project.values("SELECT * FROM daily_perplexity")) == 1
 
 
-@pytest.mark.parametrize("collect", [False, True])
-def test_forgetting_does_not_blind_the_monitor(trained, lines, collect):
+def test_forgetting_does_not_blind_the_monitor(trained, lines):
     trained.configure(CORPUS + MODEL + MONITOR).forget("main", where="_row = 0")
-    if collect:
-        trained.gc()
     trained.write("landing/junk.txt", [line[::-1] for line in lines[:500]])
     for row in (1, 2):
         assert [decision.action for decision in trained.run().decisions] == ["promote", "hold"]
@@ -188,17 +190,137 @@ def test_a_version_that_scores_fewer_rows_is_held(project, lines):
     assert (decision.action, "it scores" in decision.reason) == ("hold", True)
 
 
-def test_unlabelled_rows_are_monitored_by_their_words(project):
+def test_unlabelled_rows_are_monitored_by_their_words(project, lines):
     from gramline.demo.samples import languages
 
     new = '[corpora.new]\npaths = "new"\n[monitors.new]\ncorpus = "new"\nmodel = "id"'
     project.write("landing/a.jsonl", languages.rows(300, 0).to_pylist())
-    project.write("new/a.txt", ["Buy cheap pills now"] * 100)
+    project.write("new/a.txt", lines[:300])
     project.configure(new + CORPUS + '[models.id]\nkind = "naive-bayes"\ncorpus = "main"')
-    assert [alert.summary[:11] for alert in project.run().alerts] == ["js_distance"]
+    assert project.run().alerts == []  # Being unlike the model's own corpus is no cause.
+    project.write("new/b.txt", spam(100))
+    assert [alert.batch for alert in project.run().alerts] == [3]
 
 
 def test_a_trickle_of_ordinary_rows_raises_no_alert(trained, lines):
     for number, line in enumerate(lines[2000:2080]):
         trained.write(f"landing/{number}.txt", [line])
     assert trained.configure(CORPUS + MODEL + MONITOR).run().alerts == []
+
+
+def actions(outcome):
+    return [decision.action for decision in outcome.decisions]
+
+
+@pytest.mark.parametrize(
+    ("pinned", "cause"), [("x,why\n1,2\n2,4\n", 'no column "target"'), (None, "no usable rows")]
+)
+def test_a_pinned_corpus_that_cannot_be_used_holds_the_challenger(project, pinned, cause):
+    def line(slope, seed):
+        x = np.random.default_rng(seed).uniform(0, 10, 300).tolist()
+        return [{"x": value, "target": slope * value} for value in x]
+
+    model = '[models.lm]\nkind = "regression"\ncorpus = "main"\n'
+    project.configure(UNWATCHED + "\n" + model).write("landing/a.jsonl", line(2, 0))
+    project.run()
+    project.write("landing/b.jsonl", line(2, 1))
+    if pinned:
+        project.write("pinned.csv", pinned)
+    corpus = '\n[corpora.pinned]\npaths = "pinned.csv"\n'
+    project.configure(UNWATCHED + corpus + model + 'gate = { corpus = "pinned" }')
+    (decision,) = project.run().decisions
+    assert (decision.action, project.promoted()) == ("hold", 1)
+    assert cause in decision.reason
+
+
+def test_a_challenger_with_nothing_held_out_is_held_unless_its_kind_was_changed(project, lines):
+    corpus = '[corpora.main]\npaths = "landing"\nentropy = false\nsplit = [1, 0, 0]'
+    project.configure(corpus + MODEL).write("landing/a.txt", lines[:200])
+    project.run()
+    project.write("landing/b.txt", lines[200:400])
+    (decision,) = project.run().decisions
+    assert (decision.action, "no rows are held out" in decision.reason) == ("hold", True)
+    assert actions(project.configure(corpus + MODEL.replace("3", "2")).run()) == ["promote"]
+
+
+@pytest.mark.parametrize("held_for", ["junk", "a setting"])
+def test_forgetting_is_no_way_past_the_gate(project, lines, held_for):
+    project.configure(UNWATCHED + MODEL).write("landing/a.txt", [*lines[:1000], "Wobbleton " * 3])
+    project.run()
+    if held_for == "junk":
+        project.write("landing/junk.txt", [line[::-1] for line in lines[:4000]])
+    else:
+        project.configure(UNWATCHED + MODEL + "max_words = 20")
+    assert actions(project.run()) == ["hold"]
+    project.forget("main", where="text LIKE 'Wobbleton%'")
+    assert actions(project.run()) == ["promote", "hold"]
+    assert [project.knows(word) for word in ("Wobbleton", "eht", "module")] == [False, False, True]
+    assert project.plan() == []
+
+
+def test_forgetting_is_no_way_past_a_rollback(trained, lines):
+    trained.write("landing/second.txt", lines[2000:3000])
+    trained.run()
+    trained.rollback("lm")
+    trained.forget("main", where="_batch = 1 AND _row = 0")
+    assert actions(trained.run()) == ["promote", "hold"]
+
+
+@pytest.mark.parametrize("corpus", [CORPUS, UNWATCHED])
+def test_small_losses_do_not_add_up(project, lines, corpus):
+    project.configure(corpus + MODEL + "window = { batches = 12 }")
+    for day in range(12):
+        project.write(f"landing/{day}.txt", lines[day * 250 : day * 250 + 250])
+    project.run()
+    random, statuses = np.random.default_rng(0), []
+    for day in range(12, 12 + (2 if corpus == CORPUS else 6)):
+        texts = lines[day * 250 : day * 250 + 250]
+        project.write(
+            f"landing/{day}.txt", [" ".join(random.permutation(t.split())) for t in texts]
+        )
+        statuses.append(project.run().exit_status)
+    assert statuses[-1] == 3
+    first, serving = (
+        project.load(name).evaluate(lines[-500:])["value"][0].as_py() for name in ("lm@1", "lm")
+    )
+    assert serving < 1.02 * first
+    assert corpus == UNWATCHED or project.promoted() == 1
+
+
+def test_near_copies_do_not_flatter_held_out_rows(project, lines):
+    random, pages = np.random.default_rng(0), [line for line in lines if len(line.split()) > 25]
+
+    def recrawled(page):
+        words = page.split()
+        words[random.integers(len(words))] = "changed"
+        return " ".join(words)
+
+    project.configure(CORPUS + MODEL).write("landing/1.txt", pages[:600])
+    project.write("landing/2.txt", map(recrawled, pages[:300]))
+    project.run()
+    project.write("landing/3.txt", map(recrawled, pages[300:600]))
+    project.run()
+    held_out = "SELECT value FROM latest_metrics WHERE metric = 'perplexity' AND slice = 'all'"
+    unseen = project.load("lm").evaluate(pages[600:]).to_pylist()
+    (expected,) = [row["value"] for row in unseen if row["metric"] == "perplexity"]
+    assert 0.75 < project.values(held_out)[0] / expected < 1.33
+    (share,) = project.values("SELECT avg((_split = 'test')::INT) FROM corpora.main")
+    assert 0.15 < share < 0.25
+
+
+def test_editing_a_plugin_redoes_its_work(project, lines, cli, prefect):
+    page = (Path(__file__).parents[2] / "docs/adding-a-kind.md").read_text("utf-8")
+    code = page.partition("```python\n")[2].partition("```")[0]
+    project.write("plugin/lengths.py", code)
+    project.write("plugin/lengths-1.dist-info/METADATA", "Name: lengths\nVersion: 1\n")
+    points = "[gramline.kinds]\nlengths = lengths:Lengths\n"
+    project.write("plugin/lengths-1.dist-info/entry_points.txt", points)
+    project.configure(CORPUS + '[models.size]\nkind = "lengths"\ncorpus = "main"')
+    project.write("landing/a.txt", lines[:100])
+    path = os.pathsep.join(
+        filter(None, [str(project.folder / "plugin"), os.environ.get("PYTHONPATH")])
+    )
+    options = {"cwd": project.folder, "env": prefect.environment | {"PYTHONPATH": path}}
+    cli("run", **options)
+    project.write("plugin/lengths.py", code.replace("10 * params", "11 * params"))
+    assert "its code changed" in cli("run", "--dry-run", **options).stdout

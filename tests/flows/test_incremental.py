@@ -2,11 +2,10 @@
 
 import gzip
 import os
-import time
 from collections import Counter
 
 import pytest
-from projects import CORPUS, MODEL, Folder
+from projects import CORPUS, MODEL, Folder, days_ago
 
 import gramline
 from gramline.models.saved import fingerprint
@@ -27,7 +26,7 @@ def test_touched_renamed_and_deleted_files_change_nothing(project):
     assert project.texts() == ["a", "b", "c"]
 
 
-def test_a_grown_file_adds_its_new_rows_and_a_rewritten_one_all(project):
+def test_a_grown_or_rewritten_file_adds_its_new_rows(project):
     project.configure(CORPUS).write("landing/a.csv", "text,n\none,1\ntwo,2\n")
     project.run()
     project.write("landing/a.csv", "three,3\n", "a")
@@ -162,14 +161,13 @@ def test_batches_give_the_model_that_all_the_rows_give_at_once(project, lines, t
 
 def test_many_runs_of_counts_are_merged_without_changing_the_model(project, lines, monkeypatch):
     from gramline.storage.store.store import Store
-    from gramline.tasks import count
+    from gramline.workspace import counts
 
-    monkeypatch.setattr(count, "MOST_RUNS", 2)
+    monkeypatch.setattr(counts, "MOST_RECORDS", 2)
     project.configure(CORPUS + MODEL)
     for day in range(3):
         project.write(f"landing/{day}.txt", lines[day * 100 : day * 100 + 100])
-        steps = project.did()
-    assert "merge lm" in steps
+        project.run()
     assert len(Store(str(project.store)).read().counts) == 2
     rows = project.values("SELECT text FROM corpora.main WHERE _split = 'train'")
     assert fingerprint(project.load("lm@3").inner) == fingerprint(
@@ -179,9 +177,9 @@ def test_many_runs_of_counts_are_merged_without_changing_the_model(project, line
 
 def test_each_group_is_trained_from_stored_counts(project, lines, monkeypatch):
     from gramline.models.dataset import Dataset
-    from gramline.tasks import count
+    from gramline.workspace import counts
 
-    monkeypatch.setattr(count, "MOST_RUNS", 2)
+    monkeypatch.setattr(counts, "MOST_RECORDS", 2)
     project.configure(CORPUS + MODEL + 'by = "lang"')
     with monkeypatch.context() as patch:
         patch.delattr(Dataset, "counts")
@@ -193,7 +191,6 @@ def test_each_group_is_trained_from_stored_counts(project, lines, monkeypatch):
             steps = {step["step"]: step["rows"] for step in project.run().steps}
             assert steps["count"] == 100
     rows = project.sql("SELECT text, lang FROM corpora.main WHERE _split = 'train'")
-    assert "merge" in steps
     assert steps["train"] == len(rows)
     scratch = gramline.train("ngram", rows, order=3, by="lang")
     assert fingerprint(project.load("lm@3").inner) == fingerprint(scratch.inner)
@@ -223,9 +220,8 @@ def test_a_window_keeps_to_the_latest_rows_and_their_own_duplicates(project, win
         + MODEL
         + f"window = {{ {window} }}"
     )
-    for age, words in ((3, ["old", "always"]), (2, ["newer", "always"]), (1, ["newest"])):
-        path = project.write(f"landing/{age}.txt", words)
-        os.utime(path, (time.time() - age * 86400,) * 2)
+    for age, words in ((3, ["old", "always"]), (1, ["newer", "always"]), (0, ["newest"])):
+        project.write(f"landing/{days_ago(age)}.txt", words)
     project.run()
     known = project.load("lm").apply(["old", "always", "newer", "newest"])["oov"].to_pylist()
     assert known == [1, 0, 0, 0]

@@ -40,8 +40,8 @@ def test_the_commands_that_the_report_gives_put_things_right(project, lines, cli
         "SELECT n FROM metrics WHERE version = 2 AND slice = 'all'"
     )
 
-    (forget,) = [command for command in commands if " forget " in command]
-    cli(*shlex.split(forget)[1:], cwd=project.folder)
+    (discard,) = [command for command in commands if " discard " in command]
+    cli(*shlex.split(discard)[1:], cwd=project.folder)
     project.run()
     assert overview_of(project) == ("All is well", [])
 

@@ -36,7 +36,8 @@ EXPORT = '[exports.clean]\ncorpus = "main"\nto = "out"\n'
 )
 def test_wrong_settings_are_named(tmp_path, text, message):
     project = Folder(tmp_path).configure(text)
-    project.write("landing/a.txt", ["a row"] * ("exports" in text))
+    if "exports" in text:
+        project.write("landing/a.txt", ["a row"])
     with pytest.raises(gramline.InputError, match=message):
         project.run()
     assert not project.store.exists()

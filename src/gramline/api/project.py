@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from gramline.core.errors import InputError
 from gramline.reports import summary
-from gramline.storage.store.ledger import Decision, MonitorResult
+from gramline.storage.store.ledger import Batch, Decision, MonitorResult
 from gramline.storage.store.store import Store
 from gramline.workspace.config import load_config
 
@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from gramline.api.models import Model
     from gramline.commands.forget import Forgotten
     from gramline.commands.gc import Freed
+    from gramline.flows.agenda import Due
     from gramline.flows.outcome import Outcome
     from gramline.models.roles import Columns
-    from gramline.tasks.plan.agenda import Due
     from gramline.workspace.workspace import Workspace
 
 
@@ -33,7 +33,7 @@ class Project:
         return f"Project({str(self.path)!r})"
 
     def _open(self) -> "Workspace":
-        from gramline.workspace.checks import open_workspace
+        from gramline.workspace.workspace import open_workspace
 
         return open_workspace(self.path)
 
@@ -45,12 +45,9 @@ class Project:
 
     def plan(self) -> "list[Due]":
         """What `run` would do, and why. It changes nothing."""
-        from gramline.tasks.plan.agenda import Agenda
+        from gramline.flows.agenda import agenda
 
-        agenda = Agenda(self._open())
-        if agenda.problems and not agenda.due:
-            raise InputError("\n".join(agenda.problems))
-        return agenda.due
+        return agenda(self._open(), dry_run=True)
 
     def serve(self, port: int = 4200) -> None:
         """Runs the schedule and watches the landing folders, until it is interrupted."""
@@ -59,15 +56,18 @@ class Project:
         serve(self._open(), port)
 
     def status(self) -> dict[str, Any]:
-        """`corpora`, `models`, last `decisions`, open `alerts`, and the `report`'s location."""
+        """`corpora`, `models`, last `decisions`, open `alerts`, `blocks`, and the `report`."""
         config = load_config(self.path)
-        return summary.status(Store(config.locate(config.top.store)), config)
+        store = Store(config.locate(config.top.store))
+        store.drop_erased_copies()
+        return summary.status(store, config)
 
     def sql(self, query: str) -> "pa.Table":
-        """Queries `corpora.NAME`, `duplicates.NAME`, `counts`, `scores` and the report tables."""
-        from gramline.storage.schemas import concatenate
+        """Queries the corpora, their duplicates, counts and scores, and the report tables."""
+        import pyarrow as pa
 
-        return concatenate(self.stream_sql(query))
+        batches = list(self.stream_sql(query))
+        return pa.Table.from_batches(batches) if batches else pa.table({})
 
     def stream_sql(self, query: str) -> "Iterator[pa.RecordBatch]":
         """`sql` batch by batch. A result with no rows is one empty batch."""
@@ -89,7 +89,7 @@ class Project:
         from gramline.reports.publishing import visible_tables
 
         workspace = self._open()
-        return visible_tables(workspace, workspace.store.read())
+        return visible_tables(workspace.store, workspace.config, workspace.store.read())
 
     def report(self) -> str:
         """Rebuilds the feeds and the HTML report, and gives the report's location."""
@@ -97,34 +97,39 @@ class Project:
 
         workspace = self._open()
         workspace.store.read()
-        publish_unless_running(workspace)
-        return workspace.objects.url(summary.PAGE)
+        publish_unless_running(workspace.store, workspace.config)
+        return workspace.store.objects.url(summary.PAGE)
 
     def load(self, reference: str) -> "Model":
         """A model's promoted version, or `name@version`."""
         from gramline.api.models import Model
-        from gramline.workspace.workspace import Workspace, find_version
+        from gramline.workspace.store import ProjectStore, find_version
 
-        workspace = Workspace(load_config(self.path))
-        version = find_version(workspace.store.read(), workspace.config, reference)
+        config = load_config(self.path)
+        store = ProjectStore(config.locate(config.top.store))
+        store.drop_erased_copies()
+        version = find_version(store.read(), config.models, reference)
         if version.revoked and "@" in reference:
             raise InputError(f"{reference} is revoked, since it saw rows that have been forgotten.")
-        return Model(workspace.model(version))
+        return Model(store.model(version))
 
     def held_out(self, *references: str) -> "tuple[Iterable[pa.RecordBatch], Columns]":
         """The test rows of the first model's corpus, which none of the versions trained on."""
         from gramline.storage.store.parts import read_views
-        from gramline.workspace.workspace import find_version
+        from gramline.workspace.recipes import selections
+        from gramline.workspace.store import find_version, held_out_range
 
         workspace = self._open()
-        ledger, config = workspace.store.read(), workspace.config
-        versions = [find_version(ledger, config, reference) for reference in references]
-        name = versions[0].model
-        if name not in config.models or (corpus := config.models[name].corpus) is None:
-            raise InputError(f"{name} has no corpus with held-out rows. Name the rows to use.")
-        rows = (1 - min(version.test_share for version in versions), 1.0)
-        views = workspace.training_views(ledger, name)
-        return read_views(workspace.objects, views, rows), workspace.columns(name, corpus)
+        ledger = workspace.store.read()
+        versions = [find_version(ledger, workspace.models, reference) for reference in references]
+        model = workspace.models.get(versions[0].model)
+        if model is None or model.corpus is None:
+            raise InputError(
+                f"{versions[0].model} has no corpus with held-out rows. Name the rows to use."
+            )
+        views = model.corpus.views(ledger, selections(ledger, model)[-1])
+        rows = read_views(workspace.store.objects, views, held_out_range(*versions))
+        return rows, model.columns(model.corpus)
 
     def promote(self, reference: str) -> Decision:
         """Promotes `name@version`, or a model's latest version, whatever the gate said."""
@@ -146,23 +151,48 @@ class Project:
 
         return acknowledge(self._open(), monitor, batch)
 
+    def discard(self, corpus: str, batch: int) -> Batch:
+        """Sets a batch aside. The next run takes it out of exports and models."""
+        from gramline.commands.batches import set_discarded
+
+        return set_discarded(self._open(), corpus, batch, discarded=True)
+
+    def restore(self, corpus: str, batch: int) -> Batch:
+        """Brings a discarded batch back, and accepts any alert that it had."""
+        from gramline.commands.batches import set_discarded
+
+        return set_discarded(self._open(), corpus, batch, discarded=False)
+
     def forget(
         self,
         corpus: str,
         id: str | int | Sequence[str | int] = (),
         source: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
         where: str | None = None,
+        batch: int | Sequence[int] = (),
+        dry_run: bool = False,
     ) -> "Forgotten":
-        """Removes rows, keeps them out, and revokes the versions that saw them. Then use `gc`."""
-        from gramline.commands.forget import forget
+        """Erases rows, keeps them out, and revokes the versions that saw them.
 
-        ids, sources = (
-            [str(own)] if isinstance(own, str | int | os.PathLike) else list(map(str, own))
-            for own in (id, source)
-        )
+        Follow it with `run` and then `gc`. A dry run only says what would be erased.
+        """
+        from gramline.commands.forget import Request, forget
+
+        def strings(given: Any) -> list[str]:
+            return (
+                [str(given)] if isinstance(given, str | int | os.PathLike) else [*map(str, given)]
+            )
+
+        request = Request(strings(id), strings(source), [*map(int, strings(batch))], where)
         workspace = self._open()
         with workspace.limited():
-            return forget(workspace, corpus, ids, sources, where)
+            return forget(workspace, corpus, request, dry_run)
+
+    def unblock(self, corpus: str, block: str | int | None = None) -> list[str]:
+        """Lets forgotten rows in again: those of one block, or of all the corpus's."""
+        from gramline.commands.forget import unblock
+
+        return unblock(self._open(), corpus, None if block is None else str(block))
 
     def gc(self) -> "Freed":
         """Frees what no kept version needs."""

@@ -1,74 +1,295 @@
-"""Finds the rows that repeat an earlier row, from the hashes that parts hold."""
+"""Finds the rows that repeat an earlier row, and the row that each repeats.
 
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+A row's *place* is its number among all the views' rows. Exact duplicates have equal hashes. Rows
+that share a MinHash key are candidates, and a candidate is a near-duplicate only if its shingles
+confirm it. A duplicate always points to an *original*, a row that is no duplicate itself, so that
+a chain of small differences never removes a distant row.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
+from numpy.typing import DTypeLike
 
-from gramline.core.arrays import Int64Array
+from gramline.cleaning.minhash import shingles_of
+from gramline.core.arrays import Array, Float32Array, Int64Array, UInt32Array, frozen, offsets_of
 from gramline.core.duck import connect
+from gramline.core.files import Scratch
+from gramline.core.spill import Spill
+from gramline.core.threads import parallel_map
+from gramline.kernels import inline, kernel
 from gramline.storage.store.ledger import DuplicateRows
 from gramline.storage.store.objects import Objects
-from gramline.storage.store.parts import BANDS, CONTENT, KEY, PART, ROW, write_table
-from gramline.storage.store.views import View
-from gramline.workspace.sql import scan
+from gramline.storage.store.parts import (
+    BANDS,
+    CONTENT,
+    DAY,
+    KEY,
+    NO_CONTENT,
+    ORIGINAL,
+    PART,
+    ROW,
+    read_table,
+    scan_sql,
+    write_table,
+)
+from gramline.storage.store.views import DUPLICATES_REVISION, View, lack_duplicates
 
-_ROW_BITS = 32
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+SIDES = 2  # A row has one text, or the two of a pair.
+
+_EXACT = """
+    SELECT place, first FROM rows JOIN (
+        SELECT content, key, min(place) AS first FROM {rivals} GROUP BY ALL HAVING count(*) > 1
+    ) USING (content, key) WHERE new AND place > first
+"""
+# Thousands of pages may share a key through their template. So a row meets only the first two rows
+# that have the key and the two before it. A true duplicate also shares keys that few others have.
+_CANDIDATES = """
+    WITH bands AS (SELECT unnest(bands) AS band, place, new FROM rows),
+    shared AS (SELECT band FROM {rivals} GROUP BY band HAVING count(*) > 1),
+    met AS (
+        SELECT place, new, unnest([
+            nth_value(place, 1) OVER alike, nth_value(place, 2) OVER alike,
+            lag(place, 1) OVER alike, lag(place, 2) OVER alike
+        ]) AS candidate
+        FROM bands SEMI JOIN shared USING (band)
+        WINDOW alike AS (PARTITION BY band ORDER BY place ROWS UNBOUNDED PRECEDING)
+    )
+    SELECT DISTINCT place, candidate FROM met ANTI JOIN exact USING (place)
+    WHERE new AND candidate < place ORDER BY place, candidate
+"""
+
+
+class Nearness(NamedTuple):
+    threshold: float
+    texts: Callable[[View, Int64Array], list[pa.Array]]  # Of some of a view's rows, by side.
+
+
+def find_originals(
+    objects: Objects, views: Sequence[View], near: Nearness | None
+) -> tuple[Int64Array, Int64Array, Float32Array]:
+    """Each view's first place. For each new place, how far back its original is and how alike.
+
+    The distance of a row that is no duplicate is 0.
+    """
+    starts = offsets_of(np.array([view.part.rows for view in views]))
+    new = {view.part.id for view in lack_duplicates(views)}
+    spill = Spill()
+    distances = spill.zeros(int(starts[-1]), np.int64)
+    similarities = spill.zeros(int(starts[-1]), np.float32)
+    with closing(Scratch()) as scratch:
+        with connect() as connection:
+            exact, candidates = _pairs(connection, objects, views, starts, new, bool(near), scratch)
+        if near:
+            needed = spill.zeros(int(starts[-1]), np.bool_)
+            needed[exact[:, 1]] = needed[candidates] = True
+            for index, view in enumerate(views):
+                if view.part.id not in new and needed[starts[index] : starts[index + 1]].any():
+                    _load_originals(objects, views, starts, index, distances, similarities)
+            needed[:] = False
+            needed[candidates] = True
+            needed[exact[needed[exact[:, 0]], 1]] = True  # A copy stands for its first copy.
+            places = np.flatnonzero(needed)
+            needed[places - distances[places]] = True
+            places = np.flatnonzero(needed)
+            shingles = _shingle_sets(near, views, starts, places, scratch)
+            _confirm(candidates, exact, places, *shingles, near.threshold, distances, similarities)
+        else:
+            distances[exact[:, 0]], similarities[exact[:, 0]] = exact[:, 0] - exact[:, 1], 1
+    return starts, distances, similarities
 
 
 def find_duplicates(
-    objects: Objects, views: Sequence[View], near: bool
+    objects: Objects, views: Sequence[View], near: Nearness | None
 ) -> dict[str, DuplicateRows]:
-    """Marks for the views that have none, by their chain.
-
-    A near-duplicate shares a MinHash band with an earlier row. Only the keys of unmarked rows are
-    grouped, so memory follows what is new and not the whole corpus.
-    """
-    marks = {view.chain: DuplicateRows(view.part.id) for view in views if view.marks is None}
-    for index, rows in _repeats(objects, views, near):
-        view = views[index]
-        table = pa.table({PART: pa.repeat(view.part.id, len(rows)), ROW: rows})
-        digest = xxhash.xxh3_64_hexdigest(rows.tobytes())
-        marks[view.chain] = DuplicateRows(
-            view.part.id, len(rows), digest, write_table(objects, "marks", table)
+    """A record for each view that lacks one, by its chain."""
+    starts, distances, similarities = find_originals(objects, views, near)
+    new = {view.part.id for view in lack_duplicates(views)}
+    part_ids = pa.array([view.part.id for view in views])
+    records = {}
+    for view, start, stop in zip(views, starts, starts[1:], strict=False):
+        if view.part.id not in new:
+            continue
+        rows, digest, file = np.flatnonzero(distances[start:stop]), "", None
+        if len(rows):
+            originals = start + rows - distances[start + rows]
+            owners = np.searchsorted(starts, originals, "right") - 1
+            original = part_ids.take(owners), originals - starts[owners], similarities[start + rows]
+            columns = {PART: pa.repeat(view.part.id, len(rows)), ROW: rows}
+            table = pa.table(columns | dict(zip(ORIGINAL, original, strict=True)))
+            digest, file = (
+                xxhash.xxh3_64_hexdigest(rows.tobytes()),
+                write_table(objects, "marks", table),
+            )
+        records[view.chain] = DuplicateRows(
+            view.part.id, len(rows), digest, file, DUPLICATES_REVISION
         )
-    return marks
+    return records
 
 
-def _repeats(
-    objects: Objects, views: Sequence[View], near: bool
-) -> Iterator[tuple[int, Int64Array]]:
-    order = {
+def _pairs(
+    connection: "DuckDBPyConnection",
+    objects: Objects,
+    views: Sequence[View],
+    starts: Int64Array,
+    new: set[str],
+    near: bool,
+    scratch: Scratch,
+) -> tuple[Int64Array, Int64Array]:
+    """Pairs of a new place and an earlier one, in order: exact duplicates, and candidates."""
+    parts = {
         "part": [view.part.id for view in views],
-        "start": np.arange(len(views)) << _ROW_BITS,
-        "new": [view.marks is None for view in views],
+        "start": starts[:-1],
+        "new": [view.part.id in new for view in views],
+        "first_day": pa.array([view.first_day for view in views], pa.int32()),
     }
-    # Rows that have no bands, such as numbers, are compared whole.
-    band = f"unnest(coalesce({BANDS}, [{CONTENT}])) AS a, 0 AS b"
-    keys = band if near else f"{CONTENT} AS a, {KEY} AS b"
-    with connect() as connection:
-        connection.register("parts", pa.table(order))
-        connection.execute(
-            f"CREATE VIEW keys AS SELECT {keys}, start + {ROW} AS place, new "
-            f"FROM {scan(objects, [view.part.file for view in views])} JOIN parts ON part = {PART}"
-        )
-        rivals = (
-            "keys"
-            if all(view.marks is None for view in views)
-            else "keys SEMI JOIN (FROM keys WHERE new) USING (a, b)"
-        )
-        found = connection.sql(
-            f"SELECT DISTINCT place FROM keys JOIN (SELECT a, b, min(place) AS first FROM {rivals} "
-            "GROUP BY a, b HAVING count(*) > 1) USING (a, b) WHERE new AND place > first "
-            "ORDER BY place"
-        ).to_arrow_reader()
-        pieces = (
-            piece
-            for batch in found
-            if len(places := batch.column(0).to_numpy())
-            for piece in np.split(places, np.flatnonzero(np.diff(places >> _ROW_BITS)) + 1)
-        )
-        for index, own in groupby(pieces, lambda piece: int(piece[0] >> _ROW_BITS)):
-            yield index, np.concatenate(list(own)) - (index << _ROW_BITS)
+    connection.register("parts", pa.table(parts))
+    windowed = any(view.first_day is not None for view in views)
+    in_window = f"(first_day IS NULL OR {DAY} >= first_day)" if windowed else "true"
+    # The parts' other columns are left behind first, since they may have any name.
+    stored = ", ".join([CONTENT, KEY, BANDS, PART, ROW, *[DAY] * windowed])
+    files = scan_sql(objects, [view.part.file for view in views])
+    connection.execute(
+        f"CREATE VIEW rows AS SELECT {CONTENT} AS content, {KEY} AS key, {BANDS} AS bands, "
+        f"start + {ROW} AS place, new FROM (SELECT {stored} FROM {files}) "
+        f"JOIN parts ON part = {PART} WHERE {CONTENT} != {NO_CONTENT} AND {in_window}"
+    )
+
+    def rivals(relation: str, keys: str) -> str:
+        """Only the keys of new rows are grouped, so memory follows what is new."""
+        if len(new) == len(views):
+            return relation
+        return f"{relation} SEMI JOIN (FROM {relation} WHERE new) USING ({keys})"
+
+    def fetch(query: str) -> Int64Array:
+        batches = connection.sql(query).to_arrow_reader()
+        pairs = (np.column_stack([c.to_numpy() for c in batch.columns]) for batch in batches)
+        return _on_disk(pairs, np.int64, scratch).reshape(-1, 2)
+
+    connection.execute(
+        "CREATE TABLE exact AS" + _EXACT.format(rivals=rivals("rows", "content, key"))
+    )
+    exact = fetch("FROM exact ORDER BY place")
+    return exact, fetch(_CANDIDATES.format(rivals=rivals("bands", "band"))) if near else exact[:0]
+
+
+def _on_disk(arrays: Iterable[Array], dtype: DTypeLike, scratch: Scratch) -> Array:
+    """The arrays end to end, in a mapped file, since their total size is not known in advance."""
+    path = scratch.path()
+    with path.open("wb") as file:
+        for array in arrays:
+            file.write(np.ascontiguousarray(array, dtype).data)
+    return frozen(np.memmap(path, dtype, "r") if path.stat().st_size else np.zeros(0, dtype))
+
+
+def _load_originals(
+    objects: Objects,
+    views: Sequence[View],
+    starts: Int64Array,
+    index: int,
+    distances: Int64Array,
+    similarities: Float32Array,
+) -> None:
+    """Fills in what an earlier run found for one view."""
+    if (record := views[index].marks) and record.file:
+        table = read_table(objects, record.file)
+        part, row, similarity = (table[name] for name in ORIGINAL)
+        owners = pc.index_in(part, pa.array([view.part.id for view in views])).to_numpy()
+        places = starts[index] + table[ROW].to_numpy()
+        distances[places] = places - starts[owners] - row.to_numpy()
+        similarities[places] = similarity.to_numpy()
+
+
+def _shingle_sets(
+    near: Nearness, views: Sequence[View], starts: Int64Array, places: Int64Array, scratch: Scratch
+) -> tuple[UInt32Array, Int64Array]:
+    """The sorted, distinct shingles of each side of each place, and their offsets."""
+    bounds = np.searchsorted(places, starts)
+    sizes = [np.zeros(0, np.int64)]
+
+    def sets_of(index: int) -> tuple[UInt32Array, Int64Array]:
+        rows = places[bounds[index] : bounds[index + 1]] - starts[index]
+        keyed = []
+        for side, texts in enumerate(near.texts(views[index], rows)):
+            hashes, offsets = shingles_of(texts)
+            owners = np.repeat(np.arange(len(rows), dtype=np.uint64), np.diff(offsets))
+            keyed.append((owners * SIDES + side) << 32 | hashes >> 32)
+        ordered = np.sort(np.concatenate(keyed))
+        distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+        counts = np.bincount((distinct >> 32).astype(np.int64), minlength=SIDES * len(rows))
+        return distinct.astype(np.uint32), counts
+
+    def all_sets() -> Iterator[UInt32Array]:
+        for shingles, counts in parallel_map(sets_of, np.flatnonzero(np.diff(bounds)).tolist()):
+            sizes.append(counts)
+            yield shingles
+
+    return _on_disk(all_sets(), np.uint32, scratch), offsets_of(np.concatenate(sizes))
+
+
+@inline
+def _position(places: Int64Array, place: int) -> int:
+    low, high = 0, len(places)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if places[middle] <= place else (low, middle)
+    return low
+
+
+@kernel
+def _jaccard(one: UInt32Array, other: UInt32Array) -> float:
+    """Of two sorted sets. Two empty sets are equal."""
+    i = j = shared = 0
+    while i < len(one) and j < len(other):
+        a, b = one[i], other[j]
+        shared += a == b
+        i += a <= b
+        j += b <= a
+    either = len(one) + len(other) - shared
+    return shared / either if either else 1.0
+
+
+@kernel
+def _confirm(
+    candidates: Int64Array,
+    exact: Int64Array,
+    places: Int64Array,
+    shingles: UInt32Array,
+    offsets: Int64Array,
+    threshold: float,
+    distances: Int64Array,
+    similarities: Float32Array,
+) -> None:
+    """Goes through both lists in order of place, so that every earlier row is already decided."""
+    next_exact, last_place, last_original = 0, -1, -1
+    for pair in range(len(candidates) + 1):
+        place = candidates[pair, 0] if pair < len(candidates) else len(distances)
+        while next_exact < len(exact) and exact[next_exact, 0] < place:
+            copy, first = exact[next_exact, 0], exact[next_exact, 1]
+            distances[copy] = copy - first + distances[first]
+            similarities[copy] = similarities[first] if distances[first] else 1
+            next_exact += 1
+        if pair == len(candidates) or distances[place]:
+            continue
+        original = candidates[pair, 1] - distances[candidates[pair, 1]]
+        if place == last_place and original == last_original:
+            continue
+        one, other = _position(places, place), _position(places, original)
+        last_place, last_original, similarity = place, original, 1.0
+        for side in range(SIDES):
+            a, b = one * SIDES + side, other * SIDES + side
+            first_set, second_set = (
+                shingles[offsets[a] : offsets[a + 1]],
+                shingles[offsets[b] : offsets[b + 1]],
+            )
+            similarity = min(similarity, _jaccard(first_set, second_set))
+        if similarity >= threshold:
+            distances[place], similarities[place] = place - original, similarity

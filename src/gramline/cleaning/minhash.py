@@ -5,6 +5,7 @@ With b bands of r hashes, they share a key with probability 1 - (1 - J^r)^b.
 """
 
 import unicodedata
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -22,17 +23,27 @@ from gramline.core.arrays import (
     frozen,
 )
 from gramline.core.errors import InputError
-from gramline.kernels import kernel
+from gramline.kernels import inline, kernel
 from gramline.kernels.hashing import hash_bytes, mix
 from gramline.models.text.characters import decode
 from gramline.models.text.tokenizer import composed
 from gramline.models.text.tokens import split
 
-REVISION = 1  # Raised when a text would get other keys, since stores hold them.
+REVISION = 2  # Raised when a text would get other keys, since stores hold them.
 SHINGLE_WORDS = 5
-RECALL = 0.92  # At the threshold. It is higher above it.
-_MOST_BANDS = 24
+RECALL = 0.995  # At the threshold. It is higher above it.
+_MOST_BANDS = 32
 _MOST_HASHES = 512
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+_MEANINGFUL_PUNCTUATION = "%‰#&*/@"
+_HYPHEN, _ZERO, _NINE = b"-09"
+
+
+class Shingles(NamedTuple):
+    """Hashes of runs of neighbouring words. Text t has `hashes[offsets[t]:offsets[t + 1]]`."""
+
+    hashes: UInt64Array
+    offsets: Int64Array
 
 
 class Banding(NamedTuple):
@@ -46,7 +57,7 @@ class Banding(NamedTuple):
 
 @cache
 def banding(threshold: float) -> Banding:
-    """The longest bands that still reach RECALL, since long bands make false matches rare."""
+    """The longest bands that still reach RECALL, since long bands make few candidates."""
     if not 0.4 <= threshold <= 1:
         raise InputError(f"The near-duplicate threshold is {threshold}, but must be from 0.4 to 1.")
     choices = (
@@ -57,32 +68,105 @@ def banding(threshold: float) -> Banding:
     return next(choice for choice in choices if choice.chance(threshold) >= RECALL)
 
 
-def band_keys(texts: pa.Array, threshold: float = 0.8) -> UInt64Array:
-    """A row of keys for each text. No key of one band occurs in another.
+def shingles_of(texts: pa.Array, words: int = SHINGLE_WORDS) -> Shingles:
+    """Letter case, spacing, the encoding of accents and most punctuation make no difference.
 
-    Letter case, spacing, punctuation and the encoding of accents make no difference. In scripts
-    without spaces each character is a word. A text with no words matches only the same marks.
+    A minus sign before a number counts as a word. In scripts without spaces each character is one.
+    Shingles run over both ends of a text, so a short text has several, and its ends count.
     """
-    bands, hashes = banding(threshold)
     plain = pc.replace_substring(pc.utf8_lower(composed(texts.cast(pa.string()))), "’", "'")
     tokens = split(plain, "word")
-    keys = np.empty((len(texts), bands), np.uint64)
-    factors = _factors()[: bands * hashes]
-    _sign(tokens.data, tokens.spans, tokens.row_offsets, _punctuation(), factors, keys)
+    hashes = np.empty(len(tokens.spans) + words * len(texts), np.uint64)
+    offsets = np.zeros(len(texts) + 1, np.int64)
+    _shingle(tokens.data, tokens.spans, tokens.row_offsets, _ignored(), words, hashes, offsets)
+    return Shingles(hashes[: offsets[-1]], offsets)
+
+
+def band_keys(
+    sides: Sequence[pa.Array],
+    shape: Banding,
+    seeds: UInt64Array | None = None,
+    words: int = SHINGLE_WORDS,
+) -> UInt64Array:
+    """A row of keys for each row of one or more columns of text.
+
+    No key of one band occurs in another, and rows with different `seeds` share no key.
+    """
+    rows = len(sides[0])
+    shingles = shingles_of(pa.concat_arrays([side.cast(pa.string()) for side in sides]), words)
+    keys = np.empty((rows, shape.bands), np.uint64)
+    keys[:] = np.uint64(len(sides)) + (np.uint64(0) if seeds is None else seeds[:, None])
+    _sign(*shingles, len(sides), _factors()[: shape.bands * shape.hashes], keys)
     return keys
 
 
 @cache
 def _factors() -> UInt32Array:
     """Odd numbers, so that multiplying by one permutes the 32-bit integers."""
-    factors = np.arange(1, _MOST_HASHES + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    factors = np.arange(1, _MOST_HASHES + 1, dtype=np.uint64) * _GOLDEN_RATIO
     factors = (factors ^ factors >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     return frozen((factors >> np.uint64(32)).astype(np.uint32) | np.uint32(1))
 
 
 @cache
-def _punctuation() -> BoolArray:
-    return frozen(np.array([unicodedata.category(chr(c))[0] == "P" for c in range(1 << 16)]))
+def _ignored() -> BoolArray:
+    """For each character below U+10000, whether it is punctuation that makes no difference."""
+    ignored = np.array([unicodedata.category(chr(point))[0] == "P" for point in range(1 << 16)])
+    ignored[list(map(ord, _MEANINGFUL_PUNCTUATION))] = False
+    return frozen(ignored)
+
+
+@inline
+def _is_minus_sign(data: ByteArray, spans: Int32Array, token: int, first: int, stop: int) -> bool:
+    """A hyphen that has a digit straight after it, and no word straight before it."""
+    at = spans[token, 0]
+    return bool(
+        data[at] == _HYPHEN
+        and token + 1 < stop
+        and _ZERO <= data[at + 1] <= _NINE
+        and (token == first or spans[token - 1, 1] < at or data[at - 1] < _ZERO)
+    )
+
+
+@kernel
+def _shingle(
+    data: ByteArray,
+    spans: Int32Array,
+    rows: Int64Array,
+    ignored: BoolArray,
+    words: int,
+    hashes: UInt64Array,
+    offsets: Int64Array,
+) -> None:
+    latest = np.empty(words, np.uint64)
+    count = 0
+    for row in range(len(offsets) - 1):
+        first, stop = rows[row], rows[row + 1]
+        for i in range(words):
+            latest[i] = 0
+        word_count, punctuation = 0, np.uint64(0)
+        for token in range(first, stop + words - 1):
+            word = np.uint64(0)  # Past the end of the text.
+            if token < stop:
+                start, end = spans[token, 0], spans[token, 1]
+                word = hash_bytes(data, start, end, 1)
+                point, width = decode(data, start)
+                is_ignored = end - start == width < 4 and ignored[point]
+                if is_ignored and not _is_minus_sign(data, spans, token, first, stop):
+                    punctuation = mix(punctuation + word)
+                    continue
+                word_count += 1
+            shingle = word
+            for i in range(words - 1):
+                latest[i] = latest[i + 1]
+                shingle = shingle * _GOLDEN_RATIO + latest[i]
+            latest[words - 1] = word
+            hashes[count] = mix(shingle)
+            count += 1
+        if not word_count:  # Such a text matches only the same punctuation.
+            hashes[offsets[row]] = punctuation
+            count = offsets[row] + 1
+        offsets[row + 1] = count
 
 
 @kernel
@@ -93,44 +177,25 @@ def _lower(least: UInt32Array, factors: UInt32Array, value: np.uint32) -> None:
 
 @kernel
 def _sign(
-    data: ByteArray,
-    spans: Int32Array,
-    rows: Int64Array,
-    punctuation: BoolArray,
-    factors: UInt32Array,
-    keys: UInt64Array,
+    hashes: UInt64Array, offsets: Int64Array, sides: int, factors: UInt32Array, keys: UInt64Array
 ) -> None:
-    """Shingles run over both ends of a text, so a short text has several, and its ends count."""
-    bands, half = keys.shape[1], factors.size // 2
+    """Folds each band's smallest hashes into `keys`, which start as the rows' seeds."""
+    rows, bands = keys.shape
+    half = factors.size // 2
     least = np.empty(factors.size, np.uint32)
     # Half of the hashes see each half of a shingle's 64 bits, or large corpora would collide.
     low, high = (least[:half], factors[:half]), (least[half:], factors[half:])
-    window = np.empty(SHINGLE_WORDS, np.uint64)
-    for row in range(len(keys)):
+    for row in range(rows):
         for i in range(least.size):
             least[i] = 0xFFFFFFFF
-        for i in range(SHINGLE_WORDS):
-            window[i] = 0
-        words, marks = 0, np.uint64(0)
-        for token in range(rows[row], rows[row + 1] + SHINGLE_WORDS - 1):
-            word = np.uint64(0)
-            if token < rows[row + 1]:
-                word = hash_bytes(data, spans[token, 0], spans[token, 1], 1)
-                point, width = decode(data, spans[token, 0])
-                if spans[token, 1] - spans[token, 0] == width < 4 and punctuation[point]:
-                    marks = mix(marks + word)
-                    continue
-                words += 1
-            shingle = word
-            for i in range(SHINGLE_WORDS - 1):
-                window[i] = window[i + 1]
-                shingle = shingle * np.uint64(0x9E3779B97F4A7C15) + window[i]
-            window[SHINGLE_WORDS - 1] = word
-            shingle = mix(shingle)
-            _lower(low[0], low[1], np.uint32(shingle))
-            _lower(high[0], high[1], np.uint32(shingle >> np.uint64(32)))
+        for side in range(sides):
+            text = side * rows + row
+            for at in range(offsets[text], offsets[text + 1]):
+                shingle = hashes[at] + np.uint64(side) * _GOLDEN_RATIO
+                _lower(low[0], low[1], np.uint32(shingle))
+                _lower(high[0], high[1], np.uint32(shingle >> np.uint64(32)))
         for band in range(bands):
-            key = mix(np.uint64(band + 1) + (np.uint64(0) if words else marks))
+            key = mix(mix(keys[row, band]) + np.uint64(band))
             for i in range(band, least.size, bands):
                 key = mix(key ^ np.uint64(least[i]))
             keys[row, band] = key

@@ -37,7 +37,10 @@ COMMANDS = {
     "promote": ("upkeep", "Promote a version by hand."),
     "rollback": ("upkeep", "Go back to an earlier version."),
     "acknowledge": ("upkeep", "Accept open alerts."),
-    "forget": ("upkeep", "Remove rows, and revoke the versions that saw them."),
+    "discard": ("upkeep", "Set a batch aside, such as a day of junk."),
+    "restore": ("upkeep", "Bring a discarded batch back."),
+    "forget": ("upkeep", "Erase rows, and revoke the versions that saw them."),
+    "unblock": ("upkeep", "Let forgotten rows in again."),
     "gc": ("upkeep", "Free what no kept version needs."),
 }
 

@@ -43,9 +43,10 @@ def demo(folder: Path) -> None:
             if day > reached or not project.status()["report"]:
                 land(folder, day)
             project.run()
-    say(
-        f"\nDay {DAYS}'s file was junk, so the model trained on it was held. To recover:\n"
-        f"  cd {quote(str(folder))}\n"
-        f"  gramline forget docs --source landing/docs/day-{DAYS}.jsonl && gramline run\n"
-    )
+    for alert in project.status()["alerts"][:1]:
+        say(
+            f"\nDay {DAYS}'s file was junk, so the model trained on it was held. To recover:\n"
+            f"  cd {quote(str(folder))}\n"
+            f"  gramline discard {alert['corpus']} --batch {alert['batch']} && gramline run\n"
+        )
     print_status(project)

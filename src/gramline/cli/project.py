@@ -36,7 +36,7 @@ def run(dry_run: bool, as_json: bool, project: Path | None) -> None:
     """Do whatever is out of date: ingest, count, train, evaluate, promote, export and report."""
     opened = Project(project)
     if dry_run:
-        due = [own._asdict() for own in opened.plan()]
+        due = [step._asdict() for step in opened.plan()]
         print_rows(due, as_json)
         if not due:
             say("Nothing to do: everything is up to date.")
@@ -74,18 +74,20 @@ def status(as_json: bool, format: str, project: Path | None) -> None:
 
 
 def print_status(project: Project) -> None:
-    found = project.status()
+    overview = project.status()
     sections = {
         "Corpora": ("corpora", "corpus batches rows_kept rows_duplicate rows_rejected bytes"),
         "Models": ("models", "model kind version status metric value"),
         "Last decisions": ("decisions", "model action challenger reason"),
         "Open alerts": ("alerts", "monitor batch source summary"),
     }
+    if overview["blocks"]:
+        sections["Blocks of forgotten rows"] = ("blocks", "corpus block created")
     for title, (key, columns) in sections.items():
-        click.secho(title if found[key] else f"{title}: none", bold=True)
-        print_rows([{name: row[name] for name in columns.split()} for row in found[key]])
+        click.secho(title if overview[key] else f"{title}: none", bold=True)
+        print_rows([{name: row[name] for name in columns.split()} for row in overview[key]])
         click.echo()
-    click.echo(f"Report: {found['report'] or 'none yet. Use `gramline run`.'}")
+    click.echo(f"Report: {overview['report'] or 'none yet. Use `gramline run`.'}")
 
 
 @click.command()
@@ -94,7 +96,7 @@ def print_status(project: Project) -> None:
 @click.option("--out", metavar="FILE", help="Write here, in the format that the extension names.")
 @project_option
 def sql(query: str, as_json: bool, out: str | None, project: Path | None) -> None:
-    """Query corpora.NAME, duplicates.NAME, counts, scores, and the report tables and views."""
+    """Query corpora.NAME, its duplicates, counts and scores, and the report tables and views."""
     batches = Project(project).stream_sql(query)
     if out or as_json:
         from gramline.storage.writers import write_rows

@@ -1,4 +1,4 @@
-"""Commands by which a person overrules the gate, and removes data."""
+"""Commands by which a person overrules the gate, sets batches aside and erases rows."""
 
 from pathlib import Path
 
@@ -6,7 +6,9 @@ import click
 
 from gramline.api.project import Project
 from gramline.cli.options import project_option
-from gramline.core.progress import say
+from gramline.core.progress import quantity, say
+
+BATCHES_SHOWN = 10
 
 
 @click.command()
@@ -32,40 +34,98 @@ def rollback(model: str, project: Path | None) -> None:
 @click.option("--batch", type=int, help="Only the alert on this batch.")
 @project_option
 def acknowledge(monitor: str | None, batch: int | None, project: Path | None) -> None:
-    """Accept open alerts, so that the next run can promote models trained on those batches."""
+    """Accept open alerts, so that the next run exports those batches and promotes their models.
+
+    MONITOR may also be the name of a corpus.
+    """
     accepted = Project(project).acknowledge(monitor, batch)
-    for watch in accepted:
-        say(f"Acknowledged the alert of {watch.monitor} on batch {watch.batch}.")
-    if not accepted:
-        say("No such alert is open.")
+    for alert in accepted:
+        say(f"Acknowledged the alert of {alert.monitor} on batch {alert.batch}.")
+    say("`gramline run` now updates models and exports." if accepted else "No such alert is open.")
+
+
+_batch_option = click.option("--batch", type=int, required=True, help="The batch's number.")
+
+
+@click.command()
+@click.argument("corpus")
+@_batch_option
+@project_option
+def discard(corpus: str, batch: int, project: Path | None) -> None:
+    """Set a batch aside. It loses nothing, and a corrected delivery of its file is welcome."""
+    discarded = Project(project).discard(corpus, batch)
+    say(f"Set aside batch {batch}: {quantity(discarded.rows, 'row')} of {discarded.name}.")
+    say("`gramline run` now updates models and exports. `gramline restore` undoes this.")
+
+
+@click.command()
+@click.argument("corpus")
+@_batch_option
+@project_option
+def restore(corpus: str, batch: int, project: Path | None) -> None:
+    """Bring a discarded batch back, and accept any alert that it had."""
+    restored = Project(project).restore(corpus, batch)
+    say(f"Restored batch {batch}: {quantity(restored.rows, 'row')} of {restored.name}.")
+    say("`gramline run` now updates models and exports.")
 
 
 @click.command()
 @click.argument("corpus")
 @click.option("--id", "ids", multiple=True, metavar="ID", help="The rows with this id.")
 @click.option("--source", "sources", multiple=True, metavar="FILE", help="The rows of this file.")
+@click.option("--batch", "batches", multiple=True, type=int, help="The rows of this batch.")
 @click.option("--where", metavar="CONDITION", help="The rows that an SQL condition holds for.")
+@click.option("--dry-run", is_flag=True, help="Say what would be erased, and change nothing.")
 @project_option
 def forget(
     corpus: str,
     ids: tuple[str, ...],
     sources: tuple[str, ...],
+    batches: tuple[int, ...],
     where: str | None,
+    dry_run: bool,
     project: Path | None,
 ) -> None:
-    """Remove rows, keep them from being ingested again, and revoke the versions that saw them."""
-    rows, revoked, copies, quarantined = Project(project).forget(corpus, ids, sources, where)
-    say(f"Forgot {rows:,} row{'s' * (rows != 1)} of {corpus}.")
-    if quarantined:
-        say(f"Erased the text of {quarantined:,} quarantined row{'s' * (quarantined != 1)}.")
-    if copies:
-        say(f"{copies:,} rows of other files have the same text, and stay.")
-    if revoked:
-        say(f"Revoked {', '.join(revoked)}.")
-    if rows or quarantined:
-        say(
-            "`gramline run` now updates models and exports, and `gramline gc` erases the old files."
-        )
+    """Erase rows for good, keep them out, and revoke the versions that saw them.
+
+    This is for text that must not be kept. For junk, use `gramline discard`.
+    """
+    result = Project(project).forget(corpus, ids, sources, where, batches, dry_run)
+    if not result.rows and not result.quarantined:
+        say(f"No row of {corpus} matches, so nothing is erased.")
+        return
+
+    def did(past: str, verb: str) -> str:
+        return f"Would {verb}" if dry_run else past
+
+    say(f"{did('Forgot', 'forget')} {quantity(result.rows, 'row')} of {corpus}.")
+    for batch, rows in result.batches[:BATCHES_SHOWN]:
+        say(f"  {rows:,} of the {batch.rows:,} in batch {batch.number}, {batch.name}")
+    if others := [rows for _, rows in result.batches[BATCHES_SHOWN:]]:
+        say(f"  {sum(others):,} in {quantity(len(others), 'other batch', 'other batches')}")
+    if result.quarantined:
+        quarantined = quantity(result.quarantined, "quarantined row")
+        say(f"{did('Erased', 'erase')} the text of {quarantined}.")
+    if result.copies:
+        say(f"Other batches keep {quantity(result.copies, 'row')} with the same text.")
+    if result.revoked:
+        say(f"{did('Revoked', 'revoke')} {', '.join(result.revoked)}.")
+    if result.exported:
+        files = quantity(len(result.exported), "exported file")
+        say(f"The next run {'would' if dry_run else 'will'} rewrite or delete {files}.")
+    if not dry_run:
+        say(f"They are kept out until `gramline unblock {corpus} --block {result.block}`.")
+        say("To finish the erasure, use `gramline run` and then `gramline gc`.")
+
+
+@click.command()
+@click.argument("corpus")
+@click.option("--block", help="Only this block. `gramline status` lists them.")
+@project_option
+def unblock(corpus: str, block: str | None, project: Path | None) -> None:
+    """Let forgotten rows in again. The next run reads those that landing files still have."""
+    lifted = Project(project).unblock(corpus, block)
+    say(f"Lifted {quantity(len(lifted), 'block')} of {corpus}.")
 
 
 @click.command()

@@ -2,144 +2,195 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from gramline.cleaning.duplicates import Nearness, find_originals
 from gramline.core.arrays import BoolArray, UInt64Array, among
-from gramline.core.duck import connect, explained, identifier, literal
+from gramline.core.columns import column_path
+from gramline.core.duck import connect, explained, literal
 from gramline.core.errors import InputError, unknown
 from gramline.core.threads import parallel_map
 from gramline.models.roles import rows_by_value
 from gramline.storage.store.ledger import Batch, Ledger
-from gramline.storage.store.parts import PART, ROW, own_columns, read_table
-from gramline.storage.store.views import View
-from gramline.tasks.plan.corpora import keying_of
-from gramline.tasks.plan.uses import with_groups
-from gramline.workspace.row_keys import content_hashes
-from gramline.workspace.sql import models_named
+from gramline.storage.store.parts import NO_CONTENT, PART, ROW, read_table, read_view
+from gramline.workspace.conditions import located
+from gramline.workspace.items import ProjectCorpus
+from gramline.workspace.row_keys import Content, content_of, texts_in
+from gramline.workspace.sql import corpus_sql
 from gramline.workspace.workspace import Workspace
 
+Masks = dict[str, BoolArray]  # By part.
 _NO_HASHES = np.zeros(0, np.uint64)
 
 
 class Choice(NamedTuple):
-    rows: dict[str, BoolArray]  # By part.
+    rows: Masks
     hashes: UInt64Array  # Of the content that no row will have once these are gone.
-    rejects: dict[str, BoolArray]  # By part, the quarantined rows whose text is erased.
+    rejects: Masks  # The quarantined rows whose text is erased.
     whole: set[int]  # The batches that go with all their rejects.
     copies: int = 0  # Rows with the same content that stay.
 
 
 class Chooser:
-    """It also looks in duplicates, and in batches that have left the corpus."""
+    """It also looks in duplicates, and in batches that are discarded or have left the corpus."""
 
-    def __init__(self, workspace: Workspace, ledger: Ledger, corpus: str) -> None:
+    def __init__(self, workspace: Workspace, ledger: Ledger, corpus: ProjectCorpus) -> None:
         self._workspace, self._ledger, self._corpus = workspace, ledger, corpus
-        self.keying = keying_of(workspace, corpus)
-        self.batches = [batch for batch in ledger.batches.values() if batch.corpus == corpus]
-        self.parts = {part.id: part for batch in self.batches for part in batch.parts}
+        self._objects = workspace.store.objects
+        self.batches = ledger.batches_of(corpus.name)
+        self._views = {view.part.id: view for view in corpus.whole_parts(self.batches)}
 
-    def by_source(self, sources: Sequence[str]) -> Choice:
+    def by_batches(self, batches: list[Batch]) -> Choice:
         """A file takes only its own rows, so junk that quotes good rows does not take those."""
-        batches = [batch for source in sources for batch in self._batches_from(source)]
         rows = {part.id: np.ones(part.rows, np.bool_) for batch in batches for part in batch.parts}
         hashes = self._hashes_of(rows)
-        copies = self._rows_with(hashes, [part for part in self.parts if part not in rows])
-        unique = np.setdiff1d(hashes, self._hashes_of(copies))
-        count = sum(int(mask.sum()) for mask in copies.values())
-        return Choice(rows, unique, self._quarantined(batches), {b.number for b in batches}, count)
+        copies = self._rows_with(hashes, [part for part in self._views if part not in rows])
+        return Choice(
+            rows=rows,
+            hashes=np.setdiff1d(hashes, self._hashes_of(copies)),
+            rejects=self._quarantined(batches),
+            whole={batch.number for batch in batches if batch.parts or batch.rejects},
+            copies=count(copies),
+        )
 
     def by_id(self, ids: Sequence[str]) -> Choice:
-        name = self.keying.columns.get("id", ["id"])[0]
-        known = {column.lower() for batch in self.batches for column in batch.columns}
-        path = [name] if name.lower() in known else name.split(".")
-        if known and path[0].lower() not in known:
+        names = self._corpus.columns.get("id", ["id"])
+        columns = [name for batch in self.batches for name in batch.columns]
+        has_former_name = any("id" in batch.roles for batch in self.batches)
+        if columns and not has_former_name and not any(column_path(columns, n) for n in names):
             raise InputError(
-                f'{self._corpus} has no column "{name}". '
+                f'{self._corpus.name} has no column "{names[0]}". '
                 'Name its ids with columns = { id = "NAME" }.'
             )
-        column = ".".join(map(identifier, path))
-        choice = self._by_sql(f"{column}::VARCHAR IN ({', '.join(map(literal, ids))})")
+        choice = self._by_sql(f"id::VARCHAR IN ({', '.join(map(literal, ids))})")
         # A malformed row has no columns, so it goes if an id stands anywhere in it.
         pattern = rf"(^|\W)({'|'.join(map(re.escape, ids))})(\W|$)".replace("\\ ", " ")
         return choice._replace(rejects=self._quarantined(self.batches, pattern))
 
     def by_condition(self, condition: str) -> Choice:
-        """No condition can be tested on a malformed row, so any of them may be meant."""
-        return self._by_sql(condition)._replace(rejects=self._quarantined(self.batches))
+        """A malformed row has no columns to test, so if any stored row is meant, it may be too."""
+        condition = located(condition, self._corpus.folder)[0]
+        choice = self._by_sql(condition)
+        rejects = self._quarantined(self.batches) if choice.rows else self._as_text(condition)
+        return choice._replace(rejects=rejects)
 
     def _by_sql(self, condition: str) -> Choice:
-        """The rows take their exact copies along, or their text would stay."""
-        rows = self._matching(condition) if self.parts else {}
+        """The rows take their copies along, or their text would stay."""
+        rows = self._matching(condition) if self._views else {}
+        if rows and self._corpus.similarity:
+            rows = self._with_near_copies(rows, self._corpus.similarity)
         hashes = self._hashes_of(rows)
-        for part, copies in self._rows_with(hashes, list(self.parts)).items():
+        for part, copies in self._rows_with(hashes, list(self._views)).items():
             rows[part] = copies | rows.get(part, False)
         return Choice(rows, hashes, {}, set())
 
-    def _quarantined(self, batches: list[Batch], pattern: str = "") -> dict[str, BoolArray]:
-        """The batches' quarantined rows that still have their text, with `pattern` in it."""
-        masks = {}
-        for part in (part for batch in batches for part in batch.rejects):
-            raw = read_table(self._workspace.objects, part.file, ["raw"])["raw"]
-            masks[part.id] = np.asarray(pc.match_substring_regex(raw, pattern).fill_null(False))
-        return {part: mask for part, mask in masks.items() if mask.any()}
+    def _with_near_copies(self, rows: Masks, similarity: float) -> Masks:
+        """Each row with its original, and all the other duplicates of that."""
+        views = list(self._views.values())
+        near = Nearness(similarity, partial(texts_in, self._objects, self._corpus.keying))
+        starts, distances, _ = find_originals(self._objects, views, near)
+        originals = np.arange(len(distances)) - distances
+        chosen = [
+            start + np.flatnonzero(rows.get(v.part.id, []))
+            for v, start in zip(views, starts, strict=False)
+        ]
+        together = np.isin(originals, originals[np.concatenate(chosen)])
+        return _with_any(zip(self._views, np.split(together, starts[1:-1]), strict=True))
 
-    def _batches_from(self, source: str) -> list[Batch]:
+    def _quarantined(self, batches: list[Batch], pattern: str = "") -> Masks:
+        """The batches' quarantined rows that still have their text, with `pattern` in it."""
+        raws = self._raw_rejects(batches).items()
+        matches = ((part, pc.match_substring_regex(raw, pattern)) for part, raw in raws)
+        return _with_any((part, np.asarray(match.fill_null(False))) for part, match in matches)
+
+    def _as_text(self, condition: str) -> Masks:
+        """The quarantined rows that the condition holds for, if each is taken as one whole text."""
+        masks, names = {}, {"text", *self._corpus.columns.get("text", [])}
+        for part, raw in self._raw_rejects(self.batches).items():
+            with suppress(InputError), connect() as connection, explained("--where"):
+                connection.register("rows", pa.table(dict.fromkeys(names, raw)))
+                holds = connection.sql(
+                    f"SELECT ({condition}\n) IS TRUE AND text IS NOT NULL FROM rows"
+                )
+                masks[part] = np.asarray(holds.to_arrow_table()[0])
+        return _with_any(masks.items())
+
+    def _raw_rejects(self, batches: list[Batch]) -> dict[str, pa.ChunkedArray]:
+        parts = [part for batch in batches for part in batch.rejects]
+        return {part.id: read_table(self._objects, part.file, ["raw"])["raw"] for part in parts}
+
+    def batches_from(self, source: str) -> list[Batch]:
         """A file goes by a name that it has had, a path from here, a glob, or its last part."""
         config = self._workspace.config
         places = {os.path.realpath(source), os.path.realpath(config.locate(source))}
 
-        def where(test: Callable[[str], bool]) -> list[Batch]:
+        def named(test: Callable[[str], bool]) -> list[Batch]:
             return [batch for batch in self.batches if any(map(test, self._names(batch)))]
 
-        found = where(lambda name: os.path.realpath(config.locate(name)) in places)
-        if found := found or where(lambda name: fnmatchcase(name, source)):
-            return found
-        found = where(lambda name: Path(name).name == source)
-        if len(alike := sorted({batch.name for batch in found})) > 1:
+        batches = named(lambda name: os.path.realpath(config.locate(name)) in places)
+        if batches := batches or named(lambda name: fnmatchcase(name, source)):
+            return batches
+        batches = named(lambda name: Path(name).name == source)
+        if len(alike := sorted({batch.name for batch in batches})) > 1:
             raise InputError(f'"{source}" could be {" or ".join(alike[:3])}. Name its folder.')
-        if not found:
-            raise unknown(f"file of {self._corpus},", source, [b.name for b in self.batches][-50:])
-        return found
+        if not batches:
+            latest = [batch.name for batch in self.batches][-50:]
+            raise unknown(f"file of {self._corpus.name},", source, latest)
+        return batches
 
     def _names(self, batch: Batch) -> set[str]:
         record = self._ledger.sources.get(batch.source)
         return {*batch.name.split(" + "), batch.name, record.name if record else batch.name}
 
-    def _matching(self, condition: str) -> dict[str, BoolArray]:
-        workspace, ledger = self._workspace, self._ledger
-        marked = {view.part.id: view for view in workspace.views(ledger, self._corpus)}
-        views = [marked.get(p.id, View(b, p, "", None)) for b in self.batches for p in b.parts]
-        models = with_groups(workspace, models_named(workspace.config, [condition]))
+    def _matching(self, condition: str) -> Masks:
+        ledger, corpus = self._ledger, self._corpus
+        views = self._views | {view.part.id: view for view in corpus.views(ledger)}
+        with_moves = [view._replace(moves=ledger.moves.get(corpus.name)) for view in views.values()]
+        models = self._workspace.models_in([condition])
         with connect() as connection, explained("--where"):
-            rows = workspace.select(connection, ledger, self._corpus, views, models)
+            rows = corpus_sql(connection, self._objects, ledger, corpus, with_moves, models)
             query = f"SELECT _part, _row FROM ({rows}) WHERE ({condition}\n)"
-            found = connection.sql(query).to_arrow_table()
-        masks, numbers = {}, found[ROW].to_numpy()
-        for part, own in rows_by_value(found[PART].combine_chunks()):
-            masks[part] = np.zeros(self.parts[part].rows, np.bool_)
-            masks[part][numbers[own]] = True
+            matched = connection.sql(query).to_arrow_table()
+        masks, numbers = {}, matched[ROW].to_numpy()
+        for part, positions in rows_by_value(matched[PART].combine_chunks()):
+            masks[part] = np.zeros(views[part].part.rows, np.bool_)
+            masks[part][numbers[positions]] = True
         return masks
 
+    def contents(self, part: str, rows: BoolArray | None = None) -> list[Content]:
+        table = read_view(self._objects, self._views[part])
+        batches = (table if rows is None else table.filter(rows)).to_batches()
+        return [content_of(batch, self._corpus.keying) for batch in batches]
+
     def _hashes(self, part: str) -> UInt64Array:
-        """Zeros for rows that lack the columns that the corpus now names."""
-        table = own_columns(read_table(self._workspace.objects, self.parts[part].file))
         try:
-            return np.concatenate([content_hashes(b, self.keying) for b in table.to_batches()])
-        except InputError:
-            return np.zeros(len(table), np.uint64)
+            return np.concatenate([content.hashes() for content in self.contents(part)])
+        except InputError:  # The rows lack the columns that the corpus now names.
+            return np.full(self._views[part].part.rows, NO_CONTENT, np.uint64)
 
-    def _hashes_of(self, rows: dict[str, BoolArray]) -> UInt64Array:
-        found = parallel_map(lambda part: self._hashes(part)[rows[part]], rows)
-        hashes: UInt64Array = np.unique(np.concatenate([_NO_HASHES, *found]))
-        return np.extract(hashes != 0, hashes)
+    def _hashes_of(self, rows: Masks) -> UInt64Array:
+        chosen = parallel_map(lambda part: self._hashes(part)[rows[part]], rows)
+        hashes: UInt64Array = np.unique(np.concatenate([_NO_HASHES, *chosen]))
+        return np.extract(hashes != NO_CONTENT, hashes)
 
-    def _rows_with(self, hashes: UInt64Array, parts: list[str]) -> dict[str, BoolArray]:
+    def _rows_with(self, hashes: UInt64Array, parts: list[str]) -> Masks:
         parts = parts if len(hashes) else []
         masks = parallel_map(lambda part: among(self._hashes(part), hashes), parts)
-        return {part: mask for part, mask in zip(parts, masks, strict=True) if mask.any()}
+        return _with_any(zip(parts, masks, strict=True))
+
+
+def _with_any(masks: Iterable[tuple[str, BoolArray]]) -> Masks:
+    return {part: mask for part, mask in masks if mask.any()}
+
+
+def count(masks: Masks) -> int:
+    return sum(int(mask.sum()) for mask in masks.values())

@@ -5,19 +5,19 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from gramline.core.errors import InputError, unknown
+from gramline.core.errors import InputError, check_known
 from gramline.reports.publishing import publish_unless_running
-from gramline.storage.store.edits import with_plain_rows
+from gramline.storage.store.edits import with_report_due
 from gramline.storage.store.ledger import (
     Change,
     Decision,
     Ledger,
     MonitorResult,
-    PromotionState,
     Version,
 )
-from gramline.storage.store.promotions import decided, link_current
-from gramline.workspace.workspace import Workspace, find_version
+from gramline.storage.store.promotions import decided, is_unfit, link_current
+from gramline.workspace.store import find_version
+from gramline.workspace.workspace import Workspace
 
 
 def promote(workspace: Workspace, reference: str) -> Decision:
@@ -26,10 +26,9 @@ def promote(workspace: Workspace, reference: str) -> Decision:
     def decide(ledger: Ledger) -> Change:
         latest = len(ledger.versions_of(reference))
         wanted = f"{reference}@{latest}" if latest else reference
-        version = _usable(ledger, find_version(ledger, workspace.config, wanted))
-        change = decided(ledger, _decision(ledger, version, "Promoted by hand."))
-        change.put.watches = _acknowledged(ledger, lambda watch: version.saw(watch.batch))
-        return change
+        version = _usable(ledger, find_version(ledger, workspace.models, wanted))
+        decision = _decision(ledger, version, "Promoted by hand.")
+        return _accepting_alerts(ledger, version, decided(ledger, decision))
 
     return _carry_out(workspace, reference, decide)
 
@@ -39,57 +38,59 @@ def rollback(workspace: Workspace, reference: str) -> Decision:
 
     def decide(ledger: Ledger) -> Change:
         name = reference.partition("@")[0]
-        find_version(ledger, workspace.config, name)
-        earlier = ledger.standings.get(name, PromotionState()).promoted[-2:-1]
+        find_version(ledger, workspace.models, name)
+        earlier = ledger.promotion_state(name).promoted[-2:-1]
         if "@" not in reference and not earlier:
             raise InputError(f"{name} has no earlier promoted version to go back to.")
         wanted = reference if "@" in reference else f"{name}@{earlier[0]}"
-        version = _usable(ledger, find_version(ledger, workspace.config, wanted))
+        version = _usable(ledger, find_version(ledger, workspace.models, wanted))
         decision = _decision(ledger, version, "Rolled back by hand.")
-        return decided(ledger, replace(decision, action="rollback"))
+        change = decided(ledger, replace(decision, action="rollback"))
+        return _accepting_alerts(ledger, version, change)
 
     return _carry_out(workspace, reference, decide)
 
 
 def acknowledge(workspace: Workspace, name: str | None, batch: int | None) -> list[MonitorResult]:
     """Accepts the open alerts of a monitor or corpus, of a batch, or all of them."""
-    config, accepted = workspace.config, {}
-    if name is not None and name not in (*config.monitors, *config.corpora):
-        raise unknown("monitor", name, config.monitors)
+    accepted: dict[str, MonitorResult] = {}
 
     def decide(ledger: Ledger) -> Change | None:
-        nonlocal accepted
-
-        def chosen(watch: MonitorResult) -> bool:
-            own = (
-                watch.monitor
-                if name in config.monitors
-                else ledger.batches[str(watch.batch)].corpus
-            )
-            return name in (None, own) and batch in (None, watch.batch)
-
-        accepted = _acknowledged(ledger, chosen)
-        return with_plain_rows(Change(Ledger(watches=accepted)), {}) if accepted else None
+        alerts = ledger.open_alerts()
+        names = [*workspace.monitors, *workspace.corpora, *(alert.monitor for alert in alerts)]
+        check_known("monitor or corpus", filter(None, [name]), names)
+        batches = [
+            alert.batch
+            for alert in alerts
+            if name in (None, alert.monitor, ledger.batches[str(alert.batch)].corpus)
+            and batch in (None, alert.batch)
+        ]
+        accepted.clear()
+        accepted.update(ledger.with_status("open", "acknowledged", batches))
+        return with_report_due(Change(Ledger(watches=accepted))) if accepted else None
 
     workspace.store.commit(decide)
     if accepted:
-        publish_unless_running(workspace)
+        publish_unless_running(workspace.store, workspace.config)
     return list(accepted.values())
 
 
-def _acknowledged(
-    ledger: Ledger, chosen: Callable[[MonitorResult], bool]
-) -> dict[str, MonitorResult]:
-    return {
-        key: replace(watch, status="acknowledged")
-        for key, watch in ledger.watches.items()
-        if watch.status == "open" and chosen(watch)
-    }
+def _accepting_alerts(ledger: Ledger, version: Version, change: Change) -> Change:
+    """A person who chooses a version accepts the batches that it was trained on."""
+    batches = [a.batch for a in ledger.open_alerts() if is_unfit(ledger, version, [a.batch])]
+    change.put.watches = ledger.with_status("open", "acknowledged", batches)
+    return change
 
 
 def _usable(ledger: Ledger, version: Version) -> Version:
     if version.revoked:
         raise InputError(f"{version.key} is revoked, since it saw rows that have been forgotten.")
+    for batch in ledger.batches.values():
+        if batch.discarded and is_unfit(ledger, version, [batch.number]):
+            raise InputError(
+                f"{version.key} saw batch {batch.number}, which is discarded. To use it, first "
+                f"`gramline restore {batch.corpus} --batch {batch.number}`."
+            )
     if version.folder is None:
         raise InputError(f"{version.key} has been freed by gc. `keep` sets how many versions stay.")
     if version == ledger.current(version.model):
@@ -106,8 +107,8 @@ def _carry_out(
     workspace: Workspace, reference: str, decide: Callable[[Ledger], Change]
 ) -> Decision:
     name, ledger = reference.partition("@")[0], workspace.store.commit(decide)
-    link_current(workspace.objects, ledger, name)
-    publish_unless_running(workspace)
+    link_current(workspace.store.objects, ledger, name)
+    publish_unless_running(workspace.store, workspace.config)
     decision = ledger.standings[name].decision
     assert decision
     return decision

@@ -1,23 +1,23 @@
-"""Removes rows for good, keeps them out, and revokes every version that saw them."""
+"""Erases rows for good, keeps them out, and revokes every version that saw them."""
 
 import dataclasses
 import os
-import uuid
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from gramline.commands.choosing import Choice, Chooser
-from gramline.core.arrays import UInt64Array
-from gramline.core.errors import InputError, check_known
+from gramline.commands.batches import find_batch
+from gramline.commands.choosing import Choice, Chooser, count
+from gramline.core.errors import InputError, check_known, unknown
 from gramline.core.progress import say
-from gramline.reports.publishing import publish
+from gramline.reports.publishing import publish, publish_unless_running
 from gramline.reports.tables.stored import stored_tables
-from gramline.storage.store.edits import Edit, with_edit
+from gramline.storage.store.edits import Edit, with_edit, with_report_due
 from gramline.storage.store.ledger import (
     Batch,
     Change,
@@ -28,182 +28,283 @@ from gramline.storage.store.ledger import (
     Version,
 )
 from gramline.storage.store.objects import Objects
-from gramline.storage.store.parts import PART, ROW, read_table, write_part, write_table
+from gramline.storage.store.parts import filtered_part, read_table, write_part
 from gramline.storage.store.store import Conflict
+from gramline.workspace.blocks import block_number, block_of, without_text
 from gramline.workspace.config import Corpus
-from gramline.workspace.row_keys import id_hashes, reject_hashes, without_text
+from gramline.workspace.intake.tables import with_batch_rows
+from gramline.workspace.items import ProjectCorpus
+from gramline.workspace.row_keys import id_hashes, reject_hashes
 from gramline.workspace.workspace import Workspace
 
 
-class Forgotten(NamedTuple):
+class Request(NamedTuple):
+    """Exactly one of these chooses the rows."""
+
+    ids: Sequence[str]
+    sources: Sequence[str]
+    batches: Sequence[int]
+    where: str | None
+
+
+class _Totals(NamedTuple):
     rows: int
     revoked: list[str]  # Versions, as `name@number`.
     copies: int  # Rows of other files that equal a forgotten file's, and stay.
     quarantined: int  # Malformed rows whose text was erased.
 
 
-def forget(
-    workspace: Workspace, corpus: str, ids: Sequence[str], sources: Sequence[str], where: str | None
-) -> Forgotten:
-    config = workspace.config
-    stored = {b.corpus for b in workspace.store.read().batches.values() if b.parts or b.rejects}
-    former = stored - config.corpora.keys()
-    check_known("corpus", [corpus], [*config.corpora, *former])
-    for name in sorted(former - {corpus}):
-        say(f"The store also holds the former corpus {name}. Forget the rows there too.")
-    if sum(map(bool, (ids, sources, where))) != 1:
-        raise InputError("Choose the rows to forget with one of --id, --source and --where.")
-    corpora = {corpus: Corpus(paths=[])} | config.corpora
-    with workspace.store.exclusively():
-        chooser = Chooser(
-            Workspace(dataclasses.replace(config, corpora=corpora)), workspace.store.read(), corpus
+class Forgotten(_Totals):
+    """What was erased, or would be."""
+
+    batches: list[tuple[Batch, int]]  # With how many of its rows each loses.
+    exported: list[str]  # Files that the next run rewrites or deletes.
+    block: str | None
+
+
+def forget(workspace: Workspace, name: str, request: Request, dry_run: bool) -> Forgotten:
+    if sum(map(bool, request)) != 1:
+        raise InputError(
+            "Choose the rows to forget with one of --id, --source, --batch and --where."
         )
-        if sources:
-            choice = chooser.by_source(sources)
+    workspace = _with_former_corpus(workspace, name)
+    store, corpus = workspace.store, workspace.corpora[name]
+    with nullcontext() if dry_run else store.exclusively():
+        ledger = store.read()
+        chooser = Chooser(workspace, ledger, corpus)
+        if request.where:
+            choice = chooser.by_condition(request.where)
+        elif request.ids:
+            choice = chooser.by_id(request.ids)
         else:
-            choice = chooser.by_condition(where) if where else chooser.by_id(ids)
-        revoked = []
-        # An id is kept out even if it has not arrived yet.
-        if choice.rows or choice.rejects or choice.whole or ids:
-            revoked = _remove(workspace, corpus, chooser, choice, ids)
-        publish(workspace)
-    rows, quarantined = (
-        sum(int(mask.sum()) for mask in masks.values()) for masks in (choice.rows, choice.rejects)
-    )
-    return Forgotten(rows, [version.key for version in revoked], choice.copies, quarantined)
+            batches = [
+                batch for source in request.sources for batch in chooser.batches_from(source)
+            ]
+            choice = chooser.by_batches(
+                batches + [find_batch(ledger, name, n) for n in request.batches]
+            )
+        erasure = _Erasure(workspace, corpus, chooser, choice)
+        block = None
+        if not dry_run and (choice.rows or choice.rejects or choice.whole):
+            ledger, block = erasure.commit(request)
+            publish(store, workspace.config)
+    revoked = [version.key for version in erasure.versions_that_saw(ledger)]
+    result = Forgotten(count(choice.rows), revoked, choice.copies, count(choice.rejects))
+    result.batches = [(b, n) for b in chooser.batches if (n := _chosen_in(b, choice))]
+    result.exported, result.block = erasure.exported_files(ledger), block
+    return result
 
 
-def _remove(
-    workspace: Workspace, corpus: str, chooser: Chooser, choice: Choice, ids: Sequence[str]
-) -> list[Version]:
-    objects = workspace.objects
-    batches = [new for old in chooser.batches if (new := _without(objects, old, choice)) != old]
-    malformed = [
-        reject_hashes(read_table(objects, part.file))[choice.rejects[part.id]]
-        for batch in chooser.batches
-        for part in batch.rejects
-        if part.id in choice.rejects
-    ]
-    content = np.concatenate([choice.hashes, *malformed])
-    touched = _batches_with(chooser.batches, choice)
-    named = id_hashes(pa.record_batch({"id": pa.array(ids, pa.string())}), Keying({}))
-    blocks = {
-        uuid.uuid4().hex[-16:]: ForgottenRows(
-            corpus, chooser.keying, by_id, _write_hashes(objects, hashes)
-        )
-        for by_id, hashes in ((False, content), (True, named))
-        if len(hashes)
-    }
-    revoked: list[Version] = []
+def unblock(workspace: Workspace, corpus: str, number: str | None) -> list[str]:
+    """Lifts one of a corpus's blocks, or all. The next run reads their landing files again."""
+    check_known("corpus", [corpus], workspace.corpora)
+    lifted: list[str] = []
 
-    def decide(ledger: Ledger) -> Change:
-        if [b for b in ledger.batches.values() if b.corpus == corpus] != chooser.batches:
-            raise Conflict(f"Another machine changed {corpus} meanwhile. Forget again.")
-        revoked[:] = _versions_that_saw(workspace, ledger, touched)
-        change = _dropping_derived(ledger, batches, choice.rows.keys())
-        change.put.blocks = blocks
-        change.put.versions = {version.key: replace(version, revoked=True) for version in revoked}
-        change.put.counters = {"forgets": ledger.counters.get("forgets", 0) + 1}
-        return with_edit(objects, change, _unquoting(workspace, ledger, corpus, batches, revoked))
+    def decide(ledger: Ledger) -> Change | None:
+        blocks = ledger.blocks_of(corpus)
+        keys = [key for key in blocks if number in (None, block_number(key))]
+        if number is not None and not keys:
+            raise unknown(f"block of {corpus},", number, dict.fromkeys(map(block_number, blocks)))
+        lifted[:] = dict.fromkeys(map(block_number, keys))
+        change = Change(drop={"blocks": keys})
+        for batch in ledger.batches_of(corpus):
+            if batch.forgotten and (source := ledger.sources.get(batch.source)):
+                change.put.sources[batch.source] = replace(source, reread=True)
+        return with_report_due(change) if keys else None
 
     workspace.store.commit(decide)
-    return revoked
+    if lifted:
+        publish_unless_running(workspace.store, workspace.config)
+    return lifted
 
 
-def _write_hashes(objects: Objects, hashes: UInt64Array) -> str:
-    return write_table(objects, "blocks", pa.table({"hash": np.unique(hashes)}))
+def _with_former_corpus(workspace: Workspace, name: str) -> Workspace:
+    """The rows of a corpus that has been renamed or removed stay in the store until forgotten."""
+    config, batches = workspace.config, workspace.store.read().batches.values()
+    former = {b.corpus for b in batches if b.parts or b.rejects} - config.corpora.keys()
+    check_known("corpus", [name], [*config.corpora, *former])
+    for other in sorted(former - {name}):
+        say(f"The store also holds the former corpus {other}. Forget the rows there too.")
+    if name not in former:
+        return workspace
+    columns = {role: names for b in batches if b.corpus == name for role, names in b.roles.items()}
+    corpora = config.corpora | {name: Corpus(paths=[], columns=dict(columns))}
+    extras = {**config.extras, f"corpora.{name}": dict[str, Any]()}
+    return Workspace(dataclasses.replace(config, corpora=corpora, extras=extras))
+
+
+def _chosen_in(batch: Batch, choice: Choice) -> int:
+    return count({part.id: choice.rows[part.id] for part in batch.parts if part.id in choice.rows})
+
+
+class _Erasure:
+    def __init__(
+        self, workspace: Workspace, corpus: ProjectCorpus, chooser: Chooser, choice: Choice
+    ) -> None:
+        self._workspace, self._corpus, self._chooser, self._choice = (
+            workspace,
+            corpus,
+            chooser,
+            choice,
+        )
+        self._touched = set()
+        for batch in chooser.batches:
+            if _chosen_in(batch, choice):
+                self._touched.add(batch.number)
+                # The batch before it had the start of its first row, as an unfinished last line.
+                first_part = choice.rows.get(batch.parts[0].id)
+                if batch.continues and first_part is not None and first_part[0]:
+                    self._touched.add(batch.continues)
+        self._names = {b.name for b in chooser.batches if b.number in self._touched}
+
+    def versions_that_saw(self, ledger: Ledger) -> list[Version]:
+        """As batches, or in a file that a parameter names. Their dependants come after them."""
+
+        def place(name: str) -> Path:
+            return Path(os.path.realpath(self._workspace.config.locate(name)))
+
+        files = set(map(place, self._names))
+        files |= {folder for file in files for folder in file.parents}
+        tainted: dict[str, Version] = {}
+        for key, version in ledger.versions.items():
+            read_file = not files.isdisjoint(map(place, version.files))
+            if (
+                read_file
+                or any(map(version.saw, self._touched))
+                or tainted.keys() & version.uses.values()
+            ):
+                tainted[key] = version
+        return [version for version in tainted.values() if not version.revoked]
+
+    def exported_files(self, ledger: Ledger) -> list[str]:
+        """A file whose parts have since been rewritten is known only by its batches."""
+        parts = {part.id for batch in self._chooser.batches for part in batch.parts}
+        return [
+            key
+            for key, record in ledger.exported.items()
+            if not self._choice.rows.keys().isdisjoint(record.parts)
+            or (
+                self._touched & record.batches.keys()
+                and not (record.size and parts >= set(record.parts))
+            )
+        ]
+
+    def commit(self, request: Request) -> tuple[Ledger, str]:
+        """Gives the ledger as it was before, and the number of the new block."""
+        store, name, old = self._workspace.store, self._corpus.name, self._chooser.batches
+        changed = [
+            new for batch in old if (new := _without(store.objects, batch, self._choice)) != batch
+        ]
+        blocks, before = self._blocks(request), store.read()
+
+        def decide(ledger: Ledger) -> Change:
+            nonlocal before
+            if ledger.batches_of(name) != old:
+                raise Conflict(f"Another machine changed {name} meanwhile. Forget again.")
+            before, number = ledger, ledger.counters.get("forgets", 0) + 1
+            revoked = self.versions_that_saw(ledger)
+            put = Ledger(
+                batches={str(batch.number): batch for batch in changed},
+                blocks={f"{number}-{what}": block for what, block in blocks.items()},
+                versions={version.key: replace(version, revoked=True) for version in revoked},
+                exported={
+                    k: replace(ledger.exported[k], forgotten=True)
+                    for k in self.exported_files(ledger)
+                },
+                watches=ledger.with_status(
+                    "open", "forgotten", [b.number for b in changed if not b.parts]
+                ),
+                counters={"forgets": number},
+            )
+            change = Change(put, self._derived(ledger))
+            with_batch_rows(store.objects, change, {batch.number for batch in changed})
+            return with_edit(store.objects, change, self._unquoting(ledger, changed, revoked))
+
+        number = store.commit(decide).counters["forgets"]
+        return before, str(number)
+
+    def _blocks(self, request: Request) -> dict[str, ForgottenRows]:
+        objects, corpus, choice = self._workspace.store.objects, self._corpus, self._choice
+        hashes = [choice.hashes] + [
+            reject_hashes(read_table(objects, part.file))[choice.rejects[part.id]]
+            for batch in self._chooser.batches
+            for part in batch.rejects
+            if part.id in choice.rejects
+        ]
+        near, blocks = [], {}
+        for part, rows in choice.rows.items() if corpus.similarity and not choice.whole else ():
+            with suppress(InputError):
+                near += self._chooser.contents(part, rows)
+        if len(content := np.concatenate(hashes)):
+            similarity = corpus.similarity
+            blocks["rows"] = block_of(
+                objects, corpus.name, corpus.keying, content, False, near, similarity
+            )
+        if request.ids:
+            ids = id_hashes(pa.record_batch({"id": pa.array(request.ids, pa.string())}), Keying({}))
+            blocks["ids"] = block_of(objects, corpus.name, corpus.keying, ids, by_id=True)
+        return blocks
+
+    def _derived(self, ledger: Ledger) -> dict[str, list[str]]:
+        """The scores, counts and sketches of the parts that are replaced."""
+        parts = self._choice.rows.keys()
+        return {
+            "scores": [key for key, scores in ledger.scores.items() if scores.part in parts],
+            "sketches": [
+                key for key, r in ledger.sketches.items() if not parts.isdisjoint(r.parts)
+            ],
+            "counts": [
+                key
+                for key, counts in ledger.counts.items()
+                if any(view.partition(":")[0] in parts for view in counts.views)
+            ],
+        }
+
+    def _unquoting(self, ledger: Ledger, batches: list[Batch], revoked: list[Version]) -> Edit:
+        """Clears from the report tables whatever might quote the corpus."""
+        of_corpus = {"corpus": self._corpus.name}
+        metrics = stored_tables(self._workspace.store.objects, ledger, ["metrics"])[0]["metrics"]
+        slices = [
+            s for s in metrics["slice"].unique().to_pylist() if s != "all" and s[:5] != "file="
+        ]
+        # In format 1, a monitor compared its corpus with the words of its model's.
+        monitors = [
+            m.name
+            for m in self._workspace.monitors.values()
+            if m.model and m.model.corpus is self._corpus
+        ]
+        return Edit(
+            drop={
+                "pictures": [{}],
+                "moved": [of_corpus, {"monitor": monitors}],
+                "totals": [{"batch": [batch.number for batch in batches]}],
+                "metrics": [of_corpus | {"slice": slices}],
+            },
+            blank={
+                "buckets": [("example", of_corpus)],
+                "runs": [("error", {})],
+                "versions": [("notes", {"model": v.model, "version": v.number}) for v in revoked],
+            },
+        )
 
 
 def _without(objects: Objects, batch: Batch, choice: Choice) -> Batch:
-    """The batch less the chosen rows, which now count as rejected."""
+    """The batch less the chosen rows, which now count as forgotten."""
 
     def less(part: Part) -> list[Part]:
-        if part.id not in choice.rows and part.id not in choice.rejects:
-            return [part]
-        table = read_table(objects, part.file).drop_columns([PART, ROW])
+        if batch.number in choice.whole:
+            return []
         if part.id in choice.rows:
-            table = table.filter(~choice.rows[part.id])
-        else:
-            table = without_text(table, choice.rejects[part.id])
-        return [write_part(objects, table, part.tail)] if len(table) else []
+            return filtered_part(objects, part, ~choice.rows[part.id])
+        if part.id in choice.rejects:
+            table = without_text(read_table(objects, part.file), choice.rejects[part.id])
+            return [write_part(objects, table, part.tail)]
+        return [part]
 
-    parts, rejects = (
-        [kept for part in own if batch.number not in choice.whole for kept in less(part)]
-        for own in (batch.parts, batch.rejects)
+    after = replace(
+        batch,
+        parts=[kept for part in batch.parts for kept in less(part)],
+        rejects=[kept for part in batch.rejects for kept in less(part)],
     )
-    before, after = (*batch.parts, *batch.rejects), (*parts, *rejects)
-    gone = sum(part.rows for part in before) - sum(part.rows for part in after)
-    return replace(batch, parts=parts, rejects=rejects, forgotten=batch.forgotten + gone)
-
-
-def _batches_with(batches: list[Batch], choice: Choice) -> set[int]:
-    """The batches that have a chosen row, or had the start of one as their unfinished last line."""
-    numbers = set()
-    for batch in batches:
-        masks = [choice.rows.get(part.id) for part in batch.parts]
-        if any(mask is not None for mask in masks):
-            numbers.add(batch.number)
-            if batch.continues and masks[0] is not None and masks[0][0]:
-                numbers.add(batch.continues)
-    return numbers
-
-
-def _versions_that_saw(workspace: Workspace, ledger: Ledger, batches: set[int]) -> list[Version]:
-    """As batches, or in a file that a parameter names. Their dependants always come after them."""
-
-    def place(name: str) -> Path:
-        return Path(os.path.realpath(workspace.config.locate(name)))
-
-    sources = {place(ledger.batches[str(number)].name) for number in batches}
-    sources |= {folder for source in sources for folder in source.parents}
-    tainted: dict[str, Version] = {}
-    for key, version in ledger.versions.items():
-        read = sources & set(map(place, version.files))
-        if read or any(map(version.saw, batches)) or tainted.keys() & version.uses.values():
-            tainted[key] = version
-    return [version for version in tainted.values() if not version.revoked]
-
-
-def _dropping_derived(ledger: Ledger, batches: list[Batch], parts: Collection[str]) -> Change:
-    """Puts the changed batches, and drops the counts and scores of their old parts."""
-    change = Change(Ledger(batches={str(batch.number): batch for batch in batches}))
-    change.drop = {
-        "scores": [key for key, scores in ledger.scores.items() if scores.part in parts],
-        "counts": [
-            key
-            for key, run in ledger.counts.items()
-            if any(view.partition(":")[0] in parts for view in run.views)
-        ],
-    }
-    emptied = {batch.number for batch in batches if not batch.parts}
-    for key, watch in ledger.watches.items():
-        if watch.status == "open" and watch.batch in emptied:
-            change.put.watches[key] = replace(watch, status="forgotten")
-    return change
-
-
-def _unquoting(
-    workspace: Workspace, ledger: Ledger, corpus: str, batches: list[Batch], revoked: list[Version]
-) -> Edit:
-    """Clears from the report tables whatever might quote the corpus."""
-    config, own = workspace.config, {"corpus": corpus}
-    unrelated = {n for n, m in config.monitors.items() if config.models[m.model].corpus != corpus}
-    monitors = sorted({watch.monitor for watch in ledger.watches.values()} - unrelated)
-    metrics = stored_tables(workspace.objects, ledger, ["metrics"])[0]["metrics"]
-    slices = [s for s in metrics["slice"].unique().to_pylist() if s != "all" and s[:5] != "file="]
-    rejecting = [b.number for b in batches if b.rejects != ledger.batches[str(b.number)].rejects]
-    return Edit(
-        drop={
-            "pictures": [{}],
-            "moved": [own, {"monitor": monitors}],
-            "rejects": [{"batch": [batch.number for batch in batches if not batch.rejects]}],
-            "totals": [{"batch": [batch.number for batch in batches]}],
-            "metrics": [own | {"slice": slices}],
-        },
-        blank={
-            "buckets": [("example", own)],
-            "rejects": [("text", {"batch": rejecting})],
-            "runs": [("error", {})],
-            "versions": [("notes", {"model": v.model, "version": v.number}) for v in revoked],
-        },
-    )
+    gone = batch.rows + batch.rejected_rows - after.rows - after.rejected_rows
+    return replace(after, forgotten=batch.forgotten + gone)

@@ -10,64 +10,86 @@ from gramline.reports.tables.schemas import TABLES
 from gramline.reports.tables.stored import completed, stored_tables
 from gramline.reports.tables.views import VIEWS
 from gramline.storage.store.ledger import Ledger
-from gramline.storage.store.views import counted
-from gramline.workspace.sql import scan
+from gramline.storage.store.parts import ORIGINAL, scan_sql
+from gramline.storage.store.views import View, counted
+from gramline.workspace.count_folders import runs_in
+from gramline.workspace.items import ProjectCorpus
+from gramline.workspace.recipes import selections
+from gramline.workspace.sql import corpus_sql
 from gramline.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 _CATALOGUE = r"\b(show|information_schema|duckdb_(tables|views|columns))\b"
+_HIDDEN = "_duplicate, _place"
 
 
 @contextmanager
 def session(workspace: Workspace, query: str) -> "Iterator[DuckDBPyConnection]":
     """A connection with the relations that `query` may name. Opening the others would only cost."""
-    ledger, config = workspace.store.read(), workspace.config
+    ledger, objects = workspace.store.read(), workspace.store.objects
 
-    def named(name: str, text: str = query) -> bool:
-        return bool(re.search(rf"{_CATALOGUE}|\b{re.escape(name)}\b", text, re.IGNORECASE))
+    def is_named(name: str) -> bool:
+        return bool(re.search(rf"{_CATALOGUE}|\b{re.escape(name)}\b", query, re.IGNORECASE))
 
     with connect() as connection, explained("SQL"):
-        connection.execute("SET TimeZone = 'UTC'; CREATE SCHEMA corpora; CREATE SCHEMA duplicates")
-        views = {name: select for name, select in VIEWS.items() if named(name)}
-        tables = [name for name in TABLES if views or named(name)]
-        stored = stored_tables(workspace.objects, ledger, tables)[0]
-        for name, table in completed(stored, ledger, config).items():
+        connection.execute(
+            "CREATE SCHEMA corpora; CREATE SCHEMA duplicates; CREATE SCHEMA discarded"
+        )
+        wants_views = any(map(is_named, VIEWS))
+        stored = stored_tables(objects, ledger, [n for n in TABLES if wants_views or is_named(n)])[
+            0
+        ]
+        for name, table in completed(stored, ledger, workspace.config).items():
             connection.register(name, table)
-        for name, select in VIEWS.items() if views else ():
-            connection.execute(f"CREATE VIEW {name} AS {select}")
-        for corpus in filter(named, config.corpora):
-            models = [name for name in config.models if corpus in workspace.scored_corpora(name)]
-            own = workspace.views(ledger, corpus)
-            rows = workspace.select(connection, ledger, corpus, own, models)
-            for schema, condition in (("corpora", "NOT _duplicate"), ("duplicates", "_duplicate")):
-                connection.execute(
-                    f"CREATE VIEW {schema}.{identifier(corpus)} AS "
-                    f"SELECT * EXCLUDE (_duplicate, _place) FROM ({rows}) WHERE {condition}"
+        relations = dict(VIEWS) if wants_views else {}
+        for corpus in (corpus for corpus in workspace.corpora.values() if is_named(corpus.name)):
+            name, unique = identifier(corpus.name), f"* EXCLUDE ({_HIDDEN}, {', '.join(ORIGINAL)})"
+            rows = _rows(connection, workspace, ledger, corpus, corpus.views(ledger))
+            relations[f"corpora.{name}"] = f"SELECT {unique} FROM ({rows}) WHERE NOT _duplicate"
+            relations[f"duplicates.{name}"] = (
+                f"SELECT * EXCLUDE ({_HIDDEN}) FROM ({rows}) WHERE _duplicate"
+            )
+            if is_named("discarded"):
+                discarded = corpus.whole_parts(
+                    b for b in ledger.batches_of(corpus.name) if b.discarded
                 )
-        if named("counts"):
-            connection.execute(f"CREATE VIEW counts AS {_counts(workspace, ledger)}")
-        if named("scores"):
-            connection.execute(f"CREATE VIEW scores AS {_scores(workspace, ledger)}")
+                rows = _rows(connection, workspace, ledger, corpus, discarded)
+                relations[f"discarded.{name}"] = f"SELECT {unique} FROM ({rows})"
+        if is_named("counts"):
+            relations["counts"] = _counts(workspace, ledger)
+        if is_named("scores"):
+            relations["scores"] = _scores(workspace, ledger)
+        for name, select in relations.items():
+            connection.execute(f"CREATE VIEW {name} AS {select}")
         yield connection
+
+
+def _rows(
+    connection: "DuckDBPyConnection",
+    workspace: Workspace,
+    ledger: Ledger,
+    corpus: ProjectCorpus,
+    views: list[View],
+) -> str:
+    models = [model for model in workspace.models.values() if corpus in model.scored]
+    return corpus_sql(connection, workspace.store.objects, ledger, corpus, views, models)
 
 
 def _counts(workspace: Workspace, ledger: Ledger) -> str:
     """The n-gram counts of each model's training rows."""
     from gramline.models.counting import counts_sql
-    from gramline.workspace.datasets import runs_in
 
     selects = ["SELECT '' AS model, '' AS corpus, 0 AS n, '' AS ngram, 0 AS count WHERE false"]
-    for name, spec in workspace.config.models.items():
-        views = workspace.training_views(ledger, name)
-        runs = counted(ledger, ledger.done.get(f"counts:{name}", ""), views)[0].values()
-        folders = [workspace.objects.path(folder) for run in runs for folder in run.folders]
-        if own := [f"({counts_sql(run)})" for folder in folders for run in runs_in(folder)]:
+    for name, model in workspace.models.items():
+        views = model.corpus.views(ledger, selections(ledger, model)[-1]) if model.corpus else []
+        records = counted(ledger, ledger.done.get(f"counts:{name}", ""), views)[0].values()
+        folders = [workspace.store.objects.path(f) for record in records for f in record.folders]
+        if runs := [f"({counts_sql(run)})" for folder in folders for run in runs_in(folder)]:
             selects.append(
-                f"SELECT {literal(name)}, {literal(spec.corpus or '')}, n, ngram, "
-                "sum(count)::BIGINT "
-                f"FROM ({' UNION ALL '.join(own)}) GROUP BY n, ngram"
+                f"SELECT {literal(name)}, {literal(model.spec.corpus or '')}, n, ngram, "
+                f"sum(count)::BIGINT FROM ({' UNION ALL '.join(runs)}) GROUP BY n, ngram"
             )
     return " UNION ALL ".join(selects)
 
@@ -75,15 +97,15 @@ def _counts(workspace: Workspace, ledger: Ledger) -> str:
 def _scores(workspace: Workspace, ledger: Ledger) -> str:
     """What each promoted version adds to each row, which `_part` and `_row` name."""
     selects = ["SELECT '' AS model, 0 AS version, '' AS corpus, '' AS _part, 0 AS _row WHERE false"]
-    for name in workspace.config.models:
-        for corpus in workspace.scored_corpora(name) if (version := ledger.current(name)) else ():
-            assert version
-            found = [
-                ledger.scores_of(version, view.part) for view in workspace.views(ledger, corpus)
-            ]
-            if files := [scores.file for scores in found if scores]:
+    for name, model in workspace.models.items():
+        if (version := ledger.current(name)) is None:
+            continue
+        for corpus in model.scored:
+            records = (ledger.scores_of(version, view.part) for view in corpus.views(ledger))
+            if files := [record.file for record in records if record]:
+                scores = scan_sql(workspace.store.objects, files)
                 selects.append(
                     f"SELECT {literal(name)} AS model, {version.number} AS version, "
-                    f"{literal(corpus)} AS corpus, * FROM {scan(workspace.objects, files)}"
+                    f"{literal(corpus.name)} AS corpus, * FROM {scores}"
                 )
     return " UNION ALL BY NAME ".join(selects)

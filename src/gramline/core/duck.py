@@ -29,7 +29,7 @@ def connect(memory_share: float = 0.75) -> "Iterator[DuckDBPyConnection]":
             "python_enable_replacements": False,
         }
         with duckdb.connect(config=config) as connection:
-            connection.execute("SET enable_progress_bar = false")
+            connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
             yield connection
     release_freed()
 

@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -11,9 +12,20 @@ T = TypeVar("T")
 SECONDS_BETWEEN_LINES = 2.0
 
 
+listener: ContextVar[Callable[[str], None] | None] = ContextVar("listener", default=None)
+"""Also gets each message. A flow sets it, to fill the run's log."""
+
+
 def say(message: str) -> None:
     if not os.environ.get("GRAMLINE_QUIET"):
         sys.stderr.write(message + "\n")
+    if listen := listener.get():
+        listen(message)
+
+
+def quantity(number: int, noun: str, plural: str | None = None) -> str:
+    """Such as "1 row" or "2,500 rows"."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 class Progress:

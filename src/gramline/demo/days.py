@@ -1,7 +1,6 @@
 """The files that land on each day of the demo."""
 
-import os
-import time
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -18,15 +17,16 @@ _CRAWL_ROWS = 600
 
 
 def land(folder: Path, day: int) -> None:
-    """Writes a day's files, dated as if the last day were today."""
-    when = time.time() - (DAYS - day) * 86400
+    """Writes a day's files. The documents are dated as if the last day were today."""
+    date = (datetime.now(UTC) - timedelta(days=DAYS - day)).date()
     for name, table in _files(day).items():
         path = folder / "landing" / name
+        if name.startswith("docs"):
+            table = table.append_column("date", pa.repeat(date, len(table)))
         write_rows(table.to_batches(), path)
         if name.startswith("crawl"):
             with path.open("a", encoding="utf-8") as file:
                 file.write('{"text": "a row that was cut sh\n')
-        os.utime(path, (when, when))
 
 
 def _files(day: int) -> dict[str, pa.Table]:
@@ -74,4 +74,6 @@ def _crawl(real: pa.Table) -> pa.Table:
         "foreign": bitext.rows(80, 1)["target"].to_pylist(),
         "repeated": [text.upper() for text in texts[:40]],
     }
-    return pa.Table.from_pylist([{"text": t, "kind": k} for k, own in kinds.items() for t in own])
+    return pa.Table.from_pylist(
+        [{"text": text, "kind": kind} for kind, texts in kinds.items() for text in texts]
+    )

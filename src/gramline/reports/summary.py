@@ -6,10 +6,11 @@ from typing import Any
 
 import msgspec
 
-from gramline.storage.store.ledger import Ledger, PromotionState, Version
+from gramline.storage.store.ledger import Ledger, Version
 from gramline.storage.store.store import Store
-from gramline.storage.store.views import batches_of, views_of
+from gramline.workspace.batches import Selection, present_batches, views_of
 from gramline.workspace.config import Config
+from gramline.workspace.days import batch_time
 
 Row = dict[str, Any]
 PAGE = "reports/report.html"
@@ -17,50 +18,60 @@ PAGE = "reports/report.html"
 
 def batch_rows(ledger: Ledger, config: Config) -> list[Row]:
     """The rows of the `batches` table."""
-    rows = []
-    for name, corpus in config.corpora.items():
-        batches = batches_of(ledger, name)
+    rows, alerted = [], {alert.batch for alert in ledger.open_alerts()}
+    for name, settings in config.corpora.items():
+        present = present_batches(ledger, name)
         duplicates: Counter[int] = Counter()
-        for view in views_of(ledger, batches, corpus):
+        for view in views_of(ledger, Selection(present), settings):
             duplicates[view.batch.number] += view.duplicates
-        for batch in batches:
-            stored = sum(part.rows for part in batch.parts)
-            rejected = sum(part.rows for part in batch.rejects) + batch.forgotten
+        discarded = [b for b in ledger.batches_of(name) if b.discarded and not b.retired]
+        for batch in sorted(present + discarded, key=lambda batch: batch.number):
+            read = batch.rows + batch.rejected_rows + batch.forgotten
+            kept = 0 if batch.discarded else batch.rows - duplicates[batch.number]
+            waiting = "waiting" if batch.number in alerted else "accepted"
             rows.append(
                 {
                     "corpus": name,
                     "batch": batch.number,
                     "source": batch.name,
-                    "arrived": batch.arrived,
+                    "arrived": batch_time(settings, batch),
                     "ingested": batch.ingested,
-                    "rows_read": stored + rejected,
-                    "rows_kept": stored - duplicates[batch.number],
+                    "rows_read": read,
+                    "rows_kept": kept,
                     "rows_duplicate": duplicates[batch.number],
-                    "rows_rejected": rejected,
+                    "rows_rejected": read - kept - duplicates[batch.number],
                     "bytes": batch.bytes,
+                    "status": "discarded" if batch.discarded else waiting,
+                    "forgotten": batch.forgotten,
+                    "repeated": batch.repeats.rows if batch.repeats else 0,
+                    "lost": batch.lost,
                 }
             )
     return rows
 
 
-def version_status(ledger: Ledger, config: Config, version: Version) -> str:
+def version_status(ledger: Ledger, config: Config, version: Version, discarded: list[int]) -> str:
     if version.model not in config.models:
         return "retired"
-    standing = ledger.standings.get(version.model, PromotionState())
+    state = ledger.promotion_state(version.model)
     if version.revoked:
         return "revoked"
-    if version.number in standing.promoted:
-        return "promoted" if version.number == standing.promoted[-1] else "superseded"
-    return "rolled back" if version.number in standing.withdrawn else "held"
+    if version.number in state.promoted[-1:]:
+        return "promoted"
+    if any(map(version.saw, discarded)):
+        return "discarded"
+    if version.number in state.promoted:
+        return "superseded"
+    return "rolled back" if version.number in state.withdrawn else "held"
 
 
 def status(store: Store, config: Config) -> Row:
-    """Corpora, promoted versions, last decisions and open alerts."""
+    """Corpora, promoted versions, last decisions, open alerts, and the blocks of forgotten rows."""
     ledger = store.read()
     corpora = {name: Counter[str]() for name in config.corpora}
     for row in batch_rows(ledger, config):
         corpora[row["corpus"]].update({"batches": 1} | {name: row[name] for name in _SUMMED})
-    standings = [ledger.standings.get(name, PromotionState()) for name in config.models]
+    states = map(ledger.promotion_state, config.models)
     return {
         "corpora": [
             {"corpus": name} | {column: totals[column] for column in ("batches", *_SUMMED)}
@@ -69,18 +80,26 @@ def status(store: Store, config: Config) -> Row:
         "models": [_model_row(store, ledger, config, name) for name in config.models],
         "decisions": [
             msgspec.structs.asdict(decision) | {"decided": _moment(decision.decided)}
-            for standing in standings
-            if (decision := standing.decision)
+            for state in states
+            if (decision := state.decision)
         ],
         "alerts": [
             {
-                "monitor": watch.monitor,
-                "corpus": ledger.batches[str(watch.batch)].corpus,
-                "batch": watch.batch,
-                "source": ledger.batches[str(watch.batch)].name,
-                "summary": watch.summary,
+                "monitor": alert.monitor,
+                "corpus": ledger.batches[str(alert.batch)].corpus,
+                "batch": alert.batch,
+                "source": ledger.batches[str(alert.batch)].name,
+                "summary": alert.summary,
             }
-            for watch in ledger.open_alerts()
+            for alert in ledger.open_alerts()
+        ],
+        "blocks": [
+            {
+                "corpus": block.corpus,
+                "block": key,
+                "created": block.created and _moment(block.created),
+            }
+            for key, block in {k.partition("-")[0]: b for k, b in ledger.blocks.items()}.items()
         ],
         "report": store.objects.url(PAGE) if "report" in ledger.done else None,
     }
@@ -96,7 +115,7 @@ def _model_row(store: Store, ledger: Ledger, config: Config, name: str) -> Row:
         "model": name,
         "kind": config.models[name].kind,
         "version": version and version.number,
-        "status": version_status(ledger, config, version) if version else "none promoted",
+        "status": version_status(ledger, config, version, []) if version else "none promoted",
         "trained": version and _moment(version.created),
         "metric": metric,
         "value": value,

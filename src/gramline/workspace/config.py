@@ -25,7 +25,7 @@ def as_list(value: str | list[str]) -> list[str]:
 
 
 class Window(Settings, frozen=True, kw_only=True):
-    days: Annotated[float | None, about("Keep to files that arrived in this many days.")] = None
+    days: Annotated[float | None, about("Keep to the rows of this many of the latest days.")] = None
     batches: Annotated[int | None, about("Keep to this many of the latest batches.")] = None
 
     def __post_init__(self) -> None:
@@ -56,7 +56,11 @@ class Split(Settings, frozen=True, kw_only=True):
 class Corpus(Settings, frozen=True, kw_only=True):
     paths: Annotated[str | list[str], about("Files, folders, globs or object-store URLs.")]
     columns: Annotated[
-        ColumnMap, about('The column for each role, such as `{ text = "content", id = "url" }`.')
+        ColumnMap,
+        about(
+            'The column for each role, such as `{ text = "content", id = "url" }`. With a list of '
+            "names, a row takes the first that it has. `features` takes all of its list."
+        ),
     ] = field(default_factory=dict)
     dedup: Annotated[
         Literal["none", "exact", "near"], about("Which repeats of an earlier row to leave out.")
@@ -68,6 +72,20 @@ class Corpus(Settings, frozen=True, kw_only=True):
     mirror: Annotated[bool, about("Drop the rows of files that were deleted or rewritten.")] = False
     window: Annotated[Window | None, about("The window of the models that set none.")] = None
     entropy: Annotated[bool, about("Fill the `entropy` table for this corpus's text.")] = True
+    counts: Annotated[
+        int, about("Keep the n-grams up to this length counted, for `counts` in SQL.", ge=0)
+    ] = 0
+    monitor: Annotated[bool, about("Compare each new batch with the earlier ones.")] = True
+    date: Annotated[
+        str | None,
+        about(
+            "The column with each row's date, `date` by default. Or `_path`, `_arrival` or "
+            "`_modified`, to go by the file's path, its ingestion or its time of last change."
+        ),
+    ] = None
+    date_order: Annotated[
+        Literal["auto", "dmy", "mdy"], about("How to read a date such as 01/02/2026.")
+    ] = "auto"
 
 
 class Gate(Settings, frozen=True, kw_only=True):
@@ -143,7 +161,7 @@ class Export(Settings, frozen=True, kw_only=True):
 
 class Monitor(Settings, frozen=True, kw_only=True):
     corpus: Annotated[str, about("The corpus whose new batches are watched.")]
-    model: Annotated[str, about("The model to measure under. Its rows are the reference.")]
+    model: Annotated[str | None, about("A model to measure each batch under as well.")] = None
     thresholds: Annotated[
         dict[str, float], about("Fixed thresholds by measure, such as `{ oov_rate = 0.1 }`.")
     ] = field(default_factory=dict)
@@ -193,7 +211,11 @@ class Config:
 
     def locate(self, place: str) -> str:
         """A path made absolute from the project's folder, or a URL as it is."""
-        return place if "://" in place else str(self.path.parent / Path(place).expanduser())
+        return locate(self.path.parent, place)
+
+
+def locate(folder: Path, place: str) -> str:
+    return place if "://" in place else str(folder / Path(place).expanduser())
 
 
 _SECTIONS = ("corpora", "models", "exports", "monitors")
@@ -221,7 +243,9 @@ def load_config(path: str | os.PathLike[str] | None = None) -> Config:
                 _check_name(name, parsed)
                 if open_ended:
                     others = [key for key in values if key.replace("-", "_") not in kind.describe()]
-                    extras[f"{group}.{name}"] = {key: values.pop(key) for key in others}
+                    extras[f"{group}.{name}"] = {
+                        key.replace("-", "_"): values.pop(key) for key in others
+                    }
                     _check_required(kind, values, others)
                 if isinstance(split := values.get("split"), list):
                     values["split"] = dict(zip(Split.describe(), split, strict=False))

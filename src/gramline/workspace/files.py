@@ -14,7 +14,7 @@ from gramline.storage.readers import Input, ReadOptions
 
 
 class Files(Host):
-    """`screen` takes out rows that must not be trained on."""
+    """Reads files for training. `screen` takes out rows that must not be trained on."""
 
     def __init__(
         self,

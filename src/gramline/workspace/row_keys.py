@@ -1,119 +1,160 @@
-"""The hashes that stored rows carry: for the split, for duplicates, and for staying forgotten."""
+"""What identifies a row, and the hashes of it that parts hold: for the split and for duplicates."""
 
-from collections.abc import Iterable
-from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.cleaning.minhash import band_keys
-from gramline.core.arrays import BoolArray, UInt64Array, among, lists_from
-from gramline.core.errors import InputError
+from gramline.cleaning.minhash import Banding, band_keys, banding
+from gramline.core.arrays import BoolArray, Int64Array, UInt64Array, lists_from
+from gramline.core.columns import column_path
 from gramline.kernels.hashing import hash_pieces, hash_pieces_twice
 from gramline.models.common.row_hashes import row_bytes, row_hashes
-from gramline.models.roles import Columns, Role, bind, column_of, find_column, numeric_columns
+from gramline.models.roles import Columns, Role, bind, numeric_columns
 from gramline.models.text.tokenizer import composed
 from gramline.storage.cells import as_text
-from gramline.storage.store.ledger import ForgottenRows, Keying
+from gramline.storage.store.aliases import column_at, with_aliases
+from gramline.storage.store.ledger import Keying
 from gramline.storage.store.objects import Objects
-from gramline.storage.store.parts import BANDS, CONTENT, KEY, RESERVED, read_table
-from gramline.workspace.config import Corpus
+from gramline.storage.store.parts import BANDS, CONTENT, KEY, NO_CONTENT, read_view
+from gramline.storage.store.views import View
 
 _CONTENT_SEED, _ID_SEED, _REJECT_SEED = 2, 3, 4
+_PROSE_BYTES = 100  # A column of strings that are longer than this on average holds prose.
 
 
-def _identifying(batch: pa.RecordBatch, keying: Keying) -> list[pa.Array]:
-    """A row's input, which decides its split, and then its answers, which tell it from a repeat."""
-    role, columns = _input_of(batch, keying)
-    found = bind(batch, [role], columns).columns
-    for answer in ("target", "label"):
-        if name := find_column(batch.schema, columns.get(answer, [answer])[0]):
-            found.append(as_text(column_of(batch, name)))
-    return [composed(column) if column.type == pa.string() else column for column in found]
+def first_names(columns: Columns) -> Columns:
+    """Models read a role that has several possible names under the first."""
+    return {role: names if role == "features" else names[:1] for role, names in columns.items()}
 
 
-def _input_of(batch: pa.RecordBatch, keying: Keying) -> tuple[Role, Columns]:
+def several_names(columns: Columns) -> dict[str, list[str]]:
+    return {names[0]: names for role, names in columns.items() if role != "features" and names[1:]}
+
+
+class Content(NamedTuple):
+    """The input of some rows, which decides their split, and the answers that tell two apart."""
+
+    role: str
+    input: pa.Array
+    target: pa.Array | None
+    label: pa.Array | None
+
+    @property
+    def columns(self) -> list[pa.Array]:
+        return [column for column in self[1:] if column is not None]
+
+    @property
+    def lacking(self) -> BoolArray:
+        """Which rows have no input."""
+        return np.asarray(self.input.is_null())
+
+    @property
+    def texts(self) -> list[pa.Array]:
+        """What a near-duplicate must be close to, one by one. Empty if the input is not text."""
+        if self.input.type != pa.string():
+            return []
+        return [self.input] if self.target is None else [self.input, self.target]
+
+    def by_role(self) -> pa.RecordBatch:
+        """The input, and the target of a pair."""
+        is_pair = self.role == "source" and self.target is not None
+        return pa.record_batch(
+            {self.role: self.input} | ({"target": self.target} if is_pair else {})
+        )
+
+    def hashes(self) -> UInt64Array:
+        hashes = row_hashes(self.columns, len(self.input), _CONTENT_SEED)
+        hashes[self.lacking] = NO_CONTENT
+        return hashes
+
+    def band_keys(self, shape: Banding) -> UInt64Array:
+        """Rows with different labels share none."""
+        seeds = None if self.label is None else row_hashes([self.label], len(self.label))
+        return band_keys(self.texts, shape, seeds)
+
+    def key_columns(self, similarity: float | None) -> dict[str, pa.Array | UInt64Array]:
+        """The hashes that a part holds. `similarity` asks for those of near-duplicates."""
+        rows = len(self.input)
+        key, content = np.zeros(rows, np.uint64), np.full(rows, _CONTENT_SEED, np.uint64)
+        hash_pieces_twice(*row_bytes(self.input), key, content)
+        for answer in self.columns[1:]:
+            hash_pieces(*row_bytes(answer), content)
+        if self.input.null_count:
+            content[self.lacking] = NO_CONTENT
+        bands = pa.nulls(rows, pa.list_(pa.uint64()))
+        if similarity and self.texts:
+            keys = self.band_keys(banding(similarity))
+            bands = lists_from(keys.ravel(), np.arange(rows + 1) * keys.shape[1])
+        return {KEY: key, CONTENT: content, BANDS: bands}
+
+
+def content_of(batch: pa.RecordBatch, keying: Keying) -> Content:
+    """It raises InputError if the batch has no column for its input."""
+    batch = with_aliases(batch, several_names(keying.fallback) | several_names(keying.columns))
+    role, columns = _input_role(batch, keying)
+    (values,) = bind(batch, [role], columns).columns
+
+    def answer(name: str) -> pa.Array | None:
+        column = column_at(batch, columns.get(name, [name])[0])
+        return None if column is None else composed(as_text(column))
+
+    values = composed(values) if values.type == pa.string() else values
+    return Content(role.name, values, answer("target"), answer("label"))
+
+
+def texts_in(objects: Objects, keying: Keying, view: View, rows: Int64Array) -> list[pa.Array]:
+    """The texts of some rows of a part, side by side."""
+    table = read_view(objects, view._replace(marks=None, first_day=None)).take(rows)
+    return content_of(table.combine_chunks().to_batches()[0], keying).texts
+
+
+def _input_role(batch: pa.RecordBatch, keying: Keying) -> tuple[Role, Columns]:
     def has(columns: Columns, *roles: str) -> bool:
-        return all(find_column(batch.schema, n) for r in roles for n in columns.get(r, [r]))
+        names = [name for role in roles for name in columns.get(role, [role])]
+        return all(column_at(batch, name) is not None for name in names)
 
-    own, features = keying.columns, Role("features", "features")
-    for columns in (own, keying.fallback):
+    chosen, fallback = first_names(keying.columns), first_names(keying.fallback)
+    features = Role("features", "features")
+    for columns in (chosen, fallback):
         if has(columns, "source", "target") and (keying.pairs or not has(columns, "text")):
             return Role("source"), columns
-        if "features" in own:
-            return features, own
-        if "text" in own or has(columns, "text"):
+        if "features" in chosen:
+            return features, chosen
+        if "text" in chosen or has(columns, "text"):
             return Role("text"), columns
         if has(columns, "image"):
             return Role("image", "bytes"), columns
-    if has(own, "features") or (
-        keying.numbers and numeric_columns(batch.schema, set()) and not _has_prose(batch)
-    ):
-        return features, own
+    has_numbers = keying.numbers and numeric_columns(batch.schema, set())
+    if has(chosen, "features") or (has_numbers and not _has_prose(batch)):
+        return features, chosen
     # Binding this finds the rows' input, or else says which column is missing.
-    last = features if "features" in keying.fallback else Role("source" if keying.pairs else "text")
-    return last, keying.fallback or own
+    if "features" in fallback:
+        return features, fallback
+    return Role("source" if keying.pairs else "text"), fallback or chosen
 
 
 def _has_prose(batch: pa.RecordBatch) -> bool:
     """Whether a column holds text that the user has most likely forgotten to name."""
     strings = [column for column in batch.columns if column.type == pa.string()]
-    return any((pc.mean(pc.binary_length(column)).as_py() or 0) > 100 for column in strings)
+    return any((pc.mean(pc.binary_length(c)).as_py() or 0) > _PROSE_BYTES for c in strings)
 
 
-def content_hashes(batch: pa.RecordBatch, keying: Keying) -> UInt64Array:
-    return row_hashes(_identifying(batch, keying), len(batch), _CONTENT_SEED)
+def roles_in(columns: list[str], keying: Keying) -> Columns:
+    """For each role that the project maps, those of its names that are among a batch's columns."""
+    present = {
+        role: [name for name in names if column_path(columns, name)]
+        for role, names in (keying.fallback | keying.columns).items()
+    }
+    return {role: names for role, names in present.items() if names}
 
 
 def id_hashes(batch: pa.RecordBatch, keying: Keying) -> UInt64Array:
-    ids = bind(batch, [Role("id", "label")], keying.columns)
+    batch = with_aliases(batch, several_names(keying.columns))
+    ids = bind(batch, [Role("id", "label")], first_names(keying.columns))
     return row_hashes(ids.columns, len(batch), _ID_SEED)
 
 
 def reject_hashes(rejects: pa.Table) -> UInt64Array:
     return row_hashes([rejects["raw"].combine_chunks()], len(rejects), _REJECT_SEED)
-
-
-def without_text(rejects: pa.Table, erased: BoolArray) -> pa.Table:
-    """Quarantined rows, of which those that are `erased` keep only their line and reason."""
-    return rejects.select(["line", "reason"]).append_column(
-        "raw", pc.if_else(erased, None, rejects["raw"])
-    )
-
-
-class Blocklist:
-    """Takes the forgotten rows out of a batch."""
-
-    def __init__(self, objects: Objects, blocks: Iterable[ForgottenRows]) -> None:
-        self._blocks = [(block, read_table(objects, block.file)[0].to_numpy()) for block in blocks]
-
-    def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        for block, hashes in self._blocks:
-            # A batch that lacks the columns behind the hashes has none of those rows.
-            with suppress(InputError):
-                own = (id_hashes if block.by_id else content_hashes)(batch, block.keying)
-                batch = batch.filter(~among(own, hashes))
-        return batch
-
-    def screened(self, rejects: pa.Table) -> pa.Table:
-        """Quarantined rows, less the text that was forgotten when they came before."""
-        for _, hashes in self._blocks:
-            rejects = without_text(rejects, among(reject_hashes(rejects), hashes))
-        return rejects
-
-
-def with_keys(batch: pa.RecordBatch, keying: Keying, settings: Corpus) -> pa.RecordBatch:
-    """The batch with its hashes. A user's column with a reserved name becomes `input_NAME`."""
-    columns, rows = _identifying(batch, keying), len(batch)
-    bands = pa.nulls(rows, pa.list_(pa.uint64()))
-    if settings.dedup == "near" and columns[0].type == pa.string():
-        texts = [column.fill_null("") for column in columns[: 1 + keying.pairs]]
-        keys = band_keys(pc.binary_join_element_wise(*texts, " "), settings.similarity)
-        bands = lists_from(keys.ravel(), np.arange(rows + 1) * keys.shape[1])
-    names = [f"input{name}" if name.lower() in RESERVED else name for name in batch.schema.names]
-    key, content = np.zeros(rows, np.uint64), np.full(rows, _CONTENT_SEED, np.uint64)
-    hash_pieces_twice(*row_bytes(columns[0]), key, content)
-    for answer in columns[1:]:
-        hash_pieces(*row_bytes(answer), content)
-    return pa.record_batch([*batch.columns, key, content, bands], [*names, KEY, CONTENT, BANDS])

@@ -1,136 +1,208 @@
 """A corpus as one SQL relation: its columns, where each row came from, and each model's scores."""
 
-import re
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from gramline.core.columns import column_path, renamed_clear_of
 from gramline.core.duck import identifier, literal
-from gramline.core.threads import parallel_map
-from gramline.storage.store.ledger import BucketThresholds, Ledger
+from gramline.storage.store.ledger import Batch, BucketThresholds, Ledger, Part, Version
 from gramline.storage.store.objects import Objects
-from gramline.storage.store.parts import BANDS, CONTENT, KEY, key_bound
-from gramline.storage.store.views import View, shapes_of
-from gramline.workspace.config import Config, as_list
+from gramline.storage.store.parts import BANDS, CONTENT, DAY, KEY, ORIGINAL, key_bound, scan_sql
+from gramline.storage.store.views import DUPLICATES_REVISION, View
+from gramline.workspace.conditions import located
+from gramline.workspace.days import DAY_SECONDS, undated_time
+from gramline.workspace.items import ProjectCorpus, ProjectModel
+from gramline.workspace.readiness import kept_batches
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-
-def models_named(config: Config, expressions: Iterable[str | None]) -> list[str]:
-    """The models whose scores some SQL expressions use, as `MODEL.COLUMN`."""
-    text = re.sub(r"'(?:[^']|'')*'", "", " ".join(filter(None, expressions)))
-    return [
-        name
-        for name in config.models
-        if re.search(rf'(?<![\w.-])"?{re.escape(name)}"?\s*\.', text, re.IGNORECASE)
-    ]
+_NO_ORIGINAL = (
+    "NULL::VARCHAR AS _original_part, NULL::BIGINT AS _original_row, NULL::FLOAT AS _similarity"
+)
+_NO_ROWS = (
+    "SELECT NULL::VARCHAR AS text, 0 AS _batch, '' AS _source, '' AS _split, NULL::DATE AS _day, "
+    f"false AS _duplicate, {_NO_ORIGINAL}, '' AS _part, 0 AS _row, 0 AS _place WHERE false"
+)
 
 
-def scan(objects: Objects, keys: Iterable[str]) -> str:
-    paths = ", ".join(literal(_unglobbed(str(path))) for path in parallel_map(objects.path, keys))
-    return f"read_parquet([{paths}], union_by_name = true, hive_partitioning = false)"
-
-
-def _unglobbed(path: str) -> str:
-    return re.sub(r"[*?[]", r"[\g<0>]", path)
+def shapes_of(ledger: Ledger, corpus: str) -> dict[str, tuple[Batch, Part]]:
+    """The first part with each set of columns and types."""
+    shapes: dict[str, tuple[Batch, Part]] = {}
+    for batch in kept_batches(ledger, corpus):
+        for part in [] if batch.discarded else batch.parts:
+            shapes.setdefault(part.shape, (batch, part))
+    return shapes
 
 
 def corpus_sql(
     connection: "DuckDBPyConnection",
     objects: Objects,
     ledger: Ledger,
-    config: Config,
-    corpus: str,
+    corpus: ProjectCorpus,
     views: Sequence[View],
-    models: Iterable[str],
+    models: Iterable[ProjectModel],
 ) -> str:
     """A SELECT of every row of `views`, duplicates too.
 
-    It adds `_batch`, `_source`, `_split`, `_duplicate`, `_part` and `_row`, the corpus's roles as
-    columns, and a struct of scores named after each of `models`, as its promoted version gave them.
-    `_place + _row` sorts the rows in the corpus's order.
+    It adds `_batch`, `_source`, `_day`, `_split`, `_part`, `_row`, `_duplicate` with the row that
+    it repeats, the corpus's roles, and a struct of scores named after each of `models`, as its
+    promoted version gave them. `_place + _row` sorts the rows in the corpus's order.
     """
     if not views:
-        return (
-            "SELECT NULL::VARCHAR AS text, 0 AS _batch, '' AS _source, '' AS _split, "
-            "false AS _duplicate, '' AS _part, 0 AS _row, 0 AS _place WHERE false"
-        )
-    origins = f"origins_{uuid.uuid4().hex}"
-    columns = {
-        "_part": [view.part.id for view in views],
-        "_batch": [view.batch.number for view in views],
-        "_source": [view.batch.name for view in views],
-        "_place": [(v.batch.number << 17 | v.batch.parts.index(v.part)) << 24 for v in views],
-    }
-    connection.register(origins, pa.table(columns))
-    settings = config.corpora[corpus]
-    train, dev, _ = settings.split.shares()
+        return _NO_ROWS
     # A part of each other shape joins no row, but brings the columns that only other files have.
-    shapes = shapes_of(ledger, corpus)
-    present = {view.part.shape for view in views}
-    examples = [part for shape, (_, part) in shapes.items() if shape not in present]
-    batches = [*(view.batch for view in views), *(batch for batch, _ in shapes.values())]
-    own = {name.lower() for batch in batches for name in batch.columns}
-    selected = [
-        f"r.* EXCLUDE ({KEY}, {CONTENT}, {BANDS})",
-        "o._batch, o._source, o._place",
-        f"CASE WHEN {KEY} >> 11 < {key_bound(train)} THEN 'train' "
-        f"WHEN {KEY} >> 11 < {key_bound(train + dev)} THEN 'dev' ELSE 'test' END AS _split",
+    shapes = {view.part.shape for view in views}
+    examples = [
+        pair for shape, pair in shapes_of(ledger, corpus.name).items() if shape not in shapes
     ]
-    joins = [f"JOIN {origins} o ON o._part = r._part"]
-    if marks := [view.marks.file for view in views if view.marks and view.marks.file]:
-        joins.append(f"LEFT JOIN {scan(objects, marks)} m ON m._part = r._part AND m._row = r._row")
-    selected.append(f"{'m._row IS NOT NULL' if marks else 'false'} AS _duplicate")
+    pairs = [*((view.batch, view.part) for view in views), *examples]
+    columns = list({name.lower(): name for batch, _ in pairs for name in batch.columns}.values())
+    has_days = any(part.days for _, part in pairs)
 
-    buckets, renamed = [], []
+    joins = [f"JOIN {_register_origins(connection, corpus, views)} o ON o._part = r._part"]
+    key = f"r.{KEY}"
+    if moves := views[0].moves:
+        joins.append(f"LEFT JOIN {scan_sql(objects, [moves])} moved ON moved.old = {key}")
+        key = f"coalesce(moved.new, {key})"
+    train, dev, _ = corpus.settings.split.shares()
+    added = {
+        "_batch": "o._batch",
+        "_source": "o._source",
+        "_place": "o._place",
+        "_split": f"CASE WHEN {key} >> 11 < {key_bound(train)} THEN 'train' "
+        f"WHEN {key} >> 11 < {key_bound(train + dev)} THEN 'dev' ELSE 'test' END",
+        DAY: f"DATE '1970-01-01' + {f'coalesce(r.{DAY}, o.{DAY})' if has_days else f'o.{DAY}'}",
+        "_duplicate": "false",
+    }
+    original = _NO_ORIGINAL
+    if marked := [view.marks for view in views if view.marks and view.marks.file]:
+        files = scan_sql(objects, [record.file for record in marked if record.file])
+        joins.append(f"LEFT JOIN {files} m ON m._part = r._part AND m._row = r._row")
+        added["_duplicate"] = "m._row IS NOT NULL"
+        if any(record.revision == DUPLICATES_REVISION for record in marked):
+            original = ", ".join(f"m.{name}" for name in ORIGINAL)
+
+    buckets = []
     for number, model in enumerate(models):
-        version = ledger.current(model)
-        found = [ledger.scores_of(version, view.part) for view in views] if version else []
-        if not version or not any(found):
+        version = ledger.current(model.name)
+        records = [ledger.scores_of(version, view.part) for view in views] if version else []
+        if not version or not any(records):
             continue
-        source = scan(objects, [scores.file for scores in found if scores])
+        files, alias = scan_sql(objects, [r.file for r in records if r]), f"s{number}"
         scores = "SELECT _part, _row, struct_pack(*COLUMNS(* EXCLUDE (_part, _row))) AS s"
-        alias = f"s{number}"
         joins.append(
-            f"LEFT JOIN ({scores} FROM {source}) {alias} "
+            f"LEFT JOIN ({scores} FROM {files}) {alias} "
             f"ON {alias}._part = r._part AND {alias}._row = r._row"
         )
-        selected.append(f"{alias}.s AS {identifier(model)}")
-        if model.lower() in own:
-            renamed.append(f"{identifier(model)} AS {identifier('input_' + model)}")
-        if (cuts := ledger.cuts.get(version.key)) and config.models[model].buckets:
-            name = identifier(model)
-            buckets.append(f"struct_insert({name}, bucket := {_bucket(name, cuts)}) AS {name}")
-    if renamed:
-        selected[0] += f" RENAME ({', '.join(renamed)})"
+        added[model.name] = f"{alias}.s"
+        if (thresholds := ledger.cuts.get(version.key)) and model.spec.buckets:
+            name, bucket = identifier(model.name), _bucket(model, version, thresholds)
+            buckets.append(f"struct_insert({name}, bucket := {bucket}) AS {name}")
 
-    for role, names in settings.columns.items():
-        name, *others = as_list(names)
-        path = [name] if name.lower() in own else name.split(".")
-        if not others and role.lower() not in own and path[0].lower() in own:
-            selected.append(f"r.{'.'.join(map(identifier, path))} AS {identifier(role)}")
-
-    rows = scan(objects, dict.fromkeys(part.file for part in (*(v.part for v in views), *examples)))
-    query = f"SELECT {', '.join(selected)} FROM {rows} r {' '.join(joins)}"
+    roles, merged = _roles(corpus, views, columns)
+    added |= roles
+    hidden = [KEY, CONTENT, BANDS, *[DAY] * has_days, *merged]
+    selected = [
+        _stored_columns([name for name in columns if name not in merged], added, hidden),
+        *(f"{sql} AS {identifier(name)}" for name, sql in added.items()),
+        original,
+    ]
+    files = scan_sql(objects, dict.fromkeys(part.file for _, part in pairs))
+    query = f"SELECT {', '.join(selected)} FROM {files} r {' '.join(joins)}"
     return f"SELECT * REPLACE ({', '.join(buckets)}) FROM ({query})" if buckets else query
 
 
-def _bucket(scores: str, cuts: BucketThresholds) -> str:
-    """A row with no score is in the tail, and a group with no cuts has those of all rows."""
+def _register_origins(
+    connection: "DuckDBPyConnection", corpus: ProjectCorpus, views: Sequence[View]
+) -> str:
+    name = f"origins_{uuid.uuid4().hex}"
+    batches = [view.batch for view in views]
+    days = [int(undated_time(corpus.settings, batch) // DAY_SECONDS) for batch in batches]
+    origins = {
+        "_part": [view.part.id for view in views],
+        "_batch": [batch.number for batch in batches],
+        "_source": [batch.name for batch in batches],
+        "_place": [view.first_place for view in views],
+        DAY: pa.array(days, pa.int32()),
+    }
+    connection.register(name, pa.table(origins))
+    return name
 
-    def cut(which: int) -> str:
-        overall = f"'{cuts.overall[which]!r}'::DOUBLE"
+
+def _stored_columns(columns: list[str], added: Iterable[str], hidden: list[str]) -> str:
+    """The parts' columns. One that an added column would hide becomes `input_NAME`."""
+    lowered = [name.lower() for name in columns]
+    cleared = renamed_clear_of(lowered, {name.lower() for name in added})
+    renamed = [
+        f"{identifier(name)} AS {identifier(new)}"
+        for name, new in zip(columns, cleared, strict=True)
+        if name.lower() != new
+    ]
+    renaming = f" RENAME ({', '.join(renamed)})" if renamed else ""
+    return f"r.* EXCLUDE ({', '.join(map(identifier, hidden))}){renaming}"
+
+
+def _roles(
+    corpus: ProjectCorpus, views: Sequence[View], columns: list[str]
+) -> tuple[dict[str, str], list[str]]:
+    """SQL for each role that the corpus maps, and the stored columns that those replace."""
+
+    def first_of(names: Sequence[str], as_text: bool) -> str:
+        paths = filter(None, (column_path(columns, name) for name in names))
+        values = [f"r.{'.'.join(map(identifier, path))}{'::VARCHAR' * as_text}" for path in paths]
+        return f"coalesce({', '.join(values)})" if values else "NULL"
+
+    roles, merged = {}, []
+    for role, names in corpus.columns.items():
+        if role == "features" and names[1:]:
+            continue
+        batches_by_names: dict[tuple[str, ...], list[str]] = {}
+        for view in views:
+            aliases = tuple(view.aliases.get(names[0], names[:1]))
+            batches_by_names.setdefault(aliases, []).append(str(view.batch.number))
+        every_name = {name for aliases in batches_by_names for name in aliases}
+        if every_name == {role} or not any(column_path(columns, name) for name in every_name):
+            continue
         cases = " ".join(
-            f"WHEN {literal(group)} THEN '{values[which]!r}'::DOUBLE"
-            for group, values in cuts.groups.items()
+            f"WHEN o._batch IN ({', '.join(batches)}) THEN {first_of(aliases, len(every_name) > 1)}"
+            for aliases, batches in batches_by_names.items()
         )
-        return f"CASE ({cuts.by})::VARCHAR {cases} ELSE {overall} END" if cases else overall
+        roles[role] = f"CASE {cases} END" if len(every_name) > 1 else first_of([*every_name], False)
+        if every_name != {names[0]} and "." not in names[0]:
+            roles[names[0]] = roles[role]  # So that a condition on the new name holds for old rows.
+        replaced = {name.lower() for name in roles.keys() & {names[0], *every_name}}
+        merged += [name for name in columns if name.lower() in replaced and name not in merged]
+    return roles, merged
 
-    within = f"{scores}.{identifier(cuts.score)} {'<=' if cuts.best == 'low' else '>='}"
-    return (
-        f"CASE WHEN {within} {cut(0)} THEN 'head' "
-        f"WHEN {within} {cut(1)} THEN 'middle' ELSE 'tail' END"
-    )
+
+def trained_on(version: Version) -> str:
+    """SQL for whether a version was trained on a row."""
+    ranges = " OR ".join(f"_batch BETWEEN {first} AND {last}" for first, last in version.batches)
+    in_window = f" AND epoch({DAY}) >= {version.since - DAY_SECONDS}" if version.since else ""
+    return f"(_split = 'train' AND ({ranges or 'false'}){in_window})"
+
+
+def _bucket(model: ProjectModel, version: Version, thresholds: BucketThresholds) -> str:
+    """A row with no score is in the tail, and a group with no cuts has those of all rows."""
+    by = thresholds.by and located(thresholds.by, model.folder)[0]
+
+    def cut(which: int, overall: Sequence[float], groups: Mapping[str, Sequence[float]]) -> str:
+        cases = "".join(
+            f" WHEN {literal(g)} THEN '{cuts[which]!r}'::DOUBLE" for g, cuts in groups.items()
+        )
+        default = f"'{overall[which]!r}'::DOUBLE"
+        return f"CASE ({by})::VARCHAR{cases} ELSE {default} END" if cases else default
+
+    def within(which: int) -> str:
+        limit = cut(which, thresholds.overall, thresholds.groups)
+        if thresholds.trained_overall:
+            trained = cut(which, thresholds.trained_overall, thresholds.trained_groups)
+            limit = f"CASE WHEN {trained_on(version)} THEN {trained} ELSE {limit} END"
+        score = f"{identifier(model.name)}.{identifier(thresholds.score)}"
+        return f"{score} {'<=' if thresholds.best == 'low' else '>='} {limit}"
+
+    return f"CASE WHEN {within(0)} THEN 'head' WHEN {within(1)} THEN 'middle' ELSE 'tail' END"

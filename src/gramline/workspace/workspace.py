@@ -1,199 +1,291 @@
-"""A project's checked settings and its store: the one reference that every step is given."""
+"""Opens a project: checks all of `gramline.toml` before any work starts, and finds the store."""
 
-import pickle
-from collections.abc import Iterable, Iterator
+import os
+import time
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
-from functools import cached_property, lru_cache
 from graphlib import CycleError, TopologicalSorter
-from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any, TypeVar
 
-import pyarrow as pa
-
-from gramline.core.batches import rebatch
+from gramline.core.duck import identifier
 from gramline.core.errors import InputError, check_known, unknown
-from gramline.core.files import remove
 from gramline.core.limits import limited
 from gramline.core.settings import Settings
-from gramline.models import saved
-from gramline.models.contract import Model, Params
-from gramline.models.loading import open_model
+from gramline.evaluation.watching.measures import MEASURES
+from gramline.models import operations
 from gramline.models.registry import kind_of
-from gramline.models.roles import Columns, parse_columns
+from gramline.models.roles import Columns, Role, check_roles, parse_columns, text_columns
+from gramline.storage.formats import format_of
 from gramline.storage.readers import ReadOptions
-from gramline.storage.store.ledger import Ledger, Version
-from gramline.storage.store.parts import EVERY_ROW, Range, read_views
-from gramline.storage.store.store import Store
-from gramline.storage.store.views import View, batches_of, views_of
-from gramline.workspace.config import Config, Window, as_list
-from gramline.workspace.sql import corpus_sql, models_named
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+from gramline.storage.store.ledger import Keying
+from gramline.workspace.conditions import check_row_by_row, models_named
+from gramline.workspace.config import Config, Monitor, as_list, in_section, load_config
+from gramline.workspace.items import (
+    ProjectCorpus,
+    ProjectExport,
+    ProjectModel,
+    ProjectMonitor,
+    with_group_models,
+)
+from gramline.workspace.store import ProjectStore
 
 CORPUS_ROLES = ("text", "source", "target", "links", "label", "features", "image", "id")
+S = TypeVar("S", bound=Settings)
+
+
+def open_workspace(path: str | os.PathLike[str], quiet: float = 0) -> "Workspace":
+    workspace = Workspace(load_config(path), quiet)
+    workspace.store.drop_erased_copies()
+    return workspace
 
 
 class Workspace:
-    """It pickles as its settings alone, so a worker opens the store for itself."""
+    """Files are ingested once they have been unchanged for `quiet` seconds."""
 
-    def __init__(self, config: Config, on_worker: bool = False) -> None:
+    def __init__(self, config: Config, quiet: float = 0) -> None:
         self.config = config
-        self.store = Store(config.locate(config.top.store))
-        self.objects = self.store.objects
-        self._on_worker = on_worker
-        self.load = lru_cache(maxsize=3)(self._load)
-        self.open_model = lru_cache(maxsize=3)(open_model)  # For those outside the project.
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _on_worker, (pickle.dumps(self.config),)
+        self.name = config.path.parent.name
+        self._kinds = {}
+        for name, spec in config.models.items():
+            with self._section("models", name):
+                self._kinds[name] = kind_of(spec.kind)
+        self.corpora: dict[str, ProjectCorpus] = {}
+        for name in config.corpora:
+            with self._section("corpora", name):
+                self.corpora[name] = self._corpus(name, quiet)
+        self.models: dict[str, ProjectModel] = {}  # Each comes after those that it uses.
+        for name in self._training_order():
+            with self._section("models", name):
+                self.models[name] = self._model(name)
+        for model in self.models.values():
+            self._link_buckets(model)
+            if model.corpus:
+                model.corpus.models.append(model)
+        self.exports: dict[str, ProjectExport] = {}
+        for name in config.exports:
+            with self._section("exports", name):
+                self.exports[name] = self._export(name)
+        self.monitors: dict[str, ProjectMonitor] = {}
+        for name, settings in (self._default_monitors() | config.monitors).items():
+            with self._section("monitors", name):
+                self.monitors[name] = self._monitor(name, settings)
+        for name, model in self.models.items():
+            model.scored = [c for c in self.corpora.values() if name in self._scorers(c.name)]
+        self.store = ProjectStore(config.locate(config.top.store))
 
     def limited(self) -> AbstractContextManager[None]:
-        """A worker runs one task on each of its threads, so a task there has one."""
-        return limited(1 if self._on_worker else self.config.top.threads, self.config.top.memory)
+        return limited(self.config.top.threads, self.config.top.memory)
 
-    # Settings
+    def check_conditions(self) -> None:
+        """Parses the exports' SQL. That needs DuckDB, so it waits until there is work to do."""
+        for name, export in self.config.exports.items():
+            with self._section("exports", name):
+                for expression in filter(None, [*as_list(export.where), export.rank]):
+                    check_row_by_row(expression)
 
-    def kind(self, name: str) -> type[Model[Any]]:
-        return kind_of(self.config.models[name].kind)
+    def _section(self, group: str, name: str) -> AbstractContextManager[None]:
+        return in_section(self.config.path, f"{group}.{name}")
 
-    def params(self, name: str) -> Params:
-        params_type = self.kind(name).params_type
-        values = dict(self.config.extras[f"models.{name}"])
-        for key, setting in params_type.describe().items():
-            if setting.is_file and isinstance(values.get(key), str):
-                values[key] = self.config.locate(values[key])
-        _check_keys(values, params_type, self.config.models[name])
-        return params_type.parse(values)
-
-    def reading(self, corpus: str) -> ReadOptions:
-        values = self.config.extras[f"corpora.{corpus}"]
-        _check_keys(values, ReadOptions, self.config.corpora[corpus])
-        return ReadOptions.parse(values)
-
-    def columns(self, name: str, corpus: str) -> Columns:
-        """The columns that a model reads from a corpus, by role."""
-        spec = self.config.models[name]
-        own = spec.columns if corpus == spec.corpus else {}
-        return parse_columns(self.config.corpora[corpus].columns | own)
-
-    def window(self, name: str) -> Window | None:
-        """A model's own window, or else its corpus's."""
-        spec = self.config.models[name]
-        return spec.window or (self.config.corpora[spec.corpus].window if spec.corpus else None)
-
-    def scored_corpora(self, name: str) -> list[str]:
-        """The corpora whose rows need this model's scores."""
-        config = self.config
-        wanted = set(as_list(config.models[name].score))
-        for other, spec in config.models.items():
-            if spec.buckets and name in (other, *models_named(config, [spec.buckets.by])):
-                wanted.add(spec.buckets.on or spec.corpus or "")
-        for export in config.exports.values():
-            named = models_named(config, [*as_list(export.where), export.rank])
-            groups = [b.by for other in named if (b := config.models[other].buckets)]
-            if name in (*named, *models_named(config, groups)):
-                wanted.add(export.corpus)
-        return [corpus for corpus in config.corpora if corpus in wanted]
-
-    def readers_of(self, corpus: str) -> list[str]:
-        """The models that read a corpus for any purpose."""
-        watching = {m.model for m in self.config.monitors.values() if m.corpus == corpus}
-        return [
-            name
-            for name, spec in self.config.models.items()
-            if corpus in (spec.corpus, spec.gate.corpus, *as_list(spec.evaluate_on))
-            or corpus in self.scored_corpora(name)
-            or name in watching
-        ]
-
-    def used_models(self, name: str) -> dict[str, str]:
-        """Of the models that one uses, those of this project: `name` or `name@version`, by role."""
-        uses = self.config.models[name].uses
-        return {r: used for r, used in uses.items() if used.partition("@")[0] in self.config.models}
-
-    @cached_property
-    def training_order(self) -> list[str]:
-        needs = {
-            name: [used for used in self.used_models(name).values() if "@" not in used]
-            for name in self.config.models
+    def _parsed(self, kind: type[S], values: Mapping[str, Any], what: str = "setting") -> S:
+        """Settings, with the files that they name taken from the project's folder."""
+        files = {name for name, setting in kind.describe().items() if setting.is_file}
+        located = {
+            key: self.config.locate(value)
+            for key, value in values.items()
+            if key.replace("-", "_") in files and isinstance(value, str)
         }
+        return kind.parse({**values, **located}, what)
+
+    def _extras(self, kind: type[S], group: str, name: str, section: Settings) -> S:
+        values = self.config.extras[f"{group}.{name}"]
+        check_known("key", values, [*kind.describe(), *section.describe()])
+        return self._parsed(kind, values)
+
+    # Corpora
+
+    def _corpus(self, name: str, quiet: float) -> ProjectCorpus:
+        config, settings = self.config, self.config.corpora[name]
+        columns = parse_columns(settings.columns)
+        roles = [role for kind in self._kinds.values() for role in kind.roles]
+        check_roles(columns, [*map(Role, CORPUS_ROLES), *roles])
+        trained = [spec for spec in config.models.values() if spec.corpus == name]
+        readers = {
+            reader: columns | parse_columns(spec.columns if spec.corpus == name else {})
+            for reader, spec in config.models.items()
+            if self._reads(reader, name)
+        }
+        keying = self._keying(columns, readers)
+        string_roles = [Role("source"), Role("target")] if keying.pairs else [Role("text")]
+        for reader in readers:
+            string_roles += [
+                role
+                for role in self._kinds[reader].roles
+                if not keying.pairs or role.name != "text"
+            ]
+        windows = [spec.window or settings.window for spec in trained]
+        mapped = [item for mapping in (columns, *readers.values()) for item in mapping.items()]
+        return ProjectCorpus(
+            name=name,
+            settings=settings,
+            folder=config.path.parent,
+            reading=self._extras(ReadOptions, "corpora", name, settings),
+            keying=keying,
+            string_columns=text_columns(string_roles, columns, *readers.values()),
+            excluded=self._written_places(name),
+            needs_dates=bool(settings.date or any(window and window.days for window in windows)),
+            quiet=quiet,
+            mapped_roles=[(role, names) for role, names in mapped if role != "features"],
+        )
+
+    def _keying(self, columns: Columns, readers: Mapping[str, Columns]) -> Keying:
+        """A model's own columns count only as a last resort, or adding one would move every row."""
+        roles = [(reader, role.name) for reader in readers for role in self._kinds[reader].roles]
+        wanted = {role for _, role in roles}
+        # An aligner that is wrongly pointed at plain text must not change what other models read.
+        reads_plain_text = any(role == "text" and role not in readers[name] for name, role in roles)
+        fallback: Columns = {}
+        for mapping in readers.values():
+            fallback = mapping | fallback
+        return Keying(
+            columns=columns,
+            pairs="source" in columns or ("source" in wanted and not reads_plain_text),
+            numbers="features" in wanted or not readers,
+            fallback=fallback,
+        )
+
+    def _written_places(self, corpus: str) -> list[str]:
+        config = self.config
+        places = [f"{config.path}/", f"{config.locate(config.top.store)}/"]
+        for export in config.exports.values():
+            for place in (export.to, export.dropped) if export.corpus == corpus else ():
+                if place:
+                    places.append(config.locate(place) + ("/" if format_of(place) else "/part-"))
+        return places
+
+    def _reads(self, model: str, corpus: str) -> bool:
+        spec, monitors = self.config.models[model], self.config.monitors.values()
+        return (
+            corpus in (spec.corpus, spec.gate.corpus, *as_list(spec.evaluate_on))
+            or model in self._scorers(corpus)
+            or any((monitor.model, monitor.corpus) == (model, corpus) for monitor in monitors)
+        )
+
+    def _scorers(self, corpus: str) -> set[str]:
+        """The models whose scores the corpus's rows need."""
+        models = self.config.models
+        wanted = {name for name, spec in models.items() if corpus in as_list(spec.score)}
+        bucketed = {
+            name
+            for name, spec in models.items()
+            if spec.buckets and (spec.buckets.on or spec.corpus) == corpus
+        }
+        for export in self.config.exports.values():
+            if export.corpus == corpus:
+                bucketed.update(models_named(models, [*as_list(export.where), export.rank]))
+        groups = [buckets.by for name in bucketed if (buckets := models[name].buckets)]
+        return wanted | bucketed | set(models_named(models, groups))
+
+    def _named_corpus(self, name: str | None) -> ProjectCorpus | None:
+        check_known("corpus", filter(None, [name]), self.corpora)
+        return self.corpora[name] if name else None
+
+    def _named_corpora(self, names: Iterable[str]) -> list[ProjectCorpus]:
+        return list(filter(None, map(self._named_corpus, names)))
+
+    # Models
+
+    def _training_order(self) -> list[str]:
+        models = self.config.models
+        needs = {name: set(spec.uses.values()) & models.keys() for name, spec in models.items()}
         try:
-            return list(TopologicalSorter(needs).static_order())
+            return list(TopologicalSorter({n: sorted(needs[n]) for n in needs}).static_order())
         except CycleError as error:
-            raise InputError(f"Models use each other: {', '.join(error.args[1])}.") from None
+            circle = ", ".join(error.args[1])
+            raise InputError(f"{self.config.path.name}: Models use each other: {circle}.") from None
 
-    # The store
+    def _model(self, name: str) -> ProjectModel:
+        config, spec, kind = self.config, self.config.models[name], self._kinds[name]
+        params = self._extras(kind.params_type, "models", name, spec)
+        operations.check_training(kind, params, spec.uses)
+        check_roles(parse_columns(spec.columns), kind.roles)
+        check_known("metric", filter(None, [spec.gate.metric]), [m.name for m in kind.metrics])
+        self._named_corpora(as_list(spec.score))
+        files, written = operations.named_files(params), config.extras[f"models.{name}"]
+        if spec.corpus is None and not spec.uses and not files:
+            raise InputError('Name the corpus to train on, with corpus = "NAME".')
+        if spec.buckets and not (kind.ranking and (spec.buckets.on or spec.corpus)):
+            cause = "a corpus as `on`" if kind.ranking else f"a score, which {spec.kind} lacks"
+            raise InputError(f"buckets need {cause}.")
+        inside = {
+            r: used for r, used in spec.uses.items() if used.partition("@")[0] in config.models
+        }
+        paths = {r: config.locate(used) for r, used in spec.uses.items() if r not in inside}
+        for role, path in paths.items():
+            if not Path(path).exists():
+                raise unknown("model or path", spec.uses[role], config.models)
+        return ProjectModel(
+            name=name,
+            spec=spec,
+            folder=config.path.parent,
+            kind=kind,
+            params=params,
+            options=self._parsed(kind.options_type, spec.options, "option"),
+            written_files={key: written[key] for key in files if key in written},
+            corpus=self._named_corpus(spec.corpus),
+            used_models=inside,
+            used_paths=paths,
+            evaluated_on=self._named_corpora(as_list(spec.evaluate_on)),
+            pinned=self._named_corpus(spec.gate.corpus),
+            bucket_corpus=self._named_corpus(spec.buckets.on or spec.corpus)
+            if spec.buckets
+            else None,
+        )
 
-    def views(self, ledger: Ledger, corpus: str, window: Window | None = None) -> list[View]:
-        return views_of(ledger, batches_of(ledger, corpus, window), self.config.corpora[corpus])
+    def _link_buckets(self, model: ProjectModel) -> None:
+        if model.spec.buckets and (by := model.spec.buckets.by or model.params.by):
+            if not models_named(self.models, [by]):
+                # Values that another model supplies are among this model's scores.
+                path = [model.name, by] if by in model.spec.uses else by.split(".")
+                by = ".".join(map(identifier, path))
+            model.bucket_group = by
+            model.group_models = [self.models[name] for name in models_named(self.models, [by])]
 
-    def select(
-        self,
-        connection: "DuckDBPyConnection",
-        ledger: Ledger,
-        corpus: str,
-        views: list[View],
-        models: list[str],
-    ) -> str:
-        """An SQL query for the views' rows, with the scores of `models`."""
-        return corpus_sql(connection, self.objects, ledger, self.config, corpus, views, models)
+    def models_in(self, expressions: Iterable[str | None]) -> list[ProjectModel]:
+        """The models whose scores some SQL expressions need."""
+        named = models_named(self.config.models, expressions)
+        return with_group_models(self.models[name] for name in named)
 
-    def training_views(self, ledger: Ledger, name: str) -> list[View]:
-        """The views of a model's corpus that lie within its window."""
-        corpus = self.config.models[name].corpus
-        return self.views(ledger, corpus, self.window(name)) if corpus else []
+    # Exports and monitors
 
-    def test_share(self, name: str) -> float:
-        corpus = self.config.models[name].corpus
-        return self.config.corpora[corpus].split.shares()[2] if corpus else 0.0
+    def _export(self, name: str) -> ProjectExport:
+        settings = self.config.exports[name]
+        (corpus,) = self._named_corpora([settings.corpus])
+        models = self.models_in([*as_list(settings.where), settings.rank])
+        return ProjectExport(name, settings, corpus, models, time.time())
 
-    def held_out(self, views: Iterable[View], *versions: Version) -> Iterator[pa.RecordBatch]:
-        """The rows that none of the versions trained or tuned on, with their origins."""
-        return self.rows(views, (1 - min(version.test_share for version in versions), 1.0))
+    def _default_monitors(self) -> dict[str, Monitor]:
+        config = self.config
+        feeding = {model.corpus for model in self.models.values()}
+        feeding |= {export.corpus for export in self.exports.values()}
+        watched = {monitor.corpus for monitor in config.monitors.values()}
+        return {
+            # Another corpus's monitor may have taken the name.
+            f"{name}.default" if name in config.monitors else name: Monitor(corpus=name)
+            for name, corpus in self.corpora.items()
+            if corpus in feeding and corpus.settings.monitor and name not in watched
+        }
 
-    def rows(self, views: Iterable[View], rows: Range = EVERY_ROW) -> Iterator[pa.RecordBatch]:
-        """The rows with their origins. Small parts are joined into batches of a useful size."""
-        batches = read_views(self.objects, views, rows, origins=True)
-        for _, alike in groupby(batches, lambda batch: batch.schema):
-            yield from rebatch(alike)
-
-    def model(self, version: Version) -> Model[Any]:
-        if version.folder is None:
-            raise InputError(f"{version.key} has been freed by gc.")
-        return self.load(version.folder)
-
-    def _load(self, folder: str) -> Model[Any]:
-        try:
-            return saved.load(self.objects.path(folder))
-        except InputError:
-            if "://" not in self.objects.location:
-                raise
-            remove(self.objects.path(folder))  # The cached copy failed its checksums.
-            return saved.load(self.objects.path(folder))
-
-
-@lru_cache(maxsize=1)
-def _on_worker(settings: bytes) -> Workspace:
-    """The tasks of a run share one workspace, and so its loaded models."""
-    return Workspace(pickle.loads(settings), on_worker=True)
-
-
-def find_version(ledger: Ledger, config: Config, reference: str) -> Version:
-    """The version that `name@number` names, or the promoted one of `name`."""
-    name, _, number = reference.partition("@")
-    if name not in config.models and not ledger.versions_of(name):
-        raise unknown("model", name, config.models)
-    if number:
-        version = ledger.versions.get(f"{name}@{number.removeprefix('v')}")
-        if version is None:
-            count = len(ledger.versions_of(name))
-            raise InputError(f"There is no {reference}. The latest version is {count or 'none'}.")
-    elif (version := ledger.current(name)) is None:
-        raise InputError(f"{name} has no promoted version yet. Use `gramline run`.")
-    return version
-
-
-def _check_keys(values: Iterable[str], settings: type[Settings], section: Settings) -> None:
-    names = [key.replace("-", "_") for key in values]
-    check_known("key", names, [*settings.describe(), *section.describe()])
+    def _monitor(self, name: str, settings: Monitor) -> ProjectMonitor:
+        (corpus,) = self._named_corpora([settings.corpus])
+        check_known("model", filter(None, [settings.model]), self.models)
+        model = self.models[settings.model] if settings.model else None
+        measures = [*MEASURES, "rejected_share"]
+        if model:
+            metrics = [metric.name for metric in model.kind.metrics]
+            measures += [metrics[0], *({"oov_rate"} & set(metrics))]
+            if model.corpus is None:
+                raise InputError(f"{model.name} has no corpus to be the reference.")
+        check_known("measure", settings.thresholds, measures)
+        corpus.monitor_names.append(name)
+        return ProjectMonitor(name, settings, corpus, model)

@@ -11,8 +11,7 @@ from gramline import GramlineError
 from gramline.models.common.row_hashes import row_hashes
 from gramline.storage.store.ledger import Change, Keying, Ledger, ranges_of
 from gramline.storage.store.store import Store
-from gramline.workspace.config import Corpus
-from gramline.workspace.row_keys import content_hashes, with_keys
+from gramline.workspace.row_keys import content_of
 
 WRITER = """
 import sys
@@ -78,6 +77,6 @@ def test_ranges_hold_exactly_their_numbers():
 def test_stored_hashes_are_those_that_forgetting_looks_for():
     texts = pa.array(["x" * n + "é" * (n % 3) for n in range(40)])
     batch, keying = pa.record_batch({"text": texts, "label": texts[::-1]}), Keying({})
-    stored = with_keys(batch, keying, Corpus(paths=[]))
-    assert stored["_key"].to_pylist() == row_hashes([texts], 40).tolist()
-    assert stored["_content"].to_pylist() == content_hashes(batch, keying).tolist()
+    stored = content_of(batch, keying).key_columns(None)
+    assert stored["_key"].tolist() == row_hashes([texts], 40).tolist()
+    assert stored["_content"].tolist() == content_of(batch, keying).hashes().tolist()

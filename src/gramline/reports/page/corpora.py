@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gramline.evaluation.watching.measures import MEASURES
 from gramline.reports.page.charts import Chart
 from gramline.reports.page.drawings import Span
 from gramline.reports.page.overview import file_name, has_risen
@@ -22,11 +23,14 @@ MOST_GROWTH_POINTS = 400
 MOST_TOOLTIPS = 500
 _OUTCOME_COLOURS = {"kept": "c0", "duplicate": "quiet", "rejected": "bad"}
 # The meanings of the drift measures that are not a model's metrics.
-_MEASURES = {
+_MEASURES = {name: f"Past its limit, {meaning}." for name, meaning in MEASURES.items()} | {
+    "rejected_share": "The share of the batch's rows that are malformed or have no input.",
+    "rows": "The file brought no rows.",
+    "exported_share": "The share of the batch's rows that the export keeps.",
     "oov_rate": "The share of words that the model has never seen.",
-    "js_distance": "How far the batch's use of words is from the reference's, from 0 to 1.",
-    "word_order": "How much more often neighbouring words form a pair that the reference has than "
-    "distant words do. Shuffled words give 1, so lower is worse.",
+    "js_distance": "How far the batch's use of words is from the earlier batches', from 0 to 1.",
+    "word_order": "How much more often neighbouring words form a pair that earlier batches have "
+    "than distant words do. Shuffled words give 1, so lower is worse.",
 }
 
 

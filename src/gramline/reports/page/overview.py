@@ -95,8 +95,8 @@ def _failure(step: Row) -> Finding:
 def _alert(state: ProjectState, measures: list[Row]) -> Finding:
     first = measures[0]
     moved = state.moved_ngrams(first.monitor, first.batch)
-    acknowledge = command("acknowledge", first.monitor, "--batch", first.batch)
-    forget = command("forget", first.corpus, "--source", first.source)
+    acknowledge = command("acknowledge", first.corpus, "--batch", first.batch)
+    discard = command("discard", first.corpus, "--batch", first.batch)
     return Finding(
         tone="warn",
         tag="alert",
@@ -108,8 +108,8 @@ def _alert(state: ProjectState, measures: list[Row]) -> Finding:
         ],
         link=anchor(first.corpus, "corpus"),
         remedies=[
-            Remedy("If it is fine", [acknowledge]),
-            Remedy("If it is junk", [forget, command("run")]),
+            Remedy("If it is fine", [acknowledge, command("run")]),
+            Remedy("If it is junk", [discard, command("run")]),
         ],
         risen_ngrams=[m.ngram for m in moved if m.ngram and has_risen(m)][:MOST_RISEN_NGRAMS],
     )
@@ -218,6 +218,7 @@ ACTIONS = {  # The tone and the tag of each.
     "promote": ("good", "promoted"),
     "hold": ("warn", "held"),
     "rollback": ("quiet", "rolled back"),
+    "withdraw": ("bad", "withdrawn"),
 }
 
 

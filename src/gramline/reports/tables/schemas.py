@@ -26,6 +26,7 @@ _MODEL = {"model": ("text", "The model's name."), "version": ("integer", "Its ve
 _CORPUS = {"corpus": ("text", "The corpus's name.")}
 _BATCH = {"batch": ("integer", "The batch's number, unique in the store.")}
 _SOURCE = {"source": ("text", "The file that the batch came from.")}
+_DAY = {"day": ("time", "The start of the rows' day, in UTC.")}
 _MEASURED = {"measured": ("time", "When it was measured.")}
 _GROUP = {"group": ("text", "The value of the buckets' `by` column, or null for all rows.")}
 _INTERVAL = {
@@ -54,14 +55,25 @@ TABLES = {
         | _BATCH
         | _SOURCE
         | {
-            "arrived": ("time", "The file's time of last change when it was ingested."),
+            "arrived": (
+                "time",
+                "Its latest rows' date, else its path's, else when it was ingested.",
+            ),
             "ingested": ("time", "When it was ingested."),
             "rows_read": ("integer", "Rows kept, plus duplicates, plus rejects."),
             "rows_kept": ("integer", "Rows that models and exports see."),
             "rows_duplicate": ("integer", "Rows that repeat an earlier one."),
-            "rows_rejected": ("integer", "Rows that were malformed or forgotten."),
+            "rows_rejected": ("integer", "Rows that were malformed, forgotten or discarded."),
             "bytes": ("integer", "Bytes read from the file."),
+            "status": ("text", "`accepted`, `waiting` under an open alert, or `discarded`."),
+            "forgotten": ("integer", "How many of the rejected rows were forgotten."),
+            "repeated": ("integer", "Rows that the file had brought before. They are not counted."),
+            "lost": ("integer", "Rows that the file had brought before and no longer had."),
         },
+    ),
+    "days": Table(
+        "day of a batch whose rows have dates",
+        _CORPUS | _BATCH | _DAY | {"rows": ("integer", "Its stored rows, with their duplicates.")},
     ),
     "rejects": Table(
         "rejected row, up to 100 for each batch",
@@ -83,8 +95,8 @@ TABLES = {
             "created": ("time", "When it was trained."),
             "status": (
                 "text",
-                "`promoted`, `held`, `superseded`, `rolled back`, `revoked`, or `retired` once its "
-                "model has left the project.",
+                "`promoted`, `held`, `superseded`, `rolled back`, `revoked`, `discarded` with one "
+                "of its batches, or `retired` once its model has left the project.",
             ),
             "parameters": ("text", "Its parameters, as a JSON object."),
             "inputs": (
@@ -117,13 +129,13 @@ TABLES = {
         | _MEASURED,
     ),
     "decisions": Table(
-        "promotion, hold or rollback",
+        "decision about a version",
         {
             "model": _MODEL["model"],
             "decided": ("time", "When it was decided."),
             "champion": ("integer", "The version that was promoted before, if any."),
             "challenger": ("integer", "The version that was promoted, held or rolled back to."),
-            "action": ("text", "`promote`, `hold` or `rollback`."),
+            "action": ("text", "`promote`, `hold`, `rollback`, or `withdraw` from service."),
             "gated": ("boolean", "Whether the two were compared."),
             "metric": ("text", "The metric that they were compared by."),
             "difference": ("number", "The challenger's value less the champion's."),
@@ -162,15 +174,16 @@ TABLES = {
         | _SOURCE
         | _MODEL
         | {
-            "measure": (
-                "text",
-                "The model's main metric, `oov_rate`, `js_distance` or `word_order`.",
-            ),
+            "measure": ("text", "What was measured. The page on monitors lists them."),
             "value": ("number", "Its value on the batch."),
-            "reference": ("number", "Its usual value on the reference."),
-            "threshold": ("number", "The value that raises an alert. Null for a reference batch."),
+            "reference": ("number", "Its usual value."),
+            "threshold": ("number", "The value that raises an alert. Null if it was not judged."),
             "alert": ("boolean", "Whether the value is past the threshold."),
-            "status": ("text", "For an alert: `open`, `acknowledged` or `forgotten`."),
+            "status": (
+                "text",
+                "For an alert: `open`, `acknowledged`, `discarded`, `forgotten`, or `superseded` "
+                "by what its file brought next.",
+            ),
         }
         | _MEASURED,
     ),
@@ -181,19 +194,20 @@ TABLES = {
         | _BATCH
         | {
             "ngram": ("text", "One or two words. Corpus text."),
-            "reference_share": ("number", "Its share of the reference's n-grams of that length."),
+            "reference_share": ("number", "Its share of the earlier batches' n-grams."),
             "batch_share": ("number", "Its share of the batch's."),
             "contribution": ("number", "Its part of the Jensen-Shannon divergence, in bits."),
         },
     ),
     "totals": Table(
-        "batch that a language model monitored or scored, under the last version to do so",
+        "batch and day that a language model monitored or scored, over rows it did not train on",
         _MODEL
         | _CORPUS
         | _BATCH
         | {
             "log10_prob": ("number", "The sum of log10 probabilities."),
             "tokens": ("number", "Words and sentence ends. Perplexity is 10^(-log10_prob/tokens)."),
+            "day": ("time", "The rows' day. Null if it is their batch's."),
         },
     ),
     "histograms": Table(

@@ -71,19 +71,21 @@ def _matching(table: pa.Table, pattern: Row) -> pa.Array:
 def completed(
     tables: Mapping[str, pa.Table], ledger: Ledger, config: Config
 ) -> dict[str, pa.Table]:
-    """The tables as users see them, with what changes after a row is written taken from records."""
+    """The tables as users see them, with the statuses and counts that the ledger has now."""
     done = dict(tables)
     if "batches" in done:
         done["batches"] = _append("batches", done["batches"], batch_rows(ledger, config))
     if "versions" in done:
         keys = _pairs(done["versions"], "model", "version")
-        status = [version_status(ledger, config, ledger.versions[f"{m}@{n}"]) for m, n in keys]
+        discarded = [batch.number for batch in ledger.batches.values() if batch.discarded]
+        versions = (ledger.versions[f"{model}@{number}"] for model, number in keys)
+        status = [version_status(ledger, config, version, discarded) for version in versions]
         done["versions"] = _with(done["versions"], "status", pa.array(status, pa.string()))
     if "drift" in done:
         table = done["drift"]
-        states = {(watch.monitor, watch.batch): watch.status for watch in ledger.watches.values()}
-        found = pa.array(map(states.get, _pairs(table, "monitor", "batch")), pa.string())
-        done["drift"] = _with(table, "status", pc.if_else(table["alert"], found, None))
+        states = {(r.monitor, r.batch): r.status for r in ledger.watches.values()}
+        statuses = pa.array(map(states.get, _pairs(table, "monitor", "batch")), pa.string())
+        done["drift"] = _with(table, "status", pc.if_else(table["alert"], statuses, None))
     return done
 
 

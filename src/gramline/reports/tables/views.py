@@ -39,12 +39,13 @@ VIEWS: Mapping[str, str] = {
     """,
     # A mean of the batches' perplexities would give a batch of one line the weight of any other.
     "daily_perplexity": """
-        SELECT CAST(b.arrived AT TIME ZONE 'UTC' AS DATE) AS day, t.model, t.corpus,
+        SELECT CAST(coalesce(t.day, b.arrived) AT TIME ZONE 'UTC' AS DATE) AS day,
+               t.model, t.corpus,
                power(10, -sum(t.log10_prob) / sum(t.tokens)) AS perplexity,
                sum(t.tokens) AS tokens, count(*) AS batches
         FROM totals AS t
         JOIN batches AS b ON b.batch = t.batch
-        WHERE t.tokens > 0
+        WHERE t.tokens > 0 AND b.status != 'discarded'
         GROUP BY 1, 2, 3
     """,
     "open_alerts": """

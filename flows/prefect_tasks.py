@@ -1,0 +1,74 @@
+"""How work appears in Prefect: named tasks, their logs, and errors that quote no row."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from gramline.core.errors import GramlineError, InputError
+from gramline.core.progress import listener
+from gramline.core.telemetry import without_telemetry
+from gramline.storage.store.store import Conflict
+from gramline.workspace.redaction import without_row_text
+
+with without_telemetry():
+    from prefect import Task
+    from prefect.cache_policies import NO_CACHE
+    from prefect.logging import get_run_logger
+
+R = TypeVar("R")
+RETRY_SECONDS = [1.0, 4.0]
+
+
+class StepError(Exception):
+    """What Prefect sees of an error. It quotes no row, as `forget` cannot reach its database."""
+
+    original: Exception
+
+
+def cause_of(error: Exception) -> str:
+    return str(error) if isinstance(error, GramlineError | OSError) else repr(error)
+
+
+def unwrapped(error: BaseException) -> BaseException:
+    return error.original if isinstance(error, StepError) else error
+
+
+@contextmanager
+def logged() -> Iterator[None]:
+    """Sends Gramline's messages to the log of the current flow or task run as well."""
+    logger = get_run_logger()
+    token = listener.set(lambda message: logger.info("%s", without_row_text(message)))
+    try:
+        yield
+    finally:
+        listener.reset(token)
+
+
+def _work(function: Callable[[], R]) -> R:
+    try:
+        with logged():
+            return function()
+    except Exception as error:
+        original = error.original if isinstance(error, StepError) else error
+    # Raised out here, it does not carry the original along as its context.
+    wrapper = StepError(without_row_text(cause_of(original)))
+    wrapper.original = original
+    raise wrapper
+
+
+def _may_pass(task: Any, run: Any, state: Any) -> bool:
+    return not isinstance(unwrapped(state.data), InputError | Conflict)
+
+
+def task_for(step: str, run_name: str) -> Task[[Callable[[], Any]], Any]:
+    """A task that calls its argument. It keeps no result, as the store remembers what is done."""
+    return Task(
+        _work,
+        name=step,
+        task_run_name=run_name.replace("{", "{{").replace("}", "}}"),
+        cache_policy=NO_CACHE,
+        persist_result=False,
+        retries=len(RETRY_SECONDS),
+        retry_delay_seconds=RETRY_SECONDS,
+        retry_condition_fn=_may_pass,
+    )

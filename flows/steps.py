@@ -1,0 +1,63 @@
+"""The pipeline. This one table drives the idle check, the dry run and both flows."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import Any
+
+from gramline.tasks.announce import Announce
+from gramline.tasks.buckets import CutBuckets
+from gramline.tasks.count import Count
+from gramline.tasks.deduplicate import Deduplicate
+from gramline.tasks.draw import Draw
+from gramline.tasks.entropy import MeasureEntropy
+from gramline.tasks.evaluate import Evaluate
+from gramline.tasks.export import Export
+from gramline.tasks.ingest import Ingest
+from gramline.tasks.monitor import Monitor
+from gramline.tasks.promote import Promote
+from gramline.tasks.publish import Publish
+from gramline.tasks.rekey import Rekey
+from gramline.tasks.report import Report
+from gramline.tasks.retract import Retract
+from gramline.tasks.score import Score
+from gramline.tasks.split import Split
+from gramline.tasks.step import Step
+from gramline.tasks.train import Train
+from gramline.tasks.withdraw import Withdraw
+from gramline.workspace.workspace import Workspace
+
+AnyStep = Step[Any, Any]
+
+STEPS: tuple[type[AnyStep], ...] = (
+    Rekey,
+    Ingest,
+    Monitor,
+    Withdraw,
+    Deduplicate,
+    Split,
+    Count,
+    Train,
+    Evaluate,
+    Promote,
+    Monitor,  # Again, for a monitor whose model has only now got its first version.
+    Score,
+    CutBuckets,
+    Export,
+    Retract,
+    Announce,
+    Draw,
+    MeasureEntropy,
+    Report,
+    Publish,
+)
+
+
+def stages(workspace: Workspace, steps: Iterable[type[AnyStep]]) -> Iterator[list[AnyStep]]:
+    """A stage is the neighbouring steps for one target, such as count to promote for one model.
+
+    So a model is promoted before one that uses it is trained. A failure ends only its own stage.
+    """
+    for targets, neighbours in groupby(steps, lambda step: step.targets):
+        kinds = list(neighbours)
+        for target in targets(workspace):
+            yield [kind(workspace.store, target) for kind in kinds]

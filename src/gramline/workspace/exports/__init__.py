@@ -1,0 +1,1 @@
+"""Exports: which files are due, which rows they keep, and writing them."""

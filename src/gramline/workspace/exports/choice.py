@@ -1,0 +1,131 @@
+"""Which rows an export keeps, and why it drops the others."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import msgspec
+import pyarrow as pa
+
+from gramline.core.duck import connect, explained, identifier, literal
+from gramline.storage.store.ledger import Ledger
+from gramline.storage.store.objects import Objects
+from gramline.storage.store.parts import scan_sql
+from gramline.storage.store.views import View
+from gramline.workspace.conditions import located
+from gramline.workspace.config import as_list
+from gramline.workspace.items import ProjectExport
+from gramline.workspace.sql import corpus_sql
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+_NO_ROWS = pa.table({"place": pa.array([], pa.int64())})
+
+
+class Choice(msgspec.Struct, frozen=True):
+    """What has to be settled over the whole corpus before any part can be filtered by itself."""
+
+    stand_ins: pa.Table  # The places of the duplicates that are kept instead of their originals.
+    budget: str | None  # The SQL condition of being within the share or the token budget.
+
+
+class RowChooser:
+    def __init__(self, objects: Objects, ledger: Ledger, export: ProjectExport) -> None:
+        self._objects, self._ledger, self._export = objects, ledger, export
+        settings, folder = export.settings, export.corpus.folder
+        # A line break keeps a comment in an expression from swallowing what follows it.
+        self._conditions = {c: f"({located(c, folder)[0]}\n)" for c in as_list(settings.where)}
+        self._rank = settings.rank and f"({located(settings.rank, folder)[0]}\n)::DOUBLE"
+
+    @contextmanager
+    def _rows(
+        self, views: list[View], stand_ins: pa.Table = _NO_ROWS
+    ) -> "Iterator[tuple[DuckDBPyConnection, str]]":
+        """A connection and SQL for the views' rows, in which `stand_ins` are no duplicates."""
+        export = self._export
+        with connect() as connection, explained(f"exports.{export.name}"):
+            rows = corpus_sql(
+                connection, self._objects, self._ledger, export.corpus, views, export.models
+            )
+            if len(stand_ins):
+                connection.register("stand_ins", stand_ins)
+                duplicate = "_duplicate AND _place + _row NOT IN (FROM stand_ins) AS _duplicate"
+                rows = f"SELECT * REPLACE ({duplicate}) FROM ({rows})"
+            yield connection, f"({rows})"
+
+    def settle(self, views: list[View], due: list[View]) -> Choice:
+        """`views` are all of the export's, and `due` those whose files are to be written."""
+        stand_ins = self._stand_ins(views, due)
+        return Choice(stand_ins, self._budget(views, stand_ins) if self._rank and due else None)
+
+    def _stand_ins(self, views: list[View], due: list[View]) -> pa.Table:
+        """Where the filter drops an original, it keeps the first duplicate that it passes."""
+        if not self._conditions or not any(view.duplicates for view in due):
+            return _NO_ROWS
+        passes = " AND ".join(self._conditions.values())
+        with self._rows(self._related(views, due)) as (connection, rows):
+            return connection.sql(
+                "WITH passing AS MATERIALIZED (SELECT _part, _row, _place + _row AS place, "
+                f"_original_part, _original_row FROM {rows} WHERE {passes}) "
+                "SELECT min(place) AS place FROM passing copy ANTI JOIN passing original "
+                "ON original._part = copy._original_part AND original._row = copy._original_row "
+                "WHERE _original_part IS NOT NULL GROUP BY _original_part, _original_row"
+            ).to_arrow_table()
+
+    def _related(self, views: list[View], due: list[View]) -> list[View]:
+        """The views with the originals of the due views' duplicates, or their other duplicates."""
+        if len(due) == len(views):
+            return views
+
+        def duplicates_in(some: list[View]) -> str:
+            return scan_sql(self._objects, [v.marks.file for v in some if v.marks and v.marks.file])
+
+        with connect() as connection:
+            parts = connection.sql(
+                f"SELECT DISTINCT unnest([_part, _original_part]) FROM {duplicates_in(views)} a "
+                f"SEMI JOIN {duplicates_in(due)} b USING (_original_part, _original_row)"
+            ).fetchall()
+        related = {part for (part,) in parts}
+        return [view for view in views if view.part.id in related]
+
+    def _budget(self, views: list[View], stand_ins: pa.Table) -> str:
+        """SQL for coming no later than the last row that fits, by rank and then by place."""
+        settings, rank = self._export.settings, self._rank
+        order = f"({rank}, _place + _row)"
+        if settings.share is None:
+            weight, most = r"len(regexp_extract_all(text, '\S+'))", str(settings.tokens)
+        else:
+            weight, most = "1", f"round({settings.share} * total)"
+        kept = " AND ".join(["NOT _duplicate", f"isfinite({rank})", *self._conditions.values()])
+        with self._rows(views, stand_ins) as (connection, rows):
+            ranked = f"SELECT {order} AS place, {weight} AS weight FROM {rows} WHERE {kept}"
+            ((last,),) = connection.sql(
+                "SELECT max(place) FROM (SELECT place, count(*) OVER () AS total, sum(weight) OVER "
+                f"(ORDER BY place ROWS UNBOUNDED PRECEDING) AS spent FROM ({ranked})) "
+                f"WHERE spent <= {most}"
+            ).fetchall()
+        if last is None:
+            return "false"
+        return f"isfinite({rank}) AND {order} <= ('{last[0]!r}'::DOUBLE, {last[1]})"
+
+    def reasons(self, choice: Choice, views: list[View]) -> Iterator[tuple[View, pa.Table]]:
+        """For each row of each view: the `reason` to drop it or null, and then any scores."""
+        export = self._export
+        tests = {"duplicate": "NOT _duplicate"} | {
+            f"not {c}": sql for c, sql in self._conditions.items()
+        }
+        if choice.budget:
+            tests["over the budget"] = choice.budget
+        cases = " ".join(
+            f"WHEN ({sql}) IS NOT TRUE THEN {literal(why)}" for why, sql in tests.items()
+        )
+        scores = "".join(f", {identifier(m.name)}" for m in export.models if export.settings.scores)
+        with self._rows(views, choice.stand_ins) as (connection, rows):
+            query = f"SELECT CASE {cases} END AS reason{scores} FROM {rows} ORDER BY _place + _row"
+            table = connection.sql(query).to_arrow_table().flatten()
+        table = table.rename_columns([column.replace(".", "_") for column in table.column_names])
+        start = 0
+        for view in views:
+            yield view, table.slice(start, view.part.rows)
+            start += view.part.rows

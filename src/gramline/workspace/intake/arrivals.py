@@ -1,0 +1,77 @@
+"""The landing files of a corpus, and which of them have rows to read."""
+
+import os
+import re
+import time
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from gramline.core.errors import InputError
+from gramline.storage import landing
+from gramline.storage.locations import is_url
+from gramline.storage.readers import Source, find_sources
+from gramline.storage.readers.listing import matches
+from gramline.storage.store.ledger import Ledger
+from gramline.workspace.batches import present_batches
+from gramline.workspace.config import as_list
+from gramline.workspace.days import day_in_path
+from gramline.workspace.items import ProjectCorpus
+
+
+def landing_files(corpus: ProjectCorpus) -> list[Source]:
+    """In order of date and name. A broad pattern never takes in the project's own files."""
+    patterns = as_list(corpus.settings.paths)
+    files = find_sources(patterns, corpus.reading, corpus.folder, corpus.string_columns)
+    excluded = tuple(_normal(place) + "/" * place.endswith("/") for place in corpus.excluded)
+    files = [
+        f for f in files if not f.is_pipe and not f"{_normal(f.location)}/".startswith(excluded)
+    ]
+    return sorted(files, key=_order)
+
+
+def _normal(place: str) -> str:
+    return Path(os.path.normpath(place)).as_posix()
+
+
+def _order(file: Source) -> tuple[int, list[str]]:
+    """Numbers in a name sort by their value, so that day9 comes before day10."""
+    pieces = re.split(r"(\d+)", file.name)
+    return day_in_path(file.name) or 0, [p.zfill(24) if p.isdigit() else p for p in pieces]
+
+
+def survey(ledger: Ledger, corpus: ProjectCorpus) -> landing.Survey:
+    files = landing_files(corpus)
+    result = landing.survey(files, ledger.sources_of(corpus.name), corpus.reading_identity)
+    if corpus.settings.mirror and result.gone:
+        _check_still_mounted(ledger, corpus, set(result.gone))
+    quiet = [arrival for arrival in result.arrivals if _is_quiet(arrival.file, corpus.quiet)]
+    # A file's old content stays until its new content is in.
+    waiting = {arrival.file.name for arrival in result.arrivals} - {a.file.name for a in quiet}
+    return replace(
+        result,
+        arrivals=quiet,
+        updated={
+            key: record for key, record in result.updated.items() if record.name not in waiting
+        },
+        gone=[key for key in result.gone if ledger.sources[key].name not in waiting],
+    )
+
+
+def _is_quiet(file: Source, seconds: float) -> bool:
+    return is_url(file.location) or abs(time.time() - landing.changed_at(file)) >= seconds
+
+
+def _check_still_mounted(ledger: Ledger, corpus: ProjectCorpus, gone: set[str]) -> None:
+    """A place with no files at all is far more often a lost mount than a wish to empty a corpus."""
+    batches = present_batches(ledger, corpus.name)
+    names = [ledger.sources[batch.source].name for batch in batches if batch.source in gone]
+    patterns = as_list(corpus.settings.paths)
+    empty = [pattern for pattern in patterns if not matches(pattern, corpus.folder)]
+    for pattern in empty if names else ():
+        fixed_start = _normal(os.path.expanduser(re.split(r"[*?[]", pattern)[0]) or ".")  # noqa: PTH111
+        if len(empty) == len(patterns) or any(fixed_start in _normal(name) for name in names):
+            raise InputError(
+                f"{pattern} is missing or has no files, so the mirror is left as it was. If its "
+                "rows should go, take it out of `paths`, or use `gramline discard`."
+            )

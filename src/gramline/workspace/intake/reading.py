@@ -1,0 +1,256 @@
+"""Reads landing files into Parquet parts, which count only once they are committed as batches."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import groupby, pairwise
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec import field
+
+from gramline.core.errors import InputError
+from gramline.core.progress import say, track
+from gramline.core.threads import parallel_map
+from gramline.storage import landing, readers
+from gramline.storage.landing import Arrival
+from gramline.storage.schemas import concatenate, in_sizes
+from gramline.storage.store.ledger import ForgottenRows, Ledger, Part
+from gramline.storage.store.objects import Objects
+from gramline.storage.store.parts import PART_BYTES, RESERVED, write_part
+from gramline.workspace.blocks import Blocklist
+from gramline.workspace.days import DAY_SECONDS, file_time
+from gramline.workspace.intake.rows import BadRows, as_rejects, with_keys
+from gramline.workspace.items import ProjectCorpus
+from gramline.workspace.row_keys import content_of
+from gramline.workspace.store import ProjectStore
+from gramline.workspace.workers import Workers
+
+WAVE_BYTES = 1 << 30  # For each worker.
+WAVE_FILES = 500
+SMALL_BYTES = 1 << 20  # A file this small is not worth several threads, or several workers.
+
+
+class Span(msgspec.Struct, frozen=True):
+    """Some of a file's bytes, from one end of a row to another."""
+
+    arrival: Arrival
+    start: int
+    stop: int
+
+
+class Load(msgspec.Struct, frozen=True):
+    """One worker's share of reading."""
+
+    corpus: ProjectCorpus
+    blocks: list[ForgottenRows]
+    spans: list[Span]
+
+
+class Delivery(msgspec.Struct):
+    """What a file, or a span of it, gave."""
+
+    arrival: Arrival
+    parts: list[Part] = field(default_factory=list)
+    rejects: list[Part] = field(default_factory=list)
+    columns: dict[str, None] = field(default_factory=dict)
+    forgotten: int = 0
+    without_input: int = 0
+    refusal: str | None = None
+    # As in the file's record.
+    head: str = ""
+    digest: str = ""
+    complete: int | None = None
+
+    def add(self, other: "Delivery") -> None:
+        self.parts += other.parts
+        self.rejects += other.rejects
+        self.columns |= other.columns
+        self.forgotten += other.forgotten
+        self.without_input += other.without_input
+        self.refusal = self.refusal or other.refusal
+        if other.digest:
+            self.head, self.digest, self.complete = other.head, other.digest, other.complete
+
+
+def in_waves(arrivals: list[Arrival], workers: int) -> Iterator[list[Arrival]]:
+    """Files in groups that are committed together, so that a crash loses little."""
+    wave, size = [], 0
+    for arrival in arrivals:
+        wave.append(arrival)
+        size += arrival.file.size - arrival.start
+        if size >= WAVE_BYTES * workers or len(wave) >= WAVE_FILES * workers:
+            yield wave
+            wave, size = [], 0
+    if wave:
+        yield wave
+
+
+def read_wave(
+    workers: Workers, ledger: Ledger, corpus: ProjectCorpus, wave: list[Arrival]
+) -> tuple[list[Delivery], list[str]]:
+    """The files that were read whole, and why others were refused."""
+    blocks = list(ledger.blocks_of(corpus.name).values())
+    loads = [Load(corpus, blocks, spans) for spans in _shares(corpus, wave, workers.count)]
+    pieces = (piece for result in workers.map(read_load, loads) for piece in result)
+    deliveries, refusals = [], []
+    for _, (delivery, *later) in groupby(pieces, lambda piece: piece.arrival.key):
+        for piece in later:
+            delivery.add(piece)
+        file, may_grow = (
+            delivery.arrival.file,
+            delivery.complete is not None and not delivery.refusal,
+        )
+        if not landing.held_still(file, delivery.digest if may_grow else None):
+            say(f"{file.name} changed while it was being read, and waits for the next run.")
+        elif delivery.refusal:
+            refusals.append(delivery.refusal)
+        else:
+            deliveries.append(delivery)
+            continue
+        workers.store.objects.delete(part.file for part in (*delivery.parts, *delivery.rejects))
+    return deliveries, refusals
+
+
+def _shares(corpus: ProjectCorpus, wave: list[Arrival], workers: int) -> list[list[Span]]:
+    """A wave in about equal shares for the workers, with big files cut at the ends of rows."""
+    total = sum(arrival.file.size - arrival.start for arrival in wave)
+    size = max(total // workers + 1, SMALL_BYTES)
+    shares: list[list[Span]] = [[]]
+    filled = 0
+    for arrival in wave:
+        file, cuts = arrival.file, [arrival.start, arrival.file.size]
+        if workers > 1 and cuts[1] - cuts[0] > size:
+            with suppress(InputError, OSError):  # Reading it will say what is wrong.
+                cuts = readers.cut(file, corpus.reading, corpus.string_columns, size, arrival.start)
+        for start, stop in pairwise(cuts):
+            if filled + (stop - start) // 2 > size and shares[-1]:
+                shares.append([])
+                filled = 0
+            shares[-1].append(Span(arrival, start, stop))
+            filled += stop - start
+    return shares
+
+
+def read_load(store: ProjectStore, load: Load) -> list[Delivery]:
+    all_small = all(span.stop - span.start < SMALL_BYTES for span in load.spans)
+    blocklist = Blocklist(store.objects, load.blocks, load.corpus.keying)
+    with store.objects.in_background() as objects:
+
+        def read(span: Span) -> Delivery:
+            return _SpanReader(objects, load.corpus, blocklist, span).read()
+
+        pieces = (parallel_map if all_small else map)(read, load.spans)
+        return list(track(pieces, f"Ingesting {load.corpus.name}", lambda piece: 1, "files"))
+
+
+class _SpanReader:
+    def __init__(
+        self, objects: Objects, corpus: ProjectCorpus, blocklist: Blocklist, span: Span
+    ) -> None:
+        self._objects, self._corpus, self._blocklist, self._span = objects, corpus, blocklist, span
+        self._file = file = span.arrival.file
+        moment = file_time(corpus.settings, file.name, landing.changed_at(file), time.time())
+        self._undated_day = int(moment // DAY_SECONDS)
+        self._delivery = Delivery(span.arrival)
+        self._rejects: list[pa.Table] = []
+        self._no_column: InputError | None = None
+
+    def read(self) -> Delivery:
+        span, file, delivery, corpus = self._span, self._file, self._delivery, self._corpus
+        try:
+            if span.stop == file.size:
+                delivery.head = landing.head_of(file)
+                delivery.digest = landing.digest_of(file, landing.sizes_of(file))
+                if file.size:
+                    delivery.complete = readers.complete_size(
+                        file, corpus.reading, corpus.string_columns, span.start
+                    )
+            finished = span.stop if delivery.complete is None else delivery.complete
+            if span.start < finished:
+                self._read_range(span.start, finished, tail=False)
+            if finished < span.stop:
+                self._read_range(finished, span.stop, tail=True)
+            if self._no_column and not span.start and not delivery.parts:
+                raise self._no_column
+        except InputError as error:
+            delivery.refusal = str(error)
+        except (FileNotFoundError, PermissionError) as error:
+            if error.filename not in [side.location for side in landing.sides_of(file)]:
+                raise
+            delivery.refusal = f"{file.name}: {error.strerror}."
+        return delivery
+
+    def _read_range(self, start: int, stop: int, tail: bool) -> None:
+        file, corpus = self._file, self._corpus
+
+        def reject(rows: pa.Table) -> None:
+            self._rejects.append(self._blocklist.screened(rows))
+            if sum(table.nbytes for table in self._rejects) >= PART_BYTES:
+                self._write_rejects(tail)
+
+        end = stop if self._delivery.complete is not None or stop < file.size else None
+        batches = readers.read(file, corpus.reading, corpus.string_columns, start, end, reject)
+        groups = in_sizes(track(batches, f"Reading {file.name}", len), PART_BYTES)
+        for piece, rejects in parallel_map(lambda group: self._write(group, tail), groups):
+            self._delivery.add(piece)
+            for table in rejects:
+                reject(table)
+        self._write_rejects(tail)
+
+    def _write_rejects(self, tail: bool) -> None:
+        if self._rejects:
+            table, self._rejects = pa.concat_tables(self._rejects), []
+            self._delivery.rejects.append(write_part(self._objects, table, tail))
+
+    def _write(self, batches: list[pa.RecordBatch], tail: bool) -> tuple[Delivery, list[pa.Table]]:
+        """One part, and the rows that cannot go in it."""
+        piece, rejects, kept = Delivery(self._span.arrival), [], []
+        # Joined first, so that a column which some of the batches lack is null in those.
+        filled = [batch for batch in map(_without_blank_lines, batches) if len(batch)]
+        for read in (
+            concatenate(filled).replace_schema_metadata({"source": self._file.name}).to_batches()
+        ):
+            batch = self._blocklist(read)
+            piece.forgotten += len(read) - len(batch)
+            keyed, bad_rows = self._keyed(batch)
+            good = np.ones(len(batch), np.bool_)
+            for bad in bad_rows:
+                self._check_allowed(batch, bad)
+                rejects.append(as_rejects(batch, bad._replace(rows=bad.rows & good)))
+                good &= ~bad.rows
+            piece.without_input += int((~good).sum())
+            kept.append(keyed if good.all() else keyed.filter(good))
+        if len(table := concatenate(filter(len, kept))):
+            piece.parts.append(write_part(self._objects, table, tail))
+            piece.columns = {name: None for name in table.column_names if name not in RESERVED}
+        return piece, rejects
+
+    def _keyed(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, list[BadRows]]:
+        if self._corpus.reading.bad_rows == "quarantine":
+            try:
+                content_of(batch[:0], self._corpus.keying)
+            except InputError as error:
+                self._no_column = error
+                reason = str(error).removeprefix(f"{self._file.name}: ").partition(". It has")[0]
+                return batch, [BadRows(np.ones(len(batch), np.bool_), reason, True)]
+        return with_keys(batch, self._corpus, self._undated_day, {})
+
+    def _check_allowed(self, batch: pa.RecordBatch, bad: BadRows) -> None:
+        if bad.is_malformed and self._corpus.reading.bad_rows == "refuse":
+            example = as_rejects(batch, bad)["raw"][0].as_py()[:120]
+            raise InputError(
+                f"{self._file.name} has bad rows: {bad.reason}.\nThe first is {example}\n"
+                'To keep the other rows, set bad_rows = "quarantine".'
+            )
+
+
+def _without_blank_lines(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """In a file of one column. A null stays, to be counted as a bad row."""
+    if batch.num_columns != 1 or batch[0].type != pa.string():
+        return batch
+    text = batch[0]
+    blank = pc.or_(pc.equal(pc.binary_length(text), 0), pc.utf8_is_space(text))
+    return batch.filter(pc.invert(blank.fill_null(False))) if blank.true_count else batch

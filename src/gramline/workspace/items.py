@@ -1,0 +1,189 @@
+"""A project's corpora, models, monitors and exports, as checked values. Steps work from these."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from gramline.cleaning import minhash
+from gramline.core.columns import column_path
+from gramline.core.identity import content_identity, identity
+from gramline.core.settings import Settings
+from gramline.models.contract import Model, Params
+from gramline.models.operations import named_files
+from gramline.models.roles import Columns, parse_columns
+from gramline.storage.readers import ReadOptions
+from gramline.storage.store.ledger import Batch, Keying, Ledger
+from gramline.storage.store.views import View
+from gramline.workspace import config
+from gramline.workspace.batches import Selection, present_batches, trusted_batches, views_of
+from gramline.workspace.plugins import code_identity
+from gramline.workspace.row_keys import first_names
+
+KEYS_REVISION = 2  # Raised when stored parts must be hashed or described again.
+
+
+@dataclass(eq=False)
+class ProjectCorpus:
+    name: str
+    settings: config.Corpus
+    folder: Path  # The project's, which paths are relative to.
+    reading: ReadOptions
+    keying: Keying
+    string_columns: set[str]  # Readers leave these as text. They also tell them to look for pairs.
+    excluded: list[str]  # Prefixes of the project's own files, which a broad pattern may match.
+    needs_dates: bool  # Whether a date that cannot be read is an error.
+    quiet: float  # Seconds that a file must have been unchanged.
+    # Each role that the corpus or one of its models maps, with the names that its column may have.
+    mapped_roles: list[tuple[str, list[str]]]
+    monitor_names: list[str] = field(default_factory=list)
+    models: list["ProjectModel"] = field(default_factory=list)  # Those that train on it.
+
+    @cached_property
+    def columns(self) -> Columns:
+        return parse_columns(self.settings.columns)
+
+    @property
+    def similarity(self) -> float | None:
+        return self.settings.similarity if self.settings.dedup == "near" else None
+
+    @cached_property
+    def keyed_identity(self) -> str:
+        """Of the settings behind the columns that are stored beside each row."""
+        near = self.similarity and (self.similarity, minhash.REVISION)
+        dates = self.settings.date, self.settings.date_order, self.needs_dates
+        return identity(KEYS_REVISION, self.keying, near, dates)
+
+    @cached_property
+    def reading_identity(self) -> str:
+        """Of the options that change which rows a file has, less those that only let more in."""
+        changed = changed_settings(self.reading)
+        changed = {k: v for k, v in changed.items() if k not in ("bad_rows", "max_row_size")}
+        return identity(changed, self.keying.pairs)
+
+    def aliases(self, batch: Batch) -> dict[str, list[str]]:
+        """A batch that has none of a role's names keeps the column that it was read by."""
+        aliases = {}
+        for role, names in self.mapped_roles:
+            present = [name for name in names if column_path(batch.columns, name)]
+            former = batch.roles.get(role, [role])
+            if not present and role in batch.roles.keys() | {"text", "source", "target", "image"}:
+                present = [name for name in former if column_path(batch.columns, name)]
+            if present and present != names[:1]:
+                aliases[names[0]] = present
+        return aliases
+
+    def views(self, ledger: Ledger, selection: Selection | None = None) -> list[View]:
+        """Of the corpus as it stands, unless a selection is given."""
+        selection = selection or Selection(present_batches(ledger, self.name))
+        views = views_of(ledger, selection, self.settings)
+        if self.mapped_roles:
+            views = [view._replace(aliases=self.aliases(view.batch)) for view in views]
+        return views
+
+    def trusted_views(self, ledger: Ledger) -> list[View]:
+        return self.views(ledger, Selection(trusted_batches(ledger, self.name)))
+
+    def whole_parts(self, batches: Iterable[Batch]) -> list[View]:
+        """Views that keep their duplicates."""
+        return [
+            View(batch, part, aliases=self.aliases(batch))
+            for batch in batches
+            for part in batch.parts
+        ]
+
+    def column_for(self, role: str, batches: Iterable[Batch]) -> str | None:
+        """The name under which views give a role's column, if any of the batches has it."""
+        names = [
+            *self.keying.columns.get(role, [role])[:1],
+            *self.keying.fallback.get(role, [])[:1],
+        ]
+        for batch in batches:
+            for name in names:
+                if column_path(batch.columns, name) or name in self.aliases(batch):
+                    return name
+        return None
+
+
+@dataclass(eq=False)
+class ProjectModel:
+    name: str
+    spec: config.ModelSpec
+    folder: Path
+    kind: type[Model[Any]]
+    params: Params
+    options: Settings  # For `apply`, when it scores a corpus.
+    written_files: dict[str, str]  # The parameters that name files, as the user wrote them.
+    corpus: ProjectCorpus | None
+    used_models: dict[str, str]  # By role, `name` or `name@version` of this project's models.
+    used_paths: dict[str, str]  # By role, models outside the project.
+    evaluated_on: list[ProjectCorpus]
+    pinned: ProjectCorpus | None  # The gate's.
+    bucket_corpus: ProjectCorpus | None
+    bucket_group: str | None = None  # The SQL expression that buckets are cut by.
+    group_models: list["ProjectModel"] = field(default_factory=list)  # Those that it names.
+    scored: list[ProjectCorpus] = field(default_factory=list)
+
+    @property
+    def window(self) -> config.Window | None:
+        return self.spec.window or (self.corpus.settings.window if self.corpus else None)
+
+    @property
+    def shares(self) -> tuple[float, float, float]:
+        """Of the train, dev and test splits."""
+        return self.corpus.settings.split.shares() if self.corpus else (0.0, 0.0, 0.0)
+
+    def mapped_columns(self, corpus: ProjectCorpus) -> Columns:
+        return corpus.columns | parse_columns(self.spec.columns if corpus is self.corpus else {})
+
+    def columns(self, corpus: ProjectCorpus) -> Columns:
+        """The columns that it reads from a corpus's views, by role."""
+        return first_names(self.mapped_columns(corpus))
+
+    @cached_property
+    def code(self) -> list[str]:
+        """The identity of a plug-in's code. Empty for a kind of Gramline's own."""
+        return list(filter(None, [code_identity(self.kind)]))
+
+    def score_identity(self, corpus: ProjectCorpus) -> str:
+        """Of all that its scores of a corpus depend on, besides the version and the rows."""
+        files = [content_identity(path) for path in named_files(self.options).values()]
+        # Totals over its own corpus leave out the rows that a version was trained on.
+        on_own_corpus = ["held out"] if corpus is self.corpus else []
+        columns = self.mapped_columns(corpus)
+        return identity(self.spec.options, columns, *files, *self.code, *on_own_corpus)
+
+
+@dataclass(eq=False)
+class ProjectMonitor:
+    """A `[monitors]` section, or the default monitor of a corpus, which has the corpus's name."""
+
+    name: str
+    settings: config.Monitor
+    corpus: ProjectCorpus
+    model: ProjectModel | None
+
+
+@dataclass(eq=False)
+class ProjectExport:
+    name: str
+    settings: config.Export
+    corpus: ProjectCorpus
+    models: list[ProjectModel]  # Those whose scores it needs.
+    opened: float  # When the project was opened, which a condition that reads the clock goes by.
+
+
+def with_group_models(models: Iterable[ProjectModel]) -> list[ProjectModel]:
+    """Some models, and those whose scores their buckets are cut by."""
+    models = list(models)
+    return list(dict.fromkeys([*models, *(g for model in models for g in model.group_models)]))
+
+
+def changed_settings(settings: Settings) -> dict[str, Any]:
+    """Identities leave defaults out, so that a release that adds a setting redoes nothing."""
+    return {
+        name: value
+        for name, setting in settings.describe().items()
+        if (value := getattr(settings, name)) != setting.default
+    }

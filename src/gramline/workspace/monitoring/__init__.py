@@ -1,0 +1,1 @@
+"""What a monitor does with a corpus's stored batches."""

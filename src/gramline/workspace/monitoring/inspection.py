@@ -1,0 +1,200 @@
+"""Judges batches in turn. Each one that passes becomes part of what is usual."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gramline.core.errors import InputError
+from gramline.core.identity import identity
+from gramline.core.threads import parallel_map
+from gramline.evaluation.watching.watcher import (
+    HISTORY_BATCHES,
+    HISTORY_BYTES,
+    MEASURES,
+    SAMPLE_BYTES,
+    Measure,
+    Watcher,
+)
+from gramline.storage.store.ledger import Batch, Ledger, MonitorResult
+from gramline.storage.store.parts import PART_BYTES, read_view
+from gramline.storage.store.views import spread_over
+from gramline.workspace.items import ProjectMonitor
+from gramline.workspace.monitoring.under_model import ModelMeasures
+from gramline.workspace.row_keys import content_of
+from gramline.workspace.store import ProjectStore
+
+MOVED_NGRAMS = 20
+SAMPLED_PARTS = 6  # Of a new batch. An earlier batch gives one.
+# A batch alerts if over half of its rows are bad, or if a good many are and that is unusual.
+MOSTLY_REJECTED, UNUSUALLY_REJECTED, MANY_REJECTS = 0.5, 0.25, 20
+AGREEING_BATCHES = 2  # In a corpus's first load, so many must agree before they can judge another.
+MEANINGS = {**MEASURES, "rejected_share": "too many of its rows are bad", "rows": "it has no rows"}
+
+
+def settings_identity(ledger: Ledger, monitor: ProjectMonitor) -> list[str]:
+    """The identity to give results, and then any other that is just as good."""
+    with_model = identity(monitor.settings.model, monitor.settings.thresholds)
+    if monitor.model and ledger.current(monitor.model.name) is None:
+        return [identity(None, monitor.settings.thresholds), with_model]
+    return [with_model]
+
+
+class Inspection:
+    def __init__(
+        self, store: ProjectStore, ledger: Ledger, monitor: ProjectMonitor, batches: list[Batch]
+    ) -> None:
+        self._store, self._ledger, self._monitor = store, ledger, monitor
+        self.rows: dict[str, list[dict[str, Any]]] = defaultdict(list)  # For the report tables.
+        self._settings = settings_identity(ledger, monitor)[0]
+        self._statuses = defaultdict(set)
+        for result in ledger.watches.values():
+            self._statuses[result.batch].add(result.status)
+        self._champions = list(filter(None, map(ledger.current, ledger.standings)))
+        self._exported = {batch for record in ledger.exported.values() for batch in record.batches}
+
+        version = monitor.model and ledger.current(monitor.model.name)
+        self._under_model = None
+        if monitor.model and version and version.folder:
+            self._under_model = ModelMeasures(store, ledger, monitor, monitor.model, version)
+        history = [
+            batch
+            for batch in ledger.batches_of(monitor.corpus.name)
+            if batch.number < batches[0].number
+            and not batch.discarded
+            and self._statuses[batch.number] <= {"fine", "acknowledged"}
+        ]
+        self._watcher = Watcher()
+        for sample in self._latest_samples(history):
+            self._watcher.accept(sample)
+        self._rejected_shares = [_rejected_share(batch) for batch in history[-HISTORY_BATCHES:]]
+        self._samples = parallel_map(lambda batch: self._sample(batch, SAMPLED_PARTS), batches)
+        # Nothing says yet what this corpus should hold: its first files may well be a mix.
+        self._is_first_load = not any(batch.parts for batch in history)
+        self._agreeing, self._is_mixed = 0, False
+
+    def _latest_samples(self, history: list[Batch]) -> list[pa.RecordBatch]:
+        latest, size = [], 0
+        for batch in reversed([batch for batch in history if batch.parts][-HISTORY_BATCHES:]):
+            if size < HISTORY_BYTES:
+                latest.append(batch)
+                size += min(sum(part.bytes for part in batch.parts), SAMPLE_BYTES)
+        samples = parallel_map(lambda batch: self._sample(batch, 1), reversed(latest))
+        return [sample for sample in samples if sample is not None]
+
+    def _sample(self, batch: Batch, parts: int) -> pa.RecordBatch | None:
+        """An even sample of the rows, by role. A file that repeats old rows is worth a look too."""
+        corpus, samples = self._monitor.corpus, []
+        views = corpus.whole_parts([batch])
+        views = (
+            spread_over(views, parts * PART_BYTES)
+            if parts > 1
+            else sorted(views, key=lambda v: v.part.rows)[-1:]
+        )
+        stride = max(sum(view.part.bytes for view in views) / SAMPLE_BYTES, 1)
+        for view in views:
+            table = read_view(self._store.objects, view)
+            if stride > 1:  # At random, since every n-th row may be the same sort of row.
+                count = max(round(len(table) / stride), min(len(table), 200))
+                table = table.take(
+                    np.sort(np.random.default_rng(0).choice(len(table), count, False))
+                )
+            with suppress(InputError):  # A batch that has left the corpus may lack today's columns.
+                samples += [
+                    content_of(rows, corpus.keying).by_role() for rows in table.to_batches()
+                ]
+        alike = [sample for sample in samples if sample.schema == samples[0].schema]
+        return pa.concat_batches(alike) if alike else None
+
+    def judge(self, batch: Batch) -> MonitorResult:
+        """Call it for each of the batches, in order."""
+        monitor, sample = self._monitor, next(self._samples)
+        fixed = monitor.settings.thresholds
+        place = {"monitor": monitor.name, "corpus": batch.corpus, "batch": batch.number}
+        # What is already in use was let in before there was a monitor, or by another one.
+        is_judged = not any(champion.saw(batch.number) for champion in self._champions)
+        is_judged &= bool(fixed) or batch.number not in self._exported
+        of_content = [] if sample is None else self._watcher.measure(sample)
+        if self._is_mixed or (self._is_first_load and self._agreeing < AGREEING_BATCHES):
+            self._is_mixed |= any(map(_is_past, of_content))
+            of_content = [measure._replace(threshold=None) for measure in of_content]
+        measures = [*self._of_arrival(batch), *of_content]
+        excess: dict[str, float] = {}
+        if self._under_model and batch.parts:
+            place_and_model = place | self._under_model.place
+            of_model, excess, totals = self._under_model.measure(batch)
+            measures += of_model
+            self.rows["totals"] += [place_and_model | row for row in totals]
+        measures = [
+            m._replace(threshold=fixed.get(m.name, m.threshold) if is_judged else None)
+            for m in measures
+        ]
+        common = place | (self._under_model.place if self._under_model else {})
+        self.rows["drift"] += [
+            common
+            | {"source": batch.name, "measure": m.name, "value": m.value, "reference": m.reference}
+            | {"threshold": m.threshold, "alert": _is_past(m), "measured": time.time()}
+            for m in measures
+        ]
+        alerts = list(filter(_is_past, measures))
+        if sample is not None and is_judged and (alerts or monitor.model):
+            self.rows["moved"] += [
+                place | m._asdict() for m in self._watcher.moved(sample, MOVED_NGRAMS)
+            ]
+        status: Any = "open" if alerts else "fine"
+        if alerts and "acknowledged" in self._statuses[batch.number]:
+            status = "acknowledged"
+        if status != "open":
+            self._accept(batch, sample, excess)
+        earlier = self._ledger.watches.get(f"{monitor.name}:{batch.number}")
+        return MonitorResult(
+            monitor=monitor.name,
+            batch=batch.number,
+            settings=self._settings,
+            excess=excess,
+            status=status,
+            summary="; ".join(map(_described, alerts)),
+            notified=bool(earlier and earlier.notified),
+        )
+
+    def _accept(
+        self, batch: Batch, sample: pa.RecordBatch | None, excess: dict[str, float]
+    ) -> None:
+        self._rejected_shares.append(_rejected_share(batch))
+        if sample is not None:
+            self._watcher.accept(sample)
+            self._agreeing += 1
+        if self._under_model:
+            self._under_model.accept(excess)
+
+    def _of_arrival(self, batch: Batch) -> Iterator[Measure]:
+        """Whether the file brought rows at all, and good ones."""
+        repeated = batch.repeats.rows if batch.repeats else 0
+        if not (batch.rows or batch.rejected_rows or batch.forgotten or repeated):
+            yield Measure("rows", 0, 0, 1, higher_is_worse=False)
+        elif batch.rejected_rows:
+            usual = float(np.median(self._rejected_shares[-HISTORY_BATCHES:] or [0]))
+            threshold = min(usual + UNUSUALLY_REJECTED, 0.99)
+            if batch.rejected_rows < MANY_REJECTS:
+                threshold = max(threshold, MOSTLY_REJECTED)
+            yield Measure("rejected_share", _rejected_share(batch), usual, threshold, True)
+
+
+def _rejected_share(batch: Batch) -> float:
+    return batch.rejected_rows / max(batch.rows + batch.rejected_rows, 1)
+
+
+def _is_past(measure: Measure) -> bool:
+    return bool(measure.excess > 0)
+
+
+def _described(measure: Measure) -> str:
+    figures = f"{measure.name} is {measure.value:.3g}, past {measure.threshold:.3g}"
+    meaning = MEANINGS.get(measure.name)
+    if measure.name == "rows":
+        return MEANINGS["rows"]
+    return f"{meaning} ({figures})" if meaning else figures

@@ -1,0 +1,197 @@
+"""A recipe is all that a version of a model is made from. This says which one is wanted next.
+
+Usually that is the project's settings on every batch in the window. But a champion may be *unfit*,
+having seen rows that are now forgotten or set aside. Its *replacement* then comes first: the
+champion's own recipe less those rows. So neither a held batch nor a held setting gets in with it.
+"""
+
+import dataclasses
+import json
+from pathlib import Path
+
+import msgspec
+import pyarrow.compute as pc
+
+from gramline.core.errors import InputError
+from gramline.core.identity import content_identity, identity
+from gramline.models.operations import named_files
+from gramline.models.registry import kind_of
+from gramline.storage.store.ledger import Batch, Ledger, Version
+from gramline.storage.store.parts import read_table
+from gramline.storage.store.promotions import is_unfit
+from gramline.storage.store.views import View, ids_of
+from gramline.workspace.batches import Selection, present_batches, trusted_batches, within
+from gramline.workspace.config import as_list, locate
+from gramline.workspace.items import ProjectCorpus, ProjectModel, changed_settings
+from gramline.workspace.readiness import Waiting, check_ready, fit_champion, unsketched
+from gramline.workspace.store import ProjectStore, find_version
+
+
+class Recipe(msgspec.Struct, frozen=True):
+    model: ProjectModel
+    views: list[View]
+    since: float | None  # The start of a window of days.
+    used_versions: dict[str, Version]  # By role.
+    inputs: dict[str, str]  # The identity of each thing that it is made from.
+    replaces: Version | None  # An unfit champion.
+    is_interim: bool  # Whether another recipe follows once this one's version is promoted.
+
+    def version(self, ledger: Ledger) -> Version | None:
+        """The version that has already been made from it."""
+        for version in reversed(ledger.versions_of(self.model.name)):
+            if version.inputs == self.inputs and version.folder and not version.revoked:
+                return version
+        return None
+
+
+def unfit_champion(ledger: Ledger, model: ProjectModel) -> Version | None:
+    return None if fit_champion(ledger, model.name) else ledger.current(model.name)
+
+
+def selections(ledger: Ledger, model: ProjectModel) -> list[Selection]:
+    """The rows of its next version, and then any rows of the version after that."""
+    if model.corpus is None:
+        return [Selection([])]
+    name, settings = model.corpus.name, model.corpus.settings
+    everything = within(model.window, present_batches(ledger, name), settings)
+    if champion := unfit_champion(ledger, model):
+        return [Selection(_left_of(ledger, champion, name), champion.since), everything]
+    if ledger.current(model.name) is None and ledger.open_alerts():
+        # One odd batch must not leave a new model without any version.
+        trusted = within(model.window, trusted_batches(ledger, name), settings)
+        if _has_rows(trusted) and trusted.batches != everything.batches:
+            return [trusted, everything]
+    return [everything]
+
+
+def selections_in_use(ledger: Ledger, corpus: ProjectCorpus) -> list[Selection]:
+    """The whole corpus, what its exports take, and what its models train on."""
+    whole = [
+        Selection(batches(ledger, corpus.name)) for batches in (present_batches, trusted_batches)
+    ]
+    return whole + [selection for model in corpus.models for selection in selections(ledger, model)]
+
+
+def _left_of(ledger: Ledger, champion: Version, corpus: str) -> list[Batch]:
+    """The champion's batches that are still fit. One that has left a mirror counts till `gc`."""
+    set_aside = ledger.set_aside()
+    batches = ledger.batches_of(corpus)
+    return [
+        batch for batch in batches if champion.saw(batch.number) and batch.number not in set_aside
+    ]
+
+
+def _has_rows(selection: Selection) -> bool:
+    return any(batch.parts for batch in selection.batches)
+
+
+def can_be_replaced(ledger: Ledger, model: ProjectModel, champion: Version) -> bool:
+    used = [ledger.versions[key].model for key in champion.uses.values()]
+    has_rows = not champion.batches or _has_rows(selections(ledger, model)[0])
+    return has_rows and all(map(ledger.current, used))
+
+
+def next_recipe(store: ProjectStore, ledger: Ledger, model: ProjectModel) -> Recipe:
+    """It raises Waiting while the rows or the models that it needs are not there yet."""
+    selection, *later = selections(ledger, model)
+    if champion := unfit_champion(ledger, model):
+        model = _as_trained(store, ledger, model, champion)
+    used_versions = {
+        role: _used_version(ledger, reference) for role, reference in model.used_models.items()
+    }
+    views = _views(ledger, model, selection)
+    roles = {role.name for role in model.kind.roles}
+    columns = model.mapped_columns(model.corpus) if model.corpus else {}
+    inputs = {
+        **_settings_inputs(model),
+        "columns": identity(
+            {role: names for role, names in columns.items() if role in roles},
+            model.corpus and model.shares,
+        ),
+        "sides": str(ledger.counters.get(f"splits:{model.spec.corpus}", 0)),
+        "rows": identity(ids_of(views)),
+        "uses": identity(
+            {role: version.key for role, version in used_versions.items()},
+            {role: content_identity(Path(path)) for role, path in model.used_paths.items()},
+        ),
+    }
+    return Recipe(
+        model=model,
+        views=views,
+        since=selection.since,
+        used_versions=used_versions,
+        inputs=inputs,
+        replaces=champion,
+        is_interim=bool(later or champion),
+    )
+
+
+def _settings_inputs(model: ProjectModel) -> dict[str, str]:
+    files = {key: content_identity(path) for key, path in named_files(model.params).items()}
+    return {
+        "kind": identity(model.kind.kind, model.kind.revision, *model.code),
+        "parameters": identity(changed_settings(model.params) | files),
+    }
+
+
+def _used_version(ledger: Ledger, reference: str) -> Version:
+    if "@" in reference:
+        version = find_version(ledger, [reference.partition("@")[0]], reference)
+        if version.revoked or version.folder is None:
+            raise InputError(f"It uses {reference}, which has been revoked or freed.")
+        return version
+    if (promoted := fit_champion(ledger, reference)) is None:
+        raise Waiting(f"{reference}, which it uses, has no version in service")
+    return promoted
+
+
+def _views(ledger: Ledger, model: ProjectModel, selection: Selection) -> list[View]:
+    if (corpus := model.corpus) is None:
+        return []
+    views = corpus.views(ledger, selection)
+    if not views:
+        if not _has_rows(Selection(present_batches(ledger, corpus.name))):
+            if corpus.quiet:
+                raise Waiting(f"no file of {corpus.name} has been ingested yet")
+            paths = ", ".join(as_list(corpus.settings.paths))
+            raise InputError(f"The corpus {corpus.name} has no usable rows. Its paths are {paths}.")
+        if ledger.current(model.name):
+            raise Waiting("its window has no rows")
+        raise InputError(
+            f"Every row of {corpus.name} is older than the model's window. A row's day comes from "
+            'its date or its path. To go by the time of ingestion, set date = "_arrival".'
+        )
+    check_ready(ledger, corpus, views)
+    if unsketched(ledger, corpus):
+        raise Waiting(f"the near copies in {corpus.name} are not known")
+    return views
+
+
+def _as_trained(
+    store: ProjectStore, ledger: Ledger, model: ProjectModel, champion: Version
+) -> ProjectModel:
+    """The model with the settings that its champion had, which may have been changed since."""
+    set_aside, used_models = ledger.set_aside(), {}
+    for role, key in champion.uses.items():
+        used = ledger.versions[key]
+        is_usable = used.folder and not is_unfit(ledger, used, set_aside)
+        used_models[role] = key if is_usable else used.model
+    model = dataclasses.replace(model, used_models=used_models)
+    # The ledger has only identities. The settings themselves are in the `versions` table.
+    file = ledger.tables.get("versions")
+    chosen = (pc.field("model") == model.name) & (pc.field("version") == champion.number)
+    if not file or not (rows := read_table(store.objects, file).filter(chosen).to_pylist()):
+        return model  # It was trained in this very run.
+    kind = kind_of(champion.kind)
+    values, uses = json.loads(rows[0]["parameters"]), json.loads(rows[0]["inputs"])["uses"]
+    settings = kind.params_type.describe()
+    written = {key: value for key, value in values.items() if value and settings[key].is_file}
+    files = {key: locate(model.folder, value) for key, value in written.items()}
+    return dataclasses.replace(
+        model,
+        spec=msgspec.structs.replace(model.spec, kind=champion.kind, uses=uses),
+        kind=kind,
+        params=kind.params_type.parse(values | files),
+        written_files=written,
+        used_paths={r: locate(model.folder, p) for r, p in uses.items() if r not in used_models},
+    )

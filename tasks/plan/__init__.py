@@ -1,1 +1,0 @@
-"""What is out of date, and why. Planning imports no Prefect, so an idle run is quick."""
