@@ -63,7 +63,9 @@ def complete(
         raise InputError(f"{model} is of the kind {inner.kind}, which predicts no words.")
     if held_out:
         if not isinstance(inner, Ngram):
-            raise InputError("--evaluate takes an ngram model. Export a mixture as ARPA first.")
+            raise InputError(
+                "--evaluate takes an ngram model. A mixture of those can be exported as ARPA."
+            )
         print_rows(api.Model(inner.suggesting(top)).evaluate(list(held_out)).to_pylist(), as_json)
     elif sample:
         sentences = inner.sample(text, sample, seed, 50 if words is None else words, temperature)

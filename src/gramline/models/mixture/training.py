@@ -1,38 +1,153 @@
 """A mixture's saved state: the united vocabulary, and weights by EM (Jelinek and Mercer 1980)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from gramline.core.arrays import Arrays, Float64Array
+from gramline.core.arrays import Arrays, BoolArray, Float64Array, offsets_of
 from gramline.core.errors import InputError
+from gramline.core.memory import check_fits
 from gramline.core.threads import parallel_map
 from gramline.models.common.language.model import LanguageModel
+from gramline.models.common.row_cache import Questions
+from gramline.models.common.row_hashes import row_hashes, uniform
 from gramline.models.common.trace import Iteration, Trace
 from gramline.models.contract import Params, State
+from gramline.models.counting import merged
 from gramline.models.dataset import Dataset, no_usable_rows
+from gramline.models.mixture import patterns, weighting
 from gramline.models.mixture.params import MixtureParams
-from gramline.models.text.sentences import united
+from gramline.models.mixture.weighting import Evidence
+from gramline.models.ngram.model import Ngram, NgramParams
+from gramline.models.text.sentences import BOS, united
 from gramline.models.text.tokenizer import TextParams
 from gramline.models.text.vocabulary import Vocabulary
+from gramline.models.word_classes.model import WordClasses
+from gramline.models.word_classes.params import WordClassesParams
 
 MOST_ITERATIONS = 500
 TOLERANCE = 1e-8  # Of the mean log-likelihood of a token, in nats.
 # A word that only one component knows has no probability from the others, so no weight may be 0.
 LEAST_WEIGHT = 1e-6
 _SHARD_TEXT_BYTES = 1 << 18
+_MOST_WEIGHTING_BYTES = 1 << 20  # Of held-out text, for the weights that depend on the context.
+_HELD_OUT_SHARE = 0.1
+_CLASS_ITERATIONS = 5
 
 Components = dict[str, LanguageModel[Any]]
 TokenProbs = Callable[[pa.Array], Float64Array]  # From texts to an array by component and token.
+Example = tuple[Evidence, Float64Array]  # Some places, and each distribution's probability there.
+
+
+def has_text(data: Dataset | None) -> bool:
+    texts = data.column("text") if data else ()
+    return any(pc.any(pc.match_substring_regex(batch, r"\S")).as_py() for batch in texts)
+
+
+def with_tenth_held_out(data: Dataset, seed: int, components: Components) -> Dataset:
+    """The same rows, of which a tenth have become `dev`."""
+    if components:
+        raise InputError(
+            "With patterns, the input is text to count. Add --dev FILE, with text that neither "
+            "the input nor the models have, to fit the weights on."
+        )
+
+    def is_held_out(batch: pa.RecordBatch) -> BoolArray:
+        # A project splits its rows by their hashes too, so the seed must be another.
+        return uniform(row_hashes([batch["text"]], len(batch), seed + 3)) < _HELD_OUT_SHARE
+
+    rest = data.filtered(lambda batch: ~is_held_out(batch))
+    rest.dev = data.filtered(is_held_out)
+    if not (has_text(rest) and has_text(rest.dev)):
+        raise no_usable_rows("There are too few to hold a tenth out. Add --dev FILE.")
+    return rest
+
+
+def ngram_of(data: Dataset, params: MixtureParams) -> Ngram:
+    settings = {name: getattr(params, name) for name in TextParams.describe()}
+    return Ngram.train(data, NgramParams(**settings), {})
+
+
+def count_patterns(data: Dataset, model: LanguageModel[Any]) -> Arrays:
+    if not has_text(data):
+        raise no_usable_rows("Patterns are counted in the input.")
+    bigrams = merged(data.counts(model.tokenizer, 2))
+    tokens, words = int(bigrams.occurrences.sum()), model.vocabulary.words
+    remedy = "count patterns in less text, and --use an ngram model of all of it"
+    check_fits(patterns.BYTES_PER_TOKEN * tokens, f"The patterns of {tokens:,} words", remedy)
+    if len(words) > patterns.MOST_WORDS:
+        raise InputError(
+            f"Patterns allow {patterns.MOST_WORDS:,} distinct words, and the models have "
+            f"{len(words):,}. Train them with max_words."
+        )
+    # The largest number of classes takes longest, so it starts first.
+    sizes = dict(reversed(patterns.CLASS_COUNTS.items()))
+    settings = [WordClassesParams(classes=n, iterations=_CLASS_ITERATIONS) for n in sizes.values()]
+    found = parallel_map(lambda params: WordClasses.from_counts(bigrams, params), settings)
+    classes = {letter: each.classes_of(words) for letter, each in zip(sizes, found, strict=True)}
+    texts = list(parallel_map(model.encode, data.column("text")))
+    lines = offsets_of(np.concatenate([np.diff(text.lines) for text in texts]))
+    return patterns.count(np.concatenate([text.ids for text in texts]), lines, classes)
+
+
+def examples(
+    data: Dataset,
+    model: LanguageModel[Any],
+    predict: Callable[[Questions], Example],
+    as_one_row_too: bool = False,
+) -> Iterator[Example]:
+    """What `predict` says of each word of the held-out text, or of an even sample of its rows.
+
+    Rows of one line cannot show how far to trust a long row. So with `as_one_row_too`, they are
+    also read as the lines of one row.
+    """
+    rows = data.dev if data.dev and has_text(data.dev) else data
+    if not has_text(rows):
+        raise no_usable_rows("A cache needs held-out text to fit its weights on.")
+    sizes = np.concatenate([pc.binary_length(texts).fill_null(0) for texts in rows.column("text")])
+    count = max(len(sizes) * _MOST_WEIGHTING_BYTES // int(sizes.sum()), 1)
+    texts = rows.sample(count, model.params.seed)["text"]
+    texts = pc.utf8_slice_codeunits(texts, 0, _MOST_WEIGHTING_BYTES)
+    ids, lines, _, _ = sentences = model.encode(texts)
+    if not len(ids):
+        raise no_usable_rows("The held-out text has no words.")
+    readings = [np.unique(sentences.row_offsets)]
+    if as_one_row_too and len(readings[0]) == len(lines):
+        readings.append(lines[[0, -1]])
+    for row_offsets in readings:
+        evidence, probs = predict(Questions.of(ids, lines, row_offsets))
+        yield evidence.take(ids != BOS), probs.T[ids != BOS]
+
+
+def fit_weighting(examples: Iterator[Example], model: LanguageModel[Any], name: str) -> Arrays:
+    """The arrays of the weighting that is saved as `name`."""
+    evidence, probs = zip(*examples, strict=True)
+    joined, trace = (
+        Evidence(*map(np.concatenate, zip(*evidence, strict=True))),
+        Trace("Fitting weights"),
+    )
+    size, seed = len(model.vocabulary), model.params.seed
+    fitted = weighting.fit(joined, np.concatenate(probs), size, seed, trace, name)
+    model.state.trace += trace.iterations
+    return fitted.to_arrays(name)
 
 
 def unweighted(params: MixtureParams, components: Components) -> tuple[MixtureParams, State]:
     """All of a mixture but its weights."""
-    if len(components) < 2:
-        raise InputError("A mixture needs two models or more: --use news=MODEL --use web=MODEL.")
+    if len(components) < 2 and not (params.cache or params.patterns):
+        raise InputError(
+            "A mixture needs two models or more: --use news=MODEL --use web=MODEL. One is enough "
+            "with --cache or --patterns."
+        )
+    for name, model in components.items():
+        if isinstance(model.params, MixtureParams) and model.params.cache:
+            raise InputError(
+                f'The model "{name}" has a cache. Train it without, and add --cache to this one.'
+            )
     params = _with_tokeniser(params, components)
     words, mixture_ids = united([model.vocabulary.words for model in components.values()])
     arrays = Vocabulary.of(words).to_arrays()
@@ -62,6 +177,9 @@ def _with_tokeniser(params: MixtureParams, components: Components) -> MixturePar
 def set_weights(state: State, given: tuple[float, ...], data: Dataset, probs: TokenProbs) -> None:
     """Saves the `given` weights or, if there are none, those that fit the rows best."""
     names, weights = list(state.parts), np.array(given)
+    if not given and len(names) == 1:
+        state.meta["weights"] = [1.0]
+        return
     if not given:
         weights, state.trace = _fit_weights(data, probs, len(names))
     elif len(weights) != len(names) or not (np.isfinite(weights) & (weights > 0)).all():

@@ -14,6 +14,7 @@ from gramline.models.common.row_hashes import row_hashes, uniform
 from gramline.models.contract import State, Uses
 from gramline.models.counting import count, merged
 from gramline.models.dataset import Dataset
+from gramline.models.mixture.model import Mixture
 from gramline.models.ngram.model import Ngram, NgramParams
 from gramline.models.roles import Role
 from gramline.models.selector.params import SelectorParams
@@ -25,6 +26,8 @@ _MOST_IMBALANCE = 4  # A larger ratio between the sizes of the two models gets a
 
 def train(data: Dataset, params: SelectorParams, uses: Uses) -> State:
     given = language_models({role: uses[role] for role in ("domain", "general") if role in uses})
+    # A cache would reward repetition.
+    given = {role: m.without_cache if isinstance(m, Mixture) else m for role, m in given.items()}
     if ("general" in given) == (params.general is not None):
         raise InputError(
             "A selector needs general text to compare with. Give either --general FILE, such "

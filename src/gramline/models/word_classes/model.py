@@ -22,7 +22,8 @@ from gramline.core.pictures import AnyPicture
 from gramline.models.common.language.model import LanguageModel
 from gramline.models.common.language.scores import METRICS
 from gramline.models.common.pairing import order_like
-from gramline.models.contract import NoOptions, Uses
+from gramline.models.contract import NoOptions, State, Uses
+from gramline.models.counting import CountRun
 from gramline.models.dataset import Dataset
 from gramline.models.metrics import Metric
 from gramline.models.text.sentences import BOS, EOS, FIRST_WORD
@@ -60,6 +61,13 @@ class WordClasses(LanguageModel[WordClassesParams]):
     @classmethod
     def train(cls, data: Dataset, params: WordClassesParams, uses: Uses) -> Self:
         return cls(params, training.train(data, params, uses))
+
+    @classmethod
+    def from_counts(cls, bigrams: CountRun, params: WordClassesParams) -> Self:
+        return cls(params, training.fit_counts(bigrams, params, State()))
+
+    def classes_of(self, words: pa.Array) -> Int32Array:
+        return self._model.classes[self.word_ids(words)]
 
     @property
     def order(self) -> int:

@@ -11,7 +11,7 @@ from gramline.core.progress import Progress
 from gramline.models.common.pairing import next_merges
 from gramline.models.common.trace import Trace
 from gramline.models.contract import State, Uses
-from gramline.models.counting import merged
+from gramline.models.counting import CountRun, merged
 from gramline.models.dataset import Dataset, no_usable_rows
 from gramline.models.text.sentences import BOS, EOS
 from gramline.models.text.tokenizer import Tokenizer
@@ -29,14 +29,17 @@ _TOLERANCE = 1e-4  # In bits of mutual information.
 
 def train(data: Dataset, params: WordClassesParams, uses: Uses) -> State:
     tokenizer = Tokenizer.fit(params, uses, data.column("text"))
-    bigrams = merged(data.counts(tokenizer, 2))
+    return fit_counts(merged(data.counts(tokenizer, 2)), params, tokenizer.state)
+
+
+def fit_counts(bigrams: CountRun, params: WordClassesParams, state: State) -> State:
+    """Adds the model to its tokeniser's `state`."""
     if not bigrams.occurrences.any():
         raise no_usable_rows()
     trace, graph = Trace("Finding classes"), Graph.of(bigrams)
     partition = _cluster(graph, params.classes, params.iterations, trace)
     model = estimate(partition.classes, graph.occurrences, partition.pairs)
     largest_first = np.argsort(-partition.tallies.sizes[:-1], kind="stable")
-    state = tokenizer.state
     state.trace = trace.iterations
     state.arrays |= Vocabulary.of(bigrams.words).to_arrays() | {"occurrences": graph.occurrences}
     state.arrays |= model.renumbered(largest_first)._asdict()

@@ -1,0 +1,53 @@
+"""The caches that a mixture adds, and the evidence that their weights depend on."""
+
+import numpy as np
+
+from gramline.core.arrays import Float64Array, owners_of
+from gramline.models.common.row_cache import Cache, Questions, earlier, faded_sums, recall
+from gramline.models.mixture.weighting import Evidence
+from gramline.models.text.sentences import BOS
+
+CACHES = (
+    Cache(context=0, half_life=15),
+    Cache(context=0, half_life=150),
+    Cache(context=0, half_life=1500),
+    Cache(context=1, half_life=150),
+    Cache(context=1, half_life=5000),
+    Cache(context=2, half_life=2000),
+    Cache(context=4, half_life=5000),
+)
+_RECORD_HALF_LIVES = (1, 50)  # In words, of the record of how well each distribution has done.
+_PRIOR_WEIGHT = 0.05  # Of a cache that has often seen the context, against 1 for the models.
+_PRIOR_COUNTS = (30, 1)  # What counts as often: without a context, and with one.
+
+
+def predict(questions: Questions, models: list[Float64Array]) -> tuple[Evidence, Float64Array]:
+    """What to weigh by, and each question's probability under each of `models` and each cache.
+
+    The first of `models` is the whole mixture. Any others are its parts, so that a row can lean
+    towards the part that has predicted it best.
+    """
+    ids, lines, rows, _, _ = questions
+    cached, totals = recall(questions, CACHES)
+    probs = np.vstack([*models, cached])
+
+    places = np.arange(len(ids))
+    previous = earlier(places, rows, 1, -1)
+    is_predicted = (ids != BOS).astype(np.float64)
+    said = probs[:, : len(ids)]
+    shares = is_predicted * said / np.maximum(said.sum(axis=0), 1e-300)
+    surprises = is_predicted * -np.log(np.maximum(said[0], 1e-10))
+    # A faded sum leaves out the place itself, so none of this depends on the word to predict.
+    records = []
+    for half_life in _RECORD_HALF_LIVES:
+        words = faded_sums(previous, places, is_predicted, half_life) + 1
+        records += [
+            faded_sums(previous, places, x, half_life) / words for x in (*shares, surprises)
+        ]
+    in_row, in_line = (places - ends[owners_of(ends)] for ends in (rows, lines))
+    features = [np.log1p(totals), np.sqrt(records), np.log1p([in_row, in_line]), in_row > in_line]
+
+    often = np.array([[_PRIOR_COUNTS[cache.context > 0]] for cache in CACHES])
+    parts = np.full((len(models) - 1, len(ids)), _PRIOR_WEIGHT)
+    priors = [np.ones(len(ids)), parts, _PRIOR_WEIGHT * totals / (totals + often)]
+    return Evidence.of(questions, features, priors), probs
