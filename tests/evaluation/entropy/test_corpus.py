@@ -7,7 +7,7 @@ import pytest
 
 from gramline.api.entropy import entropy
 from gramline.core.errors import InputError
-from gramline.evaluation.entropy.held_out import sample_lines
+from gramline.evaluation.entropy.held_out import sample_passages
 
 
 def values(table, metric):
@@ -45,8 +45,8 @@ def test_more_english_costs_fewer_bits_and_repeats_do_not_help(english):
 
 def test_the_sample_is_even_and_within_its_size():
     lines = pa.array([f"{number:09}" for number in range(20_000)])
-    sample = sample_lines([lines[at : at + 700] for at in range(0, 20_000, 700)], 10_000, 0)
-    assert sample == sample_lines([lines], 10_000, 0)
+    sample = sample_passages([lines[at : at + 700] for at in range(0, 20_000, 700)], 10_000, 0)
+    assert sample == sample_passages([lines], 10_000, 0)
     assert len(sample) == 1000
     assert np.mean(sample.cast(pa.int64())) == pytest.approx(10_000, rel=0.1)
 
@@ -76,3 +76,14 @@ def test_groups_are_measured_apart():
 def test_wrong_requests_are_refused(data, settings, problem):
     with pytest.raises(InputError, match=problem):
         entropy(data, **settings)
+
+
+def test_words_that_recur_within_a_row_cost_less():
+    """Each row has four words of its own, so a word soon costs 2 bits and not its spelling."""
+    random = np.random.default_rng(0)
+    names = random.integers(10**6, 10**7, (300, 4))
+    rows = [["".join(f"{n} " for n in random.choice(row, 10)) for _ in range(10)] for row in names]
+    metric = "held_out_bits_per_character"
+    together = values(entropy(["\n".join(row) for row in rows], order=1), metric)[0]
+    apart = values(entropy([line for row in rows for line in row], order=1), metric)[0]
+    assert 2 / 8 < together < 0.6 < apart

@@ -14,7 +14,7 @@ from gramline.core.progress import say, track
 from gramline.core.settings import Settings, about
 from gramline.core.threads import parallel_map
 from gramline.evaluation.entropy import bounds, corrections
-from gramline.evaluation.entropy.held_out import LEAST_LINES, HeldOut, sample_lines
+from gramline.evaluation.entropy.held_out import LEAST_LINES, HeldOut, sample_passages
 from gramline.evaluation.entropy.spectrum import Spectrum, renyi, shannon, tsallis, z_entropy
 from gramline.models.common.language.trie import MOST_ORDER
 from gramline.models.counting import merged
@@ -86,8 +86,8 @@ def entropy_table(
     figures = list(word_figures(Spectrum.of(counts), options))
     size = parse_size(options.held_out_size) if held_out_bytes is None else held_out_bytes
     if size:
-        lines = sample_lines(data.column("text"), size, tokenizer.params.seed)
-        figures += _held_out(HeldOut(lines, tokenizer), options.order)
+        passages = sample_passages(data.column("text"), size, tokenizer.params.seed)
+        figures += _held_out(HeldOut(passages, tokenizer), options.order)
     return pa.Table.from_pylist([figure._asdict() for figure in figures], SCHEMA)
 
 
