@@ -37,3 +37,15 @@ def test_many_columns_keep_their_order_and_only_a_row_of_nulls_is_null():
     )[0].to_pylist()
     assert (whole, blank, partial[0]) == (list(range(19)), None, 0.5)
     assert all(map(math.isnan, partial[1:]))
+
+
+def test_text_among_the_features_tells_rows_apart_in_any_batch_but_never_reaches_a_kind():
+    batch = pa.record_batch({"a": [1] * 5, "b": ["1.5", "x", "y", "x", None]})
+    given = {"features": ["a", "b"]}
+    number, x, y, again, missing = (row[1] for row in bind(batch, FEATURES, given)[0].to_pylist())
+    assert number == 1.5
+    assert x == again != y
+    assert math.isnan(missing)
+    assert bind(batch[:1], FEATURES, given)[0].to_pylist() == [[1, 1.5]]
+    with pytest.raises(InputError, match='"b" must hold number'):
+        bind(batch, FEATURES, given, strict=True)

@@ -14,6 +14,7 @@ from gramline.core.errors import InputError, unknown
 from gramline.core.progress import track
 from gramline.core.settings import Settings
 from gramline.core.threads import parallel_map
+from gramline.models.common.tables import left_out_note, sorted_as_trained, with_categories
 from gramline.models.contract import Model, Params, Uses
 from gramline.models.dataset import Dataset, no_usable_rows
 from gramline.models.grouped import trainer_for
@@ -21,6 +22,7 @@ from gramline.models.metrics import Tally
 from gramline.models.roles import Columns, Role, bind, find_column, resolve
 
 Read = Callable[[], Iterable[pa.RecordBatch]]
+_NOTE = b"note"  # In the metadata of bound rows: what binding has to tell the user.
 
 
 def training_roles(
@@ -63,15 +65,26 @@ def bound_rows(
     first = next((batch for batch in (read() if start is None else start) if len(batch)), None)
     if first is None:
         return list, {}
-    schema = bind(first, roles, given).schema
+    types = {role.type for role in roles}
+    chosen_by_us = "features" in types and not given.keys() & {"features", "text"}
+    if "categories" in types:
+        given = with_categories(first, _lazily(read), roles, given)
+    schema = bind(first, roles, given, strict=True).schema
     columns = resolve(first.schema, roles, given)
+    if chosen_by_us:
+        schema = schema.with_metadata({_NOTE: left_out_note(first.schema, columns)})
     present = [role for role in roles if role.name in columns]
     fixed = given | {role.name: columns[role.name] for role in present if role.type == "features"}
 
     def read_bound() -> Iterator[pa.RecordBatch]:
-        return (_conform(bind(batch, present, fixed), schema) for batch in read() if len(batch))
+        for batch in filter(len, read()):
+            yield _conform(bind(batch, present, fixed, strict=True), schema)
 
     return read_bound, columns
+
+
+def _lazily(read: Read) -> Iterator[pa.RecordBatch]:
+    yield from read()
 
 
 def _conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
@@ -80,6 +93,8 @@ def _conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
         column = batch.column(field.name) if field.name in batch.schema.names else None
         if column is None or column.null_count == len(batch):
             column = pa.nulls(len(batch), field.type)
+        if pa.types.is_struct(field.type):  # Files may differ in the case of their columns' names.
+            column = pa.StructArray.from_arrays(column.flatten(), fields=list(field.type))
         if column.type != field.type:
             sizes = f"{field.type.list_size} and others {column.type.list_size}"
             raise InputError(f"Some rows have {sizes} {field.name}.")
@@ -92,6 +107,10 @@ def train(kind: type[Model[Any]], data: Dataset, params: Params, uses: Uses) -> 
         raise no_usable_rows()
     model = trainer_for(kind, params).train(data, uses)
     model.state.columns = data.columns
+    if any(role.type == "features" for role in kind.roles):
+        first = next(data.batches(size=1), None)
+        if first is not None and (note := (first.schema.metadata or {}).get(_NOTE)):
+            model.state.notes.append(note.decode())
     return model
 
 
@@ -101,14 +120,15 @@ def bind_for(
     """Binds a batch by the user's names, or else by those that the model was trained with."""
     roles = [role for role in model.input_roles() if gold or not role.gold]
     # Taking whichever columns are numeric could silently swap a model's features.
-    strict = {"features", *(role.name for role in roles if role.keeps_column)}
+    kept = {"features", "categories", *(role.name for role in roles if role.keeps_column)}
     remembered = {}
     for role, names in model.state.columns.items():
         is_present = all(find_column(batch.schema, name) for name in names)
-        is_required = role in strict and names != [role] and not find_column(batch.schema, role)
+        is_required = role in kept and names != [role] and not find_column(batch.schema, role)
         if is_present or is_required:
             remembered[role] = names
-    return bind(batch, roles, remembered | given)
+    given = sorted_as_trained(given, model.state.columns)
+    return bind(batch, roles, remembered | given, strict=True)
 
 
 def added_columns(

@@ -1,33 +1,46 @@
 """Roles: the inputs that a kind asks for, and how they are found among a user's columns."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import BoolArray, Float64Array, Int64Array, frozen, offsets_of
+from gramline.core.arrays import (
+    BoolArray,
+    Float64Array,
+    Int64Array,
+    frozen,
+    offsets_of,
+    string_bytes,
+)
 from gramline.core.batches import source_of
 from gramline.core.columns import column_path
 from gramline.core.errors import InputError, check_known
 from gramline.kernels import kernel
+from gramline.kernels.hashing import hash_pieces
 
 Columns = dict[str, list[str]]
 """For each role, the user's column, or the several that make up `features`."""
 
 
-_NOT_FEATURES = ("", "id", "index", "label", "target", "__index_level_0__", "unnamed: 0")
+NOT_FEATURES = ("", "id", "index", "label", "target", "__index_level_0__", "unnamed: 0")
+_SEVERAL_COLUMNS = ("features", "categories")  # The roles that take more than one column.
+_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$|^[-+]?(?i:nan|inf|infinity)$"
 
 
 class Role(NamedTuple):
     """A kind sees text and labels as `string`, numbers as `float64`, and bytes as `binary`.
 
-    It sees features as `fixed_size_list<float64>`. Any of them may be null.
+    It sees features as `fixed_size_list<float64>`, and categories as a `struct` with a string for
+    each column. Any of them may be null. A kind that has the role `categories` beside `features`
+    gets a table's text columns there, and its Boolean columns among the features.
     """
 
     name: str
-    type: Literal["text", "label", "number", "features", "bytes"] = "text"
+    type: Literal["text", "label", "number", "features", "categories", "bytes"] = "text"
     optional: bool = False
     gold: bool = False  # An answer, which `apply` does not need.
     keeps_column: bool = False  # If its column from training is missing, the error names that.
@@ -38,14 +51,14 @@ def parse_columns(given: Mapping[str, str | Iterable[str]] | None) -> Columns:
     columns = {}
     for role, names in (given or {}).items():
         if isinstance(names, str):
-            names = names.split(",") if role == "features" else [names]
+            names = names.split(",") if role in _SEVERAL_COLUMNS else [names]
         columns[role] = list(names)
     return columns
 
 
 def text_columns(roles: Iterable[Role], *mappings: Columns) -> set[str]:
     """The columns that a reader must leave as text, even where they look like numbers."""
-    names = {role.name for role in roles if role.type in ("text", "label")}
+    names = {role.name for role in roles if role.type in ("text", "label", "categories")}
     return names.union(*(columns.get(name, ()) for name in names for columns in mappings))
 
 
@@ -91,6 +104,8 @@ def resolve(schema: pa.Schema, roles: Iterable[Role], given: Columns) -> Columns
     filled: Columns = {}
     # Features come last, since by default they are the numeric columns that no other role takes.
     for role in sorted(roles, key=lambda role: role.type == "features"):
+        if role.type == "categories" and role.name not in given:
+            continue
         wanted = given.get(role.name, [role.name])
         names = [find_column(schema, name) for name in wanted]
         if None not in names:
@@ -112,12 +127,12 @@ def numeric_columns(schema: pa.Schema, taken: set[str]) -> list[str]:
         for field in schema
         if (pa.types.is_integer(field.type) or pa.types.is_floating(field.type))
         and field.name not in taken
-        and field.name.lower() not in _NOT_FEATURES
+        and field.name.lower() not in NOT_FEATURES
     ]
 
 
 def _missing(schema: pa.Schema, role: Role, name: str) -> InputError:
-    example = "a,b" if role.type == "features" else "NAME"
+    example = "a,b" if role.type in _SEVERAL_COLUMNS else "NAME"
     return InputError(
         f'no column "{name}". It has: {", ".join(schema.names)}.\n'
         f"Name the one to read with --column {role.name}={example}, "
@@ -125,34 +140,73 @@ def _missing(schema: pa.Schema, role: Role, name: str) -> InputError:
     )
 
 
-def bind(batch: pa.RecordBatch, roles: Iterable[Role], given: Columns) -> pa.RecordBatch:
-    """The batch as a kind sees it: one column for each role, in that role's type."""
+@contextmanager
+def naming_source(batch: pa.RecordBatch) -> Iterator[None]:
+    """Puts the batch's file before the message of any error in its columns."""
     try:
-        return _bind(batch, list(roles), given)
+        yield
     except InputError as error:
         raise InputError(f"{source_of(batch) or 'The input'}: {error}") from None
 
 
-def _bind(batch: pa.RecordBatch, roles: list[Role], given: Columns) -> pa.RecordBatch:
-    filled = resolve(batch.schema, roles, given)
-    if "features" in filled.keys() - given.keys() and not find_column(batch.schema, "features"):
-        _refuse_stray_text(batch, {name for names in filled.values() for name in names})
-    bound = {}
-    for role in roles:
-        if role.name in filled:
-            columns = {name: column_of(batch, name) for name in filled[role.name]}
-            if role.type == "features":
-                bound[role.name] = _features(columns)
-            else:
-                ((name, column),) = columns.items()
-                bound[role.name] = _convert(name, column, role.type)
+def bind(
+    batch: pa.RecordBatch, roles: Iterable[Role], given: Columns, strict: bool = False
+) -> pa.RecordBatch:
+    """The batch with one column for each role, in that role's type.
+
+    Text among the features becomes a number that only tells it from other text, which is all that
+    a row's hash needs. Rows for a kind are `strict`, and there such text is an error.
+    """
+    roles, bound = list(roles), {}
+    with naming_source(batch):
+        filled = resolve(batch.schema, roles, given)
+        if "features" in filled.keys() - given.keys() and not find_column(batch.schema, "features"):
+            taken = [*filled.values(), given.get("categories", [])]
+            refuse_stray_text(batch, {name for names in taken for name in names})
+        for role in roles:
+            if columns := {name: column_of(batch, name) for name in filled.get(role.name, ())}:
+                bound[role.name] = _bound_column(columns, role, strict)
     return pa.RecordBatch.from_pydict(bound)
 
 
-def _refuse_stray_text(batch: pa.RecordBatch, taken: set[str]) -> None:
-    """One stray cell makes a column text, which would silently drop it from the features."""
+def _bound_column(columns: Mapping[str, pa.Array], role: Role, strict: bool) -> pa.Array:
+    if role.type == "features":
+        return _features(columns if strict else {n: _text_hashed(c) for n, c in columns.items()})
+    if role.type == "categories":
+        labels = [_convert(name, column, "label") for name, column in columns.items()]
+        return pa.StructArray.from_arrays(labels, list(columns))
+    ((name, column),) = columns.items()
+    return _convert(name, column, role.type)
+
+
+def is_text(column_type: pa.DataType) -> bool:
+    plain = column_type.value_type if pa.types.is_dictionary(column_type) else column_type
+    return plain in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def are_numbers(cells: pa.Array) -> pa.Array:
+    """Which strings can be read as numbers. A null gives null."""
+    return pc.match_substring_regex(cells, _NUMBER)
+
+
+def _text_hashed(column: pa.Array) -> pa.Array:
+    """The column, with a hash in place of each text that is not a number."""
+    if not is_text(column.type):
+        return column
+    cells = column.cast(pa.string())
+    with suppress(pa.ArrowInvalid):
+        return cells.cast(pa.float64())
+    hashes = np.zeros(len(cells), np.uint64)
+    hash_pieces(*string_bytes(cells), hashes)
+    is_number = are_numbers(cells)
+    numbers = pc.if_else(is_number, cells, None).cast(pa.float64())
+    return pc.if_else(is_number, numbers, hashes.astype(np.float64))
+
+
+def refuse_stray_text(batch: pa.RecordBatch, taken: set[str]) -> None:
+    """One stray cell makes a column of numbers text, and so no longer a numeric feature."""
     for name, column in zip(batch.schema.names, batch.columns, strict=True):
-        if column.type == pa.string() and name not in taken and name.lower() not in _NOT_FEATURES:
+        if column.type == pa.string() and name not in taken and name.lower() not in NOT_FEATURES:
             cells = column.drop_null()
             numeric = pc.match_substring_regex(cells, r"^\s*[-+]?[\d.,]*\d([eE][-+]?\d+)?\s*$")
             if len(cells) / 2 < numeric.true_count < len(cells):

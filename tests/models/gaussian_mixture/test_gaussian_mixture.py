@@ -139,8 +139,8 @@ def test_fewer_distinct_points_than_clusters(distinct):
     assert np.isfinite(found["log_likelihood"]).all()
 
 
-@pytest.mark.parametrize("bad", [np.nan, np.inf, 1e300])
-def test_a_row_without_a_number_is_left_out_and_its_column_named(bad):
+@pytest.mark.parametrize("bad", [np.inf, 1e300])
+def test_a_row_with_an_infinite_or_huge_value_is_left_out_and_its_column_named(bad):
     values = blobs(200, 2, 2, seed=8)[0]
     spoiled = np.vstack([values, [0, bad]])
     model = train(spoiled, clusters=2)

@@ -17,6 +17,13 @@ def feature_names(columns: list[str], width: int) -> list[str]:
     return columns if len(columns) == width else [f"{columns[0]}[{j}]" for j in range(width)]
 
 
+def some_of(items: list[str], separator: str = ", ", most: int = 8) -> str:
+    """The first items, for a message."""
+    if len(items) > most:
+        items = [*items[:most], f"and {len(items) - most} more"]
+    return separator.join(items)
+
+
 def padded(size: int) -> int:
     """`size` rounded up to a multiple of four, for kernels that take four columns at a time."""
     return -(-size // 4) * 4
@@ -32,8 +39,20 @@ def _all_usable(values: Float64Array) -> bool:
     return bool(np.einsum("i,i", flat, flat) <= LARGEST**2)
 
 
-def known_features(features: pa.Array, names: list[str]) -> tuple[Float64Array, BoolArray]:
-    """The features as a matrix, and which rows are complete. Incomplete rows are zeros."""
+def _usable_rows(values: Float64Array, allow_missing: bool) -> BoolArray:
+    if not allow_missing:
+        return np.asarray(usable(values).all(axis=1))
+    valid = usable(values)
+    return np.asarray((valid | np.isnan(values)).all(axis=1) & valid.any(axis=1))
+
+
+def known_features(
+    features: pa.Array, names: list[str], allow_missing: bool = False
+) -> tuple[Float64Array, BoolArray]:
+    """The features as a matrix, and which rows can be used. The others are zeros.
+
+    With `allow_missing`, a row may have NaN in all but one of its columns.
+    """
     values, known = feature_matrix(features)
     if not known.any():
         return np.zeros((len(known), len(names))), known
@@ -44,7 +63,7 @@ def known_features(features: pa.Array, names: list[str]) -> tuple[Float64Array, 
         )
     if known.all() and _all_usable(values):
         return values, known
-    known = known & usable(values).all(axis=1)
+    known = known & _usable_rows(values, allow_missing)
     return np.where(known[:, None], values, 0.0), known
 
 
@@ -56,19 +75,21 @@ def nulled(values: Array, known: BoolArray) -> pa.Array:
 class Gaps:
     """Counts, by column, the values that keep rows out of training."""
 
-    def __init__(self) -> None:
+    def __init__(self, allow_missing: bool = False) -> None:
+        self._allow_missing = allow_missing
         self._counts: Counter[str] = Counter()
 
-    def complete(self, values: Float64Array, present: BoolArray, names: list[str]) -> BoolArray:
-        """Which of the rows that are `present` have a usable number in every column."""
+    def usable_rows(self, values: Float64Array, present: BoolArray, names: list[str]) -> BoolArray:
+        """Which of the rows that are `present` can be trained on."""
         if _all_usable(values):
             return present
-        valid = usable(values)
-        self._counts += dict(zip(names, (~valid[present]).sum(axis=0).tolist(), strict=True))
-        return present & valid.all(axis=1)
+        wrong = np.abs(values) > LARGEST if self._allow_missing else ~usable(values)
+        self._counts += dict(zip(names, wrong[present].sum(axis=0).tolist(), strict=True))
+        return present & _usable_rows(values, self._allow_missing)
 
     @property
     def notes(self) -> list[str]:
-        listed = ", ".join(f'"{name}" ({count:,})' for name, count in self._counts.most_common(5))
-        note = f"Rows with a missing, infinite or huge value were left out, by column: {listed}."
+        listed = some_of([f'"{name}" ({count:,})' for name, count in self._counts.most_common()])
+        what = "an infinite" if self._allow_missing else "a missing, infinite"
+        note = f"Rows with {what} or huge value were left out, by column: {listed}."
         return [note] if listed else []

@@ -11,7 +11,9 @@ QUANTILES = 2000
 def quantiles(gaussians: Gaussians, sample: Float64Array) -> Float64Array:
     """Evenly spaced ranks of the training rows' log-likelihoods, lowest first."""
     pieces = np.array_split(sample, len(sample) // 1024 + 1)  # Few posteriors are held at once.
-    likelihoods = np.concatenate([gaussians.posteriors(piece)[1] for piece in pieces])
+    likelihoods = np.concatenate(
+        [gaussians.completed(piece, gaussians.posteriors(piece)[1]) for piece in pieces]
+    )
     count = min(len(likelihoods), QUANTILES)
     return np.sort(likelihoods)[np.arange(1, count + 1) * (len(likelihoods) + 1) // (count + 1) - 1]
 

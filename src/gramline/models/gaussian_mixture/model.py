@@ -33,7 +33,7 @@ class GaussianMixture(Model[MixtureParams]):
     """Clusters of numeric rows, or of documents. Its arrays list clusters by rising number."""
 
     kind = "gaussian-mixture"
-    revision = 2
+    revision = 3
     params_type = MixtureParams
     options_type = MixtureOptions
     roles = (Role("features", "features", optional=True), Role("text", optional=True))
@@ -82,10 +82,17 @@ class GaussianMixture(Model[MixtureParams]):
         return (Role("text"),) if self.projection else (Role("features", "features"),)
 
     def points(self, batch: pa.RecordBatch) -> tuple[Float64Array, BoolArray]:
-        """Each row's point, and whether it has one. Rows without are put at the origin."""
+        """Each row's point, and whether it has one. Rows without are put at the origin.
+
+        A missing value is NaN. So is any value in a column that training found empty.
+        """
         if self.projection:
             return self.projection(batch.column("text"))
-        return known_features(batch.column("features"), self.state.meta["names"])
+        names = self.state.meta["names"]
+        points, known = known_features(batch.column("features"), names, allow_missing=True)
+        if empty := self.state.meta.get("empty"):
+            points = np.where(np.isin(np.arange(len(names)), empty), np.nan, points)
+        return points, known
 
     def apply(
         self, batch: pa.RecordBatch, options: MixtureOptions
@@ -93,9 +100,11 @@ class GaussianMixture(Model[MixtureParams]):
         points, known = self.points(batch)
         posteriors, likelihoods = self.gaussians.posteriors(points)
         # Anomalies are scored without the undersized clusters, which outliers may have made.
-        usual, usual_likelihoods = self.state.arrays["usual"], likelihoods
-        if len(usual) < len(self.numbers):
-            usual_likelihoods = self.gaussians.take(usual).posteriors(points)[1]
+        usual, usual_likelihoods = self.gaussians, likelihoods
+        if len(self.state.arrays["usual"]) < len(self.numbers):
+            usual = self.gaussians.take(self.state.arrays["usual"])
+            usual_likelihoods = usual.posteriors(points)[1]
+        usual_likelihoods = usual.completed(points, usual_likelihoods)
         columns = {
             "cluster": self.numbers[posteriors.argmax(axis=1)],
             "probability": posteriors.max(axis=1),
@@ -127,7 +136,10 @@ class GaussianMixture(Model[MixtureParams]):
 
     def pictures(self, sample: pa.RecordBatch) -> list[AnyPicture]:
         points, known = self.points(sample)
-        return pictures.draw(self.gaussians, self.numbers, self.state.meta, points[known])
+        points = points[known]
+        expected = self.gaussians.posteriors(points)[0] @ self.means
+        points = np.where(np.isnan(points), expected, points)
+        return pictures.draw(self.gaussians, self.numbers, self.state.meta, points)
 
     def succeeding(self, previous: Self, data: Dataset) -> Self:
         meta = dict(self.state.meta)
@@ -167,6 +179,7 @@ class GaussianMixture(Model[MixtureParams]):
         """Each row's posteriors, and how much it is like the training rows, from 0 to 1."""
         points, known = self.points(batch)
         posteriors, likelihoods = self.gaussians.posteriors(points)
+        likelihoods = self.gaussians.completed(points, likelihoods)
         anomaly = anomalies.scores(likelihoods, self.state.arrays["quantiles"])
         familiarity = np.where(known, np.minimum((1 - anomaly) / RAREST_SHARE, 1), 0.0)
         return np.where(known[:, None], posteriors, self.weights), familiarity
@@ -184,5 +197,6 @@ class GaussianMixture(Model[MixtureParams]):
 
 
 def _lists(matrix: Float64Array, known: BoolArray) -> pa.Array:
-    lists = lists_from(matrix.ravel(), np.arange(len(matrix) + 1) * matrix.shape[1])
+    values = pa.array(matrix.ravel(), from_pandas=True)  # A missing value becomes null.
+    lists = lists_from(values, np.arange(len(matrix) + 1) * matrix.shape[1])
     return lists.take(pa.array(np.arange(len(matrix)), mask=~known))

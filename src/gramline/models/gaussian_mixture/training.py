@@ -9,7 +9,7 @@ from gramline.core.errors import InputError
 from gramline.core.limits import limits
 from gramline.core.memory import check_fits
 from gramline.core.threads import parallel_map
-from gramline.models.common.features import Gaps, feature_names
+from gramline.models.common.features import Gaps, feature_names, some_of
 from gramline.models.common.gaussians.fitting import Search, run_em
 from gramline.models.common.gaussians.mixture import Family, Form, Gaussians, variance_floors
 from gramline.models.common.gaussians.points import Points, gather, variances
@@ -36,12 +36,12 @@ def train(data: Dataset, params: MixtureParams, uses: Uses) -> State:
 
 
 def _train_on_features(data: Dataset, params: MixtureParams) -> State:
-    gaps, columns = Gaps(), data.columns["features"]
+    gaps, columns = Gaps(allow_missing=True), data.columns["features"]
 
     def batches() -> Iterator[Float64Array]:
         for column in data.column("features"):
             values, present = feature_matrix(column)
-            known = gaps.complete(values, present, feature_names(columns, values.shape[1]))
+            known = gaps.usable_rows(values, present, feature_names(columns, values.shape[1]))
             yield values if known.all() else values[known]
 
     points = _gather(batches(), data, params)
@@ -49,9 +49,14 @@ def _train_on_features(data: Dataset, params: MixtureParams) -> State:
         raise no_usable_rows(*gaps.notes)
     names = feature_names(columns, points.sample.shape[1])
     state = State(meta={"names": names}, notes=gaps.notes)
-    if points.constant.any():
-        listed = ", ".join(f'"{names[j]}"' for j in np.flatnonzero(points.constant)[:5])
-        state.notes.append(f"Constant, so of no use to clustering: {listed}.")
+    empty = points.missing == points.rows
+    if listed := some_of([f'"{names[j]}"' for j in np.flatnonzero(points.constant)]):
+        state.notes.append(f"Constant or empty, so of no use to clustering: {listed}.")
+    gappy = np.flatnonzero((points.missing > 0) & ~empty)
+    if listed := some_of([f'"{names[j]}" ({points.missing[j]:,})' for j in gappy]):
+        state.notes.append(f"Rows with missing values count by the values they have: {listed}.")
+    if empty.any():
+        state.meta["empty"] = np.flatnonzero(empty).tolist()
     _fit(points, params, "full" if len(names) <= WIDEST_FULL else "diagonal", state)
     return state
 

@@ -8,12 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from gramline.core.arrays import Array, Arrays, BoolArray, Float64Array
+from gramline.core.errors import InputError
 from gramline.core.pictures import AnyPicture
-from gramline.models.common.features import known_features, nulled, padded, usable
+from gramline.models.common.features import known_features, nulled, padded, some_of, usable
 from gramline.models.contract import Model, State, Uses
 from gramline.models.dataset import Dataset
 from gramline.models.metrics import Metric
 from gramline.models.regression import pictures, training
+from gramline.models.regression.categories import Categories, are_blank
 from gramline.models.regression.params import USUAL_LEVEL, RegressionOptions, RegressionParams
 from gramline.models.regression.terms import Basis, Terms
 from gramline.models.roles import Role
@@ -25,12 +27,17 @@ def _r2(errors: Array, targets: Array, squares: Array, rows: Array) -> Array:
 
 
 class Regression(Model[RegressionParams]):
-    """A polynomial in the features, plus Gaussian noise."""
+    """A polynomial in the numeric features, plus an effect of each category and Gaussian noise."""
 
     kind = "regression"
+    revision = 2
     params_type = RegressionParams
     options_type = RegressionOptions
-    roles = (Role("features", "features"), Role("target", "number", gold=True))
+    roles = (
+        Role("features", "features"),
+        Role("categories", "categories", optional=True),
+        Role("target", "number", gold=True),
+    )
     metrics = (
         Metric(
             "rmse",
@@ -62,8 +69,9 @@ class Regression(Model[RegressionParams]):
 
     def __init__(self, params: RegressionParams, state: State) -> None:
         super().__init__(params, state)
-        names = state.meta["names"]
-        self.terms = Terms(names, params.degree, params.intercept, params.interactions)
+        values = state.meta.get("categories", {})
+        self.categories = Categories(values, params.intercept, params.bayesian)
+        self.terms = Terms(state.meta["names"], self.categories.names, params)
         self.noise: float | None = state.meta["noise"]  # Its standard deviation.
 
     @classmethod
@@ -80,7 +88,10 @@ class Regression(Model[RegressionParams]):
     def predict(
         self, values: Float64Array, level: float = USUAL_LEVEL
     ) -> tuple[Float64Array, Float64Array]:
-        """For a matrix of features, each row's prediction and half the width of its interval."""
+        """Each row's prediction and half the width of its interval.
+
+        `values` has a column for each numeric feature, and then for each indicator of a category.
+        """
         arrays, meta = self.state.arrays, self.state.meta
         basis = Basis(arrays["centres"], arrays["scales"])
         predicted, leverages = self.terms.predict(values, basis, arrays["weights"], self._whitener)
@@ -97,16 +108,16 @@ class Regression(Model[RegressionParams]):
     def apply(
         self, batch: pa.RecordBatch, options: RegressionOptions
     ) -> Mapping[str, pa.Array | Array]:
-        values, known = known_features(batch.column("features"), self.terms.features)
-        predicted, margins = self.predict(values, options.level)
+        predicted, margins, known = self._predictions(batch, options.level)
         with np.errstate(invalid="ignore"):
             low, high = predicted - margins, predicted + margins
         added = {"predicted": predicted, "low": low, "high": high}
         return {name: nulled(column, known & np.isfinite(column)) for name, column in added.items()}
 
     def evaluate(self, batch: pa.RecordBatch) -> Arrays:
-        values, targets, known = self._features_and_targets(batch)
-        predicted, margins = self.predict(values)
+        predicted, margins, known = self._predictions(batch)
+        targets = batch.column("target").to_numpy(zero_copy_only=False)
+        known = known & usable(targets)
         errors = np.where(known, np.abs(targets - predicted), 0)
         targets = np.where(known, targets - self.state.meta["origin"], 0)
         return {
@@ -123,12 +134,28 @@ class Regression(Model[RegressionParams]):
         return self.coefficients
 
     def pictures(self, sample: pa.RecordBatch) -> list[AnyPicture]:
-        values, targets, known = self._features_and_targets(sample)
-        return pictures.draw(self.coefficients, self.predict, values[known], targets[known])
+        predicted, _, known = self._predictions(sample)
+        targets = sample.column("target").to_numpy(zero_copy_only=False)
+        known = known & usable(targets)
+        fit = pictures.draw(self.coefficients, predicted[known], targets[known])
+        if len(self.terms.numeric) != 1 or self.categories.values or not known.any():
+            return fit
+        feature = self._numbers(sample)[0][known, 0]
+        return [pictures.curve(self.predict, feature, targets[known]), *fit]
 
-    def _features_and_targets(
-        self, batch: pa.RecordBatch
+    def _numbers(self, batch: pa.RecordBatch) -> tuple[Float64Array, BoolArray]:
+        if "features" in batch.schema.names:
+            return known_features(batch.column("features"), self.terms.numeric)
+        if self.terms.numeric:
+            raise InputError(f"The model needs numeric features: {some_of(self.terms.numeric)}.")
+        return np.zeros((len(batch), 0)), ~are_blank(batch.column("categories"))
+
+    def _predictions(
+        self, batch: pa.RecordBatch, level: float = USUAL_LEVEL
     ) -> tuple[Float64Array, Float64Array, BoolArray]:
-        values, known = known_features(batch.column("features"), self.terms.features)
-        targets = batch.column("target").to_numpy(zero_copy_only=False)
-        return values, targets, known & usable(targets)
+        """`predict` for bound rows, and which of them have all that it needs."""
+        (numbers, known), codes = self._numbers(batch), self.categories.codes(batch)
+        predicted, margins = np.empty((2, len(batch)))
+        for rows, values in self.categories.blocks(numbers, codes):
+            predicted[rows], margins[rows] = self.predict(values, level)
+        return predicted, margins, known & (codes >= 0).all(axis=1)

@@ -26,6 +26,10 @@ class RegressionParams(Params, frozen=True, kw_only=True):
         bool, about("Put the prior on terms of variance 1, so that columns' units do not matter.")
     ] = True
 
+    @property
+    def bayesian(self) -> bool:
+        return self.prior not in ("none", 0)
+
 
 class RegressionOptions(Settings, frozen=True, kw_only=True):
     level: Annotated[

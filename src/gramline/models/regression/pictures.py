@@ -15,7 +15,7 @@ Predict = Callable[[Float64Array], tuple[Float64Array, Float64Array]]
 
 
 def draw(
-    coefficients: pa.Table, predict: Predict, values: Float64Array, targets: Float64Array
+    coefficients: pa.Table, predicted: Float64Array, targets: Float64Array
 ) -> list[AnyPicture]:
     listing = Listing(
         title="Coefficients",
@@ -23,10 +23,9 @@ def draw(
         header=coefficients.column_names,
         rows=[list(row.values()) for row in coefficients[:MOST_TERMS].to_pylist()],
     )
-    if not len(values):
+    if not len(targets):
         return [listing]
-    values, targets = values[:MOST_POINTS], targets[:MOST_POINTS]
-    predicted = predict(values)[0]
+    predicted, targets = predicted[:MOST_POINTS], targets[:MOST_POINTS]
     residuals = Plot(
         title="Residuals",
         caption="A curve means that a term is missing. A funnel means that the noise is uneven.",
@@ -34,11 +33,11 @@ def draw(
         y_label="target - predicted",
         series=[Series(name="rows", x=predicted.tolist(), y=(targets - predicted).tolist())],
     )
-    curve = [_curve(predict, values[:, 0], targets)] if values.shape[1] == 1 else []
-    return [*curve, residuals, listing]
+    return [residuals, listing]
 
 
-def _curve(predict: Predict, feature: Float64Array, targets: Float64Array) -> Plot:
+def curve(predict: Predict, feature: Float64Array, targets: Float64Array) -> Plot:
+    feature, targets = feature[:MOST_POINTS], targets[:MOST_POINTS]
     x = np.linspace(feature.min(), feature.max(), 120)
     y, margins = predict(x[:, None])
     low, high = (y + np.outer([-1, 1], np.nan_to_num(margins))).tolist()

@@ -1,4 +1,4 @@
-"""The one pass over the rows: sums of products of the terms and the target."""
+"""The pass over the rows: sums of products of the terms and the target."""
 
 from collections.abc import Iterator
 from functools import reduce
@@ -6,11 +6,14 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from gramline.core.arrays import Float64Array
+from gramline.core.arrays import BoolArray, Float64Array
+from gramline.core.errors import InputError
 from gramline.core.threads import parallel_map
 from gramline.models.common.features import Gaps, feature_names, padded
 from gramline.models.dataset import Dataset, no_usable_rows
+from gramline.models.regression.categories import Categories, are_blank, values_in
 from gramline.models.regression.doubles import Doubles, add_products
 from gramline.models.regression.params import RegressionParams
 from gramline.models.regression.terms import Basis, Terms
@@ -25,6 +28,7 @@ class Sums(NamedTuple):
     products: Doubles  # [Φ y]' [Φ y], for the terms Φ and the target y.
     rows: int
     target_mean: float
+    binary: BoolArray  # For each feature, whether it is always 0 or 1.
 
     def moved(self, basis: Basis) -> "Sums":
         """The sums that the same rows give in another basis."""
@@ -41,31 +45,65 @@ class Sums(NamedTuple):
         return self.moved(Basis(centres + means * scales, scales))
 
 
-def accumulate(data: Dataset, params: RegressionParams, gaps: Gaps) -> Sums:
-    batches = _complete_rows(data, gaps)
-    first = next(batches, None)
+def categories_of(data: Dataset, params: RegressionParams) -> Categories:
+    """The values in the rows that can be used. Only a table with categories is read for them."""
+    names, gaps = data.columns.get("categories", []), Gaps()
+    batches = (_usable_rows(batch, data, gaps).column("categories") for batch in data)
+    values = values_in(batches, names) if names else {}
+    return Categories(values, params.intercept, params.bayesian)
+
+
+def accumulate(data: Dataset, params: RegressionParams, categories: Categories, gaps: Gaps) -> Sums:
+    blocks = _blocks(data, categories, gaps)
+    first = next(blocks, None)
     if first is None:
         raise no_usable_rows(*gaps.notes)
-    names = feature_names(data.columns["features"], first[0].shape[1])
-    terms = Terms(names, params.degree, params.intercept, params.interactions)
+    if not first[0].shape[1]:
+        raise InputError("Every row has the same category, and there is no other feature.")
+    names = feature_names(data.columns["features"], first[0].shape[1] - len(categories.names))
+    terms = Terms(names, categories.names, params)
     basis = Basis.around(first[0], params.intercept, params.degree)
 
-    def of_batch(rows: Rows) -> Sums:
-        products = _products(terms, basis, *rows)
-        return Sums(terms, basis, products, len(rows[1]), float(rows[1].mean()))
+    def of_block(rows: Rows) -> Sums:
+        values, targets = rows
+        products = _products(terms, basis, values, targets)
+        return Sums(terms, basis, products, len(targets), float(targets.mean()), _binary(values))
 
-    return reduce(_joined, parallel_map(of_batch, chain([first], batches)))
+    return reduce(_joined, parallel_map(of_block, chain([first], blocks)))
 
 
-def _complete_rows(data: Dataset, gaps: Gaps) -> Iterator[Rows]:
-    for batch in data:
-        values, present = feature_matrix(batch.column("features"))
+def _numbers(batch: pa.RecordBatch) -> tuple[Float64Array, BoolArray]:
+    """The numeric features, and which rows have any feature at all."""
+    if "features" not in batch.schema.names:
+        return np.zeros((len(batch), 0)), ~are_blank(batch.column("categories"))
+    values, present = feature_matrix(batch.column("features"))
+    if "categories" in batch.schema.names and not present.all():
+        present = present | ~are_blank(batch.column("categories"))
+    return values, present
+
+
+def _usable_rows(batch: pa.RecordBatch, data: Dataset, gaps: Gaps) -> pa.RecordBatch:
+    values, present = _numbers(batch)
+    targets = batch.column("target").to_numpy(zero_copy_only=False)
+    names = feature_names(data.columns["features"], values.shape[1])
+    known = gaps.usable_rows(values, present, names)
+    known = known & gaps.usable_rows(targets[:, None], present, data.columns["target"])
+    return batch if known.all() else batch.filter(known)
+
+
+def _blocks(data: Dataset, categories: Categories, gaps: Gaps) -> Iterator[Rows]:
+    for batch in filter(len, (_usable_rows(batch, data, gaps) for batch in data)):
         targets = batch.column("target").to_numpy(zero_copy_only=False)
-        names = feature_names(data.columns["features"], values.shape[1])
-        known = gaps.complete(values, present, names)
-        known = known & gaps.complete(targets[:, None], present, data.columns["target"])
-        if known.any():
-            yield (values, targets) if known.all() else (values[known], targets[known])
+        for rows, values in categories.blocks(_numbers(batch)[0], categories.codes(batch)):
+            yield values, targets[rows]
+
+
+def _binary(values: Float64Array) -> BoolArray:
+    """Which columns hold only 0 and 1. The first rows rule out most at no cost."""
+    binary = np.asarray(np.isin(values[:16], (0, 1)).all(axis=0))
+    candidates = values[:, binary]
+    binary[binary] = ((candidates == 0) | (candidates == 1)).all(axis=0)
+    return binary
 
 
 def _products(terms: Terms, basis: Basis, values: Float64Array, targets: Float64Array) -> Doubles:
@@ -84,4 +122,4 @@ def _products(terms: Terms, basis: Basis, values: Float64Array, targets: Float64
 def _joined(a: Sums, b: Sums) -> Sums:
     rows = a.rows + b.rows
     mean = a.target_mean + (b.target_mean - a.target_mean) * b.rows / rows
-    return Sums(a.terms, a.basis, a.products.plus(b.products), rows, mean)
+    return Sums(a.terms, a.basis, a.products.plus(b.products), rows, mean, a.binary & b.binary)

@@ -13,6 +13,7 @@ from gramline.core.errors import InputError
 from gramline.kernels import kernel, vector_kernel
 from gramline.models.common.features import padded
 from gramline.models.regression.doubles import Doubles, add_multiple, exact_sum, multiply
+from gramline.models.regression.params import RegressionParams
 
 MOST_TERMS = 2100
 BLOCK_VALUES = 1 << 14  # Terms' values that are made at once, so that they stay in the cache.
@@ -44,22 +45,30 @@ class Basis(NamedTuple):
 
 
 class Terms:
-    """The intercept, then the features, then their products by rising degree."""
+    """The intercept, then the features, then their products by rising degree.
 
-    def __init__(self, features: list[str], degree: int, intercept: bool, interactions: bool):
-        width = len(features)
-        count = comb(width + degree, degree) - 1 if interactions else width * degree
-        if count > MOST_TERMS:
+    The indicators of categories are the last features. They are in no product.
+    """
+
+    def __init__(self, numeric: list[str], indicators: list[str], params: RegressionParams):
+        features, degree, intercept = [*numeric, *indicators], params.degree, params.intercept
+        width, multiplied = len(features), len(numeric)
+        count = (
+            comb(multiplied + degree, degree) - 1 if params.interactions else multiplied * degree
+        )
+        if count + len(indicators) > MOST_TERMS:
             raise InputError(
-                f"{width:,} features at degree {degree} make {count:,} terms, and the limit is "
-                f"{MOST_TERMS:,}. Use fewer features or a lower degree, or turn interactions off."
+                f"{width:,} features at degree {degree} make {count + len(indicators):,} terms, "
+                f"and the limit is {MOST_TERMS:,}. Use fewer features or a lower degree, or turn "
+                "interactions off."
             )
-        self.features, self.intercept = features, intercept
+        self.numeric, self.features, self.intercept = numeric, features, intercept
         self.products: list[Product] = [()] if intercept else []
-        for power in range(1, degree + 1):
-            pure = ((j,) * power for j in range(width))
-            mixed = combinations_with_replacement(range(width), power)
-            self.products += mixed if interactions else pure
+        self.products += ((j,) for j in range(width))
+        for power in range(2, degree + 1):
+            pure = ((j,) * power for j in range(multiplied))
+            mixed = combinations_with_replacement(range(multiplied), power)
+            self.products += mixed if params.interactions else pure
         # A step makes a term as (an earlier term) × (a feature). Term 0 is 1, intercept or not.
         varying = self.products[intercept:]
         numbers = {product: number for number, product in enumerate([(), *varying])}

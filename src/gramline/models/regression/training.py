@@ -9,18 +9,17 @@ import numpy as np
 
 from gramline.core.arrays import BoolArray, Float64Array
 from gramline.core.errors import InputError
-from gramline.models.common.features import Gaps
+from gramline.models.common.features import Gaps, some_of
 from gramline.models.contract import State
 from gramline.models.dataset import Dataset
 from gramline.models.regression.doubles import Doubles, eliminate
 from gramline.models.regression.params import USUAL_LEVEL, RegressionParams
-from gramline.models.regression.sums import Sums, accumulate
+from gramline.models.regression.sums import Sums, accumulate, categories_of
 from gramline.models.regression.terms import Basis
 
 SUM_ERROR = 1e-25  # A generous bound on the relative error of a sum of squares.
 INPUT_ERROR = 1e-15  # And on that of a value in a file.
 NEARLY_COLLINEAR = 1e-9  # The share of a term's variance that the others leave unexplained.
-MOST_LISTED = 8  # Terms that a message names.
 
 
 def train(data: Dataset, params: RegressionParams) -> State:
@@ -28,15 +27,17 @@ def train(data: Dataset, params: RegressionParams) -> State:
 
     A new target is weights · φ + noise √(1 + |whitener φ|²) t, with `freedom` degrees for t.
     """
-    gaps = Gaps()
-    sums = accumulate(data, params, gaps)
+    gaps, categories = Gaps(), categories_of(data, params)
+    sums = accumulate(data, params, categories, gaps)
     try:
-        return _solve(sums, params, gaps.notes)
+        state = _solve(sums, params, gaps.notes + categories.notes)
     except OverflowError:
         raise InputError(
             f"At degree {params.degree} the terms or their coefficients are too large for a "
             "float. Rescale the features, or lower the degree."
         ) from None
+    state.meta["categories"] = categories.values
+    return state
 
 
 def t_quantile(freedom: int, level: float) -> float:
@@ -55,7 +56,7 @@ def _solve(sums: Sums, params: RegressionParams, notes: list[str]) -> State:
     size, plain = len(sums.terms), Basis.plain(len(sums.terms.features))
     # r2 sums the targets about `origin`, since their variance loses its digits far from zero.
     far_from_zero = sums.rows * sums.target_mean**2 > (1 - 1e-6) * sums.products.high[-1, -1]
-    bayesian = params.prior not in ("none", 0)
+    bayesian = params.bayesian
     sums = sums.moved(plain) if bayesian and not params.standardize else sums.centred()
     if not np.isfinite(sums.products.high).all():
         raise OverflowError
@@ -84,7 +85,7 @@ def _solve(sums: Sums, params: RegressionParams, notes: list[str]) -> State:
         "std_errors": np.where(kept, std_errors, np.nan),
     }
     meta = {
-        "names": sums.terms.features,
+        "names": sums.terms.numeric,
         "rows": sums.rows,
         "noise": noise if freedom else None,
         "freedom": freedom,
@@ -103,8 +104,9 @@ def _beside_identity(square: Doubles) -> Doubles:
 def _eliminate_terms(matrix: Doubles, sums: Sums, bayesian: bool, notes: list[str]) -> BoolArray:
     """Gives which terms were kept. A pivot is what the earlier terms leave unexplained of a term.
 
-    A product that adds nothing, such as the square of a 0/1 column, is left out. A column that
-    adds nothing is the user's to remove, since that changes what the other coefficients mean.
+    A product that adds nothing, such as the square of a 0/1 column, is left out. So is such a 0/1
+    column, like the last of a full set of indicators, which becomes their baseline. Any other
+    column is the user's to remove, since that changes what the other coefficients mean.
     """
     terms, size = sums.terms, len(sums.terms)
     if sums.rows < size and not bayesian:
@@ -132,25 +134,21 @@ def _eliminate_terms(matrix: Doubles, sums: Sums, bayesian: bool, notes: list[st
             relation = f"a linear combination of {listed}" if listed else "constant"
             if kept[k]:
                 nearly.append(f'"{names[k]}" is nearly {relation}')
-            else:
+            elif not (terms.products[k] and sums.binary[terms.products[k][0]]):
                 collinear.append(f'"{names[k]}" is {relation}')
     if collinear:
         raise InputError(
             f"Some columns are collinear, so their coefficients are not determined: "
-            f"{_some(collinear, '; ')}. Leave out the first column of each, or "
+            f"{some_of(collinear, '; ')}. Leave out the first column of each, or "
             + ("raise prior." if bayesian else 'set prior to "auto".')
         )
     if nearly:
-        notes.append(f"Nearly collinear columns have unsteady coefficients: {_some(nearly, '; ')}.")
+        notes.append(
+            f"Nearly collinear columns have unsteady coefficients: {some_of(nearly, '; ')}."
+        )
     if dropped := [f'"{names[k]}"' for k in np.flatnonzero(~kept)]:
-        notes.append(f"Collinear with earlier terms, and so left out: {_some(dropped, ', ')}.")
+        notes.append(f"Collinear with earlier terms, and so left out: {some_of(dropped)}.")
     return kept
-
-
-def _some(items: list[str], separator: str) -> str:
-    if len(items) > MOST_LISTED:
-        items = [*items[:MOST_LISTED], f"and {len(items) - MOST_LISTED} more"]
-    return separator.join(items)
 
 
 def _penalties(sums: Sums, params: RegressionParams) -> tuple[float, Float64Array]:

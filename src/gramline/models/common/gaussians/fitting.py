@@ -8,7 +8,7 @@ from gramline.core.arrays import Arrays, Float64Array
 from gramline.models.common.features import padded
 from gramline.models.common.gaussians import tiles
 from gramline.models.common.gaussians.mixture import Family, Gaussians, expect, maximize
-from gramline.models.common.gaussians.points import add_shards, variances
+from gramline.models.common.gaussians.points import add_shards, filled, variances
 from gramline.models.common.shards import Shards
 from gramline.models.common.trace import Trace
 
@@ -55,6 +55,7 @@ class Search:
         cluster_penalty = family.parameters(1) * np.log(len(sample)) / (2 * len(sample))
         self._tolerance = float(np.clip(cluster_penalty / 4, *START_TOLERANCES))
         self._shards = add_shards(Shards(), sample)
+        self._filled = filled(sample)  # Any of these rows can be a cluster's centre.
         self._deviations = np.sqrt(variances(sample) + family.floors)
 
     def best_start(self, clusters: int, starts: range) -> Fit:
@@ -121,19 +122,22 @@ class Search:
     ) -> Float64Array:
         """k-means++ (Arthur and Vassilvitskii 2007), taking the best of several draws each time."""
         chosen = [random.integers(len(self._sample))]
-        nearest = self._distances(self._sample[chosen], scales)[0]
+        nearest = self._distances(self._filled[chosen], scales)[0]
         while len(chosen) < clusters and nearest.any():
             cumulative = np.cumsum(nearest)
             draws = random.random(3 + int(2 * np.log(clusters))) * cumulative[-1]
             candidates = np.searchsorted(cumulative, draws, "right").clip(max=len(nearest) - 1)
-            after = np.minimum(self._distances(self._sample[candidates], scales), nearest)
+            after = np.minimum(self._distances(self._filled[candidates], scales), nearest)
             best = after.sum(axis=1).argmin()
             chosen.append(candidates[best])
             nearest = after[best]
-        return self._sample[chosen]
+        return self._filled[chosen]
 
     def _distances(self, centres: Float64Array, scales: Float64Array) -> Float64Array:
-        """Half the squared distance, as [centre, row]."""
+        """Half the squared distance in the columns that a row has, as [centre, row]."""
+        if self._filled is not self._sample:
+            offsets = ((self._sample - centre) / scales for centre in centres)
+            return np.array([np.nansum(offset**2, axis=1) / 2 for offset in offsets])
         factors = np.tile(1 / scales, (len(centres), 1))
         density = tiles.Density(centres, factors, peaks=np.zeros(len(centres)))
         by_shard = []

@@ -6,7 +6,7 @@ import numpy as np
 
 from gramline.core.arrays import Arrays, BoolArray, Float64Array, Int64Array
 from gramline.models.common.features import padded
-from gramline.models.common.gaussians import tiles
+from gramline.models.common.gaussians import incomplete, tiles
 
 Form = Literal["full", "tied", "diagonal", "spherical"]
 _LEAST_COUNT = 1e-12  # The rows that an empty cluster is given, so that its weight has a logarithm.
@@ -50,9 +50,22 @@ class Gaussians(NamedTuple):
 
     def posteriors(self, rows: Float64Array) -> tuple[Float64Array, Float64Array]:
         """The posteriors as [row, cluster], and each row's log-likelihood."""
-        joints = tiles.log_joints(tiles.tiled(rows), self.density)
+        gaps = incomplete.are_incomplete(rows)
+        whole = np.nan_to_num(rows) if gaps.any() else rows
+        joints = tiles.log_joints(tiles.tiled(whole), self.density)
         likelihoods = tiles.normalize(joints, len(rows))
-        return tiles.untiled(joints, len(rows)), likelihoods
+        posteriors = tiles.untiled(joints, len(rows))
+        if gaps.any():
+            posteriors[gaps], likelihoods[gaps] = incomplete.posteriors(rows[gaps], self.density)
+        return posteriors, likelihoods
+
+    def completed(self, rows: Float64Array, likelihoods: Float64Array) -> Float64Array:
+        """The rows' log-likelihoods, made comparable however many values each row lacks."""
+        gaps = incomplete.are_incomplete(rows)
+        if gaps.any():
+            likelihoods = likelihoods.copy()
+            likelihoods[gaps] = incomplete.completed_likelihoods(rows[gaps], self.density)
+        return likelihoods
 
     def take(self, clusters: Int64Array) -> "Gaussians":
         return Gaussians._make(array[clusters] for array in self)
@@ -73,7 +86,11 @@ def expect(shard: Arrays, parameters: Arrays) -> Arrays:
     joints = tiles.log_joints(points, density)
     likelihoods = tiles.normalize(joints, int(shard["rows"][0]))
     moments = tiles.moments(points, joints, density.means, full=density.factors.ndim == 3)
-    return moments | {"log_likelihood": np.asarray(likelihoods.sum())}
+    moments["log_likelihood"] = np.asarray(likelihoods.sum())
+    if "incomplete" not in shard:
+        return moments
+    others = incomplete.expect(shard["incomplete"], density)
+    return {name: np.asarray(moments[name] + others[name]) for name in moments}
 
 
 def maximize(moments: Arrays, centres: Float64Array, family: Family) -> Gaussians:
@@ -132,6 +149,7 @@ def variance_floors(sample: Float64Array, share: float) -> Float64Array:
     """
     floors = np.full(sample.shape[1], share)
     for j, column in enumerate(sample.T):
+        column = column[~np.isnan(column)]
         values = np.unique(column)
         if len(values) > 1:
             ranks = np.unique(np.linspace(0, len(values) - 1, 21).astype(int))  # Every 5%.

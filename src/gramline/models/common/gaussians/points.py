@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramline.core.arrays import BoolArray, Float64Array
+from gramline.core.arrays import BoolArray, Float64Array, Int64Array
+from gramline.models.common.gaussians.incomplete import are_incomplete
 from gramline.models.common.gaussians.tiles import tiled
 from gramline.models.common.shards import Shards
 
@@ -18,17 +19,37 @@ class Points(NamedTuple):
     rows: int
     sample: Float64Array
     constant: BoolArray  # For each column.
+    missing: Int64Array  # For each column, the rows that lack it.
 
 
 def add_shards(shards: Shards, rows: Float64Array) -> Shards:
     for shard in np.array_split(rows, -(-len(rows) // SHARD_ROWS)):
-        shards.add({"points": tiled(shard), "rows": np.array([len(shard)])})
+        gaps = are_incomplete(shard)
+        complete, others = (
+            (shard[~gaps], {"incomplete": shard[gaps]}) if gaps.any() else (shard, {})
+        )
+        shards.add({"points": tiled(complete), "rows": np.array([len(complete)]), **others})
     return shards
+
+
+def filled(rows: Float64Array) -> Float64Array:
+    """The rows with its column's mean for each missing value, or 0 where a column has none."""
+    missing = np.isnan(rows)
+    if not missing.any():
+        return rows
+    means = np.nansum(rows, axis=0) / np.maximum((~missing).sum(axis=0), 1)
+    return np.where(missing, means, rows)
 
 
 def variances(rows: Float64Array) -> Float64Array:
     """Each column's variance. A few columns are taken at a time, since `var` copies its input."""
-    return np.concatenate([rows[:, j : j + 32].var(axis=0) for j in range(0, rows.shape[1], 32)])
+    pieces = (rows[:, j : j + 32] for j in range(0, rows.shape[1], 32))
+    return np.concatenate(
+        [
+            filled(piece).var(axis=0) / np.maximum(np.mean(~np.isnan(piece), 0), 1e-9)
+            for piece in pieces
+        ]
+    )
 
 
 def gather(
@@ -42,8 +63,12 @@ def gather(
     for batch in filter(len, batches):
         add_shards(shards, batch)
         if not rows:
-            first, constant = batch[0], np.ones(batch.shape[1], np.bool_)
-        constant[constant] = (batch[:, constant] == first[constant]).all(axis=0)
+            first, constant = np.full(batch.shape[1], np.nan), np.ones(batch.shape[1], np.bool_)
+            missing = np.zeros(batch.shape[1], np.int64)
+        missing += np.isnan(batch[are_incomplete(batch)]).sum(axis=0)
+        unseen = np.isnan(first)
+        first[unseen] = np.fmin.reduce(batch[:, unseen])
+        constant[constant] = ~(np.abs(batch[:, constant] - first[constant]) > 0).any(axis=0)
         rows += len(batch)
         drawn = random.random(len(batch))
         kept.append(batch[drawn < cutoff])
@@ -54,4 +79,4 @@ def gather(
                 kept[i], draws[i] = kept[i][drawn < cutoff], drawn[drawn < cutoff]
             if len(kept) > _MOST_PIECES:
                 kept[-2:], draws[-2:] = [np.concatenate(kept[-2:])], [np.concatenate(draws[-2:])]
-    return Points(shards, rows, np.concatenate(kept), constant) if rows else None
+    return Points(shards, rows, np.concatenate(kept), constant, missing) if rows else None
