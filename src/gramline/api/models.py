@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from types import MethodType
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -38,7 +39,13 @@ class Model:
     def __getattr__(self, name: str) -> Any:
         if name == "inner":
             raise AttributeError(name)
-        return getattr(self.inner, name)
+        value = getattr(self.inner, name)
+        if isinstance(value, MethodType):
+            vars(self)[name] = value  # Coming through here takes as long as scoring a word.
+        return value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.inner,)
 
     def __dir__(self) -> list[str]:
         return sorted({*super().__dir__(), *dir(self.inner)})
@@ -67,6 +74,10 @@ class Model:
         self, data: Any, columns: ColumnNames = None, threads: int | None = None, **options: Any
     ) -> pa.Table:
         """The input's rows and columns, with the kind's columns added."""
+        is_plain_list = isinstance(data, list) and not (columns or options)
+        quick = is_plain_list and getattr(self.inner, "apply_to_lines", None)
+        if quick and (table := quick(data)) is not None:
+            return table
         with limited(threads):
             return concatenate(self.stream(data, columns, **options))
 
@@ -173,7 +184,10 @@ def train(
 
 
 def load(path: PathLike, **settings: Any) -> Model:
-    """Opens a saved model, or an ARPA file. Only an ARPA file takes tokeniser `settings`."""
+    """Opens a saved model, an ARPA file, a KenLM binary file, or a folder of such files.
+
+    All but a saved model take the tokeniser's `settings`.
+    """
     return Model(open_model(Path(path), settings))
 
 

@@ -19,6 +19,7 @@ from gramline.cli.output import print_rows
 from gramline.core.progress import say
 from gramline.core.settings import Settings
 from gramline.models import saved
+from gramline.models.loading import is_foreign
 from gramline.models.registry import BUILT_IN, kind_of, kinds
 from gramline.storage.readers import ReadOptions
 from gramline.storage.writers import write_rows
@@ -35,17 +36,17 @@ output_format_option = click.option(
 
 
 def open_model(reference: str, settings: dict[str, Any] | None = None) -> api.Model:
-    """A model by its path or its name in the project. An ARPA file's settings leave `settings`."""
+    """A model by its path or its name in the project. A model file's settings leave `settings`."""
     context = click.get_current_context()
     opened: dict[str, api.Model] = context.meta.setdefault("models", {})
     if reference not in opened and (project := _project_of(reference)):
         opened[reference] = project.load(reference)
     elif reference not in opened:
-        for_arpa = {}
-        if settings and Path(reference).is_file():
+        for_file = {}
+        if settings and is_foreign(Path(reference)):
             names = _text_settings().describe()
-            for_arpa = {name: settings.pop(name) for name in names if name in settings}
-        opened[reference] = api.load(reference, **for_arpa)
+            for_file = {name: settings.pop(name) for name in names if name in settings}
+        opened[reference] = api.load(reference, **for_file)
     return opened[reference]
 
 
@@ -53,7 +54,7 @@ def _project_of(reference: str) -> "Project | None":
     """The project in which `reference` is a name. A model's path comes first."""
     path, context = Path(reference), click.get_current_context()
     named = context.params.get("project") or context.meta.get("project")
-    if path.is_file() or (path / saved.HEADER).is_file() or len(path.parts) > 1:
+    if path.is_file() or (path / saved.HEADER).is_file() or len(path.parts) > 1 or is_foreign(path):
         return None
     if not named and not Path("gramline.toml").exists():
         return None
@@ -69,8 +70,8 @@ def _text_settings() -> type[Settings]:
 
 
 def model_settings(context: click.Context, arguments: list[str]) -> list[type[Settings]]:
-    """The options that come with the MODEL among the arguments: an ARPA file's tokeniser."""
-    return [_text_settings()] if arguments and Path(arguments[0]).is_file() else []
+    """The options that come with the MODEL among the arguments: a model file's tokeniser."""
+    return [_text_settings()] if arguments and is_foreign(Path(arguments[0])) else []
 
 
 def reading_settings(context: click.Context, arguments: list[str]) -> list[type[Settings]]:
@@ -80,7 +81,7 @@ def reading_settings(context: click.Context, arguments: list[str]) -> list[type[
 def _apply_settings(context: click.Context, arguments: list[str]) -> list[type[Settings]]:
     if not arguments:
         return [ReadOptions]
-    if Path(arguments[0]).is_file():
+    if is_foreign(Path(arguments[0])):
         return [kind_of("ngram").options_type, *reading_settings(context, arguments)]
     return [open_model(arguments[0]).options_type, ReadOptions]
 

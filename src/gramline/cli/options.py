@@ -34,10 +34,10 @@ column_option = pairs_option("--column", "columns", "ROLE=NAME", "Read a role fr
 
 def options_of(*classes: type[Settings]) -> list[click.Parameter]:
     settings = {name: setting for cls in classes for name, setting in cls.describe().items()}
-    return [_option(setting) for setting in settings.values()]
+    return [option_of(setting) for setting in settings.values()]
 
 
-def _option(setting: Setting) -> click.Option:
+def option_of(setting: Setting) -> click.Option:
     flag = "--" + setting.name.replace("_", "-")
     default = setting.default
     if isinstance(default, list | tuple):

@@ -137,7 +137,7 @@ def test_ngrams_without_their_prefixes_or_suffixes_score_by_the_definition(load,
         (CLEAN.replace("\\3-grams", "\\4-grams"), r"expected \\3-grams: next"),
         (CLEAN.encode("latin-1"), r"line 12.*not UTF-8"),
         ("iARPA\n" + CLEAN, "compile-lm"),
-        ("mmap lm http://kheafield.com/code format version 5\n\0", "KenLM's binary format"),
+        ("mmap lm http://kheafield.com/code format version 5\n\0", "cut short"),
         ("just some text\n", "neither a saved model nor an ARPA file"),
         ("", "neither a saved model nor an ARPA file"),
         pytest.param("x" * (9 << 20), "a line of over 4 MB", id="one huge line"),
@@ -225,3 +225,12 @@ def test_many_pairs_of_context_and_word_are_scored_in_one_call(load):
     contexts = np.array([[start, a], [-1, start], [-1, -1], [b, b]], np.int32)
     log_probs = load(CLEAN).score_pairs(contexts, np.array([b, b, a, end], np.int32))
     assert log_probs == pytest.approx([-0.05, -0.5 - 0.6, -0.5, -0.45])
+
+
+@pytest.mark.parametrize("section", ["\\3-grams:\n\n", ""])
+def test_an_order_with_no_ngrams_is_read(load, section):
+    start = CLEAN.replace("3=2", "3=0").partition("\\3-grams:")[0]
+    model = load(f"{start}{section}\\end\\\n")
+    assert scores(model, ["a b"]) == pytest.approx([-0.3 + (-0.1 - 0.4) + (-0.2 - 0.45)])
+    assert model.complete("a ", k=1)[0].text == "b"
+    assert scores(load(b"".join(model.inner.export("arpa")), "again.arpa")) == scores(model)

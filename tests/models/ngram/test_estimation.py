@@ -43,13 +43,6 @@ def size_of(folder):
     return sum(path.stat().st_size for path in folder.rglob("*"))
 
 
-@pytest.fixture(scope="module")
-def lines(english):
-    every = [" ".join(text.lower().split()) for text in english["text"].to_pylist()]
-    every = [line for line in every if line.isascii() and "<" not in line]
-    return np.random.default_rng(0).permutation(every)[:3300].tolist()
-
-
 def test_a_tiny_model_matches_arithmetic():
     # Words follow 1, 2, 1 and 2 distinct words (a, b, c, </s>), and the discounts are 0.5 and 1.
     model = train(["a b", "b c"], order=2)

@@ -85,3 +85,19 @@ def test_ids_match_a_dictionary():
     asked = [*words[:500], "unseen", "x" * 40]
     found = Vocabulary.from_arrays(vocabulary.to_arrays()).find(Tokens.whole(pa.array(asked)))
     assert found.tolist() == [expected.get(word, UNKNOWN) for word in asked]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("  Déjà Vu, 1984!\t", "deja vu, 0000!"),
+        ("«ΟΔΟΣ» İ ٣", '"οδος" i 0'),
+        ("好，（１）…a—b", "好,(0)...a - b"),
+        ("one\r\ntwo\x85\x7fthree", "onetwothree"),
+        (None, None),
+    ],
+)
+def test_ccnet_normalisation(text, expected):
+    tokenizer = Tokenizer(TextParams(normalizer="ccnet"))
+    assert tokenizer.normalize(pa.array(["A", text])).to_pylist() == ["a", expected]
+    assert tokenizer.fingerprint != Tokenizer(TextParams(unicode="none")).fingerprint

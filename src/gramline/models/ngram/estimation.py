@@ -11,11 +11,11 @@ from gramline.core.spill import Spill
 from gramline.core.threads import parallel_map
 from gramline.kernels import kernel
 from gramline.kernels.intrinsics import prefetch
-from gramline.models.common.language.trie import Trie, chunks
+from gramline.models.common.language.trie import ZERO, Trie, chunks
 from gramline.models.ngram.layout import add_up
 from gramline.models.ngram.links import link_level
 from gramline.models.ngram.params import NgramParams
-from gramline.models.text.sentences import BOS, UNK
+from gramline.models.text.sentences import BOS, EOS, FIRST_WORD, UNK
 
 DEFAULT_DISCOUNTS = (0.5, 1.0, 1.5)
 ALL_KEPT = np.zeros(0, np.bool_)  # In place of a mask, when nothing is pruned.
@@ -59,7 +59,17 @@ def estimate(
             list(parallel_map(interpolate, chunks(trie.level(n - 1))))
     for values in (trie.log_probs, trie.backoffs):
         list(parallel_map(_take_log10, (values[chunk] for chunk in chunks(range(len(values))))))
+    if not params.sentence_marks:
+        trie.log_probs[EOS] = ZERO
     return fit
+
+
+def starting_with_bos(trie: Trie) -> list[range]:
+    """The nodes of each level that start with <s>."""
+    ranges = [range(BOS, BOS + 1)]
+    for _ in range(trie.order - 1):
+        ranges.append(range(trie.first[ranges[-1].start], trie.first[ranges[-1].stop]))
+    return ranges
 
 
 def _clear_continuations(counted: Trie, added_up: bool) -> None:
@@ -67,11 +77,7 @@ def _clear_continuations(counted: Trie, added_up: bool) -> None:
 
     Those are all below the top order, except the counts of n-grams that start with <s>.
     """
-    after_bos = [range(BOS, BOS + 1)]
-    for _ in range(counted.order - 1):
-        after_bos.append(
-            range(counted.first[after_bos[-1].start], counted.first[after_bos[-1].stop])
-        )
+    after_bos = starting_with_bos(counted)
     if not added_up:
         add_up(counted, after_bos[:-1])
     counts = counted.log_probs
@@ -111,9 +117,12 @@ def _unigram_probs(
         probs, size = probs * kept, int(kept.sum())
     freed = 1 - probs.sum()
     if params.interpolate_unigrams:
-        probs += freed / max(size - 1, params.vocabulary_padding)  # <s> is never predicted.
+        never_predicted = 1 if params.sentence_marks else 2  # <s>, and perhaps </s>.
+        probs += freed / max(size - never_predicted, params.vocabulary_padding)
     else:
-        probs[UNK] += freed
+        unseen = (counts == 0) & (kept if len(kept) else True)  # Listed words that the text lacks.
+        unseen[:FIRST_WORD] = np.arange(FIRST_WORD) == UNK
+        probs[unseen] += freed / unseen.sum()
         probs[probs == 0] = np.finfo(np.float32).tiny
     probs[BOS] = 1
     return probs

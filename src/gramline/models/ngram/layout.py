@@ -51,7 +51,7 @@ def lay_out(sorted_run: CountRun, spill: Spill) -> Trie:
         unigrams = first[: levels[1] + 1][::-1]
         unigrams[0] = levels[2]
         np.minimum.accumulate(np.where(unigrams, unigrams, total), out=unigrams)
-    return Trie(levels, words, first, counts, None)
+    return Trie(levels, words, first, counts, np.broadcast_to(np.float32(0), contexts))
 
 
 def _front_coded(sorted_run: CountRun, spill: Spill) -> list[_Block]:

@@ -1,8 +1,9 @@
 """The `ngram` kind."""
 
 import math
-from collections.abc import Callable, Iterable
-from functools import cached_property, partial
+import struct
+from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -22,37 +23,45 @@ from gramline.core.arrays import (
     strings_from,
 )
 from gramline.core.errors import InputError
+from gramline.core.files import Scratch
 from gramline.core.pictures import AnyPicture
-from gramline.kernels import specialized
 from gramline.models.common.language.exports import EXPORTS, arpa_bytes, vocabulary_bytes
-from gramline.models.common.language.model import LanguageModel
+from gramline.models.common.language.model import Context, LanguageModel
 from gramline.models.common.language.scoring import score_ids
 from gramline.models.common.language.trie import MOST_ORDER, Trie
+from gramline.models.common.spelling import Spelling
 from gramline.models.contract import Model, State, Uses
 from gramline.models.counting import CountRun
 from gramline.models.dataset import Dataset
 from gramline.models.ngram import compact, completion, training
 from gramline.models.ngram.arpa.cache import converted_once
-from gramline.models.ngram.arpa.conversion import read_trie
+from gramline.models.ngram.arpa.conversion import ends_sentences, read_trie
 from gramline.models.ngram.automaton import Automaton
+from gramline.models.ngram.binary import scoring as binary_scoring
+from gramline.models.ngram.binary.file import BinaryFile
+from gramline.models.ngram.binary.header import is_binary
 from gramline.models.ngram.keystrokes import COMPLETION_METRICS, typing_statistics
+from gramline.models.ngram.limits import listed_words
 from gramline.models.ngram.params import NgramParams
 from gramline.models.ngram.pictures import sizes_listing
-from gramline.models.ngram.single import score_text
-from gramline.models.text.characters import character_table
+from gramline.models.ngram.shortcuts import ONE_ROW, PACK_STATE, Shortcuts
+from gramline.models.ngram.single import Tables
 from gramline.models.text.tokenizer import TextModel, TextParams, Tokenizer
 from gramline.models.text.vocabulary import Vocabulary
 
-__all__ = ["Ngram", "NgramParams", "load_arpa"]
+__all__ = ["Ngram", "NgramParams", "load_file"]
+
+_BINARY = "kenlm"  # The array that holds the whole of a binary file.
 
 
 class Ngram(LanguageModel[NgramParams]):
-    """A backoff model in a trie."""
+    """A backoff model in a trie, or in one of KenLM's binary files."""
 
     kind = "ngram"
+    revision = 2
     params_type = NgramParams
     uses: ClassVar[dict[str, str]] = TextModel.uses | {
-        "source": "An n-gram model or ARPA file to save as it is, or with `quantize`."
+        "source": "A model, mixture, ARPA file or KenLM file to save as it is, or smaller."
     }
     metrics = (*LanguageModel.metrics, *COMPLETION_METRICS)
     ranking = ("perplexity", "low")
@@ -68,7 +77,7 @@ class Ngram(LanguageModel[NgramParams]):
     def train(cls, data: Dataset, params: NgramParams, uses: Uses) -> Self:
         params.check()
         if "source" in uses:
-            return cls._converted(uses["source"], data, params)
+            return cls._converted(_as_ngram(uses["source"]), data, params)
         return cls(params, training.train(data, params, uses))
 
     @classmethod
@@ -84,8 +93,17 @@ class Ngram(LanguageModel[NgramParams]):
     @classmethod
     def from_arpa(cls, path: Path) -> Self:
         trie, words, notes = read_trie(path)
-        params = NgramParams(order=trie.order, tokenizer="whitespace")
+        marks = ends_sentences(trie)
+        params = NgramParams(order=trie.order, tokenizer="whitespace", sentence_marks=marks)
         return cls.of(trie, words, params, State(notes=notes))
+
+    @classmethod
+    def from_binary(cls, path: Path) -> Self:
+        """A model over one of KenLM's binary files, which stays mapped into memory."""
+        data = frozen(np.memmap(path, np.uint8, "r"))
+        order = len(BinaryFile(str(path), data).header.counts)
+        state = State({_BINARY: data}, {"file": path.name})
+        return cls(NgramParams(order=order, tokenizer="whitespace"), state)
 
     @classmethod
     def of(cls, trie: Trie, words: pa.Array, params: NgramParams, state: State) -> Self:
@@ -94,11 +112,9 @@ class Ngram(LanguageModel[NgramParams]):
         return cls(params, state)
 
     @classmethod
-    def _converted(cls, source: Model[NgramParams], data: Dataset, params: NgramParams) -> Self:
-        """The source model again, quantised or with another tokeniser."""
-        if not isinstance(source, Ngram):
-            raise InputError(f"The model used as source is of the kind {source.kind}, not ngram.")
-        changes = params.changes_to_source()
+    def _converted(cls, source: "Ngram", data: Dataset, wanted: NgramParams) -> Self:
+        """The source model again: pruned, quantised, or with another tokeniser."""
+        changes = wanted.changes_to_source()
         params = NgramParams.parse(source.params.to_dict() | changes)
         state = source.tokenizer.state
         if "sentencepiece_model" in changes and (tokenizer := Tokenizer.fixed(params, {})):
@@ -106,10 +122,27 @@ class Ngram(LanguageModel[NgramParams]):
         state.meta, state.notes = dict(source.state.meta), list(source.state.notes)
         if data.columns:
             state.notes.append("The rows were not trained on, since a source model was given.")
-        return cls.of(source.plain_trie, source.vocabulary.words, params, state)
+        if source.binary and not (source.has_automaton or params.quantize or wanted.has_limits()):
+            state.arrays[_BINARY] = source.state.arrays[_BINARY]
+            return cls(params, state)
+        trie, words = source.plain_trie, source.vocabulary.words
+        if wanted.has_limits():
+            listed = listed_words(data, wanted.vocabulary, Tokenizer(params, state))
+            limits = msgspec.structs.replace(wanted, order=params.order, quantize=params.quantize)
+            trie, words = training.shrink(trie, words, limits, listed, state)
+        return cls.of(trie, words, params, state)
 
     @cached_property
-    def trie(self) -> Trie:
+    def binary(self) -> BinaryFile | None:
+        """KenLM's file, if the model is one."""
+        data = self.state.arrays.get(_BINARY)
+        return None if data is None else BinaryFile(self.state.meta["file"], data)
+
+    @cached_property
+    def trie(self) -> Tables:
+        """What scoring reads: our trie, plain or compact, or the tables of KenLM's file."""
+        if self.binary:
+            return self.binary.tables
         if self.params.quantize:
             return compact.packed_trie(self.state.arrays, self.params.quantize)
         return Trie(*(self.state.arrays[name] for name in Trie._fields))
@@ -117,18 +150,35 @@ class Ngram(LanguageModel[NgramParams]):
     @cached_property
     def plain_trie(self) -> Trie:
         """The trie in plain arrays, which everything but scoring needs."""
+        if self.binary:
+            return self.binary.converted()
+        assert isinstance(self.trie, Trie)
         return compact.unpack(self.trie) if self.params.quantize else self.trie
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
         arrays = self.state.arrays
+        if self.binary:
+            return self.binary.words.vocabulary
         if self.params.quantize:
             return Vocabulary.of(strings_from(arrays["words_bytes"], arrays["words_offsets"]))
         return Vocabulary.from_arrays(arrays)
 
+    @cached_property
+    def spelling(self) -> Spelling:
+        return super().spelling if self._has_words else Spelling(pa.array([], pa.string()))
+
+    @cached_property
+    def ends_sentences(self) -> bool:
+        return self.params.sentence_marks
+
     @property
     def has_automaton(self) -> bool:
-        return True
+        return self._has_words and not (self.binary and self.binary.header.is_probing)
+
+    @property
+    def _has_words(self) -> bool:
+        return not self.binary or self.binary.header.has_words
 
     @cached_property
     def automaton(self) -> Automaton:
@@ -143,29 +193,49 @@ class Ngram(LanguageModel[NgramParams]):
         return self.params.order
 
     def score_ids(self, ids: Int32Array, lines: Int64Array) -> tuple[Float64Array, ByteArray]:
-        return score_ids(self.trie, ids, lines)
+        if isinstance(self.trie, Trie):
+            return score_ids(self.trie, ids, lines)
+        return binary_scoring.score_ids(self.trie, ids, lines)
+
+    @cached_property
+    def _shortcuts(self) -> Shortcuts | None:
+        if not self._has_words:
+            return None
+        return Shortcuts(self.tokenizer, self.vocabulary, self._escaped_ids, self.trie)
+
+    def apply_to_lines(self, lines: list[Any]) -> pa.Table | None:
+        return self._shortcuts and self._shortcuts.table_of(lines, self.ends_sentences)
 
     def score(self, text: str, bos: bool = True, eos: bool = True, context: str = "") -> float:
-        is_whole_sentence = bos and eos and not context and isinstance(text, str)
-        if is_whole_sentence and (data := self.tokenizer.shortcut(text)) is not None:
-            log_prob = self._score_text(data)
+        shortcuts = self._shortcuts
+        if shortcuts and not context and (data := self.tokenizer.shortcut(text)) is not None:
+            log_prob = shortcuts.texts(data, bos, eos and self.ends_sentences, ONE_ROW)
             if not math.isnan(log_prob):
                 return log_prob
         return super().score(text, bos, eos, context)
 
-    @cached_property
-    def _score_text(self) -> Callable[[bytes], float]:
-        ascii_only = character_table(frozen(np.zeros(0, np.uint8)))
-        characters = ascii_only if self.params.tokenizer == "word" else ascii_only[:0]
-        tables = characters, *self.vocabulary.table, self._escaped_ids, self.trie
-        return partial(specialized(score_text, *tables, b""), *tables)
+    def advance(self, state: Context, word: str) -> tuple[float, Context]:
+        shortcuts, data = self._shortcuts, self.tokenizer.shortcut(word)
+        if shortcuts and data is not None:
+            try:
+                log_prob, length, word_id = shortcuts.word(PACK_STATE[len(state)](*state), data)
+            except (IndexError, struct.error):
+                length = 0
+            if length:
+                dropped = len(state) + 1 - length + (length == self.params.order)
+                return log_prob, (*state, word_id)[dropped:]
+        return super().advance(state, word)
 
     def next_log_probs(self, history: Int32Array) -> Float64Array:
+        if self.binary:  # Converting the file would take far longer than scoring every word.
+            return super().next_log_probs(history)
         return completion.next_log_probs(self.plain_trie, self._contexts(history))
 
     def best_next(
         self, history: Int32Array, allowed: range, k: int, floor: float = -np.inf
     ) -> tuple[Array, Float64Array]:
+        if self.binary:
+            return super().best_next(history, allowed, k, floor)
         best, scores = np.empty(k, np.int32), np.empty(k)
         tables = self.plain_trie, self.ceilings, self._contexts(history)
         count = completion.best_next(*tables, allowed.start, allowed.stop, floor, best, scores)
@@ -199,13 +269,36 @@ class Ngram(LanguageModel[NgramParams]):
         return [*super().pictures(sample), sizes_listing(sizes, discounts)]
 
 
-def load_arpa(path: Path, settings: dict[str, Any]) -> Ngram:
-    """`settings` say how text is tokenised for it. By default it is taken as already tokenised."""
-    params = TextParams.parse({"tokenizer": "whitespace"} | settings, "setting of an ARPA file,")
+def _as_ngram(source: Model[Any]) -> Ngram:
+    """The source itself, or the one backoff model that a mixture is exported as."""
+    if isinstance(source, Ngram):
+        return source
+    if members := getattr(source, "members", None):
+        raise InputError(f"The source has one model for each of {', '.join(members)}. Set by.")
+    if not isinstance(source, LanguageModel) or "arpa" not in source.exports:
+        raise InputError(
+            f"The model used as source is of the kind {source.kind}, not ngram or mixture."
+        )
+    scratch = Scratch()
+    with (path := scratch.path(".arpa")).open("wb") as file:
+        file.writelines(source.export("arpa"))
+    return _with_tokenizer(Ngram.from_arpa(path), source.tokenizer)
+
+
+def _with_tokenizer(model: Ngram, tokenizer: Tokenizer) -> Ngram:
+    settings = {name: getattr(tokenizer.params, name) for name in TextParams.describe()}
+    state = tokenizer.state
+    state.arrays |= model.state.arrays
+    state.meta, state.notes = model.state.meta, model.state.notes
+    return Ngram(msgspec.structs.replace(model.params, **settings), state)
+
+
+def load_file(path: Path, settings: dict[str, Any]) -> Ngram:
+    """An ARPA or binary file. Text is taken as already tokenised, unless `settings` say how."""
+    params = TextParams.parse({"tokenizer": "whitespace"} | settings, "setting of a model's file,")
     tokenizer = Tokenizer.fixed(params, {})
     if tokenizer is None:
         raise InputError(f"Name the pieces that {path} was trained on with sentencepiece_model.")
-    model = converted_once(path, Ngram.from_arpa)
-    arrays = model.state.arrays | tokenizer.state.arrays
-    state = State(arrays, model.state.meta, notes=model.state.notes)
-    return Ngram(NgramParams.parse(model.params.to_dict() | params.to_dict()), state)
+    model = Ngram.from_binary(path) if is_binary(path) else converted_once(path, Ngram.from_arpa)
+    assert isinstance(model, Ngram)
+    return _with_tokenizer(model, tokenizer)

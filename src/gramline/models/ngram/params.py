@@ -1,12 +1,14 @@
 """The parameters of the `ngram` kind."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from gramline.core.errors import InputError
 from gramline.core.limits import parse_size
 from gramline.core.settings import about, file_about
 from gramline.models.common.language.trie import MOST_ORDER
 from gramline.models.text.tokenizer import TextParams
+
+LIMITS = ("max_size", "max_ngrams", "vocabulary", "max_words")  # They need no counts.
 
 
 class NgramParams(TextParams, frozen=True, kw_only=True):
@@ -22,8 +24,12 @@ class NgramParams(TextParams, frozen=True, kw_only=True):
         str | int | None,
         about("Prune until the saved model takes no more than this, such as 50MB."),
     ] = None
+    max_ngrams: Annotated[
+        int, about("Prune until no more n-grams than this are left. 0 keeps all.", ge=0)
+    ] = 0
     vocabulary: Annotated[
-        str | None, file_about("A file of words. N-grams with any other word are dropped.")
+        str | None,
+        file_about("A file of the model's words, seen or not. N-grams with any other are dropped."),
     ] = None
     max_words: Annotated[
         int, about("Keep only this many of the commonest words. 0 keeps all.", ge=0)
@@ -40,6 +46,9 @@ class NgramParams(TextParams, frozen=True, kw_only=True):
     interpolate_unigrams: Annotated[
         bool, about("Share the unigrams' freed mass among all words. If not, <unk> gets it all.")
     ] = True
+    sentence_marks: Annotated[
+        bool, about("Learn how lines start and end. If not, <s> and </s> play no part.")
+    ] = True
     quantize: Annotated[
         int,
         about(
@@ -50,6 +59,15 @@ class NgramParams(TextParams, frozen=True, kw_only=True):
         int,
         about("Also evaluate autocomplete, with this many suggestions. 0 is off.", ge=0, le=100),
     ] = 0
+
+    added_later: ClassVar[tuple[str, ...]] = (
+        *TextParams.added_later,
+        "max_ngrams",
+        "sentence_marks",
+    )
+
+    def lossy(self) -> dict[str, Any]:
+        return super().lossy() | ({} if self.sentence_marks else {"sentence_marks": True})
 
     def check(self) -> None:
         """Refuses values that do not fit together."""
@@ -68,17 +86,21 @@ class NgramParams(TextParams, frozen=True, kw_only=True):
         if self.max_size is not None:
             parse_size(self.max_size)
 
+    def has_limits(self) -> bool:
+        return self.max_size is not None or any(getattr(self, name) for name in LIMITS)
+
     def prunes(self) -> bool:
-        limits_words = bool(self.vocabulary or self.max_words)
-        return any(self.prune) or limits_words or self.max_size is not None
+        return any(self.prune) or self.has_limits() or not self.sentence_marks
 
     def changes_to_source(self) -> dict[str, Any]:
         """The values that were set, which must all be ones that a finished model can take."""
-        default = NgramParams().to_dict()
-        changes = {name: value for name, value in self.to_dict().items() if value != default[name]}
-        if refused := sorted(set(changes) - {*TextParams.describe(), "quantize", "suggestions"}):
+        default = NgramParams()
+        values = self.to_dict()
+        changes = {k: v for k, v in values.items() if getattr(self, k) != getattr(default, k)}
+        allowed = (*LIMITS, "quantize", "suggestions")
+        if refused := sorted(set(changes) - {*TextParams.describe(), *allowed}):
             raise InputError(
                 f"A source model has no counts left, so {', '.join(refused)} cannot be set. Set "
-                "only quantize, suggestions or the tokeniser."
+                f"only {', '.join(allowed)} or the tokeniser."
             )
         return changes

@@ -5,7 +5,15 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from gramline.core.arrays import BoolArray, Float32Array, Int64Array, UInt32Array, owners_of
+from gramline.core.arrays import (
+    Array,
+    BoolArray,
+    Float32Array,
+    Int32Array,
+    Int64Array,
+    UInt32Array,
+    owners_of,
+)
 from gramline.core.spill import Spill
 from gramline.core.threads import parallel_map
 from gramline.models.common.language.trie import Trie, chunks, context_chunks
@@ -17,28 +25,61 @@ _DROPPED_BITS = 11  # A gain's bin is its float32, which is positive, without th
 _BINS = 1 << (31 - _DROPPED_BITS)
 _LEAST_GAIN = 1e-30  # Keeps every kept n-gram out of bin 0, which holds those already dropped.
 
+Gain = Callable[[int, slice, slice], Array]  # Of the n-grams in one of `context_chunks`.
 
-def by_counts(
-    counted: Trie, thresholds: Sequence[int], allowed: BoolArray, spill: Spill
-) -> BoolArray:
-    """Keeps the n-grams of `allowed` words seen more often than their order's threshold."""
-    counts, kept = counted.log_probs, spill.zeros(len(counted.words), np.bool_)
-    kept[: len(allowed)] = allowed & (counts[: len(allowed)] > thresholds[0])
+
+def by_words(trie: Trie, allowed: BoolArray, spill: Spill) -> BoolArray:
+    """Keeps the n-grams of the `allowed` words and of MARKS."""
+    kept = spill.zeros(len(trie.words), np.bool_)
+    kept[: len(allowed)] = allowed
     kept[:FIRST_WORD] = True
-    for n in range(2, counted.order + 1):
-        threshold = thresholds[min(n, len(thresholds)) - 1]
-        for contexts, nodes in context_chunks(counted, n):
-            inherited = np.repeat(kept[contexts], np.diff(counted.child_offsets(contexts)))
-            kept[nodes] = inherited & kept[counted.words[nodes]] & (counts[nodes] > threshold)
+    for n in range(2, trie.order + 1):
+        for contexts, nodes in context_chunks(trie, n):
+            inherited = np.repeat(kept[contexts], np.diff(trie.child_offsets(contexts)))
+            kept[nodes] = inherited & kept[trie.words[nodes]]
     return kept
+
+
+def by_counts(counted: Trie, thresholds: Sequence[int], kept: BoolArray) -> None:
+    """Drops the n-grams above the unigrams that are not seen more often than their threshold.
+
+    Thresholds never fall, and no n-gram is commoner than its prefix or its suffix.
+    """
+    for n in range(2, counted.order + 1):
+        for nodes in chunks(counted.level(n)):
+            kept[nodes] &= counted.log_probs[nodes] > thresholds[min(n, len(thresholds)) - 1]
 
 
 def by_size(
     fit: Fit, counts: UInt32Array, kept: BoolArray, fits: Callable[[Int64Array], bool], spill: Spill
 ) -> None:
-    """Drops the least useful of the `kept` n-grams until the sizes of the levels pass `fits`."""
+    """`by_gains` with the likelihood of the counts that backing off would lose.
+
+    That is (count - D) log(p(w | c) / (gamma(c) p(w | shorter c))).
+    """
     trie = fit.trie
-    bins = _gains(fit, counts, kept, spill).view(np.uint32)
+    links = all_links(trie, trie.order, spill)
+
+    def gain(n: int, contexts: slice, nodes: slice) -> Array:
+        discounts = np.array([0, *fit.discounts[n - 1]], np.float32)
+        backoffs = np.repeat(trie.backoffs[contexts], np.diff(trie.child_offsets(contexts)))
+        log_ratio = trie.log_probs[nodes] - backoffs - trie.log_probs[links[nodes]]
+        discounted = counts[nodes].astype(np.float32) - discounts[np.minimum(counts[nodes], 3)]
+        return np.asarray(discounted * log_ratio)
+
+    by_gains(trie, links, gain, kept, fits, spill)
+
+
+def by_gains(
+    trie: Trie,
+    links: UInt32Array,
+    gain: Gain,
+    kept: BoolArray,
+    fits: Callable[[Int64Array], bool],
+    spill: Spill,
+) -> None:
+    """Drops the least useful of the `kept` n-grams until the sizes of the levels pass `fits`."""
+    bins = _worth(trie, links, gain, kept, spill).view(np.uint32)
     bins >>= _DROPPED_BITS
     sizes = np.zeros((trie.order, _BINS + 1), np.int64)
     for n in range(2, trie.order + 1):
@@ -52,29 +93,19 @@ def by_size(
         kept[chunk] = bins[chunk] >= lowest_kept
 
 
-def _gains(fit: Fit, counts: UInt32Array, kept: BoolArray, spill: Spill) -> Float32Array:
-    """The likelihood lost by backing off: (count - D) log(p(w | c) / (gamma(c) p(w | shorter c))).
-
-    An n-gram is worth at least as much as any that needs it as its prefix or suffix.
-    """
-    trie = fit.trie
-    links, gains = all_links(trie, trie.order, spill), spill.zeros(len(kept), np.float32)
+def _worth(
+    trie: Trie, links: UInt32Array, gain: Gain, kept: BoolArray, spill: Spill
+) -> Float32Array:
+    """An n-gram is worth its gain, and as much as any that needs it as its prefix or suffix."""
+    worth = spill.zeros(len(kept), np.float32)
     for n in range(trie.order, 1, -1):
-        discounts = np.array([0, *fit.discounts[n - 1]], np.float32)
         for contexts, nodes in context_chunks(trie, n):
-            parents = contexts.start + owners_of(trie.child_offsets(contexts))
-            log_ratio = (
-                trie.log_probs[nodes] - trie.backoffs[parents] - trie.log_probs[links[nodes]]
-            )
-            discounted = counts[nodes].astype(np.float32) - discounts[np.minimum(counts[nodes], 3)]
-            gain = (
-                np.maximum(gains[nodes], np.maximum(discounted * log_ratio, _LEAST_GAIN))
-                * kept[nodes]
-            )
-            gains[nodes] = gain
-            np.maximum.at(gains, parents, gain)
-            np.maximum.at(gains, links[nodes], gain)
-    return gains
+            gains = np.fmax(gain(n, contexts, nodes), _LEAST_GAIN)
+            worth[nodes] = np.maximum(worth[nodes], gains) * kept[nodes]
+            values = worth[nodes].copy()  # NumPy would copy all of `worth` for a view of it.
+            np.maximum.at(worth, contexts.start + owners_of(trie.child_offsets(contexts)), values)
+            np.maximum.at(worth, links[nodes], values)
+    return worth
 
 
 def subset(trie: Trie, kept: BoolArray, spill: Spill) -> Trie:
@@ -82,17 +113,40 @@ def subset(trie: Trie, kept: BoolArray, spill: Spill) -> Trie:
     ranks = spill.zeros(len(kept) + 1, np.uint32)  # How many kept nodes come before each.
     for chunk in chunks(range(len(kept))):
         ranks[chunk.start + 1 : chunk.stop + 1] = ranks[chunk.start] + np.cumsum(kept[chunk])
-    result = Trie.allocate(ranks[trie.levels].astype(np.int64), spill)
+    result = _like(trie, ranks[trie.levels].astype(np.int64), spill)
 
     def copy(chunk: slice) -> None:
         chosen = chunk.start + np.flatnonzero(kept[chunk])
         places = slice(ranks[chunk.start], ranks[chunk.stop])
         result.words[places] = ranks[trie.words[chosen]]
         result.log_probs[places] = trie.log_probs[chosen]
-        if chunk.start < len(trie.backoffs):
+        if chunk.start < trie.levels[-2]:
             result.first[places] = ranks[trie.first[chosen]]
             result.backoffs[places] = trie.backoffs[chosen]
 
     work = [chunk for n in range(1, trie.order + 1) for chunk in chunks(trie.level(n))]
     list(parallel_map(copy, work))
     return result
+
+
+def widened(trie: Trie, renamed: Int32Array, size: int, spill: Spill) -> Trie:
+    """The trie for a larger vocabulary, given each word's id in that. New words have zeros."""
+    old_size = len(renamed)
+    added = size - old_size
+    result = _like(trie, np.append(0, trie.levels[1:] + added), spill)
+    result.words[:size] = np.arange(size)
+    np.take(renamed, trie.words[old_size:], out=result.words[size:], mode="clip")
+    result.log_probs[renamed], result.log_probs[size:] = np.split(trie.log_probs, [old_size])
+    if trie.order > 1:
+        result.backoffs[renamed], result.backoffs[size:] = np.split(trie.backoffs, [old_size])
+        # A new word has no children: its range is the empty one before those of the next old word.
+        result.first[:size] = trie.first[np.searchsorted(renamed, np.arange(size))]
+        result.first[size:] = trie.first[old_size:]
+        result.first[:] += np.uint32(added)
+    return result
+
+
+def _like(trie: Trie, levels: Int64Array, spill: Spill) -> Trie:
+    """An empty trie that holds counts if `trie` does."""
+    result = Trie.allocate(levels, spill)
+    return result._replace(log_probs=result.log_probs.view(trie.log_probs.dtype))

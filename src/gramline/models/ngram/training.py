@@ -1,38 +1,28 @@
 """From rows to an n-gram model's saved state: count, lay out, prune and estimate."""
 
-import math
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import Array, BoolArray, Int64Array
-from gramline.core.errors import InputError
-from gramline.core.limits import parse_size
+from gramline.core.arrays import Array, BoolArray
 from gramline.core.spill import Spill
+from gramline.models.common.language.trie import ZERO, Trie
 from gramline.models.contract import State, Uses
 from gramline.models.counting import CountRun, merged
 from gramline.models.counting.corpus import TextRun, check_vocabulary
 from gramline.models.dataset import Dataset, no_usable_rows
-from gramline.models.ngram import compact, pruning
-from gramline.models.ngram.estimation import ALL_KEPT, Fit, estimate
+from gramline.models.ngram import compact, limits, pruning
+from gramline.models.ngram.estimation import ALL_KEPT, Fit, estimate, starting_with_bos
 from gramline.models.ngram.layout import add_up, lay_out
 from gramline.models.ngram.params import NgramParams
-from gramline.models.roles import Role
-from gramline.models.text.sentences import BOS, EOS, FIRST_WORD, MARKS
+from gramline.models.ngram.shrinking import Shrinker
+from gramline.models.text.sentences import BOS, EOS, FIRST_WORD, MARKS, united
 from gramline.models.text.tokenizer import Tokenizer
-from gramline.models.text.tokens import split
-
-HEADER_BYTES = 8192  # Enough for model.json and the headers of the array files.
 
 
 def train(data: Dataset, params: NgramParams, uses: Uses) -> State:
     tokenizer = Tokenizer.fit(params, uses, data.column("text"))
-    listed = None
-    if params.vocabulary:
-        batches = data.read_file(params.vocabulary, (Role("text"),)).column("text")
-        words = (split(tokenizer.normalize(texts), "whitespace").strings() for texts in batches)
-        listed = pa.concat_arrays([pa.array(MARKS), *words])
+    listed = limits.listed_words(data, params.vocabulary, tokenizer)
     return fit_counts(merged(data.counts(tokenizer, params.order)), params, tokenizer.state, listed)
 
 
@@ -53,7 +43,7 @@ def fit_counts(
     counts: CountRun, params: NgramParams, state: State, listed: pa.Array | None = None
 ) -> State:
     """Adds the model to its tokeniser's `state`. `listed` holds the only words to keep."""
-    fit, words = _prune_and_estimate(counts, params, listed, _saved_bytes(state))
+    fit, words = _prune_and_estimate(counts, params, listed, state)
     state.arrays |= compact.model_arrays(fit.trie, words, params.quantize)
     state.meta["discounts"] = [list(discounts) for discounts in fit.discounts]
     if fit.defaulted:
@@ -66,29 +56,26 @@ def fit_counts(
 
 
 def _prune_and_estimate(
-    counts: CountRun, params: NgramParams, listed: pa.Array | None, other_bytes: int
+    counts: CountRun, params: NgramParams, listed: pa.Array | None, state: State
 ) -> tuple[Fit, pa.Array]:
-    """The estimated trie and its words. `other_bytes` of `max_size` go to the tokeniser."""
+    """The estimated trie and its words. `state` is the tokeniser's, which counts for `max_size`."""
     if not counts.occurrences.any():
         raise no_usable_rows()
     check_vocabulary(len(counts.words))
-    spill = Spill()
+    spill, words = Spill(), counts.words
     counted = lay_out(counts, spill)
     if not params.prunes():
-        return estimate(counted, ALL_KEPT, params, spill), counts.words
+        return estimate(counted, ALL_KEPT, params, spill), words
     add_up(counted, [counted.level(n) for n in range(1, counted.order)])
-    kept = pruning.by_counts(
-        counted, params.prune or (0,), _allowed_words(counts, params, listed), spill
-    )
-    words = counts.words.filter(kept[: len(counts.words)])
-    if len(words) == FIRST_WORD:
-        raise InputError("Pruning leaves no word. Check vocabulary, and the first number of prune.")
-    if params.max_size is not None:
-        budget = _trie_budget(params, words, other_bytes)
-
-        def fits(sizes: Int64Array) -> bool:
-            return compact.size_of(sizes, params.quantize) <= budget
-
+    if not params.sentence_marks:
+        counted = _without_ends(counted, spill)
+    if listed is not None:
+        words, (renamed, _) = united([words, listed])
+        if len(words) > len(renamed):
+            counted = pruning.widened(counted, renamed, len(words), spill)
+    kept = _kept_by_counts(counted, words, params, listed, spill)
+    words = words.filter(kept[: len(words)])
+    if fits := limits.size_check(params, words, state):
         # Estimation overwrites the counts, so the estimate that ranks the n-grams takes a copy.
         trial = counted._replace(log_probs=spill.copy(counted.log_probs))
         full = estimate(trial, kept, params, spill, added_up=True)
@@ -98,33 +85,58 @@ def _prune_and_estimate(
     return fit._replace(trie=pruning.subset(fit.trie, kept, spill)), words
 
 
-def _allowed_words(counts: CountRun, params: NgramParams, listed: pa.Array | None) -> BoolArray:
-    allowed = np.ones(len(counts.words), np.bool_)
+def _without_ends(counted: Trie, spill: Spill) -> Trie:
+    """The counts without the n-grams that end a line."""
+    kept = spill.zeros(len(counted.words), np.bool_)
+    np.not_equal(counted.words, EOS, out=kept)
+    kept[EOS], counted.log_probs[EOS] = True, 0  # It keeps its id.
+    return pruning.subset(counted, kept, spill)
+
+
+def _kept_by_counts(
+    counted: Trie, words: pa.Array, params: NgramParams, listed: pa.Array | None, spill: Spill
+) -> BoolArray:
+    thresholds, occurrences = params.prune or (0,), counted.log_probs[: len(words)].astype(np.int64)
+    allowed = limits.allowed_words(words, occurrences, listed, params.max_words)
+    if listed is None:  # A listed word stays, however rare.
+        allowed &= occurrences > thresholds[0]
+    if not allowed.any():
+        raise limits.no_words_left()
+    kept = pruning.by_words(counted, allowed, spill)
+    pruning.by_counts(counted, thresholds, kept)
+    if not params.sentence_marks:
+        # These are dropped and not uncounted, so the start of a line is still one of the distinct
+        # contexts that a word was seen in.
+        for nodes in starting_with_bos(counted)[1:]:
+            kept[nodes.start : nodes.stop] = False
+    return kept
+
+
+def shrink(
+    trie: Trie, words: pa.Array, params: NgramParams, listed: pa.Array | None, state: State
+) -> tuple[Trie, pa.Array]:
+    """A finished model, cut down to the limits in `params`."""
     if listed is not None:
-        allowed = np.array(pc.is_in(counts.words, listed))
-    allowed[:FIRST_WORD] = False
-    if params.max_words:
-        commonest = np.argsort(-counts.occurrences * allowed, kind="stable")
-        allowed[commonest[params.max_words :]] = False
-    return allowed
+        trie, words = _with_words(trie, words, listed)
+    shrinker = Shrinker(trie)
+    allowed = limits.allowed_words(words, shrinker.word_shares, listed, params.max_words)
+    allowed[:FIRST_WORD] = True
+    words = words.filter(allowed)
+    small = shrinker.shrunk(allowed, limits.size_check(params, words, state))
+    state.notes.append(f"Pruning kept {len(small.words):,} of {len(trie.words):,} n-grams.")
+    return small, words
 
 
-def _trie_budget(params: NgramParams, words: pa.Array, other_bytes: int) -> int:
-    """The bytes of `max_size` that are left for the trie."""
-    vocabulary = compact.vocabulary_arrays(words, params.quantize)
-    fixed = HEADER_BYTES + other_bytes + sum(array.nbytes for array in vocabulary.values())
-    unigrams_only = np.array([len(words)] + [0] * (params.order - 1))
-    smallest = fixed + compact.size_of(unigrams_only, params.quantize)
-    budget = parse_size(params.max_size or 0)
-    if budget < smallest:
-        raise InputError(
-            f'max_size is "{params.max_size}", but the {len(words):,} words alone need '
-            f"{math.ceil(smallest / 1024)}KB. Raise it, or set max_words or quantize."
-        )
-    return budget - fixed
-
-
-def _saved_bytes(state: State) -> int:
-    """About what a state's arrays and the models inside it take on disk."""
-    arrays = sum(array.nbytes for array in state.arrays.values())
-    return arrays + sum(_saved_bytes(inner.state) + HEADER_BYTES for inner in state.parts.values())
+def _with_words(trie: Trie, words: pa.Array, listed: pa.Array) -> tuple[Trie, pa.Array]:
+    """Each listed word that the model lacks becomes as likely as its rarest word."""
+    every, (renamed, _) = united([words, listed])
+    if len(every) == len(words):
+        return trie, words
+    known = trie.log_probs[FIRST_WORD : len(words)]
+    trie = pruning.widened(trie, renamed, len(every), Spill())
+    new = np.delete(np.arange(len(every)), renamed)
+    rarest = known.min(initial=0, where=known > ZERO)
+    trie.log_probs[new] = rarest
+    trie.log_probs[: len(every)] -= np.log10(1 + len(new) * 10.0**rarest)
+    trie.log_probs[BOS] = 0
+    return trie.frozen(), every

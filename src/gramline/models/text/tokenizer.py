@@ -16,7 +16,7 @@ from gramline.core.errors import InputError
 from gramline.core.settings import about, file_about
 from gramline.models.contract import Model, Params, State, Uses
 from gramline.models.saved import fingerprint
-from gramline.models.text import pieces
+from gramline.models.text import ccnet, pieces
 from gramline.models.text.characters import character_table, flag_unstable_rows
 from gramline.models.text.tokens import Tokens, split
 
@@ -39,13 +39,28 @@ class TextParams(Params, frozen=True, kw_only=True):
         about("Unicode normal form. auto is NFC, or none with the whitespace tokenizer."),
     ] = "auto"
     fold_digits: Annotated[bool, about("Turn every digit into 0.")] = False
+    normalizer: Annotated[
+        Literal["none", "ccnet"],
+        about(
+            "ccnet prepares text as CCNet does for its published models, before the other steps."
+        ),
+    ] = "none"
     pieces: Annotated[int, about("Most pieces of a trained sentencepiece model.", ge=300)] = 8000
     sentencepiece_model: Annotated[
         str | None, file_about("A sentencepiece model to use, instead of training one.")
     ] = None
 
+    # Fingerprints are made of `to_dict`. It leaves these out while they have their defaults, so
+    # that the fingerprints of models from before they existed stay the same.
+    added_later: ClassVar[tuple[str, ...]] = ("normalizer",)
+
+    def to_dict(self) -> dict[str, Any]:
+        values, settings = super().to_dict(), self.describe()
+        unset = {name for name in self.added_later if values[name] == settings[name].default}
+        return {name: value for name, value in values.items() if name not in unset}
+
     def lossy(self) -> dict[str, Any]:
-        return {
+        return ({"normalizer": True} if self.normalizer == "ccnet" else {}) | {
             "lowercase": self.lowercase,
             "fold_digits": self.fold_digits,
             "unicode": self.unicode.startswith("NFK"),
@@ -107,15 +122,20 @@ class Tokenizer:
         model = b"" if self._piece_model is None else self._piece_model.tobytes()
         segmenter = self._segmenter and fingerprint(self._segmenter)
         settings = [params.tokenizer, params.lowercase, self._form, params.fold_digits, segmenter]
+        if params.normalizer != "none":
+            settings.append(params.normalizer)
         return xxhash.xxh3_64_hexdigest(json.dumps(settings).encode() + model)
 
     @property
     def _form(self) -> str:
         if self.params.unicode != "auto":
             return self.params.unicode
-        return "none" if self.params.tokenizer == "whitespace" else "NFC"
+        is_prepared = self.params.tokenizer == "whitespace" or self.params.normalizer != "none"
+        return "none" if is_prepared else "NFC"
 
     def normalize(self, texts: pa.Array) -> pa.Array:
+        if self.params.normalizer == "ccnet":
+            texts = ccnet.normalize(texts)
         if self._form == "NFC":
             texts = composed(texts)
         elif self._form != "none":
@@ -141,6 +161,8 @@ class Tokenizer:
     def shortcut(self, text: str) -> bytes | None:
         """The normalised bytes of one text, if they can be had without Arrow and split by rule."""
         takes_ascii, takes_any = self._shortcuts
+        if not isinstance(text, str):
+            return None
         if takes_any or (takes_ascii and text.isascii()):
             return (text.lower() if self.params.lowercase else text).encode()
         return None
@@ -149,7 +171,8 @@ class Tokenizer:
     def _shortcuts(self) -> tuple[bool, bool]:
         """Whether `shortcut` takes ASCII text, and whether it takes any text."""
         params = self.params
-        by_rule = self.gives_words and self._segmenter is None and not params.fold_digits
+        is_rewritten = params.fold_digits or params.normalizer != "none"
+        by_rule = self.gives_words and self._segmenter is None and not is_rewritten
         is_verbatim = params.tokenizer == "whitespace" and self._form == "none"
         return by_rule, by_rule and is_verbatim and not params.lowercase
 

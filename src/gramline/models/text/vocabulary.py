@@ -160,6 +160,12 @@ def _fetch_keys(data: ByteArray, spans: Int32Array, slots: UInt64Array, keys: UI
         prefetch(slots, _first_slot(keys[t], slots))
 
 
+@inline
+def find_id(word: ByteArray, words: ByteArray, offsets: Int64Array, slots: UInt64Array) -> Any:
+    slot = _probe(_key(word, 0, word.size), word, 0, word.size, words, offsets, slots)
+    return np.int64(slots[slot + np.uint64(1)]) if slots[slot] else UNKNOWN
+
+
 @kernel
 def find_ids(
     data: ByteArray,

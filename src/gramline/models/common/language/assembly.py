@@ -1,15 +1,32 @@
 """A trie from n-grams in any order, as ARPA files and mixtures give them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from gramline.core.arrays import Int32Array, Int64Array, UInt32Array, frozen, offsets_of
+from gramline.core.arrays import (
+    Float32Array,
+    Int32Array,
+    Int64Array,
+    UInt32Array,
+    frozen,
+    offsets_of,
+)
 from gramline.core.spill import Spill
 from gramline.core.threads import parallel_map
 from gramline.kernels import kernel
-from gramline.models.common.language.trie import ABSENT, Trie, check_size, find_children
+from gramline.models.common.language.scoring import score_ids, score_last
+from gramline.models.common.language.trie import (
+    ABSENT,
+    Trie,
+    check_size,
+    chunks,
+    find_children,
+    ngrams_of,
+)
 
 _WORD_BITS = 31  # A sort key holds a context and then, in this many bits, a word.
 
@@ -30,6 +47,32 @@ class Block:
         return self.nodes.astype(np.int64) << _WORD_BITS | self.rest[0]
 
 
+class Listed(NamedTuple):
+    """Some n-grams of one length with their values. Those of the top order have no backoffs."""
+
+    n: int
+    block: Block
+    log_probs: Float32Array
+    backoffs: Float32Array
+
+
+def assemble_listed(
+    unigrams: int, order: int, listed: list[Listed], spill: Spill, others: Sequence[Block] = ()
+) -> Trie:
+    """A trie with the listed values. Prefixes and `others` that are not listed get NaN."""
+    trie = assemble(unigrams, order, [*(ngrams.block for ngrams in listed), *others], spill)
+
+    def put(ngrams: Listed) -> None:
+        start = trie.levels[ngrams.n - 1]
+        trie.log_probs[start:][ngrams.block.nodes] = ngrams.log_probs
+        if len(ngrams.backoffs):
+            trie.backoffs[start:][ngrams.block.nodes] = ngrams.backoffs
+
+    trie.log_probs.fill(np.nan)
+    list(parallel_map(put, listed))
+    return trie
+
+
 def assemble(unigrams: int, order: int, blocks: list[Block], spill: Spill) -> Trie:
     """A trie of the blocks' n-grams and their prefixes, with no probabilities yet.
 
@@ -47,6 +90,20 @@ def assemble(unigrams: int, order: int, blocks: list[Block], spill: Spill) -> Tr
     for k, first in enumerate(firsts):
         np.add(first[:-1], np.uint32(levels[k + 1]), out=trie.first[levels[k] : levels[k + 1]])
     return trie
+
+
+def fill_prefixes(trie: Trie) -> None:
+    """An n-gram that was not listed, and so has NaN, gets the probability of backing off."""
+    tables = trie.frozen()
+    for n in range(2, trie.order):
+        contexts = trie.first[trie.levels[n - 2] : trie.levels[n - 1]]
+        for nodes in chunks(trie.level(n)):
+            if len(missing := np.flatnonzero(np.isnan(trie.log_probs[nodes]))):
+                after = contexts.searchsorted((nodes.start + missing).astype(np.uint32), "right")
+                suffixes = ngrams_of(tables, n, nodes)[missing, 1:]
+                shorter = score_last(partial(score_ids, tables), suffixes)
+                backoffs = trie.backoffs[trie.levels[n - 2] + after - 1]
+                trie.log_probs[nodes][missing] = backoffs + shorter
 
 
 def _add_level(contexts: int, blocks: list[Block], spill: Spill) -> tuple[UInt32Array, Int32Array]:

@@ -37,7 +37,7 @@ class Rising(NamedTuple):
 
 
 @inline
-def _read_bits(data: ByteArray, bit: Any, width: Any) -> Any:
+def read_bits(data: ByteArray, bit: Any, width: Any) -> Any:
     word = load_word(data, bit >> 3) >> np.uint64(bit & 7)
     return np.int64(word) & ((1 << width) - 1)
 
@@ -47,11 +47,11 @@ def _plain_at(column: Any, i: Any) -> Any:
 
 
 def _bits_at(column: Any, i: Any) -> Any:
-    return _read_bits(column.data, np.int64(i) * column.width, column.width)
+    return read_bits(column.data, np.int64(i) * column.width, column.width)
 
 
 def _coded_at(column: Any, i: Any) -> Any:
-    code = _read_bits(column.data, np.int64(i) * column.width, column.width)
+    code = read_bits(column.data, np.int64(i) * column.width, column.width)
     exact = (1 << column.width) + np.int64(i)
     return column.table[np.uint64(exact if exact < column.table.size else code)]
 
@@ -61,7 +61,7 @@ def _rising_at(column: Any, i: Any) -> Any:
     earlier_widths = np.int64(column.heads[step, 1])
     width = np.int64(column.heads[step + np.uint64(1), 1]) - earlier_widths
     bit = earlier_widths * STEP + (np.int64(i) & (STEP - 1)) * width
-    return np.int64(column.heads[step, 0]) + _read_bits(column.data, bit, width)
+    return np.int64(column.heads[step, 0]) + read_bits(column.data, bit, width)
 
 
 def _plain_fetch(column: Any, i: Any) -> None:

@@ -73,6 +73,9 @@ class LanguageModel(TextModel[T]):
     def score_ids(self, ids: Int32Array, lines: Int64Array) -> tuple[Float64Array, ByteArray]:
         """Each id's log10 probability after those before it in its line, and the n-gram length."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.params, self.state)  # What is cached may hold machine code.
+
     @property
     def order(self) -> int:
         """A word's probability depends on fewer than this many words before it."""
@@ -87,6 +90,12 @@ class LanguageModel(TextModel[T]):
         return False
 
     @cached_property
+    def ends_sentences(self) -> bool:
+        """Whether </s> has a probability. If it has none, the ends of lines are not scored."""
+        parts = [part for part in self.state.parts.values() if isinstance(part, LanguageModel)]
+        return not parts or any(part.ends_sentences for part in parts)
+
+    @cached_property
     def vocabulary(self) -> Vocabulary:
         """<unk>, the sentence marks, and then the words in byte order."""
         return Vocabulary.from_arrays(self.state.arrays)
@@ -95,6 +104,10 @@ class LanguageModel(TextModel[T]):
         tokens = self.tokenizer(batch.column("text"))
         scored = self.scored(tokens, options.bos, options.eos, options.context)
         return scored.columns() | (scored.explanation() if options.explain else {})
+
+    def apply_to_lines(self, lines: list[Any]) -> pa.Table | None:
+        """`apply` for a short list of strings, with the strings, if there is a quicker way."""
+        return None
 
     def evaluate(self, batch: pa.RecordBatch) -> Arrays:
         texts = batch.column("text")
@@ -111,20 +124,22 @@ class LanguageModel(TextModel[T]):
         """The log10 probability of `text`, after `context`."""
         scored = self.scored(self._tokens(text), bos, eos, context)
         if not len(scored.log_probs):
-            return self.advance(self.begin(context, bos), MARKS[EOS])[0] if eos else 0.0
+            return sum(
+                (token.log10_prob for token in self.token_scores(text, bos, eos, context)), 0.0
+            )
         return float(scored.log_probs.sum())
 
     def perplexity(self, text: str) -> float:
         scores = [token.log10_prob for token in self.token_scores(text)]
-        return float(10 ** -np.mean(scores))
+        return float(10 ** -np.mean(scores or [0]))
 
     def token_scores(
         self, text: str, bos: bool = True, eos: bool = True, context: str = ""
     ) -> list[TokenScore]:
         """Each token's log10 probability and n-gram length, and whether it is unknown."""
         tokens, sentences, log_probs, lengths = self.scored(self._tokens(text), bos, eos, context)
-        if eos and not len(lengths):
-            log_prob, length = self._score_after(self.begin(context, bos), EOS)
+        if eos and self.ends_sentences and not len(lengths):
+            log_prob, length = self.score_after(self.begin(context, bos), EOS)
             return [TokenScore(MARKS[EOS], log_prob, length, False)]
         names = [*tokens.strings().to_pylist(), MARKS[EOS]]
         columns = sentences.sources, log_probs, lengths, sentences.ids == UNK
@@ -140,12 +155,12 @@ class LanguageModel(TextModel[T]):
         """The log10 probability of one token, which may be `</s>`, and the state after it."""
         if state and not 0 <= min(state) <= max(state) < len(self.vocabulary):
             raise InputError(f"{state} is not a state of this model. Start from begin().")
-        word_id = self._id_of(word)
-        log_prob, length = self._score_after(state, word_id)
+        word_id = self.id_of(word)
+        log_prob, length = self.score_after(state, word_id)
         return log_prob, self._as_context((*state, word_id), length)
 
     def knows(self, word: str) -> bool:
-        return self._id_of(word) != UNK
+        return self.id_of(word) != UNK
 
     def complete(
         self, text: str, k: int = 5, words: int = 1, partial: bool | None = None
@@ -216,7 +231,7 @@ class LanguageModel(TextModel[T]):
 
     def decode(self, ids: Sequence[int]) -> str:
         data, offsets = self.word_bytes
-        words = (data[offsets[i] : offsets[i + 1]].tobytes().decode() for i in ids)
+        words = (data[offsets[i] : offsets[i + 1]].tobytes().decode(errors="replace") for i in ids)
         return self.tokenizer.join([_UNESCAPED.get(word, word) for word in words])
 
     def history(self, text: str, bos: bool = True) -> tuple[Int32Array, bytes]:
@@ -248,7 +263,7 @@ class LanguageModel(TextModel[T]):
             inserted = places + np.arange(len(places))
             log_probs, lengths = np.delete(log_probs, inserted), np.delete(lengths, inserted)
         starts, ends = sentences.lines[:-1], sentences.lines[1:] - 1
-        unscored = starts if eos else np.concatenate([starts, ends])
+        unscored = starts if eos and self.ends_sentences else np.concatenate([starts, ends])
         log_probs[unscored] = lengths[unscored] = 0
         return Scored(tokens, sentences, log_probs, lengths)
 
@@ -302,7 +317,8 @@ class LanguageModel(TextModel[T]):
         return start, end
 
     @cached_property
-    def _id_of(self) -> Callable[[str], int]:
+    def id_of(self) -> Callable[[str], int]:
+        """The id of one token. A sentence mark is itself."""
         tokenizer, vocabulary = self.tokenizer, self.vocabulary
 
         @lru_cache(1 << 16)
@@ -312,7 +328,7 @@ class LanguageModel(TextModel[T]):
 
         return id_of
 
-    def _score_after(self, state: Context, word: int) -> tuple[float, int]:
+    def score_after(self, state: Context, word: int) -> tuple[float, int]:
         ids = np.array((*state, word), np.int32)
         log_probs, lengths = self.score_ids(ids, np.array((0, len(ids))))
         return float(log_probs[-1]), int(lengths[-1])

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gramline.core.arrays import ByteArray, Float64Array, Int32Array, Int64Array
-from gramline.kernels import kernel
+from gramline.core.arrays import Array, ByteArray, Float64Array, Int32Array, Int64Array
+from gramline.kernels import inline, kernel
 from gramline.models.common.language.columns import at, fetch
 from gramline.models.common.language.trie import LANES, Trie, find_children
 
@@ -25,6 +25,17 @@ def score_last(scorer: Scorer, ngrams: Int32Array) -> Float64Array:
     ids = np.require(ngrams, requirements=["C", "W"]).ravel()
     log_probs, _ = scorer(ids, np.arange(rows + 1) * n)
     return log_probs[n - 1 :: n]
+
+
+@inline
+def mark_line_starts(lines: Int64Array, line: int, start: int, has_context: Array) -> int:
+    """Clears the places where lines start, in a block of ids. Gives `line` for the next block."""
+    while line and lines[line - 1] > start:
+        line -= 1
+    while line < lines.size and lines[line] < start + has_context.size:
+        has_context[max(lines[line] - start, 0)] = 0
+        line += 1
+    return line
 
 
 @kernel
@@ -49,11 +60,7 @@ def score_into(
             block[t] = longest[t] = nodes[t] = block_ids[t]
             places[0, t], has_context[t] = t, 1
         has_context[block_ids.size] = 0
-        while line and lines[line - 1] > start:
-            line -= 1
-        while line < lines.size and lines[line] < start + block_ids.size:
-            has_context[max(lines[line] - start, 0)] = 0
-            line += 1
+        line = mark_line_starts(lines, line, start, has_context[: block_ids.size])
         searched = places[0, : block_ids.size]
         for n in range(order - 1):
             level_places, level_contexts, size = places[n], contexts[n], np.uint64(0)

@@ -14,6 +14,7 @@ from gramline.models.common.language.columns import at, fetch
 MOST_ORDER = 16
 MOST_NGRAMS = 2**32 - 1
 ABSENT = -1
+ZERO = -99.0  # What ARPA files write for the logarithm of 0.
 LANES = 512  # Searches in flight. Enough to hide memory's latency, and few enough to stay in cache.
 CHUNK = 1 << 17  # Nodes that one thread takes at a time.
 

@@ -11,7 +11,7 @@ from gramline.core.identity import content_identity
 from gramline.models import saved
 from gramline.models.contract import Model
 
-REVISION = 1  # Raised when the same file would convert to another model.
+REVISION = 2  # Raised when the same file would convert to another model.
 
 
 def converted_once(path: Path, convert: Callable[[Path], Model[Any]]) -> Model[Any]:

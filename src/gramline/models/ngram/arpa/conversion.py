@@ -10,16 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import Float32Array
 from gramline.core.errors import InputError
 from gramline.core.progress import track
 from gramline.core.spill import Spill
 from gramline.core.threads import parallel_map
-from gramline.models.common.language.assembly import Block, assemble
-from gramline.models.common.language.scoring import score_ids, score_last
-from gramline.models.common.language.trie import Trie, chunks, ngrams_of
+from gramline.models.common.language.assembly import Block, Listed, assemble_listed, fill_prefixes
+from gramline.models.common.language.trie import ZERO, Trie, chunks, ngrams_of
 from gramline.models.counting.corpus import check_vocabulary
-from gramline.models.ngram.arpa.entries import ZERO, parse
+from gramline.models.ngram.arpa.entries import parse
 from gramline.models.ngram.arpa.sections import Piece, open_sections, quoted
 from gramline.models.text.sentences import BOS, EOS, MARKS, UNK, sorted_words
 from gramline.models.text.vocabulary import UNKNOWN, Vocabulary
@@ -32,9 +30,7 @@ class _Parsed(NamedTuple):
     """The n-grams of one piece of the file."""
 
     piece: Piece  # With at most one byte of its text: an empty piece ends a section.
-    block: Block
-    log_probs: Float32Array
-    backoffs: Float32Array
+    listed: Listed
 
 
 def read_trie(path: Path) -> tuple[Trie, pa.Array, list[str]]:
@@ -50,20 +46,27 @@ def read_trie(path: Path) -> tuple[Trie, pa.Array, list[str]]:
         raise _miscounted(last, unigrams, sizes[0])
     longer = track(parallel_map(read, pieces), "Converting", _line_count, "lines")
     parsed += _checked_against(sizes, longer)
-    trie = assemble(len(words), len(sizes), [ngrams.block for ngrams in parsed], spill)
-    _fill(trie, parsed, words)
+    listed = [ngrams.listed for ngrams in parsed]
+    trie = assemble_listed(len(words), len(sizes), listed, spill)
+    _check_distinct(path, trie, listed, words)
     notes = []
     for word, log_prob in {UNK: MISSING_UNK, BOS: ZERO, EOS: ZERO}.items():
         if np.isnan(trie.log_probs[word]):
             trie.log_probs[word] = log_prob
-            if word != BOS:
+            if word == UNK:
                 notes.append(f"The file has no {MARKS[word]}, so it scores {log_prob:g}.")
-    _fill_prefixes(trie.frozen(), trie.log_probs)
+    fill_prefixes(trie)
+    if not ends_sentences(trie):
+        notes.append("The file gives </s> no probability, so the ends of lines are not scored.")
     return trie, words, notes
 
 
+def ends_sentences(trie: Trie) -> bool:
+    return bool(trie.log_probs[EOS] > ZERO or EOS in trie.words[trie.levels[1] :])
+
+
 def _line_count(ngrams: _Parsed) -> int:
-    return len(ngrams.log_probs)
+    return len(ngrams.listed.log_probs)
 
 
 def _unigram_pieces(pieces: Iterator[Piece], announced: int) -> list[Piece]:
@@ -103,14 +106,15 @@ def _read(vocabulary: Vocabulary, order: int, spill: Spill, piece: Piece) -> _Pa
         raise piece.error(start, f"the word {word} is not among the 1-grams.")
     block = Block.of(ids.reshape(-1, piece.n), spill)
     backoffs = spill.copy(backoffs if piece.n < order else backoffs[:0])
-    return _Parsed(piece._replace(text=piece.text[:1]), block, spill.copy(log_probs), backoffs)
+    listed = Listed(piece.n, block, spill.copy(log_probs), backoffs)
+    return _Parsed(piece._replace(text=piece.text[:1]), listed)
 
 
 def _checked_against(sizes: list[int], parsed: Iterable[_Parsed]) -> Iterator[_Parsed]:
     """Stops at a section that has more or fewer n-grams than the file announced."""
     count = 0
     for ngrams in parsed:
-        count += len(ngrams.log_probs)
+        count += _line_count(ngrams)
         announced, ends_section = sizes[ngrams.piece.n - 1], not ngrams.piece.text
         if count > announced or (ends_section and count < announced):
             raise _miscounted(ngrams.piece, count, announced)
@@ -119,43 +123,17 @@ def _checked_against(sizes: list[int], parsed: Iterable[_Parsed]) -> Iterator[_P
         yield ngrams
 
 
-def _fill(trie: Trie, parsed: list[_Parsed], words: pa.Array) -> None:
-    """Puts the values in their nodes. Those that the file does not list get NaN."""
-
-    def put(ngrams: _Parsed) -> None:
-        start = trie.levels[ngrams.piece.n - 1]
-        trie.log_probs[start:][ngrams.block.nodes] = ngrams.log_probs
-        if len(ngrams.backoffs):
-            trie.backoffs[start:][ngrams.block.nodes] = ngrams.backoffs
-
-    trie.log_probs.fill(np.nan)
-    list(parallel_map(put, parsed))
+def _check_distinct(path: Path, trie: Trie, listed: list[Listed], words: pa.Array) -> None:
     for n in range(1, trie.order + 1):
-        nodes = [ngrams.block.nodes for ngrams in parsed if ngrams.piece.n == n]
+        nodes = [ngrams.block.nodes for ngrams in listed if ngrams.n == n]
         filled = sum(np.count_nonzero(trie.log_probs[span] <= 0) for span in chunks(trie.level(n)))
         if filled < sum(map(len, nodes)):
             node = trie.levels[n - 1] + np.bincount(np.concatenate(nodes)).argmax()
             ngram = words.take(ngrams_of(trie.frozen(), n, slice(node, node + 1))[0]).to_pylist()
             raise InputError(
-                f"{parsed[0].piece.path}: the section \\{n}-grams: lists "
+                f"{path}: the section \\{n}-grams: lists "
                 f"{quoted(' '.join(ngram).encode())} more than once. Remove the others."
             )
-
-
-def _fill_prefixes(trie: Trie, log_probs: Float32Array) -> None:
-    """A prefix that the file leaves out gets the probability that backing off would give it."""
-    for n in range(2, trie.order):
-        for nodes in chunks(trie.level(n)):
-            if len(missing := np.flatnonzero(np.isnan(log_probs[nodes]))):
-                contexts = trie.first[trie.levels[n - 2] : trie.levels[n - 1]]
-                parents = np.searchsorted(
-                    contexts, (nodes.start + missing).astype(np.uint32), "right"
-                )
-                suffixes = ngrams_of(trie, n, nodes)[missing, 1:]
-                shorter = score_last(partial(score_ids, trie), suffixes)
-                log_probs[nodes][missing] = (
-                    trie.backoffs[trie.levels[n - 2] + parents - 1] + shorter
-                )
 
 
 def _miscounted(piece: Piece, count: int, announced: int) -> InputError:

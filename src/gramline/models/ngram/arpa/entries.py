@@ -6,10 +6,10 @@ import numpy as np
 
 from gramline.core.arrays import ByteArray, Float32Array, Int32Array, Int64Array, strings_from
 from gramline.kernels import kernel
+from gramline.models.common.language.trie import ZERO
 from gramline.models.ngram.arpa.sections import Piece, quoted
 from gramline.models.text.tokens import Tokens, split
 
-ZERO = -99.0  # What ARPA files write for the logarithm of 0.
 _MOST_BACKOFF = 99.0
 _ROUNDING = 1e-3  # IRSTLM's probabilities can round to just above 1.
 _MINUS_INFINITY = -1e30  # A logarithm below this is read as ZERO.

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from gramline.core.errors import InputError
 from gramline.models.common.language.trie import MOST_ORDER
+from gramline.models.ngram.binary.header import SIGNATURE
 
 PIECE_BYTES = 4 << 20  # Also the most that a line, or all that comes before the unigrams, may take.
 _HEADING = re.compile(rb"\\(?:(\d{1,3})-grams:|end\\)[ \t\r]*(?:\n|\Z)")
@@ -39,10 +40,8 @@ def open_sections(path: Path) -> tuple[list[int], Iterator[Piece]]:
     """
     blocks = _blocks(path)
     text = next(blocks, b"")
-    if text.startswith(b"mmap lm "):
-        raise InputError(
-            f"{path} is in KenLM's binary format. Use the ARPA file it was built from."
-        )
+    if text.startswith(SIGNATURE):
+        raise InputError(f"{path} is in KenLM's binary format, but compressed. Unpack it first.")
     data = _DATA.search(text)
     if data is None:
         raise InputError(f"{path} is neither a saved model nor an ARPA file: it has no \\data\\.")
@@ -55,7 +54,7 @@ def open_sections(path: Path) -> tuple[list[int], Iterator[Piece]]:
     for line in re.compile(rb"\S[^\n]*").finditer(text, data.end()):
         if sizes and (heading := _HEADING.match(text, line.start())) and heading[1] == b"1":
             first = Piece(path, 1, text.count(b"\n", 0, heading.end()) + 1, text[heading.end() :])
-            return sizes, _pieces(first, blocks, len(sizes))
+            return sizes, _pieces(first, blocks, sizes)
         count = _COUNT.fullmatch(line[0].strip())
         if count is None or int(count[1]) != len(sizes) + 1:
             wanted = f'"ngram {len(sizes) + 1}=COUNT"' + (" or \\1-grams:" if sizes else "")
@@ -66,7 +65,7 @@ def open_sections(path: Path) -> tuple[list[int], Iterator[Piece]]:
     raise _cut_short(header)
 
 
-def _pieces(piece: Piece, blocks: Iterator[bytes], order: int) -> Iterator[Piece]:
+def _pieces(piece: Piece, blocks: Iterator[bytes], sizes: list[int]) -> Iterator[Piece]:
     while True:
         data = np.frombuffer(piece.text, np.uint8)
         backslashes = np.flatnonzero(data == _BACKSLASH)
@@ -81,13 +80,15 @@ def _pieces(piece: Piece, blocks: Iterator[bytes], order: int) -> Iterator[Piece
             piece = piece._replace(line=line, text=text)
             continue
         heading = _HEADING.match(piece.text, stop)
-        next_n = None if piece.n == order else piece.n + 1  # None stands for the end.
+        next_n = None if piece.n == len(sizes) else piece.n + 1  # None stands for the end.
+        if heading and not heading[1] and not any(sizes[piece.n :]):
+            next_n = None  # Sections that are announced as empty may be left out.
         if heading is None or (int(heading[1]) if heading[1] else None) != next_n:
             wanted = f"\\{next_n}-grams:" if next_n else "\\end\\"
             actual = quoted(piece.text[stop:].partition(b"\n")[0])
             raise piece.error(stop, f"expected {wanted} next, but found {actual}.")
         yield piece._replace(line=line, text=b"")
-        if piece.n == order:
+        if next_n is None:
             for _ in blocks:  # Decompression checks the file only at its end.
                 pass
             return

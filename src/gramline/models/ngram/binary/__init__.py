@@ -1,0 +1,1 @@
+"""KenLM's binary files, format version 5: probing hash tables, and tries."""

@@ -1,0 +1,149 @@
+import pickle
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import gramline
+from gramline.core.spill import Spill
+from gramline.models.common.language.trie import ngrams_of
+from gramline.models.ngram.links import all_links
+from gramline.models.ngram.marginals import marginals_of
+from gramline.models.text.sentences import BOS, EOS
+
+
+def train(lines, **settings):
+    return gramline.train("ngram", lines, **{"tokenizer": "whitespace", "order": 4} | settings)
+
+
+def assert_sums_to_one(model, contexts=("", "the", "of the", "if the file", "zebra")):
+    for context in contexts:
+        probs = 10 ** model.next_log_probs(model.history(context)[0])
+        assert np.delete(probs, BOS).sum() == pytest.approx(1, abs=1e-4)
+
+
+def perplexity(model, lines):
+    return model.evaluate(lines)["value"][1].as_py()
+
+
+def words_of(model):
+    return model.vocabulary.words.to_pylist()[3:]
+
+
+@pytest.fixture(scope="module")
+def full(lines):
+    return train(lines[:3000])
+
+
+def test_marginals_are_the_stationary_distribution_of_the_model():
+    model = train(["a b b", "b a", "a a b a"], order=2)
+    moves = 10 ** np.array([model.next_log_probs(np.array([i], np.int32)) for i in range(5)])
+    moves[:, BOS], moves[EOS] = 0, moves[BOS] * (np.arange(5) != BOS)
+    words = np.linalg.matrix_power(moves, 200)[0]
+    contexts = words[[0, EOS, BOS, 3, 4]]
+    first, second = ngrams_of(model.trie, 2, slice(5, len(model.trie.words))).T
+    found = marginals_of(model.trie, all_links(model.trie, 2, Spill()), Spill()).ngrams
+    assert found == pytest.approx([*words, *(contexts[first] * moves[first, second])], abs=1e-3)
+
+
+def test_a_pruned_model_fits_sums_to_one_and_beats_count_thresholds(full, lines, tmp_path):
+    by_counts = train(lines[:3000], prune="0,2")
+    small = gramline.prune(full, max_ngrams=len(by_counts.trie.words))
+    assert 0.98 < len(small.trie.words) / len(by_counts.trie.words) <= 1
+    assert_sums_to_one(small)
+    assert perplexity(small, lines[3000:]) < perplexity(by_counts, lines[3000:])
+    gramline.prune(full, tmp_path / "small", max_size="1MB")
+    assert (
+        0.9 * 2**20 < sum(path.stat().st_size for path in (tmp_path / "small").iterdir()) <= 2**20
+    )
+
+
+def test_a_limit_that_is_not_reached_changes_no_score(full, lines):
+    same = gramline.prune(full, max_size="1GB")
+    assert perplexity(same, lines[3000:]) == pytest.approx(perplexity(full, lines[3000:]), rel=1e-4)
+
+
+def test_the_command_prunes_an_arpa_file_to_an_arpa_file(full, cli, tmp_path):
+    full.export("arpa", tmp_path / "full.arpa")
+    cli("prune", "full.arpa", "--max-size", "500KB", "--out", "small.arpa", cwd=tmp_path)
+    assert 400_000 < (tmp_path / "small.arpa").stat().st_size <= 500 * 1024
+    assert_sums_to_one(gramline.load(tmp_path / "small.arpa"))
+
+
+def test_a_mixture_is_pruned_with_its_tokeniser(lines):
+    parts = {name: train(lines[i:600:2], lowercase=True) for i, name in enumerate("ab")}
+    mixture = gramline.train("mixture", uses=parts, weights=[0.5, 0.5])
+    small = gramline.prune(mixture, max_ngrams=8000)
+    assert len(small.trie.words) <= 8000
+    assert small.score("THE FILE") == small.score("the file")
+    assert perplexity(small, lines[3000:]) < 1.2 * perplexity(mixture, lines[3000:])
+    assert_sums_to_one(small)
+
+
+def test_a_file_with_pruned_suffixes_is_pruned(tmp_path):
+    unigrams = "".join(f"-0.699\t{word}\t-0.2\n" for word in ["<s>", "<unk>", "</s>", *"abc"])
+    (tmp_path / "lm.arpa").write_text(
+        f"\\data\\\nngram 1=6\nngram 2=1\nngram 3=1\n\\1-grams:\n{unigrams}"
+        "\\2-grams:\n-0.4\ta b\t-0.1\n\\3-grams:\n-0.1\ta b c\n\\end\\\n"
+    )
+    for limit in (6, 7, 9):
+        assert_sums_to_one(
+            gramline.prune(tmp_path / "lm.arpa", max_ngrams=limit), ["a b", "a", "b"]
+        )
+
+
+@pytest.mark.parametrize("how", ["prune", "train", "train without interpolation"])
+def test_the_vocabulary_is_the_one_given_and_unseen_words_get_a_probability(lines, tmp_path, how):
+    listed = ["aardvark", "file", "if", "of", "the", "zzz"]
+    (path := tmp_path / "words.txt").write_text("\n".join(listed))
+    if how == "prune":
+        model = gramline.prune(train(lines[:500]), vocabulary=path)
+    else:
+        model = train(lines[:500], vocabulary=path, interpolate_unigrams=how == "train")
+    assert words_of(model) == listed
+    assert -9 < model.score("zzz", eos=False) == pytest.approx(model.score("aardvark", eos=False))
+    assert model.token_scores("of the")[1].length > 1
+    assert_sums_to_one(model)
+
+
+def test_the_commonest_words_are_kept(full, lines):
+    words, counts = np.unique(" ".join(lines[:3000]).split(), return_counts=True)
+    assert words_of(gramline.prune(full, max_words=3)) == sorted(words[np.argsort(-counts)[:3]])
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [({}, "Say how small"), ({"max_ngrams": 5}, "words alone"), ({"size": 1}, "max_size")],
+)
+def test_a_wrong_limit_is_refused(settings, message):
+    with pytest.raises(gramline.InputError, match=message):
+        gramline.prune(train(["a b c d"]), **settings)
+
+
+@pytest.mark.parametrize("order", [1, 2, 4])
+def test_a_model_without_sentence_marks_neither_learns_nor_scores_them(lines, tmp_path, order):
+    model = train(lines[:300], order=order, sentence_marks=False)
+    assert_sums_to_one(model)
+    model.export("arpa", tmp_path / "lm.arpa")
+    assert (tmp_path / "lm.arpa").read_text().count("s>") == 2
+    expected = model.score("of the", bos=False, eos=False)
+    for opened in (model, gramline.load(tmp_path / "lm.arpa")):
+        for data in (["of the"], pa.table({"text": ["of the"]})):
+            (row,) = opened.apply(data).to_pylist()
+            assert (row["log10_prob"], row["tokens"]) == (pytest.approx(expected), 2)
+
+
+def test_unigrams_without_sentence_marks_match_arithmetic():
+    # The counts are 2 and 1, the discounts 1 and 0.5, and a, b and <unk> share what is freed.
+    model = train(["a b", "a"], order=1, sentence_marks=False)
+    assert 10 ** model.score("a") == pytest.approx((2 - 1) / 3 + (1.5 / 3) / 3)
+
+
+def test_a_short_list_gets_what_a_table_gets_and_the_model_still_pickles(full, lines):
+    for rows in (lines[3000:3050], ["of the\nfile", "<s> a </s> b", "é"], ["a", ""], ["a", None]):
+        quick, usual = full.apply(rows), full.apply(pa.table({"text": rows}))
+        assert quick.schema == usual.schema
+        for found, expected in zip(quick.to_pylist(), usual.to_pylist(), strict=True):
+            assert found == pytest.approx(expected)
+    assert full.knows("the")
+    assert full.score("of the") == pickle.loads(pickle.dumps(full)).score("of the")
