@@ -6,11 +6,11 @@ from typing import Any
 import click
 
 from gramline.api import models as api
+from gramline.api.language import language_model
 from gramline.cli.models import model_settings, open_model
 from gramline.cli.options import Command, given, json_option, project_option
 from gramline.cli.output import print_json, print_rows
 from gramline.core.errors import InputError
-from gramline.models.common.language.model import LanguageModel
 from gramline.models.ngram.model import Ngram
 
 
@@ -55,12 +55,7 @@ def complete(
     **settings: Any,
 ) -> None:
     """Suggest the likeliest words after TEXT, complete its last word, or sample what follows."""
-    opened = open_model(model, given(settings))
-    inner = (opened if group is None else opened[group]).inner
-    if members := getattr(inner, "members", None):
-        raise InputError(f"{model} has one model for each of {', '.join(members)}. Add --group.")
-    if not isinstance(inner, LanguageModel):
-        raise InputError(f"{model} is of the kind {inner.kind}, which predicts no words.")
+    inner = language_model(open_model(model, given(settings)), model, group)
     if held_out:
         if not isinstance(inner, Ngram):
             raise InputError(

@@ -36,12 +36,15 @@ def unigram_model(words: pa.Array, counts: Float64Array) -> Ngram:
 
 
 def unknown_word_bonus(lm: Ngram) -> float:
+    return bonus_from_unigrams(lm.plain_trie.log_probs[: len(lm.vocabulary)].astype(np.float64))
+
+
+def bonus_from_unigrams(log10_probs: Float64Array) -> float:
     """What to add to ln P(<unk>), which is the chance of one unseen word, for that of any.
 
     Unseen words are together about as likely as those seen once (Good 1953), and in most corpora
     those are the rarer half of the vocabulary.
     """
-    log10_probs = lm.plain_trie.log_probs[: len(lm.vocabulary)].astype(np.float64)
     known = log10_probs[FIRST_WORD:]
     rarer = np.partition(known, len(known) // 2)[: len(known) // 2 + 1] if len(known) else known
     return math.log1p(np.sum(10 ** (rarer - log10_probs[UNK])))

@@ -1,0 +1,1 @@
+"""Speech decoding: CTC beam search under a language model."""
