@@ -13,10 +13,10 @@ def error_rate(model, gold):
 
 def test_hansards(data):
     model = gramline.train("aligner", data / "bitext/hansards-100k.tsv.zst")
-    assert error_rate(model, data / "bitext/hansards.test.jsonl") <= 0.065
+    assert error_rate(model, data / "bitext/hansards.test.jsonl") <= 0.051
 
 
-@pytest.mark.parametrize(("tokenizer", "most"), [("word", 0.19), ("whitespace", 0.2)])
+@pytest.mark.parametrize(("tokenizer", "most"), [("word", 0.17), ("whitespace", 0.18)])
 def test_three_languages_with_little_text(data, tokenizer, most):
     rates = []
     for language in ("es", "et", "nl"):
@@ -24,6 +24,12 @@ def test_three_languages_with_little_text(data, tokenizer, most):
         model = gramline.train("aligner", data / f"{name}.tsv.zst", tokenizer=tokenizer)
         rates.append(error_rate(model, data / f"{name}.test.jsonl"))
     assert np.mean(rates) <= most
+
+
+def test_chinese_from_a_few_hundred_pairs(data):
+    """The best of eflomal's symmetrisations has 0.33."""
+    pairs = data / "bitext/zh-en.dev.jsonl.zst"
+    assert error_rate(gramline.train("aligner", pairs), pairs) <= 0.25
 
 
 def test_swapped_targets_are_found_by_a_model_trained_on_them(data):

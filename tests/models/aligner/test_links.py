@@ -114,7 +114,7 @@ def test_each_link_has_its_posterior(aligner, hard):
     for row, strict in zip(loose, aligner.apply(hard)["links"].to_pylist(), strict=True):
         posteriors = dict(zip(row["links"].split(), row["posteriors"], strict=True))
         assert all(0.1 <= value <= 1 for value in posteriors.values())
-        assert strict.split() == [link for link, value in posteriors.items() if value > 0.6]
+        assert strict.split() == [link for link, value in posteriors.items() if value > 0.5]
 
 
 def test_the_lexicon_has_both_directions(aligner):
@@ -163,6 +163,17 @@ def test_very_long_pairs_are_aligned(aligner, generated, sentences):
     assert len(links) > 0.8 * len(source.split())
     assert links[-1][0] == len(source.split()) - 1
     assert links[-1][1] >= len(target.split()) - 3
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [("the red car", "la voiture rouge"), ("the cat sees the dog", "le chat voit le chien")],
+)
+def test_each_copy_of_a_repeated_phrase_is_linked_as_one_alone_is(aligner, source, target):
+    once, size = aligner.align(source, target), len(source.split())
+    expected = [(i + size * copy, j + size * copy) for copy in range(50) for i, j in once]
+    assert len(once) == size
+    assert aligner.align(f"{source} " * 50, f"{target} " * 50) == expected
 
 
 def test_lopsided_pairs_train_and_are_scored():

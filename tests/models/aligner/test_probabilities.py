@@ -12,7 +12,7 @@ from gramline.demo.samples import bitext
 from gramline.models.aligner.association import associations, base_weights
 from gramline.models.aligner.blocks import blocks
 from gramline.models.aligner.inference import Request, infer, word_parameters
-from gramline.models.aligner.trellis import REACH
+from gramline.models.aligner.trellis import DECAY, REACH
 from gramline.models.common.parallel_text import SIDES
 
 PAIRS = [
@@ -40,10 +40,10 @@ class Enumerated:
         self.association = cells * np.outer(*bases).astype(float)
         self.arrays = arrays
 
-    def alignments(self, given, ending=False):
+    def alignments(self, given, ending=False, factors=1):
         """Each alignment (0 for no link) with its likelihood ratio."""
-        is_hmm, tension, null = self.arrays["prior"]
-        association = self.association.T if given else self.association
+        is_hmm, tension, null, locality, _ = self.arrays["prior"]
+        association = (self.association.T if given else self.association) * factors
         size, length = association.shape
         linking = self.arrays[f"{SIDES[1 - given]}_linking"][self.ids[1 - given]]
         jump_classes = [0, *self.arrays[f"{SIDES[given]}_habits"][self.ids[given]]]
@@ -52,7 +52,8 @@ class Enumerated:
         def weight(last, j, i):
             if not is_hmm:
                 return np.exp(-tension * abs((i - 0.5) / size - (j + 0.5) / length))
-            return 1 + (near[jump_classes[last], REACH + i - last] if abs(i - last) <= REACH else 0)
+            learnt = near[jump_classes[last], REACH + i - last] if abs(i - last) <= REACH else 0
+            return 1 + locality * DECAY ** abs(i - last) + learnt
 
         for alignment in itertools.product(range(size + 1), repeat=length):
             ratio, last = 1.0, 0
@@ -64,6 +65,14 @@ class Enumerated:
                 else:
                     ratio *= null * linking[j, 1]
             yield alignment, ratio * (weight(last, 0, size + 1) if ending and is_hmm else 1)
+
+    def posteriors(self, given, factors=1):
+        """The probability of each link, as [given word, generated word]."""
+        size, length = (self.association.T if given else self.association).shape
+        sums = np.zeros((size + 1, length))
+        for alignment, ratio in self.alignments(given, ending=True, factors=factors):
+            sums[alignment, np.arange(length)] += ratio
+        return (sums / sums.sum(axis=0))[1:]
 
 
 @pytest.fixture(scope="module", params=["hmm", "ibm2", "ibm1"])
@@ -88,10 +97,12 @@ def test_posteriors_equal_enumeration(model):
         pair.parameters[f"{side}_traits"] = frozen(traits.ravel())
     found = infer(pair.block, pair.parameters, Request(linked=True, least_product=-1.0)).candidates
     for given, posteriors in enumerate((found.forward, found.reverse)):
-        expected = np.zeros((6, 3) if given == 0 else (4, 5))
-        for alignment, ratio in pair.alignments(given, ending=True):
-            expected[alignment, np.arange(len(alignment))] += ratio
-        expected = (expected / expected.sum(axis=0))[1:]
+        expected = pair.posteriors(given)
+        is_hmm, *_, penalty = pair.arrays["prior"]
+        if is_hmm:  # Links to words that are not neighbours count against a second one.
+            places = np.arange(expected.shape[1])
+            elsewhere = expected @ (abs(places[:, None] - places) > 1)
+            expected = pair.posteriors(given, (1 + penalty * elsewhere) ** -2)
         expected = expected.T if given else expected
         np.testing.assert_allclose(posteriors, expected[found.source, found.target], atol=1e-5)
 

@@ -18,12 +18,12 @@ from gramline.models.common.parallel_text import SIDES
 SMOOTHING = 0.1  # Added to each word's occurrences.
 _JUMP_PRIOR = 100  # After this many jumps, a jump class's counts weigh as much as the average.
 _JUMP_FLOOR = 0.003  # Added to the probability of every jump.
-_FAR_POSITIONS = 8  # About how many positions share the jumps that are out of reach.
+_FAR_POSITIONS = 16  # About how many positions share the jumps that are out of reach.
 _JUMP_TOKENS = 1_000_000  # Jumps are counted on about this many tokens.
 _BYTES_PER_PAIR = 150  # For a pair of words, at the peak of merging counts.
 _MERGE_PAIRS = 1 << 20  # Fewer new counts than this wait to be merged, if memory allows.
 _TINY_TOKENS = 4000  # In a corpus of this size, the final model is half as lenient as EM.
-_LEAST_KEPT = 0.1  # The share of its count that a pair keeps under full lenience.
+_LEAST_KEPT = 0.2  # The share of its count that a pair keeps under full lenience.
 _LEAST_COUNTED = 0.003  # In the HMM, the product of posteriors at which a cell counts.
 _LEAST_COUNTED_SHARE = 0.1  # Without jumps, that as a share of what uniform posteriors give.
 _LEAST_SAVED, _ALWAYS_SAVED = 0.01, 0.5  # A pair's count, from the rarest words to common ones.
@@ -68,14 +68,20 @@ class Statistics:
 
 
 def expect_shard(shard: Arrays, parameters: Arrays) -> Arrays:
-    """Counts the product of the two directions' posteriors (Liang, Taskar and Klein 2006)."""
+    """Counts the links that both directions agree on (after Liang, Taskar and Klein 2006).
+
+    The count is the geometric mean of the two posteriors. Their product would starve the links of
+    one word to several, since one direction has to share its posterior among those.
+    """
     block = Block._make(frozen(shard[name]) for name in Block._fields)
     is_hmm = parameters["prior"][0]
     least = _LEAST_COUNTED if is_hmm else _LEAST_COUNTED_SHARE * len(block.order) / block.cells[-1]
     interval = int(parameters["jump_interval"][0])
     request = Request(linked=True, least_product=float(least), jump_interval=interval)
     (source, target, forward, reverse), log_ratios, jumps = infer(block, parameters, request)
-    counts = Counts(block.source.take(source), block.target.take(target), forward * reverse)
+    counts = Counts(
+        block.source.take(source), block.target.take(target), np.sqrt(forward * reverse)
+    )
     return counts.summed()._asdict() | {"jumps": jumps, "objective": np.array([log_ratios.sum()])}
 
 

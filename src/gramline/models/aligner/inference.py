@@ -19,12 +19,15 @@ from gramline.kernels.simd import (
 )
 from gramline.models.aligner.association import associations, base_weights
 from gramline.models.aligner.blocks import Block
+from gramline.models.aligner.repeats import count_copies, favour_diagonal
 from gramline.models.aligner.trellis import (
     BAND,
+    DECAY,
     PADDED_BAND,
     REACH,
     Trellis,
     backward_pass,
+    discourage_reuse,
     forward_pass,
     grid_maker,
     independent_pass,
@@ -41,6 +44,16 @@ _LINKED, _UNLINKED, _KNOWN, _BASE, _LOW, _HIGH, _BITS, _JUMP_CLASS = range(WIDTH
 # Two words whose signatures have the Jaccard similarity x get a bonus of weight * (x - chance)^3.
 _SPELLING_WEIGHT, _CHANCE_SIMILARITY = 1600.0, 0.15
 _SAFE_FACTORS = 16  # This many likelihood ratios can be multiplied without overflow.
+
+
+class Prior(NamedTuple):
+    """Where links are expected, whatever the words. A model saves it as an array."""
+
+    is_hmm: float
+    tension: float  # Without jumps, how strongly links keep to the diagonal.
+    null: float  # The probability that a word has no link.
+    locality: float = 0.0  # The weight that short jumps have beyond what is learnt.
+    reuse_penalty: float = 0.0  # For linking a word that has a link elsewhere.
 
 
 class Request(NamedTuple):
@@ -95,7 +108,7 @@ def word_parameters(arrays: Arrays, side: str, forms: Forms) -> Arrays:
 
 
 def infer(block: Block, parameters: Arrays, request: Request) -> Inferred:
-    is_hmm, tension, null = parameters["prior"].tolist()
+    prior = Prior(*parameters["prior"].tolist())
     offsets = block.source_offsets, block.target_offsets
     height, width = (int(np.diff(side)[block.order].max(initial=0)) for side in offsets)
     log_ratios, jumps = np.zeros((2, len(block.cells) - 1)), np.zeros((2, JUMP_CLASSES, BAND + 1))
@@ -115,11 +128,13 @@ def infer(block: Block, parameters: Arrays, request: Request) -> Inferred:
     candidates = Candidates._make(np.empty(capacity, dtype) for dtype in ("i4", "i4", "f4", "f4"))
     cells, make_grid = associations(block, parameters, padding=width + WIDTH), grid_maker()
     trellises, grid = Trellis.both(height, width, make_grid), make_grid(height, width + WIDTH)
-    starts, prior = np.zeros(WIDTH, np.int64), (bool(is_hmm), tension, null)
-    size = _infer(block, cells, sides, trellises, grid, starts, prior, request, candidates)
-    # The kernel's counts are divided by the jumps' weights, and its last is for all distances.
-    jumps[..., BAND] = np.maximum(jumps[..., BAND] - jumps[..., :BAND].sum(axis=2), 0)
-    jumps[..., :BAND] *= [1 + parameters[f"{side}_near"][:, :BAND] for side in SIDES]
+    starts, copies = np.zeros(WIDTH, np.int64), count_copies(block)
+    size = _infer(block, cells, copies, sides, trellises, grid, starts, prior, request, candidates)
+    # The kernel's counts are divided by the jumps' weights. Its last is of jumps of all distances
+    # under the fixed part of their weights, so the near ones are taken out of it.
+    fixed = 1 + prior.locality * DECAY ** np.abs(np.arange(BAND) - REACH)
+    jumps[..., BAND] = np.maximum(jumps[..., BAND] - (jumps[..., :BAND] * fixed).sum(axis=2), 0)
+    jumps[..., :BAND] *= [fixed + parameters[f"{side}_near"][:, :BAND] for side in SIDES]
     return Inferred(Candidates._make(column[:size] for column in candidates), log_ratios, jumps)
 
 
@@ -277,15 +292,16 @@ def _list_candidates(
 def _infer(
     block: Block,
     cells: Float32Array,
+    copies: Float64Array,
     sides: tuple[_Side, ...],
     trellises: tuple[Trellis, Trellis],
     grid: Float32Array,
     starts: Int64Array,
-    prior: tuple[bool, float, float],
+    prior: Prior,
     request: Request,
     candidates: Candidates,
 ) -> Any:
-    is_hmm, tension, null = prior
+    is_hmm, tension, null, locality, reuse_penalty = prior
     size = np.uint64(0)
     for start in range(0, block.order.size, WIDTH):
         pairs = block.order[start : start + WIDTH]
@@ -297,6 +313,7 @@ def _infer(
         for linking in range(0 if request.scored else 1, 2 if request.linked else 1):
             if linking:
                 _add_bonus(sides[0].group_traits, sides[1].group_traits, height, width, grid)
+                favour_diagonal(block, pairs, copies, grid)
             for number in range(2):
                 trellis, given, generated = trellises[number], sides[number], sides[1 - number]
                 words, states = (height, width + 1) if number else (width, height + 1)
@@ -305,13 +322,17 @@ def _infer(
                 if not is_hmm:
                     independent_pass(trellis, words, states, tension)
                 else:
-                    forward_pass(trellis, words, states)
-                    if linking:
-                        backward_pass(trellis, words, states, count_jumps)
-                        if count_jumps:
-                            _record_jumps(trellis.jumps, given, pairs)
+                    forward_pass(trellis, words, states, locality)
                 if not (linking and request.scored):
                     _record_ratios(trellis.sums, generated, pairs)
+                if is_hmm and linking:
+                    backward_pass(trellis, words, states, locality, count_jumps)
+                    if reuse_penalty:
+                        discourage_reuse(trellis, words, states, reuse_penalty)
+                        forward_pass(trellis, words, states, locality)
+                        backward_pass(trellis, words, states, locality, count_jumps)
+                    if count_jumps:
+                        _record_jumps(trellis.jumps, given, pairs)
         if request.linked:
             linked = trellises[0].linked, trellises[1].linked
             size = _list_candidates(block, linked, pairs, height, width, request, candidates, size)

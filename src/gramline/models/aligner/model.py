@@ -59,7 +59,7 @@ _DEFAULT = AlignerOptions()
 
 class Aligner(TextModel[AlignerParams]):
     kind = "aligner"
-    revision = 2
+    revision = 3
     params_type = AlignerParams
     options_type = AlignerOptions
     roles = (Role("source"), Role("target"), Role("links", optional=True, gold=True))

@@ -34,7 +34,7 @@ class AlignerOptions(Settings, frozen=True, kw_only=True):
     ] = "agreement"
     threshold: Annotated[
         float, about("The least posterior of a link under agreement.", gt=0, lt=1)
-    ] = 0.6
+    ] = 0.5
     positions: Annotated[
         Literal["auto", "words", "tokens"],
         about(

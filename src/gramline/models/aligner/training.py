@@ -10,7 +10,7 @@ from gramline.models.aligner.blocks import LONGEST
 from gramline.models.aligner.cleaning import mismatched_scores
 from gramline.models.aligner.corpus import Corpus
 from gramline.models.aligner.em import Statistics, expect, maximize
-from gramline.models.aligner.inference import JUMP_CLASSES, word_parameters
+from gramline.models.aligner.inference import JUMP_CLASSES, Prior, word_parameters
 from gramline.models.aligner.params import AlignerParams
 from gramline.models.aligner.words import Words
 from gramline.models.common.parallel_text import SIDES
@@ -21,7 +21,8 @@ from gramline.models.text.tokenizer import Tokenizer
 from gramline.models.text.vocabulary import Vocabulary
 
 WARM_UP_TOKENS = 480_000
-TENSIONS = {"ibm1": 0.0, "ibm2": 4.0, "hmm": 0.5}  # The HMM's is for its warm-up.
+TENSIONS = {"ibm1": 0.0, "ibm2": 4.0, "hmm": 0.75}  # The HMM's is for its warm-up.
+LOCALITY, REUSE_PENALTY = 12.0, 2.0
 _LARGE_TOKENS = 4_000_000
 _UNSPACED_TOKENS = 3  # Text with more tokens than this in a field counts as having no spaces.
 
@@ -47,7 +48,10 @@ def fit(data: Dataset, params: AlignerParams, tokenizer: Tokenizer, start: Array
     }
 
     def parameters(model: str, final: bool = False) -> Arrays:
-        prior = np.array([model == "hmm", TENSIONS[params.model], params.null_probability])
+        tension, null = TENSIONS[params.model], params.null_probability
+        # The penalty takes a second pass, which adds little to what a large corpus teaches.
+        penalty = REUSE_PENALTY if final or corpus.tokens <= WARM_UP_TOKENS else 0
+        prior = np.array(Prior(model == "hmm", tension, null, LOCALITY, penalty))
         return maximize(statistics, forms, params.discount, final) | jump_classes | {"prior": prior}
 
     trace = Trace("Aligning")

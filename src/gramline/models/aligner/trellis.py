@@ -16,7 +16,9 @@ from gramline.core.spill import Spill
 from gramline.kernels import inline, kernel
 from gramline.kernels.simd import WIDTH, Lanes, aligned_zeros, as_lanes, larger, spread
 
-REACH = 6  # Longer jumps share one weight, so a pair's time is linear in its cells.
+# A jump by d weighs 1 + locality * DECAY^|d|, plus a learnt weight if d is within REACH. Both
+# terms can be summed in one sweep, so a pair's time is linear in its cells.
+REACH, DECAY = 6, 0.85
 BAND = 2 * REACH + 1
 PADDED_BAND = 2 * WIDTH
 _SMALL_GRID = 1 << 15  # Cells. Seven such grids take 7 MB.
@@ -41,14 +43,14 @@ class Trellis(NamedTuple):
 
     is_given: Float32Array  # [REACH + i]: 1 for a word, else 0.
     is_generated: Float32Array  # [REACH + 1 + j]: the other direction's `is_given`.
-    near: Float32Array  # [REACH + i, REACH + d]: a jump from i by d weighs 1 + near (He 2007).
+    near: Float32Array  # [REACH + i, REACH + d]: the learnt weight of a jump from i by d.
     emission: Float32Array  # [j, i]
     null: Float32Array  # [j]: 1 in padding, which leaves the state as it is.
     linked: Float32Array  # [j, i]: the probability that j comes from i.
     sums: Float32Array  # [j]: the likelihood ratio of word j, given those before.
     alpha: Float32Array  # [j, i]: the probability that i has the last link before j.
-    vectors: Float32Array  # Three scratch vectors of [REACH + i].
-    jumps: Float32Array  # [i, REACH + d]: expected jumps over their weight; last, those of all d.
+    vectors: Float32Array  # Four scratch vectors of [REACH + i].
+    jumps: Float32Array  # [i, REACH + d]: expected jumps over their weight; last, see `infer`.
 
     @classmethod
     def both(cls, height: int, width: int, grid: GridMaker) -> tuple["Trellis", "Trellis"]:
@@ -65,7 +67,7 @@ class Trellis(NamedTuple):
                 linked=grid(words, states),
                 sums=aligned_zeros(words),
                 alpha=grid(words, states),
-                vectors=aligned_zeros(3, max(sizes) + 2 * REACH),
+                vectors=aligned_zeros(4, max(sizes) + 2 * REACH),
                 jumps=aligned_zeros(states, BAND + 1),
             )
             for side, (states, words) in enumerate((sizes, sizes[::-1]))
@@ -73,7 +75,7 @@ class Trellis(NamedTuple):
         return forward, reverse
 
 
-_NORMALIZER, _MOVING, _BETA = range(3)  # The rows of `vectors` in the HMM's passes.
+_NORMALIZER, _MOVING, _BETA, _LOCAL = range(4)  # The rows of `vectors` in the HMM's passes.
 
 
 @inline
@@ -83,29 +85,43 @@ def _add_near_jumps(near: Lanes, values: Lanes, i: Any, total: Lanes) -> Lanes:
     return total
 
 
+@inline
+def _sum_local_jumps(values: Lanes, states: int, locality: float, local: Lanes) -> None:
+    """For each state i, the sum over positions k of locality * DECAY^|k - i| * values[REACH + k]."""
+    from_left = from_right = spread(0)
+    for i in range(states):
+        from_left = local[i] = from_left * DECAY + values[REACH + i]
+    for step in range(states):
+        i = states - 1 - step
+        from_right = (from_right + values[REACH + i + 1]) * DECAY
+        local[i] = (local[i] + from_right) * locality
+
+
 @kernel
-def forward_pass(trellis: Trellis, words: int, states: int) -> None:
+def forward_pass(trellis: Trellis, words: int, states: int, locality: float) -> None:
     """The HMM's forward algorithm. `uniform` is the mass that reaches every state alike."""
     emission, null = as_lanes(trellis.emission), as_lanes(trellis.null)
     near = as_lanes(trellis.near)
     is_given, is_generated = as_lanes(trellis.is_given), as_lanes(trellis.is_generated)
     linked, sums, alpha = as_lanes(trellis.linked), as_lanes(trellis.sums), as_lanes(trellis.alpha)
     normalizer = as_lanes(trellis.vectors)[_NORMALIZER]
-    leaving = as_lanes(trellis.vectors)[_MOVING]
+    leaving, local = as_lanes(trellis.vectors)[_MOVING], as_lanes(trellis.vectors)[_LOCAL]
     count = spread(0)
     for i in range(states + 2 * REACH):
         leaving[i] = spread(0)
         count += is_given[i]
+    _sum_local_jumps(is_given, states, locality, local)
     for i in range(states):
-        normalizer[i] = 1 / _add_near_jumps(near, is_given, i, count)  # For the jumps from i.
+        normalizer[i] = 1 / _add_near_jumps(near, is_given, i, count + local[i])  # Of jumps from i.
         alpha[0, i] = spread(i == 0)
     for j in range(words):
         uniform = total = spread(0)
         for i in range(states):
             leaving[REACH + i] = alpha[j, i] * normalizer[i]
             uniform += leaving[REACH + i]
+        _sum_local_jumps(leaving, states, locality, local)
         for i in range(states):
-            arriving = uniform
+            arriving = uniform + local[i]
             for d in range(BAND):
                 arriving += near[i + d, BAND - 1 - d] * leaving[i + d]
             linked[j, i] = arriving * emission[j, i]
@@ -119,7 +135,9 @@ def forward_pass(trellis: Trellis, words: int, states: int) -> None:
 
 
 @kernel
-def backward_pass(trellis: Trellis, words: int, states: int, count_jumps: bool) -> None:
+def backward_pass(
+    trellis: Trellis, words: int, states: int, locality: float, count_jumps: bool
+) -> None:
     """Turns `linked` into posteriors, given also that a last jump ends just past the last word."""
     emission, null = as_lanes(trellis.emission), as_lanes(trellis.null)
     near = as_lanes(trellis.near)
@@ -127,11 +145,13 @@ def backward_pass(trellis: Trellis, words: int, states: int, count_jumps: bool) 
     is_given, jumps = as_lanes(trellis.is_given), as_lanes(trellis.jumps)
     vectors = as_lanes(trellis.vectors)
     normalizer, arriving, beta = vectors[_NORMALIZER], vectors[_MOVING], vectors[_BETA]
+    local = vectors[_LOCAL]
     total = arriving[REACH] = spread(0)
     for i in range(states):
         arriving[REACH + i + 1] = is_given[REACH + i] * (1 - is_given[REACH + i + 1])
+    _sum_local_jumps(arriving, states, locality, local)
     for i in range(states):
-        beta[i] = _add_near_jumps(near, arriving, i, spread(1))
+        beta[i] = _add_near_jumps(near, arriving, i, 1 + local[i])
         total += alpha[words, i] * beta[i]
     for i in range(states):
         beta[i] = beta[i] / total
@@ -146,15 +166,34 @@ def backward_pass(trellis: Trellis, words: int, states: int, count_jumps: bool) 
             linked[j, i] *= beta[i]
             arriving[REACH + i] = beta[i] * emission[j, i]
             uniform += arriving[REACH + i]
+        _sum_local_jumps(arriving, states, locality, local)
         for i in range(states):
-            beta[i] = (
-                normalizer[i] * _add_near_jumps(near, arriving, i, uniform) + null[j] * beta[i]
-            )
+            onward = _add_near_jumps(near, arriving, i, uniform + local[i])
+            beta[i] = normalizer[i] * onward + null[j] * beta[i]
         for i in range(states * count_jumps):
             leaving = alpha[j, i] * normalizer[i]
             for d in range(BAND):
                 jumps[i, d] += leaving * arriving[i + d]
-            jumps[i, BAND] += leaving * uniform
+            jumps[i, BAND] += leaving * (uniform + local[i])
+
+
+@kernel
+def discourage_reuse(trellis: Trellis, words: int, states: int, penalty: float) -> None:
+    """Weakens each emission by the links that its given word has elsewhere, going by `linked`.
+
+    That stands in for fertility. The two neighbours' links are free, so a word can give a phrase.
+    """
+    emission, linked = as_lanes(trellis.emission), as_lanes(trellis.linked)
+    for i in range(states):
+        links = spread(0)
+        for j in range(words):
+            links += linked[j, i]
+        previous = spread(0)
+        for j in range(words):
+            following = linked[j + 1, i] if j + 1 < words else spread(0)
+            divisor = 1 + penalty * larger(links - previous - linked[j, i] - following, 0)
+            emission[j, i] = emission[j, i] / (divisor * divisor)
+            previous = linked[j, i]
 
 
 @kernel
