@@ -94,6 +94,41 @@ def run(bench: Bench):
             )
     if bench.size == "usual":
         yield clean(bench)
+        yield clean_four_noises(bench)
+        yield chinese(bench)
+
+
+def chinese(bench: Bench) -> Row:
+    """450 pairs of distant languages, with no other training text."""
+    gold = bench.plain("bitext/zh-en.dev.jsonl.zst")
+    rows = read(gold).drop_columns("links")
+    timing = bench.call(lambda: gramline.train("aligner", rows).apply(rows))
+    found = write_lines(bench.work / "found.txt", timing.result["links"].to_pylist())
+    eflomal = peers(bench, rows, gold).get("eflomal")
+    peer = ("eflomal", *eflomal) if eflomal else ()
+    return Row("aligner train and apply", "python", "zh-en", timing, quality(gold, found), *peer)
+
+
+def clean_four_noises(bench: Bench) -> Row:
+    """12,000 English-German pairs, of which one in forty has each noise."""
+    german, french = (
+        read(bench.plain(f"bitext/multi30k-en-{code}.train.tsv.zst"))[:12_000].to_pylist()
+        for code in ("de", "fr")
+    )
+    for n in range(0, len(german), 40):
+        foreign, swapped, halved, longer = german[n : n + 4]
+        foreign["target"] = french[n]["target"]
+        swapped["source"], swapped["target"] = swapped["target"], swapped["source"]
+        words = halved["target"].split()
+        halved["target"] = " ".join(words[: len(words) // 2])
+        longer["target"] += " " + german[n + 20]["target"]
+    noisy = pa.Table.from_pylist(german)
+    timing = bench.call(lambda: gramline.train("aligner", noisy).apply(noisy, clean=True), 1)
+    kept = timing.result["keep"].to_numpy().reshape(-1, 40).mean(axis=0)
+    names = "French", "swapped", "halved", "lengthened"
+    shares = ", ".join(f"{kept[n]:.1%} of {name}" for n, name in enumerate(names))
+    shares = f"keeps {shares} and {kept[4:].mean():.1%} of the rest"
+    return Row("aligner train and clean", "python", "multi30k-en-de, 12,000 pairs", timing, shares)
 
 
 def clean(bench: Bench) -> Row:

@@ -3,12 +3,18 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+from pyarrow import csv
 
 import gramline
 
 
 def error_rate(model, gold):
     return next(row["value"] for row in model.evaluate(gold).to_pylist() if row["metric"] == "aer")
+
+
+def read_pairs(data, name):
+    options = csv.ParseOptions(delimiter="\t", quote_char=False)
+    return csv.read_csv(data / f"bitext/{name}.tsv.zst", parse_options=options)
 
 
 def test_hansards(data):
@@ -32,12 +38,32 @@ def test_chinese_from_a_few_hundred_pairs(data):
     assert error_rate(gramline.train("aligner", pairs), pairs) <= 0.25
 
 
-def test_swapped_targets_are_found_by_a_model_trained_on_them(data):
-    from pyarrow import csv
+@pytest.mark.parametrize("is_known", [True, False])
+def test_four_noises_are_found_by_a_model_trained_on_them(data, is_known):
+    """With its letters exchanged, German is a language that no identifier knows."""
+    rows = read_pairs(data, "multi30k-en-de.train")[:6000]
+    french = read_pairs(data, "multi30k-en-fr.train")["target"][:6000].to_pylist()
+    cipher = {} if is_known else str.maketrans("aeioubdgkmnrst", "ouaeigbdtnmsrk")
+    sources = rows["source"].to_pylist()
+    targets = [text.translate(cipher) for text in rows["target"].to_pylist()]
+    for n in range(0, len(rows), 40):
+        targets[n] = french[n]
+        sources[n + 1], targets[n + 1] = targets[n + 1], sources[n + 1]
+        words = targets[n + 2].split()
+        targets[n + 2] = " ".join(words[: len(words) // 2])
+        targets[n + 3] += " " + targets[n + 20]
+    noisy = pa.table({"source": sources, "target": targets})
+    found = gramline.train("aligner", noisy).apply(noisy, clean=True)
+    keep = np.asarray(found["keep"]).reshape(-1, 40)
+    assert (keep[:, :4].mean(axis=0) <= 0.1).all()
+    assert keep[:, 4:].mean() >= 0.98
+    reasons = np.array(found["reason"].to_pylist()).reshape(-1, 40)
+    assert (reasons[:, 4:] == "language").mean() < 0.001
 
+
+def test_swapped_targets_are_found_by_a_model_trained_on_them(data):
     roc_auc_score = pytest.importorskip("sklearn.metrics").roc_auc_score
-    options = csv.ParseOptions(delimiter="\t", quote_char=False)
-    rows = csv.read_csv(data / "bitext/tatoeba-en-fr.tsv.zst", parse_options=options)
+    rows = read_pairs(data, "tatoeba-en-fr")
     targets = np.arange(len(rows))
     swapped = np.random.default_rng(0).choice(len(rows), len(rows) // 5, replace=False)
     targets[swapped] = np.roll(swapped, 1)

@@ -13,7 +13,13 @@ from gramline.core.arrays import Array, Arrays, Float64Array, lists_from
 from gramline.core.errors import InputError
 from gramline.core.pictures import AnyPicture
 from gramline.models.aligner import pictures as drawing
-from gramline.models.aligner.cleaning import cleaning_columns
+from gramline.models.aligner.cleaning import (
+    SAMPLE_BYTES,
+    SAMPLE_ROWS,
+    cleaning_columns,
+    learn_checks,
+    saved_checks,
+)
 from gramline.models.aligner.em import SMOOTHING
 from gramline.models.aligner.gold import Gold, read_links
 from gramline.models.aligner.inference import word_parameters
@@ -76,6 +82,19 @@ class Aligner(TextModel[AlignerParams]):
 
     @classmethod
     def train(cls, data: Dataset, params: AlignerParams, uses: Uses) -> Self:
+        model = cls.for_linking(data, params, uses)
+        sample = data.sample(SAMPLE_ROWS, params.seed)
+        sample = sample.take(np.arange(0, len(sample), 1 + sample.nbytes // SAMPLE_BYTES))
+        learnt = learn_checks(sample, model.tokenizer, model.pairs, params.seed)
+        # A model that goes on from a few new pairs keeps the checks that it started with.
+        for checks in [saved_checks(uses["start"].state), learnt] if "start" in uses else [learnt]:
+            model.state.arrays |= checks.arrays
+            model.state.meta |= checks.meta
+        return model
+
+    @classmethod
+    def for_linking(cls, data: Dataset, params: AlignerParams, uses: Uses) -> Self:
+        """A model that links and scores pairs, but cannot tell foreign or partial ones."""
         start = uses.get("start")
         if start is None:
             texts = chain.from_iterable(map(data.column, SIDES))
@@ -118,9 +137,15 @@ class Aligner(TextModel[AlignerParams]):
             ]
             columns["picture"] = drawing.draw(words[0], words[1], links)
         if options.clean:
-            least = self.least_score(options.false_accepts)
+            low_score = scores <= self.least_score(options.false_accepts)
             columns |= cleaning_columns(
-                sides, scores, least, self.state.meta["length_ratio"], options
+                batch,
+                sides,
+                pairs,
+                low_score=low_score,
+                words=self.words,
+                state=self.state,
+                options=options,
             )
         return columns
 

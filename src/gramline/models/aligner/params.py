@@ -48,7 +48,8 @@ class AlignerOptions(Settings, frozen=True, kw_only=True):
     ] = False
     picture: Annotated[bool, about("Add `picture`, a drawing of the links in text.")] = False
     clean: Annotated[
-        bool, about("Add `length_ratio`, `copy`, `keep`, and the `reason` for a dropped pair.")
+        bool,
+        about("Add `length_ratio`, `copy`, `partial_odds`, `keep`, and a dropped pair's `reason`."),
     ] = False
     false_accepts: Annotated[
         float, about("With clean, the share of mismatched pairs that may pass.", ge=0, le=1)
@@ -56,3 +57,9 @@ class AlignerOptions(Settings, frozen=True, kw_only=True):
     max_length_ratio: Annotated[
         float, about("With clean, how many times longer than usual a side may be.", gt=1)
     ] = 2.5
+    max_partial_odds: Annotated[
+        float, about("With clean, the highest odds that a side is cut off or added to.", gt=0)
+    ] = 8.0
+    check_language: Annotated[
+        bool, about("With clean, drop pairs that have a side in an unusual language.")
+    ] = True

@@ -51,7 +51,7 @@ def _count_copies(
 def favour_diagonal(
     block: Block, pairs: Int64Array, copies: Float64Array, grid: Float32Array
 ) -> None:
-    """Weakens the cells of a group's repetitive pairs that are over half a copy off the diagonal."""
+    """In a group's repetitive pairs, weakens cells that are over half a copy off the diagonal."""
     source_offsets, target_offsets = block.source_offsets, block.target_offsets
     for lane, pair in enumerate(pairs):
         height = source_offsets[pair + 1] - source_offsets[pair]

@@ -87,7 +87,7 @@ def _add_near_jumps(near: Lanes, values: Lanes, i: Any, total: Lanes) -> Lanes:
 
 @inline
 def _sum_local_jumps(values: Lanes, states: int, locality: float, local: Lanes) -> None:
-    """For each state i, the sum over positions k of locality * DECAY^|k - i| * values[REACH + k]."""
+    """For each state i, the sum over all k of locality * DECAY^|k - i| * values[REACH + k]."""
     from_left = from_right = spread(0)
     for i in range(states):
         from_left = local[i] = from_left * DECAY + values[REACH + i]

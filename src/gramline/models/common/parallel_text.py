@@ -15,6 +15,7 @@ from gramline.models.text.vocabulary import Vocabulary
 
 SIDES = ("source", "target")
 LETTER_OR_DIGIT = r"[\pL\pN]"  # A token that has none is punctuation.
+_SENTENCE_END = r"^\x1f?[.!?…。！？]\x1f?$"  # The translator marks a token's sides with \x1f.
 
 
 class Text(NamedTuple):
@@ -31,6 +32,10 @@ class Text(NamedTuple):
     def without_unused_words(self) -> "Text":
         encoded = pc.dictionary_encode(pa.array(self.ids))
         return Text(self.words.take(encoded.dictionary), np.array(encoded.indices), self.offsets)
+
+    def characters(self) -> Int64Array:
+        """How many characters each row's tokens have."""
+        return np.diff(offsets_of(np.asarray(pc.utf8_length(self.words))[self.ids])[self.offsets])
 
     def joined_by_spaces(self) -> pa.Array:
         return pc.binary_join(lists_from(self.words.take(self.ids), self.offsets), " ")
@@ -75,6 +80,10 @@ class Sentences(NamedTuple):
     def lengths(self) -> Int64Array:
         return np.diff(self.offsets)
 
+    @property
+    def text(self) -> Text:
+        return Text(self.words, self.ids, self.offsets)
+
     def token_lists(self) -> pa.Array:
         return lists_from(self.words.take(self.ids), self.offsets)
 
@@ -86,6 +95,10 @@ def read_nonempty_pairs(
     sides = [read(batch.column(side), side) for side in SIDES]
     usable = (sides[0].lengths > 0) & (sides[1].lengths > 0)
     return sides if usable.all() else read_nonempty_pairs(batch.filter(usable), read)
+
+
+def ends_sentence(words: pa.Array) -> BoolArray:
+    return has(words, _SENTENCE_END)
 
 
 def ranges(starts: Int64Array, sizes: Int64Array) -> Int64Array:

@@ -13,10 +13,11 @@ from gramline.core.memory import check_fits, spare_memory
 from gramline.core.threads import parallel_map, parallel_ranges
 from gramline.models.aligner.model import Aligner
 from gramline.models.aligner.params import AlignerParams
-from gramline.models.common.parallel_text import SIDES, Text, read_nonempty_pairs
+from gramline.models.common.parallel_text import SIDES, Sentences, Text, read_nonempty_pairs
 from gramline.models.dataset import Dataset, no_usable_rows
 from gramline.models.text.tokens import Tokens
 from gramline.models.text.vocabulary import Vocabulary
+from gramline.models.translator.markup import without_tags
 from gramline.models.translator.surface import Surface, first_letter_cases, sentence_starts
 
 _ROWS_AT_ONCE = 5000
@@ -32,6 +33,12 @@ class Bitext(NamedTuple):
     link_sources: Int32Array
     link_targets: Int32Array
 
+    def linked_words(self) -> Int32Array:
+        """For each target token, the last source word that it is linked to, or -1."""
+        last = np.full(len(self.target.ids), -1, np.int32)
+        np.maximum.at(last, self.link_targets, self.link_sources)
+        return np.append(self.source.ids, np.int32(-1))[last]
+
     def filter(self, rows: BoolArray) -> "Bitext":
         texts, links = [], []
         for text, linked in (self.source, self.link_sources), (self.target, self.link_targets):
@@ -42,12 +49,17 @@ class Bitext(NamedTuple):
         return Bitext(texts[0], texts[1], *links)
 
 
+def read_side(surface: Surface, texts: pa.Array, side: str) -> Sentences:
+    """A side of the training or tuning pairs."""
+    return surface.read(without_tags(texts) if surface.is_raw else texts, glued=side == "target")
+
+
 def read_texts(data: Dataset, surface: Surface) -> tuple[Text, Text, list[Int32Array], bool]:
     """The pairs that have two sides. A sentence's first word takes the form that it usually has.
 
     Also gives each side's usual forms, and whether most target sentences start with a capital.
     """
-    tokenize = partial(read_nonempty_pairs, read=surface.read_side)
+    tokenize = partial(read_nonempty_pairs, read=partial(read_side, surface))
     vocabularies = Vocabulary(), Vocabulary()
     ids: list[list[Int32Array]] = [[], []]
     lengths: list[list[Int64Array]] = [[], []]
@@ -57,7 +69,7 @@ def read_texts(data: Dataset, surface: Surface) -> tuple[Text, Text, list[Int32A
         what = f"The pairs' first {tokens:,} tokens, at {_BYTES_PER_TOKEN} bytes each,"
         available = min(spare_memory(), _MOST_TOKENS * _BYTES_PER_TOKEN)
         check_fits(tokens * _BYTES_PER_TOKEN, what, "train on fewer pairs", available)
-        upper, lower = first_letter_cases(sides[1])
+        upper, lower = first_letter_cases(sides[1].text)
         capital_majority += int(upper.sum() - lower.sum())
         for number, side in enumerate(sides):
             ids[number].append(vocabularies[number].add(Tokens.whole(side.words))[side.ids])
@@ -93,7 +105,7 @@ def align(source: Text, target: Text, data: Dataset) -> Bitext:
         return pa.record_batch(texts, SIDES)
 
     rows = Dataset(lambda: map(batch, range(0, count, _ROWS_AT_ONCE)), data.columns, host=data.host)
-    aligner = Aligner.train(rows, AlignerParams(tokenizer="whitespace"), {})
+    aligner = Aligner.for_linking(rows, AlignerParams(tokenizer="whitespace"), {})
 
     def link(start: int, stop: int) -> Int32Array:
         pairs = aligner.pairs([side.without_unused_words() for side in sides(start, stop)])

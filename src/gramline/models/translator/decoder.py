@@ -14,7 +14,12 @@ from gramline.models.translator.features import FIRST_LM, NAMES
 from gramline.models.translator.language import LanguageModels, ScoreCache
 from gramline.models.translator.options import find_options
 from gramline.models.translator.params import TranslatorParams
-from gramline.models.translator.paths import PATHS_PER_TRANSLATION, Translations, list_translations
+from gramline.models.translator.paths import (
+    PATHS_PER_TRANSLATION,
+    Translations,
+    Words,
+    list_translations,
+)
 from gramline.models.translator.search import Search, search_sentence
 
 
@@ -37,16 +42,18 @@ class Decoder:
         capacity = nbest * len(offsets)
         scores, features = np.empty(capacity), np.empty((capacity, len(NAMES)))
         ends, keys = np.zeros(capacity + 1, np.int64), np.empty(nbest, np.int64)
-        words = np.empty(nbest * longest_phrase * offsets[-1], np.int32)
-        output = Translations(np.zeros_like(offsets), scores, features, ends, words)
+        words, origins = np.empty((2, nbest * longest_phrase * offsets[-1]), np.int32)
+        output = Translations(np.zeros_like(offsets), scores, features, ends, words, origins)
+        linked = arrays.get("linked_words", ids[:0])
+        text = Words._make(map(frozen, (ids, arrays["target_ids"], linked)))
         # The two kernels are called for each sentence, so their types are checked only once.
         search_arguments = search, options, models, weights, cache
-        list_arguments = search, options, frozen(arrays["target_ids"]), queue, keys, output
+        list_arguments = search, options, text, queue, keys, output
         search_one = specialized(search_sentence, *search_arguments, 0, 0)
         list_one = specialized(list_translations, *list_arguments, 0, 0, 0)
         for sentence, (start, stop) in enumerate(pairwise(offsets.tolist())):
             search_one(*search_arguments, start, stop - start)
             list_one(*list_arguments, sentence, start, stop - start)
         count = output.offsets[-1]
-        ends, words = ends[: count + 1], words[: ends[count]]
-        return Translations(output.offsets, scores[:count], features[:count], ends, words)
+        ends, words, origins = ends[: count + 1], words[: ends[count]], origins[: ends[count]]
+        return Translations(output.offsets, scores[:count], features[:count], ends, words, origins)

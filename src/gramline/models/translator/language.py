@@ -1,19 +1,21 @@
 """The language models. Each reads the target's training tokens as a different stream of words."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
 
 from gramline.core.arrays import Array, Float32Array, Int32Array, Int64Array, frozen
+from gramline.core.memory import release_freed
+from gramline.core.spill import Spill
 from gramline.kernels import kernel
 from gramline.kernels.hashing import mix
 from gramline.models.ngram.automaton import Automaton, advance
 from gramline.models.ngram.model import Ngram
 from gramline.models.text.sentences import EOS, FIRST_WORD, UNK
 from gramline.models.translator.bitext import Bitext
-from gramline.models.translator.extraction import LinkedSide
 from gramline.models.translator.features import LANGUAGE_MODELS
 from gramline.models.translator.surface import GLUE
 
@@ -21,6 +23,7 @@ MODELS = len(LANGUAGE_MODELS)
 COMMON_WORDS = 60  # These stay themselves in the model of endings.
 ENDING_LETTERS = 2
 BILINGUAL_ORDER, ENDING_ORDER = 3, 6
+_MEMORY_SHARE = 0.1
 _CACHE_SLOTS = 1 << 16
 _LN_10 = np.log(10)
 
@@ -55,7 +58,7 @@ def train_models(
     """The models by name, and their streams."""
     words, ids, offsets = bitext.target
     # With its linked source word, a token gives context across phrases (Niehues et al. 2011).
-    linked = np.append(bitext.source.ids, -1)[LinkedSide.both(bitext)[1].last]
+    linked = bitext.linked_words()
     pairs = np.asarray(pc.dictionary_encode(ids.astype(np.int64) << 32 | linked + 1).indices)
     del linked
     # Endings and common words stand in for parts of speech, and carry agreement.
@@ -68,18 +71,26 @@ def train_models(
         "bilingual_lm": (pairs, BILINGUAL_ORDER),
         "ending_lm": (np.asarray(pc.dictionary_encode(endings).indices)[ids], ENDING_ORDER),
     }
-    models = {
-        name: Ngram.from_ids(stream, offsets, int(stream.max()) + 1, stream_order)
-        for name, (stream, stream_order) in inputs.items()
-    }
-    streams = np.full((len(ids) + 1, MODELS), UNK, np.int32)
-    for number, (stream, _) in enumerate(inputs.values()):
+    # Each model would take memory as if it were the only one, so they move to a common share.
+    spill, models = Spill(_MEMORY_SHARE), {}
+    streams = spill.zeros((len(ids) + 1) * MODELS, np.int32).reshape(-1, MODELS)
+    streams[:] = UNK
+    for number, (name, (stream, stream_order)) in enumerate(inputs.items()):
         streams[:-1, number] = stream + FIRST_WORD
+        models[name] = _moved(
+            Ngram.from_ids(stream, offsets, int(stream.max()) + 1, stream_order), spill
+        )
+        release_freed()
     if extra_lm is not None:
         models["extra_lm"] = extra_lm
         normalized = extra_lm.tokenizer.normalize(pc.utf8_trim(words, GLUE))
         streams[:-1, -1] = extra_lm.word_ids(normalized)[ids]
     return models, streams
+
+
+def _moved(model: Ngram, spill: Spill) -> Ngram:
+    arrays = {name: spill.copy(array) for name, array in model.state.arrays.items()}
+    return Ngram(model.params, replace(model.state, arrays=arrays))
 
 
 @kernel

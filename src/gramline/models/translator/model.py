@@ -18,19 +18,25 @@ from gramline.models.dataset import Dataset
 from gramline.models.ngram.model import Ngram
 from gramline.models.roles import Role
 from gramline.models.text.tokenizer import TextModel, Tokenizer
-from gramline.models.text.vocabulary import Vocabulary
+from gramline.models.text.tokens import Tokens
+from gramline.models.text.vocabulary import UNKNOWN, Vocabulary
 from gramline.models.translator import pictures, scoring, segments
 from gramline.models.translator.decoder import Decoder
 from gramline.models.translator.features import NAMES, parse_weights
+from gramline.models.translator.forms import Forms
+from gramline.models.translator.markup import Marked, Reader
 from gramline.models.translator.params import TranslatorOptions, TranslatorParams
+from gramline.models.translator.paths import Translations
 from gramline.models.translator.phrases import unpack_places
+from gramline.models.translator.quotes import with_marks
 from gramline.models.translator.surface import GLUE, Surface, first_letter_cases
+from gramline.models.translator.tags import restore
 from gramline.models.translator.training import fit
 
 
 class Translator(TextModel[TranslatorParams]):
     kind = "translator"
-    revision = 2
+    revision = 3
     params_type = TranslatorParams
     options_type = TranslatorOptions
     roles = (Role("source"), Role("target", gold=True))
@@ -53,22 +59,21 @@ class Translator(TextModel[TranslatorParams]):
     def apply(self, batch: pa.RecordBatch, options: TranslatorOptions) -> Mapping[str, pa.Array]:
         arrays, nbest = self.state.arrays, max(options.nbest, 1)
         weights = parse_weights(options.weights, arrays["weights"], "extra_lm" in self.state.parts)
-        glued = self._surface.read(batch.column("source"), glued=True)
-        rows = self._surface.unglued(glued)
-        ids = self._surface.known_ids(rows, self._vocabularies[0], arrays["usual_forms"])
-        offsets = segments.sentence_offsets(rows, self._surface.is_raw)
+        marked = self._reader.read(batch.column("source"))
+        rows, is_raw = self._surface.unglued(marked.text), self._surface.is_raw
+        breaks = [
+            rows.offsets[row] + tag.position
+            for row, tags in marked.tags.items()
+            for tag in tags
+            if tag.is_block
+        ]
+        offsets = segments.sentence_offsets(rows, is_raw, breaks, marked.is_literal)
+        ids = self._forms.ids(rows._replace(offsets=offsets), is_raw)
+        ids[marked.is_literal] = UNKNOWN
         decoder = Decoder(arrays, self.state.parts, self.params)
         decoded = decoder(ids, offsets, weights, options.beam or self.params.beam, nbest)
         decoded = segments.join(decoded, np.searchsorted(offsets, rows.offsets), nbest)
-
-        copied = decoded.words < 0  # A word that is passed through keeps its glue.
-        originals = pa.array(rows.ids).take(pa.array(-1 - decoded.words, mask=~copied))
-        translated = self._vocabularies[1].words.take(pa.array(decoded.words, mask=copied))
-        words = pc.if_else(copied, glued.words.take(originals), translated)
-        # Sentences get capitals if the training targets had them, unless the source starts small.
-        capitalized = ~first_letter_cases(rows)[1] & self.state.meta["capitalizes"]
-        capitalized = capitalized[owners_of(decoded.offsets)]
-        texts = self._surface.write(words, decoded.word_offsets, capitalized)
+        texts = self._write(decoded, marked, breaks)
         best = pa.array(decoded.offsets[:-1], mask=np.asarray(batch.column("source").is_null()))
         columns = {"translation": texts.take(best)}
         if options.nbest:
@@ -110,6 +115,45 @@ class Translator(TextModel[TranslatorParams]):
         rows = pictures.short_examples(sample)
         translations = self.apply(rows, TranslatorOptions())["translation"]
         return [pictures.listing(rows, translations), pictures.weight_bars(self.weights)]
+
+    def _write(self, decoded: Translations, marked: Marked, breaks: list[int]) -> pa.Array:
+        """Each translation's text. `breaks` are the source tokens that start a block."""
+        source, word_offsets = marked.text, decoded.word_offsets
+        copied = decoded.words < 0  # A word that is passed through keeps its glue.
+        originals = source.words.take(source.ids[decoded.origins])
+        translated = self._vocabularies[1].words.take(pa.array(decoded.words, mask=copied))
+        words = pc.if_else(copied, originals, translated)
+        words = with_marks(words, word_offsets, self.state.meta.get("quotes", []))
+        # Sentences get capitals if the training targets had them, unless the block starts small.
+        blocks = np.union1d(source.offsets, np.array(breaks, np.int64))
+        block_of_word = np.searchsorted(blocks, decoded.origins, "right") - 1
+        _, starts_small = first_letter_cases(self._surface.unglued(source._replace(offsets=blocks)))
+        starts_small &= ~marked.is_literal[blocks[:-1]]
+        capitalized = ~starts_small[block_of_word] & ~marked.is_literal[decoded.origins]
+        capitalized &= self.state.meta["capitalizes"]
+        block_starts = np.flatnonzero(np.diff(block_of_word, prepend=-1))
+        words = self._surface.capitalize(words, np.union1d(word_offsets, block_starts), capitalized)
+        texts = self._surface.write(words, word_offsets)
+        if not marked.tags:
+            return texts
+        written, widths = texts.to_pylist(), self._surface.widths(words)
+        for row, tags in marked.tags.items():
+            for number in range(*decoded.offsets[row : row + 2]):
+                tokens = slice(*word_offsets[number : number + 2])
+                origins = decoded.origins[tokens] - source.offsets[row]
+                written[number] = restore(written[number], tags, origins, widths[tokens])
+        return pa.array(written, texts.type)
+
+    @cached_property
+    def _forms(self) -> Forms:
+        arrays = self.state.arrays
+        return Forms(self._vocabularies[0], arrays["source_ids"], arrays["usual_forms"])
+
+    @cached_property
+    def _reader(self) -> Reader:
+        entities = pa.array(["apos", "quot"])  # Text that was tokenised for Moses has these.
+        learnt = self._vocabularies[0].find(Tokens.whole(entities)) != UNKNOWN
+        return Reader(self._surface, entities.filter(learnt).to_pylist())
 
     @cached_property
     def _surface(self) -> Surface:

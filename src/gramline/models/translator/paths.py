@@ -24,13 +24,20 @@ class Translations(NamedTuple):
     features: Float64Array
     word_offsets: Int64Array
     words: Int32Array  # Target words. A source token t that is passed through is -1 - t.
+    origins: Int32Array  # For each of those, the source token that it translates.
+
+
+class Words(NamedTuple):
+    source: Int32Array  # The tokens that are being translated.
+    target: Int32Array  # The training text's.
+    linked: Int32Array  # The source word that each of those was linked to, or -1. May be empty.
 
 
 @kernel
 def list_translations(
     search: Search,
     options: Options,
-    target: Int32Array,
+    text: Words,
     queue: Queue,
     keys: Int64Array,
     translations: Translations,
@@ -40,7 +47,8 @@ def list_translations(
 ) -> None:
     """Adds the sentence's best to `translations`, up to one for each of `keys`."""
     fields, firsts, lengths = search.fields, options.firsts, options.lengths
-    offsets, scores, features, ends, output = translations
+    offsets, scores, features, ends, output, origins = translations
+    source, target, linked = text
     start_paths(search.arcs, queue, search.stacks[words, : search.stack_sizes[words]])
     count = 0
     for _ in range(PATHS_PER_TRANSLATION * keys.size):
@@ -51,8 +59,16 @@ def list_translations(
         size, key, is_new = ends[new], np.int64(0), True
         for step in range(steps - 1, -1, -1):
             option, start = fields[queue.path[step], OPTION], fields[queue.path[step], START]
-            for place in range(firsts[option], firsts[option] + lengths[option]):
-                word = target[place] if place < target.size else -1 - token - start
+            first, span = token + start, fields[queue.path[step], STOP] - start
+            for k in range(lengths[option]):
+                place = firsts[option] + k
+                word = target[place] if place < target.size else -1 - first
+                # A word comes from the one that it was linked to, or else from the one across.
+                origins[size] = first + (2 * k + 1) * span // (2 * lengths[option])
+                if place < linked.size and source[origins[size]] != linked[place]:
+                    for other in range(first, first + span):
+                        if source[other] == linked[place]:
+                            origins[size] = other
                 output[size], key, size = word, extend_key(key, word), size + 1
         for other in range(count):
             is_new &= keys[other] != key

@@ -6,21 +6,24 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gramline.core.arrays import Array, Arrays, Float64Array, Int32Array, Int64Array, offsets_of
 from gramline.core.duck import connect
 from gramline.core.limits import limits
+from gramline.core.memory import release_freed
 from gramline.core.spill import Spill
 from gramline.core.threads import parallel_map
 from gramline.models.common.parallel_text import SIDES
+from gramline.models.common.row_hashes import row_hashes
 from gramline.models.translator.bitext import Bitext
 from gramline.models.translator.extraction import COLUMNS, LinkedSide, extract
 from gramline.models.translator.features import AFTER, BEFORE, DISTORTION, NAMES
 
 Overall = dict[str, int]  # Counts over the whole table, as `_OVERALL` names them.
 
-_TOKENS_AT_ONCE, _ROWS_AT_ONCE = 10_000, 1 << 15
-_DUCK_SHARE = 0.3
+_TOKENS_AT_ONCE, _ROWS_AT_ONCE = 10_000, 1 << 14
+_DUCK_SHARE = 0.2
 _BYTES_PER_THREAD, _BYTES_PER_PAIR = 48 << 20, 500  # What DuckDB needs.
 _ORIENTATION_PRIOR = 1.5  # How many occurrences the overall shares of orientations count as.
 _LEAST_FALLBACK = 0.3  # The least p(target | source) of a link that may translate a lone word.
@@ -74,19 +77,26 @@ class _Lexical(NamedTuple):
         return cls(np.append(0, np.cumsum(np.log(probs))), offsets_of(links == 0).astype(np.int32))
 
 
-def build_table(bitext: Bitext, longest: int, most_options: int) -> Arrays:
-    """The table's arrays, which go to disk past their share of the memory limit."""
+def build_table(bitext: Bitext, longest: int, most_options: int, keep_numbers: bool) -> Arrays:
+    """The table's arrays, which go to disk past their share of the memory limit.
+
+    With `keep_numbers`, a phrase that has digits gets only translations with the same numbers.
+    """
+    numbers = _number_hashes(bitext, keep_numbers)
     sides, links = LinkedSide.both(bitext), (bitext.link_sources, bitext.link_targets)
     probs = _word_probabilities(sides, links)
     lexical = [_Lexical.of(sides[n].ids, links[n], probs[n]) for n in range(2)]
     fallbacks = _fallbacks(bitext, probs)
+    fallbacks[:-1][numbers[0] != 0] = -1
     del probs
     with connect(_DUCK_SHARE) as connection:
         memory = int(_DUCK_SHARE * limits().memory)
         connection.execute(f"SET threads = {min(limits().threads, memory // _BYTES_PER_THREAD)}")
-        batches = _occurrences(sides, lexical, longest)
+        batches = _occurrences(sides, lexical, numbers, longest)
         connection.register("occurrences", pa.RecordBatchReader.from_batches(_OCCURRENCE, batches))
-        connection.execute(_COUNT).execute(_TARGETS)
+        for query in _COUNT, _TARGETS:
+            connection.execute(query)
+            release_freed()
         result = connection.sql(_OVERALL)
         overall = dict(zip(result.columns, result.fetchall()[0], strict=True))
         # A join and a sort in one query run out of a small memory, so each takes a range of keys.
@@ -160,21 +170,39 @@ def _fallbacks(bitext: Bitext, probs: list[Float64Array]) -> Int64Array:
     return np.append(bitext.link_targets[order], -1).take(ranks)
 
 
+def _number_hashes(bitext: Bitext, wanted: bool) -> list[Int64Array]:
+    """For each side's words, a hash of their digits, or 0 if they have none or it is not wanted."""
+    hashes = []
+    for text in bitext.source, bitext.target:
+        digits = pc.replace_substring_regex(text.words, "[^0-9]+", "")
+        has_digits = np.asarray(pc.not_equal(digits, "")) & wanted
+        hashes.append(row_hashes([digits], len(digits)).view(np.int64) * has_digits)
+    return hashes
+
+
 def _occurrences(
-    sides: Sequence[LinkedSide], lexical: list[_Lexical], longest: int
+    sides: Sequence[LinkedSide], lexical: list[_Lexical], numbers: list[Array], longest: int
 ) -> Iterator[pa.RecordBatch]:
     offsets = sides[0].offsets
     cuts = np.searchsorted(offsets, np.arange(0, offsets[-1], _TOKENS_AT_ONCE))
     cuts = np.unique(np.append(cuts, len(offsets) - 1))
 
     def batch(number: int) -> pa.RecordBatch:
-        columns = extract(sides[0], sides[1], int(cuts[number]), int(cuts[number + 1]), longest)
+        first, stop = int(cuts[number]), int(cuts[number + 1])
+        columns = extract(sides[0], sides[1], first, stop, longest)
         rows = dict(zip(COLUMNS, columns, strict=True))
+        sums = []
+        for name, side, hashes in zip(SIDES, sides, numbers, strict=True):
+            tokens = side.ids[side.offsets[first] : side.offsets[stop]]
+            starts = rows[f"{name}_start"] - side.offsets[first]
+            sums.append(_span_sums(offsets_of(hashes[tokens]), starts, rows[f"{name}_length"]))
+        if (changes_numbers := (sums[0] != 0) & (sums[0] != sums[1])).any():
+            rows = {name: column[~changes_numbers] for name, column in rows.items()}
         spans = [(rows[f"{side}_start"], rows[f"{side}_length"]) for side in SIDES]
         log_prob = sum(_span_sums(lexical[n].log_probs, *spans[n]) for n in range(2))
         quality = np.maximum(2**16 + np.rint(16 * log_prob), 0).astype(np.int64) << _START_BITS
-        for side, (start, length) in zip(SIDES, spans, strict=True):
-            rows[f"{side}_place"] = (quality | start) << _LENGTH_BITS | length
+        for name, (start, length) in zip(SIDES, spans, strict=True):
+            rows[f"{name}_place"] = (quality | start) << _LENGTH_BITS | length
         return pa.record_batch([rows[name] for name in _OCCURRENCE.names], schema=_OCCURRENCE)
 
     return parallel_map(batch, range(len(cuts) - 1))

@@ -4,22 +4,23 @@ from itertools import pairwise
 
 import numpy as np
 
-from gramline.core.arrays import Int64Array, offsets_of, owners_of
-from gramline.models.common.parallel_text import Sentences, ranges
+from gramline.core.arrays import BoolArray, Int64Array, offsets_of, owners_of
+from gramline.models.common.parallel_text import Text, ends_sentence, ranges
 from gramline.models.text.patterns import has
 from gramline.models.translator.paths import Translations
 from gramline.models.translator.search import LONGEST_SENTENCE
-from gramline.models.translator.surface import ends_sentence
 
 
-def sentence_offsets(rows: Sentences, is_raw: bool) -> Int64Array:
-    """Cuts raw text at the ends of sentences, and overlong sentences at punctuation."""
-    words, ids, offsets = rows[:3]
-    cuts = [offsets]
+def sentence_offsets(
+    rows: Text, is_raw: bool, breaks: list[int], is_literal: BoolArray
+) -> Int64Array:
+    """Cuts raw text at `breaks` and the ends of sentences, and overlong ones at punctuation."""
+    words, ids, offsets = rows
+    cuts = [offsets, np.array(breaks, np.int64)]
     if is_raw and len(ids) > 2:
         # A cut needs three tokens: no title such as "Mr", a sentence's end, and a capital.
         title = has(words, r"^([\p{Lu}][\pL]?|Mrs|Mme)$")[ids[:-2]] & has(words, r"^\.$")[ids[1:-1]]
-        opening = has(words, r"^[\p{Lu}\p{Lo}¿¡]")[ids[2:]]
+        opening = has(words, r"^[\p{Lu}\p{Lo}¿¡]")[ids[2:]] | is_literal[2:]
         cuts.append(2 + np.flatnonzero(ends_sentence(words)[ids[1:-1]] & opening & ~title))
     bounds = np.unique(np.concatenate(cuts))
     pauses = has(words, r"^[,;:，；、]$") + 2 * ends_sentence(words)  # The strongest is cut at.
@@ -48,8 +49,10 @@ def join(decoded: Translations, sentences: Int64Array, nbest: int) -> Translatio
     scores, features = np.zeros(len(sizes)), np.zeros((len(sizes), decoded.features.shape[1]))
     np.add.at(scores, owners_of(groups), decoded.scores[chosen])
     np.add.at(features, owners_of(groups), decoded.features[chosen])
-    words = decoded.words[ranges(decoded.word_offsets[chosen], lengths)]
-    return Translations(offsets_of(counts), scores, features, offsets_of(lengths)[groups], words)
+    tokens = ranges(decoded.word_offsets[chosen], lengths)
+    words, origins = decoded.words[tokens], decoded.origins[tokens]
+    word_offsets = offsets_of(lengths)[groups]
+    return Translations(offsets_of(counts), scores, features, word_offsets, words, origins)
 
 
 def _best_choices(decoded: Translations, start: int, stop: int, nbest: int) -> Int64Array:

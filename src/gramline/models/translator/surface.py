@@ -4,20 +4,20 @@ A target token that touches its neighbour carries GLUE on that side, so the phra
 models learn the corpus's spacing. Text that is already tokenised is left as it is.
 """
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramline.core.arrays import Array, BoolArray, Int32Array, lists_from, offsets_of, owners_of
-from gramline.models.common.parallel_text import LETTER_OR_DIGIT, Sentences
+from gramline.models.common.parallel_text import LETTER_OR_DIGIT, Sentences, Text, ends_sentence
 from gramline.models.text import pieces
 from gramline.models.text.patterns import has
-from gramline.models.text.tokenizer import Tokenizer
+from gramline.models.text.tokenizer import SPACE_MARK, Tokenizer
 from gramline.models.text.tokens import Tokens
-from gramline.models.text.vocabulary import UNKNOWN, Vocabulary
 
 GLUE = "\x1f"  # No token holds it, since it counts as a space.
-_SENTENCE_END = r"^\x1f?[.!?…。！？]\x1f?$"
 # Addresses, times and dates stay whole, so that they pass through.
 _KEPT_WHOLE = r"://|^[^\pL]*www\.|[\pL\pN]@[\pL\pN]|^[^\pL]*[\pN][^\pL]+[\pN][^\pL]*$"
 _UNUSUAL_SPACE = r"[\x1c-\x1f\x85\xa0\x{2000}-\x{200b}\x{202f}\x{3000}]"
@@ -29,6 +29,7 @@ class Surface:
         self._piece_model = tokenizer.state.arrays.get("sentencepiece")
         plain = not tokenizer.state.parts and self._piece_model is None
         self.is_raw = not (plain and tokenizer.params.tokenizer == "whitespace")
+        self.keeps_numbers = tokenizer.gives_words and not tokenizer.params.fold_digits
 
     def read(self, texts: pa.Array, glued: bool) -> Sentences:
         if not self.is_raw or self._piece_model is not None:
@@ -36,38 +37,59 @@ class Surface:
         texts = pc.replace_substring_regex(texts, _UNUSUAL_SPACE, " ")
         return Sentences.read(texts, lambda fields: self._tokenize(fields, glued))
 
-    def read_side(self, texts: pa.Array, side: str) -> Sentences:
-        """A side of the training or tuning pairs."""
-        return self.read(texts, glued=side == "target")
-
-    def unglued(self, sentences: Sentences) -> Sentences:
+    def unglued(self, text: Text) -> Text:
         """Source words as the vocabulary has them, which is without glue."""
-        glue = GLUE if self.is_raw else ""
-        return sentences._replace(words=pc.utf8_trim(sentences.words, glue))
+        return text._replace(words=pc.utf8_trim(text.words, GLUE if self.is_raw else ""))
 
-    def known_ids(self, rows: Sentences, vocabulary: Vocabulary, usual_forms: Array) -> Int32Array:
-        """Each token's id, or -1. In raw text, one that is unknown is tried in lower case."""
-        words, ids, offsets = rows[:3]
-        known = vocabulary.find(Tokens.whole(words))
-        if not self.is_raw:
-            return known[ids]
-        lower = vocabulary.find(Tokens.whole(pc.utf8_lower(words)))
-        known = np.where(known == UNKNOWN, lower, known)[ids]
-        starts = sentence_starts(words, ids, offsets) & (known != UNKNOWN)
-        return np.where(starts, usual_forms[known], known)
+    def add_literal(
+        self, tokens: list[str], row_start: int, match: re.Match[str], following: list[str]
+    ) -> None:
+        """Appends the match as one token, which goes on touching the tokens on either side."""
+        before = match.string[: match.start()][-1:].strip() if len(tokens) > row_start else ""
+        after = match.string[match.end() :][:1].strip() if following else ""
+        literal = match[0]
+        if self._piece_model is not None:
+            literal = literal if before else SPACE_MARK + literal
+            if after:
+                following[0] = following[0].removeprefix(SPACE_MARK)
+        else:
+            # As in `_tokenize`, the glue goes on punctuation where there is any.
+            if before.isalnum() or before in (";", "}"):
+                literal = GLUE + literal
+            elif before and before not in ">*":
+                tokens[-1] += GLUE
+            if after.isalnum():
+                literal += GLUE
+            elif after:
+                following[0] = GLUE + following[0]
+        tokens.append(literal)
 
-    def write(self, words: pa.Array, offsets: Array, capitalized: BoolArray) -> pa.Array:
-        """The text of each row of tokens. In `capitalized` rows, sentences start with capitals."""
+    def widths(self, words: pa.Array) -> Array:
+        """How many characters other than spaces each token comes to in `write`."""
+        if self._piece_model is not None:
+            # A character that has no piece is spelt in bytes, of which only the first counts.
+            words = pc.replace_substring_regex(words, f"{SPACE_MARK}|^<0x[89AB].>$", "")
+            words = pc.replace_substring_regex(words, "^<0x..>$", "?")
+        return np.asarray(pc.count_substring_regex(words, r"[^\s\v\x1c-\x1f\x85\pZ]"))
+
+    def capitalize(self, words: pa.Array, offsets: Array, allowed: BoolArray) -> pa.Array:
+        """Rows of tokens, with a capital for each `allowed` one that starts a sentence."""
+        if not self.is_raw or self._piece_model is not None:
+            return words
+        starts = sentence_starts(words, np.arange(len(words), dtype=np.int32), offsets)
+        starts &= allowed & has(words, r"^[\p{Ll}][^\p{Lu}]*$")
+        first = words.filter(starts)
+        capital = pc.utf8_upper(pc.utf8_slice_codeunits(first, 0, 1))
+        raised = pc.binary_join_element_wise(capital, pc.utf8_slice_codeunits(first, 1), "")
+        return pc.replace_with_mask(words, starts, raised)
+
+    def write(self, words: pa.Array, offsets: Array) -> pa.Array:
+        """The text of each row of tokens."""
         if self._piece_model is not None:
             decode = pieces.processor(self._piece_model).decode_pieces
-            return pa.array(map(decode, lists_from(words, offsets).to_pylist()), pa.string())
-        if self.is_raw:
-            starts = sentence_starts(words, np.arange(len(words), dtype=np.int32), offsets)
-            starts &= capitalized[owners_of(offsets)] & has(words, r"^[\p{Ll}][^\p{Lu}]*$")
-            first = words.filter(starts)
-            capital = pc.utf8_upper(pc.utf8_slice_codeunits(first, 0, 1))
-            raised = pc.binary_join_element_wise(capital, pc.utf8_slice_codeunits(first, 1), "")
-            words = pc.replace_with_mask(words, starts, raised)
+            texts = pa.array(map(decode, lists_from(words, offsets).to_pylist()), pa.string())
+            # A literal is no piece of the model, so its mark is still there.
+            return pc.utf8_ltrim(pc.replace_substring(texts, SPACE_MARK, " "), " ")
         texts = pc.binary_join(lists_from(words, offsets), " ")
         return pc.replace_substring_regex(texts, " ?\x1f+ ?", "") if self.is_raw else texts
 
@@ -94,10 +116,6 @@ class Surface:
         return Tokens.whole(words)._replace(rows=offsets)
 
 
-def ends_sentence(words: pa.Array) -> BoolArray:
-    return has(words, _SENTENCE_END)
-
-
 def sentence_starts(words: pa.Array, ids: Int32Array, offsets: Array) -> BoolArray:
     """Whether each token is the first word of its row, or the first after a sentence's end."""
     opening = np.zeros(len(ids) + 1, np.bool_)
@@ -109,9 +127,9 @@ def sentence_starts(words: pa.Array, ids: Int32Array, offsets: Array) -> BoolArr
     return starts
 
 
-def first_letter_cases(sentences: Sentences) -> tuple[BoolArray, BoolArray]:
+def first_letter_cases(text: Text) -> tuple[BoolArray, BoolArray]:
     """For each row, whether its first word starts with a capital, and with a small letter."""
-    words, ids, offsets = sentences[:3]
+    words, ids, offsets = text
     word_tokens = np.flatnonzero(has(words, LETTER_OR_DIGIT)[ids])
     firsts = np.append(word_tokens, len(ids))[np.searchsorted(word_tokens, offsets[:-1])]
     first_words = np.where(firsts < offsets[1:], np.append(ids, -1)[firsts], -1)  # -1 for no word.

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gramline.core.arrays import BoolArray, Int64Array, frozen
+from gramline.core.memory import release_freed
 from gramline.kernels.hashing import hash_pieces
 from gramline.models.common.parallel_text import SIDES, Text
 from gramline.models.common.trace import Trace
@@ -12,12 +13,14 @@ from gramline.models.ngram.model import Ngram
 from gramline.models.text.sentences import UNK
 from gramline.models.text.tokenizer import Tokenizer
 from gramline.models.text.vocabulary import Vocabulary
-from gramline.models.translator.bitext import Bitext, align, read_texts
+from gramline.models.translator.bitext import Bitext, align, read_side, read_texts
 from gramline.models.translator.decoder import Decoder
 from gramline.models.translator.features import parse_weights
+from gramline.models.translator.forms import Forms
 from gramline.models.translator.language import train_models
 from gramline.models.translator.params import TranslatorParams
 from gramline.models.translator.phrases import build_table
+from gramline.models.translator.quotes import usual_marks
 from gramline.models.translator.search import LONGEST_SENTENCE
 from gramline.models.translator.surface import Surface
 from gramline.models.translator.tuning import tune
@@ -34,10 +37,12 @@ def fit(
     surface, state, trace = Surface(tokenizer), tokenizer.state, Trace("Translator")
     source, target, forms, capitalizes = read_texts(data, surface)
     vocabularies = [Vocabulary.of(side.words) for side in (source, target)]
+    release_freed()
     bitext = align(source, target, data)
 
     def build(rows: Bitext) -> Decoder:
-        table = build_table(rows, params.phrase_length, params.phrase_options)
+        release_freed()
+        table = build_table(rows, params.phrase_length, params.phrase_options, surface.is_raw)
         models, streams = train_models(rows, params.order, extra_lm)
         texts = {"source_ids": rows.source.ids, "target_ids": rows.target.ids, "streams": streams}
         return Decoder(table | texts, models, params)
@@ -46,10 +51,11 @@ def fit(
     if params.weights == "tuned":
         if data.dev and data.dev.columns:
             dev = data.dev.sample(MOST_TUNING_PAIRS, params.seed)
-            for side, vocabulary, usual in zip(SIDES, vocabularies, forms, strict=True):
-                sentences = surface.read_side(dev.column(side), side)
-                ids = surface.known_ids(sentences, vocabulary, usual)
-                held_out.append(Text(vocabulary.words, ids, sentences.offsets))
+            for number, side in enumerate(SIDES):
+                text = read_side(surface, dev.column(side), side).text
+                known = Forms(vocabularies[number], (source, target)[number].ids, forms[number])
+                ids = known.ids(text, surface.is_raw)
+                held_out.append(Text(vocabularies[number].words, ids, text.offsets))
         else:
             set_aside, chosen = _choose_held_out(source, params.seed)
             held_out = [source.take(chosen), target.take(chosen)]
@@ -63,10 +69,13 @@ def fit(
     if held_out and set_aside is None:
         weights = tune(decoder, held_out, weights, trace)
     state.arrays |= decoder.arrays | {"weights": weights, "usual_forms": forms[0]}
+    if surface.is_raw:
+        state.arrays["linked_words"] = bitext.linked_words()
+        state.meta["quotes"] = usual_marks(target)
     for side, vocabulary in zip(SIDES, vocabularies, strict=True):
         state.arrays |= vocabulary.to_arrays(f"{side}_words")
     state.parts |= decoder.models
-    state.meta, state.trace = {"capitalizes": capitalizes}, trace.iterations
+    state.meta["capitalizes"], state.trace = capitalizes, trace.iterations
     share = np.mean(decoder.arrays["streams"][:-1, -1] == UNK) if extra_lm is not None else 0
     if share > _MOST_UNKNOWN_SHARE:
         state.notes.append(

@@ -3,11 +3,14 @@
 That objective is smooth, unlike BLEU, so its optimum moves little from one set of pairs to another.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from gramline.core.arrays import Array, Float32Array, Float64Array, frozen, offsets_of, owners_of
+from gramline.core.memory import release_freed
+from gramline.core.spill import Spill
 from gramline.core.threads import parallel_ranges
 from gramline.kernels import vector_kernel
 from gramline.kernels.hashing import hash_pieces
@@ -23,7 +26,8 @@ STEP_PENALTY = 0.002  # In log BLEU, for a squared step from the weights that ma
 BEAM_SHARE = 0.5  # Of the model's beam.
 _BREVITY_SHARPNESS = 200
 _NEGLIGIBLE_GAP = 12  # A translation that scores this far below the best has probability 0.
-_SENTENCES_AT_ONCE = 128
+_SENTENCES_AT_ONCE, _ROWS_AT_ONCE = 128, 1 << 15
+_MEMORY_SHARE = 0.1  # For the pooled lists.
 
 
 class _NbestLists(NamedTuple):
@@ -37,12 +41,15 @@ class _NbestLists(NamedTuple):
 def tune(decoder: Decoder, pairs: list[Text], weights: Float64Array, trace: Trace) -> Float64Array:
     """Pairs have the decoder's word ids, or -1. A word passed through matches any unknown one."""
     lists: list[_NbestLists] = []
+    spill = Spill(_MEMORY_SHARE)
     for _ in trace.iterate("tuning", decoder.params.tuning_rounds):
         new = _translate(decoder, pairs[0], pairs[1], weights)
         best = np.flatnonzero(np.diff(new.sentences, prepend=-1))
         with np.errstate(all="ignore"):
             trace.record(float(bleu(*new.statistics[best].sum(axis=0, dtype=float))))
-        lists = [_distinct(_joined([*lists, new]))]
+        lists = [_distinct([*lists, new], spill)]
+        del new
+        release_freed()
         weights = _optimize(lists[0], weights)
     return weights
 
@@ -65,12 +72,25 @@ def _joined(lists: list[_NbestLists]) -> _NbestLists:
     return _NbestLists(*map(np.concatenate, zip(*lists, strict=True)))
 
 
-def _distinct(lists: _NbestLists) -> _NbestLists:
-    """Sorted by sentence. Translations with equal features are the same."""
+def _distinct(parts: list[_NbestLists], spill: Spill) -> _NbestLists:
+    """The parts as one, sorted by sentence. Translations with equal features are the same."""
+    _, kept = np.unique(np.concatenate(list(map(_keys, parts))), return_index=True)
+    ends, columns = offsets_of(np.array([len(part.sentences) for part in parts])), []
+    for pieces in zip(*parts, strict=True):
+        size = len(kept) * pieces[0][0].size
+        column = spill.zeros(size, pieces[0].dtype).reshape(-1, *pieces[0].shape[1:])
+        for piece, (start, stop) in zip(pieces, pairwise(ends), strict=True):
+            rows = np.flatnonzero((kept >= start) & (kept < stop))
+            for chunk in np.array_split(rows, 1 + len(rows) // _ROWS_AT_ONCE):
+                column[chunk] = piece[kept[chunk] - start]
+        columns.append(column)
+    return _NbestLists._make(columns)
+
+
+def _keys(lists: _NbestLists) -> Array:
     hashes, data = np.zeros(len(lists.sentences), np.uint64), lists.features.view(np.uint8)
     hash_pieces(frozen(data.ravel()), np.arange(len(data) + 1) * data.shape[1], hashes)
-    _, kept = np.unique(lists.sentences << 40 | (hashes >> 24).astype(np.int64), return_index=True)
-    return _NbestLists._make(column[kept] for column in lists)
+    return np.asarray(lists.sentences << 40 | (hashes >> 24).astype(np.int64))
 
 
 def _optimize(lists: _NbestLists, start: Float64Array) -> Float64Array:
