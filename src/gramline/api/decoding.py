@@ -21,7 +21,7 @@ from gramline.models.decoding.error_rates import CER, METRICS, WER, error_statis
 from gramline.models.decoding.label_files import LabelSource, read_labels
 from gramline.models.decoding.labels import Labels
 from gramline.models.decoding.logits import RowError, as_column, as_matrix, utterances
-from gramline.models.decoding.options import DecodeOptions
+from gramline.models.decoding.options import DecodeOptions, widened_for_nbest
 from gramline.models.decoding.prior import Prior
 from gramline.models.decoding.searcher import Searcher
 from gramline.models.decoding.transcripts import transcript_columns
@@ -66,7 +66,7 @@ class Decoder:
     """A language model and a speech model's labels, made ready once for any number of calls.
 
     `labels` is a vocab.json or its folder, a list, or a mapping to numbers. `group` picks a member
-    of a model trained with `by`. The path of an ARPA file also takes its tokeniser's `settings`.
+    of a model trained with `by`. An ARPA or KenLM file takes tokeniser `settings` too.
     """
 
     def __init__(
@@ -78,7 +78,7 @@ class Decoder:
         **settings: Any,
     ) -> None:
         self._given = settings.keys() & DecodeOptions.describe()
-        self.options = take_settings(DecodeOptions, settings)
+        self.options = widened_for_nbest(take_settings(DecodeOptions, settings), self._given)
         for_model = () if isinstance(model, Model) else TextParams.describe()
         check_known("option", settings, [*DecodeOptions.describe(), *for_model])
         self._labels = Labels.of(read_labels(labels), self.options.blank)

@@ -1,5 +1,7 @@
 import json
 import math
+import shutil
+import subprocess
 from collections import defaultdict
 from itertools import groupby, product
 
@@ -48,13 +50,16 @@ def small_models(tmp_path_factory):
         "ngram": plain,
         "arpa": gramline.load(arpa),
         "compact": gramline.train("ngram", uses={"source": plain}, quantize=8),
+        "no marks": gramline.train("ngram", lines, order=3, sentence_marks=False),
         "classes": gramline.train("word-classes", lines, classes=2),
         "cache": gramline.train("mixture", lines, uses={"a": plain, "b": other}, cache=True),
         "characters": gramline.train("ngram", lines, order=4, tokenizer="char"),
     }
 
 
-@pytest.mark.parametrize("kind", ["ngram", "arpa", "compact", "classes", "cache", "characters"])
+@pytest.mark.parametrize(
+    "kind", ["ngram", "arpa", "compact", "classes", "cache", "characters", "no marks"]
+)
 def test_scores_are_those_of_summing_every_alignment(small_models, kind):
     model, labels = small_models[kind], "_ ab"
     probs = np.random.default_rng(1).dirichlet(np.ones(4), 6)
@@ -71,6 +76,21 @@ def test_scores_are_those_of_summing_every_alignment(small_models, kind):
         if kind == "characters" or all(word in model for word in text.split()):
             prior = 0.7 * math.log(10) * model.score(text) + 2 * len(text.split())
             assert score == pytest.approx(acoustic_score + prior, abs=1e-4)
+
+
+@pytest.mark.skipif(not shutil.which("build_binary"), reason="needs build_binary")
+@pytest.mark.parametrize("layout", ["probing", "trie"])
+def test_a_kenlm_binary_decodes_as_its_arpa_file_does(small_models, layout, tmp_path):
+    arpa, binary = tmp_path / "model.arpa", tmp_path / "model.bin"
+    small_models["ngram"].export("arpa", arpa)
+    command = ["build_binary", "-S", "10M", layout, arpa, binary]
+    subprocess.run(command, check=True, capture_output=True)
+    frames = np.random.default_rng(0).normal(0, 2, (30, 4))
+    expected, found = (
+        gramline.decode(path, frames, ["", *" ab"], nbest=2, **WIDE)["nbest"][0].as_py()[0]
+        for path in (arpa, binary)
+    )
+    assert found == pytest.approx(expected, abs=1e-3)
 
 
 def test_the_language_model_decides_between_close_sounds(lm):

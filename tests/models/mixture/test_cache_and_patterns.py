@@ -124,6 +124,15 @@ def test_a_little_text_is_enough_and_threads_change_nothing():
     assert "a tenth of the rows" in one.notes[0]
 
 
+def test_a_model_without_sentence_marks_gives_all_its_probability_to_words():
+    rows = ["a b c\nb a", "c c a\na b"] * 3
+    uses = {"a": gramline.train("ngram", rows, sentence_marks=False)}
+    model = gramline.train("mixture", rows, dev=rows, uses=uses, cache=True, patterns=True)
+    log_probs = model.next_log_probs(model.history("a b\nb a\na b")[0])
+    assert np.delete(10**log_probs, [BOS, EOS]).sum() == pytest.approx(1, abs=1e-5)
+    assert [token.token for token in model.token_scores("a\nb")] == ["a", "b"]
+
+
 def test_wrong_requests_are_explained(models):
     plain = {"a": models["ngram"]}
     for message, rows, keywords in (

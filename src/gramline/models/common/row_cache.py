@@ -6,10 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramline.core.arrays import Array, Float64Array, Int32Array, Int64Array, UInt64Array, owners_of
+from gramline.core.arrays import (
+    Array,
+    BoolArray,
+    Float64Array,
+    Int32Array,
+    Int64Array,
+    UInt64Array,
+    owners_of,
+)
 from gramline.kernels import kernel
 from gramline.kernels.hashing import mix
-from gramline.models.text.sentences import BOS
+from gramline.models.text.sentences import BOS, EOS
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)  # Multiplying by it spreads a key over all 64 bits.
 
@@ -69,7 +77,14 @@ def extended(keys: UInt64Array, ids: Array) -> UInt64Array:
     return np.asarray((keys ^ keys >> np.uint64(32)) * _ODD)
 
 
-def recall(questions: Questions, caches: Sequence[Cache]) -> tuple[Float64Array, Float64Array]:
+def are_predicted(ids: Int32Array, ends_sentences: bool) -> BoolArray:
+    """<s> never is, and </s> is not by a model that was trained without sentence marks."""
+    return np.asarray((ids != BOS) & ((ids != EOS) | ends_sentences))
+
+
+def recall(
+    questions: Questions, caches: Sequence[Cache], ends_sentences: bool = True
+) -> tuple[Float64Array, Float64Array]:
     """Each cache's probability for each question, and its count of the context at each place.
 
     Where the count is 0, the cache has nothing to say, and gives 0 to every word.
@@ -79,7 +94,7 @@ def recall(questions: Questions, caches: Sequence[Cache]) -> tuple[Float64Array,
     for distance in range(1, max(cache.context for cache in caches) + 1):
         contexts.append(extended(contexts[-1], earlier(ids, lines, distance, -1)))
     probs, totals = np.zeros((len(caches), len(words))), np.empty((len(caches), len(ids)))
-    said = (words != BOS).astype(np.float64)  # <s> is never predicted.
+    said = are_predicted(words, ends_sentences).astype(np.float64)
     for length in {cache.context for cache in caches}:
         same_context = previous_alike(contexts[length])
         same_word = previous_alike(extended(contexts[length][places], words))

@@ -22,7 +22,7 @@ from gramline.models.ngram.automaton import Automaton
 from gramline.models.ngram.model import Ngram
 from gramline.models.text.sentences import FIRST_WORD, UNK
 
-_LOG10_PER_BYTE = -0.5  # A guess for an open word, under a model that has no list of words.
+_LOG10_PER_BYTE = -1.0  # A guess for an open word, under a model that has no list of words.
 _LEAST_SPELLABLE_SHARE = 0.5  # Of the model's probability. Less is worth a note.
 
 
@@ -49,6 +49,8 @@ class Prior:
         words, known = model.vocabulary.words[FIRST_WORD:].cast(pa.string()), unigrams[FIRST_WORD:]
         self._unknown, self._unknown_bonus = unigrams[UNK], bonus_from_unigrams(unigrams) / LN10
         self._rare = float(np.median(known)) if len(known) else self._unknown
+        # A word in one of KenLM's files may be any bytes.
+        words = pc.if_else(pc.match_substring_regex(words, "(?s)^.*$"), words, "")
         self._is_upper_case = _share(pc.utf8_is_upper(words), known) > 0.5
         words, ids = self.spelt(words), ids[FIRST_WORD:]
         if self.reads_text:
@@ -90,6 +92,7 @@ class Prior:
         unknown_bonus = scale * self._unknown_bonus - options.unknown_penalty
         return Scoring(
             scale=scale,
+            end_scale=scale if self.model.ends_sentences else 0.0,
             word_bonus=float(options.word_bonus),
             hot_word_bonus=float(options.hot_word_bonus),
             unknown_estimate=0.0

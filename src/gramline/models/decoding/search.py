@@ -62,6 +62,7 @@ class Scoring(NamedTuple):
     """Scores are natural logarithms. What the language model gives is log10."""
 
     scale: float  # From the one to the other, times the model's weight.
+    end_scale: float  # The same for </s>, or 0 if the model does not predict it.
     word_bonus: float
     hot_word_bonus: float
     unknown_estimate: float  # The score of an open, unknown word, but for its spelling.
@@ -232,9 +233,10 @@ def search(
                         continue
                     if closes:
                         word = NONE if node == NONE else words[node]
-                        change += scale * kept_numbers[h, CLOSED] + scoring.word_bonus * (
-                            word != EOS
-                        )
+                        if word == EOS:
+                            change += scoring.end_scale * kept_numbers[h, CLOSED]
+                        else:
+                            change += scale * kept_numbers[h, CLOSED] + scoring.word_bonus
                         if word != NONE and hot_shares[node] == 1:
                             change += scoring.hot_word_bonus + scale * scoring.rare_word * (
                                 word == UNK

@@ -3,9 +3,15 @@
 import numpy as np
 
 from gramline.core.arrays import Float64Array, owners_of
-from gramline.models.common.row_cache import Cache, Questions, earlier, faded_sums, recall
+from gramline.models.common.row_cache import (
+    Cache,
+    Questions,
+    are_predicted,
+    earlier,
+    faded_sums,
+    recall,
+)
 from gramline.models.mixture.weighting import Evidence
-from gramline.models.text.sentences import BOS
 
 CACHES = (
     Cache(context=0, half_life=15),
@@ -21,19 +27,21 @@ _PRIOR_WEIGHT = 0.05  # Of a cache that has often seen the context, against 1 fo
 _PRIOR_COUNTS = (30, 1)  # What counts as often: without a context, and with one.
 
 
-def predict(questions: Questions, models: list[Float64Array]) -> tuple[Evidence, Float64Array]:
+def predict(
+    questions: Questions, models: list[Float64Array], ends_sentences: bool
+) -> tuple[Evidence, Float64Array]:
     """What to weigh by, and each question's probability under each of `models` and each cache.
 
     The first of `models` is the whole mixture. Any others are its parts, so that a row can lean
     towards the part that has predicted it best.
     """
     ids, lines, rows, _, _ = questions
-    cached, totals = recall(questions, CACHES)
+    cached, totals = recall(questions, CACHES, ends_sentences)
     probs = np.vstack([*models, cached])
 
     places = np.arange(len(ids))
     previous = earlier(places, rows, 1, -1)
-    is_predicted = (ids != BOS).astype(np.float64)
+    is_predicted = are_predicted(ids, ends_sentences).astype(np.float64)
     said = probs[:, : len(ids)]
     shares = is_predicted * said / np.maximum(said.sum(axis=0), 1e-300)
     surprises = is_predicted * -np.log(np.maximum(said[0], 1e-10))

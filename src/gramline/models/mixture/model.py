@@ -25,7 +25,7 @@ from gramline.models.common.language.exports import EXPORTS, arpa_bytes, vocabul
 from gramline.models.common.language.model import Context, LanguageModel, language_models
 from gramline.models.common.language.scores import Scored
 from gramline.models.common.language.trie import Trie
-from gramline.models.common.row_cache import Questions
+from gramline.models.common.row_cache import Questions, are_predicted
 from gramline.models.contract import Uses
 from gramline.models.dataset import Dataset
 from gramline.models.mixture import caching, patterns, training
@@ -91,7 +91,7 @@ class Mixture(LanguageModel[MixtureParams]):
         """A row for each component, and a column for each token that is predicted."""
         ids, lines, _, _ = self.encode(texts)
         probs = np.array([probs for probs, _ in self._component_probs(ids, lines)])
-        return probs.compress(ids != BOS, axis=1)
+        return probs.compress(are_predicted(ids, self.ends_sentences), axis=1)
 
     @cached_property
     def components(self) -> dict[str, LanguageModel[Any]]:
@@ -199,7 +199,9 @@ class Mixture(LanguageModel[MixtureParams]):
     ) -> tuple[Evidence, Float64Array]:
         probs = probs or [probs for probs, _ in self._component_probs(*questions[:2])]
         parts = probs if len(probs) > 1 else []
-        return caching.predict(questions, [self._uncached(questions, probs), *parts])
+        return caching.predict(
+            questions, [self._uncached(questions, probs), *parts], self.ends_sentences
+        )
 
     # With a cache, a word depends on all of its row, and not only on the end of its line.
 
@@ -226,7 +228,7 @@ class Mixture(LanguageModel[MixtureParams]):
         log_probs[kept], lengths[kept] = (
             np.delete(x, places + np.arange(len(places))) for x in scores
         )
-        unscored = (ids == BOS) | ((ids == EOS) & (not eos))
+        unscored = (ids == BOS) | ((ids == EOS) & (not (eos and self.ends_sentences)))
         log_probs[unscored] = lengths[unscored] = 0
         return Scored(tokens, sentences, log_probs, lengths)
 

@@ -1,6 +1,6 @@
 """The parameters of the `mixture` kind."""
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from gramline.core.settings import about
 from gramline.models.common.language.scores import ScoreOptions
@@ -23,6 +23,8 @@ class MixtureParams(TextParams, frozen=True, kw_only=True):
             "Always on if no model is used."
         ),
     ] = False
+
+    added_later: ClassVar[tuple[str, ...]] = (*TextParams.added_later, "cache", "patterns")
 
 
 class MixtureOptions(ScoreOptions, frozen=True, kw_only=True):

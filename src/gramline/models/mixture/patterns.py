@@ -23,9 +23,15 @@ from gramline.core.arrays import (
 )
 from gramline.core.threads import parallel_map
 from gramline.models.common.language.trie import find_children
-from gramline.models.common.row_cache import Questions, earlier, extended, previous_alike
+from gramline.models.common.row_cache import (
+    Questions,
+    are_predicted,
+    earlier,
+    extended,
+    previous_alike,
+)
 from gramline.models.mixture.weighting import Evidence
-from gramline.models.text.sentences import BOS, FIRST_WORD
+from gramline.models.text.sentences import FIRST_WORD
 
 # In a pattern, w is a word, _ is any word, and these letters are a word's class among so many.
 CLASS_COUNTS = {"a": 40, "b": 150, "c": 500}
@@ -121,7 +127,9 @@ class Patterns:
         return Evidence.of(questions, [np.log1p(totals), kept], priors), np.vstack([base, probs])
 
 
-def count(ids: Int32Array, lines: Int64Array, classes: dict[str, Int32Array]) -> Arrays:
+def count(
+    ids: Int32Array, lines: Int64Array, classes: dict[str, Int32Array], ends_sentences: bool
+) -> Arrays:
     """The arrays of `Patterns`, given each word's class for each letter of CLASS_COUNTS."""
     arrays: Arrays = {}
     for letter, numbers in classes.items():
@@ -132,7 +140,8 @@ def count(ids: Int32Array, lines: Int64Array, classes: dict[str, Int32Array]) ->
     hashes = _ContextHashes(arrays, ids, lines)
     # As in Kneser-Ney smoothing, what counts is in how many different contexts a word was seen.
     is_new = {
-        n: (previous_alike(extended(hashes.of("w" * (n - 1)), ids)) < 0) & (ids != BOS)
+        n: (previous_alike(extended(hashes.of("w" * (n - 1)), ids)) < 0)
+        & are_predicted(ids, ends_sentences)
         for n in range(2, LONGEST_CONTEXT + 2)
     }
     for letter in classes:

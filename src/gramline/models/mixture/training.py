@@ -13,7 +13,7 @@ from gramline.core.errors import InputError
 from gramline.core.memory import check_fits
 from gramline.core.threads import parallel_map
 from gramline.models.common.language.model import LanguageModel
-from gramline.models.common.row_cache import Questions
+from gramline.models.common.row_cache import Questions, are_predicted
 from gramline.models.common.row_hashes import row_hashes, uniform
 from gramline.models.common.trace import Iteration, Trace
 from gramline.models.contract import Params, State
@@ -23,7 +23,7 @@ from gramline.models.mixture import patterns, weighting
 from gramline.models.mixture.params import MixtureParams
 from gramline.models.mixture.weighting import Evidence
 from gramline.models.ngram.model import Ngram, NgramParams
-from gramline.models.text.sentences import BOS, united
+from gramline.models.text.sentences import united
 from gramline.models.text.tokenizer import TextParams
 from gramline.models.text.vocabulary import Vocabulary
 from gramline.models.word_classes.model import WordClasses
@@ -91,7 +91,9 @@ def count_patterns(data: Dataset, model: LanguageModel[Any]) -> Arrays:
     classes = {letter: each.classes_of(words) for letter, each in zip(sizes, found, strict=True)}
     texts = list(parallel_map(model.encode, data.column("text")))
     lines = offsets_of(np.concatenate([np.diff(text.lines) for text in texts]))
-    return patterns.count(np.concatenate([text.ids for text in texts]), lines, classes)
+    return patterns.count(
+        np.concatenate([text.ids for text in texts]), lines, classes, model.ends_sentences
+    )
 
 
 def examples(
@@ -120,7 +122,8 @@ def examples(
         readings.append(lines[[0, -1]])
     for row_offsets in readings:
         evidence, probs = predict(Questions.of(ids, lines, row_offsets))
-        yield evidence.take(ids != BOS), probs.T[ids != BOS]
+        predicted = are_predicted(ids, model.ends_sentences)
+        yield evidence.take(predicted), probs.T[predicted]
 
 
 def fit_weighting(examples: Iterator[Example], model: LanguageModel[Any], name: str) -> Arrays:
