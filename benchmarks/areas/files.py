@@ -4,12 +4,15 @@ datatrove runs under DATATROVE_PYTHON, an interpreter with datatrove, orjson, re
 tokenizers and xxhash<4.
 """
 
+import gzip
 import json
 import os
+from itertools import cycle, islice
 
 import duckdb
 import numpy as np
 import pyarrow as pa
+from fastwarc.warc import ArchiveIterator
 from harness import Row
 from projects import Trial, server
 
@@ -17,6 +20,11 @@ from gramline.storage.readers import Input, ReadOptions
 from gramline.storage.schemas import concatenate
 from gramline.storage.writers import write_rows
 
+RECORD = (
+    "WARC/1.0\r\nWARC-Type: response\r\nWARC-Target-URI: {url}\r\n"
+    "Content-Type: application/http; msgtype=response\r\nContent-Length: {size}\r\n\r\n"
+)
+RESPONSE = "HTTP/1.1 200 OK\r\nContent-Type: text/html; charset=utf-8\r\n\r\n"
 NEAR = """
 [corpora.main]
 paths = "landing"
@@ -49,6 +57,7 @@ for number, (steps, tasks) in enumerate(stages):
 
 def run(bench):
     yield from copies(bench)
+    yield from crawl(bench)
     yield from near_duplicates(bench)
 
 
@@ -93,6 +102,27 @@ def copies(bench):
             "copy to Parquet", "python", size, timing, f"{timing.result:,} rows", "DuckDB", peer
         )
         path.unlink()
+
+
+def crawl(bench):
+    """Real pages in a WARC file, as crawls store them, beside a plain loop over FastWARC."""
+    rows = {"tiny": 15, "usual": 1488, "large": 14_880}[bench.size]
+    pages = load(bench.data / "web/pages.jsonl.zst").select(["url", "html"]).to_pylist()
+    path = bench.work / "pages.warc.gz"
+    with path.open("wb") as file:
+        for page in islice(cycle(pages), rows):
+            content = (RESPONSE + page["html"]).encode()
+            head = RECORD.format(url=page["url"], size=len(content)).encode()
+            file.write(gzip.compress(head + content + b"\r\n\r\n", 3))
+
+    def theirs():
+        with path.open("rb") as file:
+            return len([r.reader.read().decode(r.http_charset) for r in ArchiveIterator(file)])
+
+    timing = bench.call(lambda: sum(map(len, Input(path, ReadOptions(), ["html"]))))
+    size = f"pages.warc.gz, {path.stat().st_size / 2**20:,.3g} MB"
+    quality = f"{timing.result:,} rows"
+    yield Row("read a crawl", "python", size, timing, quality, "FastWARC", bench.call(theirs))
 
 
 def planted(bench):

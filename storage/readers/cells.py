@@ -1,171 +1,158 @@
-"""CSV and TSV bytes as cells. A quote or a lone carriage return never merges or splits rows."""
+"""CSV and TSV as rows and cells. Arrow parses them, once they are regular as in RFC 4180.
 
-from collections.abc import Iterator
+Arrow would drop a stray quote, merge rows after one that is left open, and end a row at a lone
+carriage return, all without a word. So the rare block that has one of these is rewritten first.
+"""
+
+import re
+from bisect import bisect
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 
-from gramline.core.arrays import BoolArray, ByteArray, Int32Array, frozen, strings_from
-from gramline.kernels import inline, kernel
-from gramline.kernels.intrinsics import load_word, store_word
-from gramline.kernels.scanning import before_first, equal
-from gramline.storage.readers.reading import Block, Reading
-from gramline.storage.readers.streams import count_lines
+from gramline.core.arrays import Int64Array, string_bytes
+from gramline.storage.readers.lines import Block, block_of, pieces_of, positions
 
-_NEWLINE, _RETURN, _SPACE, _QUOTE = b'\n\r "'
-# The columns of `Cells.rows`.
-FIRST_CELL, FIRST_BYTE, LINE, FILLED, UNCLOSED = range(5)
+_INSIDE_QUOTES = {
+    "double": rb'(?:[^"]++|"")*+',
+    "backslash": rb'(?:[^"\\]++|\\.)*+',
+    "none": b"(?!)",
+}
+_UNCLOSED = 'a quote is never closed. If quotes are plain text here, set quoting = "none"'
+_BACKSLASHED = 'a quote is written as \\". Set quoting = "backslash" (--quoting backslash)'
 
 
 class Dialect(NamedTuple):
-    delimiter: int  # A line feed, in a file of one column.
-    quoting: bool
+    delimiter: bytes
+    quoting: str  # "double", "backslash" or "none".
     padded: bool = False  # A space follows each delimiter.
 
 
-class Cells(NamedTuple):
-    data: bytes
-    line: int  # The number of the first line.
-    values: pa.Array  # Every cell, as `binary`, without its quotes.
-    quoted: BoolArray
-    # For each row, and then the end: its first cell, byte and line (from 0); how many cells it has
-    # up to the last that is not blank; and whether it opens a quote that is never closed.
-    rows: Int32Array
-
-    @property
-    def size(self) -> int:
-        """The bytes that complete rows take."""
-        return int(self.rows[-1, FIRST_BYTE])
-
-    def raw(self, row: int) -> bytes:
-        return self.data[self.rows[row, FIRST_BYTE] : self.rows[row + 1, FIRST_BYTE]]
+class Rows(NamedTuple):
+    raw: pa.Array  # Each row as the file has it.
+    regular: pa.Array  # Each as Arrow is to read it.
+    is_quoted: bool  # Whether a quote in `regular` is more than text.
+    lines: Int64Array  # The line on which each row starts, and the one after the last.
+    size: int  # The bytes that the rows take in the file.
+    problems: dict[int, str]
 
 
-def split_cells(data: bytes, dialect: Dialect, final: bool, line: int = 1) -> Cells:
-    """Unless the data is `final`, it stops before a row whose quote may yet be closed."""
-    # Pages that are never written are never allocated, so sizing for the worst case is free.
-    text = np.empty(len(data), np.uint8)
-    ends = np.empty(len(data) + 3, np.int32)
-    quoted = np.empty(len(data) + 3, np.bool_)
-    rows = np.empty((count_lines(data) + 2, 5), np.int32)
-    source = frozen(np.frombuffer(data, np.uint8))
-    count = _split(source, *dialect, final, text, ends, quoted, rows)
-    cells = rows[count, FIRST_CELL]
-    values = strings_from(text[: ends[cells]], ends[: cells + 1]).view(pa.binary())
-    return Cells(data, line, values, quoted[:cells], rows[: count + 1])
-
-
-def cell_blocks(reading: Reading, dialect: Dialect, skipped_lines: int) -> Iterator[Cells]:
-    def prepare(block: Block) -> tuple[bytes, Cells | None]:
-        """A block without quotes most likely starts at a row, so it need not wait for its turn."""
-        data, line = block
-        if line <= skipped_lines:
-            skip = skipped_lines - line + 1
-            data, line = b"".join(data.split(b"\n", skip)[skip:]), skipped_lines + 1
-        quotes = dialect.quoting and b'"' in data
-        return data, None if quotes else split_cells(data, dialect, False, line)
-
-    unfinished, line = b"", skipped_lines + 1
-    for data, cells in reading.map(prepare, reading.blocks()):
-        if unfinished or cells is None:
-            cells = split_cells(unfinished + data, dialect, False, line)
-        yield cells
-        unfinished, line = cells.data[cells.size :], line + int(cells.rows[-1, LINE])
-        reading.check_size(line, len(unfinished), ". A quote may have been left open")
-    if unfinished:
-        yield split_cells(unfinished, dialect, True, line)
-
-
-@inline
-def _after_spaces(data: ByteArray, at: int) -> int:
-    while at < data.size and (data[at] == _SPACE or data[at] == _RETURN):
-        at += 1
-    return at
-
-
-@inline
-def _copy_until(data: ByteArray, start: int, text: ByteArray, out: int, stop: int) -> int:
-    """Copies up to `stop` or a line's end, and gives the length. `out` is at most `start`."""
-    length, plain = 0, 8
-    while plain == 8 and start + length + 8 <= data.size:
-        word = load_word(data, start + length)
-        store_word(text, out + length, word)
-        plain = before_first(equal(word, stop) | equal(word, _NEWLINE))
-        length += plain
-    while plain == 8 and start + length < data.size:
-        byte = text[out + length] = data[start + length]
-        plain = 0 if (byte == stop) | (byte == _NEWLINE) else 8
-        length += plain >> 3
-    return length
-
-
-@kernel
-def _split(
-    data: ByteArray,
-    delimiter: int,
-    quoting: bool,
-    padded: bool,
-    final: bool,
-    text: ByteArray,
-    ends: Int32Array,
-    quoted: BoolArray,
-    rows: Int32Array,
-) -> int:
+@cache
+def _cell_pattern(dialect: Dialect) -> re.Pattern[bytes]:
     """A quote opens a cell only if another closes it, just before a delimiter or a line's end."""
-    size = data.size
-    at = out = cell = row = line = ends[0] = 0
-    while True:
-        rows[row, FIRST_CELL], rows[row, FIRST_BYTE], rows[row, LINE] = cell, min(at, size), line
-        rows[row, FILLED] = rows[row, UNCLOSED] = 0
-        if at >= size:
-            return row
-        more = True
-        while more:
-            quoted[cell] = False
-            if padded and cell > rows[row, FIRST_CELL] and at < size and data[at] == _SPACE:
-                at += 1
-            if quoting and at < size and data[at] == _QUOTE:
-                i, breaks = at + 1, 0
-                while i < size:
-                    plain = _copy_until(data, i, text, out, _QUOTE)
-                    i, out = i + plain, out + plain
-                    if i == size:
-                        break
-                    byte = data[i]
-                    if byte == _QUOTE:
-                        if i + 1 == size or data[i + 1] != _QUOTE:
-                            break
-                        i += 1
-                    breaks += byte == _NEWLINE
-                    text[out] = byte
-                    out += 1
-                    i += 1
-                if i == size and not final:
-                    return row
-                after = _after_spaces(data, i + 1) if delimiter != _SPACE else i + 1
-                if i < size and (
-                    after == size or data[after] == delimiter or data[after] == _NEWLINE
-                ):
-                    quoted[cell] = True
-                    at, line = after, line + breaks
-                else:
-                    out = ends[cell]
-                    rows[row, UNCLOSED] |= i == size or breaks > 0
-            blank = not quoted[cell]
-            if blank:
-                plain, first_filled = _copy_until(data, at, text, out, delimiter), at
-                at, out = at + plain, out + plain
-                while first_filled < at and data[first_filled] <= _SPACE:
-                    first_filled += 1
-                blank = first_filled == at
-            more = at < size and data[at] != _NEWLINE
-            while not (more or quoted[cell]) and out > ends[cell] and text[out - 1] == _RETURN:
-                out -= 1
-            cell += 1
-            ends[cell] = out
-            if not blank:
-                rows[row, FILLED] = cell - rows[row, FIRST_CELL]
-            at += 1
-        line += 1
-        row += 1
+    end, inside = re.escape(dialect.delimiter) + rb"\n", _INSIDE_QUOTES[dialect.quoting]
+    start = rb"(?<![^%b])%b" % (end, rb"(?:(?<=[^\n]) )?+" if dialect.padded else b"")
+    return re.compile(rb'(?s)%b(?:"(%b)"[ \r]*?|([^%b]*))(?=[%b])' % (start, inside, end, end))
+
+
+def _content(cell: re.Match[bytes], dialect: Dialect) -> bytes:
+    quoted, plain = cell.groups()
+    if quoted is None:
+        return plain.rstrip(b"\r") if cell.string[cell.end()] == ord("\n") else plain
+    if dialect.quoting == "backslash":
+        return re.sub(rb'\\(["\\])', rb"\1", quoted)
+    return quoted.replace(b'""', b'"')
+
+
+def cells_of(row: bytes, dialect: Dialect) -> list[str]:
+    cells = _cell_pattern(dialect).finditer(row)
+    return [_content(cell, dialect).decode(errors="replace") for cell in cells]
+
+
+def split_rows(block: Block, dialect: Dialect, final: bool) -> Rows:
+    """Unless the block is `final`, a last row whose quote may yet be closed is left out."""
+    is_quoted = dialect.quoting != "none" and b'"' in block.data
+    quotes = positions(block.data, b'"') if is_quoted else np.zeros(0, np.int64)
+    regular, problems = block, dict[int, str]()
+    if not _is_regular(block.data, quotes, dialect, final):
+        regular, problems = _rewritten(block.data, dialect, final)
+        is_quoted, quotes = True, positions(regular.data, b'"')
+    elif dialect.padded:
+        regular = block_of(block.data.replace(dialect.delimiter + b" ", dialect.delimiter))
+    # A row starts on each line that has an even number of quotes before it.
+    starts = np.flatnonzero(np.searchsorted(quotes, regular.offsets) & 1 == 0)
+    offsets = block.offsets[starts]
+    return Rows(
+        raw=pieces_of(block.data, offsets),
+        regular=pieces_of(regular.data, regular.offsets[starts]),
+        is_quoted=is_quoted,
+        lines=block.line + starts,
+        size=int(offsets[-1]),
+        problems={bisect(offsets, at) - 1: problems[at] for at in problems if at < offsets[-1]},
+    )
+
+
+def _is_regular(data: bytes, quotes: Int64Array, dialect: Dialect, final: bool) -> bool:
+    if len(quotes) and (dialect.quoting != "double" or dialect.padded or final):
+        return False
+    codes = np.frombuffer(data, np.uint8)
+    if b"\r" in data:
+        returns = positions(data, b"\r")
+        lone = returns[codes[returns + 1] != ord("\n")]
+        if (np.searchsorted(quotes, lone) % 2 == 0).any():
+            return False
+    beside_quotes = np.append(codes[quotes[::2] - 1], codes[quotes[1::2] + 1])
+    return not beside_quotes.tobytes().translate(None, b'"\r\n' + dialect.delimiter)
+
+
+def _rewritten(data: bytes, dialect: Dialect, final: bool) -> tuple[Block, dict[int, str]]:
+    """The same lines with every cell in regular quotes, and what is wrong at which byte."""
+    problems, opening = {}, re.compile(b'(?s)"' + _INSIDE_QUOTES[dialect.quoting])
+    backslashed = _cell_pattern(dialect._replace(quoting="backslash"))
+
+    def in_quotes(cell: re.Match[bytes]) -> bytes:
+        if cell[2] and (opened := opening.match(data, cell.start(2))):
+            if opened.end() == len(data) and not final:
+                return b'"'  # The next block may close it.
+            if (other := backslashed.match(data, cell.start())) and other[1]:
+                problems[cell.start()] = _BACKSLASHED
+            elif b"\n" in opened[0]:
+                problems[cell.start()] = _UNCLOSED
+        content = _content(cell, dialect)
+        return b'"%b"' % content.replace(b'"', b'""') if content or cell[1] is not None else b""
+
+    return block_of(_cell_pattern(dialect).sub(in_quotes, data)), problems
+
+
+def parse_rows(
+    rows: pa.Array, delimiter: bytes, is_quoted: bool, width: int
+) -> tuple[list[pa.Array], dict[int, int]]:
+    """The columns of regular rows, and the width of each row that does not fit them.
+
+    An empty cell is null, unless it is in quotes. Blank cells past the last column are dropped.
+    """
+    names, misfits, data = list(map(str, range(width))), {}, string_bytes(rows)[0]
+    if not len(rows):
+        return [pa.array([], pa.string())] * width, {}
+
+    def skip(row: pa.csv.InvalidRow) -> str:
+        misfits[row.number - 1] = row.actual_columns
+        return "skip"
+
+    table = pa.csv.read_csv(
+        pa.py_buffer(data),
+        pa.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+        pa.csv.ParseOptions(
+            delimiter=delimiter.decode(),
+            quote_char='"' if is_quoted else False,
+            ignore_empty_lines=False,
+            invalid_row_handler=skip,
+        ),
+        pa.csv.ConvertOptions(
+            check_utf8=False,
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=False,
+        ),
+    )
+    if surplus := {row: cells - width for row, cells in misfits.items() if cells > width}:
+        trimmed, blank = rows.to_pylist(), rb'%b(?: *|" *")' % re.escape(delimiter)
+        for row, cells in surplus.items():
+            trimmed[row] = re.sub(rb"(?:%b){%d}\r?\n\Z" % (blank, cells), b"\n", trimmed[row])
+        if not (trimmed := pa.array(trimmed)).equals(rows):
+            return parse_rows(trimmed, delimiter, is_quoted, width)
+    return [column.chunk(0) for column in table.columns], misfits

@@ -9,11 +9,10 @@ import pyarrow as pa
 
 from gramline.core.batches import BATCH_BYTES
 from gramline.core.files import Scratch
-from gramline.storage.formats import compression_of
 from gramline.storage.readers.reading import Reading
 from gramline.storage.readers.streams import open_source
 
-IMAGES = pa.schema({"image": pa.binary(), "label": pa.string(), "path": pa.string()})
+_IMAGES = pa.schema({"image": pa.binary(), "label": pa.string(), "path": pa.string()})
 _SMALL_GROUP_ROWS, _SAMPLE_ROWS = 4096, 16
 
 
@@ -79,7 +78,7 @@ def read_columnar(reading: Reading) -> Iterator[pa.RecordBatch]:
     source = reading.source
     read = parquet_batches if reading.format == "parquet" else arrow_batches
     with ExitStack() as stack:
-        if source.is_pipe or compression_of(source.name):  # These formats need a seekable file.
+        if source.is_pipe or reading.compression:  # These formats need a seekable file.
             scratch = stack.enter_context(closing(Scratch()))
             file: BinaryIO = stack.enter_context(scratch.path().open("w+b"))
             file.writelines(reading.raw_chunks())
@@ -96,16 +95,9 @@ def read_columnar(reading: Reading) -> Iterator[pa.RecordBatch]:
             raise reading.error(None, problem) from None
 
 
-def image_row(reading: Reading) -> dict[str, bytes | str | None]:
-    """An image's label is the name of its folder. A font has none."""
-    data = bytearray()
-    for chunk in reading.raw_chunks():
-        data += chunk
-        reading.check_size(None, len(data))
-    folder = PurePosixPath(reading.source.location).parent.name
-    label = None if reading.format == "font" or reading.source.is_pipe else folder
-    return {"image": bytes(data), "label": label, "path": reading.source.name}
-
-
 def read_image(reading: Reading) -> Iterator[pa.RecordBatch]:
-    yield pa.RecordBatch.from_pylist([image_row(reading)], IMAGES)
+    """An image's label is the name of its folder. A font has none."""
+    source = reading.source
+    has_label = reading.format == "image" and not source.is_pipe
+    label = PurePosixPath(source.location).parent.name.removeprefix("label=") if has_label else None
+    yield pa.record_batch([[reading.content()], [label], [source.name]], _IMAGES)

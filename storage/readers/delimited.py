@@ -1,5 +1,6 @@
 """CSV and TSV."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -10,91 +11,87 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import Array, ByteArray
+from gramline.core.arrays import Array, string_bytes
 from gramline.core.errors import InputError
-from gramline.core.progress import say
+from gramline.core.progress import quantity, say
 from gramline.storage.formats import FORMULA
-from gramline.storage.readers import numbers
-from gramline.storage.readers.cells import FILLED, FIRST_CELL, LINE, UNCLOSED, Cells, cell_blocks
+from gramline.storage.readers import numbers, totals
+from gramline.storage.readers.cells import Rows, parse_rows, split_rows
 from gramline.storage.readers.layout import Layout, find_layout
+from gramline.storage.readers.lines import block_of
 from gramline.storage.readers.listing import Source
-from gramline.storage.readers.numbers import Evidence
+from gramline.storage.readers.numbers import Forms
 from gramline.storage.readers.options import ReadOptions
 from gramline.storage.readers.reading import BadRow, Reading
-from gramline.storage.readers.text import undecodable
 from gramline.storage.readers.values import no_rows
 
 
-class _Rows(NamedTuple):
-    """The good rows of a block, and its bad ones."""
+class _Table(NamedTuple):
+    """The good rows of a block as text, and its bad ones."""
 
-    cells: Cells
-    first_cells: Array
+    columns: list[pa.Array]
     lines: Array
     bad: list[BadRow]
 
-    def column(self, index: int) -> pa.Array:
-        """An empty cell is null, unless it was in quotes."""
-        at = self.first_cells + index
-        offsets = np.frombuffer(self.cells.values.buffers()[1], np.int32)
-        null = offsets[at] == offsets[at + 1]
-        null[null] = ~self.cells.quoted[at[null]]
-        return self.cells.values.take(pa.array(at, mask=null if null.any() else None)).view(
-            pa.string()
-        )
-
 
 def read_delimited(reading: Reading) -> Iterator[pa.RecordBatch]:
-    layout = find_layout(reading)
-    evidence, forms = _initial_evidence(reading, layout), {}
-    if not reading.source.is_pipe:
-        stretch = reading.source, reading.options, reading.wanted, reading.start, reading.stop
-        forms = _survey(*stretch, layout)
+    layout, source = find_layout(reading), reading.source
+    stretch = source, reading.options, reading.wanted, reading.start, reading.stop
+    possible = _possible_forms(reading, layout)
+    surveyed = None if source.is_pipe else _survey(*stretch, layout)
 
-    def typed(cells: Cells) -> tuple[list[BadRow], pa.RecordBatch]:
-        rows = _sort_rows(reading, len(layout.names), cells)
-        if not reading.source.is_pipe:
-            return rows.bad, _batch(reading, layout, forms, rows)
-        # What is still to come is unknown, so a column's type widens when it has to.
-        _examine(reading, layout, rows, numbers.shapes_of(cells.values), evidence)
-        return rows.bad, _batch(reading, layout, _forms(reading, layout, evidence), rows)
+    def typed(rows: Rows) -> tuple[pa.RecordBatch, list[BadRow]]:
+        table, forms = _table(reading, layout, rows), surveyed
+        if forms is None:  # What a pipe still holds is unknown, so a type widens when it has to.
+            _narrow(reading, layout, table, possible)
+            forms = _chosen_forms(reading, layout, possible)
+        return _batch(reading, layout, table, forms), table.bad
 
-    empty = True
-    for bad, batch in reading.map(typed, _blocks(reading, layout)):
+    yield no_rows(layout.names or sorted(reading.wanted))
+    for batch, bad in reading.map(typed, _rows(reading, layout)):
         reading.reject(bad)
-        if len(batch):
-            empty = False
-            yield batch
-    if empty:
-        yield no_rows(layout.names or sorted(reading.wanted))
+        yield batch
 
 
-def _blocks(reading: Reading, layout: Layout) -> Iterator[Cells]:
-    return cell_blocks(reading, layout.dialect, 0 if reading.start else layout.skipped_lines)
+def _rows(reading: Reading, layout: Layout) -> Iterator[Rows]:
+    unfinished, line = b"", 1 if reading.start else layout.skipped_lines + 1
+    for block in reading.blocks():
+        if unfinished or block.line < line:
+            start = block.offsets.take(max(line - block.line, 0), mode="clip")  # Past the header.
+            block = block_of(unfinished + block.data[start:], line)
+        yield (rows := split_rows(block, layout.dialect, final=False))
+        unfinished, line = block.data[rows.size :], int(rows.lines[-1])
+        reading.check_size(line, len(unfinished), ". A quote may have been left open")
+    if unfinished:
+        yield split_rows(block_of(unfinished, line), layout.dialect, final=True)
 
 
-def _sort_rows(reading: Reading, width: int, cells: Cells) -> _Rows:
-    rows, first_cells = cells.rows[:-1], cells.rows[:, FIRST_CELL]
-    counts, lines = np.diff(first_cells), cells.line + rows[:, LINE].astype(np.int64)
-    keep = rows[:, FILLED] > 0
+def _table(reading: Reading, layout: Layout, rows: Rows) -> _Table:
+    delimiter, width = layout.dialect.delimiter, max(len(layout.names), 1)
+    good, bad = reading.sort_out(rows.raw, rows.lines, rows.problems)
+    data, offsets = string_bytes(rows.raw)
+    if ((first := data[offsets[:-1]]) <= ord(" ")).any() or ord(delimiter) in first:
+        blank = rf"^[\s\x{ord(delimiter):02x}]*$"
+        good &= ~np.asarray(pc.match_substring_regex(rows.raw, blank))
+    regular, kept = rows.regular if good.all() else rows.regular.filter(good), np.flatnonzero(good)
+    columns, widths = parse_rows(regular, delimiter, rows.is_quoted, width)
     problems = {
-        row: f"it has {counts[row]} cell{'s' if counts[row] > 1 else ''}, but the table has {width}"
-        for row in np.flatnonzero(keep & ((counts < width) | (rows[:, FILLED] > width))).tolist()
+        kept[row]: f"it has {quantity(cells, 'cell')}, but the table has {width}"
+        for row, cells in widths.items()
     }
-    unclosed = 'a quote is never closed. If quotes are plain text here, set quoting = "none"'
-    problems |= dict.fromkeys(np.flatnonzero(rows[:, UNCLOSED]).tolist(), unclosed)
-    garbled = np.searchsorted(first_cells, undecodable(cells.values, cells.data), "right") - 1
-    problems |= dict.fromkeys(garbled.tolist(), reading.encoding_problem)
-    keep[list(problems)] = False
-    bad = [BadRow(int(lines[row]), problem, cells.raw(row)) for row, problem in problems.items()]
-    return _Rows(cells, rows[keep, FIRST_CELL].astype(np.int64), lines[keep], bad)
+    kept = np.delete(kept, list(widths))
+    texts = {i for i, name in enumerate(layout.names) if name.lower() in reading.wanted}
+    if not reading.options.keep_totals and (last := totals.total_rows(columns, texts)):
+        problems |= dict.fromkeys(kept[last], totals.PROBLEM)
+        others = np.delete(np.arange(len(kept)), last)
+        columns, kept = [column.take(others) for column in columns], kept[others]
+    bad += [BadRow(int(rows.lines[i]), why, rows.raw[i].as_py()) for i, why in problems.items()]
+    return _Table(columns, rows.lines[kept], bad)
 
 
-def _initial_evidence(reading: Reading, layout: Layout) -> dict[int, Evidence]:
-    """The columns that may be numbers, before any cell is read."""
-    mark = reading.options.decimal_mark
-    blank = Evidence() if mark == "auto" else Evidence(frozenset(["integer", mark]))
-    return {i: blank for i, name in enumerate(layout.names) if name.lower() not in reading.wanted}
+def _possible_forms(reading: Reading, layout: Layout) -> dict[int, Forms]:
+    forms = numbers.POSSIBLE_FORMS[reading.options.decimal_mark]
+    return {i: forms for i, name in enumerate(layout.names) if name.lower() not in reading.wanted}
 
 
 @lru_cache(maxsize=256)
@@ -110,41 +107,35 @@ def _survey(
 
     It ends as soon as no column can be numbers, and later passes over the file reuse it.
     """
-    with Reading(source, options, wanted, start, stop, lambda rows: None) as reading:
-        evidence = _initial_evidence(reading, layout)
-
-        def shaped(cells: Cells) -> tuple[_Rows, ByteArray]:
-            return _sort_rows(reading, len(layout.names), cells), numbers.shapes_of(cells.values)
-
+    with Reading(source, options, wanted, start, stop) as reading:
+        possible = _possible_forms(reading, layout)
+        parse, rest = partial(_table, reading, layout), _rows(reading, layout)
+        # The first block settles most tables of text, so nothing is read ahead of it.
+        tables = chain(map(parse, islice(rest, 1)), reading.map(parse, rest))
         with suppress(InputError):  # The real pass reports it, after any earlier bad row.
-            # The first block settles most tables of text, so nothing is read ahead of it.
-            rest = _blocks(reading, layout)
-            blocks = chain(map(shaped, islice(rest, 1)), reading.map(shaped, rest))
-            while any(e.forms for e in evidence.values()) and (block := next(blocks, None)):
-                _examine(reading, layout, *block, evidence)
-        return _forms(reading, layout, evidence)
+            while any(possible.values()) and (table := next(tables, None)):
+                _narrow(reading, layout, table, possible)
+        return _chosen_forms(reading, layout, possible)
 
 
-def _examine(
-    reading: Reading, layout: Layout, rows: _Rows, shapes: ByteArray, evidence: dict[int, Evidence]
-) -> None:
-    for index in [index for index in evidence if evidence[index].forms]:
-        column, forms = partial(rows.column, index), evidence[index].forms
-        evidence[index] &= numbers.examine(shapes[rows.first_cells + index], column, forms)
-        if not evidence[index].forms and (row := numbers.stray_cell(column())) is not None:
-            value = column()[row].as_py()[:40]
+def _narrow(reading: Reading, layout: Layout, table: _Table, possible: dict[int, Forms]) -> None:
+    """Takes out of `possible` the forms of number that the table's cells do not have."""
+    for index in [index for index in possible if possible[index]]:
+        cells = table.columns[index]
+        possible[index] = numbers.fitting_forms(cells, possible[index])
+        if not possible[index] and (row := numbers.stray_cell(cells)) is not None:
+            value = cells[row].as_py()[:40]
             if not value.lstrip("+-").isdigit():
                 say(
-                    f'Note: {reading.place(int(rows.lines[row]))}: "{value}" is not a number, '
+                    f'Note: {reading.place(int(table.lines[row]))}: "{value}" is not a number, '
                     f'so the column "{layout.names[index]}" is read as text.'
                 )
 
 
-def _forms(reading: Reading, layout: Layout, evidence: dict[int, Evidence]) -> dict[int, str]:
-    forms = numbers.choose_forms(evidence, layout.dialect.delimiter == ord(";"))
+def _chosen_forms(reading: Reading, layout: Layout, possible: dict[int, Forms]) -> dict[int, str]:
+    forms = numbers.choose_forms(possible, layout.dialect.delimiter == b";")
     for index in [index for index, form in forms.items() if form == "unclear"]:
-        del forms[index]
-        evidence[index] = Evidence(frozenset())
+        del forms[index], possible[index]
         say(
             f'Note: {reading.source.name}: the commas in the column "{layout.names[index]}" may '
             "mark thousands or decimals, so it is read as text. Set decimal_mark (--decimal-mark)."
@@ -152,25 +143,22 @@ def _forms(reading: Reading, layout: Layout, evidence: dict[int, Evidence]) -> d
     return forms
 
 
-def _batch(reading: Reading, layout: Layout, forms: dict[int, str], rows: _Rows) -> pa.RecordBatch:
-    columns = {}
-    for index, name in enumerate(layout.names):
-        column = rows.column(index)
+def _batch(
+    reading: Reading, layout: Layout, table: _Table, forms: dict[int, str]
+) -> pa.RecordBatch:
+    columns, escaped = {}, f"^'({FORMULA})"
+    for index, (name, cells) in enumerate(zip(layout.names, table.columns, strict=False)):
         unnamed = layout.skipped_lines and name in ("", f"column{index + 1}")
         if index in forms:
             try:
-                columns[name] = numbers.to_numbers(column, forms[index])
+                cells = numbers.to_numbers(cells, forms[index])
             except pa.ArrowInvalid:
                 raise reading.error(None, "it changed while it was being read") from None
-        elif name.lower() in reading.wanted - {"label"} and not layout.dialect.quoting:
-            columns[name] = column.fill_null("")  # Without quotes, there is no other way to say it.
-        elif not unnamed or column.null_count < len(column):
-            columns[name] = _unescape_formulas(column) if reading.format == "csv" else column
+        elif name.lower() in reading.wanted - {"label"} and layout.dialect.quoting == "none":
+            cells = cells.fill_null("")  # Without quotes, there is no other way to say it.
+        elif unnamed and cells.null_count == len(cells):
+            continue
+        elif layout.escapes_formulas and pc.starts_with(cells, "'").true_count:
+            cells = pc.replace_substring_regex(cells, escaped, r"\1", max_replacements=1)
+        columns[re.sub(escaped, r"\1", name) if layout.escapes_formulas else name] = cells
     return pa.record_batch(columns)
-
-
-def _unescape_formulas(text: pa.Array) -> pa.Array:
-    """Removes the apostrophe that keeps a spreadsheet from running a cell as a formula."""
-    if not pc.starts_with(text, "'").true_count:
-        return text
-    return pc.replace_substring_regex(text, f"^'({FORMULA})", r"\1", max_replacements=1)

@@ -1,33 +1,33 @@
 """The rows of a source, whatever its format."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator
+from itertools import groupby
 from pkgutil import resolve_name
 
 import pyarrow as pa
 
-from gramline.core.batches import BATCH_BYTES
+from gramline.core.batches import BATCH_BYTES, source_of
 from gramline.core.progress import say
-from gramline.storage.formats import format_of
-from gramline.storage.readers.columnar import IMAGES, image_row
+from gramline.storage.formats import format_of, partitions_of
 from gramline.storage.readers.listing import Source
 from gramline.storage.readers.options import ReadOptions
 from gramline.storage.readers.reading import OnReject, Reading
 from gramline.storage.readers.text import pair_separator
+from gramline.storage.schemas import concatenate, in_sizes
 
 _MOST_ROWS_NAMED = 3  # Further bad rows are only counted.
 # Each is imported when a file needs it, so that small commands start fast.
 _READERS = {
     "text": "text:read_text",
-    "parallel": "text:read_parallel",
-    "csv": "delimited:read_delimited",
-    "tsv": "delimited:read_delimited",
-    "jsonl": "json_rows:read_json",
-    "json": "json_rows:read_json",
-    "parquet": "columnar:read_columnar",
-    "arrow": "columnar:read_columnar",
-    "image": "columnar:read_image",
-    "font": "columnar:read_image",
+    "parallel": "parallel:read_parallel",
     "tmx": "tmx:read_tmx",
+    "warc": "web:read_warc",
+    "html": "web:read_html",
+    **dict.fromkeys(["csv", "tsv"], "delimited:read_delimited"),
+    **dict.fromkeys(["json", "jsonl"], "json_rows:read_json"),
+    **dict.fromkeys(["parquet", "arrow"], "columnar:read_columnar"),
+    **dict.fromkeys(["image", "font"], "columnar:read_image"),
 }
 
 
@@ -44,63 +44,79 @@ def read(
     A source with no rows gives an empty batch. With `bad_rows = "quarantine"`, bad rows go to
     `on_reject` as tables of `line`, `reason` and `raw`, or else are skipped with a note.
     """
-    skipped = _SkippedRows(source.name)
-    with Reading(source, options, text_columns, start, stop, on_reject or skipped.add) as reading:
+    skipped = 0
+
+    def skip(rows: pa.Table) -> None:
+        nonlocal skipped
+        for row in rows[: max(_MOST_ROWS_NAMED - skipped, 0)].to_pylist():
+            say(f"Skipped {source.name}, line {row['line']}: {row['reason']}.")
+        skipped += len(rows)
+
+    with Reading(
+        source, options, frozenset(text_columns), start, stop, on_reject or skip
+    ) as reading:
         reader = resolve_name(f"{__package__}.{_READERS[reader_of(reading)]}")
-        for batch in reader(reading):
+        for batch in filled(reader(reading)):
+            batch = _with_partitions(reading, _with_pair_names(reading, batch))
             yield batch.replace_schema_metadata({"source": source.name})
-    skipped.close()
+    if skipped > _MOST_ROWS_NAMED:
+        say(f"Skipped {skipped:,} bad rows of {source.name} in all.")
 
 
 def reader_of(reading: Reading) -> str:
-    if reading.source.sides:
-        return "parallel"
-    if reading.format == "text" and pair_separator(reading) == "\t":
-        return "tsv"
-    return reading.format
+    is_table = reading.format == "text" and pair_separator(reading) == "\t"
+    return "tsv" if is_table else reading.format
 
 
-class _SkippedRows:
-    """Tells the user of skipped rows."""
-
-    def __init__(self, name: str) -> None:
-        self._name, self._count = name, 0
-
-    def add(self, rows: pa.Table) -> None:
-        for row in rows[: max(_MOST_ROWS_NAMED - self._count, 0)].to_pylist():
-            say(f"Skipped {self._name}, line {row['line']}: {row['reason']}.")
-        self._count += len(rows)
-
-    def close(self) -> None:
-        if self._count > _MOST_ROWS_NAMED:
-            say(f"Skipped {self._count:,} bad rows of {self._name} in all.")
+def filled(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """The batches that have rows. If none has, the first comes, to say what the columns are."""
+    empty, has_rows = list[pa.RecordBatch](), False
+    for batch in batches:
+        if len(batch):
+            has_rows = True
+            yield batch
+        elif not empty:
+            empty.append(batch)
+    if not has_rows:
+        yield from empty
 
 
-def is_image(source: Source) -> bool:
-    return format_of(source.name) in ("image", "font")
+def _with_pair_names(reading: Reading, batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Columns that are named for the two languages are the pair, unless others are."""
+    languages = [language.lower() for language in reading.options.language_pair or ()]
+    names = [name.lower() for name in batch.schema.names] if languages else []
+    if reading.wants_pairs and set(languages) <= set(names) and reading.wanted.isdisjoint(names):
+        roles = dict(zip(languages, ("source", "target"), strict=False))
+        return batch.rename_columns([roles.get(n.lower(), n) for n in batch.schema.names])
+    return batch
+
+
+def _with_partitions(reading: Reading, batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Adds a column for each `key=value` folder above the file, unless the file has its own."""
+    first, *other = (partitions_of(side.name) for side in reading.source.sides or [reading.source])
+    for key, text in first.items():
+        is_new = key.lower() not in map(str.lower, batch.schema.names)
+        if is_new and all(side.get(key) == text for side in other):
+            column = pa.repeat(pa.scalar(text, None if text is None else pa.string()), len(batch))
+            if (
+                re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text or "")
+                and key.lower() not in reading.wanted
+            ):
+                column = column.cast(pa.int64())
+            batch = batch.append_column(key, column)
+    return batch
 
 
 def read_many(
     sources: Iterable[Source], options: ReadOptions, text_columns: Collection[str]
 ) -> Iterator[pa.RecordBatch]:
-    """Whole sources in turn. Images, which are a row each, share batches."""
-    images: list[dict[str, bytes | str | None]] = []
-    size = 0
-    for source in sources:
-        shares_batch = options.input_format == "auto" and is_image(source)
-        if images and (size >= BATCH_BYTES or not shares_batch):
-            yield _image_batch(images)
-            images, size = [], 0
-        if shares_batch:
-            with Reading(source, options, ()) as reading:
-                images.append(image_row(reading))
-            size += source.size
-        else:
-            yield from read(source, options, text_columns)
-    if images:
-        yield _image_batch(images)
-
-
-def _image_batch(rows: list[dict[str, bytes | str | None]]) -> pa.RecordBatch:
-    name = str(rows[0]["path"]) + (" and the files after it" if len(rows) > 1 else "")
-    return pa.RecordBatch.from_pylist(rows, IMAGES.with_metadata({"source": name}))
+    """Whole sources in turn. Images and pages, which are a row each, share batches."""
+    for format, group in groupby(sources, lambda source: format_of(source.name)):
+        batches = (batch for source in group for batch in read(source, options, text_columns))
+        if format not in ("image", "font", "html"):
+            yield from batches
+            continue
+        for rows in in_sizes(batches, BATCH_BYTES):
+            name = f"{source_of(rows[0])}{' and the files after it' if rows[1:] else ''}"
+            table = concatenate(rows).combine_chunks()
+            yield from table.replace_schema_metadata({"source": name}).to_batches()

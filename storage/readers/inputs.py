@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from gramline.core.batches import Spool
 from gramline.core.errors import InputError
+from gramline.storage.formats import is_image
 from gramline.storage.locations import is_url, normalized
-from gramline.storage.readers.files import is_image, read_many
+from gramline.storage.readers.files import filled, read_many
 from gramline.storage.readers.listing import Source, matches
 from gramline.storage.readers.objects import object_batches
 from gramline.storage.readers.options import ReadOptions
@@ -31,7 +32,9 @@ class Input:
         self._sources: list[Source] | None = None
         self._spool: Spool | None = None
         if patterns := _patterns(data, once):
-            groups = [_matches(pattern) for pattern in patterns]
+            groups = [
+                _matches(pattern, bool(self._wanted & {"text", "html"})) for pattern in patterns
+            ]
             self._sources = paired(groups, options, self._wanted)
 
     @property
@@ -49,20 +52,9 @@ class Input:
         return iter(self._spool)
 
     def _read(self) -> Iterator[pa.RecordBatch]:
-        """An empty batch comes only if there are no rows at all, to say what the columns are."""
         if self._sources is None:
-            batches = object_batches(self._data, self._wanted)
-        else:
-            batches = read_many(self._sources, self._options, self._wanted)
-        empty, rows = [], 0
-        for batch in batches:
-            rows += len(batch)
-            if len(batch):
-                yield batch
-            else:
-                empty = [batch]
-        if not rows:
-            yield from empty
+            return filled(object_batches(self._data, self._wanted))
+        return filled(read_many(self._sources, self._options, self._wanted))
 
 
 def _patterns(data: Any, once: bool) -> list[str]:
@@ -85,7 +77,7 @@ def _names_file(item: Any) -> bool:
     return normalized(item).startswith(("s3://", "gs://", "az://")) or os.path.isfile(item)  # noqa: PTH113
 
 
-def _matches(pattern: str) -> list[Source]:
+def _matches(pattern: str, reads_text: bool) -> list[Source]:
     sources = matches(pattern, Path())
     if not sources:
         if not is_url(pattern) and os.path.isdir(pattern):  # noqa: PTH112
@@ -94,5 +86,5 @@ def _matches(pattern: str) -> list[Source]:
         problem = "matches no file" if "*" in pattern else "does not exist"
         raise InputError(f"{pattern[:300]} {problem}.{hint}")
     # If most files are images, the others are taken to be lists or descriptions, and skipped.
-    images = list(filter(is_image, sources))
-    return images if 2 * len(images) > len(sources) else sources
+    images = [source for source in sources if is_image(source.name)]
+    return images if 2 * len(images) > len(sources) and not reads_text else sources

@@ -5,6 +5,7 @@ line by line, which finds bad rows and new fields, and never turns text into dat
 """
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,10 +14,11 @@ import pyarrow as pa
 import pyarrow.json
 
 from gramline.core.errors import InputError
+from gramline.storage.formats import format_of
+from gramline.storage.readers.json_values import ROWS_APART, value_blocks
+from gramline.storage.readers.lines import is_utf8
 from gramline.storage.readers.options import MOST_NESTING
 from gramline.storage.readers.reading import BadRow, Reading
-from gramline.storage.readers.streams import count_lines
-from gramline.storage.readers.text import is_utf8
 from gramline.storage.readers.values import MOST_SPARSE_FIELDS, as_record, batch_of, no_rows
 from gramline.storage.schemas import unified
 
@@ -30,38 +32,35 @@ _TOO_DEEP = f"values are nested more than {MOST_NESTING} deep"
 def read_json(reading: Reading) -> Iterator[pa.RecordBatch]:
     blocks: Iterable[Lines]
     if reading.format == "json":
-        from gramline.storage.readers.json_values import value_blocks
-
         blocks = value_blocks(reading)
     else:
-        blocks = ((b.data, range(b.line, b.line + len(b.data) + 1)) for b in reading.blocks())
+        blocks = ((block.data, block.numbers.tolist()) for block in reading.blocks())
     schema: pa.Schema | None = None
+    yield no_rows(sorted(reading.wanted))
     # Text and lists are rows only in a file that does not start with an object.
     objects_only = reading.head.lstrip(b"[ \t\r\n").startswith(b"{")
 
     def parse_ahead(block: Lines) -> tuple[Lines, pa.Schema | None, pa.Table | None]:
         known = schema
-        return block, known, _parse_as(block[0], known)
+        return block, known, _parse_as(*block, known)
 
     for (data, lines), known, table in reading.map(parse_ahead, blocks):
         # A thread may have run ahead with an older schema, and the result must not depend on that.
         if known is not schema:
-            table = _parse_as(data, schema)
+            table = _parse_as(data, lines, schema)
         if table is not None:
-            yield from filter(len, table.to_batches())
+            yield from table.to_batches()
             continue
         texts = data.split(b"\n")
         for first in range(0, len(texts), _ROWS_AT_ONCE):
             rows = zip(lines[first:], texts[first : first + _ROWS_AT_ONCE], strict=False)
-            if records := _records(reading, rows, objects_only):
+            if records := _unwrapped(reading, _records(reading, rows, objects_only)):
                 try:
                     batch = batch_of(records)
                 except InputError as error:
                     raise reading.error(lines[first], str(error)) from None
                 schema = _extended_schema(schema, batch.schema)
                 yield batch
-    if schema is None:
-        yield no_rows(sorted(reading.wanted))
 
 
 def _extended_schema(known: pa.Schema | None, new: pa.Schema) -> pa.Schema:
@@ -78,7 +77,7 @@ def _count_leaves(dtype: pa.DataType) -> int:
     return sum(_count_leaves(dtype.field(i).type) for i in range(dtype.num_fields)) or 1
 
 
-def _parse_as(data: bytes, schema: pa.Schema | None) -> pa.Table | None:
+def _parse_as(data: bytes, lines: Sequence[int], schema: pa.Schema | None) -> pa.Table | None:
     if schema is None:
         return None
     try:
@@ -90,10 +89,9 @@ def _parse_as(data: bytes, schema: pa.Schema | None) -> pa.Table | None:
     except pa.ArrowException:
         return None
     # Arrow also takes rows that share a line or span several, which here are bad rows.
-    if len(table) == count_lines(data) + (not data.endswith(b"\n")):
+    if len(table) == len(lines) or len(table) == len(re.findall(rb"\S.*", data)):
         return table
-    filled_lines = sum(map(bool, map(bytes.strip, data.split(b"\n"))))
-    return table if len(table) == filled_lines else None
+    return None
 
 
 def _records(
@@ -105,18 +103,44 @@ def _records(
             continue
         try:
             value = _decode(text)
-            if type(value) is dict:
-                record: Mapping[str, Any] | None = value
-            else:
-                record = None if objects_only else as_record(value, reading.wanted)
-            if record is None:
+            if type(value) is not dict:
+                value = None if objects_only else as_record(value, reading.wanted)
+            if value is None:
                 raise ValueError('a row must be a JSON object, such as {"text": "..."}')
-            records.append(record)
+            records.append(value)
         except ValueError as error:
+            if reading.format == "json" and re.search(ROWS_APART, text):
+                raise reading.error(line, f"{error}, and may hide other rows") from None
             problem = str(error) if is_utf8(text) else reading.encoding_problem
             bad.append(BadRow(int(line), problem, text))
     reading.reject(bad)
     return records
+
+
+def _unwrapped(reading: Reading, records: list[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    """The rows inside objects such as {"data": [...]}, which have no wanted field themselves."""
+    first = records[0] if records else {}
+    lists = [key for key, rows in first.items() if rows and _are_objects(rows)]
+    if not lists or any(name.lower() in reading.wanted for name in first):
+        return records
+    roots = {name.partition(".")[0] for name in reading.wanted if "." in name}
+    if named := [key for key in lists if key.lower() in roots]:
+        return [{named[0]: row} for record in records for row in record.get(named[0]) or [None]]
+    is_whole_file = len(records) == 1 and format_of(reading.source.name) == "json"
+    holding = [key for key in lists if reading.wanted & {name.lower() for name in first[key][0]}]
+    if not (keys := holding or (lists if is_whole_file and not roots else [])):
+        return records
+    if keys[1:]:
+        remedy = f"Choose one with the names of columns, as in --column text={keys[0]}.text"
+        raise reading.error(None, f"its rows may be those of {' or '.join(keys)}. {remedy}")
+    inner: list[Any] = [record.get(keys[0]) for record in records]
+    if not all(map(_are_objects, inner)):
+        return records
+    return [row for rows in inner for row in rows]
+
+
+def _are_objects(rows: Any) -> bool:
+    return type(rows) is list and all(type(row) is dict for row in rows)
 
 
 def _decode(text: bytes) -> Any:

@@ -1,6 +1,7 @@
 """A JSON array, or values that span lines, as one value a line, in constant memory."""
 
 import codecs
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -10,6 +11,7 @@ from gramline.kernels import kernel
 from gramline.storage.readers.reading import BadRow, Reading
 
 _NEWLINE, _SPACE, _QUOTE, _COMMA, _BACKSLASH, _OPEN, _CLOSE = b'\n ",\\[]'
+ROWS_APART = rb"}[\s\x01,]*{"  # In a malformed value, this may be where the next row starts.
 _BRACE_BIT = 32  # The bit by which { and } differ from [ and ].
 
 
@@ -34,11 +36,12 @@ def value_blocks(reading: Reading) -> Iterator[tuple[bytes, Sequence[int]]]:
         reading.check_size(starts[0] if starts else None, size)
     depth, in_string, _, last_line, _ = state.tolist()
     line, rest = starts[0] if starts else last_line, b"".join(unfinished).strip()
-    if reading.check_end(line, rest):
-        if depth or in_string:
-            reading.reject([BadRow(line, "the JSON is cut short: it ends inside a value", rest)])
-        elif rest:
-            yield rest, [line]
+    if depth or in_string or reading.is_cut_short:
+        if re.search(ROWS_APART, rest):
+            raise reading.error(line, "the JSON is cut short or malformed, and may hide other rows")
+        reading.reject([BadRow(line, "the JSON is cut short: it ends inside a value", rest)])
+    elif rest:
+        yield rest + b"\n", [line]
 
 
 @kernel

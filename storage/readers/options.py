@@ -1,6 +1,5 @@
 """How files are read."""
 
-import codecs
 from typing import Annotated, Literal
 
 from gramline.core.errors import InputError
@@ -12,7 +11,8 @@ MOST_NESTING = 32  # Parquet readers refuse schemas that are much deeper.
 
 class ReadOptions(Settings, frozen=True, kw_only=True):
     input_format: Annotated[
-        Literal["auto", "text", "jsonl", "json", "csv", "tsv", "parquet", "arrow", "tmx", "image"],
+        Literal["auto", "text", "jsonl", "json", "csv", "tsv", "parquet", "arrow", "image"]
+        | Literal["tmx", "warc", "html"],
         about("The format of the input. auto goes by the extension, or else by the first line."),
     ] = "auto"
     encoding: Annotated[str, about("The encoding of text files, such as cp1252.")] = "utf-8"
@@ -23,8 +23,8 @@ class ReadOptions(Settings, frozen=True, kw_only=True):
         str | None, about("The character between cells, if the first rows leave it unclear.")
     ] = None
     quoting: Annotated[
-        Literal["auto", "double", "none"],
-        about("Whether cells may be in double quotes. auto is double for CSV, and seldom for TSV."),
+        Literal["auto", "double", "backslash", "none"],
+        about("How a quote is written inside quotes. auto is double for CSV, and seldom for TSV."),
     ] = "auto"
     header_line: Annotated[
         int | None, about("The line with the column names, if that is unclear. 0 is none.")
@@ -32,9 +32,10 @@ class ReadOptions(Settings, frozen=True, kw_only=True):
     decimal_mark: Annotated[
         Literal["auto", "point", "comma"], about("What starts the fraction of a number in a cell.")
     ] = "auto"
+    keep_totals: Annotated[bool, about("Read a last row that looks like totals as data.")] = False
     language_pair: Annotated[
         tuple[str, ...] | None,
-        about("The source and target language, such as en,fr, of TMX or of files x.en and x.fr."),
+        about("The source and target language, such as en,fr, of TMX, columns or paired files."),
     ] = None
     bad_rows: Annotated[
         Literal["refuse", "quarantine"],
@@ -67,7 +68,3 @@ class ReadOptions(Settings, frozen=True, kw_only=True):
     @property
     def row_limit(self) -> int:
         return parse_size(self.max_row_size)
-
-    @property
-    def is_utf8(self) -> bool:
-        return codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig")

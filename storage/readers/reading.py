@@ -1,40 +1,33 @@
 """One pass over one source: its bytes as blocks of whole lines, and what becomes of bad rows."""
 
 import codecs
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple, Self, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
+from gramline.core.arrays import Array, BoolArray, string_bytes
 from gramline.core.errors import InputError
 from gramline.core.threads import parallel_map
-from gramline.storage.formats import format_of, refuse_unsupported
+from gramline.storage.formats import format_of
+from gramline.storage.readers import sniffing, streams
+from gramline.storage.readers.lines import Block, block_of, is_utf8
 from gramline.storage.readers.listing import Source
 from gramline.storage.readers.options import ReadOptions
-from gramline.storage.readers.sniffing import sniff
-from gramline.storage.readers.streams import (
-    DamagedError,
-    compression_in,
-    count_lines,
-    decompressed,
-    stored_chunks,
-    transcoded,
-)
 
 T = TypeVar("T")
 R = TypeVar("R")
 OnReject = Callable[[pa.Table], None]
 REJECTS = pa.schema({"line": pa.int64(), "reason": pa.string(), "raw": pa.string()})
 _MOST_PEEKED_BYTES = 1 << 20
+_NEVER_SNIFFED = ("parquet", "arrow", "image", "font", "warc", "tmx")
 
-
-class Block(NamedTuple):
-    """Whole lines. Only the last block of a source may lack its final line break."""
-
-    data: bytes
-    line: int  # The number of its first line, counting from 1 where the reading starts.
+# Bytes that cannot be decoded become a lone surrogate, so their row is later rejected as not UTF-8.
+codecs.register_error("gramline", lambda error: ("\udcff", error.end))
 
 
 class BadRow(NamedTuple):
@@ -43,159 +36,133 @@ class BadRow(NamedTuple):
     raw: bytes
 
 
+@dataclass
 class Reading:
-    """`wanted` has the columns that the caller needs as text, in lower case."""
+    source: Source
+    options: ReadOptions
+    wanted: frozenset[str]  # The columns that the caller needs as text, in lower case.
+    start: int = 0
+    stop: int | None = None
+    on_reject: OnReject = lambda rows: None
 
-    def __init__(
-        self,
-        source: Source,
-        options: ReadOptions,
-        text_columns: Collection[str],
-        start: int = 0,
-        stop: int | None = None,
-        on_reject: OnReject | None = None,
-    ) -> None:
-        self.source, self.options = source, options
-        self.wanted = frozenset(name.strip().lower() for name in text_columns)
-        self.start, self.stop = start, stop
-        self._on_reject = on_reject
-        self._stored = stored_chunks(source, start, stop)
-        self._peeked: list[bytes] = []
-        self._damage: DamagedError | None = None
+    def __post_init__(self) -> None:
+        self.wanted = frozenset(name.strip().lower() for name in self.wanted)
+        self._stored = streams.stored_chunks(self.source, self.start, self.stop)
+        self.is_cut_short = False  # Known once the bytes have ended.
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        if isinstance(self._stored, Generator):
-            self._stored.close()
-
-    def reopened(self, start: int = 0, stop: int | None = None) -> "Reading":
-        """Another pass, whose bad rows go unreported."""
-        return Reading(self.source, self.options, self.wanted, start, stop, lambda rows: None)
+        self._stored.close()
 
     @property
     def wants_pairs(self) -> bool:
         return {"source", "target"} <= self.wanted
 
     @cached_property
-    def _first_chunk(self) -> bytes:
-        return next(self._stored, b"")
+    def compression(self) -> str | None:
+        self._first_chunk = next(self._stored, b"")
+        return sniffing.compression_in(self.source.name, self._first_chunk)
 
     @cached_property
-    def _compression(self) -> str | None:
-        return compression_in(self.source.name, self._first_chunk) if self._first_chunk else None
-
-    @property
-    def is_compressed(self) -> bool:
-        return self._compression is not None
-
-    @cached_property
-    def _decompressed(self) -> Iterator[bytes]:
-        chunks: Iterator[bytes] = chain([self._first_chunk], self._stored)
+    def _unread(self) -> Iterator[bytes]:
+        compression, chunks = self.compression, chain([self._first_chunk], self._stored)
         try:
-            if self._compression:
-                chunks = decompressed(self._compression, chunks)
-            yield from filter(None, chunks)
-        except DamagedError as damage:
-            self._damage = damage
+            yield from streams.decompressed(compression, chunks) if compression else chunks
+        except EOFError:
+            self.is_cut_short = True
+        except streams.DAMAGE as error:  # Nobody can tell how many rows it hides.
+            raise self.error(None, f"its data is damaged ({error})") from None
+
+    @cached_property
+    def _peeked(self) -> bytes:
+        peeked = b""
+        for chunk in self._unread:
+            peeked += chunk
+            if b"\n" in chunk or len(peeked) > _MOST_PEEKED_BYTES:
+                break
+        return peeked
 
     @cached_property
     def first_bytes(self) -> bytes:
-        """The start of the file, with its first line where that is not huge."""
-        if self.start or self.stop not in (None, self.source.size):
-            with self.reopened() as whole:
-                return whole.first_bytes
-        size = 0
-        for chunk in self._decompressed:
-            self._peeked.append(chunk)
-            size += len(chunk)
-            if b"\n" in chunk or size > _MOST_PEEKED_BYTES:
-                break
-        return b"".join(self._peeked)
+        """The start of the file, even where the reading starts later."""
+        if self.start == 0 and self.stop in (None, self.source.size):
+            return self._peeked
+        with replace(self, start=0, stop=None) as whole:
+            return whole.first_bytes
 
     @cached_property
-    def _has_mac_lines(self) -> bool:
-        first = b"".join(self._decoded([self.first_bytes]))
-        return b"\n" not in first and (first.endswith(b"\r") or first.count(b"\r") > 1)
+    def encoding(self) -> str:
+        """As the user names it, or else as the file does. None is ever guessed."""
+        if codecs.lookup(self.options.encoding).name in ("utf-8", "utf-8-sig"):
+            return sniffing.declared_encoding(self.first_bytes) or "UTF-8"
+        return self.options.encoding
 
-    @property
+    def _as_utf8(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        try:
+            if self.encoding == "UTF-8":
+                yield from chunks
+            else:
+                for text in codecs.iterdecode(chunks, self.encoding, "gramline"):
+                    yield text.encode(errors="surrogatepass")
+        except (UnicodeError, LookupError):
+            raise self.error(None, self.encoding_problem) from None
+
+    @cached_property
     def line_end(self) -> bytes:
-        return b"\r" if self._has_mac_lines else b"\n"
+        first = b"".join(self._as_utf8([self.first_bytes]))
+        has_mac_lines = b"\n" not in first and (first.endswith(b"\r") or first.count(b"\r") > 1)
+        return b"\r" if has_mac_lines else b"\n"
 
     @cached_property
     def head(self) -> bytes:
-        """The start of the file as text, even where the reading starts later."""
-        head = b"".join(self._decoded([self.first_bytes])).removeprefix(codecs.BOM_UTF8)
+        """The start of the file as text."""
+        head = b"".join(self._as_utf8([self.first_bytes])).removeprefix(codecs.BOM_UTF8)
         return head.replace(self.line_end, b"\n")
 
     @cached_property
     def format(self) -> str:
-        if self.options.input_format != "auto":
-            return self.options.input_format
-        refuse_unsupported(self.source.name)
-        named = format_of(self.source.name)
-        if named in ("text", None) and self.options.delimiter is not None:
-            return "tsv" if self.options.separator == b"\t" else "csv"
-        if named in ("json", "jsonl"):
-            # Each is often found under the other's name.
-            sniffed = sniff(self.first_bytes, self.head, self.wanted)
-            return sniffed if sniffed in ("json", "jsonl") else named
-        return named or sniff(self.first_bytes, self.head, self.wanted)
+        if self.source.sides or self.options.input_format != "auto":
+            return "parallel" if self.source.sides else self.options.input_format
+        if (named := format_of(self.source.name)) in _NEVER_SNIFFED:
+            return named
+        return sniffing.format_in(self.source.name, self.head, self.options, self.wanted)
 
-    def _decoded(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        try:
-            yield from chunks if self.options.is_utf8 else transcoded(chunks, self.options.encoding)
-        except UnicodeError as error:
-            raise self.error(None, f"it is not {self.options.encoding} ({error})") from None
+    def raw_chunks(self, may_be_cut: bool = False) -> Iterator[bytes]:
+        """The decompressed bytes. If they `may_be_cut`, the caller must look at `is_cut_short`."""
+        yield from filter(None, chain([self._peeked], self._unread))
+        if self.is_cut_short and not may_be_cut:
+            raise self.error(None, "it is cut short")
 
-    def raw_chunks(self) -> Iterator[bytes]:
-        """The decompressed bytes, not decoded. Any damage is an error for the whole file."""
-        yield from chain(self._peeked, self._decompressed)
-        if self._damage:
-            raise self.error(None, str(self._damage))
+    def content(self) -> bytes:
+        """All the bytes of a file that is one row."""
+        data = bytearray()
+        for chunk in self.raw_chunks():
+            data += chunk
+            self.check_size(None, len(data))
+        return bytes(data)
 
     def chunks(self) -> Iterator[bytes]:
-        """The text in UTF-8, up to the end or to damage: see `check_end`."""
-        line_end = self.line_end
-        if self.options.is_utf8 and self.first_bytes[:2] in (b"\xff\xfe", b"\xfe\xff"):
-            raise self.error(1, 'it is UTF-16, not UTF-8. Set encoding = "utf-16" (--encoding)')
-        for chunk in self._decoded(chain(self._peeked, self._decompressed)):
-            yield chunk if line_end == b"\n" else chunk.replace(line_end, b"\n")
-
-    def check_end(self, line: int, rest: bytes) -> bool:
-        """Whether the bytes ended without damage. If not, `rest` is reported as a bad row."""
-        if self._damage:
-            self.reject([BadRow(line, str(self._damage), rest)])
-        return not self._damage
+        """The text in UTF-8, which may be cut short."""
+        for chunk in self._as_utf8(self.raw_chunks(may_be_cut=True)):
+            yield chunk if self.line_end == b"\n" else chunk.replace(self.line_end, b"\n")
 
     def blocks(self) -> Iterator[Block]:
-        unfinished: list[bytes | memoryview] = []
-        size, line = 0, 1
+        unfinished, line = bytearray(), 1
         for chunk in self.chunks():
-            end = chunk.rfind(b"\n") + 1
-            first_line_size = size + (chunk.find(b"\n") if end else len(chunk))
-            self.check_size(line, first_line_size)
-            if end:
-                data = _without_byte_order_marks(b"".join([*unfinished, memoryview(chunk)[:end]]))
-                self._check_lines(data, line)
-                yield Block(data, line)
-                line += count_lines(data)
-                unfinished, size = [], 0
-            unfinished.append(chunk[end:])
-            size += len(chunk) - end
-        rest = _without_byte_order_marks(b"".join(unfinished))
-        if self.check_end(line, rest) and rest:
-            yield Block(rest, line)
-
-    def _check_lines(self, data: bytes, line: int) -> None:
-        """Refuses a line that is too long, by seeking a line break in each stretch of the limit."""
-        at, limit = 0, self.options.row_limit
-        while at + limit < len(data):
-            end = data.rfind(b"\n", at, at + limit + 1)
-            if end < 0:
-                self.check_size(line + data.count(b"\n", 0, at), limit + 1)
-            at = end + 1
+            if end := chunk.rfind(b"\n") + 1:
+                data = _without_byte_order_marks(b"".join([unfinished, memoryview(chunk)[:end]]))
+                sizes = np.diff((block := block_of(data, line)).offsets) - 1
+                self.check_size(line + int(sizes.argmax()), sizes.max())
+                yield block
+                unfinished, line = bytearray(), line + len(sizes)
+            unfinished += memoryview(chunk)[end:]
+            self.check_size(line, len(unfinished))
+        if self.is_cut_short:
+            self.reject([BadRow(line, "the file is cut short", bytes(unfinished))])
+        elif rest := _without_byte_order_marks(bytes(unfinished)):
+            yield block_of(rest + b"\n", line)
 
     def check_size(self, line: int | None, size: int, hint: str = "") -> None:
         if size > self.options.row_limit:
@@ -208,32 +175,40 @@ class Reading:
 
     @cached_property
     def _lines_before(self) -> int:
-        if not self.start:
-            return 0
-        with self.reopened(0, self.start) as before:
-            return sum(map(count_lines, before.chunks()))
+        with replace(self, start=0, stop=self.start) as before:
+            return sum(chunk.count(b"\n") for chunk in before.chunks()) if self.start else 0
 
     def place(self, line: int | None) -> str:
-        return self.source.name + (f", line {self._lines_before + line}" if line else "")
+        unit = "record" if line and self.format == "warc" else "line"
+        return self.source.name + (f", {unit} {self._lines_before + line}" if line else "")
 
     def error(self, line: int | None, problem: str) -> InputError:
         return InputError(f"{self.place(line)}: {problem}.")
 
     @property
     def encoding_problem(self) -> str:
-        name = "UTF-8" if self.options.is_utf8 else self.options.encoding
-        return f"it is not valid {name}. Name the file's encoding, as in --encoding cp1252"
+        return f"it is not valid {self.encoding}. Name the file's encoding, as in --encoding cp1252"
+
+    def sort_out(
+        self, rows: pa.Array, lines: Array, problems: Mapping[int, str]
+    ) -> tuple[BoolArray, list[BadRow]]:
+        """Which rows are good, and the others: those with `problems`, and those not in UTF-8."""
+        problems, good = dict(problems), np.ones(len(rows), np.bool_)
+        if not is_utf8(string_bytes(rows)[0].data):
+            garbled = [row for row, raw in enumerate(rows.to_pylist()) if not is_utf8(raw)]
+            problems |= dict.fromkeys(garbled, self.encoding_problem)
+        good[list(problems)] = False
+        return good, [BadRow(int(lines[i]), why, rows[i].as_py()) for i, why in problems.items()]
 
     def reject(self, rows: Collection[BadRow]) -> None:
-        if not rows:
+        if not (rows := sorted(rows)):
             return
-        rows = sorted(rows)
-        if self.options.bad_rows == "refuse" or self._on_reject is None:
+        if self.options.bad_rows == "refuse":
             remedy = 'To keep the other rows, set bad_rows = "quarantine" (--bad-rows quarantine)'
             raise self.error(rows[0].line, f"{rows[0].reason}.\n{remedy}")
         lines = [self._lines_before + row.line for row in rows]
         raw = [row.raw.rstrip(b"\r\n").decode(errors="backslashreplace") for row in rows]
-        self._on_reject(pa.table([lines, [row.reason for row in rows], raw], REJECTS))
+        self.on_reject(pa.table([lines, [row.reason for row in rows], raw], REJECTS))
 
 
 def _without_byte_order_marks(lines: bytes) -> bytes:

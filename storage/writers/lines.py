@@ -73,16 +73,18 @@ def text_lines(batches: Batches, name: str) -> Pieces:
 
 def delimited_lines(batches: Batches, delimiter: str, streaming: bool) -> Pieces:
     """CSV or TSV. TSV has no quoting unless a cell needs it, which a quoted header then signals.
+    In CSV, quotes around the first name alone signal that formulas are escaped.
 
     The header must suit every row. A file waits for them all; a stream goes by its first batch.
     """
     rest = iter(batches)
     examined: Batches = list(islice(rest, 1)) if streaming else _rereadable(rest)
     names: dict[str, None] = {}
-    quoting = delimiter == ","
+    quoting, has_formulas = delimiter == ",", False
     for batch in examined:
         names |= dict.fromkeys(batch.schema.names)
         quoting = quoting or _needs_quoting(batch)
+        has_formulas = has_formulas or (delimiter == "," and _has_formulas(batch))
 
     def encode(batch: pa.RecordBatch) -> memoryview:
         by_name = dict(zip(batch.schema.names, batch.columns, strict=True))
@@ -94,7 +96,7 @@ def delimited_lines(batches: Batches, delimiter: str, streaming: bool) -> Pieces
         columns = [by_name.get(name, pa.nulls(len(batch))) for name in names]
         return _rows([_cells(column, delimiter, quoting) for column in columns], delimiter)
 
-    yield _header(list(names), delimiter, quoting)
+    yield _header(list(names), delimiter, quoting, has_formulas)
     yield from _encode_all(encode, chain(examined, rest), streaming)
 
 
@@ -114,19 +116,30 @@ def _is_number(dtype: pa.DataType) -> bool:
 
 def _needs_quoting(batch: pa.RecordBatch) -> bool:
     """Whether plain TSV would be misread: it has a tab or line break, or seems to be quoted."""
-    texts = [as_text(column) for column in batch.columns if not _is_number(column.type)]
     return any(
         _holds_any(text, b"\t\r\n") or pc.match_substring_regex(text, '^".*"".*"$').true_count
-        for text in (pa.array(batch.schema.names, pa.string()), *texts)
+        for text in _texts(batch)
     )
 
 
-def _header(names: list[str], delimiter: str, quoting: bool) -> bytes | memoryview:
+def _has_formulas(batch: pa.RecordBatch) -> bool:
+    return any(_formulas(text).true_count for text in _texts(batch))
+
+
+def _texts(batch: pa.RecordBatch) -> Iterator[pa.Array]:
+    """The names, and the cells of each column that is not numbers."""
+    yield pa.array(batch.schema.names, pa.string())
+    yield from (as_text(column) for column in batch.columns if not _is_number(column.type))
+
+
+def _header(names: list[str], delimiter: str, quoting: bool, has_formulas: bool) -> memoryview:
     cells = pa.array(names, pa.string())
     if delimiter == "\t" and quoting:
         cells = csv_quoted(cells, np.ones(len(names), np.bool_))
     else:
         cells = _cells(cells, delimiter, quoting)
+    if has_formulas and not cells[0].as_py().startswith('"'):
+        cells = csv_quoted(cells, np.arange(len(names)) == 0)
     return _rows([cells[i : i + 1] for i in range(len(names))], delimiter)
 
 
@@ -152,10 +165,16 @@ def _cells(column: pa.Array, delimiter: str, quoting: bool) -> pa.Array:
     )
 
 
-def _escape_formulas(text: pa.Array) -> pa.Array:
-    """An apostrophe before what a spreadsheet would run as a formula. The reader removes it."""
+def _formulas(text: pa.Array) -> pa.Array:
+    """Which cells a spreadsheet would run as formulas."""
     is_formula = pc.match_substring_regex(text, f"^{FORMULA}")
     if not is_formula.true_count:
+        return is_formula
+    return pc.and_not(is_formula, pc.match_substring_regex(text, r"^[-+]\d+(\.\d+)?$"))
+
+
+def _escape_formulas(text: pa.Array) -> pa.Array:
+    """An apostrophe before each formula. The reader removes it."""
+    if not (is_formula := _formulas(text)).true_count:
         return text
-    is_formula = pc.and_not(is_formula, pc.match_substring_regex(text, r"^[-+]\d+(\.\d+)?$"))
     return pc.if_else(is_formula, pc.binary_join_element_wise("'", text, ""), text)

@@ -41,11 +41,11 @@ def test_paragraphs_and_whole_files(put, load, blocks):
     assert load(path, row_per="file") == whole
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "gb18030"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le", "utf-16-be", "gb18030"])
 def test_other_encodings_are_read_only_when_named(put, load, encoding):
     path = put("a.txt", "plain\r\ncafé\r\n".encode(encoding))
     assert load(path, encoding=encoding) == {"text": ["plain", "café"]}
-    with pytest.raises(InputError, match=rf"a\.txt, line {2 - (encoding == 'utf-16')}: .*encoding"):
+    with pytest.raises(InputError, match=encoding if "16" in encoding else "line 2: .*encoding"):
         load(path)
 
 
@@ -144,7 +144,7 @@ TMX = """<?xml version="1.0" encoding="{encoding}"?><!DOCTYPE tmx SYSTEM "tmx14.
 {more}</tu></body></tmx>"""
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "iso-8859-1"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be", "iso-8859-1", "gb18030"])
 def test_tmx_gives_text_without_markup(put, load, encoding):
     rows = load(put("a.tmx", TMX.format(encoding=encoding, more="").encode(encoding)), PAIR)
     assert (rows["source"], rows["target"], rows["id"]) == (["coffee too"], ["café & thé"], ["7"])
@@ -161,10 +161,13 @@ def test_tmx_with_three_languages_needs_a_choice(put, load):
 @pytest.mark.parametrize(
     ("content", "problem"),
     [
-        (TMX.format(encoding="utf-8", more="")[:-20], "line 5: the XML is cut short"),
-        (TMX.format(encoding="gb18030", more=""), "--encoding"),
+        (TMX.format(encoding="utf-8", more="")[:-30], "line 5: the XML is cut short"),
+        (TMX.format(encoding="made-up", more=""), "--encoding"),
         ('<!DOCTYPE tmx [<!ENTITY a "aaaa">]><tmx>&a;</tmx>', "cannot declare entities"),
-        ("<tmx>" + "<a>" * 100, "nested more than 32"),
+        (
+            f"<tmx><tu><tuv><seg>{'<a>' * 99}{'</a>' * 99}</seg></tuv></tu></tmx>",
+            "nested more than 32",
+        ),
         ("<html/>", "starts with <tmx>"),
         ('<tmx><tu><tuv lang="en"><seg>a</seg></tuv></tu></tmx>', "has no pair"),
     ],

@@ -19,13 +19,15 @@ from gramline.storage.writers import write_bytes, write_rows
 
 TABLES = ["jsonl", "json", "csv", "tsv", "parquet", "arrow"]
 reusing = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-awkward = st.sampled_from([*"\"',;\t\n\r\\ =-@\0\u2028", "NA", "007", "1,5", "|||", "\ufeff"])
-texts = st.lists(awkward | st.characters(codec="utf-8"), max_size=6).map("".join)
+awkward = st.sampled_from([*"\"',;\t\n\r\\ =-@\0\u2028", "NA", "007", "1,5", "|||", "a\ufeff"])
+texts = st.lists(
+    awkward | st.characters(codec="utf-8", exclude_characters="\ufeff"), max_size=6
+).map("".join)
 numbers = st.floats(allow_nan=False, allow_infinity=False)
 
 
-def read_back(path):
-    return concatenate(Input(path, ReadOptions(), ["text"]))
+def read_back(path, **options):
+    return concatenate(Input(path, ReadOptions(**options), ["text"]))
 
 
 @pytest.mark.parametrize("ending", TABLES)
@@ -46,7 +48,7 @@ def read_back(path):
 def test_rows_come_back_the_same(tmp_path, ending, rows, compression):
     path = tmp_path / f"rows.{ending}{compression}"
     assert write_rows(pa.Table.from_pylist(rows).to_batches(3), path) == len(rows)
-    written = read_back(path).to_pylist()
+    written = read_back(path, input_format=ending).to_pylist()
     if ending == "tsv":  # Without quotes it cannot tell a null from an empty text.
         written, rows = (
             [row | {"text": row["text"] or ""} for row in side] for side in (written, rows)
@@ -64,10 +66,10 @@ def test_nested_values_come_back_the_same(tmp_path, ending, values):
 
 
 @reusing
-@given(st.lists(texts.filter(lambda text: not set(text) & set("\r\n\ufeff"))))
+@given(st.lists(texts.filter(lambda text: not set(text) & set("\r\n"))))
 def test_lines_come_back_the_same(tmp_path, lines):
     write_rows([pa.record_batch({"text": pa.array(lines, pa.string())})], tmp_path / "a.txt")
-    assert read_back(tmp_path / "a.txt")["text"].to_pylist() == lines
+    assert read_back(tmp_path / "a.txt", input_format="text")["text"].to_pylist() == lines
 
 
 def test_text_has_one_line_for_each_row(capsys):
@@ -133,6 +135,13 @@ def test_formulas_stay_text_in_a_spreadsheet(tmp_path):
     assert header == ["text", "'=n"]
     assert rows == [["'" * (i < 6) + cell, "-1"] for i, cell in enumerate(cells)]
     assert read_back(tmp_path / "a.csv").to_pydict() == {"text": cells, "=n": [-1] * 8}
+
+
+@pytest.mark.parametrize("more", [{}, {"n": [1, 2]}])
+@pytest.mark.parametrize("cells", [["- item", "'@a' b"], ["a, b", "- c, d"]])
+def test_escaped_formulas_come_back(tmp_path, cells, more):
+    write_rows([pa.record_batch({"text": cells} | more)], tmp_path / "a.csv")
+    assert read_back(tmp_path / "a.csv").to_pydict() == {"text": cells} | more
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.jsonl.gz", "a.json", "a.parquet"])
