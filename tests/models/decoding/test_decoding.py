@@ -142,7 +142,7 @@ def test_files_of_labels(lm, tmp_path):
         "by-language.json": json.dumps({"eng": numbers}),
         "tokenizer.json": json.dumps({"model": {"vocab": [[label, 0] for label in LETTERS]}}),
         "vocab.txt": "\r\n".join(LETTERS),
-        "tokens.txt": "".join(f"{label} {number}\n" for label, number in numbers.items()),
+        "tokens.txt": "".join(f"{label} {number} \n\n" for label, number in numbers.items()),
     }
     for name, content in files.items():
         (tmp_path / name).write_text(content, "utf-8-sig")

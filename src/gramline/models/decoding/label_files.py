@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -36,9 +37,9 @@ def _parsed(path: Path) -> Any:
         raise InputError(f"{path} cannot be read: {error.strerror}. {_FORMS}") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not a file of labels: {error}. {_FORMS}") from None
-    lines = text.replace("\r\n", "\n").rstrip("\n").split("\n")
+    lines = re.split("\r\n?|\n", text.rstrip("\r\n"))
     # Some toolkits write each label's number after it.
-    pairs = [line.replace("\t", " ").rpartition(" ") for line in lines]
+    pairs = [line.replace("\t", " ").rstrip().rpartition(" ") for line in lines if line.strip()]
     if all(space and number.isdecimal() for _, space, number in pairs):
         return {label: int(number) for label, _, number in pairs}
     return lines

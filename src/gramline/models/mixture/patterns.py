@@ -43,7 +43,7 @@ PATTERNS = (
     "bbb>b4", "aaa>a4", "aaaa>a5", "aab>b4", "w_>c3", "b_b>b4",
 )  # fmt: skip
 LONGEST_CONTEXT = 4
-BYTES_PER_TOKEN = 250  # While counting.
+BYTES_PER_TOKEN = 400  # While counting.
 
 _DISCOUNT = 0.8
 _PRIOR_WEIGHT = 0.05  # Of a pattern, against 1 for the models that the patterns are added to.
