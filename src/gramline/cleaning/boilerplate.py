@@ -2,26 +2,21 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramline.cleaning.contract import Cleaner, Outcome, reasons_from
+from gramline.cleaning.lines import Lines, hash_strings
 from gramline.core.arrays import (
     BoolArray,
-    Int64Array,
     UInt64Array,
     among,
-    lists_from,
-    offsets_of,
-    owners_of,
-    string_bytes,
 )
 from gramline.core.duck import connect
 from gramline.core.settings import Settings, about
-from gramline.kernels.hashing import hash_pieces
 from gramline.models.text.patterns import has
 
 LINE, DOCUMENT = "line", "document"
@@ -46,14 +41,6 @@ class BoilerplateSettings(Settings, frozen=True, kw_only=True):
     ] = 0.8
 
 
-class _Lines(NamedTuple):
-    texts: pa.Array
-    rows: Int64Array  # The row that each line is in.
-    hashes: UInt64Array  # Of the line without the spaces around it.
-    sizes: Int64Array
-    has_letter: BoolArray  # Other lines, such as blank ones and "}", are never boilerplate.
-
-
 class Boilerplate(Cleaner[BoilerplateSettings]):
     """Removes the lines that many different documents share."""
 
@@ -64,8 +51,9 @@ class Boilerplate(Cleaner[BoilerplateSettings]):
         """Each line with the documents that have it, but no more of them than can matter."""
         if not len(batch):
             return OBSERVATIONS.empty_table()
-        lines = _lines(self.context.read(batch))
-        hashes, rows = lines.hashes[lines.has_letter], lines.rows[lines.has_letter]
+        lines = Lines.of(self.context.read(batch))
+        lines = lines.filter(_has_letter(lines))
+        hashes, rows = hash_strings(pc.utf8_trim_whitespace(lines.texts)), lines.rows
         documents = np.zeros(len(batch), np.uint64)
         np.add.at(documents, rows, hashes)
         order = np.lexsort((documents[rows], hashes))
@@ -84,33 +72,26 @@ class Boilerplate(Cleaner[BoilerplateSettings]):
     def without(self, batch: pa.RecordBatch, common: UInt64Array) -> Outcome:
         """The batch without the lines whose hashes are in the sorted array `common`."""
         texts = self.context.read(batch)
-        lines = _lines(texts)
-        removed = lines.has_letter & (among(lines.hashes, common) if len(common) else False)
-
-        def per_row(values: Int64Array | BoolArray) -> Int64Array:
-            return np.bincount(lines.rows, values, len(batch)).astype(np.int64)
-
-        lost, size = per_row(lines.sizes * removed), per_row(lines.sizes)
+        lines = Lines.of(texts)
+        if not len(common):
+            return Outcome(batch)
+        trimmed, has_letter = pc.utf8_trim_whitespace(lines.texts), _has_letter(lines)
+        removed = has_letter & among(hash_strings(trimmed), common)
+        sizes = pc.binary_length(trimmed).to_numpy()
+        lost, size = lines.per_row(sizes * removed), lines.per_row(sizes)
         near_copy = (lost > self.settings.max_share * size) & (lost > _LEAST_ARTICLE_BYTES)
         changed = (lost > 0) & ~near_copy
-        emptied = changed & (per_row(lines.has_letter & ~removed) == 0)
+        emptied = changed & (lines.per_row(has_letter & ~removed) == 0)
         changed &= ~emptied
-        staying = changed[lines.rows] & ~removed
-        rest = lists_from(lines.texts.filter(staying), offsets_of(per_row(staying)[changed]))
-        joined = pc.utf8_trim(pc.binary_join(rest, "\n"), "\r\n")
-        joined = pc.replace_substring_regex(joined, r"\n\n\n+", "\n\n")
-        batch = self.context.write(batch, pc.replace_with_mask(texts, pa.array(changed), joined))
+        rest = lines.filter(changed[lines.rows] & ~removed).joined()
+        rest = pc.replace_substring_regex(pc.utf8_trim(rest, "\r\n"), r"\n\n\n+", "\n\n")
+        batch = self.context.write(batch, pc.if_else(changed, rest, texts))
         return Outcome(batch, reasons_from(emptied, ["nothing else"]))
 
 
-def _lines(texts: pa.Array) -> _Lines:
-    split = pc.split_pattern(texts.fill_null(""), "\n")
-    lines = split.flatten()
-    data, offsets = string_bytes(pc.utf8_trim_whitespace(lines))
-    hashes = np.zeros(len(lines), np.uint64)
-    hash_pieces(data, offsets, hashes)
-    rows = owners_of(split.offsets.to_numpy())
-    return _Lines(lines, rows, hashes, np.diff(offsets), has(lines, r"[\pL]"))
+def _has_letter(lines: Lines) -> BoolArray:
+    """Other lines, such as blank ones and "}", are never boilerplate."""
+    return has(lines.texts, r"[\pL]")
 
 
 def common_lines(observations: Iterable[pa.Table | Path], min_documents: int) -> UInt64Array:

@@ -11,13 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramline.cleaning.boilerplate import Boilerplate, common_lines
-from gramline.cleaning.contract import Cleaner, Context
+from gramline.cleaning.contract import Cleaner, Context, with_added
 from gramline.cleaning.registry import Entry, make_cleaner
 from gramline.core.arrays import Int64Array, UInt64Array
-from gramline.core.columns import renamed_clear_of
 from gramline.core.errors import InputError
 from gramline.core.files import cache_folder, replacing
 from gramline.core.identity import content_identity, identity
+from gramline.storage.schemas import conform, unified
 
 REASON, DETAIL = "reason", "detail"
 _LARGE_FILE_BYTES = 1 << 20
@@ -162,31 +162,14 @@ def with_reasons(
 ) -> pa.RecordBatch:
     """Dropped rows with the columns `reason` and `detail`."""
     details = pa.nulls(len(rows), pa.string()) if details is None else details.cast(pa.string())
-    names = renamed_clear_of(rows.schema.names, (REASON, DETAIL))
-    return pa.record_batch([*rows.columns, reasons, details], [*names, REASON, DETAIL])
+    return with_added(rows, {REASON: reasons, DETAIL: details})
 
 
 def _stacked(pieces: list[pa.RecordBatch]) -> pa.RecordBatch:
-    """Dropped rows from several cleaners. A column whose type changed on the way becomes text."""
-    names = dict.fromkeys(name for piece in pieces for name in piece.schema.names)
-    columns = {}
-    for name in sorted(names, key=lambda name: name in (REASON, DETAIL)):
-        schemas = [piece.select([name]).schema for piece in pieces if name in piece.schema.names]
-        try:
-            wanted = pa.unify_schemas(schemas, promote_options="permissive").types[0]
-        except (pa.ArrowInvalid, pa.ArrowTypeError):
-            wanted = pa.string()
-        columns[name] = pa.concat_arrays([_column_as(piece, name, wanted) for piece in pieces])
-    return pa.record_batch(columns)
-
-
-def _column_as(piece: pa.RecordBatch, name: str, wanted: pa.DataType) -> pa.Array:
-    if name not in piece.schema.names or not len(piece):
-        return pa.nulls(len(piece), wanted)
-    column = piece.column(name)
-    if pa.types.is_nested(column.type) and wanted == pa.string():
-        return pa.array([None if v is None else str(v) for v in column.to_pylist()], wanted)
-    return column.cast(wanted, safe=False)
+    """Dropped rows from several cleaners, which may have added columns on the way."""
+    schema = unified(piece.schema for piece in pieces)
+    schema = pa.schema(sorted(schema, key=lambda field: field.name in (REASON, DETAIL)))
+    return pa.concat_batches([conform(piece, schema) for piece in pieces])
 
 
 def _file_identity(path: Path) -> str:

@@ -1,7 +1,8 @@
 """The contract that every cleaner follows."""
 
+import glob
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 import pyarrow as pa
 
 from gramline.core.arrays import Array
+from gramline.core.columns import renamed_clear_of
 from gramline.core.errors import InputError
 from gramline.core.settings import Settings
 from gramline.models.roles import Columns, Role, bind, find_column
@@ -33,6 +35,18 @@ class Context:
         if not path.is_file():
             raise InputError(f'There is no file "{name}" in {self.folder}.')
         return path
+
+    def files(self, pattern: str) -> list[Path]:
+        """The files of a name, a pattern or a folder. There must be one."""
+        path = self.folder / Path(pattern).expanduser()
+        if path.is_file():
+            return [path]
+        wanted = f"{glob.escape(str(path))}/**" if path.is_dir() else pattern
+        names = glob.glob(wanted, root_dir=self.folder, recursive=True)  # noqa: PTH207
+        paths = sorted(path for name in names if (path := self.folder / name).is_file())
+        if not paths:
+            raise InputError(f'"{pattern}" matches no file in {self.folder}.')
+        return paths
 
     def column(self, batch: pa.RecordBatch, role: str) -> str | None:
         """The name of the batch's column for a role, if it has one."""
@@ -61,6 +75,12 @@ def with_column(batch: pa.RecordBatch, name: str, values: pa.Array | Array) -> p
     fields = with_column(pa.RecordBatch.from_struct_array(parent), path, values)
     rebuilt = pa.StructArray.from_arrays(fields.columns, fields.schema.names, mask=parent.is_null())
     return with_column(batch, root, rebuilt)
+
+
+def with_added(batch: pa.RecordBatch, added: Mapping[str, pa.Array | Array]) -> pa.RecordBatch:
+    """The batch with more columns. One of its columns that is in the way becomes `input_NAME`."""
+    names = [*renamed_clear_of(batch.schema.names, added), *added]
+    return pa.record_batch([*batch.columns, *added.values()], names, metadata=batch.schema.metadata)
 
 
 class Outcome(NamedTuple):

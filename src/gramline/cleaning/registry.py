@@ -8,9 +8,22 @@ from gramline.cleaning.contract import Cleaner, Context
 from gramline.core.errors import InputError, unknown
 
 CLEANERS = {
+    "html": "html.cleaner:Html",
+    "repair": "repair:Repair",
+    "language": "language:Language",
+    "classify": "classify:Classify",
+    "gopher-repetition": "rules.cleaners:GopherRepetition",
+    "gopher-quality": "rules.cleaners:GopherQuality",
+    "c4": "rules.cleaners:C4",
+    "fineweb-quality": "rules.cleaners:FineWebQuality",
+    "fineweb": "rules.cleaners:FineWeb",
     "boilerplate": "boilerplate:Boilerplate",
+    "mask": "mask:Mask",
+    "blocklist": "blocklist:Blocklist",
+    "decontaminate": "decontaminate:Decontaminate",
     "where": "sql:Where",
     "set": "sql:Set",
+    "python": "function:Python",
 }
 
 Entry = str | Mapping[str, Any]

@@ -26,6 +26,7 @@ from gramline.core.arrays import (
 )
 from gramline.core.files import cache_folder, replacing
 from gramline.kernels import vector_kernel
+from gramline.models.common.language_codes import short_code
 from gramline.models.text.tokenizer import composed
 
 LEAST_SCORE = 0.2  # Below this, the likeliest language is wrong more often than right.
@@ -34,18 +35,6 @@ LEAST_SCORE = 0.2  # Below this, the likeliest language is wrong more often than
 _SAMPLES, _SAMPLE_BYTES = 6, 256
 _WEIGHT_STEPS = 1024  # Log probabilities are kept as 16-bit multiples of 1 / 1024.
 _NO_LANGUAGE = "zxx"  # The model's class for numbers, markup and identifiers.
-# The model's labels that have an ISO 639-1 code, or are varieties of a language that has one.
-_CODES = {
-    "ary": "ar",
-    "arz": "ar",
-    "fuv": "ff",
-    "gug": "gn",
-    "kik": "ki",
-    "no": "nb",
-    "uzs": "uz",
-    "wuu": "zh",
-    "yue": "zh",
-}
 _lock = threading.Lock()
 
 
@@ -83,7 +72,8 @@ def known_languages() -> list[str]:
 def _model() -> tuple[_Tables, list[str]]:
     with _lock:
         arrays = _arrays()
-    codes = [_CODES.get(label, label) for label in arrays["labels"].tolist()]
+    # The model has a class for Nynorsk, so its "no" is Bokmål.
+    codes = ["nb" if label == "no" else short_code(label) for label in arrays["labels"].tolist()]
     return _Tables(*(frozen(arrays[name]) for name in _Tables._fields)), codes
 
 

@@ -1,0 +1,1 @@
+"""The published rule sets: Gopher's two, C4's and FineWeb's."""
