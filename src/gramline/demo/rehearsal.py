@@ -35,6 +35,7 @@ REHEARSALS: dict[str, tuple[Any, dict[str, Any]]] = {
     "aligner": (bitext, {}),
     "ngram": (languages, {}),
     "mixture": (languages, {}),
+    "index": (languages, {}),
     "selector": (languages, {}),
 }
 # The samples are written in several formats, since readers have kernels too.

@@ -1,7 +1,7 @@
 """The contract that every kind of model follows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar, cast
 
@@ -75,6 +75,9 @@ class Model(ABC, Generic[P]):
     # The column of `apply` that buckets are cut on, and whether its best rows are low or high.
     ranking: ClassVar[tuple[str, Literal["low", "high"]] | None] = None
     apply_bytes: ClassVar[int] = SMALL_BATCH_BYTES  # How much input a thread takes at a time.
+    # Whether it holds its rows, where others learn from them. If so, a project gives it every
+    # split, and neither measures nor gates it on held-out rows.
+    holds_rows: ClassVar[bool] = False
 
     def __init__(self, params: P, state: State) -> None:
         state.arrays = {name: frozen(array) for name, array in state.arrays.items()}
@@ -113,6 +116,22 @@ class Model(ABC, Generic[P]):
     def counting(cls, params: P, uses: Uses) -> tuple[Any, int] | None:
         """The tokeniser and order that training will give `data.counts`, if known beforehand."""
         return None
+
+    @classmethod
+    def shard_holder(cls, params: P, uses: Uses) -> Self | None:
+        """A model of no rows, if one that holds rows can be made in shards with these settings.
+
+        With the results of its `shard` and `merged` as parts, it is the model of all their rows.
+        """
+        return None
+
+    def shard(self, data: Dataset) -> Self:
+        """A model of just these rows."""
+        raise NotImplementedError
+
+    def merged(self, others: Sequence[Self]) -> Self:
+        """One model of its rows and the others', which answers faster than they do as parts."""
+        raise NotImplementedError
 
     def succeeding(self, previous: Self, data: Dataset) -> Self:
         """This model as the next version of `previous`: with its cluster numbers, for example."""

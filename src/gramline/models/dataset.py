@@ -17,8 +17,12 @@ if TYPE_CHECKING:
     from gramline.models.counting import CountRun
 
 
+class NoUsableRows(InputError):
+    """There is nothing to train on."""
+
+
 def no_usable_rows(detail: str = "") -> InputError:
-    return InputError(f"The input has no usable rows to train on. {detail}".strip())
+    return NoUsableRows(f"The input has no usable rows to train on. {detail}".strip())
 
 
 class Host:

@@ -22,6 +22,7 @@ BUILT_IN = {
     "naive-bayes": "gramline.models.naive_bayes.model:NaiveBayes",
     "regression": "gramline.models.regression.model:Regression",
     "glyphs": "gramline.models.glyphs.model:Glyphs",
+    "index": "gramline.models.index.model:Index",
 }
 # Not trained by name: it holds one model of another kind for each value of a column.
 _GROUPED = {"grouped": "gramline.models.grouped:Grouped"}
