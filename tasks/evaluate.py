@@ -58,7 +58,8 @@ class Evaluate(Step[ProjectModel, Measuring]):
         model, recipe = self.target, next_recipe(self.store, ledger, self.target)
         if (version := recipe.version(ledger)) is None:
             return
-        sets = [(model.corpus, True, recipe.views)] if model.corpus else []
+        trained_on = None if model.kind.holds_rows else model.corpus
+        sets = [(trained_on, True, recipe.views)] if trained_on else []
         sets += [(corpus, False, corpus.views(ledger)) for corpus in model.evaluated_on]
         for corpus, held_out, views in sets:
             key, spec = f"metrics:{version.key}:{corpus.name}:{held_out}", model.spec

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from gramline.core.errors import InputError
@@ -11,7 +12,7 @@ from gramline.models import operations, saved
 from gramline.models.contract import Model
 from gramline.storage.store.edits import with_rows
 from gramline.storage.store.ledger import Change, Ledger, Version, ranges_of
-from gramline.storage.store.parts import rows_within
+from gramline.storage.store.parts import EVERY_ROW, rows_within
 from gramline.storage.store.views import counted, rows_counted
 from gramline.tasks.step import Done, Step, each_model, inputs_of, versions_of
 from gramline.tasks.withdraw import withdraw
@@ -19,6 +20,7 @@ from gramline.workspace.datasets import counting_for, training_rows, used_by
 from gramline.workspace.items import ProjectModel
 from gramline.workspace.readiness import fit_champion
 from gramline.workspace.recipes import Recipe, next_recipe
+from gramline.workspace.shards import sharding_for, update_shards
 from gramline.workspace.workers import Workers
 
 _CHANGES = {
@@ -57,21 +59,24 @@ class Train(Step[ProjectModel, Recipe]):
 
     def run(self, job: Recipe, snapshot: Ledger, workers: Workers) -> Done:
         model, objects, start = job.model, self.store.objects, time.perf_counter()
+        sharding, shards = sharding_for(self.store, job), []
         try:
-            trained = self._trained(job, snapshot, workers)
+            if sharding:
+                shards = update_shards(workers, snapshot, sharding, job.views, bool(model.window))
+            trained = sharding.holder if sharding else self._trained(job, snapshot, workers)
         except InputError:
             if job.replaces is None:
                 raise
             # Too few of its rows are left.
             return withdraw(self.store, snapshot, job.replaces)
         with objects.adding("models") as (key, folder):
-            saved.save(trained, folder)
+            saved.save(trained, folder, [Path(shard).name for shard in shards])
             size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+        size += sum(sum(objects.list(shard).values()) for shard in shards)
         seconds = time.perf_counter() - start
-        counts = counting.spec if (counting := counting_for(self.store, job)) else ""
-        records, uncounted = counted(snapshot, counts, job.views)
-        if uncounted or (rows := rows_counted(records.values())) is None:
-            rows = rows_within(objects, job.views, (0.0, model.shares[0]))
+        stored = sharding or counting_for(self.store, job)
+        counts = stored.spec if stored else ""
+        rows = self._rows(job, snapshot, counts)
 
         def decide(ledger: Ledger) -> Change | None:
             if job.version(ledger):
@@ -84,10 +89,11 @@ class Train(Step[ProjectModel, Recipe]):
                 created=time.time(),
                 batches=ranges_of(view.batch.number for view in job.views),
                 uses={role: used.key for role, used in job.used_versions.items()},
-                test_share=model.shares[2],
+                test_share=0 if model.kind.holds_rows else model.shares[2],
                 folder=key,
                 files=list(model.written_files.values()),
                 since=job.since,
+                shared=shards,
             )
             place = {"model": model.name, "version": version.number}
             parameters = model.params.to_dict() | model.written_files
@@ -112,6 +118,18 @@ class Train(Step[ProjectModel, Recipe]):
         for note in trained.state.notes:
             say(f"{model.name}: {note}")
         return Done(rows=rows)
+
+    def _rows(self, recipe: Recipe, snapshot: Ledger, counts: str) -> int:
+        """How many rows a version is made from. They are read only if no record says."""
+        model, views, objects = recipe.model, recipe.views, self.store.objects
+        if model.kind.holds_rows:
+            cut = [view for view in views if view.first_day is not None]
+            whole = (view.part.rows - view.duplicates for view in views if view.first_day is None)
+            return sum(whole) + rows_within(objects, cut, EVERY_ROW)
+        records, uncounted = counted(snapshot, counts, views)
+        if uncounted or (rows := rows_counted(records.values())) is None:
+            return rows_within(objects, views, (0.0, model.shares[0]))
+        return rows
 
     def _trained(self, recipe: Recipe, snapshot: Ledger, workers: Workers) -> Model[Any]:
         model, data = recipe.model, training_rows(self.store, recipe, workers.host)

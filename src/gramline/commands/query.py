@@ -5,16 +5,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+import pyarrow as pa
+
+from gramline.core.columns import column_path
 from gramline.core.duck import connect, explained, identifier, literal
+from gramline.core.errors import InputError
+from gramline.models.roles import Columns, Role, bind
 from gramline.reports.tables.schemas import TABLES
 from gramline.reports.tables.stored import completed, stored_tables
 from gramline.reports.tables.views import VIEWS
 from gramline.storage.store.ledger import Ledger
 from gramline.storage.store.parts import ORIGINAL, scan_sql
 from gramline.storage.store.views import View, counted
+from gramline.workspace.conditions import located
 from gramline.workspace.count_folders import runs_in
 from gramline.workspace.items import ProjectCorpus
 from gramline.workspace.recipes import selections
+from gramline.workspace.row_keys import first_names
 from gramline.workspace.sql import corpus_sql
 from gramline.workspace.workspace import Workspace
 
@@ -77,21 +84,75 @@ def _rows(
     return corpus_sql(connection, workspace.store.objects, ledger, corpus, views, models)
 
 
+def named_rows(
+    workspace: Workspace, name: str, roles: tuple[Role, ...], given: Columns, where: str | None
+) -> Iterator[pa.RecordBatch]:
+    """The rows of a corpus, or those in a model's window, for which a condition holds, by role."""
+    ledger = workspace.store.read()
+    if corpus := workspace.corpora.get(name):
+        views, columns = corpus.views(ledger), first_names(corpus.columns) | given
+    elif corpus := (model := workspace.models[name]).corpus:
+        views = corpus.views(ledger, selections(ledger, model)[-1])
+        columns = model.columns(corpus) | given
+    else:
+        raise InputError(f"{name} has no corpus, so it has no rows.")
+    if not views:
+        raise InputError(f"{name} has no rows. Use `gramline run` to ingest what has landed.")
+    conditions = ["NOT _duplicate"] + [
+        f"(_part != '{view.part.id}' OR _day >= DATE '1970-01-01' + {view.first_day})"
+        for view in views
+        if view.first_day is not None
+    ]
+    if where:
+        conditions.append(f"({located(where, corpus.folder)[0]}\n)")
+    with connect(memory_share=0.25) as connection, explained(where or name):
+        rows = connection.sql(_rows(connection, workspace, ledger, corpus, views))
+        paths = [column_path(rows.columns, columns.get(r.name, [r.name])[0]) for r in roles]
+        # If a column is missing, all are read, so that the message can say which there are.
+        wanted = {identifier(path[0]) if path else "*" for path in paths}
+        chosen = rows.filter(" AND ".join(conditions)).select(
+            "*" if "*" in wanted else ", ".join(wanted)
+        )
+        for batch in chosen.to_arrow_reader(8192):
+            yield bind(batch.replace_schema_metadata({"source": name}), roles, columns)
+
+
 def _counts(workspace: Workspace, ledger: Ledger) -> str:
-    """The n-gram counts of each model's training rows."""
+    """The n-gram counts of each model's training rows, and of each corpus that keeps some."""
     from gramline.models.counting import counts_sql
 
-    selects = ["SELECT '' AS model, '' AS corpus, 0 AS n, '' AS ngram, 0 AS count WHERE false"]
-    for name, model in workspace.models.items():
-        views = model.corpus.views(ledger, selections(ledger, model)[-1]) if model.corpus else []
-        records = counted(ledger, ledger.done.get(f"counts:{name}", ""), views)[0].values()
+    selects = [
+        "SELECT '' AS model, '' AS corpus, 0 AS n, '' AS ngram, 0 AS count, '' AS \"group\" "
+        "WHERE false"
+    ]
+    for model, corpus, key, views in _counted(workspace, ledger):
+        records = counted(ledger, ledger.done.get(key, ""), views)[0].values()
         folders = [workspace.store.objects.path(f) for record in records for f in record.folders]
-        if runs := [f"({counts_sql(run)})" for folder in folders for run in runs_in(folder)]:
+        if runs := {run: group for folder in folders for run, group in runs_in(folder).items()}:
+            groups = ", ".join(map(_text, runs.values()))
             selects.append(
-                f"SELECT {literal(name)}, {literal(model.spec.corpus or '')}, n, ngram, "
-                f"sum(count)::BIGINT FROM ({' UNION ALL '.join(runs)}) GROUP BY n, ngram"
+                f"SELECT {_text(model)}, {literal(corpus)}, n, ngram, sum(count)::BIGINT, "
+                f"[{groups}][run + 1] FROM ({counts_sql(*runs)}) GROUP BY ALL"
             )
     return " UNION ALL ".join(selects)
+
+
+def _counted(
+    workspace: Workspace, ledger: Ledger
+) -> Iterator[tuple[str | None, str, str, list[View]]]:
+    """Whatever may have counts: its model, its corpus, the key of its spec, and its views."""
+    for name, corpus in workspace.corpora.items():
+        if corpus.settings.counts:
+            yield None, name, f"ngrams:{name}", corpus.views(ledger)
+        for model in corpus.models:
+            versions = ledger.versions_of(model.name)
+            if versions and not versions[-1].shared:  # Or its spec is that of shards.
+                views = corpus.views(ledger, selections(ledger, model)[-1])
+                yield model.name, name, f"counts:{model.name}", views
+
+
+def _text(value: str | None) -> str:
+    return "NULL::VARCHAR" if value is None else literal(value)
 
 
 def _scores(workspace: Workspace, ledger: Ledger) -> str:

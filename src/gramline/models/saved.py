@@ -1,6 +1,10 @@
-"""A model on disk: `model.json`, one `.npy` file for each array, and a folder for each part."""
+"""A model on disk: `model.json`, one `.npy` file for each array, and a folder for each part.
+
+In a store, versions share parts. The header then names folders that lie beside the model's.
+"""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,13 +36,17 @@ class _Header(msgspec.Struct):
     parts: list[str]
     meta: dict[str, Any]
     trace: list[Iteration]
+    shared: list[str] = []
 
 
-def save(model: Model[Any], folder: Path) -> None:
-    """Writes the model atomically. It replaces a saved model, but nothing else."""
+def save(model: Model[Any], folder: Path, shared: Sequence[str] = ()) -> None:
+    """Writes the model atomically. It replaces a saved model, but nothing else.
+
+    `shared` names saved models beside `folder`, which become its parts when it is loaded.
+    """
     check_destination(folder)
     with replacing(folder.resolve()) as draft:
-        _write(model, draft)
+        _write(model, draft, shared)
 
 
 def check_destination(folder: Path) -> None:
@@ -58,7 +66,7 @@ def check_destination(folder: Path) -> None:
         )
 
 
-def _write(model: Model[Any], folder: Path) -> None:
+def _write(model: Model[Any], folder: Path, shared: Sequence[str] = ()) -> None:
     folder.mkdir()
     state = model.state
 
@@ -79,9 +87,12 @@ def _write(model: Model[Any], folder: Path) -> None:
         parts=list(state.parts),
         meta=state.meta,
         trace=state.trace,
+        shared=list(shared),
     )
     # The checksum is of the fields as they will be read back.
     fields = json.loads(json.dumps(msgspec.structs.asdict(header)))
+    if not shared:
+        del fields["shared"]
     text = json.dumps(fields | {"checksum": _digest(fields)}, ensure_ascii=False, indent=1)
     (folder / HEADER).write_text(text, "utf-8")
 
@@ -105,8 +116,18 @@ def load(folder: Path) -> Model[Any]:
         if checksum != header.arrays[name]:
             raise _damaged(folder / f"{name}.npy", "its checksum does not match")
     parts = {name: load(folder / f"part-{number}") for number, name in enumerate(header.parts)}
+    parts |= {name: _load_shared(folder, name) for name in header.shared}
     state = State(arrays, header.meta, parts, header.notes, header.trace, header.columns)
     return kind(kind.params_type.parse(header.params), state)
+
+
+def _load_shared(folder: Path, name: str) -> Model[Any]:
+    if not (path := folder.resolve().with_name(name)).is_dir():
+        raise InputError(
+            f"{folder} needs the folder {path}, which versions in a store share. To take such a "
+            "model out of its store, load it there and save it."
+        )
+    return load(path)
 
 
 def _read_header(folder: Path) -> _Header:

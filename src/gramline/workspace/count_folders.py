@@ -1,6 +1,8 @@
 """A stored folder of counts is one sorted run or, under `by`, holds one for each group."""
 
+import json
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
     from gramline.models.counting import CountRun
 
 _GROUPS = "groups"
-_GROUPED = "grouped"  # An empty file, since an object store cannot hold a folder with no groups.
+_GROUPED = "grouped"  # A file of the groups' values, in JSON. Early stores left it empty.
 
 
 class Counting(msgspec.Struct, frozen=True):
@@ -34,8 +36,9 @@ class Counting(msgspec.Struct, frozen=True):
 
     @property
     def spec(self) -> str:
-        text, group = self.columns.get("text"), self.columns.get(GROUP.name, ())
-        return identity(self.tokenizer.fingerprint, self.order, text, self.rows, *group)
+        text, group = self.columns.get("text"), self.columns.get(GROUP.name)
+        grouping = [group] if group else []
+        return identity(self.tokenizer.fingerprint, self.order, text, self.rows, *grouping)
 
     @property
     def roles(self) -> tuple[Role, ...]:
@@ -52,13 +55,18 @@ def _group_folder(value: str) -> str:
     return f"{_GROUPS}/{identity(value)}"
 
 
-def _mark_grouped(folder: Path) -> None:
+def _mark_grouped(folder: Path, values: Iterable[str | None]) -> None:
     folder.mkdir()
-    (folder / _GROUPED).touch()
+    (folder / _GROUPED).write_text(json.dumps(list(dict.fromkeys(values))))
 
 
-def runs_in(folder: Path) -> list[Path]:
-    return sorted(folder.glob(f"{_GROUPS}/*")) if (folder / _GROUPED).exists() else [folder]
+def runs_in(folder: Path) -> dict[Path, str | None]:
+    """Each run, with the value of its group."""
+    if not (folder / _GROUPED).exists():
+        return {folder: None}
+    values = json.loads((folder / _GROUPED).read_text() or "[]")
+    named = {folder / _group_folder(value): value for value in values}
+    return {run: named.get(run) for run in sorted(folder.glob(f"{_GROUPS}/*"))}
 
 
 def write_counts(data: Dataset, counting: Counting, folder: Path) -> None:
@@ -66,8 +74,9 @@ def write_counts(data: Dataset, counting: Counting, folder: Path) -> None:
 
     datasets = {folder: data}
     if GROUP in counting.roles:
-        _mark_grouped(folder)
-        datasets = {folder / _group_folder(v): rows for v, rows in partition(data, None).items()}
+        groups = partition(data, None)
+        _mark_grouped(folder, groups)
+        datasets = {folder / _group_folder(value): rows for value, rows in groups.items()}
     for path, rows in datasets.items():
         write_run(count(rows.column("text"), counting.tokenizer, counting.order), path)
 
@@ -77,11 +86,13 @@ def merge_folders(folders: list[Path], merged: Path, share: int, shares: int) ->
     from gramline.models.counting import merge_part, open_run
 
     runs_by_group: dict[Path, list[Path]] = defaultdict(list)
+    values = []
     for folder in folders:
-        for run in runs_in(folder):
+        for run, value in runs_in(folder).items():
+            values.append(value)
             runs_by_group[run.relative_to(folder)].append(run)
     if (folders[0] / _GROUPED).exists():
-        _mark_grouped(merged)
+        _mark_grouped(merged, values)
     for group, runs in runs_by_group.items():
         merge_part([open_run(run) for run in runs], merged / group, share, shares)
 

@@ -24,7 +24,7 @@ def update_counts(
 ) -> int:
     """Counts the views that have no counts yet, and gives the number of their rows."""
     store, missing = workers.store, counted(snapshot, counting.spec, views)[1]
-    groups = _groups(missing, workers.count, windowed)
+    groups = record_groups(missing, workers.count, windowed)
     new = {}
     for record in workers.map(count_views, [(counting, group) for group in groups]):
         new[record.folders[0]] = record
@@ -38,12 +38,14 @@ def update_counts(
     return rows_in(missing)
 
 
-def _groups(views: list[View], workers: int, windowed: bool) -> list[list[View]]:
+def record_groups(
+    views: list[View], workers: int, windowed: bool, most_bytes: int = MOST_GROUP_BYTES
+) -> list[list[View]]:
     """Few large records train fastest. But a record goes when any of its views does.
 
     So the batches of a window, and unfinished last lines, are counted apart where they are few.
     """
-    size = min(sum(view.part.bytes for view in views) // workers + 1, MOST_GROUP_BYTES)
+    size = min(sum(view.part.bytes for view in views) // workers + 1, most_bytes)
     tails = [view for view in views if view.part.tail]
     tails = tails if len(tails) <= MOST_TAILS_APART else []
     by_batch = windowed and len({view.batch.number for view in views}) <= MOST_RECORDS
@@ -74,15 +76,23 @@ def count_views(store: ProjectStore, job: tuple[Counting, list[View]]) -> Counts
 def _merge(workers: Workers, snapshot: Ledger, records: dict[str, Counts]) -> None:
     folders = [folder for record in records.values() for folder in record.folders]
     jobs = [(folders, share, workers.count) for share in range(workers.count)]
+    commit_merged(workers.store, snapshot, records, list(workers.map(merge_counts, jobs)))
+
+
+def commit_merged(
+    store: ProjectStore, snapshot: Ledger, records: dict[str, Counts], folders: list[str]
+) -> Counts:
+    """Replaces some records by one for the folders that they were merged into."""
     merged = msgspec.structs.replace(
         next(iter(records.values())),
         views=[view for record in records.values() for view in record.views],
         bytes=sum(record.bytes for record in records.values()),
-        folders=list(workers.map(merge_counts, jobs)),
+        folders=folders,
         rows=rows_counted(records.values()),
     )
-    change = Change(Ledger(counts={merged.folders[0]: merged}), {"counts": list(records)})
-    workers.store.commit_work(snapshot, change)
+    change = Change(Ledger(counts={folders[0]: merged}), {"counts": list(records)})
+    store.commit_work(snapshot, change)
+    return merged
 
 
 def merge_counts(store: ProjectStore, job: tuple[list[str], int, int]) -> str:

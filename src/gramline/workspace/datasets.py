@@ -1,18 +1,31 @@
 """A model's rows in the store, as the `Dataset` that its kind trains on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gramline.core.threads import parallel_map
 from gramline.models import operations
 from gramline.models.contract import Model
 from gramline.models.dataset import Dataset, Host
-from gramline.models.roles import Columns, Role
+from gramline.models.roles import Columns, Role, bind
 from gramline.models.text.tokenizer import Tokenizer
 from gramline.storage.readers import ReadOptions
-from gramline.storage.store.parts import Range, read_view, read_views
+from gramline.storage.store.parts import (
+    EVERY_ROW,
+    Range,
+    as_models_read,
+    chosen_rows,
+    read_named,
+    read_view,
+    read_views,
+)
 from gramline.storage.store.views import View
 from gramline.workspace.blocks import Blocklist
 from gramline.workspace.count_folders import Counting, can_store_counts, stored_runs
@@ -72,6 +85,35 @@ class _StoredGroup(Dataset):
         return self._stored_runs(tokenizer, order) or super().counts(tokenizer, order)
 
 
+def all_rows(
+    store: ProjectStore,
+    views: list[View],
+    roles: tuple[Role, ...],
+    named_columns: Columns,
+    host: Host | None = None,
+) -> Dataset:
+    """Every split, for a kind that holds its rows. A row without an id gets `_part:_row`."""
+    columns = {role.name: named_columns.get(role.name, [role.name]) for role in roles}
+    names = [name for of_role in columns.values() for name in of_role]
+
+    def read_one(view: View) -> list[pa.RecordBatch]:
+        table = read_named(store.objects, view, names)
+        chosen = np.flatnonzero(chosen_rows(store.objects, view, table, EVERY_ROW))
+        if not len(chosen):
+            return []
+        (rows,) = as_models_read(table, view).take(chosen).combine_chunks().to_batches()
+        bound = bind(rows, roles, named_columns)
+        by_role = dict(zip(bound.schema.names, bound.columns, strict=True))
+        places = pc.binary_join_element_wise(view.part.id, pa.array(chosen).cast(pa.string()), ":")
+        by_role["id"] = pc.coalesce(by_role.get("id", places), places)
+        return [pa.record_batch({role: by_role[role] for role in columns if role in by_role})]
+
+    def read() -> Iterator[pa.RecordBatch]:
+        return chain.from_iterable(parallel_map(read_one, views))
+
+    return Dataset(read, columns, host=host)
+
+
 def forgotten_rows(store: ProjectStore) -> Blocklist:
     """For the files that parameters name, which may well be a corpus's landing files."""
     blocks = store.read().blocks.values()
@@ -93,6 +135,8 @@ def training_rows(store: ProjectStore, recipe: Recipe, host: Host | None = None)
     reading = operations.training_roles(
         model.kind, model.params, model.spec.uses, model.columns(model.corpus)
     )
+    if model.kind.holds_rows:
+        return all_rows(store, recipe.views, *reading, host)
     data = StoredRows(store, recipe.views, (0.0, train), *reading, host)
     tuning = StoredRows(store, recipe.views, (train, train + dev), *reading, host)
     data.dev = tuning if tuning.columns else None

@@ -1,7 +1,7 @@
 """The gate: a challenger is promoted only if it is shown to be no worse on the same rows.
 
-It fails closed. Only a first version, a replacement for an unfit champion, or a change that the
-user made goes in without a comparison.
+It fails closed. Only a first version, a replacement for an unfit champion, a change that the user
+made, or a model that just holds its rows goes in without a comparison.
 """
 
 import time
@@ -102,6 +102,9 @@ class Gate:
         champion, state = self._champion, self._state
         if objection := self._objection():
             return self._decision("hold", objection), state
+        if self._model.kind.holds_rows:
+            reason = "Ungated, since it holds its rows and learns nothing from them."
+            return self._decision("promote", reason), PromotionState()
         if replaced := self._recipe.replaces:
             cause = f"it is version {replaced.number} less the rows that are forgotten or set aside"
             carried = state.carried_loss + state.loss

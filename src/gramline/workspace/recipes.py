@@ -53,6 +53,8 @@ def selections(ledger: Ledger, model: ProjectModel) -> list[Selection]:
     if model.corpus is None:
         return [Selection([])]
     name, settings = model.corpus.name, model.corpus.settings
+    if model.kind.holds_rows:  # It has no gate, so it must not take in what a gate would hold.
+        return [within(model.window, trusted_batches(ledger, name), settings)]
     everything = within(model.window, present_batches(ledger, name), settings)
     if champion := unfit_champion(ledger, model):
         return [Selection(_left_of(ledger, champion, name), champion.since), everything]
@@ -94,7 +96,7 @@ def can_be_replaced(ledger: Ledger, model: ProjectModel, champion: Version) -> b
 def next_recipe(store: ProjectStore, ledger: Ledger, model: ProjectModel) -> Recipe:
     """It raises Waiting while the rows or the models that it needs are not there yet."""
     selection, *later = selections(ledger, model)
-    if champion := unfit_champion(ledger, model):
+    if (champion := unfit_champion(ledger, model)) and not model.kind.holds_rows:
         model = _as_trained(store, ledger, model, champion)
     used_versions = {
         role: _used_version(ledger, reference) for role, reference in model.used_models.items()
@@ -155,6 +157,8 @@ def _views(ledger: Ledger, model: ProjectModel, selection: Selection) -> list[Vi
                 raise Waiting(f"no file of {corpus.name} has been ingested yet")
             paths = ", ".join(as_list(corpus.settings.paths))
             raise InputError(f"The corpus {corpus.name} has no usable rows. Its paths are {paths}.")
+        if not _has_rows(Selection(trusted_batches(ledger, corpus.name))) and model.kind.holds_rows:
+            raise Waiting(f"every batch of {corpus.name} is under an alert")
         if ledger.current(model.name):
             raise Waiting("its window has no rows")
         raise InputError(

@@ -57,16 +57,20 @@ class ProjectStore(Store):
     def model(self, version: Version) -> Model[Any]:
         if version.folder is None:
             raise InputError(f"{version.key} has been freed by gc.")
-        return self._open_folder(version.folder)
+        return self._open_folder(version.folder, *version.shared)
 
-    def _load(self, folder: str) -> Model[Any]:
+    def _load(self, *folders: str) -> Model[Any]:
+        """The model in the first folder. It shares the others, so they are fetched too."""
+        paths = [self.objects.path(folder) for folder in folders]
         try:
-            return saved.load(self.objects.path(folder))
+            return saved.load(paths[0])
         except InputError:
             if "://" not in self.objects.location:
                 raise
-            remove(self.objects.path(folder))  # The cached copy failed its checksums.
-            return saved.load(self.objects.path(folder))
+            for folder, path in zip(folders, paths, strict=True):
+                remove(path)  # A cached copy failed its checksums.
+                self.objects.path(folder)
+            return saved.load(paths[0])
 
 
 @lru_cache(maxsize=1)

@@ -26,17 +26,26 @@ _BYTES_PER_TOKEN = 10  # Its id and its position, with some to spare.
 _PREFETCH_ROWS = 24
 
 
-def count(texts: Iterable[pa.Array], tokenizer: Tokenize, order: int) -> list[CountRun]:
-    """The counts of the n-grams up to `order`. Text that outgrows memory gives several runs."""
+def count(
+    texts: Iterable[pa.Array],
+    tokenizer: Tokenize,
+    order: int,
+    engine: Callable[["TextRun"], CountRun] = lambda run: run,
+) -> list[CountRun]:
+    """The counts of the n-grams up to `order`. Text that outgrows memory gives several runs.
+
+    They are counted by sorting, unless `engine` has another way.
+    """
     runs: list[CountRun] = []
     chunk = _Chunk(order)
     for piece in parallel_map(partial(_encode, tokenizer), texts):
         if chunk.is_full():
-            runs.append(_Spilled(chunk.run()))
+            runs.append(_Spilled(engine(chunk.run())))
             chunk = _Chunk(order)
         chunk.add(*piece)
     if chunk.tokens:
-        runs.append(_Spilled(chunk.run()) if runs else chunk.run())
+        last = engine(chunk.run())
+        runs.append(_Spilled(last) if runs else last)
     return runs
 
 

@@ -1,15 +1,26 @@
-"""Counting in DuckDB, which makes the counts that are stored."""
+"""Counting in DuckDB, which makes the counts that are stored or listed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 
 import duckdb
 import numpy as np
 import pyarrow as pa
 
+from gramline.core import duck
 from gramline.core.arrays import Int32Array
 from gramline.models.counting.blocks import NgramBlock, sorting
 from gramline.models.counting.corpus import TextRun
 from gramline.models.counting.runs import CountRun, Task
+
+
+@contextmanager
+def duckdb_engine() -> Iterator[Callable[[TextRun], CountRun]]:
+    """An engine for `count`. Its runs must be read inside the block."""
+    with duck.connect(memory_share=0.25) as connection:
+        connection.execute("SET threads = 1")  # Each of Gramline's threads runs a query.
+        yield partial(DuckDBRun, connection=connection)
 
 
 class DuckDBRun(CountRun):

@@ -42,5 +42,9 @@ def ngram_ids(runs: Sequence[CountRun], n: int) -> NgramIds:
 def ngram_counts(runs: Sequence[CountRun], n: int) -> pa.Table:
     """`ngram`, with spaces between its words, and `count`."""
     words, ids, counts = ngram_ids(runs, n)
-    ngrams = pc.binary_join_element_wise(*(words.take(column) for column in ids.T), " ")
-    return pa.table({"ngram": ngrams, "count": counts})
+    return pa.table({"ngram": spelled(words, ids), "count": counts})
+
+
+def spelled(words: pa.Array, ids: Int32Array) -> pa.Array:
+    """Each row of ids as its words, with spaces between."""
+    return pc.binary_join_element_wise(*(words.take(column) for column in ids.T), " ")

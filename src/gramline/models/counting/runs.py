@@ -61,6 +61,21 @@ def merged(runs: Sequence[CountRun]) -> CountRun:
     return runs[0] if len(runs) == 1 else _Merged(runs)
 
 
+def side_by_side(
+    first: CountRun, second: CountRun
+) -> tuple[pa.Array, Iterator[tuple[NgramBlock, NgramBlock]]]:
+    """The words of both runs, and pairs of blocks with the same n-grams and each run's counts."""
+
+    def aligned(blocks: list[NgramBlock]) -> tuple[NgramBlock, NgramBlock]:
+        left, right = blocks
+        both = merge([left, right])
+        in_first = merge([left, NgramBlock(right.ids, np.zeros_like(right.counts))])
+        return in_first, NgramBlock(both.ids, both.counts - in_first.counts)
+
+    run = _Merged([first, second])
+    return run.words, parallel_map(aligned, run.steps(range(len(run.words)), BLOCK_ROWS))
+
+
 class _Merged(CountRun):
     def __init__(self, runs: Sequence[CountRun]) -> None:
         orders = {run.order for run in runs}
@@ -73,6 +88,10 @@ class _Merged(CountRun):
             self.occurrences[renamed] += run.occurrences
 
     def tasks(self, first_words: range, rows: int) -> Iterator[Task]:
+        for taken in self.steps(first_words, rows):
+            yield partial(merge, [block for block in taken if len(block.counts)])
+
+    def steps(self, first_words: range, rows: int) -> Iterator[list[NgramBlock]]:
         """Each step takes from every run the n-grams up to the least of their blocks' last ones."""
         row_bytes = 4 * self.order + 8
         affordable = (
@@ -82,10 +101,9 @@ class _Merged(CountRun):
             _Reader(run, renamed, first_words, min(rows, affordable + _LEAST_MERGE_ROWS))
             for run, renamed in zip(self._runs, self._renamings, strict=True)
         ]
-        while readers := [reader for reader in readers if reader.refill()]:
-            bound = min(reader.held.ids[-1].tolist() for reader in readers)
-            taken = [reader.take(bound) for reader in readers]
-            yield partial(merge, [block for block in taken if len(block.counts)])
+        while unfinished := [reader for reader in readers if reader.refill()]:
+            bound = min(reader.held.ids[-1].tolist() for reader in unfinished)
+            yield [reader.take(bound) for reader in readers]
 
 
 class _Reader:

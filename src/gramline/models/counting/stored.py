@@ -1,5 +1,6 @@
 """A sorted run on disk: `words.parquet` (word, count) and `windows.parquet` (w1 ... wN, count)."""
 
+import glob
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -24,12 +25,10 @@ def write_run(runs: Sequence[CountRun], folder: Path) -> None:
 
 def merge_part(runs: Sequence[CountRun], folder: Path, index: int, ranges: int) -> None:
     """Cuts the runs' sum into `ranges` of about equal size, and stores the one at `index`."""
-    from gramline.core import duck
-    from gramline.models.counting.grouping import DuckDBRun
+    from gramline.models.counting.grouping import duckdb_engine
 
-    with duck.connect(memory_share=0.25) as connection:
-        connection.execute("SET threads = 1")  # Each of Gramline's threads runs a query.
-        counted = [DuckDBRun(run, connection) if isinstance(run, TextRun) else run for run in runs]
+    with duckdb_engine() as engine:
+        counted = [engine(run) if isinstance(run, TextRun) else run for run in runs]
         _write(merged(counted), folder, index, ranges)
 
 
@@ -105,22 +104,32 @@ class _Stored(CountRun):
         return InputError(f"The counts in {self._folder} are damaged: {cause}. Count them again.")
 
 
-def counts_sql(folder: Path) -> str:
-    """A DuckDB query for the `n`, `ngram` and `count` of every n-gram of a stored run."""
+def counts_sql(*folders: Path) -> str:
+    """A DuckDB query for the `n`, `ngram` and `count` of every n-gram of stored runs of one order.
+
+    `run` says which of the folders a row is from, counting from 0.
+    """
     from pyarrow import parquet
 
     from gramline.core.duck import literal
 
-    words = f"read_parquet({literal(str(folder / WORDS))}, file_row_number = true)"
-    ngrams = f"read_parquet({literal(str(folder / NGRAMS))})"
+    def scan(name: str, columns: str) -> str:
+        paths = ", ".join(literal(glob.escape(str(folder / name))) for folder in folders)
+        files = f"read_parquet([{paths}], hive_partitioning = false)"
+        return f"(SELECT file_index::BIGINT AS run, {columns} FROM {files})"
+
+    # The run and the word make one key. With two, DuckDB may join the words on their run alone.
+    words = scan(WORDS, "(file_index::BIGINT << 32) + file_row_number AS id, word")
+    ngrams = scan(NGRAMS, "*")
     selects = []
-    for n in range(1, parquet.read_metadata(folder / NGRAMS).num_columns):
+    for n in range(1, parquet.read_metadata(folders[0] / NGRAMS).num_columns):
         places = range(1, n + 1)
+        spelling = f"concat_ws(' ', {', '.join(f'v{i}.word' for i in places)})"
         unpadded = f"WHERE w{n - 1} != {EOS}" if n > 1 else ""
         selects.append(
-            f"SELECT {n} AS n, concat_ws(' ', {', '.join(f'v{i}.word' for i in places)}) AS ngram, "
-            f"total AS count FROM (SELECT {', '.join(f'w{i}' for i in places)}, "
-            f"sum(count)::BIGINT AS total FROM {ngrams} {unpadded} GROUP BY ALL) "
-            + " ".join(f"JOIN {words} v{i} ON v{i}.file_row_number = w{i}" for i in places)
+            f"SELECT g.run, {n} AS n, {spelling} AS ngram, total AS count "
+            f"FROM (SELECT run, {', '.join(f'w{i}' for i in places)}, "
+            f"sum(count)::BIGINT AS total FROM {ngrams} {unpadded} GROUP BY ALL) g "
+            + " ".join(f"JOIN {words} v{i} ON v{i}.id = (g.run << 32) + w{i}" for i in places)
         )
     return " UNION ALL ".join(selects)

@@ -1,0 +1,102 @@
+"""The commonest n-grams of files or of a project's corpus, and what differs from another."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+
+from gramline.api.models import ColumnNames, Model, PathLike, opened, take_settings
+from gramline.api.sources import Source
+from gramline.core.errors import InputError, check_known
+from gramline.core.limits import limited
+from gramline.core.settings import Settings
+from gramline.evaluation.ngrams import NgramOptions, NothingToCompare, commonest, contrast
+from gramline.models.dataset import Dataset
+from gramline.models.grouped import GROUP, partition
+from gramline.models.roles import Role, check_roles, parse_columns
+from gramline.models.text.tokenizer import TextModel, TextParams, Tokenizer
+from gramline.storage.readers import ReadOptions
+
+NGRAM_SETTINGS: list[type[Settings]] = [NgramOptions, TextParams, ReadOptions]
+
+
+def ngrams(
+    data: Any,
+    *,
+    against: Any = None,
+    where: str | None = None,
+    against_where: str | None = None,
+    columns: ColumnNames = None,
+    uses: Mapping[str, Model | PathLike] | None = None,
+    project: PathLike | None = None,
+    threads: int | None = None,
+    memory: str | int | None = None,
+    **settings: Any,
+) -> pa.Table:
+    """The `top` commonest n-grams of `n` tokens, as rows of `ngram` and `count`.
+
+    `data` is as for `train`, or names corpora or models of `project` or of the one in this folder.
+    With `against`, it gives the n-grams that are most over- and under-used beside that source.
+    `where` and `against_where` are SQL conditions on the rows of either side, and `against_where`
+    alone compares `data` with itself. With `by`, each value of that column has its list.
+    """
+    known = [name for settings_type in NGRAM_SETTINGS for name in settings_type.describe()]
+    check_known("option", settings, known)
+    options, reading = take_settings(NgramOptions, settings), take_settings(ReadOptions, settings)
+    params = TextParams.parse(settings)
+    check_known("role for a model that ngrams uses,", uses or {}, TextModel.uses)
+    roles: tuple[Role, ...] = (Role("text"),)
+    given = parse_columns(columns)
+    check_roles(given, roles)
+    if params.by is not None:
+        roles, given = (*roles, GROUP), given | {GROUP.name: [params.by]}
+    with limited(threads, memory):
+        source = Source(data, roles, given, reading, project)
+        sides = [source.rows(where)]
+        if against is not None:
+            sides.append(Source(against, roles, given, reading, project).rows(against_where))
+        elif against_where:
+            sides.append(source.rows(against_where))
+        used = {role: opened(model) for role, model in (uses or {}).items()}
+        is_chosen = used or settings.keys() - {"by"}
+        tokenizer = None if is_chosen else _tokenizer_of(source)
+        texts = chain.from_iterable(side.column("text") for side in sides)
+        tokenizer = tokenizer or Tokenizer.fit(params, used, texts)
+        if params.by is None:
+            return _listed(sides, tokenizer, options)
+        return _listed_by_group(sides, tokenizer, options, params.by)
+
+
+def _tokenizer_of(source: Source) -> Tokenizer | None:
+    """That of the first model that the source names, if it has one."""
+    workspace = source.workspace() if source.names else None
+    for name in source.names:
+        is_model = workspace and name not in workspace.corpora
+        if workspace and is_model and (version := workspace.store.read().current(name)):
+            model = workspace.store.model(version)
+            model = next(iter(getattr(model, "members", {}).values()), model)
+            return model.tokenizer if isinstance(model, TextModel) else None
+    return None
+
+
+def _listed(sides: list[Dataset], tokenizer: Tokenizer, options: NgramOptions) -> pa.Table:
+    texts, *others = (side.column("text") for side in sides)
+    if others:
+        return contrast(texts, others[0], tokenizer, options)
+    return commonest(texts, tokenizer, options)
+
+
+def _listed_by_group(
+    sides: list[Dataset], tokenizer: Tokenizer, options: NgramOptions, by: str
+) -> pa.Table:
+    groups, tables = [partition(side, None) for side in sides], []
+    for value in sorted(groups[0].keys() & groups[-1].keys()):
+        with suppress(NothingToCompare):
+            table = _listed([side[value] for side in groups], tokenizer, options)
+            tables.append(table.add_column(0, "group", pa.repeat(value, len(table))))
+    if not tables:
+        on_both = " on both sides" if len(sides) > 1 else ""
+        raise InputError(f'No value of the column "{by}" has {options.n}-grams{on_both}.')
+    return pa.concat_tables(tables)
