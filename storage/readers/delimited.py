@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from gramline.core.arrays import Array, string_bytes
 from gramline.core.errors import InputError
-from gramline.core.progress import quantity, say
+from gramline.core.progress import quantity
 from gramline.storage.formats import FORMULA
 from gramline.storage.readers import numbers, totals
 from gramline.storage.readers.cells import Rows, parse_rows, split_rows
@@ -126,20 +126,16 @@ def _narrow(reading: Reading, layout: Layout, table: _Table, possible: dict[int,
         if not possible[index] and (row := numbers.stray_cell(cells)) is not None:
             value = cells[row].as_py()[:40]
             if not value.lstrip("+-").isdigit():
-                say(
-                    f'Note: {reading.place(int(table.lines[row]))}: "{value}" is not a number, '
-                    f'so the column "{layout.names[index]}" is read as text.'
-                )
+                effect = f'so the column "{layout.names[index]}" is read as text'
+                reading.note(int(table.lines[row]), f'"{value}" is not a number, {effect}')
 
 
 def _chosen_forms(reading: Reading, layout: Layout, possible: dict[int, Forms]) -> dict[int, str]:
     forms = numbers.choose_forms(possible, layout.dialect.delimiter == b";")
     for index in [index for index, form in forms.items() if form == "unclear"]:
         del forms[index], possible[index]
-        say(
-            f'Note: {reading.source.name}: the commas in the column "{layout.names[index]}" may '
-            "mark thousands or decimals, so it is read as text. Set decimal_mark (--decimal-mark)."
-        )
+        doubt = f'the commas in the column "{layout.names[index]}" may mark thousands or decimals'
+        reading.note(None, f"{doubt}, so it is read as text. Set decimal_mark (--decimal-mark)")
     return forms
 
 

@@ -8,11 +8,11 @@ from pkgutil import resolve_name
 import pyarrow as pa
 
 from gramline.core.batches import BATCH_BYTES, source_of
-from gramline.core.progress import say
+from gramline.core.columns import renamed_clear_of
 from gramline.storage.formats import format_of, partitions_of
 from gramline.storage.readers.listing import Source
 from gramline.storage.readers.options import ReadOptions
-from gramline.storage.readers.reading import OnReject, Reading
+from gramline.storage.readers.reading import OnReject, Reading, say_once
 from gramline.storage.readers.text import pair_separator
 from gramline.storage.schemas import concatenate, in_sizes
 
@@ -49,7 +49,7 @@ def read(
     def skip(rows: pa.Table) -> None:
         nonlocal skipped
         for row in rows[: max(_MOST_ROWS_NAMED - skipped, 0)].to_pylist():
-            say(f"Skipped {source.name}, line {row['line']}: {row['reason']}.")
+            say_once(source, f"Skipped {source.name}, line {row['line']}: {row['reason']}.")
         skipped += len(rows)
 
     with Reading(
@@ -60,7 +60,7 @@ def read(
             batch = _with_partitions(reading, _with_pair_names(reading, batch))
             yield batch.replace_schema_metadata({"source": source.name})
     if skipped > _MOST_ROWS_NAMED:
-        say(f"Skipped {skipped:,} bad rows of {source.name} in all.")
+        say_once(source, f"Skipped {skipped:,} bad rows of {source.name} in all.")
 
 
 def reader_of(reading: Reading) -> str:
@@ -84,11 +84,14 @@ def filled(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 def _with_pair_names(reading: Reading, batch: pa.RecordBatch) -> pa.RecordBatch:
     """Columns that are named for the two languages are the pair, unless others are."""
     languages = [language.lower() for language in reading.options.language_pair or ()]
-    names = [name.lower() for name in batch.schema.names] if languages else []
-    if reading.wants_pairs and set(languages) <= set(names) and reading.wanted.isdisjoint(names):
-        roles = dict(zip(languages, ("source", "target"), strict=False))
-        return batch.rename_columns([roles.get(n.lower(), n) for n in batch.schema.names])
-    return batch
+    roles = dict(zip(languages, ("source", "target"), strict=False))
+    if not (roles and reading.wants_pairs and reading.wanted.isdisjoint(languages)):
+        return batch
+    present = set(map(str.lower, batch.schema.names))
+    if roles.keys() - present or {"source", "target"} <= present:
+        return batch
+    names = renamed_clear_of(batch.schema.names, roles.values())
+    return batch.rename_columns([roles.get(name.lower(), name) for name in names])
 
 
 def _with_partitions(reading: Reading, batch: pa.RecordBatch) -> pa.RecordBatch:

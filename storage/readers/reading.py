@@ -3,7 +3,7 @@
 import codecs
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 from typing import NamedTuple, Self, TypeVar
 
@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from gramline.core.arrays import Array, BoolArray, string_bytes
 from gramline.core.errors import InputError
+from gramline.core.progress import say
 from gramline.core.threads import parallel_map
 from gramline.storage.formats import format_of
 from gramline.storage.readers import sniffing, streams
@@ -185,6 +186,9 @@ class Reading:
     def error(self, line: int | None, problem: str) -> InputError:
         return InputError(f"{self.place(line)}: {problem}.")
 
+    def note(self, line: int | None, remark: str) -> None:
+        say_once(self.source, f"Note: {self.place(line)}: {remark}.")
+
     @property
     def encoding_problem(self) -> str:
         return f"it is not valid {self.encoding}. Name the file's encoding, as in --encoding cp1252"
@@ -209,6 +213,12 @@ class Reading:
         lines = [self._lines_before + row.line for row in rows]
         raw = [row.raw.rstrip(b"\r\n").decode(errors="backslashreplace") for row in rows]
         self.on_reject(pa.table([lines, [row.reason for row in rows], raw], REJECTS))
+
+
+@lru_cache(maxsize=1024)
+def say_once(source: Source, message: str) -> None:
+    """Training reads a file many times, and must not repeat itself."""
+    say(message)
 
 
 def _without_byte_order_marks(lines: bytes) -> bytes:

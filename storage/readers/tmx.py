@@ -8,7 +8,7 @@ from xml.parsers import expat
 
 import pyarrow as pa
 
-from gramline.core.progress import quantity, say
+from gramline.core.progress import quantity
 from gramline.storage.readers.options import MOST_NESTING
 from gramline.storage.readers.reading import BadRow, Reading
 from gramline.storage.readers.values import no_rows
@@ -52,7 +52,7 @@ def read_tmx(reading: Reading) -> Iterator[pa.RecordBatch]:
         if rows:
             yield pa.record_batch(list(zip(*rows, strict=True)), no_rows(_COLUMNS).schema)
     if skipped:
-        say(f"Note: {reading.source.name}: skipped {quantity(skipped, 'unit')} of other languages.")
+        reading.note(None, f"skipped {quantity(skipped, 'unit')} of other languages")
 
 
 def _units(reading: Reading) -> Iterator[list[tuple[int, bytes]]]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from gramline.storage.readers.numbers import POSSIBLE_FORMS, fitting_forms, to_numbers
 from gramline.storage.readers.sniffing import NUMBER
 
-PROBLEM = "it is a row of totals, not of data. If it is data, set keep_totals (--keep-totals)"
+PROBLEM = "it is a row of totals. If it is data, set keep_totals = true (--keep-totals)"
 _LABEL = re.compile(
     r"(?i)\W*(grand |sub-?)?(totals?|totale|totaal|sum|summe|somme|suma|gesamt\w*|итого|合计|合計"
     r"|总计|average|avg|mean)( g[ée]n[ée]ral)?\W*"

@@ -13,7 +13,7 @@ import webencodings  # type: ignore[import-untyped]
 from fastwarc.warc import ArchiveIterator, WarcRecord
 
 from gramline.core.batches import BATCH_BYTES
-from gramline.core.progress import quantity, say
+from gramline.core.progress import quantity
 from gramline.storage.readers.reading import BadRow, Reading
 from gramline.storage.readers.sniffing import declared_encoding, is_binary, sniff
 from gramline.storage.readers.streams import ChunkFile
@@ -35,19 +35,18 @@ class _Content(NamedTuple):
 
 
 def read_html(reading: Reading) -> Iterator[pa.RecordBatch]:
-    name = reading.source.name
     html, is_exact = _decoded(_Content("html", "", reading.content()), reading)
     if not is_exact:
-        say(f"Note: {name}: {_GARBLED}. Name the charset, as in --encoding cp1252.")
+        reading.note(None, f"{_GARBLED}. Name the charset, as in --encoding cp1252")
     date = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(reading.source.modified or None))
-    page = batch_of([{"url": name, "date": date, "html": html}])
+    page = batch_of([{"url": reading.source.name, "date": date, "html": html}])
     yield page if html else page[:0]
 
 
 def read_warc(reading: Reading) -> Iterator[pa.RecordBatch]:
     pages: list[dict[str, str | None]] = []
     skipped: Counter[str] = Counter()
-    name, size, garbled = reading.source.name, 0, 0
+    size = garbled = 0
     yield no_rows(["url", "date", "text" if "text" in reading.wanted else "html"])
     for number, record, block in _records(reading):
         url = (record.headers.get("WARC-Target-URI") or "").strip("<>")
@@ -71,9 +70,9 @@ def read_warc(reading: Reading) -> Iterator[pa.RecordBatch]:
     if skipped:
         kinds = ", ".join(f"{kind}: {count:,}" for kind, count in skipped.most_common())
         total = f"{skipped.total():,} of {quantity(number, 'record')}"
-        say(f"Note: {name}: skipped {total}, which are not pages ({kinds}).")
+        reading.note(None, f"skipped {total}, which are not pages ({kinds})")
     if garbled:
-        say(f"Note: {name}: in {quantity(garbled, 'page')}, {_GARBLED}.")
+        reading.note(None, f"in {quantity(garbled, 'page')}, {_GARBLED}")
 
 
 def _records(reading: Reading) -> Iterator[tuple[int, WarcRecord, bytes]]:

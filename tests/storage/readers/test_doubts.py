@@ -94,6 +94,8 @@ def test_language_pair_names_columns(put, load, tmp_path):
     parquet.write_table(pa.table({"FR": CAR["target"], "en": CAR["source"]}), tmp_path / "a.pq")
     assert load(tmp_path / "a.pq", PAIR, language_pair="en,fr") == CAR
     assert load(indexed, PAIR, language_pair="en,fr") == {"": [0], **CAR}
+    credited = put("b.csv", "en,fr,source\nthe red car,la voiture rouge,web\n")
+    assert load(credited, PAIR, language_pair="en,fr") == CAR | {"input_source": ["web"]}
 
 
 @pytest.mark.parametrize(("name", "key"), [("a.{}", "1"), ("a.{}", "abc"), ("{}/a.txt", "s-1")])
@@ -160,6 +162,17 @@ def test_a_row_of_totals_is_not_data(put, load, quarantine, last):
         load(path, "")
     assert quarantine(path, wanted="")[0]["x"][:5] in ([1, 2, 3, 4], [1, 2, 3, 4, None])
     assert load(path, "", keep_totals=True)["x"][4] == 10
+
+
+def test_amounts_are_text_with_one_note(put, load, capsys):
+    path = put("a.csv", "x,price\n1,$5\n2,$6.50\n")
+    assert load(path) == load(path) == {"x": [1, 2], "price": ["$5", "$6.50"]}
+    assert capsys.readouterr().err.count('"$5" is not a number') == 1
+
+
+def test_tsv_is_quoted_on_evidence_below_its_title(put, load):
+    assert load(put("a.tsv", '# Made today\ntext\tn\n"a ""b"""\t1\n'))["text"] == ['a "b"']
+    assert load(put("b.tsv", '"Yes."\t"Oui."\n' * 4), PAIR)["target"] == ["Oui."] * 4
 
 
 def test_total_is_also_a_word(put, load):
