@@ -73,7 +73,8 @@ def split_rows(block: Block, dialect: Dialect, final: bool) -> Rows:
     elif dialect.padded:
         regular = block_of(block.data.replace(dialect.delimiter + b" ", dialect.delimiter))
     # A row starts on each line that has an even number of quotes before it.
-    starts = np.flatnonzero(np.searchsorted(quotes, regular.offsets) & 1 == 0)
+    next_lines, count = regular.offsets.searchsorted(quotes, "right"), len(regular.offsets)
+    starts = np.flatnonzero(np.bincount(next_lines, minlength=count)[:count].cumsum() & 1 == 0)
     offsets = block.offsets[starts]
     return Rows(
         raw=pieces_of(block.data, offsets),

@@ -56,9 +56,10 @@ def read_delimited(reading: Reading) -> Iterator[pa.RecordBatch]:
 def _rows(reading: Reading, layout: Layout) -> Iterator[Rows]:
     unfinished, line = b"", 1 if reading.start else layout.skipped_lines + 1
     for block in reading.blocks():
-        if unfinished or block.line < line:
-            start = block.offsets.take(max(line - block.line, 0), mode="clip")  # Past the header.
-            block = block_of(unfinished + block.data[start:], line)
+        if unfinished:
+            block = block.after(unfinished)
+        elif block.line < line:  # It starts above the end of the header.
+            block = block_of(block.data[block.offsets.take(line - block.line, mode="clip") :], line)
         yield (rows := split_rows(block, layout.dialect, final=False))
         unfinished, line = block.data[rows.size :], int(rows.lines[-1])
         reading.check_size(line, len(unfinished), ". A quote may have been left open")

@@ -19,6 +19,12 @@ class Block(NamedTuple):
     def numbers(self) -> Int64Array:
         return np.arange(self.line, self.line + len(self.offsets) - 1)
 
+    def after(self, lines: bytes) -> "Block":
+        """With some lines before it, which is quicker than finding every line break again."""
+        before = block_of(lines).offsets
+        offsets = np.append(before[:-1], self.offsets + len(lines))
+        return Block(lines + self.data, offsets, self.line - len(before) + 1)
+
 
 def positions(data: bytes, byte: bytes) -> Int64Array:
     return np.flatnonzero(np.frombuffer(data, np.uint8) == ord(byte))

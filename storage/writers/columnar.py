@@ -16,6 +16,8 @@ from gramline.core.limits import limits
 from gramline.storage.readers.columnar import arrow_batches, parquet_batches
 from gramline.storage.schemas import conform, in_sizes, unified
 
+_LONG_BYTES = 256  # Values that are longer than this on average seldom repeat.
+
 
 def write_columnar(batches: Iterable[pa.RecordBatch], path: Path, format: str) -> None:
     """Writes in the first batch's schema, and starts again only if a later one does not fit."""
@@ -50,11 +52,15 @@ def _without_dictionaries(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 def _write(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path, format: str) -> None:
     """The writer has a thread of its own, so the next rows are made meanwhile."""
-    with _writer(schema, path, format) as writer, ThreadPoolExecutor(1) as thread:
+    # Tiny row groups make a file large and slow.
+    tables = (
+        pa.Table.from_batches([conform(batch, schema) for batch in group], schema)
+        for group in in_sizes(batches, BATCH_BYTES // 2)
+    )
+    first = next(tables, pa.Table.from_batches([], schema))
+    with _writer(first, path, format) as writer, ThreadPoolExecutor(1) as thread:
         writing = thread.submit(lambda: None)
-        # Tiny row groups make a file large and slow.
-        for group in in_sizes(batches, BATCH_BYTES // 2):
-            table = pa.Table.from_batches([conform(batch, schema) for batch in group], schema)
+        for table in filter(len, chain([first], tables)):
             writing.result()
             writing = thread.submit(writer.write_table, table)
             if limits().threads == 1:
@@ -62,15 +68,19 @@ def _write(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path, for
         writing.result()
 
 
-def _writer(schema: pa.Schema, path: Path, format: str) -> Any:
+def _writer(first: pa.Table, path: Path, format: str) -> Any:
     if format == "arrow":
-        return pa.ipc.new_file(str(path), schema)
+        return pa.ipc.new_file(str(path), first.schema)
     from pyarrow import parquet
 
-    # Parquet drops a dictionary that outgrows the limit. That is cheap for text, but not floats.
-    dictionary_columns = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    # Parquet drops a dictionary that outgrows the limit, which is slow for floats and documents.
+    dictionary_columns = [
+        name
+        for name, column in zip(first.column_names, first.columns, strict=True)
+        if not pa.types.is_floating(column.type) and column.nbytes <= _LONG_BYTES * len(column)
+    ]
     return parquet.ParquetWriter(
-        path, schema, use_dictionary=dictionary_columns, dictionary_pagesize_limit=1 << 16
+        path, first.schema, use_dictionary=dictionary_columns, dictionary_pagesize_limit=1 << 16
     )
 
 
