@@ -18,6 +18,7 @@ from gramline.core.files import replacing
 from gramline.core.threads import parallel_map
 from gramline.models.common.trace import Iteration
 from gramline.models.contract import Model, State
+from gramline.models.pages import release_pages
 from gramline.models.registry import kind_of
 from gramline.models.roles import Columns
 
@@ -72,7 +73,9 @@ def _write(model: Model[Any], folder: Path, shared: Sequence[str] = ()) -> None:
 
     def write_array(name: str) -> str:
         np.save(folder / f"{name}.npy", state.arrays[name], allow_pickle=False)
-        return _checksum(state.arrays[name])
+        checksum = _checksum(state.arrays[name])
+        release_pages(state.arrays[name])
+        return checksum
 
     for number, part in enumerate(state.parts.values()):
         _write(part, folder / f"part-{number}")

@@ -151,6 +151,11 @@ def test_a_long_copy_with_one_change_is_measured_whole():
     assert (result["longest_match"], result["overlap"]) == (119_999, 199_999 / 200_000)
 
 
+def test_a_text_that_repeats_itself_for_longer_than_the_index_does_is_measured():
+    (result,) = index_of([["a", "b"] * 100_000]).apply(texts([["a", "b"] * 300_000])).to_pylist()
+    assert (result["count"], result["longest_match"], result["overlap"]) == (0, 200_000, 1)
+
+
 @pytest.mark.parametrize("tokenizer", ["char", "sentencepiece"])
 def test_other_tokenisers_find_a_phrase_and_spell_its_context(english, tokenizer):
     table = pa.table({"text": [*english["text"].to_pylist()[:300], "the Quagga grazes here"]})

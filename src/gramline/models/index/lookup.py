@@ -140,10 +140,23 @@ def _find_longest(
 
     No longer match can start before the longest ending of that stretch that occurs, so it jumps
     there. Trying every start would take quadratic time for a long copy.
+
+    So would a text that repeats itself. Where it goes on as from an `earlier` start, which is
+    moved up at every power of two of steps (Brent 1980), its stretches have been tried already.
     """
     for row in range(lengths.size):
         start, end = offsets[row], offsets[row + 1]
+        earlier, steps = start, 0
         while start + lengths[row] < end:
+            same = 0
+            while earlier < start < end - same and ids[earlier + same] == ids[start + same]:
+                same += 1
+            if same > lengths[row]:
+                start += same - lengths[row]
+                continue
+            steps += 1
+            if steps & (steps - 1) == 0:
+                earlier = start
             stop = start + lengths[row] + 1
             low, high = start, stop
             while low < high:

@@ -108,7 +108,10 @@ class Index(TextModel[IndexParams]):
         for name, value in (("limit", limit), ("context", context)):
             if value < 0:
                 raise InputError(f"{name} is {value}, but cannot be below 0.")
-        tokens = self.tokenizer(pa.array([phrase.encode(errors="replace")], pa.string()))
+        try:
+            tokens = self.tokenizer(pa.array([phrase.encode()], pa.string()))
+        except UnicodeEncodeError:
+            raise InputError(f"The phrase {phrase!a} is not valid UTF-8.") from None
         if not len(tokens.spans):
             raise InputError(f'The phrase "{phrase}" has no tokens to search for.')
         return find_phrase(self.shards, tokens, self.tokenizer, limit, context)

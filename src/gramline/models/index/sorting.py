@@ -11,10 +11,10 @@ falling ones sort first, so each such symbol has one range of the suffix array t
 import numpy as np
 
 from gramline.core.arrays import Int32Array
-from gramline.kernels import kernel
+from gramline.kernels import inline, kernel
 from gramline.kernels.intrinsics import prefetch
 
-_AHEAD = 48  # How many suffixes ahead the text is prefetched.
+_AHEAD = 64  # How many suffixes ahead the text is prefetched.
 
 
 def sorted_suffixes(text: Int32Array, alphabet: int) -> tuple[Int32Array, Int32Array]:
@@ -57,6 +57,12 @@ def _classify(text: Int32Array, sizes: Int32Array, valleys: Int32Array) -> int:
     return found
 
 
+@inline
+def _prefetch_cursor(text: Int32Array, start: int, cursors: Int32Array) -> None:
+    """That of the suffix before one. In the recursion, the cursors are too many for the cache."""
+    prefetch(cursors, text[np.uint64(max(start - 1, 0))])
+
+
 @kernel
 def _induce(
     text: Int32Array, valleys: Int32Array, bounds: Int32Array, suffixes: Int32Array
@@ -67,12 +73,13 @@ def _induce(
     """
     size = text.size
     cursors = np.empty(bounds.size, np.int32)
-    for i in range(size):
+    for i in range(size + 1):
         suffixes[i] = 0  # This also stands for an empty place: no suffix comes before the first.
     for symbol in range(1, bounds.size - 1, 2):
         cursors[symbol] = bounds[symbol + 1]
     for i in range(valleys.size - 1, -1, -1):
         prefetch(text, valleys[np.uint64(max(i - _AHEAD, 0))])
+        _prefetch_cursor(text, valleys[np.uint64(max(i - _AHEAD // 2, 0))] + 1, cursors)
         symbol = text[np.uint32(valleys[np.uint64(i)])]
         cursors[np.uint32(symbol)] -= 1
         suffixes[np.uint32(cursors[np.uint32(symbol)])] = valleys[np.uint64(i)]
@@ -84,6 +91,7 @@ def _induce(
     cursors[text[size - 1]] += 1
     for i in range(size):
         prefetch(text, suffixes[np.uint64(min(i + _AHEAD, size))] - 1)
+        _prefetch_cursor(text, suffixes[np.uint64(min(i + _AHEAD // 2, size))], cursors)
         before = suffixes[i] - 1
         symbol = text[np.uint64(max(before, 0))]
         is_falling = ~symbol & (before >= 0)
@@ -94,6 +102,7 @@ def _induce(
     unlisted = valleys.size
     for i in range(size - 1, -1, -1):
         prefetch(text, suffixes[np.uint64(max(i - _AHEAD, 0))] - 1)
+        _prefetch_cursor(text, suffixes[np.uint64(max(i - _AHEAD // 2, 0))], cursors)
         start = suffixes[np.uint64(i)]
         symbol = text[np.uint64(max(start - 1, 0))]
         is_rising = symbol & (start > 0)

@@ -16,6 +16,7 @@ from gramline.models.contract import State
 from gramline.models.dataset import Dataset, no_usable_rows
 from gramline.models.index.shard import EncodedRows, build_shard
 from gramline.models.index.words import ROW_END
+from gramline.models.pages import release_pages
 from gramline.models.text.tokenizer import Tokenizer
 from gramline.models.text.tokens import Tokens
 from gramline.models.text.vocabulary import Vocabulary
@@ -34,7 +35,9 @@ def with_shards(state: State, pieces: Iterable[EncodedRows]) -> State:
     """Adds the shards of these rows to a tokeniser's state."""
     spill, layouts = Spill(_KEPT_SHARE), []
     for number, (arrays, layout) in enumerate(map(build_shard, _gathered(pieces))):
-        state.arrays |= {f"{number}.{name}": spill.copy(arrays.pop(name)) for name in list(arrays)}
+        for name in list(arrays):
+            state.arrays[f"{number}.{name}"] = kept = spill.copy(arrays.pop(name))
+            release_pages(kept)
         layouts.append(layout)
         release_freed()
     if not layouts:
