@@ -24,7 +24,8 @@ from gramline.models.text.vocabulary import Vocabulary
 MOST_TOKENS = 1 << 26  # In a shard. Each doubling would cost every token another bit.
 _BYTES_PER_TOKEN = 28  # While it is sorted and packed.
 _BYTES_PER_WORD = 160  # Its slots in a growing hash table, its letters and its ranges.
-_KEPT_SHARE = 0.2  # Of the spare memory, for finished shards. The others wait in scratch files.
+_SORTING_SHARE = 0.6  # Of the spare memory.
+_KEPT_SHARE = 0.1  # For finished shards. The others wait in scratch files.
 
 
 def train(data: Dataset, tokenizer: Tokenizer) -> State:
@@ -95,7 +96,7 @@ class _Pending:
         tokens, words = self.size + len(piece.tokens), len(self._vocabulary) + len(piece.words)
         needed = tokens * _BYTES_PER_TOKEN + words * _BYTES_PER_WORD
         needed += 2 * sum(ids.nbytes for ids in self._ids)
-        fits = tokens <= MOST_TOKENS and needed <= spare_memory() * (1 - _KEPT_SHARE)
+        fits = tokens <= MOST_TOKENS and needed <= spare_memory() * _SORTING_SHARE
         return fits or not self.size
 
     def add(self, piece: EncodedRows) -> None:
