@@ -4,6 +4,8 @@ That is its fastest use. Its `lookup_compound`, which also splits and joins word
 """
 
 import json
+import random
+import re
 from importlib.util import find_spec
 
 import pyarrow as pa
@@ -91,6 +93,28 @@ def unshared_errors(bench: Bench, holbrook: pa.Table):
     return write_lines(bench.work / "errors.tsv", ["text\ttarget", *kept])
 
 
+def edited_prose(bench: Bench) -> tuple[list[str], list[str]]:
+    """Sentences of web pages' main text, and each with one letter lost, doubled or swapped."""
+    pages = read(bench.data / "web/pages.jsonl.zst")["gold"].drop_null().to_pylist()
+    pattern = r"(?<=\. )[A-Z][a-z]+ [^.\n]{20,100} the [a-z]{4,}[^.\n]{0,80}\.(?= )"
+    draw = random.Random(0)
+    right, typed = draw.sample(sorted(set(re.findall(pattern, "\n".join(pages)))), 1000), []
+    for sentence in right:
+        word = draw.choice(list(re.finditer(r"(?<= )[a-z]{4,}", sentence)))
+        at = draw.randrange(word.start(), word.end() - 1)
+        a, b = sentence[at : at + 2]
+        slip = draw.choice([b, a + a + b, b + a if a != b else a])
+        typed.append(sentence[:at] + slip + sentence[at + 2 :])
+    return right, typed
+
+
+def sentences(rows: pa.Table, corrections: pa.ChunkedArray) -> str:
+    right = corrections.to_numpy() == rows["target"].to_numpy()
+    clean = rows["text"].to_numpy() == rows["target"].to_numpy()
+    changed, fixed = 1 - right[clean].mean(), right[~clean].mean()
+    return f"changed {changed:.1%} of right sentences, fixed {fixed:.1%} of the others"
+
+
 def run(bench: Bench):
     size, count = {"tiny": ("1m", 100), "usual": ("10m", 3000), "large": ("32m", 30_000)}[
         bench.size
@@ -120,8 +144,14 @@ def run(bench: Bench):
     if bench.size != "usual":
         return
     wikipedia = read(bench.data / "spelling/wikipedia.test.tsv")
-    for name, real, quality in ("wikipedia", wikipedia, alone), ("holbrook", holbrook, in_context):
+    right, typed = edited_prose(bench)
+    prose = pa.table({"text": right + typed, "target": right + right})
+    for name, real, quality in (
+        ("wikipedia.test", wikipedia, alone),
+        ("holbrook.test", holbrook, in_context),
+        ("2,000 sentences of web pages, half with a slip", prose, sentences),
+    ):
         ours = bench.call(lambda real=real: verbs.model.apply(real))
         beside = symspell(bench, real, quality).beside("python") if peers else ()
         accuracy = quality(real, ours.result["correction"])
-        yield Row("corrector apply", "python", f"{name}.test", ours, accuracy, *beside)
+        yield Row("corrector apply", "python", name, ours, accuracy, *beside)

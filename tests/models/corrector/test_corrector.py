@@ -13,6 +13,8 @@ import gramline
 from gramline.demo.samples import misspellings
 from gramline.models.corrector import channel, proposals
 from gramline.models.corrector.comparison import compare, slips_in
+from gramline.models.corrector.evidence import CAREFUL_RATE, slip_rates
+from gramline.models.corrector.inflections import Affixes
 from gramline.models.corrector.letters import Alphabet
 from gramline.models.corrector.typed import TypedText
 from gramline.models.text.sentences import BOS
@@ -252,3 +254,62 @@ def test_real_misspellings_are_corrected(data, tmp_path):
     assert accuracy >= 0.82
     assert measured["fixed"] >= 0.35
     assert measured["broken"] <= 0.01
+    right = ["The man is biking to the shop.", "She debuted in 2010.", "Take 5 mg by e-mail."]
+    assert model.apply(right)["correction"].to_pylist() == right
+
+
+def test_units_and_hyphenated_words_are_left_alone():
+    words = ["my 900", "a 900", "at 500", "shirt 90", "mail 90", "take 90", "well 50", "known 50"]
+    model = gramline.train("corrector", words)
+    for text in ["5 mg", "take 5 mg", "a t-shirt", "e-mail"]:
+        assert model.apply([text], error_rate=0.3)["correction"][0].as_py() == text
+    assert model.correct("a well-knwon shirt") == "a well-known shirt"
+
+
+def test_a_row_with_many_slips_is_expected_to_have_more():
+    odds = np.array([1e9] * 6 + [20.0, 1e9, 20.0])
+    rates = slip_rates(odds, np.array([0] * 7 + [1, 1]), np.array([50, 50]))
+    assert rates[6] == pytest.approx((6 - 1) / 50, rel=1e-3)
+    assert rates[7] == rates[8] == CAREFUL_RATE
+
+
+def test_a_form_is_traced_to_its_stem_by_the_rules_of_the_language():
+    stems = [f"{a}{b}like" for a in "bcdfg" for b in "aeiou"]
+    affixes = Affixes.learn(pa.array(stems + [f"{stem[:-1]}ing" for stem in stems[:20]]))
+    owners, found, strengths = affixes.by_suffix(pa.array(["table", "biking"]))
+    best = np.argmax(strengths)
+    assert (owners[best], found[best].as_py()) == (1, "bike")
+    assert strengths[best] == pytest.approx(math.log(20 / 25 / 0.01))
+
+
+AFFIXES = """SET ISO8859-1
+FLAG long
+COMPOUNDFLAG Cc
+PFX Un Y 1
+PFX Un 0 un .
+SFX Pl Y 2
+SFX Pl y ies [^aeiou]y
+SFX Pl 0 s [^y]
+SFX Po Y 1
+SFX Po 0 's .
+"""
+
+
+def test_a_hunspell_dictionary_is_read_with_its_affixes(tmp_path):
+    stems = tmp_path / "words.dic"
+    stems.write_bytes(
+        "6\nhouse/PlPoCc\nboat/Cc\ncity/Pl\nlock/UnPl\ncafé/Pl\nthe\n".encode("latin-1")
+    )
+    with pytest.raises(gramline.InputError, match=r"words\.aff"):
+        gramline.train("corrector", dictionary=stems)
+    (tmp_path / "words.aff").write_text(AFFIXES)
+    gramline.train("corrector", dictionary=stems).save(tmp_path / "model")
+    stems.unlink()
+    model = gramline.load(tmp_path / "model")
+    right = ["houses", "house's", "cities", "unlocks", "cafés", "houseboat", "the houseboat", "дом"]
+    assert model.apply(right)["correction"].to_pylist() == right
+    wrong = model.apply(["huoses", "citys", "unlokcs", "cafes"])["correction"].to_pylist()
+    assert wrong[::2] + wrong[3:] == ["houses", "unlocks", "cafés"]
+    assert wrong[1] in ("city", "cities")
+    with pytest.raises(gramline.InputError, match="--dictionary"):
+        gramline.train("corrector", ["2", "house/Pl", "city/Pl"])

@@ -146,17 +146,24 @@ def rewrite_scratch() -> Int32Array:
 
 
 @kernel
-def rewrite_cost(
-    channel: Channel, typed: ByteArray, meant: ByteArray, limit: float, scratch: Int32Array
-) -> float:
-    """-ln P(typed | meant), given that the word is misspelt. Above `limit`, it may be inf."""
-    # Shared ends are copied, but for the letters that a rewrite could take as its context.
+def shared_ends(typed: ByteArray, meant: ByteArray) -> tuple[int, int]:
+    """How many letters two words have in common at their start, and then at their end."""
     shortest = min(typed.size, meant.size)
     head = tail = 0
     while head < shortest and typed[head] == meant[head]:
         head += 1
     while tail < shortest - head and typed[typed.size - 1 - tail] == meant[meant.size - 1 - tail]:
         tail += 1
+    return head, tail
+
+
+@kernel
+def rewrite_cost(
+    channel: Channel, typed: ByteArray, meant: ByteArray, limit: float, scratch: Int32Array
+) -> float:
+    """-ln P(typed | meant), given that the word is misspelt. Above `limit`, it may be inf."""
+    # Shared ends are copied, but for the letters that a rewrite could take as its context.
+    head, tail = shared_ends(typed, meant)
     head, tail = max(head - PIECE + 1, 0), max(tail - PIECE + 1, 0)
     typed, meant = typed[head : typed.size - tail], meant[head : meant.size - tail]
 

@@ -19,14 +19,24 @@ from gramline.models.common.search.lattice import LN10
 from gramline.models.common.search.priors import unknown_word_bonus
 from gramline.models.corrector.candidates import (
     NO_WORD,
+    SPACE_EDIT,
     Candidates,
     Index,
     build_index,
+    edits_of,
     find_candidates,
 )
 from gramline.models.corrector.channel import Channel
-from gramline.models.corrector.inflections import guess_forms
-from gramline.models.corrector.letters import OTHER, Alphabet, EncodedWords, are_words, folded
+from gramline.models.corrector.hunspell import Hunspell
+from gramline.models.corrector.inflections import Affixes, Derivations, guess_forms
+from gramline.models.corrector.letters import (
+    FIRST_LETTER,
+    OTHER,
+    Alphabet,
+    EncodedWords,
+    are_words,
+    folded,
+)
 from gramline.models.corrector.slips import sounds_of
 from gramline.models.ngram.model import Ngram
 from gramline.models.text.sentences import BOS, EOS, FIRST_WORD, UNK
@@ -49,8 +59,13 @@ _LETTER_WEIGHT, _NOVELTY_COST = 0.7, 7.0
 # below the rare prior and within the margin of the least, unless such words have much of the mass.
 _RARITY_COST, _RARE_PRIOR, _RARE_MARGIN, _MOST_RARE_MASS = 3.0, -11.0, 0.3, 0.25
 _POSSESSIVE_COST = 5.0
+# With only a Hunspell dictionary to go by, a word that it rejects is this much less likely still.
+_REJECTED_COST = 2.0
 _GUESS_COST = 1.0  # A guessed form is rarer than any word of the corpus.
-_LISTED_PRIOR = -12.0  # ln P of a word that only the user's dictionary has.
+# ln P of a word that only the user's dictionary has, unless all such words would pass this mass.
+_LISTED_PRIOR, _MOST_LISTED_MASS = -12.0, 0.02
+_SHORTEST_PART = 3  # Of a compound, in bytes.
+_FOREIGN_SHARE = 3e-4  # A letter outside ASCII is foreign below this share of the words' letters.
 _SAVED_INDEX = [
     f"index_{name}" for name in ("codes", "offsets", "priors", "sounds", "buckets", "filed")
 ]
@@ -68,16 +83,18 @@ class Words(NamedTuple):
     indexed: int  # How many, from the first, can be suggested.
 
 
-def gather_words(lm: Ngram, listed: pa.Array) -> Words:
-    """The model's words, then those of the dictionary, then guessed forms."""
+def gather_words(lm: Ngram, listed: pa.Array, guess: bool) -> Words:
+    """The model's words, then those of the dictionary, and then perhaps guessed forms."""
     listed = folded(lm.tokenizer.normalize(listed))
     priors = LN10 * lm.plain_trie.log_probs[FIRST_WORD : len(lm.vocabulary)].astype(np.float64)
     commonest = np.argsort(-priors, kind="stable")
     known, priors = folded(lm.vocabulary.words[FIRST_WORD:]).take(commonest), priors[commonest]
-    forms, shares = guess_forms(pc.unique(known.filter(are_words(known)))[:_MOST_INDEXED])
+    stems = pc.unique(known.filter(are_words(known)))
+    forms, shares = guess_forms(stems[: _MOST_INDEXED if guess else 0])
     strings = pa.concat_arrays([known, listed, forms])
     guessed = priors.min(initial=0) + np.log(shares) - _GUESS_COST
-    priors = np.concatenate([priors, np.full(len(listed), _LISTED_PRIOR), guessed])
+    listed_prior = min(_LISTED_PRIOR, np.log(_MOST_LISTED_MASS / max(len(listed), 1)))
+    priors = np.concatenate([priors, np.full(len(listed), listed_prior), guessed])
     ids = np.full(len(strings), UNK, np.int32)
     ids[: len(known)] = FIRST_WORD + commonest
     correctable = are_words(strings)
@@ -94,11 +111,12 @@ def build_lexicon(words: Words, alphabet: Alphabet, channel: Channel) -> tuple[A
     floors = priors[: np.clip(len(priors) // 4, _LEAST_STORED, _MOST_STORED)] - _KNOWN_BEAM
     neighbours = find_candidates(index, channel, encoded, floors, _NEIGHBOURS)
     real = (words.ids != UNK) | words.listed
-    codes, offsets = alphabet.encode(words.strings[: words.indexed].filter(real[: words.indexed]))
+    real_words = words.strings[: words.indexed].filter(real[: words.indexed])
+    codes, offsets = alphabet.encode(real_words)
     letters, lines = codes[codes >= OTHER], offsets - 2 * np.arange(len(offsets))
     arrays = Vocabulary.of(words.strings).to_arrays()
     arrays |= {"ids": words.ids, "priors": words.priors, "listed": words.listed}
-    arrays |= {"alphabet": alphabet.points}
+    arrays |= {"alphabet": alphabet.points} | Affixes.learn(real_words).to_arrays()
     names = _SAVED_INDEX + _SAVED_CHANNEL + _SAVED_NEIGHBOURS
     arrays.update(zip(names, (*index, *channel, *neighbours), strict=True))
     return arrays, Ngram.from_ids(letters, lines, alphabet.size, _LETTER_ORDER)
@@ -111,12 +129,13 @@ class Alternatives(NamedTuple):
     firsts: Array  # Its entry in the lexicon.
     seconds: Array  # A second entry if the typed word is two joined, or else NO_WORD.
     costs: Array  # -ln P(typed | meant), given a slip.
+    edits: Array  # Its sort of edit.
 
     @classmethod
-    def of(cls, owners: Array, candidates: Candidates) -> "Alternatives":
+    def of(cls, owners: Array, candidates: Candidates, edits: Array) -> "Alternatives":
         rows, ranks = np.nonzero(candidates.words != NO_WORD)
         firsts, costs = candidates.words[rows, ranks], candidates.costs[rows, ranks]
-        return cls(owners[rows], firsts, np.full(len(rows), NO_WORD), costs)
+        return cls(owners[rows], firsts, np.full(len(rows), NO_WORD), costs, edits[rows, ranks])
 
 
 class Readings(NamedTuple):
@@ -124,6 +143,14 @@ class Readings(NamedTuple):
 
     ids: Int32Array  # The typed word in the language model.
     scores: Float64Array  # What to add to the language model's ln P of that id.
+    priors: Float64Array  # ln P(word), out of context.
+    lengths: Array  # In letters, or 0 if it is not a word.
+    known: BoolArray
+    surprises: Float64Array
+    suffixed: Float64Array  # See `Signs` for these four. They are for words that are not attested.
+    prefixed: Float64Array
+    compound: BoolArray
+    foreign: BoolArray
     attested: BoolArray  # Whether it is known, and not just as one of the corpus's rarest.
     correctable: BoolArray
     alternatives: Alternatives  # In order of the words.
@@ -137,7 +164,12 @@ class Lexicon:
         self.index = Index._make(arrays[name] for name in _SAVED_INDEX)
         self.channel = Channel._make(arrays[name] for name in _SAVED_CHANNEL)
         self.neighbours = Candidates._make(arrays[name] for name in _SAVED_NEIGHBOURS)
-        self._letters = letters
+        self._letters, self._affixes = letters, Affixes.from_arrays(arrays)
+        self._hunspell = Hunspell.from_arrays(arrays)
+        shares = np.bincount(self.index.codes, minlength=self.alphabet.size) / len(self.index.codes)
+        self._foreign = shares < _FOREIGN_SHARE
+        self._foreign[FIRST_LETTER:] &= self.alphabet.points >= 0x80
+        self._foreign[:FIRST_LETTER] = False
         self._unigrams = lm.plain_trie.log_probs
         priors = LN10 * self._unigrams[FIRST_WORD : len(lm.vocabulary)]
         rare = min(priors.min(initial=0) + _RARE_MARGIN, _RARE_PRIOR)
@@ -145,11 +177,18 @@ class Lexicon:
         self._rare = rare if np.exp(priors[priors < rare]).sum() < _MOST_RARE_MASS else -np.inf
         self._unknown = LN10 * float(lm.plain_trie.log_probs[UNK])
         self._novelty = self._unknown + unknown_word_bonus(lm) - _NOVELTY_COST
+        if self._hunspell and len(lm.plain_trie.log_probs) == len(lm.vocabulary):
+            self._novelty -= _REJECTED_COST
 
     def surcharges(self, entries: Int32Array) -> Float64Array:
         """What turns the language model's ln P of each entry's id into that of the entry."""
         priors = self.priors[entries] - _RARITY_COST * (self.priors[entries] < self._rare)
         return np.asarray(priors - LN10 * self._unigrams[self.ids[entries]])
+
+    def are_attested(self, entries: Array) -> BoolArray:
+        """Whether the corpus has them, and not just among its rarest words, or the dictionary."""
+        in_corpus = (self.ids[entries] != UNK) & (self.priors[entries] >= self._rare)
+        return np.asarray(in_corpus | self.listed[entries])
 
     def find_suggestible(self, tokens: Tokens) -> Int32Array:
         entries = self.vocabulary.find(tokens)
@@ -162,45 +201,88 @@ class Lexicon:
         common = known & (entries < len(self.neighbours.words))
         priors = np.where(known, self.priors[entries], self._unknown)
         correctable = are_words(words)
+        lengths = pc.utf8_length(words).to_numpy() * correctable
+        if self._hunspell:
+            unlisted = np.flatnonzero(correctable & ~(known & self.listed[entries]))
+            correctable[unlisted] = ~self._hunspell.accepts(words.take(unlisted))
         uncommon = np.flatnonzero(correctable & ~common)
         encoded = self.alphabet.encode(words.take(uncommon))
         # A word in a script that the corpus never has is not a slip for any of its words.
         correctable[uncommon] = np.minimum.reduceat(encoded.codes != OTHER, encoded.offsets[:-1])
+        foreign = np.zeros(len(words), np.bool_)
+        foreign[uncommon] = np.maximum.reduceat(self._foreign[encoded.codes], encoded.offsets[:-1])
         correctable &= ~(known & self.listed[entries])
-        priors[uncommon] = np.where(
-            known[uncommon], priors[uncommon], self._novel_priors(words.take(uncommon), encoded)
-        )
+        surprises = np.zeros(len(words))
+        novel_priors, surprises[uncommon] = self._novel_priors(words.take(uncommon), encoded)
+        priors[uncommon] = np.where(known[uncommon], priors[uncommon], novel_priors)
 
         floors = np.maximum(priors - _BEAM, _LEAST_SCORE)
         searched = find_candidates(self.index, self.channel, encoded, floors[uncommon], _CANDIDATES)
         stored = Candidates._make(array[entries[common]] for array in self.neighbours)
+        splits, compound = self._splits(words, np.flatnonzero(correctable), floors, split_cost)
+        encoded_common = self.alphabet.encode(words.filter(common))
         sources = [
-            Alternatives.of(uncommon, searched),
-            Alternatives.of(np.flatnonzero(common), stored),
-            self._splits(words, np.flatnonzero(correctable), floors, split_cost),
+            Alternatives.of(uncommon, searched, edits_of(self.index, encoded, searched)),
+            Alternatives.of(
+                np.flatnonzero(common),
+                stored,
+                edits_of(self.index, encoded_common, stored),
+            ),
+            splits,
         ]
         joined = Alternatives._make(map(np.concatenate, zip(*sources, strict=True)))
         order = np.argsort(joined.owners, kind="stable")
         alternatives = Alternatives._make(array[order] for array in joined)
         ids = np.where(known, self.ids[entries], UNK)
         scores = np.where(known, self.surcharges(entries), priors - self._unknown)
-        attested = known & ((priors >= self._rare) | (ids == UNK))
-        return Readings(ids, scores, attested, correctable, alternatives)
+        attested = known & self.are_attested(entries)
+        doubtful = np.flatnonzero(correctable & ~attested)
+        suffixed, prefixed = np.zeros((2, len(words)))
+        if len(doubtful):
+            self._strengthen(suffixed, doubtful, self._affixes.by_suffix(words.take(doubtful)))
+            self._strengthen(prefixed, doubtful, self._affixes.by_prefix(words.take(doubtful)))
+        return Readings(
+            ids=ids,
+            scores=scores,
+            priors=priors,
+            lengths=lengths,
+            known=known,
+            surprises=surprises * ~known,
+            suffixed=suffixed,
+            prefixed=prefixed,
+            compound=compound & ~attested,
+            foreign=foreign,
+            attested=attested,
+            correctable=correctable,
+            alternatives=alternatives,
+        )
 
-    def _novel_priors(self, words: pa.Array, encoded: EncodedWords) -> Float64Array:
-        """ln P of unknown words: by their letters, or as the possessive of a known word."""
+    def _strengthen(self, strengths: Float64Array, words: Array, derivations: Derivations) -> None:
+        """Gives each of those words the strength of its best derivation from a real stem."""
+        stems = self.vocabulary.find(Tokens.whole(derivations.stems))
+        real = (stems != UNKNOWN) & ((self.ids[stems] != UNK) | self.listed[stems])
+        np.maximum.at(strengths, words[derivations.owners[real]], derivations.strengths[real])
+
+    def _novel_priors(
+        self, words: pa.Array, encoded: EncodedWords
+    ) -> tuple[Float64Array, Float64Array]:
+        """ln P of unknown words: by their letters, or as the possessive of a known word.
+
+        Also gives -ln P of the least likely letter of each.
+        """
         ids = encoded.codes.astype(np.int32) + FIRST_WORD
         ids[encoded.offsets[:-1]], ids[encoded.offsets[1:] - 1] = BOS, EOS
         log10_probs = np.where(ids == BOS, 0.0, self._letters.score_ids(ids, encoded.offsets)[0])
         by_letters = _LETTER_WEIGHT * LN10 * np.add.reduceat(log10_probs, encoded.offsets[:-1])
         stems = self.vocabulary.find(Tokens.whole(pc.replace_substring_regex(words, "'s$", "")))
         by_stem = np.where(stems == UNKNOWN, -np.inf, self.priors[stems] - _POSSESSIVE_COST)
-        return np.maximum(self._novelty + by_letters, by_stem)
+        surprises = -LN10 * np.minimum.reduceat(log10_probs, encoded.offsets[:-1])
+        return np.maximum(self._novelty + by_letters, by_stem), surprises
 
     def _splits(
         self, words: pa.Array, chosen: Array, floors: Float64Array, cost: float
-    ) -> Alternatives:
-        """Each way to read one of the chosen words as two."""
+    ) -> tuple[Alternatives, BoolArray]:
+        """Each way to read one of the chosen words as two, and which words look like compounds."""
         data, offsets = string_bytes(words.take(chosen))
         owners, cuts = owners_of(offsets), np.arange(len(data))
 
@@ -213,4 +295,13 @@ class Lexicon:
         scores = self.priors[firsts] + self.priors[seconds] - cost
         kept = (seconds != UNKNOWN) & (scores > floors[chosen[owners]])
         costs = np.full(kept.sum(), cost)
-        return Alternatives(chosen[owners[kept]], firsts[kept], seconds[kept], costs)
+        parts = np.minimum(cuts - offsets[owners], offsets[owners + 1] - cuts) >= _SHORTEST_PART
+        parts &= (seconds != UNKNOWN) & (
+            np.minimum(self.priors[firsts], self.priors[seconds]) > _RARE_PRIOR
+        )
+        compound = np.zeros(len(words), np.bool_)
+        compound[chosen[owners[parts]]] = True
+        edits = np.full(len(costs), SPACE_EDIT, np.uint8)
+        return Alternatives(
+            chosen[owners[kept]], firsts[kept], seconds[kept], costs, edits
+        ), compound

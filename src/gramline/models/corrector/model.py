@@ -31,6 +31,7 @@ class Corrector(Model[CorrectorParams]):
     """Corrects spelling in context: non-words, real-word slips, and words split or joined."""
 
     kind = "corrector"
+    revision = 2
     params_type = CorrectorParams
     options_type = CorrectorOptions
     roles = (Role("text"), Role("target", optional=True, gold=True))

@@ -1,16 +1,40 @@
 """The lattice of a typed text: each word as it stands, and every change that is worth weighing."""
 
-import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import Array, BoolArray, Float64Array, Int64Array, offsets_of, owners_of
+from gramline.core.arrays import (
+    Array,
+    BoolArray,
+    ByteArray,
+    Float64Array,
+    Int64Array,
+    offsets_of,
+    owners_of,
+)
 from gramline.models.common.search.lattice import FORGET, NOTHING, RESTART, Edges
-from gramline.models.corrector.candidates import NO_WORD
-from gramline.models.corrector.lexicon import Alternatives, Lexicon
+from gramline.models.corrector.candidates import (
+    AT_START,
+    EXTRA_LETTER,
+    MISSING_LETTER,
+    NO_WORD,
+    SEVERAL_EDITS,
+    SPACE_EDIT,
+    WRONG_LETTER,
+)
+from gramline.models.corrector.evidence import (
+    CARELESS_RATE,
+    IF_CARELESS,
+    WEIGHTS,
+    Signs,
+    carelessness,
+    slip_rates,
+    weighed,
+)
+from gramline.models.corrector.lexicon import Alternatives, Lexicon, Readings
 from gramline.models.corrector.typed import TypedText
 from gramline.models.text.vocabulary import UNKNOWN
 
@@ -20,9 +44,15 @@ PRIOR_WEIGHT = 0.9
 _MISSING_SPACE_COST = 4.0
 _EXTRA_SPACE_COST = 4.0
 _NAME_COST = 2.0
+_HYPHEN_COST, _SHORTEST_HYPHENATED = 3.0, 5
+# After a number, a word this short is a unit. One that is a letter longer may well be.
+_LONGEST_UNIT, _UNIT_COST = 3, 4.0
+_USUAL_PRIOR, _USUAL_UNKNOWN_PRIOR, _USUAL_LENGTH = -9.0, -25.0, 6  # Where signs are 0.
 # A word alone on its line is more often a query than a text, above all if it is unknown, so any
 # change gets a bonus. Queries favour rare words, so the error model also counts for more there.
 _LONE_KNOWN_BONUS, _LONE_UNKNOWN_BONUS, _LONE_DOUBT = 4.0, 8.0, 0.5
+# A row's slips are counted without context, which misses many. So they are judged more leniently.
+_LENIENCE = 1.5
 # A doubt adds that multiple of a slip's cost: in what looks like a name, or has any other capital.
 _NAME_DOUBT, _CAPITAL_DOUBT = 3.0, 0.5
 
@@ -35,6 +65,7 @@ class Changes(NamedTuple):
     entries: Array
     seconds: Array  # NO_WORD where there is no second.
     costs: Float64Array
+    edits: ByteArray
 
     def take(self, chosen: Array) -> "Changes":
         return Changes._make(array[chosen] for array in self)
@@ -53,25 +84,35 @@ class Proposals(NamedTuple):
     changes: Changes
 
 
-def propose(typed: TypedText, lexicon: Lexicon, error_rate: float) -> Proposals:
+def propose(typed: TypedText, lexicon: Lexicon, error_rate: float | Literal["auto"]) -> Proposals:
     readings = lexicon.read(typed.words, _MISSING_SPACE_COST)
     changeable = readings.correctable[typed.word] & ~typed.protected
+    # In a hyphenated word, a short or a rare part is a prefix or a name more often than a slip.
+    plain_slip = ~readings.known & (readings.lengths >= _SHORTEST_HYPHENATED)
+    changeable &= ~typed.hyphenated | plain_slip[typed.word]
+    changeable &= ~typed.after_number | (readings.lengths[typed.word] > _LONGEST_UNIT)
     respelt = _respellings(typed, changeable, readings.alternatives)
-    joined = _joinings(typed, changeable, lexicon)
+    joined = _joinings(typed, changeable & ~typed.hyphenated, lexicon)
     changes = Changes._make(map(np.concatenate, zip(respelt, joined, strict=True)))
 
-    doubts = np.where(typed.name_like, _NAME_DOUBT, _CAPITAL_DOUBT * (typed.capital & ~typed.upper))
     lines, row_lines = typed.tokens.lines, typed.tokens.rows
     lone = np.diff(lines) == 1
-    doubts += _LONE_DOUBT * lone[typed.line]
-    is_split = changes.seconds != NO_WORD
+    is_split, is_query = changes.seconds != NO_WORD, lone[typed.line[changes.first]]
     surcharges = lexicon.surcharges(changes.entries) + is_split * lexicon.surcharges(
         changes.seconds
     )
-    scores = math.log(error_rate / (1 - error_rate)) + PRIOR_WEIGHT * surcharges - changes.costs
-    scores -= np.maximum(doubts[changes.first], doubts[changes.last]) * changes.costs
-    bonuses = np.where(readings.attested[typed.word], _LONE_KNOWN_BONUS, _LONE_UNKNOWN_BONUS)
-    scores += (bonuses * lone[typed.line] - _NAME_COST * typed.name_like)[changes.first]
+    scores = _slip_scores(typed, readings, changes, is_query)
+    signs = signs_of(typed, readings, changes, lexicon)
+    scores += ~is_query * weighed(signs, WEIGHTS)
+    if_careless = ~is_query * weighed(signs, IF_CARELESS)
+    if error_rate == "auto":
+        lenient = scores + _LENIENCE * if_careless
+        estimates = _estimated_rates(typed, readings, changes, lexicon, lenient)
+        rates = np.where(is_query, CARELESS_RATE, estimates)
+    else:
+        rates = np.full(len(scores), error_rate)
+    scores += carelessness(rates) * if_careless
+    scores += np.log(rates / (1 - rates)) + PRIOR_WEIGHT * surcharges
 
     # A row's nodes are: one to start, one for each line and for each token, and one to end.
     rows = lines[row_lines] + row_lines + 2 * np.arange(len(row_lines))
@@ -90,14 +131,75 @@ def propose(typed: TypedText, lexicon: Lexicon, error_rate: float) -> Proposals:
     return Proposals(edges, rows, changes)
 
 
+def _slip_scores(
+    typed: TypedText, readings: Readings, changes: Changes, is_query: BoolArray
+) -> Float64Array:
+    """ln P(typed | meant) of each change, given a slip, with what the word's place adds to it."""
+    doubts = np.where(typed.name_like, _NAME_DOUBT, _CAPITAL_DOUBT * (typed.capital & ~typed.upper))
+    doubts = np.maximum(doubts[changes.first], doubts[changes.last]) + _LONE_DOUBT * is_query
+    bonuses = np.where(readings.attested, _LONE_KNOWN_BONUS, _LONE_UNKNOWN_BONUS)[typed.word]
+    unit_like = typed.after_number & (readings.lengths == _LONGEST_UNIT + 1)[typed.word]
+    costs = _NAME_COST * typed.name_like + _HYPHEN_COST * typed.hyphenated + _UNIT_COST * unit_like
+    scores = is_query * bonuses[changes.first] - costs[changes.first]
+    return np.asarray(scores - (1 + doubts) * changes.costs)
+
+
+def signs_of(typed: TypedText, readings: Readings, changes: Changes, lexicon: Lexicon) -> Signs:
+    word, is_split = typed.word[changes.first], changes.seconds != NO_WORD
+    is_join = changes.last > changes.first
+    unknown, attested = ~readings.known[word], readings.attested[word]
+    at_start, edits = np.divmod(changes.edits, AT_START)
+    return Signs(
+        unknown=unknown,
+        attested=attested,
+        rare=~unknown & ~attested,
+        cost=changes.costs,
+        attested_cost=changes.costs * attested,
+        several_edits=edits == SEVERAL_EDITS,
+        missing_letter=edits == MISSING_LETTER,
+        extra_letter=edits == EXTRA_LETTER,
+        wrong_letter=edits == WRONG_LETTER,
+        first_letter=at_start,
+        surprise=readings.surprises[word],
+        suffixed=readings.suffixed[word],
+        prefixed=readings.prefixed[word],
+        compound=readings.compound[word],
+        oddness=unknown * (_USUAL_UNKNOWN_PRIOR - readings.priors[word]),
+        letters=np.minimum(readings.lengths[word], 2 * _USUAL_LENGTH) - _USUAL_LENGTH,
+        foreign=readings.foreign[word],
+        rarity=_USUAL_PRIOR - lexicon.priors[changes.entries],
+        unattested=~lexicon.are_attested(changes.entries),
+        split=is_split,
+        split_compound=is_split & readings.compound[word],
+        joined=is_join,
+        capital=typed.capital[changes.first],
+        name=typed.name_like[changes.first],
+    )
+
+
+def _estimated_rates(
+    typed: TypedText, readings: Readings, changes: Changes, lexicon: Lexicon, scores: Float64Array
+) -> Float64Array:
+    """For each change, the share of slips in its row. Each word is judged without its context."""
+    meant = lexicon.priors[changes.entries]
+    meant = meant + (changes.seconds != NO_WORD) * lexicon.priors[changes.seconds]
+    written = readings.priors[typed.word[changes.first]]
+    odds = np.exp(scores + PRIOR_WEIGHT * (meant - written)) * (changes.last == changes.first)
+    doubtful, token_of_change = np.unique(changes.first, return_inverse=True)
+    rows = owners_of(typed.tokens.rows)[typed.line]
+    words = np.bincount(rows, readings.lengths[typed.word] > 0)
+    by_token = np.bincount(token_of_change, odds).astype(np.float64)
+    return slip_rates(by_token, rows[doubtful], words)[token_of_change]
+
+
 def _respellings(typed: TypedText, changeable: BoolArray, alternatives: Alternatives) -> Changes:
     """Each changeable token, with each alternative to its word."""
-    owners, firsts, seconds, costs = alternatives
+    owners, *columns = alternatives
     by_word = offsets_of(np.bincount(owners, minlength=len(typed.words)))
     by_token = offsets_of(np.diff(by_word)[typed.word] * changeable)
     tokens = owners_of(by_token)
     chosen = by_word[typed.word[tokens]] + np.arange(by_token[-1]) - by_token[tokens]
-    return Changes(tokens, tokens, firsts[chosen], seconds[chosen], costs[chosen])
+    return Changes(tokens, tokens, *(column[chosen] for column in columns))
 
 
 def _joinings(typed: TypedText, changeable: BoolArray, lexicon: Lexicon) -> Changes:
@@ -106,4 +208,6 @@ def _joinings(typed: TypedText, changeable: BoolArray, lexicon: Lexicon) -> Chan
     entries = lexicon.find_suggestible(typed.neighbours_joined(firsts))
     firsts, entries = firsts[entries != UNKNOWN], entries[entries != UNKNOWN]
     seconds, costs = np.full(len(firsts), NO_WORD), np.full(len(firsts), _EXTRA_SPACE_COST)
-    return Changes(firsts, firsts + 1, entries, seconds, costs)
+    return Changes(
+        firsts, firsts + 1, entries, seconds, costs, np.full(len(firsts), SPACE_EDIT, np.uint8)
+    )

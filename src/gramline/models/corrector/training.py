@@ -12,6 +12,7 @@ from gramline.models.common.search.priors import unigram_model
 from gramline.models.contract import Model, State, Uses
 from gramline.models.corrector.channel import RewriteCounts, tabulate, usual_rewrites
 from gramline.models.corrector.comparison import slips_in
+from gramline.models.corrector.hunspell import Hunspell, is_hunspell, refuse_stems
 from gramline.models.corrector.letters import Alphabet
 from gramline.models.corrector.lexicon import build_lexicon, gather_words
 from gramline.models.corrector.params import CorrectorParams
@@ -23,7 +24,9 @@ from gramline.models.text.wordlist import NO_WORDS, is_word_list, parse_word_lis
 
 
 def fit(data: Dataset, params: CorrectorParams, uses: Uses) -> State:
-    listed = read_word_list(data, params.dictionary)
+    path = params.dictionary
+    hunspell = Hunspell.read(path) if path and is_hunspell(path) else None
+    listed = hunspell.forms() if hunspell else read_word_list(data, path)
     pairs = data.read_file(params.errors, (Role("text"), Role("target"))) if params.errors else None
     state = State()
     if "lm" in uses:
@@ -31,10 +34,11 @@ def fit(data: Dataset, params: CorrectorParams, uses: Uses) -> State:
     elif data.columns:
         lm = _train_lm(data, params, state.notes)
     elif params.dictionary:
-        lm, listed = unigram_model(pc.utf8_lower(listed.words), listed.counts), NO_WORDS
+        lm = unigram_model(pc.utf8_lower(listed.words), listed.counts)
+        listed = listed if hunspell else NO_WORDS
     else:
         raise no_usable_rows("Give text in the language, a --dictionary, or --use lm=MODEL.")
-    words = gather_words(lm, pc.utf8_split_whitespace(listed.words).flatten())
+    words = gather_words(lm, pc.utf8_split_whitespace(listed.words).flatten(), guess=not hunspell)
     if not words.indexed:
         raise no_usable_rows("It has no words made of letters.")
 
@@ -52,6 +56,7 @@ def fit(data: Dataset, params: CorrectorParams, uses: Uses) -> State:
         state.notes.append("The input has no `target`, so only the used model was learned from.")
     channel = tabulate(counts.rewrites(usual_rewrites(alphabet)), alphabet)
     state.arrays, letters = build_lexicon(words, alphabet, channel)
+    state.arrays |= hunspell.to_arrays() if hunspell else {}
     state.parts, state.meta = {"lm": lm, "letters": letters}, {"slips": counts.pairs}
     return state
 
@@ -69,6 +74,7 @@ def checked_lm(lm: Model[Any]) -> Ngram:
 
 def _train_lm(data: Dataset, params: CorrectorParams, notes: list[str]) -> Ngram:
     """The prior, from the right spelling of each row where there is one."""
+    refuse_stems(next(data.column("text"), pa.array([], pa.string())))
     if is_word_list(data):
         notes.append("The input is a list of words and counts, so context cannot be used.")
         words, counts = parse_word_list(data, "The input")

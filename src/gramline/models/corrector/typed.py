@@ -38,6 +38,11 @@ class TypedText:
         line_in_capitals = (np.bincount(self.line, has_lowercase) == 0)[self.line]
         self.upper = self.capital & ~has_lowercase & (inner_capital | line_in_capitals)
         self.protected = self._in_address(gaps == 0) | (has_lowercase & inner_capital)
+        is_word = self._by_token(pc.utf8_is_alnum(first_characters(forms)))
+        links = self._is_one_of("-‐‑") & (gaps == 0) & np.roll(gaps == 0, 1)
+        self.hyphenated = is_word & (np.roll(links, 1) | np.roll(links, -1))
+        is_number = self._by_token(pc.utf8_is_digit(pc.utf8_slice_codeunits(forms, -1)))
+        self.after_number = np.roll(is_number & (gaps >= 0), 1)
         # A capital says little at the start of a sentence, or where all letters are capitals.
         opening = np.roll(self._is_one_of('.!?:…"“‘([*•') | (gaps < 0), 1)
         # Not so after a title or an initial, or before another capital, as in "Dr. Ada Lovelace".
