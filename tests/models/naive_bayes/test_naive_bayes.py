@@ -238,3 +238,18 @@ def test_twenty_newsgroups(data):
     accuracy = np.equal(result["predicted"], result["label"]).mean()
     assert accuracy >= 0.84
     assert result["probability"].to_numpy().mean() == pytest.approx(accuracy, abs=0.05)
+
+
+def test_a_row_whose_ngrams_would_pass_the_memory_limit_is_refused():
+    rows = {"text": [" ".join(map(str, range(1_000_000))), "b c"], "label": ["a", "b"]}
+    with pytest.raises(gramline.InputError, match=r"a row of about 7MB do not fit in 256MB"):
+        gramline.train("naive-bayes", rows, memory="256MB")
+
+
+def test_more_features_than_memory_can_choose_among_are_refused():
+    texts = [" ".join(map(str, range(start, start + 5000))) for start in range(0, 500_000, 5000)]
+    rows = {"text": texts, "label": ["a", "b"] * 50}
+    with pytest.raises(gramline.InputError, match="lower max_features to"):
+        gramline.train("naive-bayes", rows, memory="256MB")
+    model = gramline.train("naive-bayes", rows, memory="256MB", max_features=1000)
+    assert len(model.vocabulary) == 1000

@@ -3,6 +3,8 @@
 import numpy as np
 import pyarrow.compute as pc
 
+from gramline.core.limits import limited, limits
+from gramline.core.memory import release_freed, spare_memory
 from gramline.models.contract import State, Uses
 from gramline.models.dataset import Dataset
 from gramline.models.naive_bayes.corpus import Corpus, HeldOut
@@ -14,8 +16,15 @@ from gramline.models.naive_bayes.tuning import FEWEST_ROWS, Choice, needs_tuning
 from gramline.models.text.bags import bags_of
 from gramline.models.text.tokenizer import Tokenizer
 
+_BYTES_A_THREAD = 48 << 20  # For a batch's n-grams, or a fold's cells.
+
 
 def fit(data: Dataset, params: NaiveBayesParams, uses: Uses) -> State:
+    with limited(threads=min(limits().threads, max(spare_memory() // _BYTES_A_THREAD, 1))):
+        return _fit(data, params, uses)
+
+
+def _fit(data: Dataset, params: NaiveBayesParams, uses: Uses) -> State:
     tokenizer = Tokenizer.fit(params, uses, data.column("text"))
     state, corpus = tokenizer.state, Corpus(data, tokenizer, params)
     log_prior = np.log(corpus.sizes / corpus.sizes.sum())
@@ -28,11 +37,13 @@ def fit(data: Dataset, params: NaiveBayesParams, uses: Uses) -> State:
         )
     folds = corpus.sample.folds(corpus.rows_to_hold_out) if tunes and not dev else Folds.none()
     sums, held = corpus.add_up(folds)
+    release_freed()
     finalists, rows = tune(sums, dev or held, corpus.idf, log_prior, params)
     choice = finalists[0] if finalists else Choice.untuned(params)
     if tunes:
         state.notes.append(_describe(choice, rows))
 
+    release_freed()
     cells, size = sums.cells(), len(corpus.vocabulary)
     weights = cells.sums[WEIGHTINGS.index(choice.weighting)]
     margins = Margins(np.bincount(cells.labels, weights, len(log_prior)), size)
