@@ -95,7 +95,8 @@ def unshared_errors(bench: Bench, holbrook: pa.Table):
 
 def edited_prose(bench: Bench) -> tuple[list[str], list[str]]:
     """Sentences of web pages' main text, and each with one letter lost, doubled or swapped."""
-    pages = read(bench.data / "web/pages.jsonl.zst")["gold"].drop_null().to_pylist()
+    lines = pa.input_stream(bench.data / "web/pages.jsonl.zst").read().splitlines()
+    pages = [json.loads(line)["gold"] or "" for line in lines]
     pattern = r"(?<=\. )[A-Z][a-z]+ [^.\n]{20,100} the [a-z]{4,}[^.\n]{0,80}\.(?= )"
     draw = random.Random(0)
     right, typed = draw.sample(sorted(set(re.findall(pattern, "\n".join(pages)))), 1000), []

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from itertools import accumulate, pairwise
 from pathlib import Path
 
+import opencc
 from harness import Bench, Row
 from verbs import Peer, Verbs, read, write_lines
 
@@ -106,6 +107,17 @@ def run(bench: Bench):
     yield Row("segmenter apply, 10-best", "python", f"{corpus}.test", ranked)
     if jieba := cutter(bench, "jieba", path, gold):
         yield applying(verbs.model, f"{corpus}.test", path, gold, jieba)
-        listed = gramline.train("segmenter", Path(find_spec("jieba").origin).with_name("dict.txt"))
+        jieba_words = Path(find_spec("jieba").origin).with_name("dict.txt")
+        listed = gramline.train("segmenter", jieba_words)
         label = f"{inputs['apply'][0]}, jieba's dictionary"
         yield applying(listed, label, raw, gold, rjieba)
+        label = f"{corpus}.test, with jieba's dictionary added"
+        uses = {"segmenter": verbs.model}
+        extended = gramline.train("segmenter", uses=uses, dictionary=jieba_words)
+        yield applying(extended, label, path, gold, jieba)
+        convert = opencc.OpenCC("s2twp").convert
+        right = list(map(convert, lines_of(bench.plain("chinese/gsdsimp.test.txt.zst"))))
+        path, label = unspaced(bench, "other", right), "gsdsimp.test in traditional characters"
+        jieba = cutter(bench, "jieba", path, right)
+        yield applying(verbs.model, label, path, right, jieba)
+        yield applying(listed, f"{label}, jieba's dictionary", path, right, jieba)

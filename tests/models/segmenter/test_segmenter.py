@@ -1,6 +1,7 @@
 import itertools
 import math
 import random
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,7 @@ import gramline
 from gramline.demo.samples import chinese
 from gramline.models.segmenter import tagger
 from gramline.models.segmenter.spans import FIRST, LAST, MIDDLE, ONLY
-from gramline.models.segmenter.units import GAP, MARGIN, units_of
+from gramline.models.segmenter.units import GAP, MARGIN
 from gramline.models.text.sentences import BOS, EOS, UNK
 
 SPACED = chinese.rows(600, seed=1)["text"].to_pylist()
@@ -43,7 +44,7 @@ def enumerated(model, text):
     """Every segmentation's score, from the definition and with none of the search's tables."""
     cutter, lm = model.cutter, model.cutter.lm
     weights, spelling = cutter.tagger(), cutter.tables.spelling
-    symbols = [GAP, GAP, *units_of(pa.array([text])).symbols[MARGIN:].tolist()]
+    symbols = [GAP, GAP, *cutter.units(pa.array([text])).symbols[MARGIN:].tolist()]
     cut, alone = np.zeros((2, len(symbols) + 2))
     pairs = dict(zip(weights.pairs.tolist(), weights.pair_weights, strict=True))
     for u in range(1, len(text) + 3):
@@ -60,7 +61,8 @@ def enumerated(model, text):
     scores = {}
     for flags in itertools.product([False, True], repeat=len(text) - 1):
         edges = [0, *(i + 1 for i, flag in enumerate(flags) if flag), len(text)]
-        words = tuple(text[a:b] for a, b in itertools.pairwise(edges))
+        written = tuple(text[a:b] for a, b in itertools.pairwise(edges))
+        words = tuple("".join(chr(cutter.variants[ord(c)]) for c in word) for word in written)
         ids = np.array([BOS, *lm.word_ids(pa.array(words)), EOS], np.int32)
         score = sum(cut[2 + edge] for edge in edges[1:-1])
         for start, word, known in zip(edges, words, ids[1:] != UNK, strict=False):
@@ -68,7 +70,7 @@ def enumerated(model, text):
             score += alone[2 + start] * (len(word) == 1)
             score += 0 if known else spelling[list(map(ord, word)), places].sum()
         log10_prob = lm.score_ids(ids, np.array([0, len(ids)]))[0][1:].sum()
-        scores[words] = score / tagger.SCALE + cutter.weight * math.log(10) * log10_prob
+        scores[written] = score / tagger.SCALE + cutter.weight * math.log(10) * log10_prob
     return scores
 
 
@@ -160,6 +162,34 @@ def test_a_word_list_trains_alike_as_input_as_dictionary_and_after_export(dictio
     assert gramline.train("segmenter", dictionary=path).apply(RAW) == listed.apply(RAW)
     listed.export("dictionary", path)
     assert gramline.train("segmenter", path).apply(RAW) == listed.apply(RAW)
+
+
+@pytest.mark.parametrize("rows", [SPACED, LIST])
+def test_traditional_characters_are_cut_like_simplified_ones(rows, dictionary):
+    model = gramline.train("segmenter", rows, dictionary=dictionary("长江大桥"), epochs=2)
+    simplified = model.cut("工程师参加学习历史的活动，“长江大桥”")
+    traditional = model.cut("工程師參加學習歷史的活動，「長江大橋」")
+    assert list(map(len, traditional)) == list(map(len, simplified))
+    assert {"參加", "活動", "長江大橋"} <= set(traditional)
+
+
+def test_latin_words_never_join_chinese_ones_unless_the_list_has_that_very_word():
+    words = ["请 9", "打开 9", "文件 9", "并 9", "运行 9", "T恤 3", "word文件 3", "行ok 2"]
+    model = gramline.train("segmenter", words)
+    expected = "请 打开 sources.list 文件 并 运行 apt-get T恤 word文件"
+    assert " ".join(model.cut("请打开sources.list文件并运行apt-get T恤word文件")) == expected
+
+
+@pytest.mark.parametrize("count", ["", " 50"])
+def test_a_general_list_does_not_overrule_the_training_text(model, dictionary, count):
+    lines = [line.split() for line in SPACED]
+    pairs = {a + b for words in lines for a, b in itertools.pairwise(words)}
+    path = dictionary(
+        *(word + count for word in sorted(pairs.union(*lines)) if re.fullmatch("[一-鿿]+", word))
+    )
+    extended = gramline.train("segmenter", uses={"segmenter": model}, dictionary=path)
+    assert "general word list" in extended.notes[0]
+    assert metrics(extended, HELD_OUT)["f1"] >= metrics(model, HELD_OUT)["f1"] > 0.95
 
 
 def test_words_without_counts_are_a_list_too():

@@ -21,6 +21,7 @@ from gramline.core.batches import SMALL_BATCH_BYTES
 from gramline.core.spill import Spill
 from gramline.models.dataset import Dataset
 from gramline.models.segmenter.units import GAP, MARGIN, strings_from_symbols, units_of
+from gramline.models.segmenter.variants import simplified_symbols
 from gramline.models.text.tokens import Tokens
 from gramline.models.text.vocabulary import UNKNOWN, Vocabulary
 
@@ -81,7 +82,7 @@ class Corpus:
                 self._add(gold.joined(" ").filter(np.diff(gold.lines) > 0))
 
     def _add(self, lines: pa.Array) -> None:
-        _, symbols, _, rows = units_of(lines)
+        _, symbols, _, rows = units_of(lines, simplified_symbols())
         gaps = symbols == GAP
         kept = ~gaps
         kept[MARGIN - 1] = kept[rows[1:] - 1] = True

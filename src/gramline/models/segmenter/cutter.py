@@ -1,5 +1,6 @@
 """The two models and the dictionary, compiled into tables that cut text."""
 
+import math
 from itertools import pairwise
 from typing import NamedTuple, Self
 
@@ -12,6 +13,7 @@ from gramline.core.threads import parallel_map
 from gramline.models.common.search.priors import unknown_word_bonus
 from gramline.models.contract import State
 from gramline.models.ngram.model import Ngram
+from gramline.models.segmenter.dictionary import Dictionary
 from gramline.models.segmenter.pins import Pins, build_pins, merge_pinned
 from gramline.models.segmenter.ranking import Ranking, rank
 from gramline.models.segmenter.spans import (
@@ -19,7 +21,6 @@ from gramline.models.segmenter.spans import (
     FIRST,
     FORBIDDEN,
     LAST,
-    LONGEST_WORD,
     MIDDLE,
     ONLY,
     WORD,
@@ -29,25 +30,43 @@ from gramline.models.segmenter.spans import (
 from gramline.models.segmenter.tagger import SCALE, Tagger, are_letters
 from gramline.models.segmenter.trie import PARENT, SYMBOL, WEIGHTS, build_trie, link_keys
 from gramline.models.segmenter.units import (
+    ADDRESS,
+    CAPITALS,
     GAP,
+    LATIN,
     MARGIN,
     SYMBOLS,
     Units,
+    strings_from_symbols,
     symbols_from_strings,
     units_of,
 )
+from gramline.models.segmenter.variants import NO_VARIANTS
 from gramline.models.segmenter.viterbi import Bigrams, best_cuts, build_bigrams, fits_bigrams
-from gramline.models.text.sentences import EOS, FIRST_WORD, UNK
-from gramline.models.text.wordlist import WordList
+from gramline.models.text.sentences import BOS, EOS, FIRST_WORD, UNK
 
 _STRETCH = 40_000  # Units. Much longer text is searched in stretches, on several threads.
-_NOVELTY_COST = 1.0  # In nats, for an unknown word, as chosen on held-out text.
+LIST_WEIGHT = 1.0  # Of the word model, where there is no character model beside it.
+# Both were chosen on held-out text.
+_NOVELTY_COST = 1.0  # In nats, for an unknown word.
+_UNLISTED_SHARE = 0.05  # Of the words of a text, those that a list lacks.
+_HOLDS_LATIN = f".[{chr(LATIN)}{chr(ADDRESS)}]|[{chr(LATIN)}{chr(ADDRESS)}]."
 _USUAL_LETTERS = 8000  # About how many a script like Chinese has in use.
 _TRIED_BONUSES = np.geomspace(0.5, 512, 21)  # In nats, to make a counted entry one word.
 _EXTRA_BONUS = 2.0  # In nats: what such an entry gets on top of the least bonus that works.
+_HINT_BONUS = 7.0  # In nats of the word model, for an unknown word that a general list has.
 _SAVED_TABLES = [f"tables_{field}" for field in Tables._fields]
 _SAVED_PINS = [f"pins_{field}" for field in Pins._fields]
 _SAVED_BIGRAMS = ["bigrams_own", "bigrams_pilots", "bigrams_gains"]
+
+
+class Learned(NamedTuple):
+    """What a segmenter has learned, before a dictionary is added."""
+
+    tagger: Tagger
+    lm: Ngram  # Its words are written in symbols.
+    weight: float
+    variants: Array
 
 
 class Cutter(NamedTuple):
@@ -58,47 +77,58 @@ class Cutter(NamedTuple):
     bigrams: Bigrams | None  # None for a model that only the general search can take.
     lm: Ngram
     weight: float
+    variants: Array  # For each symbol, the one that stands for it.
 
     @classmethod
-    def build(cls, tagger: Tagger, lm: Ngram, weight: float, entries: WordList) -> Self:
-        """Entries that have a count and only letters are favoured, and the others are pinned."""
-        words = pc.utf8_trim_whitespace(pc.replace_substring_regex(entries.words, r"[\s\pZ]+", " "))
-        units = units_of(words)
-        lengths = np.diff(units.rows) - 1
-        only_letters = np.diff(offsets_of(are_letters(units.symbols))[units.rows]) == lengths
-        only_letters &= lengths == pc.utf8_length(words).to_numpy()
-        favoured = only_letters & ~np.isnan(entries.counts) & (lengths <= LONGEST_WORD)
-        pins = build_pins(words.filter(~favoured & (entries.counts != 0)))
-        favoured &= lengths > 1
-        words, counts = words.filter(favoured), entries.counts[favoured]
-
+    def build(cls, learned: Learned, dictionary: Dictionary) -> Self:
+        tagger, lm, weight, variants = learned
         known = lm.vocabulary.words[FIRST_WORD:]
-        symbols, offsets = symbols_from_strings(pa.concat_arrays([known, words]))
+        symbols, offsets = symbols_from_strings(pa.concat_arrays([known, dictionary.favoured]))
         trie, word_nodes, node_count = build_trie(
             symbols, offsets, tagger.pairs, tagger.pair_weights
         )
         nodes = np.zeros((node_count, 2), np.int32)
-        nodes[word_nodes[: len(known)], WORD] = FIRST_WORD + np.arange(len(known))
+        # The shape of a Latin word stands for every such word, so it is part of no longer one.
+        usable = np.flatnonzero(~np.asarray(pc.match_substring_regex(known, _HOLDS_LATIN)))
+        nodes[word_nodes[usable], WORD] = FIRST_WORD + usable
         nodes[GAP, WORD] = EOS
-        spelling = _spelling(symbols, offsets[: len(known) + 1], weight, unknown_word_bonus(lm))
+        spelling = _spelling(symbols, offsets[: len(known) + 1], weight, _novelty(lm, weight))
         spelling[nodes[:SYMBOLS, WORD] != UNK, ONLY] = 0
         tables = Tables(*map(frozen, (*trie, nodes, tagger.units, tagger.patterns, spelling)))
         bigrams = (
             Bigrams._make(map(frozen, build_bigrams(lm, weight))) if fits_bigrams(lm) else None
         )
-        cutter = cls(tables, build_pins(words[:0]), bigrams, lm, weight)
-        cutter._favour(words, counts, word_nodes[len(known) :], nodes)
+        cutter = cls(tables, build_pins(known[:0], variants), bigrams, lm, weight, variants)
+        entry_nodes = word_nodes[len(known) :]
+        nodes[entry_nodes[dictionary.counts == 0], BONUS] = FORBIDDEN
+        if dictionary.is_general:
+            cutter._hint(dictionary.favoured, entry_nodes, nodes)
+        else:
+            cutter._favour(dictionary.favoured, dictionary.counts, entry_nodes, nodes)
+        pins = build_pins(dictionary.pinned, variants)
         return cutter._replace(pins=Pins._make(map(frozen, pins)))
+
+    def _hint(self, words: pa.Array, entry_nodes: Array, nodes: Int32Array) -> None:
+        """Makes an unknown entry a likelier unknown word, unless training shows it to be cut."""
+        new = np.flatnonzero((nodes[entry_nodes] == (UNK, 0)).all(axis=1))
+        units = self.units(words.take(new))
+        starts, stops, rows = self.cut(units)
+        pieces = strings_from_symbols(units.symbols, np.stack([starts, stops], 1).ravel())[::2]
+        ids = np.insert(self.lm.word_ids(pieces), rows[:-1], BOS).astype(np.int32)
+        offsets = rows + np.arange(len(rows))
+        follows_in_training = self.lm.score_ids(ids, offsets)[1] > 1
+        follows_in_training[offsets[:-1]] = follows_in_training[offsets[:-1] + 1] = False
+        seen_cut = np.diff(offsets_of(follows_in_training)[offsets]) > 0
+        nodes[entry_nodes[new[~seen_cut]], BONUS] = round(SCALE * self.weight * _HINT_BONUS)
 
     def _favour(
         self, words: pa.Array, counts: Array, entry_nodes: Array, nodes: Int32Array
     ) -> None:
         """Raises each entry's bonus until the entry by itself is one word, and then some more."""
-        nodes[entry_nodes[counts == 0], BONUS] = FORBIDDEN
         pending = np.flatnonzero(nodes[entry_nodes, BONUS] == 0)
         for bonus in _TRIED_BONUSES:
             if len(pending):
-                _, _, rows = self.cut(units_of(words.take(pending)))
+                _, _, rows = self.cut(self.units(words.take(pending)))
                 pending = pending[np.diff(rows) > 1]
                 nodes[entry_nodes[pending], BONUS] = round(SCALE * bonus)
         raised = (counts > 0) & (
@@ -115,10 +145,13 @@ class Cutter(NamedTuple):
         tables = Tables._make(arrays[name] for name in _SAVED_TABLES)
         pins = Pins._make(arrays[name] for name in _SAVED_PINS)
         bigrams = Bigrams(*(arrays[name] for name in _SAVED_BIGRAMS)) if fits_bigrams(lm) else None
-        return cls(tables, pins, bigrams, lm, state.meta["weight"])
+        return cls(
+            tables, pins, bigrams, lm, state.meta["weight"], arrays.get("variants", NO_VARIANTS)
+        )
 
     def to_arrays(self) -> Arrays:
         arrays = dict(zip(_SAVED_TABLES + _SAVED_PINS, (*self.tables, *self.pins), strict=True))
+        arrays["variants"] = self.variants
         if self.bigrams:
             arrays.update(zip(_SAVED_BIGRAMS, self.bigrams, strict=True))
         return arrays
@@ -131,7 +164,7 @@ class Cutter(NamedTuple):
         return Tagger(self.tables.units, self.tables.patterns, pairs[order], links[order, WEIGHTS:])
 
     def units(self, texts: pa.Array) -> Units:
-        return merge_pinned(units_of(texts), self.pins)
+        return merge_pinned(units_of(texts, self.variants), self.pins, self.variants)
 
     def cut(self, units: Units) -> tuple[Int32Array, Int32Array, Int64Array]:
         """The units at which each word starts and stops, and where each row's words begin."""
@@ -170,7 +203,14 @@ def _cuts_in_stretches(symbols: Array, tables: Tables, bigrams: Bigrams) -> Int3
     return np.concatenate([*inner_cuts, np.array([end - 1, end], np.int32)])
 
 
-def _spelling(symbols: Array, offsets: Int64Array, weight: float, bonus: float) -> Int32Array:
+def _novelty(lm: Ngram, weight: float) -> float:
+    """What turns ln P(<unk>) into ln P(any unknown word). A list's counts do not tell that."""
+    if weight == LIST_WEIGHT:
+        return math.log(_UNLISTED_SHARE) - math.log(10) * float(lm.plain_trie.log_probs[UNK])
+    return unknown_word_bonus(lm) - _NOVELTY_COST
+
+
+def _spelling(symbols: Array, offsets: Int64Array, weight: float, novelty: float) -> Int32Array:
     """Unknown words are spelt like the known ones, each counted once: P(place) P(unit | place)."""
     places = np.full(offsets[-1], MIDDLE)
     places[offsets[:-1]] += FIRST
@@ -183,9 +223,10 @@ def _spelling(symbols: Array, offsets: Int64Array, weight: float, bonus: float) 
     # A word opens with its FIRST or ONLY unit, and goes on with a MIDDLE or its LAST one.
     choices = (totals + np.array([1.0, 3.0, 3.0, 1.0])).reshape(2, 2)
     scores = np.log(given_place * (choices / choices.sum(1, keepdims=True)).ravel())
-    scores[:, [FIRST, ONLY]] += bonus - _NOVELTY_COST
+    scores[:, [FIRST, ONLY]] += novelty
     table: Int32Array = np.rint(SCALE * weight * scores).astype(np.int32)
-    # Signs, numbers and Latin words join an unknown word only in ways that have been seen.
+    # Signs and numbers join an unknown word only in ways that were seen, and Latin words never.
     unseen = (counts == 0) & ~are_letters(np.arange(SYMBOLS))[:, None]
+    unseen[[ADDRESS, CAPITALS, LATIN]] = True
     table[unseen & (np.arange(4) != ONLY)] = FORBIDDEN
     return table

@@ -33,7 +33,7 @@ class Segmenter(Model[SegmenterParams]):
     """Cuts Chinese, and other text without spaces, into words."""
 
     kind = "segmenter"
-    revision = 2
+    revision = 3
     params_type = SegmenterParams
     options_type = SegmenterOptions
     roles = (Role("text"),)

@@ -24,22 +24,24 @@ class Pins(NamedTuple):
 
 
 @kernel
-def _folded(point: Any) -> Any:
-    """The code point in half width, and with A to Z in lower case, since matching ignores both."""
+def _folded(point: Any, variants: Array) -> Any:
+    """The code point without what matching ignores: width, script, and the case of A to Z."""
     point = half_width(point)
+    if point < variants.size:
+        point = np.int64(variants[point])
     return point + 0x20 if 0x41 <= point <= 0x5A else point
 
 
 @kernel
-def _fold_all(points: Array) -> None:
+def _fold_all(points: Array, variants: Array) -> None:
     for i in range(points.size):
-        points[i] = _folded(points[i])
+        points[i] = _folded(points[i], variants)
 
 
-def build_pins(entries: pa.Array) -> Pins:
+def build_pins(entries: pa.Array, variants: Array) -> Pins:
     rooted = "".join(chr(_ROOT) + entry for entry in entries.to_pylist())
     points = np.frombuffer(rooted.encode("utf-32-le"), np.uint32).astype(np.int64)
-    _fold_all(points)
+    _fold_all(points, variants)
     offsets = offsets_of(pc.utf8_length(entries).to_numpy() + 1)
     no_weights = np.zeros((0, 0), np.int32)
     trie, nodes, count = build_trie(points, offsets, np.zeros(0, np.int64), no_weights)
@@ -48,15 +50,15 @@ def build_pins(entries: pa.Array) -> Pins:
     return Pins(*trie, complete)
 
 
-def merge_pinned(units: Units, pins: Pins) -> Units:
+def merge_pinned(units: Units, pins: Pins, variants: Array) -> Units:
     """Merges in place the longest match at each unit, from the left. No unit is ever split."""
     if len(pins.complete) == NO_NODE + 1:  # There are no entries.
         return units
-    return with_end_margin(units, _merge(units, pins))
+    return with_end_margin(units, _merge(units, pins, variants))
 
 
 @kernel
-def _merge(units: Units, pins: Pins) -> int:
+def _merge(units: Units, pins: Pins, variants: Array) -> int:
     """Gives the number of units that are left."""
     data, symbols, starts, rows = units
     pilots, links, complete = pins
@@ -68,7 +70,7 @@ def _merge(units: Units, pins: Pins) -> int:
             at, reached = np.int64(starts[unit]), unit
             while node != NO_NODE and symbols[unit] != GAP and at < starts[stop - 1]:
                 point, width = decode(data, at)
-                point, at = _folded(point), at + width
+                point, at = _folded(point, variants), at + width
                 slot = checked_slot(links, link_slot(pilots, links, node, point), node, point)
                 node = links[slot, CHILD] >> 1
                 if at == starts[reached + 1]:  # A match may end only where a unit does.

@@ -1,10 +1,10 @@
 """What a segmenter learns from spaced text, or from a list of words."""
 
-from typing import NamedTuple
-
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from gramline.core.arrays import Float64Array
 from gramline.core.errors import InputError
 from gramline.models.common.search.priors import unigram_model
 from gramline.models.common.trace import Trace
@@ -13,51 +13,56 @@ from gramline.models.dataset import Dataset, no_usable_rows
 from gramline.models.ngram.model import Ngram
 from gramline.models.ngram.params import NgramParams
 from gramline.models.segmenter.corpus import Corpus, Gold
-from gramline.models.segmenter.cutter import Cutter
+from gramline.models.segmenter.cutter import LIST_WEIGHT, Cutter, Learned
+from gramline.models.segmenter.dictionary import Dictionary, forms_of, have_only_letters
 from gramline.models.segmenter.params import SegmenterParams
 from gramline.models.segmenter.spans import LONGEST_WORD
-from gramline.models.segmenter.tagger import Tagger, blank_tagger, train_tagger
-from gramline.models.segmenter.units import strings_from_symbols, units_of
+from gramline.models.segmenter.tagger import blank_tagger, train_tagger
+from gramline.models.segmenter.units import units_of
+from gramline.models.segmenter.variants import simplified_symbols
 from gramline.models.text.tokens import Tokens
 from gramline.models.text.vocabulary import Vocabulary
 from gramline.models.text.wordlist import WordList, is_word_list, parse_word_list, read_word_list
 
 _WORD_WEIGHT = 0.22  # Of the word model beside the character model, as chosen on held-out text.
+_LONGEST_PART = 3  # Of a word, that is looked for in longer ones.
 _LONGEST_MEAN_WORD = 8  # In units. Spaced Chinese has less than 2, and Thai about 4.
 _MOST_WORDS_A_LIST_LINE = 1.05  # On average, since a few entries hold a space.
-
-
-class Learned(NamedTuple):
-    tagger: Tagger
-    lm: Ngram  # Its words are written in symbols.
-    weight: float
-    state: State  # With the words as they were written, and their `counts`.
 
 
 def fit(data: Dataset, params: SegmenterParams, base: State | None) -> State:
     """`base` is the state of a used segmenter, which only gets another dictionary."""
     entries = read_word_list(data, params.dictionary)
+    state = State()  # It gets the words as they were written, and their `counts`.
     if base:
-        learned = _from_segmenter(base)
+        learned = _from_segmenter(base, state)
         if data.columns:
-            learned.state.notes.append("A segmenter is used, so the input was not learned from.")
+            state.notes.append("A segmenter is used, so the input was not learned from.")
     elif not data.columns:
-        learned, entries = _from_list(entries)
+        learned, entries = _from_list(entries, state)
     elif params.source == "list" or (params.source == "auto" and _looks_like_list(data)):
-        learned, special = _from_list(parse_word_list(data, "The input"))
+        learned, special = _from_list(parse_word_list(data, "The input"), state)
         entries = special.plus(entries)
     else:
-        learned = _from_text(data, params)
-    tagger, lm, weight, state = learned
-    state.arrays |= Cutter.build(tagger, lm, weight, entries).to_arrays()
-    state.parts["lm"], state.meta["weight"] = lm, weight
+        learned = _from_text(data, params, state)
+    # A list's own entries without counts are among its words, and must still be kept whole.
+    known = learned.lm.vocabulary.words[: 0 if learned.weight == LIST_WEIGHT else None]
+    dictionary = Dictionary.of(entries, known, learned.variants)
+    if dictionary.is_general:
+        state.notes.append(
+            "The dictionary is a general word list, so it only helps to find unknown words. "
+            "To keep terms whole, list them by themselves, without counts."
+        )
+    state.arrays |= Cutter.build(learned, dictionary).to_arrays()
+    state.parts["lm"], state.meta["weight"] = learned.lm, learned.weight
     return state
 
 
-def _from_segmenter(base: State) -> Learned:
+def _from_segmenter(base: State, state: State) -> Learned:
     cutter = Cutter.from_state(base)
-    arrays = Vocabulary.from_arrays(base.arrays).to_arrays() | {"counts": base.arrays["counts"]}
-    return Learned(cutter.tagger(), cutter.lm, cutter.weight, State(arrays))
+    state.arrays |= Vocabulary.from_arrays(base.arrays).to_arrays()
+    state.arrays["counts"] = base.arrays["counts"]
+    return Learned(cutter.tagger(), cutter.lm, cutter.weight, cutter.variants)
 
 
 def _looks_like_list(data: Dataset) -> bool:
@@ -71,7 +76,7 @@ def _looks_like_list(data: Dataset) -> bool:
     return False
 
 
-def _from_text(data: Dataset, params: SegmenterParams) -> Learned:
+def _from_text(data: Dataset, params: SegmenterParams, state: State) -> Learned:
     corpus = Corpus(data)
     if not corpus.units:
         raise no_usable_rows()
@@ -84,25 +89,37 @@ def _from_text(data: Dataset, params: SegmenterParams) -> Learned:
     lm = Ngram.train(corpus.symbol_lines(), lm_params, {})
     trace = Trace("Training the segmenter")
     tagger = train_tagger(corpus.shards, params.epochs, params.seed, trace)
-    state = State(corpus.vocabulary.to_arrays() | {"counts": corpus.counts}, trace=trace.iterations)
-    return Learned(tagger, lm, _WORD_WEIGHT, state)
+    state.arrays |= corpus.vocabulary.to_arrays() | {"counts": corpus.counts}
+    state.trace = trace.iterations
+    return Learned(tagger, lm, _WORD_WEIGHT, simplified_symbols())
 
 
-def _from_list(entries: WordList) -> tuple[Learned, WordList]:
+def _from_list(entries: WordList, state: State) -> tuple[Learned, WordList]:
     """Also gives the entries that the word model cannot stand for, as a dictionary."""
     words, counts = entries
     counted = ~np.isnan(counts)
-    units = units_of(words)
-    regular = ~np.asarray(pc.match_substring_regex(words, r"[\s\pZ]"))
-    regular &= np.diff(units.rows) - 1 <= LONGEST_WORD
+    units = units_of(words, simplified_symbols())
+    lengths = np.diff(units.rows) - 1
+    # The model sees only the shape of a Latin word or a number, so such entries are matched whole.
+    regular = (have_only_letters(words, units) & (lengths <= LONGEST_WORD)) | (lengths == 1)
     # Where other lines have counts, a line without one asks for its word to be kept whole.
     is_special = ~regular | (counts == 0) | (~counted & counted.any())
     special = WordList(words.filter(is_special), np.where(counts == 0, 0, np.nan)[is_special])
-
-    forms = pc.utf8_rtrim(strings_from_symbols(units.symbols, units.rows), "\0")
-    lm = unigram_model(forms.filter(regular), counts[regular])
+    forms = forms_of(units).filter(regular)
+    lm = unigram_model(forms, counts[regular] if counted.any() else _guessed_counts(forms))
     vocabulary = Vocabulary()
     totals = np.bincount(vocabulary.add(Tokens.whole(words)), np.nan_to_num(counts, nan=1.0))
-    state = State(vocabulary.to_arrays() | {"counts": totals})
+    state.arrays |= vocabulary.to_arrays() | {"counts": totals}
     state.notes.append("The words came from a list. Spaced text gives a more accurate segmenter.")
-    return Learned(blank_tagger(), lm, 1.0, state), special
+    return Learned(blank_tagger(), lm, LIST_WEIGHT, simplified_symbols()), special
+
+
+def _guessed_counts(words: pa.Array) -> Float64Array:
+    """For a list without counts: a word that starts or ends many others is a common one."""
+    lengths, counts = pc.utf8_length(words).to_numpy(), np.ones(len(words))
+    for length in range(1, _LONGEST_PART + 1):
+        longer = words.filter(lengths > max(length, 2))
+        for start, stop in ((0, length), (-length, None)):
+            places = pc.index_in(pc.utf8_slice_codeunits(longer, start, stop), words).drop_null()
+            counts += np.bincount(places.to_numpy(), minlength=len(words))
+    return counts

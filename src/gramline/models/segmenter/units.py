@@ -62,13 +62,14 @@ class Units(NamedTuple):
     rows: Int64Array  # Row r has the units from rows[r] up to rows[r + 1]. The last is a GAP.
 
 
-def units_of(texts: pa.Array) -> Units:
+def units_of(texts: pa.Array, variants: Array) -> Units:
+    """`variants` has, for each symbol, the one that stands for it."""
     data, offsets = string_bytes(texts)
     capacity = len(data) + len(texts) + 2 * MARGIN
     symbols, starts = np.empty(capacity, np.uint16), np.empty(capacity + 1, np.int32)
     symbols[:MARGIN], starts[:MARGIN] = GAP, 0
     units = Units(data, symbols, starts, offsets.copy())
-    return with_end_margin(units, _scan(offsets, character_table(data), units))
+    return with_end_margin(units, _scan(offsets, character_table(data), variants, units))
 
 
 def with_end_margin(units: Units, count: int) -> Units:
@@ -101,7 +102,7 @@ def half_width(point: Any) -> Any:
 
 
 @kernel
-def _scan(offsets: Int64Array, table: ByteArray, units: Units) -> int:
+def _scan(offsets: Int64Array, table: ByteArray, variants: Array, units: Units) -> int:
     """Fills `units` after the first margin, and gives their number."""
     data, symbols, starts, rows = units
     count = MARGIN
@@ -126,7 +127,7 @@ def _scan(offsets: Int64Array, table: ByteArray, units: Units) -> int:
                     symbol = _FULL_STOP
                 elif not FIRST_CHARACTER <= point < SYMBOLS:
                     symbol = RARE_IDEOGRAPH if 0x20000 <= point < 0x40000 else RARE_SIGN
-            symbols[np.uint64(count)], starts[np.uint64(count)] = symbol, at
+            symbols[np.uint64(count)], starts[np.uint64(count)] = variants[np.uint16(symbol)], at
             # Several spaces make one GAP: any after the first is overwritten.
             count += symbol != GAP or count == rows[row] or symbols[count - 1] != GAP
             at = end
