@@ -1,20 +1,37 @@
-"""Prints reference.md from the code. `make docs` runs it, and a test checks that it was run."""
+"""Prints reference.md from the code. `make docs` runs it, and a test checks that it was run.
 
+Nothing is left out in silence. An environment variable that is not described here is an error, and
+public names that lack a docstring are listed on standard error.
+"""
+
+import ast
+import inspect
 import json
+import pkgutil
+import re
+import sys
+import textwrap
 from collections.abc import Iterable, Iterator
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
 
 import click
 import msgspec
 
+import gramline as package
+from gramline.cleaning.registry import CLEANERS, cleaner_type
 from gramline.cli import COMMANDS, gramline
 from gramline.core.settings import Settings, choices
-from gramline.models.contract import Params
+from gramline.models.contract import Model, Params
 from gramline.models.registry import BUILT_IN, kind_of
 from gramline.models.text.tokenizer import TextParams
 from gramline.reports.tables.schemas import TABLES
 from gramline.storage.readers import ReadOptions
 from gramline.workspace import config
 
+ROOT = Path(__file__).parents[1]
 SECTIONS = {
     "The top of the file": config.Top,
     "`[corpora.NAME]`": config.Corpus,
@@ -31,6 +48,8 @@ SECTIONS = {
 VARIABLES = {
     "GRAMLINE_CACHE": "The folder for compiled kernels, converted ARPA files and copies of remote "
     "stores. By default `~/.cache/gramline`. It can be deleted whenever nothing is running.",
+    "GRAMLINE_KERNEL_CACHE": "Set to 0 to compile kernels in each process, and cache none.",
+    "NUMBA_DISABLE_JIT": "Set to 1 to run kernels as plain Python, for debugging. It is very slow.",
     "GRAMLINE_QUIET": "Set to 1 to turn off progress and notes.",
     "GRAMLINE_DEBUG": "Set to 1 to print the traceback of each step that fails.",
     "GRAMLINE_INSTANCE_CREDENTIALS": "Set to 1 to reach object stores with the machine's role.",
@@ -38,6 +57,23 @@ VARIABLES = {
     "TMPDIR": "Where work spills when it does not fit in `memory`.",
     "PREFECT_API_URL": "A Prefect server to use instead of a private one.",
 }
+KEYWORDS = {
+    "data": "A path, a glob or a URL; a list of paths; a list of lines; or an Arrow, pandas or "
+    "Polars table.",
+    "columns": 'Each role\'s column, as `--column`: `{"text": "body", "features": ["a", "b"]}`.',
+    "uses": 'Models to build on, as `--use`: `{"lm": model}`. Each is a `Model` or its path. The '
+    "roles are listed with each [kind](#kinds).",
+    "dev": "Rows to tune on, in any form that `data` can have.",
+    "threads": "How many threads to work on. By default, one for each core.",
+    "memory": 'The memory to keep within, such as `"2GB"`.',
+    "**settings, **options": "The parameters or the options of the [kind](#kinds), and those for "
+    "[reading files](#reading-files).",
+}
+# Modules that are public as a whole, besides those at the top of the package.
+MODULES = ["core.pictures", "models.dataset", "models.metrics", "models.ngram.automaton"]
+
+
+undocumented: set[str] = set()
 
 
 def table(header: str, rows: Iterable[Iterable[object]]) -> str:
@@ -47,8 +83,9 @@ def table(header: str, rows: Iterable[Iterable[object]]) -> str:
 
 
 def settings(settings_type: type[Settings], *shared: type[Settings]) -> Iterator[str]:
-    """A table of the settings that `shared` does not have with the same default."""
-    known = [(s.name, s.default) for base in shared for s in base.describe().values()]
+    """A table of the settings that it does not inherit from `shared` with the same default."""
+    bases = [base for base in shared if issubclass(settings_type, base)]
+    known = [(s.name, s.default) for base in bases for s in base.describe().values()]
     rows = []
     for setting in settings_type.describe().values():
         if (setting.name, setting.default) not in known:
@@ -92,7 +129,9 @@ def kinds() -> Iterator[str]:
         roles = (f"`{r.name}`{' (gold)' * r.gold}{' (optional)' * r.optional}" for r in kind.roles)
         yield f"### `{name}`"
         yield f"Input roles: {', '.join(roles)}."
-        yield from settings(kind.params_type, TextParams)
+        if issubclass(kind.params_type, TextParams):
+            yield "It reads words, and so has the parameters above for that."
+        yield from settings(kind.params_type, Params, TextParams)
         for options in settings(kind.options_type):
             yield f"Options of `apply`:\n\n{options}"
         better = {True: "higher", False: "lower"}
@@ -103,6 +142,112 @@ def kinds() -> Iterator[str]:
                 yield table(f"{title}|Meaning", ((f"`{k}`", v) for k, v in entries.items()))
 
 
+def cleaners() -> Iterator[str]:
+    yield "## Cleaners"
+    for name in CLEANERS:
+        cleaner = cleaner_type(name)
+        yield f"### The cleaner `{name}`"
+        yield description(cleaner, f"the cleaner {name}")
+        yield from settings(cleaner.settings_type)
+
+
+def sections() -> dict[str, type[Settings]]:
+    """The sections of the project's file. One that has no title here is named by its class."""
+    classes = [value for value in vars(config).values() if inspect.isclass(value)]
+    declared = [c for c in classes if issubclass(c, Settings) and c.__module__ == config.__name__]
+    return SECTIONS | {f"A `{c.__name__}`": c for c in declared if c not in SECTIONS.values()}
+
+
+def variables() -> dict[str, str]:
+    folders = [ROOT / name for name in ("src", "flows", "tasks", "storage")]
+    sources = [path.read_text("utf-8") for folder in folders for path in folder.rglob("*.py")]
+    if missing := set(re.findall(r'"(GRAMLINE_[A-Z_]*[A-Z])"', "".join(sources))) - set(VARIABLES):
+        sys.exit(f"Describe {', '.join(sorted(missing))} in VARIABLES, in {__file__}.")
+    return VARIABLES
+
+
+def description(value: object, name: str) -> str:
+    """The docstring, with each paragraph on one line. One from another package does not count."""
+    inherited = inspect.isclass(value) and not value.__doc__
+    text = "" if inherited else inspect.getdoc(value) or ""
+    if not text or text.startswith(f"{getattr(value, '__name__', '')}("):  # Generated from fields.
+        undocumented.add(getattr(value, "__qualname__", name))
+        return ""
+    return "\n\n".join(" ".join(paragraph.split()) for paragraph in text.split("\n\n"))
+
+
+def signature(value: object) -> str:
+    """A function's parameters and result as the source has them, or a class's parameters."""
+    function = value.__init__ if inspect.isclass(value) else getattr(value, "py_func", value)
+    try:
+        (definition,) = ast.parse(textwrap.dedent(inspect.getsource(function))).body
+    except (OSError, TypeError):  # A dataclass, a named tuple, an enumeration or an exception.
+        if issubclass(value, BaseException | int):
+            return ""
+        parameters = inspect.signature(value).parameters.values()
+        return f"({', '.join(str(p.replace(annotation=p.empty)) for p in parameters)})"
+    parameters = re.sub(r"^(self|cls)(, |$)", "", ast.unparse(definition.args))
+    has_result = definition.returns and not inspect.isclass(value)
+    written = f"({parameters})" + (f" -> {ast.unparse(definition.returns)}" if has_result else "")
+    return re.sub(r"(?<=: )'([^']*)'|(?<=-> )'([^']*)'", lambda quoted: quoted[0][1:-1], written)
+
+
+def members(owner: type | ModuleType, without: type = object) -> Iterator[str]:
+    """A table of the public functions and properties that Gramline defines, and `without` lacks."""
+    rows = []
+    for name in dir(owner):
+        member = inspect.getattr_static(owner, name)
+        is_property = isinstance(member, property | cached_property)
+        function = getattr(member, "fget", None) or getattr(member, "func", None) or member
+        function = getattr(function, "__func__", function)  # That of a class method.
+        home = owner.__name__ if inspect.ismodule(owner) else "gramline"
+        is_ours = inspect.isfunction(function) and function.__module__.startswith(home)
+        if is_ours and not name.startswith("_") and not hasattr(without, name):
+            meaning = description(getattr(owner, name), function.__qualname__)
+            shown = name if is_property else name + signature(function)
+            rows.append((f"`{shown}`", meaning.replace("\n\n", " ")))
+    if rows:
+        yield table("Name|Meaning", rows)
+
+
+def public_names() -> dict[str, object]:
+    """Those of the package and of its public modules, and any that the manual imports."""
+    paths = [f"gramline:{name}" for name in sorted({*package.__all__, *package._API_MODULES})]
+    at_top = [m.name for m in pkgutil.iter_modules(package.__path__) if not m.ispkg]
+    for module in (import_module(f"gramline.{n}") for n in at_top + MODULES if n[0] != "_"):
+        defined = [
+            name
+            for name, value in vars(module).items()
+            if name[0] != "_" and getattr(value, "__module__", None) == module.__name__
+        ]
+        paths += [f"{module.__name__}:{name}" for name in getattr(module, "__all__", defined)]
+    pages = [page for page in sorted(ROOT.glob("docs/*.md")) if page.name != "reference.md"]
+    manual = "\n".join(page.read_text("utf-8") for page in (ROOT / "README.md", *pages))
+    for module, names in sorted(re.findall(r"from (gramline[\w.]*) import ([\w, ]+)", manual)):
+        paths += [f"{module}:{name.split()[0]}" for name in names.split(",") if name.strip()]
+    found = {}
+    for module, name in (path.split(":") for path in paths):
+        found[f"{module}.{name}"] = getattr(__import__(module, fromlist=[name]), name)
+    return found
+
+
+def python() -> Iterator[str]:
+    yield "## Python"
+    yield "These keywords mean the same in every function that has them."
+    yield table("Keyword|Meaning", ((f"`{name}`", text) for name, text in KEYWORDS.items()))
+    for name, value in public_names().items():
+        yield f"### `{name}`"
+        if callable(value):
+            yield f"```text\n{name.rpartition('.')[2]}{signature(value)}\n```"
+        yield description(value, name)
+        if inspect.isclass(value) or inspect.ismodule(value):
+            yield from members(value)
+    yield "### What each kind adds to `gramline.Model`"
+    for name in BUILT_IN:
+        for methods in members(kind_of(name), without=Model):
+            yield f"A `{name}` model:\n\n{methods}"
+
+
 def page() -> Iterator[str]:
     yield "# Reference"
     yield (
@@ -111,11 +256,12 @@ def page() -> Iterator[str]:
     )
     yield from commands()
     yield from kinds()
+    yield from cleaners()
     yield "## Reading files"
     yield "Every command that reads files has these options, and so has each corpus."
     yield from settings(ReadOptions)
     yield "## `gramline.toml`"
-    for title, section in SECTIONS.items():
+    for title, section in sections().items():
         yield f"### {title}"
         yield from settings(section)
     yield "## Report tables"
@@ -123,9 +269,12 @@ def page() -> Iterator[str]:
         yield f"### `{name}`"
         yield f"One row for each {row}."
         yield table("Column|Type|Meaning", ((f"`{c}`", *about) for c, about in columns.items()))
+    yield from python()
     yield "## Environment"
-    yield table("Variable|Meaning", ((f"`{name}`", text) for name, text in VARIABLES.items()))
+    yield table("Variable|Meaning", ((f"`{name}`", text) for name, text in variables().items()))
 
 
 if __name__ == "__main__":
-    print("\n\n".join(page()))
+    print("\n\n".join(filter(None, page())))
+    if undocumented:
+        print(f"Listed without a docstring: {', '.join(sorted(undocumented))}.", file=sys.stderr)
