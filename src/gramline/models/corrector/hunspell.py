@@ -66,6 +66,9 @@ class Hunspell:
         (self._scratch.folder / "words.aff").write_bytes(affixes)
         self._checker = hunspell.Hunspell("words", str(self._scratch.folder))
 
+    def __reduce__(self) -> tuple[type[Self], tuple[bytes, bytes]]:
+        return type(self), (self._stems, self._affixes)  # The library's object does not pickle.
+
     @classmethod
     def read(cls, path: str) -> Self:
         stems, affixes = Path(path).read_bytes(), Path(path).with_suffix(".aff").read_bytes()

@@ -65,10 +65,12 @@ class Corrector(Model[CorrectorParams]):
 
     @cached_property
     def lm(self) -> Ngram:
+        """The n-gram model of right text."""
         return checked_lm(self.state.parts["lm"])
 
     @cached_property
     def lexicon(self) -> Lexicon:
+        """The known words, and what each may be a slip for."""
         letters = self.state.parts["letters"]
         assert isinstance(letters, Ngram)
         return Lexicon(self.state.arrays, self.lm, letters)

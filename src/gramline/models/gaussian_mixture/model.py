@@ -72,10 +72,12 @@ class GaussianMixture(Model[MixtureParams]):
 
     @cached_property
     def projection(self) -> Projection | None:
+        """What turns documents into points, in a model of text."""
         return None if self.words is None else Projection(self.params, self.state)
 
     @property
     def tokenizer(self) -> Tokenizer | None:
+        """How a model of text reads words."""
         return self.projection.tokenizer if self.projection else None
 
     def input_roles(self) -> tuple[Role, ...]:

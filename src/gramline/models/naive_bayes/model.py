@@ -44,10 +44,12 @@ class NaiveBayes(TextModel[NaiveBayesParams]):
 
     @cached_property
     def labels(self) -> pa.Array:
+        """The labels, in sorted order."""
         return pa.array(self.state.meta["labels"], pa.string())
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
+        """The n-grams that were kept."""
         return Vocabulary.from_arrays(self.state.arrays)
 
     @cached_property

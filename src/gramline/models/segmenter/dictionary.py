@@ -35,7 +35,7 @@ class Dictionary(NamedTuple):
             pc.is_in(forms.filter(plain & (lengths > 1)), known).true_count > _MOST_KNOWN_TERMS
         )
         is_general = is_vocabulary or np.sum(plain & (entries.counts > 0)) > _MOST_COUNTED_TERMS
-        # Where other lines have counts, a line without one still asks for its word to be kept whole.
+        # Where other lines have counts, a line without one asks for its word to be kept whole.
         is_bare_vocabulary = is_vocabulary and not counted.any()
         favoured = plain & (counted | is_bare_vocabulary)
         pinned = words.filter(~favoured & (entries.counts != 0))

@@ -84,6 +84,7 @@ class Segmenter(Model[SegmenterParams]):
 
     @cached_property
     def cutter(self) -> Cutter:
+        """The tables that the search runs on."""
         return Cutter.from_state(self.state)
 
     @cached_property

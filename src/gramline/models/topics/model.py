@@ -63,6 +63,7 @@ class Topics(TextModel[TopicsParams]):
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
+        """The words that trimming kept."""
         return Vocabulary.from_arrays(self.state.arrays)
 
     @property
