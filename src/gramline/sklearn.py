@@ -100,7 +100,8 @@ class _DocumentEstimator(_Estimator):
         return pc.binary_join(lists_from(words, offsets_of(uses)[counts.indptr]), " ")
 
     def _train_on_documents(self, rows: Mapping[str, Any]) -> None:
-        self._train(pa.table(rows), **({} if self._reads_text else {"tokenizer": "whitespace"}))
+        fixed = {} if self._reads_text else {"tokenizer": "whitespace"}
+        self._train(pa.table(rows), None, **fixed)
 
 
 @_estimator
@@ -301,7 +302,7 @@ class Regression(base.RegressorMixin, _Estimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Float64Array:
         """The predictions. A category's value that `fit` never had is an error."""
-        return self._predicted(X)[0]
+        return np.asarray(self._predicted(X)[0])
 
     def predict_interval(self, X: Any, level: float = 0.95) -> Float64Array:
         """For each row, the ends of the interval that holds its target with probability `level`."""

@@ -189,6 +189,11 @@ def are_numbers(cells: pa.Array) -> pa.Array:
     return pc.match_substring_regex(cells, _NUMBER)
 
 
+def are_booleans(cells: pa.Array) -> bool:
+    """Whether all strings are true or false, as a CSV file has them."""
+    return bool(pc.all(pc.match_substring_regex(cells, "(?i)^(true|false)$")).as_py())
+
+
 def _text_hashed(column: pa.Array) -> pa.Array:
     """The column, with a hash in place of each text that is not a number."""
     if not is_text(column.type):
@@ -225,6 +230,8 @@ def _convert(name: str, column: pa.Array, role_type: str) -> pa.Array:
         column = pc.struct_field(column, "bytes")  # Hugging Face's form of an image column.
     if column.type == _TYPES[role_type]:
         return column
+    if role_type == "number" and column.type == pa.string() and are_booleans(column):
+        column = column.cast(pa.bool_())
     try:
         return column.cast(_TYPES[role_type], safe=role_type != "number")
     except pa.ArrowInvalid as error:

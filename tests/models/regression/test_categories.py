@@ -83,3 +83,12 @@ def test_each_group_has_only_its_values(grunfeld):
     late = rows[rows["size"] == "late"]
     peer = fitted("value + capital + year + C(firm)", late)
     np.testing.assert_allclose(train(rows, by="size").apply(late)["predicted"], peer.fittedvalues)
+
+
+def test_a_table_and_its_csv_file_are_the_same_to_a_model(grunfeld, tmp_path):
+    rows, path = pd.get_dummies(grunfeld), tmp_path / "rows.csv"
+    rows.to_csv(path, index=False)
+    expected = fitted("value + capital + C(year) + C(firm)", grunfeld).fittedvalues
+    for trained_on, applied_to in ((rows, path), (path, rows)):
+        model = train(trained_on, columns={"categories": "year"})
+        np.testing.assert_allclose(model.apply(applied_to)["predicted"], expected, atol=1e-6)

@@ -10,6 +10,7 @@ from gramline.models.roles import (
     NOT_FEATURES,
     Columns,
     Role,
+    are_booleans,
     are_numbers,
     column_of,
     find_column,
@@ -39,7 +40,7 @@ def with_categories(
         wanted = [find_column(schema, name) or name for name in given["features"]]
         wanted = [name for name in wanted if name not in {find_column(schema, n) for n in named}]
         texts = _surveyed(first, batches, wanted)
-        categories = [name for name in texts.column_names if not _is_mostly_numbers(texts[name])]
+        categories = [name for name in texts.column_names if not _is_numeric(texts[name])]
         features = [name for name in wanted if name not in categories]
     elif find_column(schema, "features"):
         return given
@@ -48,8 +49,9 @@ def with_categories(
             refuse_stray_text(first, taken)
         free = [n for n in schema.names if n not in taken and n.lower() not in NOT_FEATURES]
         texts = _surveyed(first, batches, free)
-        categories = [name for name in texts.column_names if _is_category(texts[name])]
-        numeric = numeric_columns(schema, taken)
+        booleans = [name for name in texts.column_names if are_booleans(texts[name])]
+        categories = [n for n in texts.column_names if n not in booleans and _is_category(texts[n])]
+        numeric = numeric_columns(schema, taken) + booleans
         features = [n for n in free if n in numeric or _casts_to_number(schema.field(n).type)]
     if categories := [*named, *categories]:
         return given | {"features": features, "categories": categories}
@@ -114,8 +116,9 @@ def _surveyed(
     return pa.table({name: pa.chunked_array(pieces[name], pa.string()) for name in texts})
 
 
-def _is_mostly_numbers(cells: pa.ChunkedArray) -> bool:
-    return bool((pc.mean(are_numbers(cells)).as_py() or 0) > 0.5)
+def _is_numeric(cells: pa.ChunkedArray) -> bool:
+    """A stray word does not make numbers a category. It is an error when the column is bound."""
+    return are_booleans(cells) or bool((pc.mean(are_numbers(cells)).as_py() or 0) > 0.5)
 
 
 def _is_category(cells: pa.ChunkedArray) -> bool:

@@ -16,7 +16,15 @@ _BLOCK_CELLS = 1 << 19  # Indicators are made for a few rows at a time, since th
 
 def _cells(categories: pa.StructArray) -> list[pa.Array]:
     """Each column. A missing cell is a value like any other: the empty one."""
-    return [column.fill_null("") for column in categories.flatten()]
+    return [_spelt_alike(column.fill_null("")) for column in categories.flatten()]
+
+
+def _spelt_alike(cells: pa.Array) -> pa.Array:
+    """What a CSV file writes as 1935.0 or True, as it comes from a typed column: 1935 or true."""
+    encoded = cells.dictionary_encode()
+    values = pc.replace_substring_regex(encoded.dictionary, r"^(-?\d+)\.0+$", r"\1")
+    is_boolean = pc.is_in(pc.utf8_lower(values), pa.array(["true", "false"]))
+    return pc.if_else(is_boolean, pc.utf8_lower(values), values).take(encoded.indices)
 
 
 def are_blank(categories: pa.StructArray) -> BoolArray:
