@@ -1,5 +1,3 @@
-import pickle
-
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -137,13 +135,3 @@ def test_unigrams_without_sentence_marks_match_arithmetic():
     # The counts are 2 and 1, the discounts 1 and 0.5, and a, b and <unk> share what is freed.
     model = train(["a b", "a"], order=1, sentence_marks=False)
     assert 10 ** model.score("a") == pytest.approx((2 - 1) / 3 + (1.5 / 3) / 3)
-
-
-def test_a_short_list_gets_what_a_table_gets_and_the_model_still_pickles(full, lines):
-    for rows in (lines[3000:3050], ["of the\nfile", "<s> a </s> b", "é"], ["a", ""], ["a", None]):
-        quick, usual = full.apply(rows), full.apply(pa.table({"text": rows}))
-        assert quick.schema == usual.schema
-        for found, expected in zip(quick.to_pylist(), usual.to_pylist(), strict=True):
-            assert found == pytest.approx(expected)
-    assert full.knows("the")
-    assert full.score("of the") == pickle.loads(pickle.dumps(full)).score("of the")

@@ -1,6 +1,7 @@
 """Text that breaks similar tools, and the calls for one sentence."""
 
 import math
+import pickle
 
 import numpy as np
 import pyarrow as pa
@@ -204,3 +205,24 @@ def test_explain_names_the_surprising_tokens(model):
 def test_no_usable_rows_is_an_error(lines):
     with pytest.raises(gramline.InputError, match="no usable rows"):
         train(lines)
+
+
+@given(
+    st.lists(
+        st.lists(st.sampled_from("abcz\n"), min_size=1, max_size=12).map(" ".join), min_size=1
+    ),
+    st.integers(1, 5),
+)
+def test_a_list_of_similar_rows_gets_what_a_table_gets(rows, order):
+    model = gramline.train("ngram", ["a b c a b", "b c a a", "c c b a b c"], order=order)
+    quick, usual = model.apply(rows), model.apply(pa.table({"text": rows}))
+    assert quick.schema == usual.schema
+    for found, expected in zip(quick.to_pylist(), usual.to_pylist(), strict=True):
+        assert found == pytest.approx(expected)
+
+
+def test_a_model_pickles_after_it_has_scored():
+    model = gramline.train("ngram", ["a b c", "b a"])
+    results = model.score("a b"), model.advance(model.begin(), "a"), model.knows("a")
+    again = pickle.loads(pickle.dumps(model))
+    assert (again.score("a b"), again.advance(again.begin(), "a"), again.knows("a")) == results

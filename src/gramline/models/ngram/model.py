@@ -1,8 +1,6 @@
 """The `ngram` kind."""
 
-import math
-import struct
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -44,7 +42,7 @@ from gramline.models.ngram.keystrokes import COMPLETION_METRICS, typing_statisti
 from gramline.models.ngram.limits import listed_words
 from gramline.models.ngram.params import NgramParams
 from gramline.models.ngram.pictures import sizes_listing
-from gramline.models.ngram.shortcuts import ONE_ROW, PACK_STATE, Shortcuts
+from gramline.models.ngram.shortcuts import Shortcuts
 from gramline.models.ngram.single import Tables
 from gramline.models.text.tokenizer import TextModel, TextParams, Tokenizer
 from gramline.models.text.vocabulary import Vocabulary
@@ -203,28 +201,23 @@ class Ngram(LanguageModel[NgramParams]):
             return None
         return Shortcuts(self.tokenizer, self.vocabulary, self._escaped_ids, self.trie)
 
+    @cached_property
+    def _score_text(self) -> Callable[[str, bool, bool], float | None]:
+        return self._shortcuts.text_scorer() if self._shortcuts else lambda *_: None
+
+    @cached_property
+    def _advance(self) -> Callable[[Context, str], tuple[float, Context] | None]:
+        return self._shortcuts.word_scorer() if self._shortcuts else lambda *_: None
+
     def apply_to_lines(self, lines: list[Any]) -> pa.Table | None:
         return self._shortcuts and self._shortcuts.table_of(lines, self.ends_sentences)
 
     def score(self, text: str, bos: bool = True, eos: bool = True, context: str = "") -> float:
-        shortcuts = self._shortcuts
-        if shortcuts and not context and (data := self.tokenizer.shortcut(text)) is not None:
-            log_prob = shortcuts.texts(data, bos, eos and self.ends_sentences, ONE_ROW)
-            if not math.isnan(log_prob):
-                return log_prob
-        return super().score(text, bos, eos, context)
+        log_prob = None if context else self._score_text(text, bos, eos and self.ends_sentences)
+        return super().score(text, bos, eos, context) if log_prob is None else log_prob
 
     def advance(self, state: Context, word: str) -> tuple[float, Context]:
-        shortcuts, data = self._shortcuts, self.tokenizer.shortcut(word)
-        if shortcuts and data is not None:
-            try:
-                log_prob, length, word_id = shortcuts.word(PACK_STATE[len(state)](*state), data)
-            except (IndexError, struct.error):
-                length = 0
-            if length:
-                dropped = len(state) + 1 - length + (length == self.params.order)
-                return log_prob, (*state, word_id)[dropped:]
-        return super().advance(state, word)
+        return self._advance(state, word) or super().advance(state, word)
 
     def next_log_probs(self, history: Int32Array) -> Float64Array:
         if self.binary:  # Converting the file would take far longer than scoring every word.

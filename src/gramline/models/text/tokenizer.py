@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, Protocol, TypeVar, runtime_checkable
 
@@ -158,23 +158,24 @@ class Tokenizer:
             texts = pc.replace_substring(pc.replace_substring(texts, "\t", " "), " ", SPACE_MARK)
         return split(texts, self.params.tokenizer)
 
-    def shortcut(self, text: str) -> bytes | None:
-        """The normalised bytes of one text, if they can be had without Arrow and split by rule."""
-        takes_ascii, takes_any = self._shortcuts
-        if not isinstance(text, str):
-            return None
-        if takes_any or (takes_ascii and text.isascii()):
-            return (text.lower() if self.params.lowercase else text).encode()
-        return None
-
     @cached_property
-    def _shortcuts(self) -> tuple[bool, bool]:
-        """Whether `shortcut` takes ASCII text, and whether it takes any text."""
+    def shortcut(self) -> Callable[[str], bytes | None]:
+        """The normalised bytes of one text, if they can be had without Arrow and split by rule.
+
+        It raises TypeError for anything but a string.
+        """
         params = self.params
         is_rewritten = params.fold_digits or params.normalizer != "none"
-        by_rule = self.gives_words and self._segmenter is None and not is_rewritten
-        is_verbatim = params.tokenizer == "whitespace" and self._form == "none"
-        return by_rule, by_rule and is_verbatim and not params.lowercase
+        if is_rewritten or not self.gives_words or self._segmenter is not None:
+            return lambda text: None
+        if params.lowercase:
+            return lambda text: text.lower().encode() if str.isascii(text) else None
+        if params.tokenizer == "whitespace" and self._form == "none":
+            return str.encode
+        return lambda text: text.encode() if str.isascii(text) else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tokenizer, (self.params, self.state)
 
     @property
     def gives_words(self) -> bool:

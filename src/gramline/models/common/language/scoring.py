@@ -1,15 +1,18 @@
 """Scoring ids against a trie, one order at a time over a block of them."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from gramline.core.arrays import Array, ByteArray, Float64Array, Int32Array, Int64Array
 from gramline.kernels import inline, kernel
 from gramline.models.common.language.columns import at, fetch
-from gramline.models.common.language.trie import LANES, Trie, find_children
+from gramline.models.common.language.trie import FEW_LANES, LANES, Trie, find_in_step
 
 Scorer = Callable[[Int32Array, Int64Array], tuple[Float64Array, ByteArray]]
+_NODE_BITS = 32  # A match is a node, with the length of its n-gram in the bits above.
+_NODE = (1 << _NODE_BITS) - 1
 
 
 def score_ids(trie: Trie, ids: Int32Array, lines: Int64Array) -> tuple[Float64Array, ByteArray]:
@@ -44,51 +47,60 @@ def score_into(
 ) -> None:
     """log p(w | c) is that of the longest n-gram found, plus the backoffs of longer contexts."""
     levels, words, first, probs, backoffs = trie
-    order = levels.size - 1
-    # For each place in the block: its word, whether it continues a line, and its longest n-gram.
-    block, has_context = np.empty(LANES + 1, np.int32), np.empty(LANES + 1, np.uint8)
-    longest, totals = np.empty(LANES, np.int64), np.empty(LANES)
-    # Row n lists the places that have a context of n + 1 words, and the nodes of those contexts.
-    places, contexts = np.empty((order, LANES), np.uint32), np.empty((order, LANES), np.int64)
-    sizes = np.empty(order, np.int64)
-    wanted, nodes = np.empty(LANES, np.int32), np.empty(LANES, np.int64)
+    order, capacity = levels.size - 1, min(ids.size, LANES) + 1
+    # One allocation, as several would take as long as a sentence. Searches use its first rows.
+    work = np.empty((2 * order + 9, max(capacity, order)), np.int64)
+    # For each place in the block: its word, whether it continues a line, and its longest match.
+    block, has_context, longest = work[2], work[3], work[4]
+    totals, wanted, nodes = work[5].view(np.float64), work[6].view(np.int32), work[7]
+    # Row n lists `sizes[n]` places that have a context of n words, and those contexts' nodes.
+    sizes, places, contexts = work[8], work[9 : 9 + order], work[9 + order :]
+    t: Any  # Unsigned, which spares each index a check for negative values.
     done = line = 0
     while done < ids.size:
         start = max(done - order + 1, 0)  # Blocks overlap by the longest context.
         block_ids = ids[start : start + LANES]
-        for t in range(block_ids.size):
-            block[t] = longest[t] = nodes[t] = block_ids[t]
-            places[0, t], has_context[t] = t, 1
-        has_context[block_ids.size] = 0
-        line = mark_line_starts(lines, line, start, has_context[: block_ids.size])
-        searched = places[0, : block_ids.size]
-        for n in range(order - 1):
-            level_places, level_contexts, size = places[n], contexts[n], np.uint64(0)
-            for i in range(searched.size):
-                after, node = searched[i] + np.uint64(1), nodes[i]
-                level_places[size], level_contexts[size], wanted[size] = after, node, block[after]
-                # The entry stays if the line goes on and the node is not ABSENT (negative).
-                size += np.uint64(has_context[after] & ~(node >> 63))
-            searched, sizes[n] = level_places[:size], size
-            find_children(first, words, level_contexts[:size], wanted, nodes)
-            for i in range(searched.size):
-                longest[searched[i]] = max(longest[searched[i]], nodes[i])
-        for t in range(block_ids.size):
-            fetch(probs, longest[t])
-            totals[t] = 0
-        for n in range(order - 1):
-            # A context that was extended adds no backoff. It becomes node 0, which is in cache.
-            for i in range(sizes[n]):
-                contexts[n, i] &= (longest[places[n, i]] - levels[n + 1]) >> 63
-                fetch(backoffs, contexts[n, i])
-        for n in range(order - 1):
-            for i in range(sizes[n]):
-                place = places[n, i]
-                totals[place] += at(backoffs, contexts[n, i]) * (longest[place] < levels[n + 1])
-        block_probs, block_lengths = log_probs[start:], lengths[start:]
-        for t in range(np.uint64(done - start), np.uint64(block_ids.size)):
-            block_probs[t], block_lengths[t] = totals[t] + at(probs, longest[t]), 1
+        size = sizes[0] = block_ids.size
+        for t in range(size):
+            block[t] = nodes[t] = block_ids[t]
+            places[0, t], has_context[t], longest[t], totals[t] = t, 1, 0, 0
+        has_context[size] = 0
+        line = mark_line_starts(lines, line, start, has_context[:size])
+        for n in range(1, order + 1):
+            searched, count = places[n - 1], np.uint64(0)
+            for i in range(sizes[n - 1]):  # ABSENT is negative, so it is never the longest.
+                t = np.uint64(searched[i])
+                longest[t] = max(longest[t], nodes[i] | n << _NODE_BITS)
+            if size <= FEW_LANES and n < order:
+                for i in range(sizes[n - 1]):
+                    fetch(probs, max(nodes[i], 0))
+                    fetch(backoffs, max(nodes[i], 0))
+            if n < order:
+                next_places, next_contexts = places[n], contexts[n]
+                for i in range(sizes[n - 1]):
+                    t, node = np.uint64(searched[i] + 1), nodes[i]
+                    next_places[count], next_contexts[count], wanted[count] = t, node, block[t]
+                    # The entry stays if the line goes on and the node is not ABSENT.
+                    count += np.uint64(has_context[t] & ~(node >> 63))
+                sizes[n] = count
+                find_in_step(first, words, next_contexts, sizes[n], wanted, nodes, work)
+        for t in range(size):
+            fetch(probs, longest[t] & _NODE)
         for n in range(1, order):
-            for t in range(np.uint64(done - start), np.uint64(block_ids.size)):
-                block_lengths[t] += longest[t] >= levels[n]
-        done = start + block_ids.size
+            # Only a context that was not extended adds its backoff.
+            level_places, level_contexts, count = places[n], contexts[n], np.uint64(0)
+            for i in range(sizes[n]):
+                t = np.uint64(level_places[i])
+                level_places[count], level_contexts[count] = t, level_contexts[i]
+                count += np.uint64(longest[t] >> _NODE_BITS <= n)
+            sizes[n] = count
+            for i in range(count):
+                fetch(backoffs, level_contexts[i])
+        for n in range(1, order):
+            for i in range(sizes[n]):
+                totals[np.uint64(places[n, i])] += at(backoffs, contexts[n, i])
+        for t in range(np.uint64(done - start), np.uint64(size)):
+            place = np.uint64(start) + t
+            log_probs[place] = totals[t] + at(probs, longest[t] & _NODE)
+            lengths[place] = longest[t] >> _NODE_BITS
+        done = start + size

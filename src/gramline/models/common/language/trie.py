@@ -8,7 +8,7 @@ import numpy as np
 from gramline.core.arrays import Int32Array, Int64Array, frozen
 from gramline.core.errors import InputError
 from gramline.core.spill import Spill
-from gramline.kernels import kernel
+from gramline.kernels import inline, kernel
 from gramline.models.common.language.columns import at, fetch
 
 MOST_ORDER = 16
@@ -16,6 +16,7 @@ MOST_NGRAMS = 2**32 - 1
 ABSENT = -1
 ZERO = -99.0  # What ARPA files write for the logarithm of 0.
 LANES = 512  # Searches in flight. Enough to hide memory's latency, and few enough to stay in cache.
+FEW_LANES = 64  # Up to so many leave memory idle, so they also prefetch what they may not need.
 CHUNK = 1 << 17  # Nodes that one thread takes at a time.
 
 
@@ -95,33 +96,60 @@ def find_child(first: Any, words: Any, parent: Any, word: Any) -> Any:
 def find_children(
     first: Any, words: Any, parents: Int64Array, wanted: Int32Array, children: Int64Array
 ) -> None:
-    """`find_child` for many. The searches take turns, so that each next probe can be prefetched."""
-    sizes, active = np.empty(LANES, np.int64), np.empty(LANES, np.uint32)
+    """`find_child` for many."""
+    work = np.empty((2, LANES), np.int64)
     for start in range(0, parents.size, LANES):
-        group, targets, lows = parents[start : start + LANES], wanted[start:], children[start:]
-        for i in range(group.size):
-            fetch(first, group[i])
-        searching = np.uint64(0)
-        for i in range(group.size):
-            low = np.int64(at(first, group[i]))
-            size = at(first, group[i] + 1) - low
-            fetch(words, low + (size >> 1))
-            lows[i], sizes[i], active[searching] = low, size, i
+        group = parents[start : start + LANES]
+        find_in_step(first, words, group, group.size, wanted[start:], children[start:], work)
+
+
+@kernel
+def find_in_step(
+    first: Any,
+    words: Any,
+    parents: Int64Array,
+    count: int,
+    wanted: Int32Array,
+    lows: Int64Array,
+    work: Int64Array,
+) -> None:
+    """`find_child` for `count` parents, into `lows`. `work` has two rows at least that long.
+
+    The searches take turns, so that each next probe can be prefetched.
+    """
+    sizes, active, looks_ahead = work[0], work[1], count <= FEW_LANES
+    for i in range(count):
+        fetch(first, parents[i])
+    searching = np.uint64(0)
+    for i in range(count):
+        low = np.int64(at(first, parents[i]))
+        size = at(first, parents[i] + 1) - low
+        _fetch_probes(words, low, size, looks_ahead)
+        lows[i], sizes[i], active[searching] = low, size, i
+        searching += np.uint64(size > 1)
+    while searching:
+        unfinished, searching = searching, np.uint64(0)
+        for j in range(unfinished):
+            lane = np.uint64(active[j])
+            low, half = lows[lane], sizes[lane] >> 1
+            # The sign bit stands in for a branch, which would be mispredicted half the time.
+            low += half & ((np.int64(at(words, low + half)) - wanted[lane] - 1) >> 63)
+            size = sizes[lane] - half
+            _fetch_probes(words, low, size, looks_ahead)
+            lows[lane], sizes[lane], active[searching] = low, size, lane
             searching += np.uint64(size > 1)
-        while searching:
-            unfinished, searching = active[:searching], np.uint64(0)
-            for j in range(unfinished.size):
-                lane = unfinished[j]
-                low, half = lows[lane], sizes[lane] >> 1
-                # The sign bit stands in for a branch, which would be mispredicted half the time.
-                low += half & ((np.int64(at(words, low + half)) - targets[lane] - 1) >> 63)
-                size = sizes[lane] - half
-                fetch(words, low + (size >> 1))
-                lows[lane], sizes[lane], active[searching] = low, size, lane
-                searching += np.uint64(size > 1)
-        for i in range(group.size):
-            hit = sizes[i] & (at(words, lows[i] * sizes[i]) == targets[i])
-            lows[i] |= hit - 1  # A miss sets every bit, which gives ABSENT.
+    for i in range(count):
+        hit = sizes[i] & (at(words, lows[i] * sizes[i]) == wanted[i])
+        lows[i] |= hit - 1  # A miss sets every bit, which gives ABSENT.
+
+
+@inline
+def _fetch_probes(words: Any, low: Any, size: Any, looks_ahead: bool) -> None:
+    """Starts to fetch a search's next probe, and perhaps both that could follow it."""
+    fetch(words, low + (size >> 1))
+    if looks_ahead:
+        fetch(words, low + (size >> 2))
+        fetch(words, low + (3 * size >> 2))
 
 
 @kernel
