@@ -1,6 +1,7 @@
 """N-gram models beside KenLM: training, scoring, completion and ARPA files."""
 
 import os
+import random
 import re
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from harness import GRAMLINE, Row, Timing
 from projects import flow_row
 
 import gramline
+import gramline.kenlm
 from gramline.models.ngram.model import Ngram
 
 CORPUS = {"tiny": "english/1m", "usual": "english/10m", "large": "english/32m"}
@@ -56,6 +58,7 @@ def run(bench):
         yield _three_times_the_text(bench, train)
     elif bench.size == "usual":
         yield from _formats(bench, name, lines, *steps)
+        yield from _pruning(bench, name, model, lines, train)
         yield from _completion(bench, name, model, lines)
 
 
@@ -76,26 +79,84 @@ def _scoring(bench, name, model, theirs, test, lines):
     yield Row(
         "ngram evaluate", "python", name, bench.call(lambda: model.evaluate(lines)), "", peer, batch
     )
-    some = lines[:2000]
-    ours = bench.call(lambda: list(map(model.score, some)))
-    single = theirs and bench.call(lambda: list(map(theirs.score, some)))
-    costs = [t and f"{t.seconds / len(some) * 1e6:.1f} µs a call" for t in (ours, single)]
-    yield Row(
-        "ngram score, one sentence a call",
-        "python",
-        name,
-        ours,
-        costs[0],
-        peer,
-        single,
-        costs[1] or "",
-    )
+    yield from _small_calls(bench, name, model, theirs, lines)
+    if theirs:
+        probing = gramline.load(bench.work / "k.bin")
+        ours = bench.call(lambda: probing.apply(lines, threads=1), 5)
+        yield Row("KenLM's probing file, apply, one thread", "python", name, ours, "", peer, batch)
     ours = bench.gramline("apply", "lm", test, "--out", "scores.jsonl")
     script = theirs and bench.process([sys.executable, "-c", KENLM_APPLY, "k.bin", test, "k.jsonl"])
     yield Row("ngram apply", "command", name, ours, "", peer, script)
     ours = bench.gramline("evaluate", "lm", test)
     query = theirs and bench.process(["sh", "-c", f"query -v summary k.bin < '{test}'"])
     yield Row("ngram evaluate", "command", name, ours, "", "query" if query else "", query)
+
+
+def _small_calls(bench, name, model, theirs, lines):
+    peer, some = kenlm_peer.SCORER if theirs else "", lines[:20_000]
+
+    def row(job, calls, our_work, their_work):
+        ours, peers = bench.call(our_work, 5), theirs and bench.call(their_work, 5)
+        costs = [f"{t.seconds / calls * 1e6:.1f} µs a call" if t else "" for t in (ours, peers)]
+        return Row(job, "python", name, ours, costs[0], peer, peers, costs[1])
+
+    yield row(
+        "ngram score, one sentence a call",
+        len(some),
+        lambda: list(map(model.score, some)),
+        lambda: list(map(theirs.score, some)),
+    )
+    lists = _n_best_lists(lines)
+    yield row(
+        "ngram apply, one n-best list a call",
+        len(lists),
+        lambda: [model.apply(rows) for rows in lists],
+        lambda: [list(map(theirs.score, rows)) for rows in lists],
+    )
+    sentences, stand_in = (
+        [line.split() for line in some[:5000]],
+        gramline.kenlm.Model(bench.work / "lm"),
+    )
+    yield row(
+        "gramline.kenlm BaseScore, one word a call",
+        sum(map(len, sentences)),
+        lambda: _word_by_word(gramline.kenlm, stand_in, sentences),
+        lambda: _word_by_word(sys.modules["kenlm"], theirs, sentences),
+    )
+
+
+def _n_best_lists(lines, lists=50, rows=74):
+    """Each row is a sentence with one word replaced."""
+    draw, words = random.Random(0), " ".join(lines[:1000]).split()
+
+    def varied(line):
+        tokens = line.split()[:25]
+        tokens[draw.randrange(len(tokens))] = draw.choice(words)
+        return " ".join(tokens)
+
+    return [[varied(line) for _ in range(rows)] for line in lines[:lists]]
+
+
+def _word_by_word(module, model, sentences):
+    state, after = module.State(), module.State()
+    for words in sentences:
+        model.BeginSentenceWrite(state)
+        for word in words:
+            model.BaseScore(state, word, after)
+            state, after = after, state
+
+
+def _pruning(bench, name, model, lines, train):
+    """Beside dropping the n-grams that were seen once, as `lmplz --prune 0 1` does."""
+    by_counts = bench.call(
+        lambda: gramline.train("ngram", train, tokenizer="whitespace", prune="0,1"), 1
+    )
+    size = int(by_counts.result.trie.levels[-1])
+    gramline.prune(gramline.train("ngram", lines[:50]), max_words=9, max_ngrams=50)  # Compiles.
+    ours = bench.call(lambda: gramline.prune(model, max_ngrams=size), 1)
+    quality = [_perplexity(timing.result, lines) for timing in (ours, by_counts)]
+    peer = "train --prune 0,1", by_counts, quality[1]
+    yield Row(f"ngram prune to {size:,} n-grams", "python", name, ours, quality[0], *peer)
 
 
 def _formats(bench, name, lines, estimating, building):

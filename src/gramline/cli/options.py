@@ -90,7 +90,9 @@ class Command(click.Command):
             )
             plain = [arg for arg in lenient.args if not arg.startswith("-")]
             ctx.meta["project"] = lenient.params.get("project")
-            self.params = [*self.fixed, *options_of(*self._settings(ctx, plain))]
+            taken = {param.name for param in known}  # A command's option hides a setting's.
+            added = options_of(*self._settings(ctx, plain))
+            self.params = [*self.fixed, *(option for option in added if option.name not in taken)]
         return super().parse_args(ctx, _resolve_switches(args, self.params))
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -65,6 +65,7 @@ class Ngram(LanguageModel[NgramParams]):
     ranking = ("perplexity", "low")
     exports = EXPORTS
     widest_beam = 4096
+    apply_bytes = 2 << 20  # Looking up words and n-grams in long turns keeps each in the cache.
 
     @classmethod
     def counting(cls, params: NgramParams, uses: Uses) -> tuple[Tokenizer, int] | None:

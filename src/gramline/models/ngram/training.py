@@ -19,6 +19,8 @@ from gramline.models.ngram.shrinking import Shrinker
 from gramline.models.text.sentences import BOS, EOS, FIRST_WORD, MARKS, united
 from gramline.models.text.tokenizer import Tokenizer
 
+_PRUNED = "Pruning kept"
+
 
 def train(data: Dataset, params: NgramParams, uses: Uses) -> State:
     tokenizer = Tokenizer.fit(params, uses, data.column("text"))
@@ -123,7 +125,8 @@ def shrink(
     allowed[:FIRST_WORD] = True
     words = words.filter(allowed)
     small = shrinker.shrunk(allowed, limits.size_check(params, words, state))
-    state.notes.append(f"Pruning kept {len(small.words):,} of {len(trie.words):,} n-grams.")
+    state.notes = [note for note in state.notes if not note.startswith(_PRUNED)]
+    state.notes.append(f"{_PRUNED} {len(small.words):,} of {len(trie.words):,} n-grams.")
     return small, words
 
 
