@@ -51,6 +51,27 @@ def iteration(bench, rows):
     return Row("gaussian-mixture iteration", "python", name, ours, "", PEER.name, theirs)
 
 
+def missing_values(bench):
+    """The peer takes no gaps, so they are filled with their columns' means first."""
+    from sklearn.datasets import load_wine
+    from sklearn.impute import SimpleImputer
+    from sklearn.metrics import adjusted_rand_score
+    from sklearn.mixture import GaussianMixture
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    wine = load_wine()
+    values = np.where(np.random.default_rng(0).random(wine.data.shape) < 0.1, np.nan, wine.data)
+    ours = bench.call(lambda: gramline.train("gaussian-mixture", values, clusters=3))
+    mixture = GaussianMixture(3, n_init=4, random_state=0)
+    peer = make_pipeline(SimpleImputer(), StandardScaler(), mixture)
+    theirs = bench.call(lambda: peer.fit(values))
+    clusterings = ours.result.apply(values)["cluster"], peer.predict(values)
+    quality = [f"ARI {adjusted_rand_score(wine.target, found):.3f}" for found in clusterings]
+    label, beside = "wine, a tenth of the cells missing", (PEER.name, theirs, quality[1])
+    return Row("gaussian-mixture train", "python", label, ours, quality[0], *beside)
+
+
 def documents(bench):
     from sklearn.decomposition import TruncatedSVD
     from sklearn.feature_extraction.text import TfidfVectorizer
@@ -92,4 +113,5 @@ def run(bench):
     yield from contest(bench, "gaussian-mixture", *given, QUALITY, PEER, sample=sample)
     if bench.size == "usual" and installed(PEER):
         yield iteration(bench, rows)
+        yield missing_values(bench)
         yield documents(bench)

@@ -58,6 +58,25 @@ def nist(bench):
     return row
 
 
+def categories(bench):
+    """Both start from a data frame with a text column."""
+    from statsmodels.formula.api import ols
+
+    random, rows = np.random.default_rng(0), 100_000
+    codes, x = random.integers(50, size=rows), random.standard_normal(rows)
+    targets = x + np.sin(codes) + random.standard_normal(rows)
+    frame = pa.table(
+        {"x": x, "town": [f"t{code}" for code in codes], "target": targets}
+    ).to_pandas()
+    ours = bench.call(lambda: gramline.train("regression", frame).noise)
+    theirs = bench.call(lambda: ols("target ~ x + town", frame).fit().scale ** 0.5)
+    label, beside = (
+        f"{rows:,} rows, a category of 50",
+        (PEER.name, theirs, f"noise {theirs.result:.4f}"),
+    )
+    return Row("regression train", "python", label, ours, f"noise {ours.result:.4f}", *beside)
+
+
 def generated(path, rows, seed):
     random, part = np.random.default_rng(seed), min(rows, 250_000)
     schema = table_of(np.zeros((1, WIDTH)), [0.0]).schema
@@ -72,6 +91,8 @@ def generated(path, rows, seed):
 def run(bench):
     if bench.size == "usual":
         yield nist(bench)
+        if installed(PEER):
+            yield categories(bench)
     rows, large = ROWS[bench.size], bench.size == "large"
     train = generated(bench.work / "train.parquet", rows, 0)
     test = train if large else generated(bench.work / "test.parquet", rows, 1)
