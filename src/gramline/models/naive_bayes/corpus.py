@@ -42,7 +42,7 @@ _BYTES_A_CANDIDATE = 320  # For each n-gram that may be kept, with a share for t
 _BYTES_A_USE, _BYTES_AN_NGRAM = 24, 240  # While one row is counted.
 _COPIES_OF_A_ROW = 4
 _PROBES, _PROBE_BYTES = 16, 1 << 15  # The pieces of a very long row that tell what it will take.
-_BYTES_A_MERGED_SUM, _BYTES_A_SUM = 100, 120  # At the peaks of merging and of tuning.
+_BYTES_A_MERGED_SUM, _BYTES_A_SUM = 80, 120  # At the peaks of merging and of tuning.
 _LEAST_TO_MERGE = 1 << 19  # Sums.
 # Enough held-out rows to tell forms apart, but fewer if each has thousands of n-grams or labels.
 _FEWEST_HELD_OUT, _MOST_HELD_OUT, _HELD_OUT_CELLS = 200, 2000, 1_000_000
