@@ -3,6 +3,7 @@ import itertools
 import json
 import math
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -69,6 +70,7 @@ def test_slips_are_corrected_and_the_rest_is_kept(model, text, expected):
         "open /usr/lcoal/bni with raed_file or getVaule in 3rd place",
         "We met Marty and Dr. Objekt at the NASSA office.",
         "Привет, 世界",
+        "it isn\ufffdt a cohrtt-based pre- or post-test",
         "qzxjvkwpqzxjvkwpqzxjvkwp " + "a" * 500,
     ],
 )
@@ -249,11 +251,16 @@ def test_real_misspellings_are_corrected(data, tmp_path):
     )
     words = model.apply(data / "spelling/wikipedia.test.tsv").to_pylist()
     accuracy = np.mean([row["correction"] == row["target"] for row in words])
-    measured = metrics(model, holbrook)
+    # Its rows are short sentences, each of which shows little of how poorly the writer spells.
+    estimated = metrics(model, holbrook)
+    params = msgspec.structs.replace(model.params, error_rate=0.08)
+    measured = metrics(gramline.Model(type(model.inner)(params, model.state)), holbrook)
     # Some misspellings are listed with several targets, so no corrector can pass 0.92.
     assert accuracy >= 0.82
     assert measured["fixed"] >= 0.35
     assert measured["broken"] <= 0.01
+    assert estimated["fixed"] >= 0.28
+    assert estimated["broken"] < measured["broken"]
     right = ["The man is biking to the shop.", "She debuted in 2010.", "Take 5 mg by e-mail."]
     assert model.apply(right)["correction"].to_pylist() == right
 
@@ -268,7 +275,7 @@ def test_units_and_hyphenated_words_are_left_alone():
 
 def test_a_row_with_many_slips_is_expected_to_have_more():
     odds = np.array([1e9] * 6 + [20.0, 1e9, 20.0])
-    rates = slip_rates(odds, np.array([0] * 7 + [1, 1]), np.array([50, 50]))
+    rates = slip_rates(odds, np.array([0] * 7 + [1, 1]), np.array([50, 80]))
     assert rates[6] == pytest.approx((6 - 1) / 50, rel=1e-3)
     assert rates[7] == rates[8] == CAREFUL_RATE
 

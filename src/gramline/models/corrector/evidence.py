@@ -12,7 +12,7 @@ from gramline.core.arrays import Array, Float64Array, Int64Array
 
 CAREFUL_RATE = 0.007  # The share of slips in a row, unless the row shows more.
 CARELESS_RATE = 0.08  # That of a poor speller, and of queries.
-_MOST_RATE = 0.15
+_MOST_RATE = 0.3
 _ITERATIONS = 3
 
 
@@ -67,16 +67,17 @@ WEIGHTS = Signs(
     rarity=-0.34,
     unattested=0.32,
     split=-1.82,
-    split_compound=-0.93,
+    split_compound=-3.0,  # Lowered by judgement: new compounds are commoner than in that prose.
     joined=-0.18,
     capital=0.48,
     name=-1.17,
 )
 
 
-# What is added to those weights for a careless writer, who slips further and in more ways.
-IF_CARELESS = Signs._make([0.0] * len(WEIGHTS))._replace(
-    several_edits=4.0, extra_letter=1.0, wrong_letter=0.6, attested=1.0, suffixed=0.4, prefixed=0.4
+# A careless writer slips further and in more ways, as the error model alone has it. So only the
+# signs that the typed word is a word still count.
+CARELESS_WEIGHTS = Signs._make([0.0] * len(WEIGHTS))._replace(
+    suffixed=WEIGHTS.suffixed / 2, prefixed=WEIGHTS.prefixed / 2, foreign=WEIGHTS.foreign
 )
 
 

@@ -27,7 +27,7 @@ from gramline.models.corrector.candidates import (
 )
 from gramline.models.corrector.evidence import (
     CARELESS_RATE,
-    IF_CARELESS,
+    CARELESS_WEIGHTS,
     WEIGHTS,
     Signs,
     carelessness,
@@ -51,8 +51,9 @@ _USUAL_PRIOR, _USUAL_UNKNOWN_PRIOR, _USUAL_LENGTH = -9.0, -25.0, 6  # Where sign
 # A word alone on its line is more often a query than a text, above all if it is unknown, so any
 # change gets a bonus. Queries favour rare words, so the error model also counts for more there.
 _LONE_KNOWN_BONUS, _LONE_UNKNOWN_BONUS, _LONE_DOUBT = 4.0, 8.0, 0.5
-# A row's slips are counted without context, which misses many. So they are judged more leniently.
-_LENIENCE = 1.5
+# A row's slips are counted without context, which misses many. So a word that is not attested is
+# counted more readily, by this many nats.
+_LENIENCE = 4.0
 # A doubt adds that multiple of a slip's cost: in what looks like a name, or has any other capital.
 _NAME_DOUBT, _CAPITAL_DOUBT = 3.0, 0.5
 
@@ -66,6 +67,9 @@ class Changes(NamedTuple):
     seconds: Array  # NO_WORD where there is no second.
     costs: Float64Array
     edits: ByteArray
+
+    def plus(self, other: "Changes") -> "Changes":
+        return Changes._make(np.append(array, other[i]) for i, array in enumerate(self))
 
     def take(self, chosen: Array) -> "Changes":
         return Changes._make(array[chosen] for array in self)
@@ -92,8 +96,11 @@ def propose(typed: TypedText, lexicon: Lexicon, error_rate: float | Literal["aut
     changeable &= ~typed.hyphenated | plain_slip[typed.word]
     changeable &= ~typed.after_number | (readings.lengths[typed.word] > _LONGEST_UNIT)
     respelt = _respellings(typed, changeable, readings.alternatives)
+    is_distant = respelt.edits % AT_START == SEVERAL_EDITS
+    is_doubtful = is_distant | (respelt.seconds != NO_WORD)
+    respelt = respelt.take(~(is_doubtful & typed.hyphenated[respelt.first]))
     joined = _joinings(typed, changeable & ~typed.hyphenated, lexicon)
-    changes = Changes._make(map(np.concatenate, zip(respelt, joined, strict=True)))
+    changes = respelt.plus(joined)
 
     lines, row_lines = typed.tokens.lines, typed.tokens.rows
     lone = np.diff(lines) == 1
@@ -103,15 +110,16 @@ def propose(typed: TypedText, lexicon: Lexicon, error_rate: float | Literal["aut
     )
     scores = _slip_scores(typed, readings, changes, is_query)
     signs = signs_of(typed, readings, changes, lexicon)
-    scores += ~is_query * weighed(signs, WEIGHTS)
-    if_careless = ~is_query * weighed(signs, IF_CARELESS)
+    if_careful, if_careless = (~is_query * weighed(signs, w) for w in (WEIGHTS, CARELESS_WEIGHTS))
     if error_rate == "auto":
-        lenient = scores + _LENIENCE * if_careless
-        estimates = _estimated_rates(typed, readings, changes, lexicon, lenient)
+        leniency = _LENIENCE * ~readings.attested[typed.word[changes.first]]
+        estimates = _estimated_rates(
+            typed, readings, changes, lexicon, scores + if_careless + leniency
+        )
         rates = np.where(is_query, CARELESS_RATE, estimates)
     else:
         rates = np.full(len(scores), error_rate)
-    scores += carelessness(rates) * if_careless
+    scores += if_careful + carelessness(rates) * (if_careless - if_careful)
     scores += np.log(rates / (1 - rates)) + PRIOR_WEIGHT * surcharges
 
     # A row's nodes are: one to start, one for each line and for each token, and one to end.
@@ -187,9 +195,12 @@ def _estimated_rates(
     odds = np.exp(scores + PRIOR_WEIGHT * (meant - written)) * (changes.last == changes.first)
     doubtful, token_of_change = np.unique(changes.first, return_inverse=True)
     rows = owners_of(typed.tokens.rows)[typed.line]
+    # A word that comes again is a term more often than a second slip, so it counts once in a row.
+    keys = rows[doubtful] * len(typed.words) + typed.word[doubtful]
+    _, firsts, first_of_token = np.unique(keys, return_index=True, return_inverse=True)
+    by_word = np.bincount(token_of_change, odds).astype(np.float64)[firsts]
     words = np.bincount(rows, readings.lengths[typed.word] > 0)
-    by_token = np.bincount(token_of_change, odds).astype(np.float64)
-    return slip_rates(by_token, rows[doubtful], words)[token_of_change]
+    return slip_rates(by_word, rows[doubtful[firsts]], words)[first_of_token[token_of_change]]
 
 
 def _respellings(typed: TypedText, changeable: BoolArray, alternatives: Alternatives) -> Changes:

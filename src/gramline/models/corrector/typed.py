@@ -39,8 +39,8 @@ class TypedText:
         self.upper = self.capital & ~has_lowercase & (inner_capital | line_in_capitals)
         self.protected = self._in_address(gaps == 0) | (has_lowercase & inner_capital)
         is_word = self._by_token(pc.utf8_is_alnum(first_characters(forms)))
-        links = self._is_one_of("-‐‑") & (gaps == 0) & np.roll(gaps == 0, 1)
-        self.hyphenated = is_word & (np.roll(links, 1) | np.roll(links, -1))
+        hyphen, glued = self._is_one_of("-‐‑"), gaps == 0
+        self.hyphenated = is_word & (np.roll(hyphen & glued, 1) | (glued & np.roll(hyphen, -1)))
         is_number = self._by_token(pc.utf8_is_digit(pc.utf8_slice_codeunits(forms, -1)))
         self.after_number = np.roll(is_number & (gaps >= 0), 1)
         # A capital says little at the start of a sentence, or where all letters are capitals.
@@ -59,10 +59,13 @@ class TypedText:
         return self._by_token(pc.is_in(self._forms.words, pa.array(list(signs))))
 
     def _in_address(self, glued: BoolArray) -> BoolArray:
-        """Tokens of a stretch without spaces that is a URL, an e-mail address, a path or code."""
+        """Tokens of a stretch without spaces that is a URL, an e-mail address, a path or code.
+
+        One with a character that could not be decoded is no more a word than those.
+        """
         word = self._by_token(pc.utf8_is_alnum(first_characters(self._forms.words)))
         inside = glued & np.roll(word, -1) & np.roll(glued & word, 1)
-        address_signs = self._is_one_of("@/\\=#$~`&<>{}|") | (self._is_one_of(".:") & inside)
+        address_signs = self._is_one_of("@/\\=#$~`&<>{}|\ufffd") | (self._is_one_of(".:") & inside)
         stretch = np.cumsum(~np.roll(glued, 1))
         is_address: BoolArray = np.bincount(stretch, address_signs) > 0
         return is_address[stretch]
