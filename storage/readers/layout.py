@@ -50,6 +50,8 @@ def find_layout(reading: Reading) -> Layout:
     dialect, rows = max(samples.items(), key=lambda sample: _fit(sample[1], reading))
     header = _top_row(rows, reading)
     if header is None or not _is_header(header, rows, reading):
+        if header and header is not rows[0] and not reading.start:
+            reading.note(rows[0].line, "with no header below it, it is a row and not a title")
         return Layout(dialect, _default_names(rows, reading), int(bool(hint)))
     if any("\ufffd" in cell for cell in header.cells):
         raise reading.error(None, f"in the header, {reading.encoding_problem}")

@@ -175,6 +175,11 @@ def test_tsv_is_quoted_on_evidence_below_its_title(put, load):
     assert load(put("b.tsv", '"Yes."\t"Oui."\n' * 4), PAIR)["target"] == ["Oui."] * 4
 
 
+def test_a_title_above_pairs_is_not_read_in_silence(put, load, capsys):
+    assert load(put("a.tsv", "Report\t\nyes\toui\nno\tnon\n"), PAIR)["target"] == ["", "oui", "non"]
+    assert "line 1: with no header below it" in capsys.readouterr().err
+
+
 def test_total_is_also_a_word(put, load):
     assert load(put("a.csv", "text,n\nsome,9\ntotal,3\n"))["n"] == [9, 3]
 
