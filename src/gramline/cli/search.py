@@ -15,7 +15,6 @@ from gramline.models import saved
 from gramline.models.contract import Model
 from gramline.models.index.model import Index
 from gramline.models.index.params import IndexParams
-from gramline.models.index.phrases import Found
 
 
 @click.command(cls=Command)
@@ -49,7 +48,7 @@ def search(
     if as_json:
         print_json(found)
     else:
-        _print_found(found)
+        _print_found(msgspec.to_builtins(found))
 
 
 def _opened(reference: str, project: Path | None) -> Model[Any]:
@@ -89,10 +88,11 @@ def _indexed_now(name: str, project: Path) -> Index:
     return Index.train(rows, IndexParams(), {})
 
 
-def _print_found(found: Found) -> None:
-    shown = f", the first {len(found.matches):,} shown" if len(found.matches) < found.count else ""
-    click.echo(f"{found.count:,} {'match' if found.count == 1 else 'matches'}{shown}")
-    following = [{"next": each.token or "(end of row)", "count": each.count} for each in found.next]
-    for rows in filter(None, [msgspec.to_builtins(found.matches), following]):
+def _print_found(found: dict[str, Any]) -> None:
+    count, matches = found["count"], found["matches"]
+    shown = f", the first {len(matches):,} shown" if 0 < len(matches) < count else ""
+    click.echo(f"{count:,} {'match' if count == 1 else 'matches'}{shown}")
+    following = [{"next": t["token"] or "(end of row)", "count": t["count"]} for t in found["next"]]
+    for rows in filter(None, [matches, following]):
         click.echo()
         print_rows(rows)
