@@ -16,7 +16,7 @@ MASKED = [
     "⟨PHONE:(415) 555-0132⟩ ⟨PHONE:415.555.0132⟩ or ⟨PHONE:1-800-555-0199⟩ 24 hours",
     "Springfield, IL 62701 ⟨PHONE:217-555-0132⟩",
     "London ⟨PHONE:020 7946 0958⟩, Paris ⟨PHONE:01.23.45.67.89⟩, Berlin ⟨PHONE:030/1234567⟩",
-    "Tel: ⟨PHONE:555-0132⟩",
+    "Tel: ⟨PHONE:555-0132⟩ or ⟨PHONE:0574-55501328⟩ ⟨PHONE:0574-55501329⟩",
 ]
 UNTOUCHED = [
     "Python 3.11.7, version 10.2.14.100, v1.2.3.4, Chrome/120.0.0.0, 2.4.1.0 and 1.2.3.4.5",
@@ -25,6 +25,7 @@ UNTOUCHED = [
     "4111 1111 1111 1112 and GB82 WEST 1234 5698 7654 33 fail their checks",
     "ISBN 978-0-306-40615-7, 0-306-40615-2, 2019 2020 2021 2022, 1700000000, 01 02 03 04 05",
     "logo@2x.png, react@18.2.0, @handle, a[1::2], std::cout and 999.1.1.1",
+    "File AB-02/2017/4559, order 0123456789, 1 20 300 040 500 600",
     None,
 ]
 

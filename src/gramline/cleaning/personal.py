@@ -134,7 +134,7 @@ _PHONE = (
 )
 _PHONE_WORDS = (
     r"(?:phone|\btel|\bfax|mobile?|\bcall|\bcell|whatsapp|hotline|t[eé]l[eé][fp]\w+|\btél"
-    r"|\bтел\w*|电话|手机|電話|전화|هاتف|फोन|โทร)(?:\W{1,3}(?:me|us|at|on|is|no|number))*\W{0,4}"
+    r"|\bтел\w*|电话|传真|手机|電話|전화|هاتف|फोन|โทร)(?:\W{1,3}(?:me|us|at|on|is|no|number))*\W{0,4}"
 )
 _DATE = r"[0-9]{1,2}([./-])[0-9]{1,2}\1(?:19|20)[0-9]{2}\b|(?:19|20)[0-9]{2}([./-])[0-9]{1,2}\2"
 _NORTH_AMERICAN = (
@@ -142,6 +142,8 @@ _NORTH_AMERICAN = (
     rf"|[2-9][0-9]{{2}}(?P<gap>{_GAP})[0-9]{{3}}(?P=gap)|[2-9][0-9]{{2}}[ /][0-9]{{3}}-)"
     r"[0-9]{4}(?![0-9])(?![.-][0-9])"
 )
+_NATIONAL = r"\(?0[1-9]|\([0-9]{2,4}\)|8 ?\([0-9]{3}\)|1[3-9][0-9]-[0-9]{4}-"
+_MORE_OF_A_CODE = r"(?<![0-9])[0-9]{1,4} |[0-9][/:]|[a-z][-/]"
 _MOST_PHONE_DIGITS = 15
 
 
@@ -152,29 +154,31 @@ def _phone_length(match: re.Match[str]) -> int:
         return 0
     if american := re.match(_NORTH_AMERICAN, text):
         return american.end()
-    groups = list(re.finditer(r"[0-9]+", text))
-    international = re.match(r"\(?(?:\+ ?|00)[1-9]", text)
-    labelled = _follows(match, _PHONE_WORDS)
-    if international or labelled:
-        # Another number may follow after a space.
-        while len(groups) > 1 and sum(len(group[0]) for group in groups) > _MOST_PHONE_DIGITS:
-            groups.pop()
-    number = text[: groups[-1].end()]
-    count = len(_digits(number))
-    if re.fullmatch(r"\+? ?[0-9]+\.[0-9]+|\+ ?[0-9]{1,3}(?:([ .])000)+", number):
+    if re.match(r"\(?(?:\+ ?|00)[1-9]", text):
+        number = _first_number(text, least=9)
+        is_amount = re.fullmatch(r"\+ ?(?:[0-9]+\.[0-9]+|[0-9]{1,3}(?:[ .]000)+)", number)
+        is_code = number.isdigit() or _follows(match, "[0-9]:")
+        return 0 if is_amount or is_code else len(number)
+    if _follows(match, _PHONE_WORDS):
+        return len(_first_number(text, least=7))
+    if not re.match(_NATIONAL, text) or _follows(match, _MORE_OF_A_CODE):
         return 0
-    if labelled:
-        found = 7 <= count <= _MOST_PHONE_DIGITS
-    elif international:
-        found = 9 <= count <= _MOST_PHONE_DIGITS and (len(groups) > 1 or "+" in number)
-    else:
-        national = re.match(
-            r"\(?0[1-9]|\([0-9]{2,4}\)|8 ?\([0-9]{3}\)|1[3-9][0-9]-[0-9]{4}-", number
-        )
-        counting = all(int(b[0]) - int(a[0]) == 1 for a, b in pairwise(groups))
-        continues = _follows(match, r"[0-9][ /]")
-        found = national is not None and 9 <= count <= 12 and not counting and not continues
-    return len(number) if found else 0
+    number = _first_number(text, least=9)
+    groups = list(map(int, re.findall(r"[0-9]+", number)))
+    counts_up = all(after == before + 1 for before, after in pairwise(groups))
+    # Digits with no gaps are as likely to be an order's number.
+    return len(number) if len(groups) > 1 and not counts_up and len(_digits(number)) <= 12 else 0
+
+
+def _first_number(text: str, least: int) -> str:
+    """The leading groups of digits that can be one phone number, if they have `least` digits."""
+    digits = end = 0
+    for group in re.finditer(r"[0-9]+", text):
+        another_starts = digits >= 10 and re.match(r" \(?0[1-9]", text[end:])
+        if another_starts or digits + len(group[0]) > _MOST_PHONE_DIGITS:
+            break
+        digits, end = digits + len(group[0]), group.end()
+    return text[:end] if digits >= least else ""
 
 
 # In this order, since a bank number holds what could be a card's or a phone's.

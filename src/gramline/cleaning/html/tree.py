@@ -37,7 +37,7 @@ _OTHERS = "a button label td th time"
 
 _KEY_BYTES = 7  # A tag is known by its first letters.
 _BLOCK, _IS_VOID, _IS_RAW, _IS_UNREAD, _CELL, _PREFORMATTED = (1 << bit for bit in range(6))
-_MOST_CHARACTERS, _MANY_TAGS, _DEEPEST = 5_000_000, 5000, 1000
+_MOST_CHARACTERS, _MANY_TAGS, _DEEPEST = 5_000_000, 10_000, 1000
 # Pages may leave these open, and they then close by themselves.
 _SELF_CLOSING = "|".join(f"{_VOID} a p li dd dt td th tr option path use circle rect".split())
 _NESTING_TAG = re.compile(rf"<(/)?(?!(?:{_SELF_CLOSING})\b)[a-z]", re.IGNORECASE)

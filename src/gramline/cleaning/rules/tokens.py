@@ -4,6 +4,7 @@ The published thresholds were set on spaCy's English tokens, so these follow its
 punctuation splits off words, "n't" and "'s" are tokens, and URLs and numbers stay whole.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +39,9 @@ from gramline.core.arrays import (
 )
 from gramline.kernels import inline, kernel
 from gramline.models.text.characters import decode
+
+# These kernels make no arrays, so they can do without counting references to them.
+_kernel = partial(kernel, _nrt=False)
 
 MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 # Scripts with no spaces are cut into words of about this many characters.
@@ -101,7 +105,7 @@ def tokenize(lines: pa.Array) -> tuple[Tokens, LineCounts]:
     return Tokens(tokens.hashes[:total], tokens.lengths[:total]), counts
 
 
-@kernel
+@_kernel
 def _tokenize(
     data: ByteArray,
     offsets: Int64Array,
@@ -122,13 +126,16 @@ def _tokenize(
             size, in_all, in_any, word_hash = 0, LETTER, 0, np.uint64(0)
             spaces = 0
             while at < stop:
-                point, width = decode(data, at)
+                point: Any = np.int64(data[np.uint64(at)])
+                width = 1
+                if point >= 0x80:
+                    point, width = decode(data, at)
                 at += width
-                flag: Any = np.int64(table[min(point, LAST_POINT)])
+                flag: Any = np.int64(table[np.uint64(min(point, LAST_POINT))])
                 if flag & SPACE:
                     spaces = 1
                     break
-                points[size], flags[size] = point, flag
+                points[np.uint64(size)], flags[np.uint64(size)] = point, flag
                 word_hash = (word_hash + np.uint64(point)) * MULTIPLIER
                 in_all, in_any, size = in_all & flag, in_any | flag, size + 1
             if size == 0:
@@ -188,7 +195,7 @@ def _tokenize(
         counts.word_length[line] += plain_length
 
 
-@kernel
+@_kernel
 def _mark_starts(chunk: _Chunk, size: int, in_any: int) -> None:
     """Peels tokens off both ends of a chunk, and then splits what is left."""
     points, flags, starts = chunk
@@ -220,7 +227,7 @@ def _mark_starts(chunk: _Chunk, size: int, in_any: int) -> None:
             starts[i + 1] = points[i + 1] != points[i]
 
 
-@kernel
+@_kernel
 def _is_among(points: Int32Array, start: int, stop: int, words: Int64Array) -> bool:
     if stop - start > _LONGEST_PACKED:
         return False
@@ -255,7 +262,8 @@ def _suffix_length(points: Int32Array, flags: UInt32Array, left: Any, right: Any
         start = right - length
         if flags[start - 1] & DIGIT and _is_among(points, start, right, _UNITS):
             return length
-        if length > 1 and _is_among(points, start, right, _CLITICS):
+        has_apostrophe = not flags[start] & flags[before] & LETTER
+        if length > 1 and has_apostrophe and _is_among(points, start, right, _CLITICS):
             return length
     return 0
 

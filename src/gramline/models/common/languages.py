@@ -26,6 +26,7 @@ from gramline.core.arrays import (
 )
 from gramline.core.files import cache_folder, replacing
 from gramline.kernels import vector_kernel
+from gramline.kernels.intrinsics import prefetch
 from gramline.models.common.language_codes import short_code
 from gramline.models.text.tokenizer import composed
 
@@ -34,6 +35,7 @@ LEAST_SCORE = 0.2  # Below this, the likeliest language is wrong more often than
 # A long text is judged by this many evenly spaced samples.
 _SAMPLES, _SAMPLE_BYTES = 6, 256
 _WEIGHT_STEPS = 1024  # Log probabilities are kept as 16-bit multiples of 1 / 1024.
+_WEIGHTS_A_CACHE_LINE = 32
 _NO_LANGUAGE = "zxx"  # The model's class for numbers, markup and identifiers.
 _lock = threading.Lock()
 
@@ -71,13 +73,17 @@ def known_languages() -> list[str]:
 
 def _model() -> tuple[_Tables, list[str]]:
     with _lock:
-        arrays = _arrays()
+        return _loaded()
+
+
+@cache
+def _loaded() -> tuple[_Tables, list[str]]:
+    arrays = _arrays()
     # The model has a class for Nynorsk, so its "no" is Bokmål.
     codes = ["nb" if label == "no" else short_code(label) for label in arrays["labels"].tolist()]
     return _Tables(*(frozen(arrays[name]) for name in _Tables._fields)), codes
 
 
-@cache
 def _arrays() -> Arrays:
     """The model, which is unpacked once into the cache folder, since that takes half a second."""
     folder = cache_folder("languages") / f"py3langid-{version('py3langid')}-1"
@@ -118,30 +124,38 @@ def _classify(
     moves, rows, features, weights, priors = tables
     counts = np.zeros(len(weights), np.int32)
     found = np.zeros(_SAMPLES * _SAMPLE_BYTES, np.int32)
+    starts, states = np.zeros(_SAMPLES, np.int64), np.zeros(_SAMPLES, np.int64)
     evidence = np.zeros(len(priors), np.float32)
     shares = np.zeros(len(priors), np.float32)
     for row in range(len(best)):
         size = offsets[row + 1] - offsets[row]
         sampled = min(size, _SAMPLES * _SAMPLE_BYTES)
         samples = 1 if sampled == size else _SAMPLES
-        distinct = 0
         for sample in range(samples):
-            start = offsets[row] + (size - sampled // samples) * sample // (_SAMPLES - 1)
-            state = np.int64(0)
-            for at in range(start, start + sampled // samples):
-                state = np.int64(moves[np.int64(rows[state]) * 256 + data[at]])
-                feature = features[state]
-                if feature >= 0:
-                    if counts[feature] == 0:
-                        found[distinct] = feature
-                        distinct += 1
-                    counts[feature] += 1
+            starts[sample] = offsets[row] + (size - sampled // samples) * sample // (_SAMPLES - 1)
+            states[sample] = 0
+        # Each step waits for memory, so the samples are walked side by side.
+        for step in range(sampled // samples):
+            for sample in range(samples):
+                byte = data[starts[sample] + step]
+                states[sample] = moves[np.int64(rows[states[sample]]) * 256 + byte]
+                found[step * samples + sample] = features[states[sample]]
+        distinct = 0
+        for feature in found[:sampled]:
+            if feature >= 0:
+                found[distinct] = feature
+                distinct += counts[feature] == 0
+                counts[feature] += 1
         if distinct == 0:
             continue
 
         for label in range(len(priors)):
             evidence[label] = priors[label]
-        for feature in found[:distinct]:
+        for place, feature in enumerate(found[:distinct]):
+            for line in range(0, len(priors), _WEIGHTS_A_CACHE_LINE):
+                prefetch(
+                    weights, np.int64(found[min(place + 4, distinct - 1)]) * len(priors) + line
+                )
             times = np.float32(np.log1p(counts[feature]) / _WEIGHT_STEPS)
             counts[feature] = 0
             weight = weights[feature]
