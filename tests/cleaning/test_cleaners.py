@@ -27,9 +27,9 @@ def test_repair_undoes_wrong_encodings_and_leaves_good_text(run):
     good = ["Café “crème” à Noël", "Привет, мир", "東京は晴れです", "می‌خواهم NÃO AT&T ½ ，"]
     wrong = [text.encode().decode("latin-1") for text in good[:3]]
     wrong += ["It’s über".encode().decode("cp1252"), good[1].encode().decode("cp1251")]
-    dirty = "\ufeffa &amp; b&#233;\r\n\x00\x1b[1mﬁne\u0301"
+    dirty = "\ufeffa.Â\n&amp; b&#233;\r\n\x00\x1b[1mﬁne\u0301"
     assert column(run("repair", text=[*good, *wrong, dirty, None]), "text") == [
-        *(*good, *good[:3], "It’s über", good[1], "a & bé\nfiné", None)
+        *(*good, *good[:3], "It’s über", good[1], "a.\n& bé\nfiné", None)
     ]
 
 

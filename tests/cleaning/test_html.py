@@ -9,7 +9,8 @@ PAGE = """<!doctype html><html><head><title>Site</title><style>p {{ color: red }
 <body><div class="cookie-banner"><p>We use cookies to improve your stay. Please accept.</p></div>
 <header><a href="/">Westmouth Post</a></header>
 <nav><ul><li><a href="/">Home</a><li><a href="/news">News</a></ul></nav>
-<div class="layout with-sidebar"><article><h1>Winter</h1>{}</article>
+<div class="layout with-sidebar"><article><h1>Winter</h1><h1>Winter</h1>{}
+<h2>Read next</h2><p><a href="/2">The summer that never came</a></article>
 <div class="sidebar"><h3>Popular</h3><a href="/1">Ten ways to cook a herring</a></div></div>
 <script>if (a < b) document.write("<p>Not text</p>")</script>
 <footer><p>All rights reserved by the Westmouth Post and its many owners.</p></footer>"""
@@ -26,6 +27,13 @@ def test_the_frame_of_a_page_goes_in_any_script(run, article):
     assert "html" not in rows[0]
 
 
+def test_a_page_with_no_telling_markup_loses_its_menu_and_notice(run, article):
+    menu = "<div><a href=/>Home</a> | <a href=/about>About us</a></div>"
+    body = article.replace("\n", "<br>")
+    pages = [f"{menu}{body}<hr>Copyright 2024 Westmouth Post.", f"{menu}<div>{body}</div>{menu}"]
+    assert [row["text"] for row in run("html", html=pages)] == [article] * 2
+
+
 @pytest.mark.parametrize(
     ("page", "text"),
     [
@@ -39,9 +47,10 @@ def test_the_frame_of_a_page_goes_in_any_script(run, article):
         ("<pre>if a:\n    b</pre>", "if a:\n    b"),
         ('<p title="a>b">x<svg><link/><text>y</text></svg>z<span class="sr-only">w</span>', "xz"),
         ('<meta charset="iso-8859-1"><p>é', "é"),
+        ("<i>Rocky</i><i>1976</i> <b>un</b><i>til</i><span hidden>x</span>", "Rocky 1976 until"),
         ("<p>Start." + "<div>" * 200_000, "Start."),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_markup_is_read_as_a_browser_reads_it(page, text):
     assert main_text(pa.array([page]), 0).to_pylist() == [text]

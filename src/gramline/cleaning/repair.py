@@ -21,6 +21,7 @@ _MOJIBAKE = "|".join(
         r"├[^\x00-\x7f─]|ΓÇ",  # Code page 437
     ]
 )
+_CUT_SPACE = r"(?m)([a-z.,:;!?])Â$"  # Half of a no-break space, whose other half was trimmed.
 _ENTITY = r"&#?[0-9A-Za-z]{1,24};"
 _LIGATURE = r"[ﬀ-ﬆ]"
 _LINE_BREAK = r"\r\n?|[\x0b\x0c\x{2028}\x{2029}]"
@@ -61,6 +62,10 @@ class Repair(Cleaner[RepairSettings]):
         suspect = f"{_MOJIBAKE}|{_ENTITY}|{_LIGATURE}"
         texts = self.context.read(batch)
         texts = rewrite_lines(texts, suspect, partial(ftfy.fix_text, config=config))
+        if settings.mojibake:
+            texts = rewrite(
+                texts, _CUT_SPACE, lambda some: pc.replace_substring_regex(some, _CUT_SPACE, r"\1")
+            )
         if settings.controls:
             texts = rewrite(texts, f"{_LINE_BREAK}|{_CONTROL}", _without_controls)
         return Outcome(self.context.write(batch, composed(texts)))

@@ -37,11 +37,13 @@ _HINT_TAGS = {
     "byline": "figcaption time",
     "content": "article",
 }
-_SURELY_NOT_MAIN = ("menu", "footer", "sidebar", "notice", "related", "comments")
-_HIDDEN = r' hidden=|display: ?none|visibility: ?hidden|aria-hidden="true"|[" ](hidden|hide)[" ]'
+_SURELY_NOT_MAIN = ("menu", "sidebar", "notice", "related", "comments")
+_NOT_SHOWN = r" hidden=|display: ?none|visibility: ?hidden"
+_HIDDEN = _NOT_SHOWN + r'|aria-hidden="true"|[" ](hidden|hide)[" ]'
 _FOR_SCREEN_READERS = r"sr-only|screen-reader|visually-?hidden|mw-editsection|headerlink"
 _SHORT_LINE_BYTES = 40  # Only what a line has beyond this counts as prose.
 _LARGE_BYTES = 1500
+MOSTLY_LINKS = 0.6  # Of a line.
 
 
 class PageLines(NamedTuple):
@@ -57,7 +59,10 @@ def _matching(strings: pa.DictionaryArray, pattern: str) -> BoolArray:
 
 
 def visible_lines(tree: Tree, runs: Runs, page_count: int) -> PageLines:
-    unseen = tree.within(_matching(pc.dictionary_encode(tree.attributes), _FOR_SCREEN_READERS))
+    attributes = pc.dictionary_encode(tree.attributes)
+    # A hidden block is often an answer that a click unfolds, so it is only a hint.
+    hidden = _matching(attributes, _NOT_SHOWN) & tree.is_inline()
+    unseen = tree.within(hidden | _matching(attributes, _FOR_SCREEN_READERS))
     sizes = pc.binary_length(runs.texts).to_numpy()
     seen = ~unseen[runs.elements]
     starts = np.flatnonzero(np.diff(runs.lines[seen], prepend=-1))
@@ -119,7 +124,9 @@ def features(tree: Tree, page: PageLines) -> tuple[dict[str, Array], BoolArray]:
         for name, hinted in hints.items()
     }
     frame = tree.within(tree.has_tag("nav footer aside noscript") & ~is_wrapper)[blocks]
-    frame |= found.pop("consent")
+    frame |= found.pop("consent") | found.pop("footer")
+    mostly_links = link_sizes > MOSTLY_LINKS * sizes
+    frame |= mostly_links & (found["menu"] | found["sidebar"] | found["sharing"])
     found["large_comments"] = tree.within(hints["comments"] & is_wrapper)[blocks]
     surely_not = np.logical_or.reduce([found[name] for name in _SURELY_NOT_MAIN])
     prose = np.where(frame | surely_not, 0, prose)

@@ -75,6 +75,9 @@ class Tree(NamedTuple):
     def has_tag(self, names: str) -> BoolArray:
         return np.isin(TAGS, names.split())[self.tags]
 
+    def is_inline(self) -> BoolArray:
+        return np.asarray(_KINDS[self.tags] & _BLOCK == 0)
+
     def inherited(self, values: Array) -> Float64Array:
         """For each element, the sum of its value and those of the elements around it."""
         leaving = np.bincount(self.ends, values, len(values) + 1)[:-1]
@@ -195,6 +198,13 @@ def _tag(key: Any) -> Any:
     return tag
 
 
+@inline
+def _are_apart(last: Any, first: Any) -> Any:
+    """Whether the texts of two abutting elements are two words, which a style sets apart."""
+    ends_word = ord("a") <= last <= ord("z") or ord("0") <= last <= ord("9") or last == ord(")")
+    return ends_word and (ord("A") <= first <= ord("Z") or ord("0") <= first <= ord("9"))
+
+
 @kernel
 def _walk(data: ByteArray, offsets: Int64Array, walked: _Walked) -> tuple[int, int]:
     """Fills `walked`, and gives the numbers of elements and runs."""
@@ -212,10 +222,21 @@ def _walk(data: ByteArray, offsets: Int64Array, walked: _Walked) -> tuple[int, i
         elements, line = elements + 1, line + 1
         at, stop = offsets[page], offsets[page + 1]
         unread = preformatted = 0  # How many such elements are open.
+        closed = abutting = (
+            False  # Since the last text, an element has closed, and then one opened.
+        )
         while at < stop:
             if data[at] != _OPEN:
                 end = _find(data, at, stop, _OPEN)
                 if not unread:
+                    if (
+                        abutting
+                        and not preformatted
+                        and size
+                        and _are_apart(text[size - 1], data[at])
+                    ):
+                        text[size], size = _SPACE, size + 1
+                    closed = abutting = False
                     size = _copy_text(data, at, end, preformatted > 0, text, size)
                     run_elements[runs], run_lines[runs], run_ends[runs + 1] = current, line, size
                     runs += 1
@@ -229,7 +250,7 @@ def _walk(data: ByteArray, offsets: Int64Array, walked: _Walked) -> tuple[int, i
                 if _KINDS[_tag(_word(data, name, at - 1 - name))] & _IS_VOID:
                     continue  # Inside SVG, even these are closed.
                 kind = _KINDS[tags[current]]
-                ends[current], current = elements, parents[current]
+                ends[current], current, closed = elements, parents[current], True
                 line += kind & _BLOCK != 0
                 unread -= kind & _IS_UNREAD != 0
                 preformatted -= kind & _PREFORMATTED != 0
@@ -260,7 +281,7 @@ def _walk(data: ByteArray, offsets: Int64Array, walked: _Walked) -> tuple[int, i
                     run_elements[runs], run_lines[runs], run_ends[runs + 1] = current, line, size
                     runs += 1
                 if not kind & _IS_VOID:
-                    current = elements
+                    current, abutting = elements, closed
                     unread += kind & _IS_UNREAD != 0
                     preformatted += kind & _PREFORMATTED != 0
                 elements += 1
