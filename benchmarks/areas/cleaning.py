@@ -100,9 +100,10 @@ def write_warc(path: Path, pages: list[dict]) -> None:
         for number, page in enumerate(pages):
             http = b"HTTP/1.1 200 OK\r\nContent-Type: text/html; charset=utf-8\r\n\r\n"
             http += page["html"].encode()
+            url = page["url"] or f"https://example.org/{number}"
             head = (
                 f"WARC/1.0\r\nWARC-Type: response\r\nWARC-Record-ID: <urn:page:{number}>\r\n"
-                f"WARC-Date: 2025-01-01T00:00:00Z\r\nWARC-Target-URI: {page['url']}\r\n"
+                f"WARC-Date: 2025-01-01T00:00:00Z\r\nWARC-Target-URI: {url}\r\n"
                 "WARC-Identified-Payload-Type: text/html\r\n"
                 "Content-Type: application/http; msgtype=response\r\n"
                 f"Content-Length: {len(http)}\r\n\r\n"

@@ -13,6 +13,7 @@ from gramline.cleaning.lines import hash_strings
 from gramline.cleaning.matching import fold, words_of
 from gramline.core.arrays import Int64Array, UInt64Array
 from gramline.core.errors import InputError
+from gramline.core.progress import say
 from gramline.core.settings import Settings, about, file_about
 from gramline.storage.formats import compression_of
 
@@ -131,7 +132,10 @@ def _entries(path: Path) -> pa.Array:
         ) from None
     lines = pc.split_pattern(pa.array([content]), "\n").flatten()
     lines = pc.utf8_trim_whitespace(pc.replace_substring_regex(lines, r"(^|\s)#.*", ""))
-    return lines.filter(pc.not_equal(lines, ""))
+    entries = lines.filter(pc.not_equal(lines, ""))
+    if not len(entries):
+        say(f"Note: the blocklist {path} is empty, so it drops nothing.")
+    return entries
 
 
 def _plain_urls(urls: pa.Array) -> pa.Array:

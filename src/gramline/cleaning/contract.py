@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 import pyarrow as pa
 
 from gramline.core.arrays import Array
+from gramline.core.batches import source_of
 from gramline.core.columns import renamed_clear_of
 from gramline.core.errors import InputError
 from gramline.core.settings import Settings
@@ -54,7 +55,11 @@ class Context:
 
     def read(self, batch: pa.RecordBatch, role: str = "text") -> pa.Array:
         """The strings of a role, which the batch must have."""
-        return bind(batch, [Role(role)], self.columns).column(0)
+        if role == "text" and not self.column(batch, role) and self.column(batch, "html"):
+            place = source_of(batch) or "The input"
+            raise InputError(f"{place} has HTML but no text. Put the cleaner html first.")
+        named = {role: self.columns[role][:1]} if role in self.columns else {}
+        return bind(batch, [Role(role)], named).column(0)
 
     def write(self, batch: pa.RecordBatch, values: pa.Array, role: str = "text") -> pa.RecordBatch:
         """The batch with other values for a role, in the column that they were read from."""

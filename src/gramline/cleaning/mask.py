@@ -7,6 +7,7 @@ import pyarrow as pa
 from gramline.cleaning.contract import Cleaner, Outcome, with_column
 from gramline.cleaning.lines import rewrite_lines
 from gramline.cleaning.personal import MASKS
+from gramline.core.errors import unknown
 from gramline.core.settings import Settings, about
 from gramline.models.roles import Role, bind
 
@@ -39,7 +40,8 @@ class Mask(Cleaner[MaskSettings]):
         if not self._columns(batch):
             self.context.read(batch)  # Explains that there is no text.
         for name in self.settings.columns:
-            self.context.read(batch, name)  # A misspelt name must not leave a column unmasked.
+            if not self.context.column(batch, name):  # Or a misspelt one would stay unmasked.
+                raise unknown("column to mask,", name, batch.schema.names)
         return Outcome(self.conceal(batch))
 
     def conceal(self, dropped: pa.RecordBatch) -> pa.RecordBatch:
@@ -54,8 +56,10 @@ class Mask(Cleaner[MaskSettings]):
 
     def _columns(self, batch: pa.RecordBatch) -> list[str]:
         roles = ["text", "html", *self.settings.columns]
-        if not self.context.column(batch, "text"):
-            roles += ["source", "target"]
+        pair = ["source", "target"]
+        is_pair = all(self.context.column(batch, role) for role in pair)
+        if is_pair and not self.context.column(batch, "text"):
+            roles += pair
         return list(dict.fromkeys(filter(None, (self.context.column(batch, r) for r in roles))))
 
 

@@ -68,7 +68,7 @@ class Set(Cleaner[SetSettings]):
 
 @contextmanager
 def _connection(context: Context) -> "Iterator[DuckDBPyConnection]":
-    """One thread's connection, since each thread has a batch of its own."""
+    """One thread's connection, since the threads work on different batches."""
     with connect(memory_share=0.5 / limits().threads) as connection:
         connection.execute("SET threads = 1; SET TimeZone = 'UTC'")
         connection.execute(f"SET file_search_path = {literal(str(context.folder))}")

@@ -18,7 +18,7 @@ from gramline.models.common.languages import identify
 _AS_ENGLISH = ["english", "English", "pcm"]
 _SURE_OF_LANGUAGE = 0.3
 # A text with this many of the English stop words, as this share of its tokens, is English.
-_PLAIN_STOP_WORDS, _PLAIN_STOP_SHARE = 4, 0.06
+_PLAIN_STOP_WORDS, _PLAIN_STOP_SHARE = 3, 0.04
 
 
 class _Rules(Cleaner[Any]):

@@ -101,7 +101,7 @@ def gopher_quality(text: Text, english_stop_words: Float64Array) -> Signals:
         "hash_signs": _share(total(counts.hash_signs), tokens),
         "ellipses": _share(total(counts.ellipses), tokens),
         "bullet_lines": _share(total(np.isin(counts.first, [ord("•"), ord("-")])), lines),
-        "ellipsis_lines": _share(total(counts.last == ord("…")), lines),
+        "ellipsis_lines": _share(total(counts.trails_off), lines),
         # A language with longer words has more punctuation for each, so there it is left out.
         "letter_words": ByLanguage(_share(letters, tokens), _share(letters, words)),
         "stop_words": ByLanguage(english_stop_words, np.nan),
@@ -144,6 +144,7 @@ def c4(counted: CountedLines, settings: Any) -> tuple[Signals, CountedLines]:
 
     if settings.unpunctuated:
         closed = counted.ends_sentence() | np.isin(counts.last, list(map(ord, "\"'”’»」")))
+        closed &= counts.trails_off == 0
         staying &= closed | counted.is_unpunctuated()[counted.lines.rows]
     lorem_ipsum = counted.total(staying & with_phrase("lorem ipsum"))
     if settings.javascript:

@@ -77,8 +77,9 @@ class LineCounts(NamedTuple):
     hash_signs: Int32Array
     ellipses: Int32Array
     unpunctuated: Int32Array  # Letters of a script that does not mark the ends of sentences.
-    first: Int32Array  # The first and last characters other than spaces. "..." ends as "…" does.
+    first: Int32Array  # The first and last characters other than spaces.
     last: Int32Array
+    trails_off: Int32Array  # 1 if it ends in an ellipsis.
 
 
 class Tokens(NamedTuple):
@@ -144,7 +145,8 @@ def _tokenize(
             if total == first_token:
                 counts.first[line], leading = points[0], length
             dots = size >= 3 and points[size - 1] == points[size - 2] == points[size - 3] == _DOT
-            counts.last[line] = _ELLIPSIS if dots else points[size - 1]
+            counts.last[line] = points[size - 1]
+            counts.trails_off[line] = dots or points[size - 1] == _ELLIPSIS
 
             if in_all and not in_any & (UNSPACED | WIDE):
                 hashes[total], lengths[total] = word_hash, size
