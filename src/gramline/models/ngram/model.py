@@ -176,6 +176,10 @@ class Ngram(LanguageModel[NgramParams]):
         return self._has_words and not (self.binary and self.binary.header.is_probing)
 
     @property
+    def _is_estimated(self) -> bool:
+        return "discounts" in self.state.meta
+
+    @property
     def _has_words(self) -> bool:
         return not self.binary or self.binary.header.has_words
 
@@ -193,14 +197,16 @@ class Ngram(LanguageModel[NgramParams]):
 
     def score_ids(self, ids: Int32Array, lines: Int64Array) -> tuple[Float64Array, ByteArray]:
         if isinstance(self.trie, Trie):
-            return score_ids(self.trie, ids, lines)
+            return score_ids(self.trie, ids, lines, self._is_estimated)
         return binary_scoring.score_ids(self.trie, ids, lines)
 
     @cached_property
     def _shortcuts(self) -> Shortcuts | None:
         if not self._has_words:
             return None
-        return Shortcuts(self.tokenizer, self.vocabulary, self._escaped_ids, self.trie)
+        return Shortcuts(
+            self.tokenizer, self.vocabulary, self._escaped_ids, self.trie, self._is_estimated
+        )
 
     @cached_property
     def _score_text(self) -> Callable[[str, bool, bool], float | None]:

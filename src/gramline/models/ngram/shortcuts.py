@@ -40,10 +40,16 @@ class Shortcuts:
     """
 
     def __init__(
-        self, tokenizer: Tokenizer, vocabulary: Vocabulary, escaped: tuple[int, int], tables: Tables
+        self,
+        tokenizer: Tokenizer,
+        vocabulary: Vocabulary,
+        escaped: tuple[int, int],
+        tables: Tables,
+        is_estimated: bool,
     ) -> None:
         self._tokenizer, self._table = tokenizer, vocabulary.table
-        self._escaped, self._tables, self._order = escaped, tables, len(tables.levels) - 1
+        self._tables, self._order = tables, len(tables.levels) - 1
+        self._settings = (*escaped, self._order, is_estimated)
 
     def word_scorer(self) -> Callable[[Context, str], tuple[float, Context] | None]:
         table, tables, order, encode = (
@@ -90,7 +96,7 @@ class Shortcuts:
         """`score_texts`, and its first argument."""
         ascii_only = character_table(frozen(np.zeros(0, np.uint8)))
         characters = ascii_only if self._tokenizer.params.tokenizer == "word" else ascii_only[:0]
-        model = characters, self._table, (*self._escaped, self._order), self._tables
+        model = characters, self._table, self._settings, self._tables
         return specialized(score_texts, model, b"", True, True, _ONE_ROW), model
 
     def table_of(self, lines: list[str], eos: bool) -> pa.Table | None:

@@ -33,11 +33,15 @@ _SEEN_BITS = 12
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
-def _trie_score_into(tables: Any, ids: Any, lines: Any, log_probs: Any, lengths: Any) -> None:
-    scoring.score_into(tables, ids, lines, log_probs, lengths)
+def _trie_score_into(
+    tables: Any, is_estimated: bool, ids: Any, lines: Any, log_probs: Any, lengths: Any
+) -> None:
+    scoring.score_into(tables, is_estimated, ids, lines, log_probs, lengths)
 
 
-def _binary_score_into(tables: Any, ids: Any, lines: Any, log_probs: Any, lengths: Any) -> None:
+def _binary_score_into(
+    tables: Any, is_estimated: bool, ids: Any, lines: Any, log_probs: Any, lengths: Any
+) -> None:
     binary.score_into(tables, ids, lines, log_probs, lengths)
 
 
@@ -99,7 +103,7 @@ def _score_word(
 def _score_texts(
     characters: ByteArray,
     table: WordTable,
-    settings: tuple[int, int, int],
+    settings: tuple[int, int, int, bool],
     tables: Tables,
     text: bytes,
     bos: bool,
@@ -111,9 +115,9 @@ def _score_texts(
     It is one row if `results` is empty. Otherwise `results` has a column for each row. That comes
     with the byte where the row ends, and leaves with its log probability, tokens and unknown words.
     If the table of `characters` is empty, the text is split at whitespace. `settings` are the ids
-    of ESCAPED and the model's order.
+    of ESCAPED, the model's order, and `is_estimated` as `score_ids` takes it.
     """
-    escaped_start, escaped_end, order = settings
+    escaped_start, escaped_end, order, is_estimated = settings
     data, count = np.frombuffer(text, np.uint8), max(results.shape[1], 1)
     offsets, token_rows, rows = _rows_of(np.zeros((3, count + 1), np.int64))
     token_lines, lines, starts = _rows_of(np.empty((3, 2 * data.size + 2 * count + 4), np.int64))
@@ -141,7 +145,14 @@ def _score_texts(
         for i in range(pieces + 1):  # Without `bos`, each <s> is a line by itself.
             starts[i] = lines[i] if bos else lines[i // 2] + i % 2
     log_probs = np.empty(size)
-    _score_into(tables, scored[:size], starts[: pieces + 1], log_probs, np.empty(size, np.uint8))
+    _score_into(
+        tables,
+        is_estimated,
+        scored[:size],
+        starts[: pieces + 1],
+        log_probs,
+        np.empty(size, np.uint8),
+    )
     total = 0.0
     for row in range(count):
         log_prob, counted, unknown = 0.0, 0, 0

@@ -9,16 +9,23 @@ from gramline.core.arrays import Array, ByteArray, Float64Array, Int32Array, Int
 from gramline.kernels import inline, kernel
 from gramline.models.common.language.columns import at, fetch
 from gramline.models.common.language.trie import FEW_LANES, LANES, Trie, find_in_step
+from gramline.models.text.sentences import EOS
 
 Scorer = Callable[[Int32Array, Int64Array], tuple[Float64Array, ByteArray]]
 _NODE_BITS = 32  # A match is a node, with the length of its n-gram in the bits above.
 _NODE = (1 << _NODE_BITS) - 1
 
 
-def score_ids(trie: Trie, ids: Int32Array, lines: Int64Array) -> tuple[Float64Array, ByteArray]:
-    """Each id's log10 probability after those before it in its line, and the n-gram's length."""
+def score_ids(
+    trie: Trie, ids: Int32Array, lines: Int64Array, is_estimated: bool = False
+) -> tuple[Float64Array, ByteArray]:
+    """Each id's log10 probability after those before it in its line, and the n-gram's length.
+
+    A trie that `is_estimated` from counts has the suffix of every n-gram, and nothing after </s>.
+    That spares some searches.
+    """
     log_probs, lengths = np.empty(len(ids)), np.empty(len(ids), np.uint8)
-    score_into(trie, ids, lines, log_probs, lengths)
+    score_into(trie, is_estimated, ids, lines, log_probs, lengths)
     return log_probs, lengths
 
 
@@ -43,18 +50,24 @@ def mark_line_starts(lines: Int64Array, line: int, start: int, has_context: Arra
 
 @kernel
 def score_into(
-    trie: Trie, ids: Int32Array, lines: Int64Array, log_probs: Float64Array, lengths: ByteArray
+    trie: Trie,
+    is_estimated: bool,
+    ids: Int32Array,
+    lines: Int64Array,
+    log_probs: Float64Array,
+    lengths: ByteArray,
 ) -> None:
     """log p(w | c) is that of the longest n-gram found, plus the backoffs of longer contexts."""
     levels, words, first, probs, backoffs = trie
     order, capacity = levels.size - 1, min(ids.size, LANES) + 1
     # One allocation, as several would take as long as a sentence. Searches use its first rows.
-    work = np.empty((2 * order + 9, max(capacity, order)), np.int64)
+    work = np.empty((2 * order + 10, max(capacity, order)), np.int64)
     # For each place in the block: its word, whether it continues a line, and its longest match.
     block, has_context, longest = work[2], work[3], work[4]
     totals, wanted, nodes = work[5].view(np.float64), work[6].view(np.int32), work[7]
     # Row n lists `sizes[n]` places that have a context of n words, and those contexts' nodes.
-    sizes, places, contexts = work[8], work[9 : 9 + order], work[9 + order :]
+    sizes, places, contexts = work[8], work[10 : 10 + order], work[10 + order :]
+    parents = work[9]
     t: Any  # Unsigned, which spares each index a check for negative values.
     done = line = 0
     while done < ids.size:
@@ -77,13 +90,17 @@ def score_into(
                     fetch(backoffs, max(nodes[i], 0))
             if n < order:
                 next_places, next_contexts = places[n], contexts[n]
+                least_match = is_estimated * n << _NODE_BITS
                 for i in range(sizes[n - 1]):
                     t, node = np.uint64(searched[i] + 1), nodes[i]
                     next_places[count], next_contexts[count], wanted[count] = t, node, block[t]
+                    # A search that must fail goes to a node with no children, and ends at once.
+                    must_fail = (longest[t] - least_match) >> 63
+                    parents[count] = node ^ ((node ^ EOS) & must_fail)
                     # The entry stays if the line goes on and the node is not ABSENT.
                     count += np.uint64(has_context[t] & ~(node >> 63))
                 sizes[n] = count
-                find_in_step(first, words, next_contexts, sizes[n], wanted, nodes, work)
+                find_in_step(first, words, parents, sizes[n], wanted, nodes, work)
         for t in range(size):
             fetch(probs, longest[t] & _NODE)
         for n in range(1, order):
