@@ -32,9 +32,10 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pyth
 	touch $@
 
 .venv/installed-test: .venv/installed
-	$(INSTALL) -e ".[cluster,postgres]" --group test --group lint
+	$(INSTALL) -e ".[cluster,hunspell,postgres,sklearn]" --group test --group lint
 	touch $@
 
 .venv/installed-peers: .venv/installed-test
-	$(INSTALL) --group peers
+	$(INSTALL) --group test-oracles --group peers
+	$(INSTALL) --group peers-alone --no-deps
 	touch $@

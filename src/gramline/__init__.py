@@ -6,12 +6,30 @@ from typing import TYPE_CHECKING, Any
 from gramline.core.errors import GramlineError, InputError
 
 if TYPE_CHECKING:
+    from gramline.api.cleaning import clean
     from gramline.api.comparison import compare
+    from gramline.api.decoding import Decoder, decode
     from gramline.api.entropy import entropy
     from gramline.api.models import Model, load, train
+    from gramline.api.ngrams import ngrams
     from gramline.api.project import Project
+    from gramline.api.pruning import prune
 
-__all__ = ["GramlineError", "InputError", "Model", "Project", "compare", "entropy", "load", "train"]
+__all__ = [
+    "Decoder",
+    "GramlineError",
+    "InputError",
+    "Model",
+    "Project",
+    "clean",
+    "compare",
+    "decode",
+    "entropy",
+    "load",
+    "ngrams",
+    "prune",
+    "train",
+]
 
 # Imported on first use, so that `gramline --help` loads neither Arrow nor Numba.
 _API_MODULES = {
@@ -22,6 +40,7 @@ _API_MODULES = {
     "compare": "comparison",
     "entropy": "entropy",
     "clean": "cleaning",
+    "Decoder": "decoding",
     "decode": "decoding",
     "ngrams": "ngrams",
     "prune": "pruning",
