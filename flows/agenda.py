@@ -23,11 +23,12 @@ def agenda(workspace: Workspace, dry_run: bool) -> list[Due]:
     ledger = workspace.store.read()
     due: list[Due] = []
     changing: set[str] = set()
+    listed: set[tuple[str, int]] = set()  # A step may be in the table twice.
     problems: list[str] = []
     idle: list[AnyStep] = []
-    for stage in stages(workspace, STEPS):
+    for stage in list(stages(workspace, STEPS)):
         for step in stage:
-            if any((step.name, step.target_name) == earlier[:2] for earlier in due):
+            if (step.name, id(step.target)) in listed:
                 continue
             try:
                 if changed := next((name for name in step.reads() if name in changing), None):
@@ -43,6 +44,7 @@ def agenda(workspace: Workspace, dry_run: bool) -> list[Due]:
                 break
             due += [Due(step.name, step.target_name, reason) for reason in reasons]
             if reasons:
+                listed.add((step.name, id(step.target)))
                 changing.update(filter(None, [step.changes(), EVERYTHING]))
             else:
                 idle.append(step)

@@ -13,6 +13,7 @@ from gramline.core.identity import identity
 from gramline.core.progress import say
 from gramline.flows.server import prefect_server
 from gramline.storage.locations import is_url
+from gramline.tasks.step import each_raw_corpus
 from gramline.workspace.config import as_list, in_section, load_config
 from gramline.workspace.intake.arrivals import landing_files
 from gramline.workspace.workspace import Workspace, open_workspace
@@ -128,7 +129,8 @@ def _quiet_changes(workspace: Workspace) -> Iterator[set[tuple[str, ...]]]:
 def _changes(workspace: Workspace) -> set[tuple[str, ...]]:
     records = [record for record in workspace.store.read().sources.values() if not record.replaced]
     changes: set[tuple[str, ...]] = set()
-    for name, corpus in workspace.corpora.items():
+    for corpus in each_raw_corpus(workspace):
+        name = corpus.name
         known = {(name, r.name, r.stamp, str(sum(r.sizes))) for r in records if r.corpus == name}
         files = landing_files(corpus)
         listed = {(name, file.name, file.stamp, str(file.size)) for file in files}

@@ -6,7 +6,8 @@ from typing import Any
 
 from gramline.tasks.announce import Announce
 from gramline.tasks.buckets import CutBuckets
-from gramline.tasks.count import Count
+from gramline.tasks.clean import Clean
+from gramline.tasks.count import Count, CountCorpus
 from gramline.tasks.deduplicate import Deduplicate
 from gramline.tasks.draw import Draw
 from gramline.tasks.entropy import MeasureEntropy
@@ -31,10 +32,12 @@ AnyStep = Step[Any, Any]
 STEPS: tuple[type[AnyStep], ...] = (
     Rekey,
     Ingest,
+    Clean,
     Monitor,
     Withdraw,
     Deduplicate,
     Split,
+    CountCorpus,
     Count,
     Train,
     Evaluate,
@@ -56,8 +59,13 @@ def stages(workspace: Workspace, steps: Iterable[type[AnyStep]]) -> Iterator[lis
     """A stage is the neighbouring steps for one target, such as count to promote for one model.
 
     So a model is promoted before one that uses it is trained. A failure ends only its own stage.
+    Where a corpus is made from other corpora or by models, the table is walked once for each level.
     """
-    for targets, neighbours in groupby(steps, lambda step: step.targets):
-        kinds = list(neighbours)
-        for target in targets(workspace):
-            yield [kind(workspace.store, target) for kind in kinds]
+    groups = [list(kinds) for _, kinds in groupby(steps, lambda step: step.targets)]
+    last = max((corpus.level for corpus in workspace.corpora.values()), default=0)
+    for level in range(last + 1):
+        for kinds in groups:
+            for target in kinds[0].targets(workspace):
+                turn = kinds[0].level(target)
+                if level == (last if turn is None else turn):
+                    yield [kind(workspace.store, target) for kind in kinds]

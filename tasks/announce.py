@@ -25,19 +25,24 @@ class Announce(Step[ProjectMonitor, MonitorResult]):
     def targets(workspace: Workspace) -> Iterable[ProjectMonitor]:
         return workspace.monitors.values()
 
+    @staticmethod
+    def level(target: ProjectMonitor) -> None:
+        return None
+
     def reads(self) -> list[str]:
         return []
 
     def due(self, ledger: Ledger) -> list[MonitorResult]:
         """A corpus's first monitor also sends the alerts that its exports raise."""
         name, corpus = self.target.name, self.target.corpus
+        is_first = corpus is corpus.root and name == corpus.monitor_names[0]
+        monitors = self.target.project_monitors
         return [
             alert
             for alert in ledger.open_alerts()
             if not alert.notified
-            and ledger.batches[str(alert.batch)].corpus == corpus.name
-            and name
-            == (alert.monitor if alert.monitor in corpus.monitor_names else corpus.monitor_names[0])
+            and ledger.batches[str(alert.batch)].corpus == corpus.root.name
+            and (alert.monitor == name or (is_first and alert.monitor not in monitors))
         ]
 
     def why(self, job: MonitorResult) -> str:

@@ -50,6 +50,11 @@ class CutBuckets(Step[ProjectModel, Cutting]):
     def targets(workspace: Workspace) -> Iterable[ProjectModel]:
         return [model for model in workspace.models.values() if model.spec.buckets]
 
+    @staticmethod
+    def level(target: ProjectModel) -> int:
+        corpus_level = target.bucket_corpus.level if target.bucket_corpus else 0
+        return max(corpus_level, *(model.level for model in with_group_models([target])))
+
     def reads(self) -> list[str]:
         return [champion_of(self.target.name), *map(scores_of, with_group_models([self.target]))]
 

@@ -1,6 +1,6 @@
 """Counts the n-grams that a model's next version will ask for, or that a corpus keeps for SQL."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from gramline.core.errors import InputError
@@ -9,7 +9,7 @@ from gramline.models.text.tokenizer import TextParams, Tokenizer
 from gramline.storage.store.ledger import Change, Ledger
 from gramline.storage.store.parts import EVERY_ROW
 from gramline.storage.store.views import View, counted
-from gramline.tasks.step import Done, Step, each_corpus, each_model, inputs_of, rows_of
+from gramline.tasks.step import Done, Step, each_model, inputs_of, rows_of
 from gramline.workspace.count_folders import Counting
 from gramline.workspace.counts import update_counts
 from gramline.workspace.datasets import counting_for
@@ -17,6 +17,7 @@ from gramline.workspace.items import ProjectCorpus, ProjectModel
 from gramline.workspace.readiness import Waiting, check_ready
 from gramline.workspace.recipes import next_recipe
 from gramline.workspace.workers import Workers
+from gramline.workspace.workspace import Workspace
 
 Job = tuple[Counting, list[View]]
 
@@ -28,14 +29,17 @@ class CountCorpus(Step[ProjectCorpus, Job]):
 
     name = "count"
     on_arrival = False
-    targets = staticmethod(each_corpus)
+
+    @staticmethod
+    def targets(workspace: Workspace) -> Iterable[ProjectCorpus]:
+        return [corpus for corpus in workspace.corpora.values() if corpus.settings.counts]
 
     def reads(self) -> list[str]:
-        return [rows_of(self.target)] if self.target.settings.counts else []
+        return [rows_of(self.target)]
 
     def due(self, ledger: Ledger) -> Iterator[Job]:
         corpus, order = self.target, self.target.settings.counts
-        views = corpus.views(ledger) if order else []
+        views = corpus.views(ledger)
         if column := corpus.column_for("text", (view.batch for view in views)):
             tokenizer = Tokenizer(TextParams())
             counting = Counting(corpus.name, tokenizer, order, {"text": [column]}, EVERY_ROW)

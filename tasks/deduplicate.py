@@ -9,7 +9,7 @@ from gramline.storage.store.views import lack_duplicates, rows_in
 from gramline.tasks.step import Done, Step, rows_of
 from gramline.workspace.batches import Selection
 from gramline.workspace.items import ProjectCorpus
-from gramline.workspace.readiness import check_keyed
+from gramline.workspace.readiness import check_stored
 from gramline.workspace.recipes import selections_in_use
 from gramline.workspace.row_keys import texts_in
 from gramline.workspace.workers import Workers
@@ -34,7 +34,7 @@ class Deduplicate(Step[ProjectCorpus, list[Selection]]):
     def due(self, ledger: Ledger) -> Iterator[list[Selection]]:
         corpus, selections = self.target, selections_in_use(ledger, self.target)
         if any(lack_duplicates(corpus.views(ledger, selection)) for selection in selections):
-            check_keyed(corpus, selections[0].batches)
+            check_stored(ledger, corpus)
             yield selections
 
     def why(self, job: list[Selection]) -> str:
@@ -53,7 +53,7 @@ class Deduplicate(Step[ProjectCorpus, list[Selection]]):
             if new := lack_duplicates(views):
                 change.put.marks |= find_duplicates(self.store.objects, views, near)
                 rows += rows_in(new)
-        parts = {part.id for batch in snapshot.batches_of(corpus.name) for part in batch.parts}
+        parts = {part.id for batch in corpus.all_batches(snapshot) for part in batch.parts}
         records = snapshot.marks.items()
         change.drop["marks"] = [
             k for k, record in records if record.part in parts and k not in chains

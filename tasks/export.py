@@ -4,19 +4,30 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from gramline.core.arrays import UInt64Array
 from gramline.core.progress import quantity
 from gramline.storage.store.edits import with_plain_rows
 from gramline.storage.store.ledger import Change, Exported, Ledger, MonitorResult
-from gramline.storage.writers.delivery import deliver
+from gramline.storage.store.parts import read_table
+from gramline.storage.writers import write_bytes
+from gramline.storage.writers.delivery import deliver, sizes_at
 from gramline.tasks.step import Done, Step, rows_of, scores_of
+from gramline.workspace.config import locate, manifest_location
 from gramline.workspace.exports.files import (
     DueFiles,
+    check_replaceable,
     due_files,
-    is_in_place,
+    manifest_identity,
     owned_files,
     record_key,
 )
+from gramline.workspace.exports.manifest import manifest_of
 from gramline.workspace.exports.writing import Written, write_files
+from gramline.workspace.intake.repeats import counts_in
 from gramline.workspace.items import ProjectExport
 from gramline.workspace.workers import Workers
 from gramline.workspace.workspace import Workspace
@@ -36,49 +47,88 @@ class Export(Step[ProjectExport, DueFiles]):
         return [rows_of(self.target.corpus), *map(scores_of, self.target.models)]
 
     def due(self, ledger: Ledger) -> Iterator[DueFiles]:
-        if files := due_files(ledger, self.target):
+        if files := due_files(self.store.objects, ledger, self.target):
             yield files
 
     def why(self, job: DueFiles) -> str:
-        return f"{quantity(len(job.to_write) + len(job.obsolete), 'file')} of it must change"
+        files = max(len(job.to_write), len(job.replaced), 1)
+        return f"{quantity(files, 'file')} of it must change"
 
     def run(self, job: DueFiles, snapshot: Ledger, workers: Workers) -> Done:
         written = write_files(workers, snapshot, self.target, job)
-        after = self._deliver(snapshot, written, job.obsolete)
-        rows = sum(count for file in written for count in file.kept.values())
-        summary = f"to {self.target.settings.to}"
+        joined, left = self._turnover(snapshot, written, job.replaced)
+        after = self._deliver(snapshot, written, job.replaced)
+        total = self._describe(after, joined, left)
+        rows = sum(file.record.rows for file in written if not file.record.is_dropped)
+        summary = f"to {self.target.settings.to}, which has {total:,}: {joined:,} joined"
+        summary += "" if left is None else f" and {left:,} left"
         if written and not rows:
-            summary += ". The filter kept nothing" + " new" * any(self._kept(after).values())
+            summary += ". The filter kept nothing" + " new" * bool(total)
         return Done(rows=rows, summary=summary, alerts=self._alerts(snapshot, after, job))
 
-    def _deliver(self, snapshot: Ledger, written: list[Written], obsolete: list[str]) -> Ledger:
+    def _turnover(
+        self, snapshot: Ledger, written: list[Written], replaced: list[str]
+    ) -> tuple[int, int | None]:
+        """How many rows join the export, and how many leave it. A row is known by its content."""
+
+        def hashes(records: Iterable[Exported]) -> UInt64Array:
+            files = [record.hashes for record in records if record.hashes]
+            arrays = (read_table(self.store.objects, file)[0].to_numpy() for file in files)
+            return np.sort(np.concatenate([np.zeros(0, np.uint64), *arrays]))
+
+        owned = owned_files(snapshot, self.target)
+        before = [owned[location] for location in replaced]
+        old, new = hashes(before), hashes(file.record for file in written)
+        values, counts = np.unique(new, return_counts=True) if len(old) else (new[:0], new[:0])
+        staying = int(np.minimum(counts, counts_in(values, [old])).sum())
+        return len(new) - staying, len(old) - staying if all(r.unit for r in before) else None
+
+    def _deliver(self, snapshot: Ledger, written: list[Written], replaced: list[str]) -> Ledger:
         """Claims the names first, so that after a crash the export knows the files as its own."""
         export, objects, folder = self.target, self.store.objects, self.target.corpus.folder
-        paths, claims, records = {}, {}, {}
-        for file, stored, kept in ((each.file, each.key, each.kept) for each in written):
-            key, parts = record_key(folder, file.location), [view.part.id for view in file.views]
-            path = paths[file.location] = objects.path(stored)
+        paths = {file.location: objects.path(file.key) for file in written if file.key}
+        owned = owned_files(snapshot, export)
+        if export.settings.partition_by or export.settings.max_file_size:
+            check_replaceable(list(paths), owned, sizes_at(paths))
+        records = {record_key(folder, file.location): file.record for file in written}
+        claims = {}
+        for key, record in records.items():
             # Until it is delivered, the file may hold its old rows or its new ones.
-            old = snapshot.exported.get(key, Exported(export.name))
-            claims[key] = Exported(
-                export.name, batches=old.batches | kept, parts=old.parts, forgotten=old.forgotten
-            )
-            records[key] = Exported(export.name, file.identity, path.stat().st_size, parts, kept)
+            old = snapshot.exported.get(key, record)
+            claims[key] = replace(old, identity="", size=None, batches=record.batches | old.batches)
         self.store.commit_work(snapshot, Change(Ledger(exported=claims)))
-        deliver(paths, obsolete)
+        obsolete = [location for location in replaced if location not in paths]
+        root = locate(folder, export.settings.to) if export.settings.partition_by else None
+        deliver(paths, obsolete, root)
         gone = [record_key(folder, location) for location in obsolete]
         after = self.store.commit_work(
             snapshot, Change(Ledger(exported=records), {"exported": gone})
         )
-        objects.delete(each.key for each in written)
+        objects.delete(file.key for file in written if file.key)
         return after
+
+    def _describe(self, ledger: Ledger, joined: int, left: int | None) -> int:
+        """Writes the manifest and the row of the `exports` table, and gives the export's rows."""
+        export, manifest = self.target, manifest_of(ledger, self.target)
+        location = manifest_location(export.corpus.folder, export.settings.to)
+        write_bytes([msgspec.json.format(msgspec.json.encode(manifest)), b"\n"], location)
+        row = {"export": export.name, "corpus": export.corpus.name, "written": time.time()}
+        row |= {"rows": manifest["rows"], "joined": joined, "left": left}
+        row |= {
+            "files": len(manifest["files"]),
+            "bytes": sum(f["bytes"] or 0 for f in manifest["files"]),
+        }
+        done = {f"manifest:{export.name}": manifest_identity(export, owned_files(ledger, export))}
+        self.store.commit_work(
+            ledger, with_plain_rows(Change(Ledger(done=done)), {"exports": [row]})
+        )
+        return int(manifest["rows"])
 
     def _kept(self, ledger: Ledger) -> Counter[int]:
         """How many rows of each batch the export holds."""
         kept: Counter[int] = Counter()
-        for location, record in owned_files(ledger, self.target).items():
-            if is_in_place(self.target, location):
-                kept.update(record.batches)
+        for record in owned_files(ledger, self.target).values():
+            kept.update(record.batches)
         return kept
 
     def _alerts(self, before: Ledger, after: Ledger, job: DueFiles) -> list[MonitorResult]:
@@ -100,7 +150,7 @@ class Export(Step[ProjectExport, DueFiles]):
         )
         is_emptied = had_rows and not any(new.values())
         monitor, change, rows = f"exports.{export.name}", Change(), []
-        for number, count in offered.items() if export.corpus.monitor_names else ():
+        for number, count in offered.items() if export.corpus.root.monitor_names else ():
             is_unlikely = not new[number] and (1 - min(usual, 0.5)) ** count < UNLIKELY
             key = f"{monitor}:{number}"
             if number not in old and key not in after.watches and (is_emptied or is_unlikely):

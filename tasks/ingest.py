@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from gramline.core.progress import quantity, say
 from gramline.storage.landing import Survey
 from gramline.storage.store.ledger import Batch, Change, Ledger, Source
-from gramline.tasks.step import Done, Step, each_corpus, rows_of
+from gramline.tasks.step import Done, Step, each_raw_corpus, rows_of
 from gramline.workspace.intake.admission import Admission
 from gramline.workspace.intake.arrivals import survey
 from gramline.workspace.intake.reading import in_waves, read_wave
@@ -21,7 +21,7 @@ class Ingest(Step[ProjectCorpus, Survey]):
     """Each file is taken whole or not at all."""
 
     name = "ingest"
-    targets = staticmethod(each_corpus)
+    targets = staticmethod(each_raw_corpus)
     _touched: dict[str, Source] | None = None
 
     def reads(self) -> list[str]:

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Iterator
 from gramline.storage.store.edits import with_rows
 from gramline.storage.store.ledger import Batch, Change, Ledger
 from gramline.tasks.step import Done, Step, rows_of
-from gramline.workspace.batches import present_batches
 from gramline.workspace.items import ProjectMonitor
 from gramline.workspace.monitoring.inspection import Inspection, settings_identity
-from gramline.workspace.readiness import check_keyed
+from gramline.workspace.readiness import check_stored
 from gramline.workspace.workers import Workers
 from gramline.workspace.workspace import Workspace
 
@@ -28,16 +27,16 @@ class Monitor(Step[ProjectMonitor, list[Batch]]):
 
     def due(self, ledger: Ledger) -> Iterator[list[Batch]]:
         monitor = self.target
+        check_stored(ledger, monitor.corpus)
         wanted = settings_identity(ledger, monitor)
         results = ledger.watches
         batches = [
             batch
-            for batch in present_batches(ledger, monitor.corpus.name)
+            for batch in monitor.corpus.present_batches(ledger)
             if not (result := results.get(f"{monitor.name}:{batch.number}"))
             or result.settings not in wanted
         ]
         if batches:
-            check_keyed(monitor.corpus, batches)
             yield batches
 
     def why(self, job: list[Batch]) -> str:
@@ -50,7 +49,11 @@ class Monitor(Step[ProjectMonitor, list[Batch]]):
         replaced = {"drift": [earlier], "moved": [earlier]}
         if totals := inspection.rows["totals"]:
             replaced["totals"] = [
-                {"model": totals[0]["model"], "batch": [t["batch"] for t in totals]}
+                {
+                    "model": totals[0]["model"],
+                    "corpus": self.target.corpus.name,
+                    "batch": [t["batch"] for t in totals],
+                }
             ]
         change = with_rows(
             self.store.objects, Change(Ledger(watches=results)), inspection.rows, replaced

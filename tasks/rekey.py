@@ -17,19 +17,18 @@ from gramline.storage.store.parts import (
     write_part,
 )
 from gramline.storage.store.store import Conflict
-from gramline.tasks.step import Done, Step, each_corpus, rows_of
+from gramline.tasks.step import Done, Step, each_raw_corpus, rows_of
 from gramline.workspace.days import DAY_SECONDS, undated_time
 from gramline.workspace.intake.rows import with_keys
 from gramline.workspace.intake.tables import with_batch_rows
 from gramline.workspace.items import ProjectCorpus
-from gramline.workspace.readiness import kept_batches
 from gramline.workspace.row_keys import roles_in
 from gramline.workspace.workers import Workers
 
 
 class Rekey(Step[ProjectCorpus, list[Batch]]):
     name = "rekey"
-    targets = staticmethod(each_corpus)
+    targets = staticmethod(each_raw_corpus)
 
     def reads(self) -> list[str]:
         return []
@@ -39,7 +38,7 @@ class Rekey(Step[ProjectCorpus, list[Batch]]):
 
     def due(self, ledger: Ledger) -> list[list[Batch]]:
         corpus = self.target
-        stale = [b for b in kept_batches(ledger, corpus.name) if b.keyed != corpus.keyed_identity]
+        stale = [b for b in corpus.kept_batches(ledger) if b.keyed != corpus.keyed_identity]
         return [stale] if stale else []
 
     def why(self, job: list[Batch]) -> str:

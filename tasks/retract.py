@@ -10,7 +10,7 @@ from gramline.core.progress import quantity, say
 from gramline.storage.store.ledger import Change, Ledger
 from gramline.storage.writers.delivery import deliver, sizes_at
 from gramline.tasks.step import Done, Step, the_project
-from gramline.workspace.exports.files import is_in_place
+from gramline.workspace.config import is_in_place
 from gramline.workspace.workers import Workers
 from gramline.workspace.workspace import Workspace
 
@@ -30,7 +30,9 @@ class Retract(Step[Workspace, list[str]]):
             if record.forgotten or (
                 export
                 and not set_aside.isdisjoint(record.batches)
-                and is_in_place(export, self.target.config.locate(key))
+                and is_in_place(
+                    export.corpus.folder, export.settings, self.target.config.locate(key)
+                )
             ):
                 keys.append(key)
         if keys:

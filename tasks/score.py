@@ -1,6 +1,7 @@
 """Stores a promoted version's scores beside the rows, so a new threshold needs no rescoring."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -39,28 +40,39 @@ class Scoring(NamedTuple):
     views: list[View]
 
 
-class Score(Step[ProjectModel, Scoring]):
+@dataclass
+class ScoredCorpus:
+    name: str
+    level: int
+    model: ProjectModel
+    corpus: ProjectCorpus
+
+
+class Score(Step[ScoredCorpus, Scoring]):
     name = "score"
 
     @staticmethod
-    def targets(workspace: Workspace) -> Iterable[ProjectModel]:
-        return [model for model in workspace.models.values() if model.scored]
+    def targets(workspace: Workspace) -> Iterable[ScoredCorpus]:
+        return [
+            ScoredCorpus(model.name, max(model.level, corpus.level), model, corpus)
+            for model in workspace.models.values()
+            for corpus in model.scored
+        ]
 
     def reads(self) -> list[str]:
-        return [*map(rows_of, self.target.scored), champion_of(self.target.name)]
+        return [rows_of(self.target.corpus), champion_of(self.target.name)]
 
     def changes(self) -> str:
-        return scores_of(self.target)
+        return scores_of(self.target.model)
 
     def due(self, ledger: Ledger) -> Iterator[Scoring]:
-        model = self.target
-        for corpus in model.scored if (version := fit_champion(ledger, model.name)) else ():
-            # Rows under an alert are scored too, which helps a person to judge them.
-            every_view = [*corpus.trusted_views(ledger), *corpus.views(ledger)]
-            views = list({view.part.id: view for view in every_view}.values())
-            if version and (views := unscored(ledger, model, corpus, views)):
-                check_ready(ledger, corpus, views)
-                yield Scoring(model, version, corpus, views)
+        model, corpus = self.target.model, self.target.corpus
+        # Rows under an alert are scored too, which helps a person to judge them.
+        every_view = [*corpus.trusted_views(ledger), *corpus.views(ledger)]
+        views = unscored(ledger, model, corpus, list({v.part.id: v for v in every_view}.values()))
+        if views and (version := fit_champion(ledger, model.name)):
+            check_ready(ledger, corpus, views)
+            yield Scoring(model, version, corpus, views)
 
     def why(self, job: Scoring) -> str:
         return f"{job.corpus.name} has rows with no scores"
@@ -97,7 +109,13 @@ class Score(Step[ProjectModel, Scoring]):
                         entry for record in scored for entry in record.daily_totals
                     )
                     rows += [place | {"batch": batch.number} | row for row in totals.rows()]
-            replaced = [{"model": name, "batch": list({row["batch"] for row in rows})}]
+            replaced = [
+                {
+                    "model": name,
+                    "corpus": job.corpus.name,
+                    "batch": list({row["batch"] for row in rows}),
+                }
+            ]
             return with_rows(self.store.objects, change, {"totals": rows}, {"totals": replaced})
 
         self.store.commit_work(snapshot, decide)

@@ -17,7 +17,7 @@ from gramline.storage.store.parts import (
 from gramline.storage.store.views import View, in_shares, rows_in
 from gramline.tasks.step import Done, Step, rows_of
 from gramline.workspace.items import ProjectCorpus
-from gramline.workspace.readiness import check_keyed, input_column, kept_batches, unsketched
+from gramline.workspace.readiness import check_stored, input_column, unsketched
 from gramline.workspace.store import ProjectStore
 from gramline.workspace.workers import Workers
 from gramline.workspace.workspace import Workspace
@@ -41,7 +41,7 @@ class Split(Step[ProjectCorpus, list[View]]):
 
     def due(self, ledger: Ledger) -> Iterator[list[View]]:
         if views := unsketched(ledger, self.target):
-            check_keyed(self.target, [view.batch for view in views])
+            check_stored(ledger, self.target)
             yield views
 
     def why(self, job: list[View]) -> str:
@@ -51,7 +51,7 @@ class Split(Step[ProjectCorpus, list[View]]):
         from gramline.cleaning.near_copies import find_moves
 
         corpus, objects = self.target, self.store.objects
-        batches = kept_batches(snapshot, corpus.name)
+        batches = corpus.kept_batches(snapshot)
         column = input_column(corpus, batches)
         # A row that a version has seen keeps its side, or that version could not be measured.
         versions = [v for model in corpus.models for v in snapshot.versions_of(model.name)]

@@ -5,7 +5,7 @@ Planning imports no Prefect and no DuckDB, so that a run with nothing to do is q
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import msgspec
 
@@ -50,6 +50,11 @@ class Step(ABC, Generic[T, J]):
         return self.target.name
 
     @staticmethod
+    def level(target: Any) -> int | None:
+        """When a target's turn comes, among the levels of the project. None is the last."""
+        return getattr(target, "level", None)
+
+    @staticmethod
     @abstractmethod
     def targets(workspace: Workspace) -> Iterable[T]:
         """Neighbouring steps with the same function here are all done for one target at a time."""
@@ -80,8 +85,9 @@ class Step(ABC, Generic[T, J]):
 EVERYTHING = "everything"  # For `reads`.
 
 
-def each_corpus(workspace: Workspace) -> Iterable[ProjectCorpus]:
-    return workspace.corpora.values()
+def each_raw_corpus(workspace: Workspace) -> Iterable[ProjectCorpus]:
+    """Each corpus that has files, as they are ingested."""
+    return [corpus.raw for corpus in workspace.corpora.values() if not corpus.upstream]
 
 
 def each_model(workspace: Workspace) -> Iterable[ProjectModel]:

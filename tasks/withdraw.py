@@ -6,6 +6,7 @@ from gramline.storage.store.ledger import Ledger, Version
 from gramline.storage.store.promotions import link_current, withdrawn
 from gramline.tasks.step import Done, Step, champion_of, each_model
 from gramline.workspace.items import ProjectModel
+from gramline.workspace.readiness import check_stored
 from gramline.workspace.recipes import can_be_replaced, unfit_champion
 from gramline.workspace.store import ProjectStore
 from gramline.workspace.workers import Workers
@@ -26,6 +27,8 @@ class Withdraw(Step[ProjectModel, Version]):
 
     def due(self, ledger: Ledger) -> Iterator[Version]:
         champion = unfit_champion(ledger, self.target)
+        if champion and self.target.corpus:
+            check_stored(ledger, self.target.corpus)
         if champion and not can_be_replaced(ledger, self.target, champion):
             yield champion
 

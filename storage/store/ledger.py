@@ -42,6 +42,7 @@ class Part(Record, frozen=True):
     tail: bool = False  # From an unfinished last line, so it goes when the file grows.
     days: tuple[int, int] | None = None  # The first and last, if its rows have dates.
     sample: list[int] = field(default_factory=list)  # A few rows' hashes, to know them again by.
+    is_cleaned: bool = False
 
     @property
     def id(self) -> str:
@@ -87,6 +88,20 @@ class Batch(Record, frozen=True, kw_only=True):
     @property
     def rejected_rows(self) -> int:
         return sum(part.rows for part in self.rejects)
+
+
+class CleanedPart(Record, frozen=True):
+    """What one pass of a corpus's cleaners made of one part."""
+
+    settings: str
+    raw_part: str  # The id of the ingested part that its rows go back to.
+    kept: Part | None
+    dropped: Part | None
+    columns: list[str]  # Of the kept rows.
+    funnel: list[tuple[str, int, int]]  # Each reason, with its rows and their bytes.
+    lines: str | None = None  # After the first of two passes: the file of its lines' hashes.
+    common_lines: str = ""  # In the second: the identity of those of them that were common.
+    blocks: list[str] = field(default_factory=list)  # The corpus's, if they kept any row out.
 
 
 class DuplicateRows(Record, frozen=True):
@@ -216,6 +231,7 @@ class Keying(Record, frozen=True):
     pairs: bool = False
     numbers: bool = True  # Whether rows with no text may be identified by their numeric columns.
     fallback: dict[str, list[str]] = field(default_factory=dict)  # Tried if `columns` are absent.
+    any_row: bool = False  # Whether a row with no input is identified by all its columns.
 
 
 class ForgottenRows(Record, frozen=True):
@@ -239,6 +255,14 @@ class Exported(Record, frozen=True):
     parts: list[str] = field(default_factory=list)
     batches: dict[int, int] = field(default_factory=dict)  # How many rows it has of each.
     forgotten: bool = False  # It may hold rows that have been forgotten.
+    is_dropped: bool = False  # Whether it has the rows that the export does not keep.
+    rows: int = 0
+    sha256: str = ""
+    # Files that are written together are a unit. Its first file has the unit's counts of rows.
+    unit: str = ""
+    unit_files: int = 1  # With 0, this record only says that the unit has no rows.
+    reasons: dict[int, dict[str, int]] = field(default_factory=dict)  # By batch, the rows dropped.
+    hashes: str | None = None  # The file of its rows' hashes, to tell which join and leave.
 
 
 class Ledger(msgspec.Struct, omit_defaults=True):
@@ -247,6 +271,7 @@ class Ledger(msgspec.Struct, omit_defaults=True):
     sources: dict[str, Source] = {}
     batches: dict[str, Batch] = {}
     marks: dict[str, DuplicateRows] = {}  # By the identity of the part and all the parts before it.
+    cleaned: dict[str, CleanedPart] = {}  # By corpus and the part that was cleaned.
     sketches: dict[str, Sketches] = {}  # By file.
     moves: dict[str, str] = {}  # By corpus, a file of the rows that follow a near copy's split.
     counts: dict[str, Counts] = {}
@@ -310,6 +335,10 @@ class Ledger(msgspec.Struct, omit_defaults=True):
             yield from (part.file for part in (*batch.parts, *batch.rejects))
             if batch.repeats and batch.repeats.file:
                 yield batch.repeats.file
+        for cleaned in self.cleaned.values():
+            yield from (part.file for part in (cleaned.kept, cleaned.dropped) if part)
+            yield from filter(None, [cleaned.lines])
+        yield from (record.hashes for record in self.exported.values() if record.hashes)
         yield from self.sketches
         yield from self.moves.values()
         yield from (marks.file for marks in self.marks.values() if marks.file)

@@ -27,7 +27,11 @@ PART_BYTES = 16 << 20
 PART, ROW, KEY, CONTENT, BANDS, DAY = "_part", "_row", "_key", "_content", "_bands", "_day"
 BATCH, SOURCE = "_batch", "_source"  # Added on reading.
 ORIGINAL = ("_original_part", "_original_row", "_similarity")  # What a duplicate repeats.
+# A cleaned row keeps its raw row's key, so that no cleaner moves it to another side of the split.
+# So it needs a second hash of its own for exact duplicates. It also has its raw row's number.
+CHECK, RAW_ROW = "_check", "_raw_row"
 RESERVED = (
+    *(CHECK, RAW_ROW),
     *(PART, ROW, KEY, CONTENT, BANDS, DAY, BATCH, SOURCE, *ORIGINAL),
     *("_split", "_duplicate", "_place"),
 )
@@ -49,7 +53,10 @@ def write_part(objects: Objects, table: pa.Table, tail: bool = False) -> Part:
     table = table.drop_columns([name for name in (PART, ROW) if name in table.column_names])
     with objects.adding("rows", ".parquet") as (key, path):
         shape = identity([str(field) for field in table.schema])
-        part = described(Part(key, len(table), table.nbytes, shape, tail), table)
+        part = Part(
+            key, len(table), table.nbytes, shape, tail, is_cleaned=RAW_ROW in table.column_names
+        )
+        part = described(part, table)
         _write(with_positions(table, part.id), path)
     return part
 

@@ -48,7 +48,7 @@ def test_an_export_follows_thresholds_and_new_files_without_rescoring(crawl, lin
 
     (first,) = (crawl.folder / "out").iterdir()
     written = first.stat().st_mtime_ns
-    crawl.write("crawl/b.jsonl", [{"text": text, "extra": True} for text in lines[:30]])
+    crawl.write("crawl/b.jsonl", [{"text": text, "n": 0} for text in lines[:30]])
     scored = [step["rows"] for step in crawl.run().steps if step["step"] in ("score", "buckets")]
     assert scored == [30]
     assert first.stat().st_mtime_ns == written
@@ -222,3 +222,55 @@ def test_a_token_budget_counts_the_column_that_is_the_text(project):
     project.write("landing/a.jsonl", rows)
     project.run()
     assert project.exported(column="n") == [0, 1, 2, 3, 4]
+
+
+def test_an_export_is_shaped_for_a_training_job(project, lines):
+    import hashlib
+
+    import polars as pl
+    import pyarrow.dataset as ds
+
+    def rows(start, stop, id_of):
+        langs = ["en", "pt/BR", None]
+        return [
+            {"id": id_of(n), "body": lines[n], "lang": langs[n % 3], "x": 1}
+            for n in range(start, stop)
+        ]
+
+    shape = '''columns = { key = "id", text = "text", day = "_day" }
+        partition_by = "lang"
+        max_file_size = "30KB"
+        where = "length(text) > 30"'''
+    project.configure(CORPUS + 'columns = { text = "body" }' + EXPORT + shape)
+    project.write("landing/1.jsonl", rows(0, 1500, int))
+    project.run()
+    project.write("landing/2.jsonl", rows(1500, 1600, "id-{}".format))
+    project.run()
+    out, expected = project.folder / "out", sorted(t for t in lines[:1600] if len(t) > 30)
+    loaded = [
+        ds.dataset(out, partitioning="hive").to_table(),
+        pl.read_parquet(out).to_arrow(),
+        duckdb.read_parquet(f"{out}/**/*.parquet").to_arrow_table(),
+    ]
+    for table in loaded:
+        assert table.column_names == ["key", "text", "day", "lang"]
+        assert sorted(table["text"].to_pylist()) == expected
+        assert set(table["lang"].to_pylist()) == {"en", "pt/BR", None}
+    manifest = json.loads((project.folder / "out.manifest.json").read_text())
+    on_disk = {str(path.relative_to(out)): path.read_bytes() for path in out.rglob("*.parquet")}
+    assert {file["path"]: file["sha256"] for file in manifest["files"]} == {
+        name: hashlib.sha256(content).hexdigest() for name, content in on_disk.items()
+    }
+    assert manifest["rows"] == len(expected)
+    assert 20_000 < max(map(len, on_disk.values())) <= 30 * 1024
+
+    project.discard("main", 1)
+    project.run()
+    turnover = project.sql('SELECT joined, "left" FROM exports ORDER BY written').to_pylist()
+    first = sum(len(text) > 30 for text in lines[:1500])
+    assert [tuple(row.values()) for row in turnover] == [
+        (first, 0),
+        (len(expected) - first, 0),
+        (0, first),
+    ]
+    assert project.plan() == []

@@ -194,7 +194,7 @@ def test_each_group_is_trained_from_stored_counts(project, lines, monkeypatch):
     assert steps["train"] == len(rows)
     scratch = gramline.train("ngram", rows, order=3, by="lang")
     assert fingerprint(project.load("lm@3").inner) == fingerprint(scratch.inner)
-    ends = project.values("SELECT count FROM counts WHERE ngram = '</s>'")
+    ends = project.values("SELECT sum(count) FROM counts WHERE ngram = '</s>'")
     assert ends == [len(rows.drop_null())]
 
 

@@ -92,7 +92,7 @@ def test_ngrams_and_counts_of_a_corpus_and_of_a_models_groups(project):
         '[models.lm]\nkind = "ngram"\ncorpus = "main"\norder = 2\nby = "lang"\nlowercase = true\n'
     )
     corpus = UNWATCHED.replace("0.8, dev = 0, test = 0.2", "1, dev = 0, test = 0")
-    project.configure(f"{corpus}{model}")
+    project.configure(f"{corpus}counts = 2\n{model}")
     rows = [("Good day", "en", 1), ("good day to you", "en", 9), ("good Tag", "de", 9)]
     project.write(
         "landing/a.jsonl", [{"text": t, "lang": lang, "date": days_ago(d)} for t, lang, d in rows]
@@ -102,6 +102,7 @@ def test_ngrams_and_counts_of_a_corpus_and_of_a_models_groups(project):
     assert [tuple(row.values()) for row in project.sql(query).to_pylist()] == [
         ("lm", "de", 1),
         ("lm", "en", 2),
+        (None, None, 2),
     ]
     assert ask(project, "ngrams", "lm", "--n=2", "--top=1") == [{"ngram": "good day", "count": 2}]
     weeks = "--where", "_day > today() - 7", "--against-where", "_day <= today() - 7"

@@ -27,6 +27,7 @@ from gramline.storage.store.ledger import DuplicateRows
 from gramline.storage.store.objects import Objects
 from gramline.storage.store.parts import (
     BANDS,
+    CHECK,
     CONTENT,
     DAY,
     KEY,
@@ -155,10 +156,11 @@ def _pairs(
     windowed = any(view.first_day is not None for view in views)
     in_window = f"(first_day IS NULL OR {DAY} >= first_day)" if windowed else "true"
     # The parts' other columns are left behind first, since they may have any name.
-    stored = ", ".join([CONTENT, KEY, BANDS, PART, ROW, *[DAY] * windowed])
+    key = CHECK if views[0].part.is_cleaned else KEY
+    stored = ", ".join([CONTENT, key, BANDS, PART, ROW, *[DAY] * windowed])
     files = scan_sql(objects, [view.part.file for view in views])
     connection.execute(
-        f"CREATE VIEW rows AS SELECT {CONTENT} AS content, {KEY} AS key, {BANDS} AS bands, "
+        f"CREATE VIEW rows AS SELECT {CONTENT} AS content, {key} AS key, {BANDS} AS bands, "
         f"start + {ROW} AS place, new FROM (SELECT {stored} FROM {files}) "
         f"JOIN parts ON part = {PART} WHERE {CONTENT} != {NO_CONTENT} AND {in_window}"
     )

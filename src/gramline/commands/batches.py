@@ -27,6 +27,7 @@ def set_discarded(workspace: Workspace, corpus: str, number: int, discarded: boo
     """Discards or restores a batch. Restoring one also accepts the alerts that it had."""
     store = workspace.store
     check_known("corpus", [corpus], workspace.corpora)
+    corpus = workspace.corpora[corpus].root.name
     find_batch(store.read(), corpus, number)
     with store.exclusively():
         snapshot = store.read()

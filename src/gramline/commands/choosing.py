@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,23 +12,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.cleaning.duplicates import Nearness, find_originals
-from gramline.core.arrays import BoolArray, UInt64Array, among
+from gramline.commands.forms import Masks, StoredForm, with_any
+from gramline.core.arrays import UInt64Array
 from gramline.core.columns import column_path
 from gramline.core.duck import connect, explained, literal
 from gramline.core.errors import InputError, unknown
-from gramline.core.threads import parallel_map
-from gramline.models.roles import rows_by_value
 from gramline.storage.store.ledger import Batch, Ledger
-from gramline.storage.store.parts import NO_CONTENT, PART, ROW, read_table, read_view
+from gramline.storage.store.parts import read_table
+from gramline.workspace.cleaned import dropped_views
 from gramline.workspace.conditions import located
 from gramline.workspace.items import ProjectCorpus
-from gramline.workspace.row_keys import Content, content_of, texts_in
-from gramline.workspace.sql import corpus_sql
+from gramline.workspace.row_keys import Content
 from gramline.workspace.workspace import Workspace
 
-Masks = dict[str, BoolArray]  # By part.
-_NO_HASHES = np.zeros(0, np.uint64)
+_QUOTED = re.compile(r"=\s*'((?:[^']|'')+)'")  # The values that a condition compares with.
 
 
 class Choice(NamedTuple):
@@ -38,6 +34,7 @@ class Choice(NamedTuple):
     rejects: Masks  # The quarantined rows whose text is erased.
     whole: set[int]  # The batches that go with all their rejects.
     copies: int = 0  # Rows with the same content that stay.
+    contents: Sequence[Content] = ()  # As the ingesting corpus has them after any cleaners.
 
 
 class Chooser:
@@ -45,18 +42,27 @@ class Chooser:
 
     def __init__(self, workspace: Workspace, ledger: Ledger, corpus: ProjectCorpus) -> None:
         self._workspace, self._ledger, self._corpus = workspace, ledger, corpus
-        self._objects = workspace.store.objects
-        self.batches = ledger.batches_of(corpus.name)
-        self._views = {view.part.id: view for view in corpus.whole_parts(self.batches)}
+        self._objects, raw = workspace.store.objects, corpus.raw
+        self.batches = ledger.batches_of(raw.name)
+        self._raw = StoredForm(workspace, ledger, raw, raw.whole_parts(self.batches))
+        self._forms = [
+            StoredForm(workspace, ledger, each, views)
+            for each in dict.fromkeys([corpus, corpus.root])
+            if each.chain
+            for views in (
+                each.whole_parts(each.all_batches(ledger)),
+                dropped_views(ledger, each, self.batches),
+            )
+        ] + [self._raw]
 
     def by_batches(self, batches: list[Batch]) -> Choice:
         """A file takes only its own rows, so junk that quotes good rows does not take those."""
         rows = {part.id: np.ones(part.rows, np.bool_) for batch in batches for part in batch.parts}
-        hashes = self._hashes_of(rows)
-        copies = self._rows_with(hashes, [part for part in self._views if part not in rows])
+        hashes = self._raw.hashes_of(rows)
+        copies = self._raw.rows_with(hashes, [part for part in self._raw.views if part not in rows])
         return Choice(
             rows=rows,
-            hashes=np.setdiff1d(hashes, self._hashes_of(copies)),
+            hashes=np.setdiff1d(hashes, self._raw.hashes_of(copies)),
             rejects=self._quarantined(batches),
             whole={batch.number for batch in batches if batch.parts or batch.rejects},
             copies=count(copies),
@@ -64,7 +70,8 @@ class Chooser:
 
     def by_id(self, ids: Sequence[str]) -> Choice:
         names = self._corpus.columns.get("id", ["id"])
-        columns = [name for batch in self.batches for name in batch.columns]
+        batches = self.batches + self._corpus.all_batches(self._ledger)
+        columns = [name for batch in batches for name in batch.columns]
         has_former_name = any("id" in batch.roles for batch in self.batches)
         if columns and not has_former_name and not any(column_path(columns, n) for n in names):
             raise InputError(
@@ -73,44 +80,51 @@ class Chooser:
             )
         choice = self._by_sql(f"id::VARCHAR IN ({', '.join(map(literal, ids))})")
         # A malformed row has no columns, so it goes if an id stands anywhere in it.
-        pattern = rf"(^|\W)({'|'.join(map(re.escape, ids))})(\W|$)".replace("\\ ", " ")
-        return choice._replace(rejects=self._quarantined(self.batches, pattern))
+        return choice._replace(rejects=self._quarantined(self.batches, _any_word_of(ids)))
 
     def by_condition(self, condition: str) -> Choice:
         """A malformed row has no columns to test, so if any stored row is meant, it may be too."""
         condition = located(condition, self._corpus.folder)[0]
         choice = self._by_sql(condition)
-        rejects = self._quarantined(self.batches) if choice.rows else self._as_text(condition)
+        if choice.rows:
+            return choice._replace(rejects=self._quarantined(self.batches))
+        rejects = self._as_text(condition)
+        if values := [value.replace("''", "'") for value in _QUOTED.findall(condition)]:
+            for part, mask in self._quarantined(self.batches, _any_word_of(values)).items():
+                rejects[part] = mask | rejects.get(part, False)
         return choice._replace(rejects=rejects)
 
     def _by_sql(self, condition: str) -> Choice:
         """The rows take their copies along, or their text would stay."""
-        rows = self._matching(condition) if self._views else {}
-        if rows and self._corpus.similarity:
-            rows = self._with_near_copies(rows, self._corpus.similarity)
-        hashes = self._hashes_of(rows)
-        for part, copies in self._rows_with(hashes, list(self._views)).items():
-            rows[part] = copies | rows.get(part, False)
-        return Choice(rows, hashes, {}, set())
+        # `_part` and `_row` name a row only in the corpus as SQL shows it.
+        forms = self._forms[:1] if re.search(r"\b_(part|row)\b", condition) else self._forms
+        forms, rows, errors = [form for form in forms if form.views], Masks(), []
+        for form in forms:
+            try:
+                matched = form.with_copies(form.matching(condition))
+            except InputError as error:
+                if "Binder Error" not in str(error):
+                    raise
+                errors.append(error)  # Cleaners add and remove columns, so another may have it.
+                continue
+            for part, mask in form.as_raw(matched, self._raw).items():
+                rows[part] = mask | rows.get(part, False)
+        if errors and len(errors) == len(forms):
+            raise errors[0]
+        if self._forms[1:]:
+            rows = self._raw.with_copies(rows)
+        return Choice(rows, self._raw.hashes_of(rows), {}, set(), 0, self._contents(rows))
 
-    def _with_near_copies(self, rows: Masks, similarity: float) -> Masks:
-        """Each row with its original, and all the other duplicates of that."""
-        views = list(self._views.values())
-        near = Nearness(similarity, partial(texts_in, self._objects, self._corpus.keying))
-        starts, distances, _ = find_originals(self._objects, views, near)
-        originals = np.arange(len(distances)) - distances
-        chosen = [
-            start + np.flatnonzero(rows.get(v.part.id, []))
-            for v, start in zip(views, starts, strict=False)
-        ]
-        together = np.isin(originals, originals[np.concatenate(chosen)])
-        return _with_any(zip(self._views, np.split(together, starts[1:-1]), strict=True))
+    def _contents(self, rows: Masks) -> list[Content]:
+        root = self._corpus.root
+        form = next(form for form in self._forms if form.corpus is root)
+        return form.contents(form.made_from(rows, self._raw))
 
     def _quarantined(self, batches: list[Batch], pattern: str = "") -> Masks:
         """The batches' quarantined rows that still have their text, with `pattern` in it."""
         raws = self._raw_rejects(batches).items()
         matches = ((part, pc.match_substring_regex(raw, pattern)) for part, raw in raws)
-        return _with_any((part, np.asarray(match.fill_null(False))) for part, match in matches)
+        return with_any((part, np.asarray(match.fill_null(False))) for part, match in matches)
 
     def _as_text(self, condition: str) -> Masks:
         """The quarantined rows that the condition holds for, if each is taken as one whole text."""
@@ -122,7 +136,7 @@ class Chooser:
                     f"SELECT ({condition}\n) IS TRUE AND text IS NOT NULL FROM rows"
                 )
                 masks[part] = np.asarray(holds.to_arrow_table()[0])
-        return _with_any(masks.items())
+        return with_any(masks.items())
 
     def _raw_rejects(self, batches: list[Batch]) -> dict[str, pa.ChunkedArray]:
         parts = [part for batch in batches for part in batch.rejects]
@@ -151,45 +165,10 @@ class Chooser:
         record = self._ledger.sources.get(batch.source)
         return {*batch.name.split(" + "), batch.name, record.name if record else batch.name}
 
-    def _matching(self, condition: str) -> Masks:
-        ledger, corpus = self._ledger, self._corpus
-        views = self._views | {view.part.id: view for view in corpus.views(ledger)}
-        with_moves = [view._replace(moves=ledger.moves.get(corpus.name)) for view in views.values()]
-        models = self._workspace.models_in([condition])
-        with connect() as connection, explained("--where"):
-            rows = corpus_sql(connection, self._objects, ledger, corpus, with_moves, models)
-            query = f"SELECT _part, _row FROM ({rows}) WHERE ({condition}\n)"
-            matched = connection.sql(query).to_arrow_table()
-        masks, numbers = {}, matched[ROW].to_numpy()
-        for part, positions in rows_by_value(matched[PART].combine_chunks()):
-            masks[part] = np.zeros(views[part].part.rows, np.bool_)
-            masks[part][numbers[positions]] = True
-        return masks
 
-    def contents(self, part: str, rows: BoolArray | None = None) -> list[Content]:
-        table = read_view(self._objects, self._views[part])
-        batches = (table if rows is None else table.filter(rows)).to_batches()
-        return [content_of(batch, self._corpus.keying) for batch in batches]
-
-    def _hashes(self, part: str) -> UInt64Array:
-        try:
-            return np.concatenate([content.hashes() for content in self.contents(part)])
-        except InputError:  # The rows lack the columns that the corpus now names.
-            return np.full(self._views[part].part.rows, NO_CONTENT, np.uint64)
-
-    def _hashes_of(self, rows: Masks) -> UInt64Array:
-        chosen = parallel_map(lambda part: self._hashes(part)[rows[part]], rows)
-        hashes: UInt64Array = np.unique(np.concatenate([_NO_HASHES, *chosen]))
-        return np.extract(hashes != NO_CONTENT, hashes)
-
-    def _rows_with(self, hashes: UInt64Array, parts: list[str]) -> Masks:
-        parts = parts if len(hashes) else []
-        masks = parallel_map(lambda part: among(self._hashes(part), hashes), parts)
-        return _with_any(zip(parts, masks, strict=True))
-
-
-def _with_any(masks: Iterable[tuple[str, BoolArray]]) -> Masks:
-    return {part: mask for part, mask in masks if mask.any()}
+def _any_word_of(values: Iterable[str]) -> str:
+    """A pattern for any of the values, standing by itself."""
+    return rf"(^|\W)({'|'.join(map(re.escape, values))})(\W|$)".replace("\\ ", " ")
 
 
 def count(masks: Masks) -> int:

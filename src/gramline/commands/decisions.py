@@ -59,12 +59,15 @@ def acknowledge(workspace: Workspace, name: str | None, batch: int | None) -> li
         alerts = ledger.open_alerts()
         names = [*workspace.monitors, *workspace.corpora, *(alert.monitor for alert in alerts)]
         check_known("monitor or corpus", filter(None, [name]), names)
+        root = workspace.corpora[name].root.name if name and name in workspace.corpora else None
         batches = [
             alert.batch
             for alert in alerts
-            if name in (None, alert.monitor, ledger.batches[str(alert.batch)].corpus)
-            and batch in (None, alert.batch)
+            if name in (None, alert.monitor) or root == ledger.batches[str(alert.batch)].corpus
+            if batch in (None, alert.batch)
         ]
+        if batch is not None and str(batch) not in ledger.batches:
+            raise InputError(f"There is no batch {batch}. `gramline status` lists the open alerts.")
         accepted.clear()
         accepted.update(ledger.with_status("open", "acknowledged", batches))
         return with_report_due(Change(Ledger(watches=accepted))) if accepted else None

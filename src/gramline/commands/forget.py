@@ -2,8 +2,8 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Collection, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -69,6 +69,7 @@ def forget(workspace: Workspace, name: str, request: Request, dry_run: bool) -> 
         )
     workspace = _with_former_corpus(workspace, name)
     store, corpus = workspace.store, workspace.corpora[name]
+    name = corpus.root.name  # Rows are erased where they were ingested, and so in all its heirs.
     with nullcontext() if dry_run else store.exclusively():
         ledger = store.read()
         chooser = Chooser(workspace, ledger, corpus)
@@ -83,7 +84,7 @@ def forget(workspace: Workspace, name: str, request: Request, dry_run: bool) -> 
             choice = chooser.by_batches(
                 batches + [find_batch(ledger, name, n) for n in request.batches]
             )
-        erasure = _Erasure(workspace, corpus, chooser, choice)
+        erasure = _Erasure(workspace, corpus.root, chooser, choice)
         block = None
         if not dry_run and (choice.rows or choice.rejects or choice.whole):
             ledger, block = erasure.commit(request)
@@ -98,6 +99,7 @@ def forget(workspace: Workspace, name: str, request: Request, dry_run: bool) -> 
 def unblock(workspace: Workspace, corpus: str, number: str | None) -> list[str]:
     """Lifts one of a corpus's blocks, or all. The next run reads their landing files again."""
     check_known("corpus", [corpus], workspace.corpora)
+    corpus = workspace.corpora[corpus].root.name
     lifted: list[str] = []
 
     def decide(ledger: Ledger) -> Change | None:
@@ -125,12 +127,21 @@ def _with_former_corpus(workspace: Workspace, name: str) -> Workspace:
     check_known("corpus", [name], [*config.corpora, *former])
     for other in sorted(former - {name}):
         say(f"The store also holds the former corpus {other}. Forget the rows there too.")
+    for other in _on_the_same_files(workspace, name, batches):
+        say(f"The corpus {other} has read the same files. Forget the rows there too.")
     if name not in former:
         return workspace
     columns = {role: names for b in batches if b.corpus == name for role, names in b.roles.items()}
-    corpora = config.corpora | {name: Corpus(paths=[], columns=dict(columns))}
+    corpora = config.corpora | {name: Corpus(columns=dict(columns))}
     extras = {**config.extras, f"corpora.{name}": dict[str, Any]()}
     return Workspace(dataclasses.replace(config, corpora=corpora, extras=extras))
+
+
+def _on_the_same_files(workspace: Workspace, name: str, batches: Collection[Batch]) -> list[str]:
+    root = workspace.corpora[name].root.name if name in workspace.corpora else name
+    files = {batch.name for batch in batches if batch.corpus == root}
+    others = {batch.corpus for batch in batches if batch.name in files and batch.parts}
+    return sorted(others & workspace.corpora.keys() - {root})
 
 
 def _chosen_in(batch: Batch, choice: Choice) -> int:
@@ -176,13 +187,20 @@ class _Erasure:
                 tainted[key] = version
         return [version for version in tainted.values() if not version.revoked]
 
+    def _parts_hit(self, ledger: Ledger) -> set[str]:
+        """Those with a chosen row, and what cleaners have made of them."""
+        records = (r for r in ledger.cleaned.values() if r.raw_part in self._choice.rows)
+        return {*self._choice.rows, *(record.kept.id for record in records if record.kept)}
+
     def exported_files(self, ledger: Ledger) -> list[str]:
         """A file whose parts have since been rewritten is known only by its batches."""
         parts = {part.id for batch in self._chooser.batches for part in batch.parts}
+        parts |= {record.kept.id for record in ledger.cleaned.values() if record.kept}
+        hit = self._parts_hit(ledger)
         return [
             key
             for key, record in ledger.exported.items()
-            if not self._choice.rows.keys().isdisjoint(record.parts)
+            if not hit.isdisjoint(record.parts)
             or (
                 self._touched & record.batches.keys()
                 and not (record.size and parts >= set(record.parts))
@@ -231,13 +249,15 @@ class _Erasure:
             for part in batch.rejects
             if part.id in choice.rejects
         ]
-        near, blocks = [], {}
-        for part, rows in choice.rows.items() if corpus.similarity and not choice.whole else ():
-            with suppress(InputError):
-                near += self._chooser.contents(part, rows)
+        near, similarity, blocks = choice.contents, corpus.similarity, {}
         if len(content := np.concatenate(hashes)):
-            similarity = corpus.similarity
+            raw_near = () if corpus.chain else near
             blocks["rows"] = block_of(
+                objects, corpus.name, corpus.raw.keying, content, False, raw_near, similarity
+            )
+        if corpus.chain and near:  # The same text may come again in another page.
+            content = np.concatenate([each.hashes() for each in near])
+            blocks["cleaned"] = block_of(
                 objects, corpus.name, corpus.keying, content, False, near, similarity
             )
         if request.ids:
@@ -246,13 +266,15 @@ class _Erasure:
         return blocks
 
     def _derived(self, ledger: Ledger) -> dict[str, list[str]]:
-        """The scores, counts and sketches of the parts that are replaced."""
-        parts = self._choice.rows.keys()
+        """All that was made from the parts that are replaced."""
+        cleaned = [k for k, r in ledger.cleaned.items() if r.raw_part in self._choice.rows]
+        parts = self._parts_hit(ledger)
         return {
             "scores": [key for key, scores in ledger.scores.items() if scores.part in parts],
             "sketches": [
                 key for key, r in ledger.sketches.items() if not parts.isdisjoint(r.parts)
             ],
+            "cleaned": cleaned,
             "counts": [
                 key
                 for key, counts in ledger.counts.items()
@@ -262,7 +284,8 @@ class _Erasure:
 
     def _unquoting(self, ledger: Ledger, batches: list[Batch], revoked: list[Version]) -> Edit:
         """Clears from the report tables whatever might quote the corpus."""
-        of_corpus = {"corpus": self._corpus.name}
+        heirs = [name for name, c in self._workspace.corpora.items() if c.root is self._corpus]
+        of_corpus: dict[str, Any] = {"corpus": heirs}
         metrics = stored_tables(self._workspace.store.objects, ledger, ["metrics"])[0]["metrics"]
         slices = [
             s for s in metrics["slice"].unique().to_pylist() if s != "all" and s[:5] != "file="
@@ -271,7 +294,7 @@ class _Erasure:
         monitors = [
             m.name
             for m in self._workspace.monitors.values()
-            if m.model and m.model.corpus is self._corpus
+            if m.model and m.model.spec.corpus in heirs
         ]
         return Edit(
             drop={

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Container
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -74,6 +75,18 @@ def _kept_versions(workspace: Workspace, ledger: Ledger) -> set[str]:
     return {key for key, v in ledger.versions.items() if key in kept and v.folder and not v.revoked}
 
 
+def _cleaned_in_use(workspace: Workspace, ledger: Ledger, emptied: Container[str]) -> set[str]:
+    """The keys of what each corpus's cleaners have made of its input as that is now."""
+    keys = set()
+    for name, corpus in workspace.corpora.items():
+        batches = (corpus.upstream or corpus.raw).all_batches(ledger) if corpus.chain else []
+        for part in (p for b in batches if str(b.number) not in emptied for p in b.parts):
+            keys.add(f"{name}:{part.id}")
+            if (first := ledger.cleaned.get(f"{name}:{part.id}")) and first.kept:
+                keys.add(f"{name}:{first.kept.id}")
+    return keys & ledger.cleaned.keys()
+
+
 def _unneeded(workspace: Workspace, ledger: Ledger) -> Change:
     _check_replaced(workspace, ledger)
     kept, set_aside = _kept_versions(workspace, ledger), ledger.set_aside()
@@ -98,7 +111,10 @@ def _unneeded(workspace: Workspace, ledger: Ledger) -> Change:
             counts.update(key for spec in specs for key in counted(ledger, spec, selected)[0])
     parts = {view.part.id for view in views}
     stored = {part.id for batch in ledger.batches.values() for part in batch.parts}
+    cleaned = _cleaned_in_use(workspace, ledger, change.put.batches)
+    stored |= {part.id for key in cleaned if (part := ledger.cleaned[key].kept)}
     change.drop = {
+        "cleaned": list(ledger.cleaned.keys() - cleaned),
         "counts": list(ledger.counts.keys() - counts),
         "marks": list(ledger.marks.keys() - {view.chain for view in views}),
         # A sketch of a part that has been rewritten may be of rows that were forgotten later.

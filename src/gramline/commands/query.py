@@ -17,6 +17,7 @@ from gramline.reports.tables.views import VIEWS
 from gramline.storage.store.ledger import Ledger
 from gramline.storage.store.parts import ORIGINAL, scan_sql
 from gramline.storage.store.views import View, counted
+from gramline.workspace.cleaned import dropped_views
 from gramline.workspace.conditions import located
 from gramline.workspace.count_folders import runs_in
 from gramline.workspace.items import ProjectCorpus
@@ -41,13 +42,11 @@ def session(workspace: Workspace, query: str) -> "Iterator[DuckDBPyConnection]":
         return bool(re.search(rf"{_CATALOGUE}|\b{re.escape(name)}\b", query, re.IGNORECASE))
 
     with connect() as connection, explained("SQL"):
-        connection.execute(
-            "CREATE SCHEMA corpora; CREATE SCHEMA duplicates; CREATE SCHEMA discarded"
-        )
+        for schema in ("corpora", "duplicates", "discarded", "dropped"):
+            connection.execute(f"CREATE SCHEMA {schema}")
         wants_views = any(map(is_named, VIEWS))
-        stored = stored_tables(objects, ledger, [n for n in TABLES if wants_views or is_named(n)])[
-            0
-        ]
+        tables = [name for name in TABLES if wants_views or is_named(name)]
+        stored, _ = stored_tables(objects, ledger, tables)
         for name, table in completed(stored, ledger, workspace.config).items():
             connection.register(name, table)
         relations = dict(VIEWS) if wants_views else {}
@@ -58,12 +57,16 @@ def session(workspace: Workspace, query: str) -> "Iterator[DuckDBPyConnection]":
             relations[f"duplicates.{name}"] = (
                 f"SELECT * EXCLUDE ({_HIDDEN}) FROM ({rows}) WHERE _duplicate"
             )
+            raw = corpus.raw
             if is_named("discarded"):
-                discarded = corpus.whole_parts(
-                    b for b in ledger.batches_of(corpus.name) if b.discarded
-                )
-                rows = _rows(connection, workspace, ledger, corpus, discarded)
+                discarded = raw.whole_parts(b for b in ledger.batches_of(raw.name) if b.discarded)
+                rows = corpus_sql(connection, objects, ledger, raw, discarded, [])
                 relations[f"discarded.{name}"] = f"SELECT {unique} FROM ({rows})"
+            if is_named("dropped"):
+                dropped = dropped_views(ledger, corpus, corpus.present_batches(ledger))
+                rows = corpus_sql(connection, objects, ledger, corpus, dropped, [], examples=[])
+                why = "" if dropped else ", NULL::VARCHAR AS reason, NULL::VARCHAR AS detail"
+                relations[f"dropped.{name}"] = f"SELECT {unique}{why} FROM ({rows})"
         if is_named("counts"):
             relations["counts"] = _counts(workspace, ledger)
         if is_named("scores"):

@@ -32,7 +32,7 @@ def _report_identity(config: Config) -> str:
     return identity(
         report.title,
         report.corpus_text,
-        {name: (corpus.dedup, corpus.date) for name, corpus in corpora.items()},
+        {name: (c.dedup, c.date, c.is_cleaned) for name, c in corpora.items()},
         list(config.models),
     )
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
+from gramline.reports.tables.funnel import DEDUPLICATE, FORGET, KEPT, OUR_STAGES, fates_by_batch
 from gramline.storage.store.ledger import Ledger, Version
 from gramline.storage.store.store import Store
-from gramline.workspace.batches import Selection, present_batches, views_of
 from gramline.workspace.config import Config
 from gramline.workspace.days import batch_time
 
@@ -20,14 +20,11 @@ def batch_rows(ledger: Ledger, config: Config) -> list[Row]:
     """The rows of the `batches` table."""
     rows, alerted = [], {alert.batch for alert in ledger.open_alerts()}
     for name, settings in config.corpora.items():
-        present = present_batches(ledger, name)
-        duplicates: Counter[int] = Counter()
-        for view in views_of(ledger, Selection(present), settings):
-            duplicates[view.batch.number] += view.duplicates
-        discarded = [b for b in ledger.batches_of(name) if b.discarded and not b.retired]
-        for batch in sorted(present + discarded, key=lambda batch: batch.number):
-            read = batch.rows + batch.rejected_rows + batch.forgotten
-            kept = 0 if batch.discarded else batch.rows - duplicates[batch.number]
+        is_ingested = settings.upstream is None
+        for batch, fates in fates_by_batch(ledger, config.corpora, name):
+            stages: Counter[str] = Counter()
+            for fate in fates:
+                stages[fate.stage] += fate.rows
             waiting = "waiting" if batch.number in alerted else "accepted"
             rows.append(
                 {
@@ -36,15 +33,16 @@ def batch_rows(ledger: Ledger, config: Config) -> list[Row]:
                     "source": batch.name,
                     "arrived": batch_time(settings, batch),
                     "ingested": batch.ingested,
-                    "rows_read": read,
-                    "rows_kept": kept,
-                    "rows_duplicate": duplicates[batch.number],
-                    "rows_rejected": read - kept - duplicates[batch.number],
-                    "bytes": batch.bytes,
+                    "rows_read": stages.total(),
+                    "rows_kept": stages[KEPT],
+                    "rows_duplicate": stages[DEDUPLICATE],
+                    "rows_rejected": stages.total() - stages[KEPT] - stages[DEDUPLICATE],
+                    "bytes": batch.bytes if is_ingested else 0,
                     "status": "discarded" if batch.discarded else waiting,
-                    "forgotten": batch.forgotten,
-                    "repeated": batch.repeats.rows if batch.repeats else 0,
-                    "lost": batch.lost,
+                    "forgotten": stages[FORGET],
+                    "repeated": batch.repeats.rows if batch.repeats and is_ingested else 0,
+                    "lost": batch.lost if is_ingested else 0,
+                    "dropped": sum(n for stage, n in stages.items() if stage not in OUR_STAGES),
                 }
             )
     return rows

@@ -2,11 +2,13 @@
 
 import math
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from gramline.core.identity import identity
-from gramline.storage.store.ledger import Batch, DuplicateRows, Ledger
+from gramline.storage.store.ledger import Batch, CleanedPart, DuplicateRows, Ledger, Part
 from gramline.storage.store.views import DUPLICATES_REVISION, View
 from gramline.workspace.config import Corpus, Window
 from gramline.workspace.days import DAY_SECONDS, batch_time, undated_time
@@ -19,15 +21,61 @@ class Selection(NamedTuple):
     since: float | None = None
 
 
-def present_batches(ledger: Ledger, corpus: str) -> list[Batch]:
+Corpora = Mapping[str, Corpus]
+
+
+def root_of(corpora: Corpora, name: str) -> str:
+    """The corpus that ingested a corpus's rows. One `from` it shares its batches' numbers."""
+    while upstream := corpora[name].upstream:
+        name = upstream
+    return name
+
+
+def present_batches(ledger: Ledger, corpora: Corpora, name: str) -> list[Batch]:
     """The corpus as it stands, with any batches that are under an alert."""
-    batches = ledger.batches_of(corpus)
-    return _without(batches, {batch.number for batch in batches if batch.discarded})
+    if corpora[name].upstream:
+        return trusted_batches(ledger, corpora, name)
+    batches = ledger.batches_of(name)
+    batches = _without(batches, {batch.number for batch in batches if batch.discarded})
+    return as_cleaned(ledger, corpora, name, batches)
 
 
-def trusted_batches(ledger: Ledger, corpus: str) -> list[Batch]:
-    """The batches that exports and promoted models may hold."""
-    return _without(ledger.batches_of(corpus), ledger.set_aside())
+def trusted_batches(ledger: Ledger, corpora: Corpora, name: str) -> list[Batch]:
+    """The batches that exports, promoted models and other corpora may hold."""
+    batches = _without(ledger.batches_of(root_of(corpora, name)), ledger.set_aside())
+    return as_cleaned(ledger, corpora, name, batches)
+
+
+def kept_batches(ledger: Ledger, corpora: Corpora, name: str) -> list[Batch]:
+    """The batches that are in the corpus, or may come back into it."""
+    batches = ledger.batches_of(root_of(corpora, name))
+    batches = [
+        batch for batch in batches if not batch.retired or (batch.replaced_by and batch.parts)
+    ]
+    return as_cleaned(ledger, corpora, name, batches)
+
+
+def passes_over(ledger: Ledger, corpus: str, part: Part) -> list[CleanedPart]:
+    """What a corpus's cleaners made of a part, pass by pass. Empty if they have yet to finish."""
+    first = ledger.cleaned.get(f"{corpus}:{part.id}")
+    if first is None or not (first.lines and first.kept):
+        return [first] if first else []
+    second = ledger.cleaned.get(f"{corpus}:{first.kept.id}")
+    return [first, second] if second else []
+
+
+def as_cleaned(ledger: Ledger, corpora: Corpora, name: str, raw: list[Batch]) -> list[Batch]:
+    """Ingested batches, with the parts and columns that a corpus's cleaners have made of them."""
+    settings = corpora[name]
+    if not settings.is_cleaned:
+        return raw
+    batches = []
+    for batch in as_cleaned(ledger, corpora, settings.upstream, raw) if settings.upstream else raw:
+        last = [passes[-1] for part in batch.parts if (passes := passes_over(ledger, name, part))]
+        parts = [record.kept for record in last if record.kept]
+        columns = list(dict.fromkeys(column for record in last for column in record.columns))
+        batches.append(replace(batch, corpus=name, parts=parts, columns=columns))
+    return batches
 
 
 def _without(batches: list[Batch], left_out: Collection[int]) -> list[Batch]:

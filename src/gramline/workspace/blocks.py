@@ -86,17 +86,21 @@ class Blocklist:
             self._checks += [(each, block.by_id, hashes, near) for each in keyings]
 
     def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        return batch.filter(self.allows(batch)) if self._checks else batch
+
+    def allows(self, batch: pa.RecordBatch) -> BoolArray:
+        blocked = np.zeros(len(batch), np.bool_)
         for keying, by_id, hashes, near in self._checks:
             # A batch that lacks the columns behind the hashes has none of those rows.
             with suppress(InputError):
                 if by_id:
-                    blocked = among(id_hashes(batch, keying), hashes)
+                    blocked |= among(id_hashes(batch, keying), hashes)
                 else:
                     content = content_of(batch, keying)
-                    blocked = among(content.hashes(), hashes)
-                    blocked |= near.among(content) if near else False
-                batch = batch.filter(~blocked)
-        return batch
+                    blocked |= among(content.hashes(), hashes)  # Format 1 hashed the label too.
+                    blocked |= among(content.unlabelled().hashes(), hashes)
+                    blocked |= near.among(content.unlabelled()) if near else False
+        return ~blocked
 
     def screened(self, rejects: pa.Table) -> pa.Table:
         """Quarantined rows, less the text that was forgotten when they came before."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from gramline.core.duck import connect, explained, literal
 from gramline.core.errors import InputError
 from gramline.core.identity import content_identity
-from gramline.workspace.config import locate
+from gramline.workspace.config import Export, as_list, locate
 
 _STRING = r"'(?:[^']|'')*'"
 # A string is passed over, unless it follows FROM or JOIN, or is what a reading function is given.
@@ -35,6 +35,14 @@ def models_named(models: Iterable[str], expressions: Iterable[str | None]) -> li
         for name in models
         if re.search(rf'(?<![\w.-])"?{re.escape(name)}"?\s*\.', text, re.IGNORECASE)
     ]
+
+
+def expressions_of(export: Export) -> list[str]:
+    """All that an export may have as SQL."""
+    columns = export.columns.values() if isinstance(export.columns, dict) else []
+    names = [] if isinstance(export.columns, dict) else export.columns
+    dotted = [name for name in (*names, *as_list(export.partition_by)) if "." in name]
+    return [*as_list(export.where), *filter(None, [export.rank]), *columns, *dotted]
 
 
 def reads_clock(expressions: Iterable[str | None]) -> bool:

@@ -1,5 +1,6 @@
 """`gramline.toml`: the sections of a project, as typed settings."""
 
+import copy
 import os
 import re
 import tomllib
@@ -10,9 +11,10 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import field
+from msgspec.structs import replace
 
-from gramline.core.errors import InputError, unknown
-from gramline.core.limits import DEFAULT_MEMORY, limited
+from gramline.core.errors import InputError, check_known, unknown
+from gramline.core.limits import DEFAULT_MEMORY, limited, parse_size
 from gramline.core.settings import Settings, about
 
 FILE_NAME = "gramline.toml"
@@ -54,7 +56,15 @@ class Split(Settings, frozen=True, kw_only=True):
 
 
 class Corpus(Settings, frozen=True, kw_only=True):
-    paths: Annotated[str | list[str], about("Files, folders, globs or object-store URLs.")]
+    paths: Annotated[str | list[str], about("Files, folders, globs or object-store URLs.")] = field(
+        default_factory=list
+    )
+    upstream: Annotated[
+        str | None, about("Written `from`. Another corpus to take rows from, in place of `paths`.")
+    ] = None
+    clean: Annotated[
+        list[str | dict[str, Any]], about("Cleaners, in order. Each is a name, or a table.")
+    ] = field(default_factory=list)
     columns: Annotated[
         ColumnMap,
         about(
@@ -86,6 +96,11 @@ class Corpus(Settings, frozen=True, kw_only=True):
     date_order: Annotated[
         Literal["auto", "dmy", "mdy"], about("How to read a date such as 01/02/2026.")
     ] = "auto"
+
+    @property
+    def is_cleaned(self) -> bool:
+        """Whether its rows are made from other stored rows."""
+        return bool(self.clean or self.upstream)
 
 
 class Gate(Settings, frozen=True, kw_only=True):
@@ -142,6 +157,16 @@ class Export(Settings, frozen=True, kw_only=True):
     where: Annotated[
         str | list[str], about("SQL conditions on columns and on scores, as `MODEL.COLUMN`.")
     ] = field(default_factory=list)
+    columns: Annotated[
+        list[str] | dict[str, str],
+        about('The columns to write: names, or `{ new = "old" }`, where old may be any SQL.'),
+    ] = field(default_factory=list)
+    partition_by: Annotated[
+        str | list[str], about("Columns whose values become `key=value` folders.")
+    ] = field(default_factory=list)
+    max_file_size: Annotated[
+        str | int | None, about("Join and cut the rows into files of up to this size.")
+    ] = None
     format: Annotated[
         str, about("The parts' extension: parquet, jsonl, csv, tsv or txt, and any compression.")
     ] = "parquet"
@@ -157,6 +182,8 @@ class Export(Settings, frozen=True, kw_only=True):
             raise ValueError("rank goes with exactly one of share and tokens.")
         if self.share is not None and not 0 <= self.share <= 1:
             raise ValueError("share must be between 0 and 1.")
+        if self.max_file_size is not None and parse_size(self.max_file_size) <= 0:
+            raise ValueError("max_file_size must be over 0.")
 
 
 class Monitor(Settings, frozen=True, kw_only=True):
@@ -214,6 +241,22 @@ class Config:
         return locate(self.path.parent, place)
 
 
+def manifest_location(folder: Path, place: str) -> str:
+    """Beside an export, since loaders take every file inside it for data."""
+    location = locate(folder, place).rstrip("/")
+    is_top = location == str(folder) or "/" not in location.rpartition("://")[2]
+    return f"{location}/_manifest.json" if is_top else f"{location}.manifest.json"
+
+
+def is_in_place(folder: Path, export: Export, location: str) -> bool:
+    """Whether a file is where an export now writes, perhaps in a `key=value` folder."""
+    places = {locate(folder, place).rstrip("/") for place in (export.to, export.dropped) if place}
+    parent = location.rpartition("/")[0]
+    while parent not in places and "=" in parent.rpartition("/")[2]:
+        parent = parent.rpartition("/")[0]
+    return location in places or parent in places
+
+
 def locate(folder: Path, place: str) -> str:
     return place if "://" in place else str(folder / Path(place).expanduser())
 
@@ -232,6 +275,7 @@ def load_config(path: str | os.PathLike[str] | None = None) -> Config:
     except ValueError as error:
         raise InputError(f"{file.name}: {error}.") from None
     extras: dict[str, dict[str, Any]] = {}
+    written = copy.deepcopy(document.get("corpora", {}))
 
     def sections(group: str, kind: type[S], open_ended: bool = False) -> dict[str, S]:
         tables = document.pop(group, {})
@@ -241,6 +285,8 @@ def load_config(path: str | os.PathLike[str] | None = None) -> Config:
         for name, values in tables.items():
             with in_section(file, f"{group}.{name}"):
                 _check_name(name, parsed)
+                if "from" in values and kind is Corpus:
+                    values["upstream"] = values.pop("from")
                 if open_ended:
                     others = [key for key in values if key.replace("-", "_") not in kind.describe()]
                     extras[f"{group}.{name}"] = {
@@ -253,6 +299,7 @@ def load_config(path: str | os.PathLike[str] | None = None) -> Config:
         return parsed
 
     corpora, models = sections("corpora", Corpus, True), sections("models", ModelSpec, True)
+    corpora = {name: _inheriting(file, name, corpora, written) for name in corpora}
     exports, monitors = sections("exports", Export), sections("monitors", Monitor)
     with in_section(file, None):
         for key in document.keys() - Top.describe():
@@ -260,6 +307,28 @@ def load_config(path: str | os.PathLike[str] | None = None) -> Config:
         top = Top.parse(document, "key")
         with limited(top.threads, top.memory):
             return Config(file, top, corpora, models, exports, monitors, extras)
+
+
+def _inheriting(
+    file: Path, name: str, corpora: dict[str, Corpus], written: dict[str, dict[str, Any]]
+) -> Corpus:
+    """A corpus `from` another has that one's columns, split and dates, unless it sets them."""
+    line, corpus = [name], corpora[name]
+    with in_section(file, f"corpora.{name}"):
+        if bool(corpus.paths) == bool(corpus.upstream):
+            raise InputError("Give either `paths`, or `from` with the name of another corpus.")
+        while upstream := corpora[line[-1]].upstream:
+            check_known("corpus", [upstream], corpora)
+            if upstream in line:
+                raise InputError(f"Corpora are from each other: {', '.join([*line, upstream])}.")
+            line.append(upstream)
+    inherited = {
+        key: getattr(corpora[other], key)
+        for other in reversed(line)
+        for key in ("columns", "split", "date", "date_order")
+        if key in written[other]
+    }
+    return replace(corpus, **inherited)
 
 
 @contextmanager
@@ -282,7 +351,11 @@ def _check_name(name: str, earlier: Mapping[str, object]) -> None:
 
 def _check_required(kind: type[Settings], values: Mapping[str, Any], others: list[str]) -> None:
     """A required key that is missing is most likely among the others, misspelt."""
-    for name in {"paths", "kind"} & kind.describe().keys() - values.keys():
+    for name in (
+        {"paths", "kind"} & kind.describe().keys() - values.keys()
+        if "upstream" not in values
+        else ()
+    ):
         for key in others:
             if f'"{name}"?' in str(error := unknown("key", key, [name])):
                 raise error

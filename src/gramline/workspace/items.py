@@ -1,12 +1,16 @@
 """A project's corpora, models, monitors and exports, as checked values. Steps work from these."""
 
-from collections.abc import Iterable
+import dataclasses
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from gramline.cleaning import minhash
+from gramline.cleaning.chain import Chain
 from gramline.core.columns import column_path
 from gramline.core.identity import content_identity, identity
 from gramline.core.settings import Settings
@@ -17,7 +21,15 @@ from gramline.storage.readers import ReadOptions
 from gramline.storage.store.ledger import Batch, Keying, Ledger
 from gramline.storage.store.views import View
 from gramline.workspace import config
-from gramline.workspace.batches import Selection, present_batches, trusted_batches, views_of
+from gramline.workspace.batches import (
+    Corpora,
+    Selection,
+    as_cleaned,
+    kept_batches,
+    present_batches,
+    trusted_batches,
+    views_of,
+)
 from gramline.workspace.plugins import code_identity
 from gramline.workspace.row_keys import first_names
 
@@ -37,12 +49,60 @@ class ProjectCorpus:
     quiet: float  # Seconds that a file must have been unchanged.
     # Each role that the corpus or one of its models maps, with the names that its column may have.
     mapped_roles: list[tuple[str, list[str]]]
+    corpora: Corpora  # The settings of all, since its rows may come from another.
+    chain: Chain | None = None  # Its cleaners, as checked.
+    upstream: "ProjectCorpus | None" = None
+    level: int = 0  # All steps are done for one level before the next, which needs their results.
+    # The models that its cleaners open, and those whose scores they read.
+    opened_models: list["ProjectModel"] = field(default_factory=list)
+    scoring_models: list["ProjectModel"] = field(default_factory=list)
     monitor_names: list[str] = field(default_factory=list)
     models: list["ProjectModel"] = field(default_factory=list)  # Those that train on it.
 
     @cached_property
     def columns(self) -> Columns:
         return parse_columns(self.settings.columns)
+
+    @property
+    def root(self) -> "ProjectCorpus":
+        return self.upstream.root if self.upstream else self
+
+    @cached_property
+    def raw(self) -> "ProjectCorpus":
+        """Its rows as they were ingested, before any cleaner."""
+        root = self.root
+        if root.chain is None:
+            return root
+        columns, keying = root.columns, root.keying
+        if root.chain.input_role == "html":
+            columns = columns | {"text": columns.get("html", ["html"])}
+        # Some cleaners can make a row's text out of any of its columns.
+        keying = replace(
+            keying, columns=columns, any_row=bool({"set", "python"} & {*root.chain.names})
+        )
+        settings = replace(root.settings, clean=[], dedup="none")
+        return dataclasses.replace(
+            root,
+            settings=settings,
+            corpora={root.name: settings},
+            keying=keying,
+            chain=None,
+            level=0,
+            mapped_roles=[(role, names) for role, names in columns.items() if role != "features"],
+        )
+
+    def present_batches(self, ledger: Ledger) -> list[Batch]:
+        return present_batches(ledger, self.corpora, self.name)
+
+    def trusted_batches(self, ledger: Ledger) -> list[Batch]:
+        return trusted_batches(ledger, self.corpora, self.name)
+
+    def kept_batches(self, ledger: Ledger) -> list[Batch]:
+        return kept_batches(ledger, self.corpora, self.name)
+
+    def all_batches(self, ledger: Ledger) -> list[Batch]:
+        """Also those that are discarded or have left it."""
+        return as_cleaned(ledger, self.corpora, self.name, ledger.batches_of(self.root.name))
 
     @property
     def similarity(self) -> float | None:
@@ -54,6 +114,10 @@ class ProjectCorpus:
         near = self.similarity and (self.similarity, minhash.REVISION)
         dates = self.settings.date, self.settings.date_order, self.needs_dates
         return identity(KEYS_REVISION, self.keying, near, dates)
+
+    @cached_property
+    def chain_identity(self) -> str | None:
+        return self.chain.identity() if self.chain else None
 
     @cached_property
     def reading_identity(self) -> str:
@@ -76,14 +140,14 @@ class ProjectCorpus:
 
     def views(self, ledger: Ledger, selection: Selection | None = None) -> list[View]:
         """Of the corpus as it stands, unless a selection is given."""
-        selection = selection or Selection(present_batches(ledger, self.name))
+        selection = selection or Selection(self.present_batches(ledger))
         views = views_of(ledger, selection, self.settings)
         if self.mapped_roles:
             views = [view._replace(aliases=self.aliases(view.batch)) for view in views]
         return views
 
     def trusted_views(self, ledger: Ledger) -> list[View]:
-        return self.views(ledger, Selection(trusted_batches(ledger, self.name)))
+        return self.views(ledger, Selection(self.trusted_batches(ledger)))
 
     def whole_parts(self, batches: Iterable[Batch]) -> list[View]:
         """Views that keep their duplicates."""
@@ -124,6 +188,7 @@ class ProjectModel:
     bucket_group: str | None = None  # The SQL expression that buckets are cut by.
     group_models: list["ProjectModel"] = field(default_factory=list)  # Those that it names.
     scored: list[ProjectCorpus] = field(default_factory=list)
+    level: int = 0
 
     @property
     def window(self) -> config.Window | None:
@@ -163,6 +228,11 @@ class ProjectMonitor:
     settings: config.Monitor
     corpus: ProjectCorpus
     model: ProjectModel | None
+    project_monitors: Collection[str] = ()  # The names of all, itself included.
+
+    @property
+    def level(self) -> int:
+        return self.corpus.level
 
 
 @dataclass(eq=False)

@@ -1,10 +1,14 @@
 """Work that reads a corpus waits until every earlier step has been through its rows."""
 
+import time
+
 from gramline.core.errors import GramlineError
+from gramline.core.identity import content_identity, identity
 from gramline.storage.store.ledger import Batch, Ledger, Version
 from gramline.storage.store.promotions import is_unfit
-from gramline.storage.store.views import View, lack_duplicates
-from gramline.workspace.batches import present_batches
+from gramline.storage.store.views import View, ids_of, lack_duplicates
+from gramline.workspace.conditions import files_identity, reads_clock
+from gramline.workspace.days import DAY_SECONDS
 from gramline.workspace.items import ProjectCorpus, ProjectModel
 
 
@@ -16,15 +20,11 @@ class Stuck(Waiting):
     """A step waits for something that no run will bring until a person acts."""
 
 
-def kept_batches(ledger: Ledger, corpus: str) -> list[Batch]:
-    """The batches that are in the corpus, or may come back into it."""
-    return [b for b in ledger.batches_of(corpus) if not b.retired or (b.replaced_by and b.parts)]
-
-
 def unsketched(ledger: Ledger, corpus: ProjectCorpus) -> list[View]:
     """The parts whose near copies have yet to be put on one side of the split."""
-    batches = kept_batches(ledger, corpus.name)
-    if not corpus.models or corpus.settings.split.shares()[0] >= 1:
+    batches = corpus.kept_batches(ledger)
+    needs_split = any(not model.kind.holds_rows for model in corpus.models)
+    if not needs_split or corpus.settings.split.shares()[0] >= 1:
         return []
     sketched = {part for record in ledger.sketches.values() for part in record.parts}
     views = [view for view in corpus.whole_parts(batches) if view.part.id not in sketched]
@@ -43,15 +43,67 @@ def fit_champion(ledger: Ledger, model: str) -> Version | None:
     return None if version is None or is_unfit(ledger, version, ledger.set_aside()) else version
 
 
-def check_keyed(corpus: ProjectCorpus, batches: list[Batch]) -> None:
-    if any(batch.keyed != corpus.keyed_identity and not batch.retired for batch in batches):
-        raise Waiting(f"the rows of {corpus.name} have not been hashed under its new settings")
+def check_stored(ledger: Ledger, corpus: ProjectCorpus) -> None:
+    """Whether its rows have been hashed and cleaned as the settings now ask."""
+    raw = corpus.raw
+    if any(batch.keyed != raw.keyed_identity for batch in raw.present_batches(ledger)):
+        raise Waiting(f"the rows of {raw.name} have not been hashed under its new settings")
+    if corpus.chain and ledger.done.get(f"clean:{corpus.name}") != cleaning_state(ledger, corpus):
+        raise Waiting(f"the rows of {corpus.name} have not been cleaned")
+
+
+def cleaning_input(ledger: Ledger, corpus: ProjectCorpus) -> list[View]:
+    """The views that a corpus's cleaners read. It raises Waiting while those are not ready."""
+    if corpus.upstream is None:
+        check_stored(ledger, corpus.raw)
+        batches = corpus.raw.present_batches(ledger) + corpus.raw.trusted_batches(ledger)
+        return corpus.raw.whole_parts({batch.number: batch for batch in batches}.values())
+    views = corpus.upstream.trusted_views(ledger)
+    check_ready(ledger, corpus.upstream, views)
+    if views:
+        check_scored(ledger, corpus.scoring_models, corpus.upstream, views, with_buckets=True)
+    return views
+
+
+def cleaning_models(ledger: Ledger, corpus: ProjectCorpus) -> dict[str, Version]:
+    versions = {}
+    for model in (*corpus.opened_models, *corpus.scoring_models):
+        if (version := fit_champion(ledger, model.name)) is None:
+            raise Stuck(f"{model.name} has no version in service. See `gramline status`")
+        versions[model.name] = version
+    return versions
+
+
+def cleaning_surroundings(ledger: Ledger, corpus: ProjectCorpus) -> str:
+    """The identity of all that a corpus's cleaners read besides their settings and the rows."""
+    assert corpus.chain
+    versions = cleaning_models(ledger, corpus)
+    paths = [corpus.folder / name for name in corpus.chain.models if name not in versions]
+    scored = corpus.upstream or corpus
+    return identity(
+        [(version.key, ledger.cuts.get(version.key)) for version in versions.values()],
+        [model.score_identity(scored) for model in corpus.scoring_models],
+        [content_identity(path) for path in paths if path.exists()],
+        files_identity(corpus.chain.expressions, corpus.folder),
+        reads_clock(corpus.chain.expressions) and int(time.time() // DAY_SECONDS),
+    )
+
+
+def cleaning_state(ledger: Ledger, corpus: ProjectCorpus) -> str:
+    """It changes whenever any part may have to be cleaned."""
+    assert corpus.chain
+    views = cleaning_input(ledger, corpus)
+    surroundings = cleaning_surroundings(ledger, corpus) if views else None
+    blocks = list(ledger.blocks_of(corpus.root.name))
+    return identity(
+        corpus.chain_identity, corpus.keyed_identity, surroundings, ids_of(views), blocks
+    )
 
 
 def check_ready(ledger: Ledger, corpus: ProjectCorpus, views: list[View]) -> None:
     """If an earlier step has failed, no row goes on without it."""
-    batches = present_batches(ledger, corpus.name)
-    check_keyed(corpus, batches)
+    check_stored(ledger, corpus)
+    batches = corpus.present_batches(ledger)
     for monitor in corpus.monitor_names:
         if any(f"{monitor}:{batch.number}" not in ledger.watches for batch in batches):
             raise Waiting(f"the monitor {monitor} has not seen every batch")

@@ -20,10 +20,16 @@ from gramline.storage.store.ledger import Batch, Ledger, Version
 from gramline.storage.store.parts import read_table
 from gramline.storage.store.promotions import is_unfit
 from gramline.storage.store.views import View, ids_of
-from gramline.workspace.batches import Selection, present_batches, trusted_batches, within
+from gramline.workspace.batches import Selection, within
 from gramline.workspace.config import as_list, locate
 from gramline.workspace.items import ProjectCorpus, ProjectModel, changed_settings
-from gramline.workspace.readiness import Waiting, check_ready, fit_champion, unsketched
+from gramline.workspace.readiness import (
+    Waiting,
+    check_ready,
+    check_stored,
+    fit_champion,
+    unsketched,
+)
 from gramline.workspace.store import ProjectStore, find_version
 
 
@@ -52,15 +58,15 @@ def selections(ledger: Ledger, model: ProjectModel) -> list[Selection]:
     """The rows of its next version, and then any rows of the version after that."""
     if model.corpus is None:
         return [Selection([])]
-    name, settings = model.corpus.name, model.corpus.settings
+    corpus, settings = model.corpus, model.corpus.settings
     if model.kind.holds_rows:  # It has no gate, so it must not take in what a gate would hold.
-        return [within(model.window, trusted_batches(ledger, name), settings)]
-    everything = within(model.window, present_batches(ledger, name), settings)
+        return [within(model.window, corpus.trusted_batches(ledger), settings)]
+    everything = within(model.window, corpus.present_batches(ledger), settings)
     if champion := unfit_champion(ledger, model):
-        return [Selection(_left_of(ledger, champion, name), champion.since), everything]
+        return [Selection(_left_of(ledger, champion, corpus), champion.since), everything]
     if ledger.current(model.name) is None and ledger.open_alerts():
         # One odd batch must not leave a new model without any version.
-        trusted = within(model.window, trusted_batches(ledger, name), settings)
+        trusted = within(model.window, corpus.trusted_batches(ledger), settings)
         if _has_rows(trusted) and trusted.batches != everything.batches:
             return [trusted, everything]
     return [everything]
@@ -68,16 +74,14 @@ def selections(ledger: Ledger, model: ProjectModel) -> list[Selection]:
 
 def selections_in_use(ledger: Ledger, corpus: ProjectCorpus) -> list[Selection]:
     """The whole corpus, what its exports take, and what its models train on."""
-    whole = [
-        Selection(batches(ledger, corpus.name)) for batches in (present_batches, trusted_batches)
-    ]
+    whole = [Selection(corpus.present_batches(ledger)), Selection(corpus.trusted_batches(ledger))]
     return whole + [selection for model in corpus.models for selection in selections(ledger, model)]
 
 
-def _left_of(ledger: Ledger, champion: Version, corpus: str) -> list[Batch]:
+def _left_of(ledger: Ledger, champion: Version, corpus: ProjectCorpus) -> list[Batch]:
     """The champion's batches that are still fit. One that has left a mirror counts till `gc`."""
     set_aside = ledger.set_aside()
-    batches = ledger.batches_of(corpus)
+    batches = corpus.all_batches(ledger)
     return [
         batch for batch in batches if champion.saw(batch.number) and batch.number not in set_aside
     ]
@@ -150,14 +154,17 @@ def _used_version(ledger: Ledger, reference: str) -> Version:
 def _views(ledger: Ledger, model: ProjectModel, selection: Selection) -> list[View]:
     if (corpus := model.corpus) is None:
         return []
+    check_stored(ledger, corpus)
     views = corpus.views(ledger, selection)
     if not views:
-        if not _has_rows(Selection(present_batches(ledger, corpus.name))):
+        if not _has_rows(Selection(corpus.present_batches(ledger))):
             if corpus.quiet:
                 raise Waiting(f"no file of {corpus.name} has been ingested yet")
-            paths = ", ".join(as_list(corpus.settings.paths))
-            raise InputError(f"The corpus {corpus.name} has no usable rows. Its paths are {paths}.")
-        if not _has_rows(Selection(trusted_batches(ledger, corpus.name))) and model.kind.holds_rows:
+            cause = f"Its paths are {', '.join(as_list(corpus.root.settings.paths))}."
+            if corpus.chain and _has_rows(Selection(corpus.raw.present_batches(ledger))):
+                cause = f"Its cleaners dropped them all: see `dropped.{corpus.name}` in SQL."
+            raise InputError(f"The corpus {corpus.name} has no usable rows. {cause}")
+        if not _has_rows(Selection(corpus.trusted_batches(ledger))) and model.kind.holds_rows:
             raise Waiting(f"every batch of {corpus.name} is under an alert")
         if ledger.current(model.name):
             raise Waiting("its window has no rows")

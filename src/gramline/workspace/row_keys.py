@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from gramline.cleaning.minhash import Banding, band_keys, banding
 from gramline.core.arrays import BoolArray, Int64Array, UInt64Array, lists_from
 from gramline.core.columns import column_path
+from gramline.core.errors import InputError
 from gramline.kernels.hashing import hash_pieces, hash_pieces_twice
 from gramline.models.common.row_hashes import row_bytes, row_hashes
 from gramline.models.roles import Columns, Role, bind, numeric_columns
@@ -64,6 +65,12 @@ class Content(NamedTuple):
             {self.role: self.input} | ({"target": self.target} if is_pair else {})
         )
 
+    def unlabelled(self) -> "Content":
+        """What is forgotten: a text, pair or image is the same one whatever its label is."""
+        if self.role == "features":
+            return self
+        return self._replace(label=None, target=self.target if self.role == "source" else None)
+
     def hashes(self) -> UInt64Array:
         hashes = row_hashes(self.columns, len(self.input), _CONTENT_SEED)
         hashes[self.lacking] = NO_CONTENT
@@ -94,7 +101,14 @@ def content_of(batch: pa.RecordBatch, keying: Keying) -> Content:
     """It raises InputError if the batch has no column for its input."""
     batch = with_aliases(batch, several_names(keying.fallback) | several_names(keying.columns))
     role, columns = _input_role(batch, keying)
-    (values,) = bind(batch, [role], columns).columns
+    try:
+        (values,) = bind(batch, [role], columns).columns
+    except InputError:
+        if not keying.any_row:
+            raise
+        role, values = Role("text"), pa.nulls(len(batch), pa.string())
+    if keying.any_row and values.type == pa.string() and values.null_count:
+        values = pc.coalesce(values, as_text(batch.to_struct_array()))
 
     def answer(name: str) -> pa.Array | None:
         column = column_at(batch, columns.get(name, [name])[0])

@@ -10,12 +10,21 @@ from gramline.core.columns import column_path, renamed_clear_of
 from gramline.core.duck import identifier, literal
 from gramline.storage.store.ledger import Batch, BucketThresholds, Ledger, Part, Version
 from gramline.storage.store.objects import Objects
-from gramline.storage.store.parts import BANDS, CONTENT, DAY, KEY, ORIGINAL, key_bound, scan_sql
+from gramline.storage.store.parts import (
+    BANDS,
+    CHECK,
+    CONTENT,
+    DAY,
+    KEY,
+    ORIGINAL,
+    RAW_ROW,
+    key_bound,
+    scan_sql,
+)
 from gramline.storage.store.views import DUPLICATES_REVISION, View
 from gramline.workspace.conditions import located
 from gramline.workspace.days import DAY_SECONDS, undated_time
 from gramline.workspace.items import ProjectCorpus, ProjectModel
-from gramline.workspace.readiness import kept_batches
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -29,13 +38,13 @@ _NO_ROWS = (
 )
 
 
-def shapes_of(ledger: Ledger, corpus: str) -> dict[str, tuple[Batch, Part]]:
+def examples_of(batches: Iterable[Batch]) -> list[tuple[Batch, Part]]:
     """The first part with each set of columns and types."""
     shapes: dict[str, tuple[Batch, Part]] = {}
-    for batch in kept_batches(ledger, corpus):
+    for batch in batches:
         for part in [] if batch.discarded else batch.parts:
             shapes.setdefault(part.shape, (batch, part))
-    return shapes
+    return list(shapes.values())
 
 
 def corpus_sql(
@@ -45,20 +54,22 @@ def corpus_sql(
     corpus: ProjectCorpus,
     views: Sequence[View],
     models: Iterable[ProjectModel],
+    examples: list[tuple[Batch, Part]] | None = None,
 ) -> str:
     """A SELECT of every row of `views`, duplicates too.
 
     It adds `_batch`, `_source`, `_day`, `_split`, `_part`, `_row`, `_duplicate` with the row that
     it repeats, the corpus's roles, and a struct of scores named after each of `models`, as its
-    promoted version gave them. `_place + _row` sorts the rows in the corpus's order.
+    promoted version gave them. `_place + _row` sorts the rows in the corpus's order. It also has
+    the columns of `examples`, which by default are those of all the corpus's files.
     """
     if not views:
         return _NO_ROWS
     # A part of each other shape joins no row, but brings the columns that only other files have.
     shapes = {view.part.shape for view in views}
-    examples = [
-        pair for shape, pair in shapes_of(ledger, corpus.name).items() if shape not in shapes
-    ]
+    if examples is None:
+        examples = examples_of(corpus.kept_batches(ledger))
+    examples = [(batch, part) for batch, part in examples if part.shape not in shapes]
     pairs = [*((view.batch, view.part) for view in views), *examples]
     columns = list({name.lower(): name for batch, _ in pairs for name in batch.columns}.values())
     has_days = any(part.days for _, part in pairs)
@@ -100,12 +111,13 @@ def corpus_sql(
         )
         added[model.name] = f"{alias}.s"
         if (thresholds := ledger.cuts.get(version.key)) and model.spec.buckets:
-            name, bucket = identifier(model.name), _bucket(model, version, thresholds)
+            name, bucket = identifier(model.name), bucket_sql(model, version, thresholds)
             buckets.append(f"struct_insert({name}, bucket := {bucket}) AS {name}")
 
     roles, merged = _roles(corpus, views, columns)
     added |= roles
     hidden = [KEY, CONTENT, BANDS, *[DAY] * has_days, *merged]
+    hidden += [CHECK, RAW_ROW] if views[0].part.is_cleaned else []
     selected = [
         _stored_columns([name for name in columns if name not in merged], added, hidden),
         *(f"{sql} AS {identifier(name)}" for name, sql in added.items()),
@@ -179,6 +191,18 @@ def _roles(
     return roles, merged
 
 
+def score_records(ledger: Ledger, models: Iterable[ProjectModel], views: list[View]) -> Ledger:
+    """Just the records that `corpus_sql` needs for some views, to send to a worker."""
+    versions = [version for model in models if (version := ledger.current(model.name))]
+    keys = [f"{version.key}:{view.part.id}" for version in versions for view in views]
+    return Ledger(
+        versions={version.key: version for version in versions},
+        standings={version.model: ledger.standings[version.model] for version in versions},
+        cuts={v.key: ledger.cuts[v.key] for v in versions if v.key in ledger.cuts},
+        scores={key: ledger.scores[key] for key in keys if key in ledger.scores},
+    )
+
+
 def trained_on(version: Version) -> str:
     """SQL for whether a version was trained on a row."""
     ranges = " OR ".join(f"_batch BETWEEN {first} AND {last}" for first, last in version.batches)
@@ -186,7 +210,7 @@ def trained_on(version: Version) -> str:
     return f"(_split = 'train' AND ({ranges or 'false'}){in_window})"
 
 
-def _bucket(model: ProjectModel, version: Version, thresholds: BucketThresholds) -> str:
+def bucket_sql(model: ProjectModel, version: Version, thresholds: BucketThresholds) -> str:
     """A row with no score is in the tail, and a group with no cuts has those of all rows."""
     by = thresholds.by and located(thresholds.by, model.folder)[0]
 

@@ -8,19 +8,30 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any, TypeVar
 
+from gramline.cleaning.chain import Chain
+from gramline.cleaning.contract import Context
 from gramline.core.duck import identifier
 from gramline.core.errors import InputError, check_known, unknown
 from gramline.core.limits import limited
 from gramline.core.settings import Settings
 from gramline.evaluation.watching.measures import MEASURES
 from gramline.models import operations
+from gramline.models.contract import Model
 from gramline.models.registry import kind_of
 from gramline.models.roles import Columns, Role, check_roles, parse_columns, text_columns
 from gramline.storage.formats import format_of
 from gramline.storage.readers import ReadOptions
 from gramline.storage.store.ledger import Keying
-from gramline.workspace.conditions import check_row_by_row, models_named
-from gramline.workspace.config import Config, Monitor, as_list, in_section, load_config
+from gramline.workspace.conditions import check_row_by_row, expressions_of, models_named
+from gramline.workspace.config import (
+    Config,
+    ModelSpec,
+    Monitor,
+    as_list,
+    in_section,
+    load_config,
+    manifest_location,
+)
 from gramline.workspace.items import (
     ProjectCorpus,
     ProjectExport,
@@ -28,9 +39,22 @@ from gramline.workspace.items import (
     ProjectMonitor,
     with_group_models,
 )
+from gramline.workspace.row_keys import first_names
 from gramline.workspace.store import ProjectStore
 
-CORPUS_ROLES = ("text", "source", "target", "links", "label", "features", "image", "id")
+CORPUS_ROLES = (
+    "text",
+    "source",
+    "target",
+    "links",
+    "label",
+    "features",
+    "image",
+    "id",
+    "html",
+    "url",
+    "language",
+)
 S = TypeVar("S", bound=Settings)
 
 
@@ -50,6 +74,11 @@ class Workspace:
         for name, spec in config.models.items():
             with self._section("models", name):
                 self._kinds[name] = kind_of(spec.kind)
+        self._chains = {}
+        for name, corpus in config.corpora.items():
+            with self._section("corpora", name):
+                context = Context(config.path.parent, first_names(parse_columns(corpus.columns)))
+                self._chains[name] = Chain(corpus.clean, context)
         self.corpora: dict[str, ProjectCorpus] = {}
         for name in config.corpora:
             with self._section("corpora", name):
@@ -62,6 +91,9 @@ class Workspace:
             self._link_buckets(model)
             if model.corpus:
                 model.corpus.models.append(model)
+        for linked in self.corpora.values():
+            self._link_corpus(linked)
+        self._assign_levels()
         self.exports: dict[str, ProjectExport] = {}
         for name in config.exports:
             with self._section("exports", name):
@@ -70,6 +102,8 @@ class Workspace:
         for name, settings in (self._default_monitors() | config.monitors).items():
             with self._section("monitors", name):
                 self.monitors[name] = self._monitor(name, settings)
+        for monitor in self.monitors.values():
+            monitor.project_monitors = list(self.monitors)
         for name, model in self.models.items():
             model.scored = [c for c in self.corpora.values() if name in self._scorers(c.name)]
         self.store = ProjectStore(config.locate(config.top.store))
@@ -109,11 +143,11 @@ class Workspace:
         columns = parse_columns(settings.columns)
         roles = [role for kind in self._kinds.values() for role in kind.roles]
         check_roles(columns, [*map(Role, CORPUS_ROLES), *roles])
-        trained = [spec for spec in config.models.values() if spec.corpus == name]
+        family = [other for other in config.corpora if name in self._line_of(other)]
         readers = {
             reader: columns | parse_columns(spec.columns if spec.corpus == name else {})
             for reader, spec in config.models.items()
-            if self._reads(reader, name)
+            if any(self._reads(reader, member) for member in family)
         }
         keying = self._keying(columns, readers)
         string_roles = [Role("source"), Role("target")] if keying.pairs else [Role("text")]
@@ -123,7 +157,11 @@ class Workspace:
                 for role in self._kinds[reader].roles
                 if not keying.pairs or role.name != "text"
             ]
-        windows = [spec.window or settings.window for spec in trained]
+        windows = [
+            spec.window or config.corpora[spec.corpus].window
+            for spec in config.models.values()
+            if spec.corpus in family
+        ]
         mapped = [item for mapping in (columns, *readers.values()) for item in mapping.items()]
         return ProjectCorpus(
             name=name,
@@ -136,7 +174,42 @@ class Workspace:
             needs_dates=bool(settings.date or any(window and window.days for window in windows)),
             quiet=quiet,
             mapped_roles=[(role, names) for role, names in mapped if role != "features"],
+            corpora=config.corpora,
+            chain=self._chains[name] if settings.is_cleaned else None,
         )
+
+    def _link_corpus(self, corpus: ProjectCorpus) -> None:
+        chain = self._chains[corpus.name]
+        corpus.upstream = self._named_corpus(corpus.settings.upstream)
+        corpus.opened_models = [self.models[name] for name in chain.models if name in self.models]
+        corpus.scoring_models = self.models_in(chain.expressions)
+
+    def _assign_levels(self) -> None:
+        """A corpus comes a level after what its rows are made from. A model is with its corpora."""
+        needs: dict[ProjectCorpus | ProjectModel, list[ProjectCorpus | ProjectModel]] = {}
+        for corpus in self.corpora.values():
+            needs[corpus] = [*corpus.opened_models, *corpus.scoring_models]
+            needs[corpus] += filter(None, [corpus.upstream])
+            if "bucket" in " ".join(self._chains[corpus.name].expressions).lower():
+                needs[corpus] += filter(None, (m.bucket_corpus for m in corpus.scoring_models))
+        for model in self.models.values():
+            used = [self.models[name] for name in model.used_models.values() if "@" not in name]
+            needs[model] = [*used, *model.evaluated_on, *filter(None, [model.corpus, model.pinned])]
+        try:
+            for item in TopologicalSorter(needs).static_order():
+                step = isinstance(item, ProjectCorpus)
+                item.level = max((needed.level + step for needed in needs[item]), default=0)
+        except CycleError as error:
+            circle = ", ".join(item.name for item in error.args[1])
+            raise InputError(
+                f"{self.config.path.name}: These need each other in a circle: {circle}. To choose "
+                "rows by a model that is trained on them, add a corpus `from` the first."
+            ) from None
+
+    def _line_of(self, corpus: str) -> list[str]:
+        """A corpus, and all that its rows have come through."""
+        upstream = corpus in self.config.corpora and self.config.corpora[corpus].upstream
+        return [corpus, *(self._line_of(upstream) if upstream else [])]
 
     def _keying(self, columns: Columns, readers: Mapping[str, Columns]) -> Keying:
         """A model's own columns count only as a last resort, or adding one would move every row."""
@@ -158,9 +231,15 @@ class Workspace:
         config = self.config
         places = [f"{config.path}/", f"{config.locate(config.top.store)}/"]
         for export in config.exports.values():
-            for place in (export.to, export.dropped) if export.corpus == corpus else ():
+            for place in (
+                (export.to, export.dropped) if corpus in self._line_of(export.corpus) else ()
+            ):
                 if place:
-                    places.append(config.locate(place) + ("/" if format_of(place) else "/part-"))
+                    location = config.locate(place)
+                    starts = ["part-", *(f"{key}=" for key in as_list(export.partition_by))]
+                    starts = [""] if format_of(place) else starts
+                    places += [f"{location}/{start}" for start in starts]
+                    places.append(manifest_location(config.path.parent, place) + "/")
         return places
 
     def _reads(self, model: str, corpus: str) -> bool:
@@ -182,7 +261,10 @@ class Workspace:
         }
         for export in self.config.exports.values():
             if export.corpus == corpus:
-                bucketed.update(models_named(models, [*as_list(export.where), export.rank]))
+                bucketed.update(models_named(models, expressions_of(export)))
+        for name, other in self.config.corpora.items():
+            if other.upstream == corpus:
+                bucketed.update(models_named(models, self._chains[name].expressions))
         groups = [buckets.by for name in bucketed if (buckets := models[name].buckets)]
         return wanted | bucketed | set(models_named(models, groups))
 
@@ -230,7 +312,7 @@ class Workspace:
             folder=config.path.parent,
             kind=kind,
             params=params,
-            options=self._parsed(kind.options_type, spec.options, "option"),
+            options=self._parsed(kind.options_type, _options_of(kind, spec), "option"),
             written_files={key: written[key] for key in files if key in written},
             corpus=self._named_corpus(spec.corpus),
             used_models=inside,
@@ -261,13 +343,17 @@ class Workspace:
     def _export(self, name: str) -> ProjectExport:
         settings = self.config.exports[name]
         (corpus,) = self._named_corpora([settings.corpus])
-        models = self.models_in([*as_list(settings.where), settings.rank])
+        if (settings.partition_by or settings.max_file_size) and format_of(settings.to):
+            raise InputError("partition_by and max_file_size need `to` to be a folder.")
+        models = self.models_in(expressions_of(settings))
         return ProjectExport(name, settings, corpus, models, time.time())
 
     def _default_monitors(self) -> dict[str, Monitor]:
         config = self.config
         feeding = {model.corpus for model in self.models.values()}
         feeding |= {export.corpus for export in self.exports.values()}
+        # A corpus that is `from` another is watched where its rows come in.
+        feeding = {corpus.root for corpus in feeding if corpus}
         watched = {monitor.corpus for monitor in config.monitors.values()}
         return {
             # Another corpus's monitor may have taken the name.
@@ -280,7 +366,7 @@ class Workspace:
         (corpus,) = self._named_corpora([settings.corpus])
         check_known("model", filter(None, [settings.model]), self.models)
         model = self.models[settings.model] if settings.model else None
-        measures = [*MEASURES, "rejected_share"]
+        measures = [*MEASURES, "rejected_share", "dropped_share"]
         if model:
             metrics = [metric.name for metric in model.kind.metrics]
             measures += [metrics[0], *({"oov_rate"} & set(metrics))]
@@ -289,3 +375,9 @@ class Workspace:
         check_known("measure", settings.thresholds, measures)
         corpus.monitor_names.append(name)
         return ProjectMonitor(name, settings, corpus, model)
+
+
+def _options_of(kind: type[Model[Any]], spec: ModelSpec) -> dict[str, Any]:
+    """A cache would put a page that repeats itself among the best, so buckets go without."""
+    has_cache = spec.buckets and "cache" in kind.options_type.describe()
+    return {"cache": False, **spec.options} if has_cache else spec.options

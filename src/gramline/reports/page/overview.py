@@ -207,9 +207,11 @@ def _arrivals(corpus: str, batches: list[Row]) -> Change:
     text = f"+{count(kept, 'row')} from {count(len({b.source for b in batches}), 'file')}"
     if duplicate:
         text += f", {count(duplicate, 'duplicate')}"
-    if rejected:
+    if dropped := sum(batch.dropped or 0 for batch in batches):
+        text += f", {dropped:,} dropped by cleaners"
+    if rejected := rejected - dropped:
         text += f", {rejected:,} rejected"
-    worrying = rejected > WORRYING_REJECTS * (kept + duplicate + rejected)
+    worrying = rejected > WORRYING_REJECTS * (kept + duplicate + dropped + rejected)
     tone, tag = ("warn", "rejects") if worrying else ("quiet", "ingested")
     return Change(tone, tag, corpus, anchor(corpus, "corpus"), text)
 

@@ -24,7 +24,7 @@ class Table(NamedTuple):
 
 _MODEL = {"model": ("text", "The model's name."), "version": ("integer", "Its version, from 1.")}
 _CORPUS = {"corpus": ("text", "The corpus's name.")}
-_BATCH = {"batch": ("integer", "The batch's number, unique in the store.")}
+_BATCH = {"batch": ("integer", "The batch's number. A corpus `from` another has that one's.")}
 _SOURCE = {"source": ("text", "The file that the batch came from.")}
 _DAY = {"day": ("time", "The start of the rows' day, in UTC.")}
 _MEASURED = {"measured": ("time", "When it was measured.")}
@@ -63,12 +63,41 @@ TABLES = {
             "rows_read": ("integer", "Rows kept, plus duplicates, plus rejects."),
             "rows_kept": ("integer", "Rows that models and exports see."),
             "rows_duplicate": ("integer", "Rows that repeat an earlier one."),
-            "rows_rejected": ("integer", "Rows that were malformed, forgotten or discarded."),
+            "rows_rejected": (
+                "integer",
+                "Rows malformed, dropped, forgotten or discarded.",
+            ),
             "bytes": ("integer", "Bytes read from the file."),
             "status": ("text", "`accepted`, `waiting` under an open alert, or `discarded`."),
             "forgotten": ("integer", "How many of the rejected rows were forgotten."),
             "repeated": ("integer", "Rows that the file had brought before. They are not counted."),
             "lost": ("integer", "Rows that the file had brought before and no longer had."),
+            "dropped": ("integer", "How many of the rejected rows were dropped by cleaners."),
+        },
+    ),
+    "funnel": Table(
+        "batch, stage and reason. Without the exports, a batch's rows add up to those read",
+        _CORPUS
+        | _BATCH
+        | {
+            "stage": ("text", "Where the rows ended: a cleaner's name, a step's, or `kept`."),
+            "reason": ("text", "Why they were dropped there, or null for rows that were kept."),
+            "rows": ("integer", "How many."),
+            "bytes": ("integer", "About how much text that is."),
+            "export": ("text", "For the stage `export`, which one."),
+        },
+    ),
+    "exports": Table(
+        "time that an export changed",
+        {"export": ("text", "The export's name.")}
+        | _CORPUS
+        | {
+            "written": ("time", "When it changed."),
+            "rows": ("integer", "The rows that it then had."),
+            "joined": ("integer", "Rows that it did not have before."),
+            "left": ("integer", "Rows that it had before, and no longer has."),
+            "files": ("integer", "Its files."),
+            "bytes": ("integer", "Their size."),
         },
     ),
     "days": Table(

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from gramline.core.threads import parallel_map
 from gramline.reports.summary import batch_rows, version_status
+from gramline.reports.tables.funnel import funnel_rows
 from gramline.reports.tables.schemas import TABLES
 from gramline.storage.store.edits import Edit, read_edits
 from gramline.storage.store.ledger import Ledger
@@ -75,6 +76,8 @@ def completed(
     done = dict(tables)
     if "batches" in done:
         done["batches"] = _append("batches", done["batches"], batch_rows(ledger, config))
+    if "funnel" in done:
+        done["funnel"] = _append("funnel", done["funnel"], funnel_rows(ledger, config))
     if "versions" in done:
         keys = _pairs(done["versions"], "model", "version")
         discarded = [batch.number for batch in ledger.batches.values() if batch.discarded]

@@ -44,8 +44,8 @@ VIEWS: Mapping[str, str] = {
                power(10, -sum(t.log10_prob) / sum(t.tokens)) AS perplexity,
                sum(t.tokens) AS tokens, count(*) AS batches
         FROM totals AS t
-        JOIN batches AS b ON b.batch = t.batch
-        WHERE t.tokens > 0 AND b.status != 'discarded'
+        JOIN batches AS b ON b.batch = t.batch AND b.corpus = t.corpus
+        WHERE t.tokens > 0 AND b.status IS DISTINCT FROM 'discarded'
         GROUP BY 1, 2, 3
     """,
     "open_alerts": """

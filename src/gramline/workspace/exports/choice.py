@@ -8,18 +8,20 @@ import msgspec
 import pyarrow as pa
 
 from gramline.core.duck import connect, explained, identifier, literal
-from gramline.storage.store.ledger import Ledger
+from gramline.storage.store.aliases import column_at
+from gramline.storage.store.ledger import Batch, Ledger, Part
 from gramline.storage.store.objects import Objects
 from gramline.storage.store.parts import scan_sql
 from gramline.storage.store.views import View
 from gramline.workspace.conditions import located
-from gramline.workspace.config import as_list
+from gramline.workspace.config import Export, as_list
 from gramline.workspace.items import ProjectExport
 from gramline.workspace.sql import corpus_sql
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+DUPLICATE = "duplicate"
 _NO_ROWS = pa.table({"place": pa.array([], pa.int64())})
 
 
@@ -30,8 +32,22 @@ class Choice(msgspec.Struct, frozen=True):
     budget: str | None  # The SQL condition of being within the share or the token budget.
 
 
+def chosen_columns(settings: Export) -> dict[str, str]:
+    """For each column that `columns` asks for, the column or the SQL that it comes from."""
+    if isinstance(settings.columns, dict):
+        return settings.columns
+    return {name.replace(".", "_"): name for name in settings.columns}
+
+
 class RowChooser:
-    def __init__(self, objects: Objects, ledger: Ledger, export: ProjectExport) -> None:
+    def __init__(
+        self,
+        objects: Objects,
+        ledger: Ledger,
+        export: ProjectExport,
+        examples: list[tuple[Batch, Part]],
+    ) -> None:
+        self._examples = examples
         self._objects, self._ledger, self._export = objects, ledger, export
         settings, folder = export.settings, export.corpus.folder
         # A line break keeps a comment in an expression from swallowing what follows it.
@@ -46,7 +62,13 @@ class RowChooser:
         export = self._export
         with connect() as connection, explained(f"exports.{export.name}"):
             rows = corpus_sql(
-                connection, self._objects, self._ledger, export.corpus, views, export.models
+                connection,
+                self._objects,
+                self._ledger,
+                export.corpus,
+                views,
+                export.models,
+                self._examples,
             )
             if len(stand_ins):
                 connection.register("stand_ins", stand_ins)
@@ -109,10 +131,15 @@ class RowChooser:
             return "false"
         return f"isfinite({rank}) AND {order} <= ('{last[0]!r}'::DOUBLE, {last[1]})"
 
-    def reasons(self, choice: Choice, views: list[View]) -> Iterator[tuple[View, pa.Table]]:
-        """For each row of each view: the `reason` to drop it or null, and then any scores."""
-        export = self._export
-        tests = {"duplicate": "NOT _duplicate"} | {
+    def judged(
+        self, choice: Choice, views: list[View], schema: pa.Schema
+    ) -> Iterator[tuple[View, pa.Table]]:
+        """For each row of each view: the `reason` to drop it or null, and then any scores.
+
+        A chosen column that is not stored as it is comes too, named `=` and its SQL.
+        """
+        export, settings = self._export, self._export.settings
+        tests = {DUPLICATE: "NOT _duplicate"} | {
             f"not {c}": sql for c, sql in self._conditions.items()
         }
         if choice.budget:
@@ -120,11 +147,24 @@ class RowChooser:
         cases = " ".join(
             f"WHEN ({sql}) IS NOT TRUE THEN {literal(why)}" for why, sql in tests.items()
         )
-        scores = "".join(f", {identifier(m.name)}" for m in export.models if export.settings.scores)
+        scores = [identifier(model.name) for model in export.models if settings.scores]
+        sources, computed = chosen_columns(settings), {}
+        for source in (
+            *sources.values(),
+            *(sources.get(n, n) for n in as_list(settings.partition_by)),
+        ):
+            is_stored = column_at(schema.empty_table(), source) is not None
+            if not is_stored or export.corpus.columns.get(source, [source])[0] != source:
+                computed[f"={source}"] = f"({located(source, export.corpus.folder)[0]}\n)"
+        selected = ", ".join([f"CASE {cases} END AS reason", *scores, *computed.values()])
         with self._rows(views, choice.stand_ins) as (connection, rows):
-            query = f"SELECT CASE {cases} END AS reason{scores} FROM {rows} ORDER BY _place + _row"
-            table = connection.sql(query).to_arrow_table().flatten()
+            result = connection.sql(
+                f"SELECT {selected} FROM {rows} ORDER BY _place + _row"
+            ).to_arrow_table()
+        table = result.select(range(1 + len(scores))).flatten()
         table = table.rename_columns([column.replace(".", "_") for column in table.column_names])
+        for name, column in zip(computed, result.columns[1 + len(scores) :], strict=True):
+            table = table.append_column(name, column)
         start = 0
         for view in views:
             yield view, table.slice(start, view.part.rows)

@@ -1,23 +1,38 @@
-"""Which files of an export are missing, out of date or no longer wanted."""
+"""Which files of an export are missing, out of date or no longer wanted.
 
+Files are planned in *units*: the rows of some parts, which are written together. A unit is one
+file, unless `partition_by` or `max_file_size` cuts it into several.
+"""
+
+from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
 import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from gramline.core.errors import InputError
 from gramline.core.identity import identity
+from gramline.core.limits import parse_size
 from gramline.storage.formats import format_of
-from gramline.storage.store.ledger import Exported, Ledger
-from gramline.storage.store.views import View, ids_of
+from gramline.storage.schemas import unified
+from gramline.storage.store.aliases import with_aliases
+from gramline.storage.store.ledger import Batch, Exported, Ledger, Part
+from gramline.storage.store.objects import Objects
+from gramline.storage.store.parts import user_columns
+from gramline.storage.store.views import View, ids_of, in_groups
 from gramline.storage.writers.delivery import sizes_at
-from gramline.workspace.conditions import files_identity, reads_clock
-from gramline.workspace.config import as_list, locate
+from gramline.workspace.conditions import expressions_of, files_identity, reads_clock
+from gramline.workspace.config import is_in_place, locate, manifest_location
 from gramline.workspace.items import ProjectExport
 from gramline.workspace.readiness import check_ready, check_scored
+from gramline.workspace.sql import examples_of
+
+FILES_IN_UNIT = 4  # Rows shrink by filtering and compression, so a unit has this many files' worth.
 
 
-class ExportFile(msgspec.Struct, frozen=True):
-    location: str
+class Unit(msgspec.Struct, frozen=True):
+    location: str  # Of its file, if it has just one.
     dropped: bool  # Whether it takes the rows that are not kept.
     views: list[View]
     identity: str
@@ -25,13 +40,17 @@ class ExportFile(msgspec.Struct, frozen=True):
 
 class DueFiles(msgspec.Struct, frozen=True):
     views: list[View]  # All that the export takes rows from.
-    to_write: list[ExportFile]
-    obsolete: list[str]
+    examples: list[tuple[Batch, Part]]
+    schema: pa.Schema  # Of the user's columns, which all its files share.
+    to_write: list[Unit]
+    replaced: list[str]  # The files that those units have now, and those of no unit.
 
 
 def owned_files(ledger: Ledger, export: ProjectExport) -> dict[str, Exported]:
-    records = ledger.exported.items()
-    return {locate(export.corpus.folder, k): r for k, r in records if r.export == export.name}
+    """By location. A file in a place that the export has left behind is the user's now."""
+    folder = export.corpus.folder
+    owned = {locate(folder, k): r for k, r in ledger.exported.items() if r.export == export.name}
+    return {place: r for place, r in owned.items() if is_in_place(folder, export.settings, place)}
 
 
 def record_key(folder: Path, location: str) -> str:
@@ -39,54 +58,91 @@ def record_key(folder: Path, location: str) -> str:
     return location.removeprefix(f"{folder}/")
 
 
-def is_in_place(export: ProjectExport, location: str) -> bool:
-    """A file in a place that the export has left behind is the user's now."""
-    places = filter(None, (export.settings.to, export.settings.dropped))
-    folders = {locate(export.corpus.folder, place).rstrip("/") for place in places}
-    return location in folders or location.rpartition("/")[0] in folders
-
-
-def due_files(ledger: Ledger, export: ProjectExport) -> DueFiles | None:
-    settings, views = export.settings, export.corpus.trusted_views(ledger)
+def due_files(objects: Objects, ledger: Ledger, export: ProjectExport) -> DueFiles | None:
+    settings, folder, views = (
+        export.settings,
+        export.corpus.folder,
+        export.corpus.trusted_views(ledger),
+    )
     check_ready(ledger, export.corpus, views)
     if views:
         check_scored(ledger, export.models, export.corpus, views, with_buckets=True)
-    made_from, wanted = _settings_identity(ledger, export, views), []
+    examples = examples_of(export.corpus.trusted_batches(ledger))
+    schema = _schema(objects, export, examples)
+    made_from, units = identity(_settings_identity(ledger, export, views), str(schema)), []
     for place, dropped in ((settings.to, False), (settings.dropped, True)):
-        layout = (
-            _layout(locate(export.corpus.folder, place), settings.format, views) if place else {}
-        )
-        for location, its_views in layout.items():
+        for location, its_views in _layout(export, place, views).items() if place else ():
             # Whether a duplicate is kept depends on what the filter makes of the rows before it.
             chains = [view.chain for view in its_views if view.duplicates and settings.where]
-            file_identity = identity(made_from, dropped, ids_of(its_views), chains)
-            wanted.append(ExportFile(location, dropped, its_views, file_identity))
+            wanted = identity(made_from, dropped, ids_of(its_views), chains)
+            units.append(Unit(location, dropped, its_views, wanted))
 
-    owned, sizes = owned_files(ledger, export), sizes_at({file.location for file in wanted})
-    to_write = []
-    for file in wanted:
-        record, size = owned.get(file.location), sizes.get(file.location)
-        if (
-            record
-            and (record.identity, record.size) == (file.identity, size)
-            and not record.forgotten
+    owned, by_unit = owned_files(ledger, export), defaultdict(list)
+    for location, record in owned.items():
+        by_unit[locate(folder, record.unit) if record.unit else location].append(location)
+    manifest = manifest_location(folder, settings.to)
+    sizes = sizes_at({*owned, *(unit.location for unit in units), manifest})
+    to_write: list[Unit] = []
+    replaced: list[str] = []
+    for unit in units:
+        files = {location: owned[location] for location in by_unit.pop(unit.location, [])}
+        if not files or not all(
+            (r.identity, r.size, max(r.unit_files, 1))
+            == (unit.identity, sizes.get(location), len(files))
+            and not r.forgotten
+            for location, r in files.items()
         ):
-            continue
+            to_write.append(unit)
+            replaced += files
+            check_replaceable([unit.location, *files], owned, sizes)
+    replaced += [location for locations in by_unit.values() for location in locations]
+    is_described = ledger.done.get(f"manifest:{export.name}") == manifest_identity(export, owned)
+    if to_write or replaced or (views and not (is_described and manifest in sizes)):
+        return DueFiles(views, examples, schema, to_write, replaced)
+    return None
+
+
+def manifest_identity(export: ProjectExport, owned: dict[str, Exported]) -> str:
+    folder = export.corpus.folder
+    return identity(
+        sorted((record_key(folder, location), r.identity) for location, r in owned.items())
+    )
+
+
+def check_replaceable(
+    locations: list[str], owned: dict[str, Exported], sizes: dict[str, int]
+) -> None:
+    for location in locations:
+        record, size = owned.get(location), sizes.get(location)
         if size is not None and (record is None or record.size not in (None, size)):
             cause = "has been changed by someone else" if record else "was not written by it"
-            raise InputError(f"{file.location} {cause}. Move it away, or export to another place.")
-        to_write.append(file)
-    unwanted = owned.keys() - {file.location for file in wanted}
-    obsolete = sorted(location for location in unwanted if is_in_place(export, location))
-    return DueFiles(views, to_write, obsolete) if to_write or obsolete else None
+            raise InputError(f"{location} {cause}. Move it away, or export to another place.")
+
+
+def _schema(
+    objects: Objects, export: ProjectExport, examples: list[tuple[Batch, Part]]
+) -> pa.Schema:
+    """A header in another letter case is the same column, spelt as the corpus first had it."""
+    schemas = []
+    spellings: dict[str, str] = {}
+    for batch, part in examples:
+        table = user_columns(pq.read_schema(objects.path(part.file)).empty_table())
+        table = with_aliases(table, export.corpus.aliases(batch))
+        spellings = {name.lower(): name for name in table.column_names} | spellings
+        schemas.append(respelt(table, spellings).schema)
+    return unified(schemas)
+
+
+def respelt(table: pa.Table, spellings: dict[str, str]) -> pa.Table:
+    names = [spellings.get(name.lower(), name) for name in table.column_names]
+    return table.rename_columns(names) if len(set(names)) == len(names) else table
 
 
 def _settings_identity(ledger: Ledger, export: ProjectExport, views: list[View]) -> str:
     """Of all that a file depends on, besides its own rows."""
     settings, corpus = export.settings, export.corpus
-    expressions = [*as_list(settings.where), settings.rank]
-    expressions += [model.bucket_group for model in export.models]
-    made_from: list[object] = [settings.where, settings.scores, settings.share, settings.tokens]
+    expressions = [*expressions_of(settings), *(model.bucket_group for model in export.models)]
+    made_from: list[object] = [msgspec.structs.replace(settings, to="", dropped=None)]
     made_from += [corpus.settings.columns, corpus.settings.split, corpus.settings.date]
     made_from += [
         files_identity(expressions, corpus.folder),
@@ -95,22 +151,26 @@ def _settings_identity(ledger: Ledger, export: ProjectExport, views: list[View])
     for model in export.models:
         if version := ledger.current(model.name):
             made_from += [version.key, model.score_identity(corpus), ledger.cuts.get(version.key)]
-    if "_split" in " ".join(filter(None, expressions)).lower():
+    if "_split" in str(settings).lower():
         made_from.append(ledger.moves.get(corpus.name))
     if settings.rank:  # A budget makes each row's fate depend on all the others.
-        made_from += [settings.rank, ids_of(views)]
+        made_from.append(ids_of(views))
     return identity(made_from)
 
 
-def _layout(location: str, extension: str, views: list[View]) -> dict[str, list[View]]:
-    """One file with every row, or a file for each part, whose name never changes."""
+def _layout(export: ProjectExport, place: str, views: list[View]) -> dict[str, list[View]]:
+    """One file with every row, or units that are named after their first parts."""
+    settings, location = export.settings, locate(export.corpus.folder, place)
     if format_of(PurePosixPath(location).name):
         return {location: views} if views else {}
-    extension = {"text": "txt"}.get(extension, extension).lstrip(".")
+    extension = {"text": "txt"}.get(settings.format, settings.format).lstrip(".")
     if format_of(f"part.{extension}") not in ("parquet", "arrow", "jsonl", "csv", "tsv", "text"):
         raise InputError(f'format is "{extension}". Use parquet, arrow, jsonl, csv, tsv or txt.')
 
     def name(view: View) -> str:
         return f"part-{view.batch.number:06}-{view.batch.parts.index(view.part):04}.{extension}"
 
-    return {f"{location.rstrip('/')}/{name(view)}": [view] for view in views}
+    groups = [[view] for view in views]
+    if settings.max_file_size:
+        groups = in_groups(views, FILES_IN_UNIT * parse_size(settings.max_file_size), len(views))
+    return {f"{location.rstrip('/')}/{name(group[0])}": group for group in groups}

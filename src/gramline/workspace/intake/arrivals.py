@@ -13,7 +13,6 @@ from gramline.storage.locations import is_url
 from gramline.storage.readers import Source, find_sources
 from gramline.storage.readers.listing import matches
 from gramline.storage.store.ledger import Ledger
-from gramline.workspace.batches import present_batches
 from gramline.workspace.config import as_list
 from gramline.workspace.days import day_in_path
 from gramline.workspace.items import ProjectCorpus
@@ -64,7 +63,7 @@ def _is_quiet(file: Source, seconds: float) -> bool:
 
 def _check_still_mounted(ledger: Ledger, corpus: ProjectCorpus, gone: set[str]) -> None:
     """A place with no files at all is far more often a lost mount than a wish to empty a corpus."""
-    batches = present_batches(ledger, corpus.name)
+    batches = corpus.present_batches(ledger)
     names = [ledger.sources[batch.source].name for batch in batches if batch.source in gone]
     patterns = as_list(corpus.settings.paths)
     empty = [pattern for pattern in patterns if not matches(pattern, corpus.folder)]

@@ -32,8 +32,14 @@ MOVED_NGRAMS = 20
 SAMPLED_PARTS = 6  # Of a new batch. An earlier batch gives one.
 # A batch alerts if over half of its rows are bad, or if a good many are and that is unusual.
 MOSTLY_REJECTED, UNUSUALLY_REJECTED, MANY_REJECTS = 0.5, 0.25, 20
+LEAST_KEPT = 0.2  # Of the smallest share of rows that the cleaners kept of an earlier batch.
 AGREEING_BATCHES = 2  # In a corpus's first load, so many must agree before they can judge another.
-MEANINGS = {**MEASURES, "rejected_share": "too many of its rows are bad", "rows": "it has no rows"}
+MEANINGS = {
+    **MEASURES,
+    "rejected_share": "too many of its rows are bad",
+    "dropped_share": "the cleaners drop far more of its rows than usual",
+    "rows": "it has no rows",
+}
 
 
 def settings_identity(ledger: Ledger, monitor: ProjectMonitor) -> list[str]:
@@ -63,7 +69,7 @@ class Inspection:
             self._under_model = ModelMeasures(store, ledger, monitor, monitor.model, version)
         history = [
             batch
-            for batch in ledger.batches_of(monitor.corpus.name)
+            for batch in monitor.corpus.all_batches(ledger)
             if batch.number < batches[0].number
             and not batch.discarded
             and self._statuses[batch.number] <= {"fine", "acknowledged"}
@@ -71,7 +77,7 @@ class Inspection:
         self._watcher = Watcher()
         for sample in self._latest_samples(history):
             self._watcher.accept(sample)
-        self._rejected_shares = [_rejected_share(batch) for batch in history[-HISTORY_BATCHES:]]
+        self._earlier_shares = [self._shares(batch) for batch in history[-HISTORY_BATCHES:]]
         self._samples = parallel_map(lambda batch: self._sample(batch, SAMPLED_PARTS), batches)
         # Nothing says yet what this corpus should hold: its first files may well be a mix.
         self._is_first_load = not any(batch.parts for batch in history)
@@ -164,28 +170,42 @@ class Inspection:
     def _accept(
         self, batch: Batch, sample: pa.RecordBatch | None, excess: dict[str, float]
     ) -> None:
-        self._rejected_shares.append(_rejected_share(batch))
+        self._earlier_shares.append(self._shares(batch))
         if sample is not None:
             self._watcher.accept(sample)
             self._agreeing += 1
         if self._under_model:
             self._under_model.accept(excess)
 
+    def _shares(self, batch: Batch) -> tuple[float, float]:
+        """Of its rows that were bad, and of the others that the cleaners dropped."""
+        raw = self._ledger.batches[str(batch.number)]
+        rejected = raw.rejected_rows / max(raw.rows + raw.rejected_rows, 1)
+        return rejected, 1 - batch.rows / raw.rows if raw.rows else 0
+
     def _of_arrival(self, batch: Batch) -> Iterator[Measure]:
         """Whether the file brought rows at all, and good ones."""
-        repeated = batch.repeats.rows if batch.repeats else 0
-        if not (batch.rows or batch.rejected_rows or batch.forgotten or repeated):
+        raw, earlier = (
+            self._ledger.batches[str(batch.number)],
+            self._earlier_shares[-HISTORY_BATCHES:],
+        )
+        rejected, dropped = self._shares(batch)
+        usually_rejected, usually_dropped = np.median(earlier or [(0, 0)], axis=0).tolist()
+        if not (
+            raw.rows or raw.rejected_rows or raw.forgotten or (raw.repeats and raw.repeats.rows)
+        ):
             yield Measure("rows", 0, 0, 1, higher_is_worse=False)
-        elif batch.rejected_rows:
-            usual = float(np.median(self._rejected_shares[-HISTORY_BATCHES:] or [0]))
-            threshold = min(usual + UNUSUALLY_REJECTED, 0.99)
-            if batch.rejected_rows < MANY_REJECTS:
+        if raw.rejected_rows:
+            threshold = min(usually_rejected + UNUSUALLY_REJECTED, 0.99)
+            if raw.rejected_rows < MANY_REJECTS:
                 threshold = max(threshold, MOSTLY_REJECTED)
-            yield Measure("rejected_share", _rejected_share(batch), usual, threshold, True)
-
-
-def _rejected_share(batch: Batch) -> float:
-    return batch.rejected_rows / max(batch.rows + batch.rejected_rows, 1)
+            yield Measure("rejected_share", rejected, usually_rejected, threshold, True)
+        if self._monitor.corpus.chain and raw.rows:
+            # Dropping junk is the cleaners' job. Only a day that they leave little of is news.
+            worst = max((share for _, share in earlier), default=1)
+            is_judged = raw.rows * (1 - worst) >= MANY_REJECTS and not self._is_first_load
+            limit = 1 - LEAST_KEPT * (1 - worst) if is_judged else None
+            yield Measure("dropped_share", dropped, usually_dropped, limit, True)
 
 
 def _is_past(measure: Measure) -> bool:
