@@ -25,7 +25,8 @@ $(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet uv
 
-INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
+export UV_COMPILE_BYTECODE ?= 1
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
 .venv/installed: pyproject.toml | $(BIN)/uv
 	$(INSTALL) -e .
