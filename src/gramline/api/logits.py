@@ -56,7 +56,7 @@ def read_logits(data: Any, given: Columns, reading: Mapping[str, Any]) -> Iterab
         }
     elif _are_matrices(data):
         return [pa.record_batch({LOGITS.name: as_column([*map(as_matrix, data)])})]
-    elif _are_matrices([data]):
+    elif _are_matrices([data]) or _are_numbers(data):
         return [pa.record_batch({LOGITS.name: as_column([as_matrix(data)])})]
     return Input(data, options, text_columns(_ROLES, given), once=True)
 
@@ -68,6 +68,13 @@ def _are_matrices(data: Any) -> bool:
     return bool(data) and all(
         getattr(x, "ndim", 0) in (2, 3) and not hasattr(x, "columns") for x in data
     )
+
+
+def _are_numbers(data: Any) -> bool:
+    """Whether this is an array of numbers in any shape, or a list of frames as lists."""
+    if isinstance(data, list) and data and isinstance(data[0], list):
+        return bool(data[0]) and isinstance(data[0][0], int | float)
+    return hasattr(data, "detach") or (isinstance(data, np.ndarray) and data.dtype.kind in "fiu")
 
 
 def _saved_matrices(path: Path) -> pa.RecordBatch:

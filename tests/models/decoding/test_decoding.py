@@ -159,6 +159,7 @@ def test_forms_of_logits(lm, tmp_path):
         np.where(frames < -1, -np.inf, frames).astype(np.float16)[None],
         np.pad(frames, ((0, 0), (0, 2)), constant_values=-20),
         [frames, frames[:3]],
+        frames.tolist(),
         {"logits": [frames]},
         pa.table({"logits": [frames.ravel()]}),
         pa.table({"logits": [[frames.tolist()]]}),
@@ -173,6 +174,31 @@ def test_forms_of_logits(lm, tmp_path):
     found = gramline.decode(lm, rows, LETTERS, nbest=2, word_times=True)
     assert found["transcript"].to_pylist() == [None, "", "the cat sat"]
     assert gramline.decode(lm, rows[:0], LETTERS, nbest=2, word_times=True).schema == found.schema
+
+
+def test_padding_rounding_and_other_rows_change_no_transcript(lm):
+    frames = heard(KAT)
+    probs = np.exp(frames) / np.exp(frames).sum(axis=1, keepdims=True)
+    padding = ((0, 20), (0, 0))
+    rows = [
+        probs,
+        np.pad(probs, padding),
+        np.floor(probs * 10) / 10,
+        np.pad(frames, padding),
+        np.pad(frames + 7, padding, constant_values=-100),
+    ]
+    found = gramline.decode(lm, rows, LETTERS, nbest=1)
+    assert found["transcript"].to_pylist() == ["the cat sat"] * len(rows)
+    scores = [nbest[0]["acoustic"] for nbest in found["nbest"].to_pylist()]
+    assert [scores[row] for row in (1, 3, 4)] == pytest.approx([scores[0]] * 3, abs=1e-4)
+
+
+def test_labels_without_a_space_get_a_note(lm, capsys, monkeypatch):
+    monkeypatch.delenv("GRAMLINE_QUIET", raising=False)
+    Decoder(lm, LETTERS)
+    assert "no label is a space" not in capsys.readouterr().err
+    Decoder(lm, [label.replace("|", "") for label in LETTERS])
+    assert "no label is a space" in capsys.readouterr().err
 
 
 def test_word_times(lm):
@@ -234,6 +260,7 @@ def test_wrong_requests_are_explained(lm):
     for message, data, labels, settings in (
         ("row 2: frame 3 of the logits has nan", [frames, broken], LETTERS, {}),
         ("has 22 numbers, but there are 32 labels", frames.T, LETTERS, {}),
+        (r"shape \(22,\), but must be frames by labels", frames.argmax(axis=1), LETTERS, {}),
         ("row 2: a frame has 31 numbers", [frames, frames[:, 1:]], LETTERS, {}),
         ("Name it with --blank", frames[:, 3:], LETTERS[3:], {}),
         ("no label with the number 1", frames, {"": 0, "a": 2}, {}),

@@ -98,6 +98,10 @@ class Labels:
         """Whether the labels are mostly of a script that has no spaces, such as Chinese."""
         return bool(self.is_loose.mean() > 0.5)
 
+    @property
+    def can_write_spaces(self) -> bool:
+        return bool((self.space_before | self.space_after)[: len(self)].any())
+
     @cached_property
     def is_caseless(self) -> bool:
         return self.texts in (pc.utf8_lower(self.texts), pc.utf8_upper(self.texts))

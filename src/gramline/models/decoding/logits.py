@@ -6,11 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import Array, Float32Array, Int64Array, frozen, offsets_of
+from gramline.core.arrays import Array, BoolArray, Float32Array, Int64Array, frozen, offsets_of
 from gramline.core.errors import InputError
 from gramline.models.decoding.labels import Labels
 
 _MOST_UNNAMED = 2  # Last columns with no label: a blank, or the <s> and </s> of added_tokens.json.
+_GREATEST_SUM = 1.1  # Of a frame of probabilities, which may have been rounded.
 
 
 class RowError(InputError):
@@ -110,18 +111,33 @@ def _log_probs(values: Array, rows: Int64Array, labels: Labels) -> Float32Array:
             f"frame {frame - rows[row] + 1} of the logits has {tops[frame, 0]}. A missing or "
             "infinite number is often from running the speech model in half precision.",
         )
-    with np.errstate(divide="ignore", over="ignore"):
-        if (
-            values[0].min() >= 0
-            and values.min() >= 0
-            and np.allclose(values.sum(axis=1), 1, atol=0.02)
-        ):
-            values, tops = np.log(values), np.log(tops)
+    padding = _padding_frames(values, tops[:, 0])
+    with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+        if (are_probs := _are_probabilities(values, rows)[:, None]).any():
+            values, tops = (np.log(x, where=are_probs, out=x.copy()) for x in (values, tops))
         values = values - tops
+        values[padding] = -np.inf
+        values[padding, labels.is_silent.argmax()] = 0
         values -= np.log(np.einsum("fl->f", np.exp(values)))[:, None]
     if width > named:  # The column after the labels stands for all that have none.
         values[:, named] = np.logaddexp.reduce(values[:, named:], axis=1)
     return np.asarray(values[:, : named + 1])
+
+
+def _padding_frames(values: Array, tops: Array) -> Int64Array:
+    """The frames that have one number throughout, such as 0 or -100. No model gives those."""
+    # Two columns rule out nearly all frames, so the others need not be read.
+    frames = np.flatnonzero((values[:, 0] == tops) & (values[:, -1] == tops))
+    return np.asarray(frames[values[frames].min(axis=1) == tops[frames]])
+
+
+def _are_probabilities(values: Array, rows: Int64Array) -> BoolArray:
+    """For each frame, whether its utterance has only numbers that can be probabilities."""
+    sums = np.einsum("fl->f", values)
+    could_be = (sums >= 0) & (sums <= _GREATEST_SUM)
+    could_be[could_be] = values[could_be].min(axis=1) >= 0
+    lengths = np.diff(rows)
+    return np.repeat(np.diff(offsets_of(could_be)[rows]) == lengths, lengths)
 
 
 def _row_of(frame: int, rows: Int64Array) -> int:

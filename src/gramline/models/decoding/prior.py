@@ -33,6 +33,11 @@ class Prior:
         self, model: LanguageModel[Any], labels: Labels, hot_words: tuple[str, ...]
     ) -> None:
         self.model, self._labels = model, labels
+        if not (labels.can_write_spaces or labels.is_unspaced):
+            say(
+                "Note: no label is a space, so words will run together. Write the label that "
+                'stands between words as "|".'
+            )
         # Where words are not spaced, as in Chinese, characters serve as words.
         is_unspaced = labels.is_unspaced and model.params.tokenizer == "char"
         self.reads_text = not (model.tokenizer.gives_words or is_unspaced)
