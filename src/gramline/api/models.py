@@ -66,6 +66,11 @@ class Model:
         return self.inner.state.notes
 
     @property
+    def without_cache(self) -> "Model":
+        """A mixture as it would be without its cache."""
+        return Model(self.__getattr__("without_cache"))
+
+    @property
     def trace(self) -> pa.Table:
         """The objective after each iteration of training."""
         return pa.Table.from_pylist([step._asdict() for step in self.inner.state.trace])

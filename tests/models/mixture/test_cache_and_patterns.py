@@ -31,7 +31,7 @@ def models(texts):
         "ngram": long,
         "cache": gramline.train("mixture", dev, uses={"a": long}, cache=True),
         "two": gramline.train("mixture", dev, uses={"a": long, "b": short}, cache=True),
-        "patterns": gramline.Model(whole.without_cache),
+        "patterns": whole.without_cache,
         "both": whole,
     }
 
@@ -121,7 +121,7 @@ def test_a_little_text_is_enough_and_threads_change_nothing():
     one, two = (gramline.train("mixture", rows, cache=True, threads=n) for n in (1, 2))
     assert saved.fingerprint(one.inner) == saved.fingerprint(two.inner)
     assert one.perplexity("the cat 3 sat on the mat") < 4
-    assert "a tenth of the rows" in one.notes[0]
+    assert "a tenth of the text" in one.notes[0]
 
 
 def test_a_model_without_sentence_marks_gives_all_its_probability_to_words():
@@ -131,6 +131,14 @@ def test_a_model_without_sentence_marks_gives_all_its_probability_to_words():
     log_probs = model.next_log_probs(model.history("a b\nb a\na b")[0])
     assert np.delete(10**log_probs, [BOS, EOS]).sum() == pytest.approx(1, abs=1e-5)
     assert [token.token for token in model.token_scores("a\nb")] == ["a", "b"]
+
+
+def test_one_document_is_weighted_on_its_last_lines():
+    lines = [f"the cat sat on mat {number}" for number in range(30)]
+    whole = gramline.train("mixture", ["\n".join(lines)], cache=True)
+    first, last = ["\n".join(lines[:27])], ["\n".join(lines[27:])]
+    parted = gramline.train("mixture", first, dev=last, cache=True)
+    assert whole.score(last[0]) == parted.score(last[0])
 
 
 def test_wrong_requests_are_explained(models):

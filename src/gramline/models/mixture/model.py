@@ -64,7 +64,7 @@ class Mixture(LanguageModel[MixtureParams]):
             params = msgspec.structs.replace(params, patterns=True)
         if params.patterns and not training.has_text(data.dev):
             data = training.with_tenth_held_out(data, params.seed, components)
-            notes.append("With no dev rows, a tenth of the rows served only to fit the weights.")
+            notes.append("With no dev rows, a tenth of the text served only to fit the weights.")
         components = components or {"ngram": training.ngram_of(data, params)}
         model = cls(*training.unweighted(params, components))
         model.state.notes += notes

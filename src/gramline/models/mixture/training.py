@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import Arrays, BoolArray, Float64Array, offsets_of
+from gramline.core.arrays import Arrays, BoolArray, Float64Array, lists_from, offsets_of, owners_of
 from gramline.core.errors import InputError
 from gramline.core.memory import check_fits
 from gramline.core.threads import parallel_map
@@ -49,7 +49,7 @@ def has_text(data: Dataset | None) -> bool:
 
 
 def with_tenth_held_out(data: Dataset, seed: int, components: Components) -> Dataset:
-    """The same rows, of which a tenth have become `dev`."""
+    """The same rows, of which a tenth have become `dev`. Of too few rows, a tenth of each."""
     if components:
         raise InputError(
             "With patterns, the input is text to count. Add --dev FILE, with text that neither "
@@ -63,8 +63,25 @@ def with_tenth_held_out(data: Dataset, seed: int, components: Components) -> Dat
     rest = data.filtered(lambda batch: ~is_held_out(batch))
     rest.dev = data.filtered(is_held_out)
     if not (has_text(rest) and has_text(rest.dev)):
-        raise no_usable_rows("There are too few to hold a tenth out. Add --dev FILE.")
+        rest = _some_lines(data, held_out=False)
+        rest.dev = _some_lines(data, held_out=True)
+    if not (has_text(rest) and has_text(rest.dev)):
+        raise no_usable_rows("There are too few lines to hold a tenth out. Add --dev FILE.")
     return rest
+
+
+def _some_lines(data: Dataset, held_out: bool) -> Dataset:
+    """Each row cut down to the last tenth of its lines, or to the lines before those."""
+
+    def cut(batch: pa.RecordBatch) -> pa.RecordBatch:
+        lines = pc.split_pattern(batch["text"].fill_null(""), "\n")
+        offsets = lines.offsets.to_numpy().astype(np.int64)
+        first_held_out = offsets[1:] - (np.diff(offsets) * _HELD_OUT_SHARE).astype(np.int64)
+        kept = (np.arange(offsets[-1]) >= first_held_out[owners_of(offsets)]) == held_out
+        rows = lists_from(lines.flatten().filter(kept), offsets_of(kept)[offsets])
+        return pa.record_batch({"text": pc.binary_join(rows, "\n")})
+
+    return Dataset(lambda: map(cut, data), {"text": data.columns["text"]}, host=data.host)
 
 
 def ngram_of(data: Dataset, params: MixtureParams) -> Ngram:
