@@ -43,6 +43,11 @@ def prune(
     if out is not None and not as_arpa:
         saved.check_destination(Path(out))
     source = model if isinstance(model, Model) else load(model, **for_file)
+    if as_arpa and isinstance(source.inner, Grouped):
+        raise InputError(
+            f"{out} can hold one model, but there is one for each of "
+            f"{', '.join(source.inner.members)}. Save them in a folder, and export each from that."
+        )
     settings |= {"threads": threads, "memory": memory} | (for_file if source is model else {})
     if out is not None and as_arpa:
         return _pruned_to_arpa(source, settings, Path(out))

@@ -62,5 +62,9 @@ def ngrams(
     )
     print_rows(table.to_pylist(), as_json)
     if not len(table):
-        is_comparison = against or against_where
-        say("The two sides do not differ." if is_comparison else "No row has so many tokens.")
+        if against or against_where:
+            say("The two sides do not differ.")
+        elif where:
+            say("No row meets the condition and has a line with so many tokens.")
+        else:
+            say("No line has so many tokens.")

@@ -167,3 +167,9 @@ def test_other_tokenisers_find_a_phrase_and_spell_its_context(english, tokenizer
 def test_a_phrase_without_tokens_is_refused():
     with pytest.raises(gramline.InputError, match="no tokens"):
         index_of([["a"]]).search("  ")
+
+
+@pytest.mark.parametrize("call", ["count", "search"])
+def test_a_phrase_with_half_a_character_is_refused(call):
+    with pytest.raises(gramline.InputError, match=r"'a \\ud800' is not valid UTF-8"):
+        getattr(index_of([["a"]]), call)("a \ud800")

@@ -92,6 +92,19 @@ def test_a_trie_converts_to_our_form_and_to_arpa(files, texts, tmp_path, form):
     assert_scores_as_in_kenlm(converted, tmp_path / "back.arpa", texts)
 
 
+def test_a_trie_serves_a_corrector_and_a_translator(tmp_path):
+    """Only the language model can tell "cat" from "hat", or "big" from "large"."""
+    pairs = {"source": ["grand", "grand", "chat"] * 3, "target": ["big", "large", "cat"] * 3}
+    for size, noun in (("big", "hat"), ("large", "cat")):
+        lines = [f"the {noun} sat", f"{size} cat"] * 20 + ["hat cat", "big", "large"]
+        uses = {"lm": binary_of(lines, tmp_path / f"{size}.trie", "trie", order=3)}
+        corrector = gramline.train("corrector", lines, uses=uses)
+        assert corrector.apply(["the zat sat"])["correction"].to_pylist() == [f"the {noun} sat"]
+        translator = gramline.train("translator", pa.table(pairs), uses=uses)
+        translated = translator.apply(pa.table({"source": ["grand chat"]}))
+        assert translated["translation"].to_pylist() == [f"{size} cat"]
+
+
 def test_what_a_file_cannot_do_is_refused_with_the_remedy(files, tmp_path):
     with pytest.raises(gramline.InputError, match=r"keep hashes.*build_binary trie"):
         gramline.load(files["probing"]).export("arpa", tmp_path / "back.arpa")

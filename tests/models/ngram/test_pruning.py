@@ -68,6 +68,13 @@ def test_the_command_prunes_an_arpa_file_to_an_arpa_file(full, cli, tmp_path):
     assert_sums_to_one(gramline.load(tmp_path / "small.arpa"))
 
 
+def test_a_folder_of_models_is_not_pruned_into_one_arpa_file(lines, tmp_path):
+    for language in ("de", "en"):
+        train(lines[:20]).export("arpa", tmp_path / f"{language}.arpa")
+    with pytest.raises(gramline.InputError, match=r"each of de, en\. Save them in a folder"):
+        gramline.prune(tmp_path, tmp_path / "small.arpa", max_words=5)
+
+
 def test_a_mixture_is_pruned_with_its_tokeniser(lines):
     parts = {name: train(lines[i:600:2], lowercase=True) for i, name in enumerate("ab")}
     mixture = gramline.train("mixture", uses=parts, weights=[0.5, 0.5])

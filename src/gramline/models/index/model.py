@@ -96,7 +96,7 @@ class Index(TextModel[IndexParams]):
             return count_phrases(self.shards, self.tokenizer(bind(batch, [_TEXT], {})[0]))
 
         is_arrow = isinstance(phrases, pa.Array | pa.ChunkedArray)
-        table = pa.table({"text": phrases if is_arrow else pa.array(phrases)})
+        table = pa.table({"text": phrases if is_arrow else _as_array(phrases)})
         batches = rebatch(table.to_batches(), SMALL_BATCH_BYTES)
         return np.concatenate([np.zeros(0, np.int64), *parallel_map(counted, batches)])
 
@@ -108,10 +108,7 @@ class Index(TextModel[IndexParams]):
         for name, value in (("limit", limit), ("context", context)):
             if value < 0:
                 raise InputError(f"{name} is {value}, but cannot be below 0.")
-        try:
-            tokens = self.tokenizer(pa.array([phrase.encode()], pa.string()))
-        except UnicodeEncodeError:
-            raise InputError(f"The phrase {phrase!a} is not valid UTF-8.") from None
+        tokens = self.tokenizer(_as_array([phrase]))
         if not len(tokens.spans):
             raise InputError(f'The phrase "{phrase}" has no tokens to search for.')
         return find_phrase(self.shards, tokens, self.tokenizer, limit, context)
@@ -136,3 +133,10 @@ class Index(TextModel[IndexParams]):
 
     def pictures(self, sample: pa.RecordBatch) -> list[AnyPicture]:
         return shard_pictures(self.shards)
+
+
+def _as_array(phrases: Iterable[str]) -> pa.Array:
+    try:
+        return pa.array(phrases)
+    except UnicodeEncodeError as error:
+        raise InputError(f"The phrase {error.object!a} is not valid UTF-8.") from None
