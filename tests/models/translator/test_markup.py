@@ -45,7 +45,7 @@ def test_tags_stay_around_the_words_that_they_held(translator, source, expected)
 LITERALS = [
     "{cat}", "{{ the.dog }}", "${king}", "%s", "%(car)s", "%1$d", "{0}/{1}", "$dog", "&amp;",
     "`the cat`", "<code>a car</code>", "https://a.org/The_(cat)?a=1&b=2", "the.cat@dog.org",
-    "12 000", "3.50",
+    "12 000", "3.50", "-5", "−2.5", "-12 000", "-2.5kg", "the_cat.txt", "cat.org/the/dog",
 ]  # fmt: skip
 
 
@@ -92,6 +92,14 @@ def test_tags_in_training_pairs_are_not_learnt():
 def test_a_number_is_kept_though_the_pairs_changed_it():
     model = train({"3 cats": "trois chats", "3 dogs": "4 chiens", "cats": "chats", "3": "trois"})
     assert model.translate("3 cats") == "3 chats"
+
+
+def test_no_number_is_made_up_and_no_sign_is_lost():
+    pairs = {"ten": "10", "$": "20", "a - b": "a b", "c - d": "c d", "-": "tiret", "cats": "chats"}
+    model = train(pairs)
+    assert model.translate("ten cats") == "10 chats"
+    assert model.translate("$ cats") == "$ chats"
+    assert model.translate("-3 cats") == "-3 chats"
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,6 @@
 """What is not for translating. Tags are taken out, and literals become tokens that pass through.
 
-A literal is a placeholder, an address, an entity or a piece of code.
+A literal is a placeholder, an address, a file's name, an entity, a piece of code or a number.
 """
 
 import re
@@ -25,16 +25,19 @@ _PLACEHOLDER = "|".join(
         r"(?<!\d)%[A-Z_]+%|(?<!\d)%\d+|\$[A-Za-z_]\w*",  # %NAME%, %1, $name
     ]
 )
+_NUMBER = r"\d+(?:[-.,:/]\d+)*"
+_SIGN = r"(?<![^\s(\[>=:])[-−+±]"  # Not the hyphen of "COVID-19".
 _LITERALS = [
     r"<code\b[^<>]*>.*?</code>|`[^`\n]+`",
     r"(?:\b[A-Za-z]{2,12}://|\bwww\.|\bmailto:)(?:\([^\s<>()]*\)|[^\s<>()\"“”«»。，])+"
     r"(?<![.,;:!?'’\]*])",
     r"(?<![\w.+-])[\w.+-]+@\w[\w-]*(?:\.[\w-]+)+",
     rf"(?:{_PLACEHOLDER})(?:[-/:.,_]?(?:{_PLACEHOLDER}))*(?:%%?|['’]s\b)?",
-    r"\b\d{1,3}(?:[ \xa0\u202f]\d{3})+(?:[.,]\d+)?\b",  # 12 000
+    r"(?a:(?<![\w.-])\w[\w-]+(?:\.[\w-]+)*\.[a-z]{2}\w*(?:/[\w./-]*\w)?)\b",  # notes.txt
+    rf"(?:{_SIGN})?\b\d{{1,3}}(?:[ \xa0\u202f]\d{{3}})+(?:[.,]\d+)?\b",  # 12 000
+    _SIGN + _NUMBER,
 ]
-_NUMBER = r"\d+(?:[-.,:/]\d+)*"
-_MAY_BE_MARKED = r"[<`{%$&@]|\*\*|://|www\.|\pN"
+_MAY_BE_MARKED = r"[<`{%$&@]|\*\*|://|www\.|\w\.[a-z]{2}|\pN"
 
 
 class Marked(NamedTuple):

@@ -16,6 +16,7 @@ from gramline.core.spill import Spill
 from gramline.core.threads import parallel_map
 from gramline.models.common.parallel_text import SIDES
 from gramline.models.common.row_hashes import row_hashes
+from gramline.models.text.patterns import has
 from gramline.models.translator.bitext import Bitext
 from gramline.models.translator.extraction import COLUMNS, LinkedSide, extract
 from gramline.models.translator.features import AFTER, BEFORE, DISTORTION, NAMES
@@ -80,7 +81,8 @@ class _Lexical(NamedTuple):
 def build_table(bitext: Bitext, longest: int, most_options: int, keep_numbers: bool) -> Arrays:
     """The table's arrays, which go to disk past their share of the memory limit.
 
-    With `keep_numbers`, a phrase that has digits gets only translations with the same numbers.
+    With `keep_numbers`, a phrase that has digits, or no letters, gets only translations with the
+    same numbers. So "ten" may become "10", but "$" may not.
     """
     numbers = _number_hashes(bitext, keep_numbers)
     sides, links = LinkedSide.both(bitext), (bitext.link_sources, bitext.link_targets)
@@ -88,11 +90,14 @@ def build_table(bitext: Bitext, longest: int, most_options: int, keep_numbers: b
     lexical = [_Lexical.of(sides[n].ids, links[n], probs[n]) for n in range(2)]
     fallbacks = _fallbacks(bitext, probs)
     fallbacks[:-1][numbers[0] != 0] = -1
+    has_letters = has(bitext.source.words, r"[\pL]")
+    signs = np.flatnonzero((fallbacks[:-1] >= 0) & ~has_letters)
+    fallbacks[signs[numbers[1][bitext.target.ids[fallbacks[signs]]] != 0]] = -1
     del probs
     with connect(_DUCK_SHARE) as connection:
         memory = int(_DUCK_SHARE * limits().memory)
         connection.execute(f"SET threads = {min(limits().threads, memory // _BYTES_PER_THREAD)}")
-        batches = _occurrences(sides, lexical, numbers, longest)
+        batches = _occurrences(sides, lexical, numbers, has_letters, longest)
         connection.register("occurrences", pa.RecordBatchReader.from_batches(_OCCURRENCE, batches))
         for query in _COUNT, _TARGETS:
             connection.execute(query)
@@ -181,7 +186,11 @@ def _number_hashes(bitext: Bitext, wanted: bool) -> list[Int64Array]:
 
 
 def _occurrences(
-    sides: Sequence[LinkedSide], lexical: list[_Lexical], numbers: list[Array], longest: int
+    sides: Sequence[LinkedSide],
+    lexical: list[_Lexical],
+    numbers: list[Array],
+    has_letters: Array,
+    longest: int,
 ) -> Iterator[pa.RecordBatch]:
     offsets = sides[0].offsets
     cuts = np.searchsorted(offsets, np.arange(0, offsets[-1], _TOKENS_AT_ONCE))
@@ -196,7 +205,9 @@ def _occurrences(
             tokens = side.ids[side.offsets[first] : side.offsets[stop]]
             starts = rows[f"{name}_start"] - side.offsets[first]
             sums.append(_span_sums(offsets_of(hashes[tokens]), starts, rows[f"{name}_length"]))
-        if (changes_numbers := (sums[0] != 0) & (sums[0] != sums[1])).any():
+        worded = offsets_of(has_letters[sides[0].ids[offsets[first] : offsets[stop]]])
+        words = _span_sums(worded, rows["source_start"] - offsets[first], rows["source_length"])
+        if (changes_numbers := ((sums[0] != 0) | (words == 0)) & (sums[0] != sums[1])).any():
             rows = {name: column[~changes_numbers] for name, column in rows.items()}
         spans = [(rows[f"{side}_start"], rows[f"{side}_length"]) for side in SIDES]
         log_prob = sum(_span_sums(lexical[n].log_probs, *spans[n]) for n in range(2))
