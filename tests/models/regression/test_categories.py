@@ -92,3 +92,18 @@ def test_a_table_and_its_csv_file_are_the_same_to_a_model(grunfeld, tmp_path):
     for trained_on, applied_to in ((rows, path), (path, rows)):
         model = train(trained_on, columns={"categories": "year"})
         np.testing.assert_allclose(model.apply(applied_to)["predicted"], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("columns", [None, {"features": "value,capital,firm"}])
+def test_categorical_numbers_are_categories(grunfeld, columns):
+    rows = grunfeld.drop(columns="year").assign(firm=pd.Categorical(grunfeld.firm.factorize()[0]))
+    predicted = train(rows, columns=columns).apply(rows)["predicted"]
+    assert np.allclose(predicted, fitted("value + capital + C(firm)", grunfeld).fittedvalues)
+
+
+@pytest.mark.parametrize("form", ["{:.0f}-12-31", "31/12/{:.0f} 09:00"])
+def test_dates_are_no_category_so_that_a_later_day_is_predicted(grunfeld, capsys, form):
+    rows = grunfeld.assign(year=grunfeld.year.map(form.format))
+    predicted = train(rows).apply(rows.assign(year=form.format(1955)))["predicted"]
+    assert np.allclose(predicted, fitted("value + capital + C(firm)", grunfeld).fittedvalues)
+    assert '"year" (dates' in capsys.readouterr().err

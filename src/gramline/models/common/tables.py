@@ -22,6 +22,7 @@ from gramline.models.roles import (
 
 SURVEYED_ROWS = 20_000  # The first rows, which tell what each text column holds.
 MOST_UNNAMED_VALUES = 250  # Of a text column that is taken as a category without being named.
+_DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)([T ]\d.*)?$"
 
 
 def with_categories(
@@ -41,6 +42,7 @@ def with_categories(
         wanted = [name for name in wanted if name not in {find_column(schema, n) for n in named}]
         texts = _surveyed(first, batches, wanted)
         categories = [name for name in texts.column_names if not _is_numeric(texts[name])]
+        categories += _categorical_numbers(schema, wanted)
         features = [name for name in wanted if name not in categories]
     elif find_column(schema, "features"):
         return given
@@ -51,6 +53,7 @@ def with_categories(
         texts = _surveyed(first, batches, free)
         booleans = [name for name in texts.column_names if are_booleans(texts[name])]
         categories = [n for n in texts.column_names if n not in booleans and _is_category(texts[n])]
+        categories += _categorical_numbers(schema, free)
         numeric = numeric_columns(schema, taken) + booleans
         features = [n for n in free if n in numeric or _casts_to_number(schema.field(n).type)]
     if categories := [*named, *categories]:
@@ -89,12 +92,23 @@ def _reason(field: pa.Field, columns: Columns) -> str:
     if "features" not in columns or columns["features"] == ["features"]:
         return f"the input is {'features' if 'features' in columns else 'text'}"
     if is_text(field.type):
-        return "text with too many values, or none" if "target" in columns else "text"
+        return "dates, or text with too many values or none" if "target" in columns else "text"
     return "empty" if pa.types.is_null(field.type) else str(field.type)
 
 
 def _casts_to_number(column_type: pa.DataType) -> bool:
     return bool(pa.types.is_boolean(column_type) or pa.types.is_decimal(column_type))
+
+
+def _categorical_numbers(schema: pa.Schema, names: list[str]) -> list[str]:
+    """Those of the columns that a data frame declares categorical, and that hold no text."""
+    return [
+        field.name
+        for field in schema
+        if field.name in names
+        and pa.types.is_dictionary(field.type)
+        and pa.types.is_primitive(field.type.value_type)
+    ]
 
 
 def _surveyed(
@@ -122,7 +136,12 @@ def _is_numeric(cells: pa.ChunkedArray) -> bool:
 
 
 def _is_category(cells: pa.ChunkedArray) -> bool:
-    """Ids and free text have too many values, most of which occur only once."""
+    """Ids and free text have too many values, most of which occur only once.
+
+    Dates are no category either, since no later day could be predicted.
+    """
     filled = cells.filter(pc.not_equal(cells, ""))
+    if pc.all(pc.match_substring_regex(filled, _DATE)).as_py():
+        return False
     values = pc.count_distinct(filled).as_py()
     return bool(0 < values <= min(MOST_UNNAMED_VALUES, len(filled) / 2))
