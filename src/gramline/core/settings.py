@@ -16,9 +16,12 @@ def about(description: str, **bounds: Any) -> msgspec.Meta:
     return msgspec.Meta(description=description, **bounds)
 
 
-def file_about(description: str) -> msgspec.Meta:
-    """Documents a setting that names a file, whose content is part of a version's identity."""
-    return msgspec.Meta(description=description, extra={"file": True})
+def file_about(description: str, companion: str = "") -> msgspec.Meta:
+    """Documents a setting that names a file, whose content is part of a version's identity.
+
+    So is that of the file beside it with the extension `companion`, if there is one.
+    """
+    return msgspec.Meta(description=description, extra={"companion": companion})
 
 
 class Setting(NamedTuple):
@@ -27,6 +30,7 @@ class Setting(NamedTuple):
     default: Any
     description: str
     is_file: bool
+    companion: str = ""  # See `file_about`.
 
     def accepts(self, wanted: type) -> bool:
         """Whether the type is `wanted` or a union with it, whatever its item types."""
@@ -56,7 +60,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
             if field.default_factory is not msgspec.NODEFAULT:
                 default = field.default_factory()
             settings[field.name] = Setting(
-                field.name, value_type, default, meta.description or "", is_file=bool(meta.extra)
+                field.name,
+                value_type,
+                default,
+                meta.description or "",
+                is_file=bool(meta.extra),
+                companion=(meta.extra or {}).get("companion", ""),
             )
         return settings
 

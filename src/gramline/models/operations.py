@@ -44,11 +44,14 @@ def check_training(kind: type[Model[Any]], params: Params, used: Iterable[str]) 
 
 
 def named_files(params: Settings) -> dict[str, Path]:
-    return {
-        name: Path(value)
-        for name, setting in params.describe().items()
-        if setting.is_file and (value := getattr(params, name))
-    }
+    """The files that the settings name, and the companions that are read with them."""
+    files = {}
+    for name, setting in params.describe().items():
+        if setting.is_file and (value := getattr(params, name)):
+            files[name] = path = Path(value)
+            if setting.companion and path.suffix and path.with_suffix(setting.companion).is_file():
+                files[name + setting.companion] = path.with_suffix(setting.companion)
+    return files
 
 
 def bound_rows(

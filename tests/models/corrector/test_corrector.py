@@ -320,3 +320,10 @@ def test_a_hunspell_dictionary_is_read_with_its_affixes(tmp_path):
     assert wrong[1] in ("city", "cities")
     with pytest.raises(gramline.InputError, match="--dictionary"):
         gramline.train("corrector", ["2", "house/Pl", "city/Pl"])
+
+
+def test_code_in_backticks_is_kept():
+    model = gramline.train("corrector", ["run the install script now"] * 20)
+    rows = ["run `the instal script` instal now", "run ` the instal script"]
+    expected = [rows[0].replace("` instal", "` install"), "run ` the install script"]
+    assert model.apply(rows, error_rate=0.1)["correction"].to_pylist() == expected

@@ -16,7 +16,8 @@ class CorrectorParams(Params, frozen=True, kw_only=True):
         str | None,
         file_about(
             "Words that are right, one a line, or a Hunspell .dic file with its .aff beside it. "
-            "They are never changed."
+            "They are never changed.",
+            companion=".aff",
         ),
     ] = None
     order: Annotated[

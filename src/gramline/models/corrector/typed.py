@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import Array, BoolArray, owners_of, string_bytes
+from gramline.core.arrays import Array, BoolArray, offsets_of, owners_of, string_bytes
 from gramline.models.corrector.letters import first_characters, folded
 from gramline.models.text.spans import stretches
 from gramline.models.text.tokenizer import Tokenizer
@@ -38,6 +38,7 @@ class TypedText:
         line_in_capitals = (np.bincount(self.line, has_lowercase) == 0)[self.line]
         self.upper = self.capital & ~has_lowercase & (inner_capital | line_in_capitals)
         self.protected = self._in_address(gaps == 0) | (has_lowercase & inner_capital)
+        self.protected |= self._in_backticks()
         is_word = self._by_token(pc.utf8_is_alnum(first_characters(forms)))
         hyphen, glued = self._is_one_of("-‐‑"), gaps == 0
         self.hyphenated = is_word & (np.roll(hyphen & glued, 1) | (glued & np.roll(hyphen, -1)))
@@ -69,6 +70,12 @@ class TypedText:
         stretch = np.cumsum(~np.roll(glued, 1))
         is_address: BoolArray = np.bincount(stretch, address_signs) > 0
         return is_address[stretch]
+
+    def _in_backticks(self) -> BoolArray:
+        """Tokens between a pair of backticks on one line, which is how Markdown marks code."""
+        before = offsets_of(self._is_one_of("`"))
+        at_start, at_end = (before[self.tokens.lines[self.line + end]] for end in (0, 1))
+        return np.asarray(((before[:-1] - at_start) % 2 == 1) & ((at_end - at_start) % 2 == 0))
 
     def neighbours_joined(self, chosen: Array) -> Tokens:
         """Each chosen token's word, joined to the next."""
