@@ -1,11 +1,9 @@
 """Tells what has become of a corpus's files: new, grown, rewritten, renamed, touched or gone."""
 
-import time
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
@@ -13,9 +11,9 @@ import xxhash
 from msgspec.structs import replace
 
 from gramline.core.errors import InputError
-from gramline.storage.locations import is_url, open_file
+from gramline.storage.locations import open_file
 from gramline.storage.readers import Source
-from gramline.storage.readers.listing import matches
+from gramline.storage.readers.listing import refreshed
 from gramline.storage.store import ledger
 
 HEAD_BYTES = 64
@@ -47,10 +45,8 @@ def sizes_of(file: Source) -> list[int]:
 
 
 def changed_at(file: Source) -> float:
-    """An object store's listing gives no time, so its files arrive when they are first seen."""
-    if is_url(file.location):
-        return time.time()
-    return max(int(side.stamp) for side in sides_of(file)) / 1e9
+    """When its content last changed, in seconds since 1970."""
+    return file.modified
 
 
 def digest_of(file: Source, sizes: Sequence[int]) -> str:
@@ -69,9 +65,8 @@ def head_of(file: Source) -> str:
 
 def held_still(file: Source, digest: str | None) -> bool:
     """Whether what was listed is still there. With the `digest` it had, it may have grown since."""
-    listed = [(side.size, side.stamp) for side in sides_of(file)]
-    now = [match for side in sides_of(file) for match in matches(side.location, Path())]
-    if [(side.size, side.stamp) for side in now] == listed:
+    now = refreshed(file)
+    if now and (sizes_of(now), now.stamp) == (sizes_of(file), file.stamp):
         return True
     with suppress(OSError, InputError):
         return digest == digest_of(file, sizes_of(file))

@@ -81,13 +81,28 @@ def _table(reading: Reading, layout: Layout, rows: Rows) -> _Table:
         for row, cells in widths.items()
     }
     kept = np.delete(kept, list(widths))
-    texts = {i for i, name in enumerate(layout.names) if name.lower() in reading.wanted}
-    if not reading.options.keep_totals and (last := totals.total_rows(columns, texts)):
-        problems |= dict.fromkeys(kept[last], totals.PROBLEM)
-        others = np.delete(np.arange(len(kept)), last)
+    not_data = dict.fromkeys(_repeated_headers(layout, columns), "it is the header again")
+    if not reading.options.keep_totals:
+        texts = {i for i, name in enumerate(layout.names) if name.lower() in reading.wanted}
+        not_data |= dict.fromkeys(totals.total_rows(columns, texts), totals.PROBLEM)
+    if not_data:
+        problems |= {kept[row]: why for row, why in not_data.items()}
+        others = np.delete(np.arange(len(kept)), list(not_data))
         columns, kept = [column.take(others) for column in columns], kept[others]
     bad += [BadRow(int(rows.lines[i]), why, rows.raw[i].as_py()) for i, why in problems.items()]
     return _Table(columns, rows.lines[kept], bad)
+
+
+def _repeated_headers(layout: Layout, columns: list[pa.Array]) -> list[int]:
+    """Rows that hold the columns' names, as files that were joined end to end have."""
+    if not layout.skipped_lines or len(set(layout.names) - {""}) < 2:
+        return []  # A list of words may well hold the word "text".
+    rows = np.arange(len(columns[0]))
+    for name, cells in zip(layout.names, columns, strict=True):
+        if name:
+            cells = cells if len(rows) == len(cells) else cells.take(rows)
+            rows = rows[np.asarray(pc.equal(cells, name).fill_null(False))]
+    return list(rows.tolist())
 
 
 def _possible_forms(reading: Reading, layout: Layout) -> dict[int, Forms]:

@@ -16,7 +16,8 @@ _LANGUAGE_CODE = re.compile(r"[a-zA-Z]{2}([-_]\w\w)?|src|tgt|trg")
 _NAME_OF_A_SIDE = re.compile(
     r"(?i)((source|target|src|tgt|trg|original|translat(ion|ed)|sentence|text|input|output|eng"
     r"|english|french|german|spanish|italian|portuguese|dutch|russian|arabic|hindi|chinese|japanese"
-    r"|korean|deutsch|français|español)[\W\d]*|[a-z]+_[a-z\d_]+)+"
+    r"|korean|deutsch|français|español|words|sentences|phrases)[\W\d]*"
+    r"|[a-z]+_[a-z\d_]+)+"
 )
 _URL_OR_ID = re.compile(r"\w+://\S+|www\.\S+|[!-~]*\d[!-~]*|[\W\d_]+")
 
@@ -183,7 +184,8 @@ def _default_names(rows: list[_Row], reading: Reading) -> tuple[str, ...]:
         for cells in columns[:2]:
             are_tags = any(words[2:]) and all(re.fullmatch(r"(?a)[\w./-]*\w", c) for c in cells)
             if are_tags or 2 * sum(bool(_URL_OR_ID.fullmatch(c)) for c in cells) > len(cells):
-                source, target = names[-2:]
+                wordiest = sorted(range(width), key=words.__getitem__)[-2:]
+                source, target = (names[i] for i in sorted(wordiest))
                 raise reading.error(
                     None,
                     f'its first two columns may not be the pair, as one has "{cells[0][:60]}".\n'

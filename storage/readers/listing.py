@@ -9,7 +9,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gramline.core.errors import InputError
-from gramline.storage.locations import Location, find_object, is_url, list_objects, normalized
+from gramline.storage.locations import (
+    Location,
+    find_object,
+    is_url,
+    list_objects,
+    normalized,
+    open_file,
+)
 
 # Hidden files, and what editors, downloads, file managers, Spark and exports leave beside data.
 _NOT_DATA = re.compile(
@@ -19,6 +26,7 @@ _NOT_DATA = re.compile(
     re.IGNORECASE,
 )
 _DOCUMENTATION = re.compile(r"(^|/)(README|LICEN[CS]E)(\.\w+)?$")
+_MANIFEST_START = re.compile(rb'\{\s+"export": ".*",\s+"rows": \d+,\s+"files": ')
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
 
 
@@ -28,7 +36,7 @@ class Source(NamedTuple):
     name: str
     location: str
     size: int = 0
-    stamp: str = ""  # Changes when the file does.
+    stamp: str = ""  # Changes when the file does, and may at other times.
     sides: tuple["Source", ...] = ()  # Source and target; only one while its partner is missing.
     is_pipe: bool = False
     modified: float = 0.0  # In seconds since 1970.
@@ -58,7 +66,16 @@ def matches(pattern: Location, base: Path) -> list[Source]:
         if regex.fullmatch(relative := source.name[len(folder) :])
         and not _NOT_DATA.search(relative)
         and not (_DOCUMENTATION.search(relative) and glob.endswith("*"))
+        and not _is_manifest(source)
     )
+
+
+def _is_manifest(file: Source) -> bool:
+    """Whether it describes one of Gramline's exports. Other people's data has such names too."""
+    if file.name.endswith(".manifest.json"):
+        with suppress(OSError, InputError), open_file(file.location, file.size) as stream:
+            return bool(_MANIFEST_START.match(stream.read(1024)))
+    return False
 
 
 def refreshed(source: Source) -> Source | None:
@@ -105,7 +122,8 @@ def _regex_of(glob: str) -> str:
 
 def _local_source(name: str, path: str, status: os.stat_result) -> Source:
     name = os.fsencode(name).decode(errors="backslashreplace")
-    stamp, is_pipe = str(status.st_mtime_ns), not stat.S_ISREG(status.st_mode)
+    # Programs can put the mtime back after they write, as `cp -p` does, but not the ctime.
+    stamp, is_pipe = f"{status.st_mtime_ns}-{status.st_ctime_ns}", not stat.S_ISREG(status.st_mode)
     return Source(name, path, status.st_size, stamp, is_pipe=is_pipe, modified=status.st_mtime)
 
 

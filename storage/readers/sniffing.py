@@ -37,6 +37,7 @@ _MARKUP = {
     "subtitles": rb"WEBVTT|\[Script Info]|\{\d+}\{\d+}|(\d+\s+)?[\d:]{5,}[.,]\d+( --> |,\d+:)",
     "a PDF or PostScript document": rb"%PDF-|%!PS",
     "a web archive in the old ARC format": rb"filedesc://",
+    "a Git LFS pointer (`git lfs pull` fetches the data)": rb"version https://git-lfs\.",
 }
 _COLUMN_NAME = re.compile(r'"[^"]*"|[\w.()/-]*( [\w.()/-]+){0,2}')  # Quoted, or up to three words.
 

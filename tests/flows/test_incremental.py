@@ -26,6 +26,28 @@ def test_touched_renamed_and_deleted_files_change_nothing(project):
     assert project.texts() == ["a", "b", "c"]
 
 
+def test_a_rewrite_is_noticed_though_it_keeps_the_size_and_the_time(project):
+    path = project.configure(CORPUS).write("landing/a.txt", ["one", "two"])
+    os.utime(path, (1e9, 1e9))
+    project.run()
+    path.chmod(0o600)
+    assert project.did() == []
+    os.utime(project.write("landing/a.txt", ["one", "six"]), (1e9, 1e9))
+    assert project.did() == ["ingest main"]
+    assert project.texts() == ["one", "six", "two"]
+
+
+def test_a_change_to_hunspell_affixes_alone_retrains(project):
+    project.configure('[models.speller]\nkind = "corrector"\ndictionary = "en.dic"\n')
+    project.write("en.dic", ["2", "house/S", "boat/S"])
+    project.write("en.aff", ["SFX S Y 1", "SFX S 0 s ."])
+    project.run()
+    assert project.did() == []
+    project.write("en.aff", ["SFX S Y 1", "SFX S 0 ful ."])
+    project.run()
+    assert project.load("speller").correct("boatfull") == "boatful"
+
+
 def test_a_grown_or_rewritten_file_adds_its_new_rows(project):
     project.configure(CORPUS).write("landing/a.csv", "text,n\none,1\ntwo,2\n")
     project.run()

@@ -38,6 +38,8 @@ def test_the_store_has_its_rows_and_takes_more(released, prefect):
     (project.store / "checkpoint.json").unlink()
     for name, count in expected["rows"].items():
         assert project.values(f"SELECT count(*) FROM {name}") == [count], name
+    for file in (project.folder / "landing").iterdir():
+        file.chmod(0o600)
     assert "ingest" not in {due.step for due in project.plan()}
 
     settings = project.path.read_text().splitlines()

@@ -26,6 +26,7 @@ CAR = {"source": ["the red car"], "target": ["la voiture rouge"]}
         ("a.txt", "<!DOCTYPE html>\n<p>Hello\n", "markup"),
         ("a.dat", '<?xml version="1.0"?>\n<a/>\n', "markup"),
         ("a.txt", "%PDF-1.4\n1 0 obj\n", "PDF"),
+        ("a.txt", "version https://git-lfs.github.com/spec/v1\noid sha256:4d\n", "git lfs pull"),
         ("a.txt", "a\0b\0\n\0c\0\n\0", "binary"),
     ],
 )
@@ -81,7 +82,14 @@ def test_columns_after_the_sentences_change_nothing(put, load, after):
 
 @pytest.mark.parametrize(
     "header",
-    ["English\tFrench", "EN\tFR", "Yoruba\tEnglish", "eng_Latn\tfra_Latn", "Source text\tB"],
+    [
+        "English\tFrench",
+        "EN\tFR",
+        "Yoruba\tEnglish",
+        "eng_Latn\tfra_Latn",
+        "Source text\tB",
+        "English words/sentences\tFrench words/sentences",
+    ],
 )
 def test_a_header_is_never_a_pair(put, load, header):
     rows = load(put("a.tsv", f"{header}\nthe red car\tla voiture rouge\n"), PAIR)
@@ -178,6 +186,20 @@ def test_tsv_is_quoted_on_evidence_below_its_title(put, load):
 def test_a_title_above_pairs_is_not_read_in_silence(put, load, capsys):
     assert load(put("a.tsv", "Report\t\nyes\toui\nno\tnon\n"), PAIR)["target"] == ["", "oui", "non"]
     assert "line 1: with no header below it" in capsys.readouterr().err
+
+
+def test_the_advice_names_the_columns_with_sentences(put, load):
+    with pytest.raises(InputError, match="source=column2 --column target=column4"):
+        load(put("a.tsv", "12\tthe red car\t73\tla voiture rouge\n"), PAIR)
+
+
+def test_the_header_of_a_joined_file_is_not_data(put, load, quarantine, blocks):
+    path = put("a.csv", "text,n\na,1\ntext,2\n" * 2)
+    with pytest.raises(InputError, match="line 4: it is the header again"):
+        load(path)
+    good, bad = quarantine(path)
+    assert good == {"text": ["a", "text"] * 2, "n": [1, 2] * 2}
+    assert [row["line"] for row in bad] == [4]
 
 
 def test_total_is_also_a_word(put, load):

@@ -44,6 +44,13 @@ def test_folders_and_globs_skip_litter(put, tmp_path):
     assert names(tmp_path, "in/a [1].txt", "in/.a.txt", "none/*") == ["in/a [1].txt", "in/.a.txt"]
 
 
+def test_the_manifest_of_an_export_is_no_data(put, tmp_path):
+    manifest = put("in/out.manifest.json", '{\n  "export": "a",\n  "rows": 0,\n  "files": []\n}\n')
+    put("in/speech.manifest.json", '{"audio": "a.wav", "text": "a"}\n')
+    assert names(tmp_path, "in") == ["in/speech.manifest.json"]
+    assert names(tmp_path, manifest) == [str(manifest)]
+
+
 def test_a_source_changes_with_its_file(put):
     (before,) = find_sources([put("a.txt", "a")], OPTIONS)
     assert pickle.loads(pickle.dumps(before)) == before
