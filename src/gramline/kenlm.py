@@ -31,6 +31,8 @@ __all__ = [
 
 
 class LoadMethod(IntEnum):
+    """KenLM's ways to load a file. They have no effect here."""
+
     LAZY = 0
     POPULATE_OR_LAZY = 1
     POPULATE_OR_READ = 2
@@ -39,6 +41,8 @@ class LoadMethod(IntEnum):
 
 
 class ARPALoadComplain(IntEnum):
+    """When KenLM warns that ARPA files load slowly. It has no effect here."""
+
     ALL = 0
     EXPENSIVE = 1
     NONE = 2
@@ -54,6 +58,8 @@ class Config:
 
 
 class FullScoreReturn(NamedTuple):
+    """A word's log10 probability, the length of its matched n-gram, and whether it is unknown."""
+
     log_prob: float
     ngram_length: int
     oov: bool
@@ -89,6 +95,7 @@ class Model:
         return sum((score[0] for score in self.full_scores(sentence, bos, eos)), 0.0)
 
     def perplexity(self, sentence: str | bytes) -> float:
+        """The perplexity of one sentence, over its words and its end."""
         tokens = len(self._ids(sentence)) + self._model.ends_sentences
         return float(10.0 ** (-self.score(sentence) / max(tokens, 1)))
 
@@ -103,9 +110,11 @@ class Model:
         yield from zip(*(column[len(start) :].tolist() for column in columns), strict=True)
 
     def BeginSentenceWrite(self, state: State) -> None:
+        """Sets `state` to the start of a sentence."""
         state.context = (BOS,)[: self.order - 1]
 
     def NullContextWrite(self, state: State) -> None:
+        """Sets `state` to no context at all."""
         state.context = ()
 
     def BaseScore(self, in_state: State, word: str, out_state: State) -> float:
@@ -114,6 +123,7 @@ class Model:
         return log_prob
 
     def BaseFullScore(self, in_state: State, word: str, out_state: State) -> FullScoreReturn:
+        """`BaseScore`, with the matched n-gram's length and whether the word is unknown."""
         word_id = self._model.id_of(word)
         _, length = self._model.score_after(in_state.context, word_id)
         return FullScoreReturn(self.BaseScore(in_state, word, out_state), length, word_id == UNK)

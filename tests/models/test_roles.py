@@ -49,3 +49,11 @@ def test_text_among_the_features_tells_rows_apart_in_any_batch_but_never_reaches
     assert bind(batch[:1], FEATURES, given)[0].to_pylist() == [[1, 1.5]]
     with pytest.raises(InputError, match='"b" must hold number'):
         bind(batch, FEATURES, given, strict=True)
+
+
+def test_pages_without_text_are_pointed_to_the_html_cleaner():
+    pages = pa.record_batch({"url": ["a"], "html": ["<p>words"]})
+    with pytest.raises(InputError, match=r'(?s)no column "text".*--with html'):
+        bind(pages, [Role("text")], {})
+    with pytest.raises(InputError, match=r'(?s)no column "body".*--column text=NAME'):
+        bind(pages, [Role("text")], {"text": ["body"]})

@@ -89,6 +89,7 @@ class Decoder:
         )
 
     def decode(self, data: Any, columns: ColumnNames = None, **reading: Any) -> pa.Table:
+        """The input's rows, with a `transcript` of each one's `logits`."""
         return concatenate(self.stream(data, columns, **reading))
 
     def stream(

@@ -5,14 +5,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from gramline.api.models import ColumnNames, Model, PathLike, opened, take_settings
-from gramline.core.errors import InputError, check_known
+from gramline.api.models import ColumnNames, Model, PathLike, opened
+from gramline.api.text_arguments import parse_text_arguments
+from gramline.core.errors import InputError
 from gramline.core.limits import limited
 from gramline.core.settings import Settings
 from gramline.evaluation.entropy.table import EntropyOptions, entropy_table, word_counts
-from gramline.models.grouped import GROUP, partition
-from gramline.models.roles import Role, check_roles, parse_columns
-from gramline.models.text.tokenizer import TextModel, TextParams, Tokenizer
+from gramline.models.grouped import partition
+from gramline.models.text.tokenizer import TextParams, Tokenizer
 from gramline.storage.readers import ReadOptions
 from gramline.workspace.files import Files
 
@@ -34,18 +34,11 @@ def entropy(
     `settings` choose the figures, the tokeniser and how files are read. With `by`, each value
     of that column is measured apart, and named in `group`.
     """
-    known = [name for settings_type in ENTROPY_SETTINGS for name in settings_type.describe()]
-    check_known("option", settings, known)
-    options, reading = take_settings(EntropyOptions, settings), take_settings(ReadOptions, settings)
-    params = TextParams.parse(settings)
-    check_known("role for a model that entropy uses,", uses or {}, TextModel.uses)
-    roles: tuple[Role, ...] = (Role("text"),)
-    given = parse_columns(columns)
-    check_roles(given, roles)
+    options, params, reading, roles, given = parse_text_arguments(
+        "entropy", EntropyOptions, settings, columns, uses or {}
+    )
     with limited(threads, memory):
         used = {role: opened(model) for role, model in (uses or {}).items()}
-        if params.by is not None:
-            roles, given = (*roles, GROUP), given | {GROUP.name: [params.by]}
         rows = Files(reading).dataset(data, roles, given)
         tokenizer = Tokenizer.fit(params, used, rows.column("text"))
         if params.by is None or not rows.columns:

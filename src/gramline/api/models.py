@@ -63,6 +63,7 @@ class Model:
 
     @property
     def notes(self) -> list[str]:
+        """What training or loading had to say about this model."""
         return self.inner.state.notes
 
     @property
@@ -122,6 +123,7 @@ class Model:
     def stream_tokens(
         self, data: Any, columns: ColumnNames = None, **options: Any
     ) -> Iterator[pa.RecordBatch]:
+        """`tokenize` batch by batch."""
         tokenizer = getattr(self.inner, "tokenizer", None)
         if tokenizer is None:
             raise InputError(f"This {self.inner.kind} model has no tokeniser.")
@@ -135,6 +137,7 @@ class Model:
         return operations.extend(self.inner, rows, tokens)
 
     def save(self, folder: PathLike) -> None:
+        """Writes the model to a folder that `gramline.load` opens."""
         saved.save(self.inner, Path(folder))
 
     def export(self, format: str, path: PathLike | None = None) -> None:

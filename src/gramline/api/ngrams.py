@@ -7,15 +7,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from gramline.api.models import ColumnNames, Model, PathLike, opened, take_settings
+from gramline.api.models import ColumnNames, Model, PathLike, opened
 from gramline.api.sources import Source
-from gramline.core.errors import InputError, check_known
+from gramline.api.text_arguments import parse_text_arguments
+from gramline.core.errors import InputError
 from gramline.core.limits import limited
 from gramline.core.settings import Settings
 from gramline.evaluation.ngrams import NgramOptions, NothingToCompare, commonest, contrast
 from gramline.models.dataset import Dataset
-from gramline.models.grouped import GROUP, partition
-from gramline.models.roles import Role, check_roles, parse_columns
+from gramline.models.grouped import partition
 from gramline.models.text.tokenizer import TextModel, TextParams, Tokenizer
 from gramline.storage.readers import ReadOptions
 
@@ -42,16 +42,9 @@ def ngrams(
     `where` and `against_where` are SQL conditions on the rows of either side, and `against_where`
     alone compares `data` with itself. With `by`, each value of that column has its list.
     """
-    known = [name for settings_type in NGRAM_SETTINGS for name in settings_type.describe()]
-    check_known("option", settings, known)
-    options, reading = take_settings(NgramOptions, settings), take_settings(ReadOptions, settings)
-    params = TextParams.parse(settings)
-    check_known("role for a model that ngrams uses,", uses or {}, TextModel.uses)
-    roles: tuple[Role, ...] = (Role("text"),)
-    given = parse_columns(columns)
-    check_roles(given, roles)
-    if params.by is not None:
-        roles, given = (*roles, GROUP), given | {GROUP.name: [params.by]}
+    options, params, reading, roles, given = parse_text_arguments(
+        "ngrams", NgramOptions, settings, columns, uses or {}
+    )
     with limited(threads, memory):
         source = Source(data, roles, given, reading, project)
         sides = [source.rows(where)]
@@ -60,7 +53,7 @@ def ngrams(
         elif against_where:
             sides.append(source.rows(against_where))
         used = {role: opened(model) for role, model in (uses or {}).items()}
-        is_chosen = used or settings.keys() - {"by"}
+        is_chosen = used or (settings.keys() & TextParams.describe()) - {"by"}
         tokenizer = None if is_chosen else _tokenizer_of(source)
         texts = chain.from_iterable(side.column("text") for side in sides)
         tokenizer = tokenizer or Tokenizer.fit(params, used, texts)

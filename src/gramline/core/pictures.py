@@ -4,12 +4,16 @@ import msgspec
 
 
 class Picture(msgspec.Struct, kw_only=True, tag=True):
+    """What every picture has."""
+
     title: str
     caption: str = ""  # How to read it, in plain words.
     quotes_corpus: bool = False  # Pictures with corpus text can be left out of a report.
 
 
 class Histogram(Picture, kw_only=True):
+    """Counts in bins. `edges` has one more item than `counts`."""
+
     x_label: str
     edges: list[float]
     counts: list[float]
@@ -18,6 +22,8 @@ class Histogram(Picture, kw_only=True):
 
 
 class Bars(Picture, kw_only=True):
+    """One bar for each label."""
+
     labels: list[str]
     values: list[float]
 
@@ -54,6 +60,8 @@ class Plot(Picture, kw_only=True):
 
 
 class Listing(Picture, kw_only=True):
+    """A small table."""
+
     header: list[str]
     rows: list[list[str | float | None]]
 

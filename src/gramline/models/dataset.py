@@ -22,6 +22,7 @@ class NoUsableRows(InputError):
 
 
 def no_usable_rows(detail: str = "") -> InputError:
+    """The error for a kind to raise when it finds nothing to train on."""
     return NoUsableRows(f"The input has no usable rows to train on. {detail}".strip())
 
 
@@ -29,9 +30,11 @@ class Host:
     """What training needs from its caller, as no model opens users' files or knows of clusters."""
 
     def read_file(self, path: str, roles: tuple[Role, ...]) -> "Dataset":
+        """The rows of a file that a parameter names, with a column for each role."""
         raise InputError(f"{path} cannot be read while training a model inside another.")
 
     def shards(self) -> Shards:
+        """An empty holder for data that training passes over many times."""
         return Shards()
 
 
@@ -70,6 +73,7 @@ class Dataset:
         release_freed()
 
     def column(self, role: str) -> Iterator[pa.Array]:
+        """One role's values, batch by batch."""
         return (batch.column(role) for batch in self)
 
     def renamed(self, **roles: str) -> "Dataset":
@@ -83,6 +87,7 @@ class Dataset:
         )
 
     def filtered(self, keep: Callable[[pa.RecordBatch], BoolArray | pa.Array]) -> "Dataset":
+        """The rows, and the dev rows, for which `keep` is true."""
         return Dataset(
             lambda: (batch.filter(keep(batch)) for batch in self),
             self.columns,

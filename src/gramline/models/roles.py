@@ -133,11 +133,16 @@ def numeric_columns(schema: pa.Schema, taken: set[str]) -> list[str]:
 
 def _missing(schema: pa.Schema, role: Role, name: str) -> InputError:
     example = "a,b" if role.type in _SEVERAL_COLUMNS else "NAME"
-    return InputError(
-        f'no column "{name}". It has: {", ".join(schema.names)}.\n'
+    remedy = (
         f"Name the one to read with --column {role.name}={example}, "
         f'or in a project with columns = {{ {role.name} = "{example}" }}.'
     )
+    if name == "text" and find_column(schema, "html"):
+        remedy = (
+            "These are web pages, and the cleaner `html` finds their text. Use `gramline clean "
+            'INPUT --with html --out text.parquet`, or in a project clean = ["html"].'
+        )
+    return InputError(f'no column "{name}". It has: {", ".join(schema.names)}.\n{remedy}')
 
 
 @contextmanager

@@ -53,6 +53,7 @@ class Glyphs(Model[GlyphParams]):
 
     @property
     def labels(self) -> list[str]:
+        """The labels that it was trained on."""
         return list(self.state.meta["labels"])
 
     @cached_property

@@ -95,18 +95,22 @@ class Mixture(LanguageModel[MixtureParams]):
 
     @cached_property
     def components(self) -> dict[str, LanguageModel[Any]]:
+        """The models that it mixes, by name."""
         return language_models(self.state.parts)
 
     @property
     def weights(self) -> dict[str, float]:
+        """Each component's weight, by name."""
         return dict(zip(self.components, self.state.meta["weights"], strict=True))
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
+        """The tokeniser that its components share."""
         return next(iter(self.components.values())).tokenizer
 
     @cached_property
     def order(self) -> int:
+        """One more than the longest context that it reads. A cache has no limit."""
         if self.params.cache:
             return sys.maxsize
         orders = [component.order for component in self.components.values()]

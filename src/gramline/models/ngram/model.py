@@ -91,6 +91,7 @@ class Ngram(LanguageModel[NgramParams]):
 
     @classmethod
     def from_arpa(cls, path: Path) -> Self:
+        """The model in an ARPA file, with the `whitespace` tokeniser."""
         trie, words, notes = read_trie(path)
         marks = ends_sentences(trie)
         params = NgramParams(order=trie.order, tokenizer="whitespace", sentence_marks=marks)
@@ -156,6 +157,7 @@ class Ngram(LanguageModel[NgramParams]):
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
+        """The model's words, in the order of their ids."""
         arrays = self.state.arrays
         if self.binary:
             return self.binary.words.vocabulary
@@ -169,6 +171,7 @@ class Ngram(LanguageModel[NgramParams]):
 
     @cached_property
     def ends_sentences(self) -> bool:
+        """Whether it scores `</s>` at the end of each line."""
         return self.params.sentence_marks
 
     @property
@@ -185,6 +188,7 @@ class Ngram(LanguageModel[NgramParams]):
 
     @cached_property
     def automaton(self) -> Automaton:
+        """The model as a state machine, for decoders that are kernels."""
         return Automaton.of(self.plain_trie)
 
     @cached_property

@@ -58,6 +58,7 @@ class Selector(TextModel[SelectorParams]):
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
+        """The tokeniser of its language models."""
         return self._models[0].tokenizer
 
     def apply(self, batch: pa.RecordBatch, options: Any) -> Mapping[str, pa.Array | Array]:

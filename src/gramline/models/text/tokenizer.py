@@ -134,6 +134,7 @@ class Tokenizer:
         return "none" if is_prepared else "NFC"
 
     def normalize(self, texts: pa.Array) -> pa.Array:
+        """The texts after the normaliser, before they are cut into tokens."""
         if self.params.normalizer == "ccnet":
             texts = ccnet.normalize(texts)
         if self._form == "NFC":
@@ -222,4 +223,5 @@ class TextModel(Model[T]):
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
+        """The tokeniser and normaliser that were saved with the model."""
         return Tokenizer(self.params, self.state)

@@ -67,6 +67,7 @@ class WordClasses(LanguageModel[WordClassesParams]):
         return cls(params, training.fit_counts(bigrams, params, State()))
 
     def classes_of(self, words: pa.Array) -> Int32Array:
+        """The number of each word's class."""
         return self._model.classes[self.word_ids(words)]
 
     @property

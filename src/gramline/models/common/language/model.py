@@ -130,6 +130,7 @@ class LanguageModel(TextModel[T]):
         return float(scored.log_probs.sum())
 
     def perplexity(self, text: str) -> float:
+        """The perplexity of one text."""
         scores = [token.log10_prob for token in self.token_scores(text)]
         return float(10 ** -np.mean(scores or [0]))
 
@@ -160,6 +161,7 @@ class LanguageModel(TextModel[T]):
         return log_prob, self._as_context((*state, word_id), length)
 
     def knows(self, word: str) -> bool:
+        """Whether the word is in the vocabulary."""
         return self.id_of(word) != UNK
 
     def complete(
@@ -224,12 +226,15 @@ class LanguageModel(TextModel[T]):
     # In terms of ids.
 
     def word_ids(self, words: pa.Array) -> Int32Array:
+        """Each word's id. An unknown word gets that of `<unk>`."""
         return np.maximum(self.vocabulary.find(Tokens.whole(words)), UNK)
 
     def encode(self, texts: pa.Array) -> Sentences:
+        """The texts as sentences of word ids."""
         return self._frame(self.tokenizer(texts))
 
     def decode(self, ids: Sequence[int]) -> str:
+        """The text that some word ids spell."""
         data, offsets = self.word_bytes
         words = (data[offsets[i] : offsets[i + 1]].tobytes().decode(errors="replace") for i in ids)
         return self.tokenizer.join([_UNESCAPED.get(word, word) for word in words])
@@ -329,6 +334,7 @@ class LanguageModel(TextModel[T]):
         return id_of
 
     def score_after(self, state: Context, word: int) -> tuple[float, int]:
+        """The log10 probability of a word id after a state, and the matched n-gram's length."""
         ids = np.array((*state, word), np.int32)
         log_probs, lengths = self.score_ids(ids, np.array((0, len(ids))))
         return float(log_probs[-1]), int(lengths[-1])
