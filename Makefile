@@ -19,7 +19,7 @@ docs: .venv/installed
 	$(BIN)/python docs/reference.py > docs/reference.md
 
 benchmark: .venv/installed-peers
-	$(BIN)/python benchmarks/run.py $(ARGS)
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python benchmarks/run.py $(ARGS)
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

@@ -1,6 +1,6 @@
 """The cleaners beside datatrove and trafilatura, each on one thread.
 
-datatrove needs other versions of some libraries, so GRAMLINE_DATATROVE names a Python that has it,
+datatrove needs other versions of some libraries, so DATATROVE_PYTHON names a Python that has it,
 with spacy, trafilatura, warcio, faust-cchardet, python-magic, orjson, py3langid and `xxhash<4`.
 Run as a script, this file prints the weights of `cleaning/html/cleaner.py`. They are fitted on the
 even-numbered pages, and only the others are measured.
@@ -23,7 +23,7 @@ from gramline.cleaning.html.lines import features, visible_lines
 from gramline.cleaning.html.tree import parse
 from gramline.models.common.languages import known_languages
 
-PEER_PYTHON = os.environ.get("GRAMLINE_DATATROVE")
+PEER_PYTHON = os.environ.get("DATATROVE_PYTHON")
 TIMED = """
 start, cpu = time.perf_counter(), time.process_time()
 result = work()
