@@ -35,7 +35,7 @@ _LITERALS = [
     rf"(?:{_PLACEHOLDER})(?:[-/:.,_]?(?:{_PLACEHOLDER}))*(?:%%?|['’]s\b)?",
     r"(?a:(?<![\w.-])\w[\w-]+(?:\.[\w-]+)*\.[a-z]{2}\w*(?:/[\w./-]*\w)?)\b",  # notes.txt
     rf"(?:{_SIGN})?\b\d{{1,3}}(?:[ \xa0\u202f]\d{{3}})+(?:[.,]\d+)?\b",  # 12 000
-    _SIGN + _NUMBER,
+    rf"{_SIGN}{_NUMBER}[A-Za-z]*",  # -2.5kg
 ]
 _MAY_BE_MARKED = r"[<`{%$&@]|\*\*|://|www\.|\w\.[a-z]{2}|\pN"
 
