@@ -14,6 +14,8 @@ def run_once(workspace: Workspace) -> Outcome:
     with workspace.limited():
         if not agenda(workspace, dry_run=False):
             say("Nothing to do: everything is up to date.")
+            if alerts := {alert.batch for alert in workspace.store.read().open_alerts()}:
+                say(f"Batches that wait for your decision: {len(alerts)}. See `gramline status`.")
             return Outcome()
     workspace.check_conditions()
     with prefect_server(meanwhile=_warm_up) as private:

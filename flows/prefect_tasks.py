@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from gramline.core.errors import GramlineError, InputError
 from gramline.core.progress import listener
@@ -42,6 +42,23 @@ def logged() -> Iterator[None]:
         yield
     finally:
         listener.reset(token)
+
+
+class LocalWork(Generic[R]):
+    """A function that stays on this machine.
+
+    Prefect sends a task's arguments along with each task that it submits to a cluster. A step holds
+    the connection to that cluster, which cannot travel, so only a placeholder does.
+    """
+
+    def __init__(self, function: Callable[[], R]) -> None:
+        self._function = function
+
+    def __call__(self) -> R:
+        return self._function()
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, ("work on the flow's machine",)
 
 
 def _work(function: Callable[[], R]) -> R:

@@ -11,7 +11,7 @@ from gramline.core.progress import quantity, say
 from gramline.core.telemetry import without_telemetry
 from gramline.flows.cluster import Cluster
 from gramline.flows.outcome import Outcome, state_name
-from gramline.flows.prefect_tasks import cause_of, task_for, unwrapped
+from gramline.flows.prefect_tasks import LocalWork, cause_of, task_for, unwrapped
 from gramline.flows.steps import AnyStep, stages
 from gramline.storage.store.edits import with_rows
 from gramline.storage.store.ledger import Change, Ledger
@@ -92,7 +92,8 @@ class Run:
         if isinstance(self._workers, Cluster):
             self._workers.step = step.name, title
         self.outcome.tasks += 1
-        state = task_for(step.name, title)(work, wait_for=self._upstream(step), return_state=True)
+        task, upstream = task_for(step.name, title), self._upstream(step)
+        state = task(LocalWork(work), wait_for=upstream, return_state=True)
         if not state.is_completed():
             state.result()
         self._loose_ends.append(state)

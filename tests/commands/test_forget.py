@@ -260,3 +260,25 @@ def test_another_machines_cache_is_cleared_when_it_next_looks(project, s3, tmp_p
     project.gc()
     on("second").status()
     assert not cached.exists()
+
+
+def test_a_forgotten_text_stays_out_whatever_its_label(project, lines):
+    project.configure('[corpora.main]\npaths = "landing"\nentropy = false')
+    rows = [{"text": line, "label": 1, "author": "Al"} for line in lines[:5]]
+    secret = {"text": "Jo lives at 5 Elm Street", "label": 1, "author": "Jo"}
+    project.write("landing/1.jsonl", [*rows, secret, secret | {"label": 0, "author": "Al"}])
+    project.run()
+    assert project.forget("main", where="author = 'Jo'").rows == 2
+    project.write("landing/2.jsonl", [secret | {"label": 2}])
+    project.write("landing/3.txt", [secret["text"]])
+    project.run()
+    assert sorted(project.values("SELECT text FROM corpora.main")) == sorted(lines[:5])
+
+
+def test_a_condition_finds_a_row_that_was_rejected_for_having_no_text(project, lines):
+    project.configure('[corpora.main]\npaths = "landing"\nentropy = false')
+    rows = [{"text": line, "author": "Al"} for line in lines[:50]]
+    project.write("landing/1.jsonl", [*rows, {"text": None, "author": "Kim Secret"}])
+    project.run()
+    assert project.forget("main", where="author = 'Kim Secret'").quarantined == 1
+    assert project.values("SELECT count(*) FROM rejects WHERE text LIKE '%Kim%'") == [0]

@@ -250,7 +250,7 @@ def test_an_export_is_shaped_for_a_training_job(project, lines):
     loaded = [
         ds.dataset(out, partitioning="hive").to_table(),
         pl.read_parquet(out).to_arrow(),
-        duckdb.read_parquet(f"{out}/**/*.parquet").to_arrow_table(),
+        duckdb.sql(f"FROM '{out}/**/*.parquet'").to_arrow_table(),
     ]
     for table in loaded:
         assert table.column_names == ["key", "text", "day", "lang"]
@@ -274,3 +274,14 @@ def test_an_export_is_shaped_for_a_training_job(project, lines):
         (0, first),
     ]
     assert project.plan() == []
+
+
+def test_one_word_among_a_columns_numbers_is_named_with_its_batch(project, lines):
+    project.configure(CORPUS + EXPORT + 'where = "score > 0.5"')
+    project.write("landing/1.jsonl", [{"text": line, "score": 0.75} for line in lines[:5]])
+    project.write("landing/2.csv", ["text,score", "one,0.9", "two,unknown"])
+    with pytest.raises(gramline.InputError, match='"score" is text in batch 2, landing/2.csv'):
+        project.run()
+    project.configure(CORPUS + EXPORT + 'where = "TRY_CAST(score AS DOUBLE) > 0.5"')
+    project.run()
+    assert project.values("SELECT rows FROM exports") == [6]

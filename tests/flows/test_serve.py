@@ -42,7 +42,7 @@ def test_serve_takes_files_as_they_land_and_retrains_on_schedule(project, lines,
         for start in range(0, len(junk), 100):
             project.write("landing/junk.txt", junk[start : start + 100], "a")
             time.sleep(0.1)
-        wait_until(lambda: "New files: completed" in log.read_text())
+        wait_until(lambda: "New files: alerted" in log.read_text())
         assert [alert["source"] for alert in project.status()["alerts"]] == ["landing/junk.txt"]
         assert project.values("SELECT count(lm.perplexity) FROM corpora.main") == [3000 + len(junk)]
         assert project.values("SELECT count(*) FROM versions") == [1]

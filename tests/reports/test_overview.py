@@ -60,8 +60,9 @@ def test_commands_survive_the_shell(generate):
     commands = [shlex.split(c) for f in findings for remedy in f.remedies for c in remedy.commands]
     assert [words[1:] for words in commands] == [
         ["run"],
-        ["acknowledge", name("watch"), "--batch", "3"],
-        ["forget", name("crawl"), "--source", name("landing/crawl/2026-01-03.jsonl")],
+        ["acknowledge", name("crawl"), "--batch", "3"],
+        ["run"],
+        ["discard", name("crawl"), "--batch", "3"],
         ["run"],
         ["promote", name("model-0") + "@3"],
     ]

@@ -111,7 +111,10 @@ class Project:
         version = find_version(store.read(), config.models, reference)
         if version.revoked and "@" in reference:
             raise InputError(f"{reference} is revoked, since it saw rows that have been forgotten.")
-        return Model(store.model(version))
+        model = store.model(version)
+        if version.revoked and model.holds_rows:
+            raise InputError(f"{reference} holds forgotten rows. `gramline run` replaces it.")
+        return Model(model)
 
     def held_out(self, *references: str) -> "tuple[Iterable[pa.RecordBatch], Columns]":
         """The test rows of the first model's corpus, which none of the versions trained on."""

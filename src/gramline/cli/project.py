@@ -18,14 +18,21 @@ ROWS_SHOWN = 1000
 
 @click.command()
 @click.argument("folder", default=".", metavar="[DIR]", type=Path)
-def init(folder: Path) -> None:
+@click.option(
+    "--template",
+    type=click.Choice(["starter", "crawl"]),
+    default="starter",
+    show_default=True,
+    help="A language model of some text, or the whole job from WARC files to shards.",
+)
+def init(folder: Path, template: str) -> None:
     """Write a commented gramline.toml, and a landing folder for its corpus."""
     path = folder / FILE_NAME
     if path.exists():
         raise InputError(f"{path} exists already.")
     (folder / "landing").mkdir(parents=True, exist_ok=True)
-    path.write_bytes(files("gramline.cli").joinpath("template.toml").read_bytes())
-    say(f"Wrote {path}. Put text files in {folder / 'landing'}, and use `gramline run` there.")
+    path.write_bytes(files("gramline.cli").joinpath(f"templates/{template}.toml").read_bytes())
+    say(f"Wrote {path}. Put your files in {folder / 'landing'}, and use `gramline run` there.")
 
 
 @click.command()

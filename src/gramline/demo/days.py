@@ -7,13 +7,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.demo.samples import bitext, chinese, curve, glyphs, languages, misspellings, points
+from gramline.demo.samples import (
+    bitext,
+    chinese,
+    crawl,
+    curve,
+    glyphs,
+    languages,
+    misspellings,
+    points,
+)
 from gramline.demo.samples.english import documentation
 from gramline.storage.writers import write_rows
 
 DAYS = 5  # The last brings junk.
 _NETWORKING = ("asyncio", "email", "ftplib", "http", "smtplib", "socket", "ssl", "urllib")
 _CRAWL_ROWS = 600
+_WEB_PARAGRAPHS = 600
 
 
 def land(folder: Path, day: int) -> None:
@@ -27,6 +37,10 @@ def land(folder: Path, day: int) -> None:
         if name.startswith("crawl"):
             with path.open("a", encoding="utf-8") as file:
                 file.write('{"text": "a row that was cut sh\n')
+    if day == 1:
+        (folder / "landing/web").mkdir(exist_ok=True)
+        paragraphs = documentation()["text"].to_pylist()[:_WEB_PARAGRAPHS]
+        (folder / "landing/web/pages.warc").write_bytes(crawl.warc(paragraphs))
 
 
 def _files(day: int) -> dict[str, pa.Table]:

@@ -1,5 +1,6 @@
 """What the page shows of the corpora."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +19,7 @@ from gramline.reports.tables.records import Row, grouped, rows, where
 MOST_COLUMNS = 90
 MOST_REJECTS = 200
 MOST_ALERTS = 8
+MOST_FATES = 20
 MOST_MOVED = 8  # In each direction.
 MOST_GROWTH_POINTS = 400
 MOST_TOOLTIPS = 500
@@ -119,6 +121,16 @@ class CorpusPage:
         recorded = where(self.state.tables["rejects"], corpus=self.name)
         counted = recorded["reason"].drop_null().value_counts().to_pylist()
         return sorted(((c["values"], c["counts"]) for c in counted), key=lambda pair: -pair[1])
+
+    def funnel(self) -> list[tuple[str, int]]:
+        """What became of the rows of a corpus that has cleaners, commonest fate first."""
+        fates: Counter[str] = Counter()
+        for row in (
+            rows(self.state.tables["funnel"], corpus=self.name) if self.total("dropped") else ()
+        ):
+            if row.export is None:
+                fates[row.reason or row.stage] += row.rows
+        return fates.most_common(MOST_FATES)
 
     def monitors(self) -> Iterator[Monitor]:
         drift = rows(self.state.tables["drift"], "batch", "measured", corpus=self.name)

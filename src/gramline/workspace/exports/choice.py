@@ -1,19 +1,22 @@
 """Which rows an export keeps, and why it drops the others."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import msgspec
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from gramline.core.duck import connect, explained, identifier, literal
+from gramline.core.errors import InputError
 from gramline.storage.store.aliases import column_at
 from gramline.storage.store.ledger import Batch, Ledger, Part
 from gramline.storage.store.objects import Objects
 from gramline.storage.store.parts import scan_sql
 from gramline.storage.store.views import View
-from gramline.workspace.conditions import located
+from gramline.workspace.conditions import expressions_of, located
 from gramline.workspace.config import Export, as_list
 from gramline.workspace.items import ProjectExport
 from gramline.workspace.sql import corpus_sql
@@ -60,7 +63,11 @@ class RowChooser:
     ) -> "Iterator[tuple[DuckDBPyConnection, str]]":
         """A connection and SQL for the views' rows, in which `stand_ins` are no duplicates."""
         export = self._export
-        with connect() as connection, explained(f"exports.{export.name}"):
+        with (
+            self._mixed_types_named(),
+            connect() as connection,
+            explained(f"exports.{export.name}"),
+        ):
             rows = corpus_sql(
                 connection,
                 self._objects,
@@ -75,6 +82,31 @@ class RowChooser:
                 duplicate = "_duplicate AND _place + _row NOT IN (FROM stand_ins) AS _duplicate"
                 rows = f"SELECT * REPLACE ({duplicate}) FROM ({rows})"
             yield connection, f"({rows})"
+
+    @contextmanager
+    def _mixed_types_named(self) -> Iterator[None]:
+        """One word among a file's numbers makes the column text, which DuckDB's error hides."""
+        try:
+            yield
+        except InputError as error:
+            as_text: dict[str, Batch] = {}
+            typed = set()
+            for batch, part in self._examples:
+                for field in pq.read_schema(self._objects.path(part.file)):
+                    if field.type == pa.string():
+                        as_text.setdefault(field.name.lower(), batch)
+                    elif field.type != pa.null():
+                        typed.add(field.name.lower())
+            expressions = " ".join(filter(None, expressions_of(self._export.settings))).lower()
+            for name in sorted(typed & as_text.keys()):
+                if re.search(rf"\b{re.escape(name)}\b", expressions):
+                    batch = as_text[name]
+                    raise InputError(
+                        f'{error}\nThe column "{name}" is text in batch {batch.number}, '
+                        f"{batch.name}, but not in others. Discard that batch, or write "
+                        f"TRY_CAST({identifier(name)} AS DOUBLE), which is null for a word."
+                    ) from None
+            raise
 
     def settle(self, views: list[View], due: list[View]) -> Choice:
         """`views` are all of the export's, and `due` those whose files are to be written."""
