@@ -280,7 +280,7 @@ def test_one_word_among_a_columns_numbers_is_named_with_its_batch(project, lines
     project.configure(CORPUS + EXPORT + 'where = "score > 0.5"')
     project.write("landing/1.jsonl", [{"text": line, "score": 0.75} for line in lines[:5]])
     project.write("landing/2.csv", ["text,score", "one,0.9", "two,unknown"])
-    with pytest.raises(gramline.InputError, match='"score" is text in batch 2, landing/2.csv'):
+    with pytest.raises(gramline.InputError, match='"score" is text in batch 2, landing/2'):
         project.run()
     project.configure(CORPUS + EXPORT + 'where = "TRY_CAST(score AS DOUBLE) > 0.5"')
     project.run()

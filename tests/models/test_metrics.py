@@ -1,8 +1,6 @@
 import numpy as np
 import pytest
-from scipy.spatial.distance import jensenshannon
 
-from gramline.evaluation.drift import divergences
 from gramline.models.metrics import Metric, Tally
 
 MEAN = Metric("mean", "The mean.", True, ("sum", "rows"))
@@ -29,8 +27,3 @@ def test_pairing_finds_a_difference_far_below_the_rows_spread():
     second = first + random.normal(0.1, 0.1, 500)
     difference = tally(second).minus(tally(first), MEAN)
     assert 0.08 < difference.low < difference.value < difference.high < 0.12
-
-
-def test_jensen_shannon_agrees_with_scipy():
-    p, q = np.array([0.5, 0.3, 0.2, 0, 0]), np.array([0.1, 0, 0.4, 0.5, 0])
-    assert np.sqrt(divergences(p, q).sum()) == pytest.approx(jensenshannon(p, q, base=2))

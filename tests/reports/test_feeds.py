@@ -99,7 +99,7 @@ def test_daily_perplexity_pools_tokens_by_the_day_in_utc(ask, tables_of):
     arrivals = [NOON - timedelta(hours=11), NOON + timedelta(hours=11), NOON + timedelta(hours=13)]
     totals = [(-10.0, 10.0), (-290.0, 90.0), (-8.0, 4.0)]
     tables = tables_of(
-        batches=[{"batch": i, "arrived": time} for i, time in enumerate(arrivals)],
+        batches=[{"corpus": "web", "batch": i, "arrived": t} for i, t in enumerate(arrivals)],
         totals=[
             {"model": "lm", "corpus": "web", "batch": i, "log10_prob": log10, "tokens": tokens}
             for i, (log10, tokens) in enumerate(totals)

@@ -164,8 +164,14 @@ def bind(
     """
     roles, bound = list(roles), {}
     with naming_source(batch):
-        filled = resolve(batch.schema, roles, given)
-        if "features" in filled.keys() - given.keys() and not find_column(batch.schema, "features"):
+        is_guessed = "features" not in given and not find_column(batch.schema, "features")
+        try:
+            filled = resolve(batch.schema, roles, given)
+        except InputError as error:
+            if is_guessed and 'no column "features"' in str(error):
+                refuse_stray_text(batch, set())
+            raise
+        if "features" in filled and is_guessed:
             taken = [*filled.values(), given.get("categories", [])]
             refuse_stray_text(batch, {name for names in taken for name in names})
         for role in roles:

@@ -125,9 +125,9 @@ class CorpusPage:
     def funnel(self) -> list[tuple[str, int]]:
         """What became of the rows of a corpus that has cleaners, commonest fate first."""
         fates: Counter[str] = Counter()
-        for row in (
-            rows(self.state.tables["funnel"], corpus=self.name) if self.total("dropped") else ()
-        ):
+        if not self.total("dropped"):
+            return []
+        for row in rows(self.state.tables["funnel"], corpus=self.name):
             if row.export is None:
                 fates[row.reason or row.stage] += row.rows
         return fates.most_common(MOST_FATES)
