@@ -72,6 +72,18 @@ stage(MinhashDedupCluster("buckets", "removed"))
 stage(JsonlReader("filtered"), MinhashDedupFilter("removed"), PIIFormatter(), JsonlWriter("shards"))
 """
 CRAWL = ["html", '{ kind = "language", keep = ["en"] }', "fineweb", "mask"]
+PROJECT = """
+threads = 1
+[corpora.pages]
+paths = "landing"
+clean = ["html", { kind = "language", keep = ["en"] }, "fineweb", "mask"]
+dedup = "near"
+entropy = false
+[exports.shards]
+corpus = "pages"
+to = "out"
+format = "jsonl.gz"
+"""
 # As identifiers are usually scored, since these differ more by country than by text.
 ALIKE = {"bs": "hr", "sr": "hr", "ms": "id"}
 
@@ -187,6 +199,37 @@ def run(bench):
         row.theirs = bench.process([PEER_PYTHON, "-c", FILTERS + PIPELINE], repeats=1)
         row.peer_quality = kept_in("shards/00000.jsonl.gz")
     yield row
+    yield from in_a_project(bench, every_page, row)
+
+
+def in_a_project(bench, pages, command):
+    """The same job as a first run, then on ten times the pages, and then 1% more of them."""
+    from harness import Row
+    from projects import Trial, server
+
+    with server(bench):
+        trial = Trial(bench, "once", PROJECT).land(bench.work / "crawl/pages.warc.gz")
+        whole = trial.run()
+        kept = (
+            f"keeps {json.loads((trial.folder / 'out.manifest.json').read_text())['rows']:,} pages"
+        )
+        peer = command.peer, command.theirs, command.peer_quality
+        yield Row("clean a crawl", "flow", command.input, whole, kept, *peer)
+
+        def land(copy, chosen):
+            marked = [page | {"html": f"{page['html']}<!-- {copy} -->"} for page in chosen]
+            write_warc(trial.folder / f"landing/{copy}.warc.gz", marked)
+
+        trial, size = Trial(bench, "ten times", PROJECT), "web/pages ten times"
+        for copy in range(10):
+            land(copy, pages)
+        yield Row("clean a crawl", "flow", size, trial.run())
+        first = trial.steps("clean")
+        land(10, pages[::10])
+        trial.run()
+        ours = trial.steps("clean")
+        share = f"{ours.seconds / first.seconds:.1%} of the first"
+        yield Row("clean 1% more", "flow", size, ours, share, "the first run", first)
 
 
 def is_gold(texts: list[str], gold: str) -> np.ndarray:

@@ -76,7 +76,7 @@ def run(bench):
             )
         yield from in_and_out(bench)
         if bench.size == "tiny":
-            yield Row("demo", "flow", "13 kinds, 5 days", bench.gramline("demo", "demo", repeats=1))
+            yield Row("demo", "flow", "14 kinds, 5 days", bench.gramline("demo", "demo", repeats=1))
             return
         trial = nightly(bench, "10m")
         if bench.size == "usual":
@@ -198,6 +198,7 @@ def increment(bench, trial, name):
         trial.steps("ingest", "count"),
         bench.plain(f"english/{name}.train.txt.zst").stat().st_size,
     )
+    yield from watching(trial, f"english/{name}, first run")
     more = bench.plain(f"english/{name}.test.txt.zst").read_bytes()[: size // 100]
     (trial.folder / "landing/more.txt").write_bytes(more[: more.rindex(b"\n") + 1])
     trial.run()
@@ -206,6 +207,14 @@ def increment(bench, trial, name):
     yield Row(
         "ingest and count 1% more", "flow", f"english/{name}", ours, share, "the first run", first
     )
+    yield from watching(trial, f"english/{name}, 1% more")
+
+
+def watching(trial, size):
+    """The steps that make a run safe, as shares of all the last run's steps."""
+    for step in ("monitor", "split"):
+        share = f"{trial.seconds[step] / trial.seconds.total():.0%} of all steps"
+        yield Row(f"{step} step", "flow", size, trial.steps(step), share)
 
 
 def many_batches(bench, one):
@@ -217,7 +226,7 @@ def many_batches(bench, one):
         (many.folder / f"landing/{number}.txt").write_bytes(b"".join(stretch))
     many.run()
     size = "english/10m in 2,000 files"
-    for steps in (("ingest",), ("count", "train")):
+    for steps in (("ingest",), ("monitor",), ("count", "train")):
         job = f"{' and '.join(steps)} step{'s' * (len(steps) > 1)}"
         yield Row(job, "flow", size, many.steps(*steps), "", "one file", one.steps(*steps))
     yield Row("status", "command", size, many.command("status"))

@@ -27,6 +27,7 @@ _OUTCOME_COLOURS = {"kept": "c0", "duplicate": "quiet", "rejected": "bad"}
 # The meanings of the drift measures that are not a model's metrics.
 _MEASURES = {name: f"Past its limit, {meaning}." for name, meaning in MEASURES.items()} | {
     "rejected_share": "The share of the batch's rows that are malformed or have no input.",
+    "dropped_share": "The share of the batch's rows that its cleaners drop.",
     "rows": "The file brought no rows.",
     "exported_share": "The share of the batch's rows that the export keeps.",
     "oov_rate": "The share of words that the model has never seen.",
