@@ -61,14 +61,17 @@ class Ingest(Step[ProjectCorpus, Survey]):
             admission = Admission(self.store.objects, ledger, corpus, job)
             admission.take(deliveries)
             waiting -= {delivery.arrival.file.name for delivery in deliveries}
-            # A file's old content stays until its new content is in.
+            # A file's old content stays until its new content is in, under whatever name.
             for key, record in job.updated.items():
                 if record.name not in waiting:
                     admission.note(key, record)
             if corpus.settings.mirror and wave[-1:] == job.arrivals[-1:]:
-                for key in job.gone:
-                    if snapshot.sources[key].name not in waiting:
-                        admission.drop_from_mirror(key)
+                new = [arrival for arrival in job.arrivals if not arrival.known]
+                keys = {arrival.key for arrival in new}
+                arrived = [b.number for b in (*batches, *admission.batches) if b.source in keys]
+                if not any(arrival.file.name in waiting for arrival in new):
+                    gone = [key for key in job.gone if snapshot.sources[key].name not in waiting]
+                    admission.drop_from_mirror(gone, arrived)
             if (after := self._commit(ledger, admission.change())) is None:
                 return replace(done, summary="another run was first", again=True)
             ledger = after

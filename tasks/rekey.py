@@ -19,7 +19,10 @@ from gramline.storage.store.parts import (
 from gramline.storage.store.store import Conflict
 from gramline.tasks.step import Done, Step, each_raw_corpus, rows_of
 from gramline.workspace.days import DAY_SECONDS, undated_time
+from gramline.workspace.intake.lineages import batches_by_lineage
+from gramline.workspace.intake.repeats import RowComparer
 from gramline.workspace.intake.rows import with_keys
+from gramline.workspace.intake.sameness import files_of
 from gramline.workspace.intake.tables import with_batch_rows
 from gramline.workspace.items import ProjectCorpus
 from gramline.workspace.row_keys import roles_in
@@ -60,6 +63,7 @@ class Rekey(Step[ProjectCorpus, list[Batch]]):
             # Its bad rows may be good under the new settings.
             if batch.without_input and (source := snapshot.sources.get(batch.source)):
                 change.put.sources[batch.source] = replace(source, reread=not source.replaced)
+        self._rehash_repeats(snapshot, change.put.batches)
         counter = f"splits:{corpus.name}"
         moved_rows = any(moved for _, moved in results)
         change.put.counters[counter] = snapshot.counters.get(counter, 0) + moved_rows
@@ -73,6 +77,19 @@ class Rekey(Step[ProjectCorpus, list[Batch]]):
 
         self.store.commit_work(snapshot, decide)
         return Done(rows=sum(part.rows for _, part in work))
+
+    def _rehash_repeats(self, ledger: Ledger, rekeyed: dict[str, Batch]) -> None:
+        """The hashes of rows that a batch left out follow those of the parts that hold the rows."""
+        for lineage in batches_by_lineage(ledger, self.target.name).values():
+            comparer = RowComparer(self.store.objects)
+            old = [batch for batch in lineage if str(batch.number) in rekeyed]
+            new = [rekeyed[str(batch.number)] for batch in old]
+            pairs = zip(files_of(old), files_of(new), strict=True)
+            changes = tuple((before, after) for before, after in pairs if before != after)
+            for batch in new:
+                if changes and batch.repeats and batch.repeats.file:
+                    repeats = comparer.rehashed(batch.repeats, changes)
+                    rekeyed[str(batch.number)] = replace(batch, repeats=repeats)
 
     def _rekeyed(self, batch: Batch, part: Part) -> tuple[Part, bool]:
         """The part, and whether any of its rows may have changed sides.

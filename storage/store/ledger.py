@@ -53,8 +53,8 @@ class Repeats(Record, frozen=True):
     """The rows of a delivery that were not stored, since an earlier delivery had brought them."""
 
     rows: int
-    file: str | None  # Their hashes.
-    columns: list[str]  # Those that rows were compared by, besides their content.
+    file: str | None  # Their hashes, in one column for each entry of `columns`.
+    columns: list[list[str]]  # Each set of columns that it shared with an earlier delivery.
 
 
 class Batch(Record, frozen=True, kw_only=True):
@@ -75,6 +75,9 @@ class Batch(Record, frozen=True, kw_only=True):
     continues: int | None = None  # The batch whose unfinished last line this one begins with.
     retired: bool = False  # Left the corpus. Kept so that `forget` finds the versions that saw it.
     replaced_by: int | None = None  # The batch that retired it, by bringing its file's new content.
+    # Ranges of all the batches that took its place. It stands in while any of them is set aside.
+    successors: list[tuple[int, int]] = field(default_factory=list)
+    is_recut: bool = False  # Its successors hold its rows, so they all wait while it stands in.
     discarded: bool = False
     roles: dict[str, list[str]] = field(default_factory=dict)  # The columns that it was read by.
     repeats: Repeats | None = None  # Only for a file that came again.
@@ -88,6 +91,9 @@ class Batch(Record, frozen=True, kw_only=True):
     @property
     def rejected_rows(self) -> int:
         return sum(part.rows for part in self.rejects)
+
+    def gave_way_to(self, batches: Iterable[int]) -> bool:
+        return any(in_ranges(number, self.successors) for number in batches)
 
 
 class CleanedPart(Record, frozen=True):

@@ -66,10 +66,10 @@ def described(part: Part, table: pa.Table) -> Part:
     if DAY in table.column_names:
         days = table[DAY].to_numpy()
         part = replace(part, days=(int(days.min()), int(days.max())))
-    if CONTENT in table.column_names:
+    if KEY in table.column_names:
         # Files that have most rows in common have their smallest hashes in common. A file that
         # has grown far past another still has the same first row.
-        hashes = table[CONTENT].to_numpy()
+        hashes = table[KEY].to_numpy()
         smallest = np.partition(hashes, min(SAMPLED_HASHES, len(hashes) - 1))[:SAMPLED_HASHES]
         sample = np.unique(np.append(smallest, hashes[0]).astype(np.uint32))
         part = replace(part, sample=sample.tolist())

@@ -4,11 +4,13 @@ import gzip
 import os
 import shutil
 import time
+from datetime import datetime, timedelta
+from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from projects import CORPUS, EXPORT, MODEL, days_ago
+from projects import CORPUS, EXPORT, MODEL, days_ago, spam
 
 import gramline
 
@@ -41,6 +43,166 @@ def test_a_table_that_is_cut_into_other_files_adds_only_its_new_rows(project, li
         dump(project, f"part-b{number}.parquet", lines[number:420:3])
     project.run()
     assert project.texts() == sorted(lines[:420])
+
+
+@pytest.mark.parametrize("keep_old", [False, True])
+@pytest.mark.parametrize(("before", "after"), [(30, 1), (1, 30)])
+def test_compacting_or_sharding_adds_and_loses_nothing(
+    project, lines, capsys, before, after, keep_old
+):
+    project.configure(CORPUS)
+    for name, files in (("old", before), ("new", after)):
+        if not keep_old:
+            shutil.rmtree(project.folder / "landing", ignore_errors=True)
+        for number in range(files):
+            dump(project, f"{name}-{number}.parquet", lines[number:450:files])
+        project.run()
+    assert project.texts() == sorted(lines[:450])
+    assert "has lost" not in capsys.readouterr().err
+
+
+def test_shards_may_land_over_several_runs(project, lines):
+    dump(project.configure(CORPUS), "all.parquet", lines[:600])
+    project.run()
+    shutil.rmtree(project.folder / "landing")
+    for numbers in ([7], range(7), range(8, 20)):
+        for number in numbers:
+            dump(project, f"{number}.parquet", lines[number:600:20])
+        project.run()
+    assert project.texts() == sorted(lines[:600])
+
+
+def test_other_column_types_make_no_new_rows(project, lines):
+    times = [datetime(2026, 1, 1) + timedelta(seconds=n * 2.5) for n in range(50)]
+    large, labels = [1767236400000 + n for n in range(50)], [None, *[1] * 49]
+    types = {
+        "unit": (pa.array(times, pa.timestamp("ns")), pa.array(times, pa.timestamp("us", "UTC"))),
+        "written": (list(map(str, times)), times),
+        "large": (large, list(map(float, large))),
+        "label": (labels, [float("nan"), *[1.0] * 49]),
+        "price": (
+            [Decimal(n * 50) / Decimal("100.00") for n in range(50)],
+            [n / 2 for n in range(50)],
+        ),
+        "padded": ([f"{n / 2:.2f}" for n in range(50)], [n / 2 for n in range(50)]),
+    }
+    dump(project.configure(CORPUS), "1.parquet", lines[:50], **{k: v[0] for k, v in types.items()})
+    project.run()
+    shutil.rmtree(project.folder / "landing")
+    types["large"][1][9] += 1
+    dump(project, "2.parquet", lines[:50], **{k: v[1] for k, v in types.items()})
+    project.run()
+    assert project.texts() == sorted([*lines[:50], lines[9]])
+
+
+def test_a_delivery_with_fewer_columns_does_not_blur_the_others(project):
+    project.configure(CORPUS)
+    for rows in ([{"id": 1, "text": "ok"}], [{"text": "junk"}], [{"id": 2, "text": "ok"}]):
+        project.write("landing/today.jsonl", rows)
+        project.run()
+    assert project.texts() == ["junk", "ok", "ok"]
+
+
+def test_a_mirror_keeps_an_old_dump_until_the_next_is_accepted(project, lines):
+    project.configure(CORPUS + "mirror = true" + EXPORT)
+
+    def land(name, content):
+        shutil.rmtree(project.folder / "landing", ignore_errors=True)
+        project.write(f"landing/{name}", content)
+
+    land("1.txt", lines[:300])
+    project.run()
+    for name, content in (("2.parquet", "PAR1 and no more"), ("_SUCCESS", "")):
+        land(name, content)
+        with pytest.raises(gramline.InputError):
+            project.run()
+    for name, content in (("3.txt", ""), ("4.txt", spam(300))):
+        land(name, content)
+        (alert,) = project.run().alerts
+        project.gc()
+        assert project.exported() == sorted(lines[:300])
+    project.discard("main", alert.batch)
+    assert project.texts() == sorted(lines[:300])
+    land("5.txt", lines[300:600])
+    project.run()
+    assert project.texts() == project.exported() == sorted(lines[300:600])
+
+
+def test_the_pieces_of_a_mirrored_table_replace_it_together(project, lines):
+    project.configure(CORPUS + "mirror = true").write("landing/all.txt", lines[:100])
+    project.run()
+    shutil.rmtree(project.folder / "landing")
+    project.write("landing/1.txt", lines[:50])
+    project.write("landing/2.txt", lines[50:110])
+    project.run()
+    assert project.texts() == sorted(lines[:110])
+    project.discard("main", 3)
+    assert project.texts() == sorted(lines[:100])
+
+
+@pytest.mark.parametrize("junk", [[], spam(50)])
+def test_a_mirrored_file_that_grows_back_is_not_doubled(project, lines, junk):
+    project.configure(CORPUS + "mirror = true")
+    for content in (lines[:100], junk):
+        project.write("landing/a.txt", content)
+        project.run()
+    project.discard("main", 2)
+    project.write("landing/a.txt", lines[:120], "a")
+    project.run()
+    assert project.texts() == sorted(lines[:120])
+
+
+def test_an_unblocked_row_of_a_discarded_batch_stays_aside(project):
+    project.configure(CORPUS)
+    for texts in (["good", "kept"], ["junk", "more junk"]):
+        project.write("landing/a.txt", texts, "a")
+        project.run()
+    project.discard("main", 2)
+    project.forget("main", where="text IN ('good', 'junk')")
+    project.unblock("main")
+    project.write("landing/a.txt", ["later"], "a")
+    project.run()
+    assert project.texts() == ["good", "kept", "later"]
+    project.restore("main", 2)
+    assert project.texts() == ["good", "junk", "kept", "later", "more junk"]
+
+
+@pytest.mark.parametrize("mirror", ["false", "true"])
+def test_forgetting_a_file_erases_the_rows_that_it_repeated(project, lines, mirror):
+    first = project.configure(CORPUS + f"mirror = {mirror}").write("landing/1.txt", lines[:50])
+    project.run()
+    first.unlink()
+    project.write("landing/2.txt", lines[5:60])
+    project.run()
+    project.forget("main", source="2.txt")
+    assert project.forget("main", where="true", dry_run=True).rows == 5
+
+
+def test_rows_that_another_batch_takes_over_are_judged_again(project, lines):
+    project.configure(CORPUS + EXPORT).write("landing/a.txt", lines[:500])
+    project.run()
+    for junk in (spam(200), spam(200)[1:]):
+        project.write("landing/b.txt", [*lines[500:700], *junk])
+        project.run()
+    project.discard("main", 2)
+    assert [alert.batch for alert in project.run().alerts] == [3]
+    assert project.exported() == sorted(lines[:500])
+
+
+def test_rows_are_taken_over_after_a_change_of_columns(project):
+    project.configure(CORPUS)
+    for texts in (["good", "junk"], ["new", "good"]):
+        project.write("landing/a.jsonl", [{"text": text, "body": text.upper()} for text in texts])
+        project.run()
+    project.configure(CORPUS + 'columns = { text = "body" }').run()
+    project.discard("main", 1)
+    assert sorted(project.values("SELECT body FROM corpora.main")) == ["GOOD", "NEW"]
+
+
+def test_blank_lines_are_skipped_in_a_partitioned_folder(project):
+    project.configure(CORPUS).write("landing/date=2026-01-02/a.txt", "one\n\n  \ntwo\n")
+    project.run()
+    assert project.texts() == ["one", "two"]
 
 
 @pytest.mark.parametrize("keep_original", [False, True])

@@ -45,6 +45,7 @@ def set_discarded(workspace: Workspace, corpus: str, number: int, discarded: boo
         )
         statuses = ("open", "discarded") if discarded else ("discarded", "acknowledged")
         change.put.watches = snapshot.with_status(*statuses, [number])
+        change.drop["watches"] = _outdated_results(snapshot, change, number)
         source = snapshot.sources.get(batch.source)
         if discarded and source and any(part.tail for part in batch.parts):
             # Its unfinished last line is read again when the file grows, and must stay aside.
@@ -59,6 +60,16 @@ def set_discarded(workspace: Workspace, corpus: str, number: int, discarded: boo
         store.commit(decide)
         publish(store, workspace.config)
     return change.put.batches[str(number)]
+
+
+def _outdated_results(ledger: Ledger, change: Change, decided: int) -> list[str]:
+    """What monitors found in batches whose rows change, so that those are judged again."""
+    changed = {
+        batch.number
+        for key, batch in change.put.batches.items()
+        if batch.parts != ledger.batches[key].parts and batch.number != decided
+    }
+    return [key for key, result in ledger.watches.items() if result.batch in changed]
 
 
 def _settled(workspace: Workspace, ledger: Ledger, changed: Batch) -> dict[str, Batch]:

@@ -21,6 +21,8 @@ from gramline.storage.store.ledger import Batch, Ledger
 from gramline.storage.store.parts import read_table
 from gramline.workspace.cleaned import dropped_views
 from gramline.workspace.conditions import located
+from gramline.workspace.intake.lineages import lineage_of
+from gramline.workspace.intake.repeats import RowComparer
 from gramline.workspace.items import ProjectCorpus
 from gramline.workspace.row_keys import Content
 from gramline.workspace.workspace import Workspace
@@ -55,9 +57,10 @@ class Chooser:
             )
         ] + [self._raw]
 
-    def by_batches(self, batches: list[Batch]) -> Choice:
+    def by_batches(self, batches: list[Batch], more: Masks | None = None) -> Choice:
         """A file takes only its own rows, so junk that quotes good rows does not take those."""
         rows = {part.id: np.ones(part.rows, np.bool_) for batch in batches for part in batch.parts}
+        rows |= more or {}
         hashes = self._raw.hashes_of(rows)
         copies = self._raw.rows_with(hashes, [part for part in self._raw.views if part not in rows])
         return Choice(
@@ -141,6 +144,20 @@ class Chooser:
     def _raw_rejects(self, batches: list[Batch]) -> dict[str, pa.ChunkedArray]:
         parts = [part for batch in batches for part in batch.rejects]
         return {part.id: read_table(self._objects, part.file, ["raw"])["raw"] for part in parts}
+
+    def by_sources(self, sources: Sequence[str]) -> Choice:
+        """A file's rows may be stored in the batches of its other deliveries, beside other rows."""
+        batches = [batch for source in sources for batch in self.batches_from(source)]
+        named, records = {batch.number for batch in batches}, self._ledger.sources
+        lineages = {lineage_of(records, batch.source) for batch in batches}
+        related: dict[int, Batch] = {}
+        for batch in reversed(self.batches):
+            is_predecessor = batch.successors and batch.gave_way_to(related)
+            if is_predecessor or lineage_of(records, batch.source) in lineages:
+                related[batch.number] = batch
+        others = [batch for number, batch in related.items() if number not in named]
+        held = RowComparer(self._objects).held_by(batches, others)
+        return self.by_batches(batches, with_any(held.items()))
 
     def batches_from(self, source: str) -> list[Batch]:
         """A file goes by a name that it has had, a path from here, a glob, or its last part."""

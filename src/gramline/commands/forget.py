@@ -77,13 +77,10 @@ def forget(workspace: Workspace, name: str, request: Request, dry_run: bool) -> 
             choice = chooser.by_condition(request.where)
         elif request.ids:
             choice = chooser.by_id(request.ids)
+        elif request.sources:
+            choice = chooser.by_sources(request.sources)
         else:
-            batches = [
-                batch for source in request.sources for batch in chooser.batches_from(source)
-            ]
-            choice = chooser.by_batches(
-                batches + [find_batch(ledger, name, n) for n in request.batches]
-            )
+            choice = chooser.by_batches([find_batch(ledger, name, n) for n in request.batches])
         erasure = _Erasure(workspace, corpus.root, chooser, choice)
         block = None
         if not dry_run and (choice.rows or choice.rejects or choice.whole):

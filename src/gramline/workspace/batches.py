@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from gramline.core.identity import identity
-from gramline.storage.store.ledger import Batch, CleanedPart, DuplicateRows, Ledger, Part
+from gramline.storage.store.ledger import Batch, CleanedPart, DuplicateRows, Ledger, Part, in_ranges
 from gramline.storage.store.views import DUPLICATES_REVISION, View
 from gramline.workspace.config import Corpus, Window
 from gramline.workspace.days import DAY_SECONDS, batch_time, undated_time
@@ -80,12 +80,17 @@ def as_cleaned(ledger: Ledger, corpora: Corpora, name: str, raw: list[Batch]) ->
 
 def _without(batches: list[Batch], left_out: Collection[int]) -> list[Batch]:
     """A file's old content stands in for new content that is left out."""
-    current = {batch.number for batch in batches if not batch.retired}
+    awaited = [b.number for b in batches if not b.retired and b.number in left_out]
+    standing_in = {b.number: b for b in batches if b.retired and b.gave_way_to(awaited)}
+    waiting = {
+        span for b in standing_in.values() if b.is_recut and b.parts for span in b.successors
+    }
     return [
         batch
         for batch in batches
         if batch.number not in left_out
-        and (not batch.retired or (batch.replaced_by in left_out and batch.replaced_by in current))
+        and (not batch.retired or batch.number in standing_in)
+        and not (waiting and in_ranges(batch.number, waiting))
     ]
 
 

@@ -1,18 +1,19 @@
 """Turns the files that were read into batches, and records what has become of the others."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from gramline.storage import landing
-from gramline.storage.store.ledger import Batch, Change, Ledger, Source
+from gramline.storage.store.ledger import Batch, Change, Ledger, Source, ranges_of
 from gramline.storage.store.objects import Objects
 from gramline.workspace.intake.lineages import (
-    MOST_CANDIDATES,
     LineageFinder,
     batches_by_lineage,
     lineage_of,
+    rows_delivered,
 )
 from gramline.workspace.intake.reading import Delivery
 from gramline.workspace.intake.repeats import RowComparer
@@ -40,6 +41,7 @@ class Admission:
         self._lineages = batches_by_lineage(ledger, corpus.name)
         self._finder = LineageFinder(objects, self._lineages)
         self._comparer = RowComparer(objects, self._last_old)
+        self._set_aside = ledger.set_aside()
         self.batches: list[Batch] = []  # The new ones.
 
     def change(self) -> Change | None:
@@ -55,33 +57,76 @@ class Admission:
             lineage = self._sources[key].lineage
             self._sources[key] = self._change.put.sources[key] = replace(record, lineage=lineage)
 
-    def drop_from_mirror(self, key: str) -> None:
-        if self._sources.pop(key, None):
-            lineages = self._lineages.values()
-            self._retire([b for batches in lineages for b in batches if b.source == key], None)
+    def drop_from_mirror(self, keys: list[str], arrived: list[int]) -> None:
+        """The files' rows stand in until the batches that `arrived` as they went are accepted."""
+        gone = {key for key in keys if self._sources.pop(key, None)}
+        lineages = self._lineages.values()
+        self._retire([b for batches in lineages for b in batches if b.source in gone], arrived)
+        for key in sorted(gone):
             self._change.put.sources.pop(key, None)
             self._change.drop["sources"].append(key)
 
     def take(self, deliveries: list[Delivery]) -> None:
-        drafts = [self._draft(delivery) for delivery in deliveries]
-        staying = self._sources.keys() - self._gone - self._arriving
-        present = {lineage_of(self._sources, key) for key in staying}
+        settings, drafts = self._corpus.settings, [self._draft(each) for each in deliveries]
         whole = [draft for draft, d in zip(drafts, deliveries, strict=True) if not d.arrival.start]
-        vanished = {c for draft in whole for c in self._finder.candidates(draft)} - present
+        vanished = self._vanished() if whole else set()
         # Files under other names come first here, since one of them may have a namesake's rows.
-        continued = {draft.source: self._continued(draft, vanished) for draft in whole if vanished}
+        continued = self._finder.continued(whole, vanished) if vanished else {}
         moved_away = {lineage for lineages in continued.values() for lineage in lineages}
+        # Where `dedup` is on, a copy under an unrelated name is left to it.
+        by_content = settings.dedup == "none" and not settings.mirror
+        fresh = [draft for draft in whole if draft.source in self._arriving]
+        copied = self._finder.copied(fresh, self._lineages.keys() - vanished) if by_content else {}
         for delivery, draft in zip(deliveries, drafts, strict=True):
-            arrival, lineages = delivery.arrival, list(continued.get(draft.source, []))
+            arrival = delivery.arrival
+            lineages = [*continued.get(draft.source, []), *copied.get(draft.source, [])]
             namesake = arrival.namesake and lineage_of(self._sources, arrival.namesake)
             if namesake and namesake not in moved_away:
                 lineages.append(namesake)
             if arrival.known:
                 lineages.append(lineage_of(self._sources, arrival.key))
-            if not lineages and not self._corpus.settings.mirror:
-                lineages = self._copied(draft, vanished)
+            if not lineages and not settings.mirror:
+                lineages = self._finder.originals(draft, vanished, by_content)
             is_rotated = arrival.why == "was rewritten" and not lineages
             self._take(delivery, draft, self._joined(lineages, arrival.key), is_rotated)
+        by_lineage = defaultdict(list)
+        for batch in self.batches:
+            by_lineage[lineage_of(self._sources, batch.source)].append(batch)
+        for lineage, batches in by_lineage.items():
+            if settings.mirror:
+                self._succeed_together([b.number for b in batches if b.source in self._arriving])
+            else:
+                self._count_losses(lineage, batches)
+
+    def _vanished(self) -> set[str]:
+        """The lineages whose files have gone, or of which only some pieces have come back."""
+        staying = self._sources.keys() - self._gone
+        present = {lineage_of(self._sources, key) for key in staying}
+        removed = {k for k in self._gone & self._sources.keys() if not self._sources[k].replaced}
+        recut = {lineage_of(self._sources, key) for key in removed | (self._arriving & staying)}
+
+        def lacks_rows(batches: list[Batch]) -> bool:
+            in_files = rows_delivered(batch for batch in batches if batch.source in staying)
+            return 0 < in_files < sum(batch.rows for batch in batches)
+
+        return {
+            name
+            for name, batches in self._lineages.items()
+            if batches and (name not in present or (name in recut and lacks_rows(batches)))
+        }
+
+    def _count_losses(self, lineage: str, batches: list[Batch]) -> None:
+        """A row that is in another file of the lineage is not lost. The last file tells of any."""
+        for batch in (batch for batch in batches if batch.lost):
+            others = [b for b in self._lineages[lineage] if b.source != batch.source]
+            lost = batch.lost - rows_delivered(b for b in others if b.source not in self._gone)
+            # Files that are yet to be read may be further pieces.
+            is_last = batch is batches[-1] and (
+                len(batches) == 1 or self._arriving <= self._sources.keys()
+            )
+            counted = replace(batch, lost=max(lost, 0) if is_last else 0)
+            self.batches[batch.number - self._last_old - 1] = counted
+            self._put(counted, lineage)
 
     def _draft(self, delivery: Delivery) -> Batch:
         file, columns = delivery.arrival.file, list(delivery.columns)
@@ -101,20 +146,6 @@ class Admission:
             roles=roles_in(columns, self._corpus.keying),
             without_input=delivery.without_input,
         )
-
-    def _continued(self, draft: Batch, vanished: set[str]) -> list[str]:
-        """A table that is dumped anew may be cut into files in other places."""
-        likely = [c for c in self._finder.candidates(draft) if c in vanished]
-        singly = [c for c in likely[:MOST_CANDIDATES] if self._finder.continues(draft, [c])]
-        if (singly and len(likely) == 1) or len(vanished) == 1 or not draft.parts:
-            return singly
-        return sorted(vanished) if self._finder.continues(draft, sorted(vanished)) else singly
-
-    def _copied(self, draft: Batch, vanished: set[str]) -> list[str]:
-        # Where `dedup` is on, a copy under an unrelated name is left to it.
-        by_content_alone = self._corpus.settings.dedup == "none"
-        likely = [c for c in self._finder.candidates(draft) if c not in vanished][:MOST_CANDIDATES]
-        return [c for c in likely if self._finder.copies(draft, c, by_content_alone)]
 
     def _joined(self, lineages: Iterable[str], key: str) -> str:
         """Makes one lineage of several, and gives its name."""
@@ -168,6 +199,19 @@ class Admission:
         self.batches.append(batch)
         self._put(batch, lineage)
         self._finder.note(lineage, [batch])
+        if self._corpus.settings.mirror and batch.parts:
+            self._relieve_stand_ins(batch, lineage)
+
+    def _relieve_stand_ins(self, batch: Batch, lineage: str) -> None:
+        """A file that was emptied or spoilt has grown, perhaps by the rows that it once had."""
+        same_file = [other for other in self._lineages[lineage] if other.source == batch.source]
+        aside = [other for other in same_file if other.number in self._set_aside]
+        numbers = [other.number for other in aside]
+        if standing_in := self._predecessors(numbers):
+            accepted = [other for other in same_file if other.number not in numbers]
+            was_empty = not any(other.parts for other in aside)
+            if was_empty or self._finder.continues(accepted, standing_in):
+                self._pass_on(numbers, [batch.number])
 
     def _less_repeats(
         self, delivery: Delivery, batch: Batch, earlier: list[Batch], lineage: str
@@ -176,7 +220,9 @@ class Admission:
         arrival = delivery.arrival
         is_same_file = arrival.known is not None and arrival.why != "is to be read another way"
         if is_same_file or not (arrival.known or self._corpus.settings.mirror):
-            settled = self._comparer.settled(batch, earlier)[0]
+            settled, uncorrected = self._comparer.settled(batch, earlier)
+            if arrival.why == "is reread" and self._put_back(settled, uncorrected, lineage):
+                settled = self._comparer.settled(batch, self._lineages[lineage])[0]
             # A last paragraph that has grown is not a second row beside its shorter self.
             if not (arrival.why == "has grown" and delivery.complete is None and settled.lost):
                 return self._comparer.without_known_rejects(settled, earlier)
@@ -187,8 +233,27 @@ class Admission:
         for other in staying:
             self._put(replace(other, source=arrival.key), lineage)
         replaced = [b for b in earlier if b.source == arrival.key or b.source in self._gone]
-        self._retire([other for other in replaced if other not in staying], batch.number)
+        self._retire([other for other in replaced if other not in staying], [batch.number])
         return batch
+
+    def _put_back(self, batch: Batch, uncorrected: list[Batch], lineage: str) -> bool:
+        """Returns unblocked rows to the batches that they were in, where those are set aside.
+
+        Nothing records which forgotten row was whose. But a file that has only grown has them in
+        the order of its batches, and a row that is in doubt stays aside.
+        """
+        earlier, before, taken = self._lineages[lineage], 0, 0
+        is_in_order = not any(other.repeats for other in earlier)
+        for other in earlier:
+            start = max(before - batch.forgotten if is_in_order else 0, taken)
+            before += other.forgotten
+            is_in_file = other.source == batch.source or other in uncorrected or not other.discarded
+            is_aside = other.forgotten and other.number in self._set_aside and is_in_file
+            if is_aside and (parts := self._comparer.parts_between(batch, start, before)):
+                forgotten = max(other.forgotten - sum(part.rows for part in parts), 0)
+                self._put(replace(other, parts=other.parts + parts, forgotten=forgotten), lineage)
+                taken = before
+        return taken > 0
 
     def _drop_tail(self, batch: Batch, lineage: str) -> None:
         parts = [part for part in batch.parts if not part.tail]
@@ -201,19 +266,41 @@ class Admission:
         batches = others if batch.retired else [*others, batch]
         self._lineages[lineage] = sorted(batches, key=lambda other: other.number)
 
-    def _retire(self, batches: list[Batch], successor: int | None) -> None:
-        """Content that was trusted stands in for its successor, should that be set aside."""
-        numbers = [batch.number for batch in batches]
-        untrusted = self._ledger.set_aside().intersection(numbers) if numbers else set()
+    def _retire(self, batches: list[Batch], successors: list[int]) -> None:
+        """Content that was trusted stands in for its successors, should one be set aside."""
+        numbers = {batch.number for batch in batches}
+        self._pass_on(list(numbers), successors)
         for lineage, members in list(self._lineages.items()) if numbers else ():
             for batch in (batch for batch in members if batch.number in numbers):
-                standing_in_for = None if batch.number in untrusted else successor
-                self._put(replace(batch, retired=True, replaced_by=standing_in_for), lineage)
-        for key, batch in self._ledger.batches.items() if untrusted else ():
-            if batch.replaced_by in untrusted:
-                self._change.put.batches[key] = replace(batch, replaced_by=successor)
-        self._close_alerts(numbers)
+                awaited = [] if batch.number in self._set_aside else successors
+                self._put(_succeeded_by(replace(batch, retired=True), awaited), lineage)
+        self._close_alerts(list(numbers))
+
+    def _predecessors(self, numbers: list[int]) -> list[Batch]:
+        """The batches whose place any of these has taken."""
+        batches = self._ledger.batches | self._change.put.batches if numbers else {}
+        return [
+            batch for batch in batches.values() if batch.successors and batch.gave_way_to(numbers)
+        ]
+
+    def _pass_on(self, numbers: list[int], successors: list[int]) -> None:
+        """What stands in for some batches will stand in for their successors instead."""
+        for batch in self._predecessors(numbers if self._set_aside else []):
+            if batch.gave_way_to(self._set_aside):
+                awaited = {n for first, last in batch.successors for n in range(first, last + 1)}
+                awaited = awaited.difference(numbers).union(successors)
+                self._change.put.batches[str(batch.number)] = _succeeded_by(batch, sorted(awaited))
+
+    def _succeed_together(self, numbers: list[int]) -> None:
+        """The pieces of a table replace its old rows all at once, or the two would overlap."""
+        for batch in self._predecessors(numbers if len(numbers) > 1 else []):
+            recut = replace(batch, is_recut=True)
+            self._change.put.batches[str(batch.number)] = _succeeded_by(recut, numbers)
 
     def _close_alerts(self, batches: list[int]) -> None:
         if batches:
             self._change.put.watches |= self._ledger.with_status("open", "superseded", batches)
+
+
+def _succeeded_by(batch: Batch, numbers: list[int]) -> Batch:
+    return replace(batch, replaced_by=min(numbers, default=None), successors=ranges_of(numbers))

@@ -43,17 +43,19 @@ def survey(ledger: Ledger, corpus: ProjectCorpus) -> landing.Survey:
     files = landing_files(corpus)
     result = landing.survey(files, ledger.sources_of(corpus.name), corpus.reading_identity)
     if corpus.settings.mirror and result.gone:
-        _check_still_mounted(ledger, corpus, set(result.gone))
+        _check_still_mounted(ledger, corpus, set(result.gone), bool(files))
     quiet = [arrival for arrival in result.arrivals if _is_quiet(arrival.file, corpus.quiet)]
     # A file's old content stays until its new content is in.
     waiting = {arrival.file.name for arrival in result.arrivals} - {a.file.name for a in quiet}
+    may_succeed = any(not a.known and a.file.name in waiting for a in result.arrivals)
+    gone = [] if corpus.settings.mirror and may_succeed else result.gone
     return replace(
         result,
         arrivals=quiet,
         updated={
             key: record for key, record in result.updated.items() if record.name not in waiting
         },
-        gone=[key for key in result.gone if ledger.sources[key].name not in waiting],
+        gone=[key for key in gone if ledger.sources[key].name not in waiting],
     )
 
 
@@ -61,12 +63,14 @@ def _is_quiet(file: Source, seconds: float) -> bool:
     return is_url(file.location) or abs(time.time() - landing.changed_at(file)) >= seconds
 
 
-def _check_still_mounted(ledger: Ledger, corpus: ProjectCorpus, gone: set[str]) -> None:
+def _check_still_mounted(
+    ledger: Ledger, corpus: ProjectCorpus, gone: set[str], has_files: bool
+) -> None:
     """A place with no files at all is far more often a lost mount than a wish to empty a corpus."""
-    batches = corpus.present_batches(ledger)
+    batches = [batch for batch in ledger.batches_of(corpus.name) if not batch.retired]
     names = [ledger.sources[batch.source].name for batch in batches if batch.source in gone]
     patterns = as_list(corpus.settings.paths)
-    empty = [pattern for pattern in patterns if not matches(pattern, corpus.folder)]
+    empty = [pattern for pattern in patterns if not (has_files and matches(pattern, corpus.folder))]
     for pattern in empty if names else ():
         fixed_start = _normal(os.path.expanduser(re.split(r"[*?[]", pattern)[0]) or ".")  # noqa: PTH111
         if len(empty) == len(patterns) or any(fixed_start in _normal(name) for name in names):

@@ -1,21 +1,25 @@
-"""Which earlier files a new name delivers again: rotated, compressed or dumped anew."""
+"""Which earlier files a new name delivers again: rotated, compressed or dumped anew.
+
+A table may also come back cut into other files, so the files of one wave are looked at together.
+"""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from functools import cache
 
 import numpy as np
 
-from gramline.core.arrays import UInt64Array
+from gramline.core.arrays import Int64Array, UInt64Array, among
 from gramline.storage.store.ledger import Batch, Ledger, Source
 from gramline.storage.store.objects import Objects
-from gramline.storage.store.parts import CONTENT, read_table
+from gramline.storage.store.parts import KEY, read_table
 from gramline.workspace.intake.repeats import counts_in
+from gramline.workspace.intake.sameness import PartFile, files_of, hashes_of
 
 CONVINCING_ROWS = 20  # Two files may share fewer distinct rows by chance.
 COPIED_SHARE = 0.9
-MOST_CANDIDATES = 3
+MOST_CANDIDATES = 3  # Of those that only a few sampled rows speak for.
 _PACKAGING = re.compile(r"([.-]\d+)?(\.(gz|zstd?|bz2|xz))?")  # What rotating and compressing add.
 
 
@@ -31,13 +35,51 @@ def batches_by_lineage(ledger: Ledger, corpus: str) -> dict[str, list[Batch]]:
     return lineages
 
 
+def rows_delivered(batches: Iterable[Batch]) -> int:
+    return sum(batch.rows + (batch.repeats.rows if batch.repeats else 0) for batch in batches)
+
+
+class _Pool:
+    """The rows of some lineages. It counts distinct rows, since stock phrases are in every file."""
+
+    def __init__(self, rows: Mapping[str, UInt64Array]) -> None:
+        self._names = list(rows)
+        self._sizes = np.array([len(hashes) for hashes in rows.values()])
+        distinct = [np.unique(hashes) for hashes in rows.values()]
+        owners = np.repeat(np.arange(len(rows)), [len(hashes) for hashes in distinct])
+        order = np.argsort(hashes := np.concatenate(distinct))
+        self._hashes, self._owners = hashes[order], owners[order]
+
+    def _places(self, rows: UInt64Array) -> Int64Array:
+        """Every position in the pool that holds one of the rows."""
+        rows = np.unique(rows)
+        starts, counts = np.searchsorted(self._hashes, rows), counts_in(rows, [self._hashes])
+        firsts = counts.cumsum() - counts
+        return np.asarray(np.repeat(starts - firsts, counts) + np.arange(counts.sum()))
+
+    def sharing(self, rows: UInt64Array) -> tuple[list[str], int]:
+        """The lineages that have any of the rows, and how many of the rows they have."""
+        places = self._places(rows)
+        names = [self._names[owner] for owner in np.unique(self._owners[places])]
+        return names, len(np.unique(self._hashes[places]))
+
+    def within(self, rows: UInt64Array, share: float, least: int) -> list[str]:
+        """The lineages that have over a share of their rows, and `least` in all, among `rows`."""
+        places = self._places(rows)
+        owners = self._owners[places]
+        inside = np.bincount(owners, minlength=len(self._names)) > share * self._sizes
+        shared = len(np.unique(self._hashes[places[inside[owners]]]))
+        if shared < least or shared <= share * self._sizes[inside].sum():
+            return []
+        return [self._names[owner] for owner in np.flatnonzero(inside)]
+
+
 class LineageFinder:
     """It knows a file again by its rows. Parts' samples of hashes say which files to compare."""
 
     def __init__(self, objects: Objects, lineages: Mapping[str, list[Batch]]) -> None:
         self._objects, self._lineages = objects, lineages
-        self._contents = lru_cache(maxsize=8)(self._read_contents)
-        self._distinct = lru_cache(maxsize=8)(lambda files: np.unique(self._contents(files)))
+        self._hashes = cache(lambda file: hashes_of(objects, file))
         self._by_sample: dict[int, list[str]] = defaultdict(list)
         for lineage, batches in lineages.items():
             self.note(lineage, batches)
@@ -46,51 +88,115 @@ class LineageFinder:
         for value in _sample(batches):
             self._by_sample[value].append(lineage)
 
-    def candidates(self, batch: Batch) -> list[str]:
-        """The lineages that may share rows with a batch, the likeliest first."""
+    def _candidates(self, batch: Batch) -> list[str]:
+        """The lineages whose samples meet a batch's, the likeliest first."""
         latest = (self._by_sample.get(value, [])[-MOST_CANDIDATES:] for value in _sample([batch]))
         hits = Counter(
             lineage for some in latest for lineage in some if self._lineages.get(lineage)
         )
         return [lineage for lineage, _ in hits.most_common()]
 
-    def _read_contents(self, files: tuple[str, ...]) -> UInt64Array:
-        tables = (read_table(self._objects, file, [CONTENT]) for file in files)
-        return np.concatenate([np.zeros(0, np.uint64), *(t[CONTENT].to_numpy() for t in tables)])
+    def _sampled_in(self, drafts: Iterable[Batch], lineages: Iterable[str]) -> list[str]:
+        """The lineages that have over half of their samples anywhere in some new files."""
+        samples = {name: sample for name in lineages if (sample := _sample(self._lineages[name]))}
+        files = [part.file for draft in drafts for part in draft.parts]
+        if not samples or not files:
+            return []
+        keys = np.concatenate([read_table(self._objects, f, [KEY])[KEY].to_numpy() for f in files])
+        sizes = np.array([len(sample) for sample in samples.values()])
+        values = np.array([value for sample in samples.values() for value in sample], np.uint32)
+        found = among(values, np.sort(keys.astype(np.uint32)))
+        hits = np.bincount(np.repeat(np.arange(len(sizes)), sizes), found)
+        return [name for name, most in zip(samples, 2 * hits > sizes, strict=True) if most]
 
-    def _files(self, lineages: Iterable[str], tails: bool = True) -> tuple[str, ...]:
-        batches = (batch for lineage in lineages for batch in self._lineages[lineage])
-        return tuple(p.file for batch in batches for p in batch.parts if tails or not p.tail)
+    def _rows(self, files: Iterable[PartFile]) -> UInt64Array:
+        return np.concatenate([np.zeros(0, np.uint64), *map(self._hashes, files)])
 
-    def continues(self, batch: Batch, lineages: Collection[str]) -> bool:
-        """Whether a file takes the place of some that have gone.
+    def _pool(self, lineages: Iterable[str]) -> _Pool:
+        return _Pool({name: self._rows(files_of(self._lineages[name])) for name in lineages})
 
-        It begins with all their rows, or the smaller side has most of its rows in the other.
+    def continued(self, drafts: list[Batch], vanished: Collection[str]) -> dict[str, list[str]]:
+        """By each new file's key, the lineages of files that have gone whose place it takes."""
+        likely = {d.source: [c for c in self._candidates(d) if c in vanished] for d in drafts}
+        # A small piece of a big file has none of its samples, so the latest are always compared.
+        latest = sorted(vanished, key=lambda name: self._lineages[name][-1].number)
+        compared = {*latest[-MOST_CANDIDATES:], *self._sampled_in(drafts, vanished)}
+        if not drafts or not (compared := compared.union(*likely.values())):
+            return {}
+        pool, found = self._pool(sorted(compared)), {}
+
+        def mostly_within(rows: UInt64Array) -> list[str]:
+            return pool.within(rows, 0.5, min(CONVINCING_ROWS, len(rows) // 2 + 1))
+
+        recut = set(mostly_within(self._rows(files_of(drafts))))
+        for draft in drafts:
+            rows = self._rows(files_of([draft]))
+            names, shared = pool.sharing(rows)
+            is_piece = 2 * shared > len(rows) and (shared >= CONVINCING_ROWS or recut & set(names))
+            singly = likely[draft.source][:MOST_CANDIDATES]
+            found[draft.source] = [c for c in singly if self.continues([draft], self._lineages[c])]
+            found[draft.source] += names if is_piece else mostly_within(rows)
+        return found
+
+    def copied(self, drafts: list[Batch], present: Iterable[str]) -> dict[str, list[str]]:
+        """By each new file's key, the lineages that it copies, alone or with the other new ones."""
+        shapes = {frozenset(draft.columns) for draft in drafts}
+        alike = [name for name in present if self._columns(name) in shapes]
+        if not (likely := self._sampled_in(drafts, alike)):
+            return {}
+        whole = self._pool(likely).within(
+            self._rows(files_of(drafts)), COPIED_SHARE, CONVINCING_ROWS
+        )
+        if not whole:
+            return {}
+        pool, found = self._pool(whole), {}
+        for draft in drafts:
+            rows = self._rows(files_of([draft]))
+            names, shared = pool.sharing(rows)
+            if 2 * shared <= len(rows):
+                names = pool.within(rows, COPIED_SHARE, CONVINCING_ROWS)
+            found[draft.source] = [n for n in names if self._columns(n) == set(draft.columns)]
+        return found
+
+    def originals(self, draft: Batch, vanished: Container[str], by_content: bool) -> list[str]:
+        """The lineages that one file copies, which may have come just before it in its wave."""
+        likely = [c for c in self._candidates(draft) if c not in vanished][:MOST_CANDIDATES]
+        found = [c for c in likely if self._copies(draft, c, by_content)]
+        explained = sum(batch.rows for name in found for batch in self._lineages[name])
+        if found and by_content and draft.rows > explained:  # It may be several files in one.
+            present = [name for name in self._lineages if name not in vanished]
+            found += self.copied([draft], present).get(draft.source, [])
+        return found
+
+    def continues(self, batches: list[Batch], earlier: list[Batch]) -> bool:
+        """Whether some rows take the place of earlier ones.
+
+        They begin with all of those, or the smaller side has most of its rows in the other.
         """
-        files, earlier_files = tuple(part.file for part in batch.parts), self._files(lineages)
-        rows, earlier = self._contents(files), self._contents(earlier_files)
-        finished = self._contents(self._files(lineages, tails=False))
+        rows, old = self._rows(files_of(batches)), self._rows(files_of(earlier))
+        finished = self._rows(files_of(earlier, tails=False))
         if len(finished) and np.array_equal(rows[: len(finished)], finished):
             return True
-        shared = self._shared(files, earlier_files)
-        return 2 * shared > len(earlier) or (2 * shared > len(rows) and shared >= CONVINCING_ROWS)
+        shared = len(np.intersect1d(rows, old))
+        return 2 * shared > len(old) or (2 * shared > len(rows) and shared >= CONVINCING_ROWS)
 
-    def copies(self, batch: Batch, lineage: str, by_content_alone: bool) -> bool:
+    def _columns(self, lineage: str) -> frozenset[str]:
+        latest_first = reversed(self._lineages[lineage])
+        return frozenset(next((batch.columns for batch in latest_first if batch.columns), ()))
+
+    def _copies(self, batch: Batch, lineage: str, by_content: bool) -> bool:
         """Whether a file holds the rows of one that is still there."""
-        last = self._lineages[lineage][-1]
-        if set(last.columns) != set(batch.columns) and last.columns:
+        earlier = self._lineages[lineage]
+        if self._columns(lineage) != set(batch.columns):
             return False
-        files, earlier_files = tuple(part.file for part in batch.parts), self._files([lineage])
-        rows, earlier = self._contents(files), self._contents(earlier_files)
-        shorter, longer = sorted([batch.name, last.name], key=len)
+        shorter, longer = sorted([batch.name, earlier[-1].name], key=len)
         if longer.startswith(shorter) and _PACKAGING.fullmatch(longer, len(shorter)):
-            return self.continues(batch, [lineage])
-        needed = max(COPIED_SHARE * len(earlier), CONVINCING_ROWS)
-        return by_content_alone and len(rows) >= needed <= self._shared(files, earlier_files)
-
-    def _shared(self, files: tuple[str, ...], others: tuple[str, ...]) -> int:
-        """Distinct rows only, since two days of a few stock phrases have all of them in common."""
-        return int(counts_in(self._distinct(files), [self._distinct(others)]).sum())
+            return self.continues([batch], earlier)
+        needed = max(COPIED_SHARE * sum(other.rows for other in earlier), CONVINCING_ROWS)
+        if not by_content or batch.rows < needed:
+            return False
+        rows, old = self._rows(files_of([batch])), self._rows(files_of(earlier))
+        return len(np.intersect1d(rows, old)) >= needed
 
 
 def _sample(batches: Iterable[Batch]) -> Sequence[int]:

@@ -15,6 +15,7 @@ from gramline.core.errors import InputError
 from gramline.core.progress import say, track
 from gramline.core.threads import parallel_map
 from gramline.storage import landing, readers
+from gramline.storage.formats import partitions_of
 from gramline.storage.landing import Arrival
 from gramline.storage.schemas import concatenate, in_sizes
 from gramline.storage.store.ledger import ForgottenRows, Ledger, Part
@@ -209,7 +210,7 @@ class _SpanReader:
         """One part, and the rows that cannot go in it."""
         piece, rejects, kept = Delivery(self._span.arrival), [], []
         # Joined first, so that a column which some of the batches lack is null in those.
-        filled = [batch for batch in map(_without_blank_lines, batches) if len(batch)]
+        filled = filter(len, (_without_blank_lines(batch, self._file.name) for batch in batches))
         for read in (
             concatenate(filled).replace_schema_metadata({"source": self._file.name}).to_batches()
         ):
@@ -247,9 +248,10 @@ class _SpanReader:
             )
 
 
-def _without_blank_lines(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """In a file of one column. A null stays, to be counted as a bad row."""
-    if batch.num_columns != 1 or batch[0].type != pa.string():
+def _without_blank_lines(batch: pa.RecordBatch, file: str) -> pa.RecordBatch:
+    """In a file of one column, besides its folders'. A null stays, to be counted as a bad row."""
+    has_more = not partitions_of(file).keys() >= set(batch.schema.names[1:])
+    if has_more or not batch.num_columns or batch[0].type != pa.string():
         return batch
     text = batch[0]
     blank = pc.or_(pc.equal(pc.binary_length(text), 0), pc.utf8_is_space(text))

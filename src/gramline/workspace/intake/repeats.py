@@ -6,25 +6,23 @@ holds them is discarded.
 """
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from gramline.core.arrays import BoolArray, Int64Array, UInt64Array, offsets_of
+from gramline.core.arrays import BoolArray, Int64Array, UInt64Array, among, offsets_of
 from gramline.core.threads import parallel_map
-from gramline.kernels.hashing import hash_pieces
-from gramline.models.common.row_hashes import row_bytes
-from gramline.storage.cells import as_text
-from gramline.storage.store.aliases import column_at
 from gramline.storage.store.ledger import Batch, Part, Repeats
 from gramline.storage.store.objects import Objects
-from gramline.storage.store.parts import CONTENT, filtered_part, read_table, write_part, write_table
+from gramline.storage.store.parts import filtered_part, read_table, write_part, write_table
+from gramline.workspace.intake.sameness import PartFile, files_of, hashes_of, shared_columns
 from gramline.workspace.row_keys import reject_hashes
 
 _NONE = np.zeros(0, np.uint64)
+_Hashes = dict[tuple[str, ...], UInt64Array]  # Of the same rows, by the columns that were hashed.
 
 
 def counts_in(values: UInt64Array, ordered: Iterable[UInt64Array]) -> Int64Array:
@@ -43,32 +41,35 @@ def _ranks(values: UInt64Array) -> Int64Array:
     return ranks
 
 
+def _matched(values: UInt64Array, ordered: Iterable[UInt64Array]) -> BoolArray:
+    """Which values have a partner in some sorted arrays, if each there can be taken once."""
+    return np.asarray(_ranks(values) < counts_in(values, ordered))
+
+
 class RowComparer:
     """Batches up to `last_old` do not change while it is used, so it sorts their hashes once."""
 
     def __init__(self, objects: Objects, last_old: int = 0) -> None:
         self._objects, self._last_old = objects, last_old
-        self._sorted = lru_cache(maxsize=64)(self._sort)
+        self._sorted, self._rehashing = cache(self._sort), cache(self._old_and_new_hashes)
 
-    def _hashes(self, file: str, columns: Sequence[str]) -> UInt64Array:
-        """Of each row's content and `columns`. The number 1 equals 1.0, as dumps differ in that."""
-        table = read_table(self._objects, file, {CONTENT, *columns})
-        hashes: UInt64Array = table[CONTENT].to_numpy().copy()
-        for name in columns:
-            column = column_at(table, name)
-            if column is None:
-                column = pa.nulls(len(table), pa.string())
-            text = (
-                column.cast(pa.string()) if pa.types.is_floating(column.type) else as_text(column)
-            )
-            hash_pieces(*row_bytes(text), hashes)
-        return hashes
+    def _hashes(self, files: Iterable[PartFile], columns: Sequence[str]) -> UInt64Array:
+        hashes = parallel_map(lambda file: hashes_of(self._objects, file, columns), files)
+        return np.concatenate([_NONE, *hashes])
 
-    def _all_hashes(self, files: Iterable[str], columns: Sequence[str]) -> UInt64Array:
-        return np.concatenate([_NONE, *parallel_map(lambda f: self._hashes(f, columns), files)])
+    def _sort(self, files: tuple[PartFile, ...], columns: tuple[str, ...]) -> UInt64Array:
+        return np.sort(self._hashes(files, columns))
 
-    def _sort(self, files: tuple[str, ...], columns: tuple[str, ...]) -> UInt64Array:
-        return np.sort(self._all_hashes(files, columns))
+    def _left_out(self, repeats: Repeats) -> _Hashes:
+        if repeats.file is None:
+            return dict.fromkeys(map(tuple, repeats.columns), _NONE)
+        arrays = (column.to_numpy() for column in read_table(self._objects, repeats.file).columns)
+        return dict(zip(map(tuple, repeats.columns), arrays, strict=True))
+
+    def _repeats(self, hashes: _Hashes) -> Repeats:
+        table = pa.table({str(number): array for number, array in enumerate(hashes.values())})
+        file = write_table(self._objects, "repeats", table) if len(table) else None
+        return Repeats(len(table), file, [list(columns) for columns in hashes])
 
     def settled(self, batch: Batch, earlier: Sequence[Batch]) -> tuple[Batch, list[Batch]]:
         """The batch with just the rows that the `earlier` ones of its lineage do not account for.
@@ -76,62 +77,109 @@ class RowComparer:
         A discarded batch accounts for its rows only if all of them have come again, since the file
         has then not been corrected. Such batches are given too.
         """
-        earlier = [other for other in earlier if other.parts]
-        columns = tuple(batch.repeats.columns if batch.repeats else _shared_columns(batch, earlier))
-        stored = self._all_hashes((part.file for part in batch.parts), columns)
-        left_out = _NONE
-        if batch.repeats and batch.repeats.file:
-            left_out = read_table(self._objects, batch.repeats.file)[0].to_numpy()
-        delivered = np.concatenate([left_out, stored])
-        ordered = np.sort(delivered)
-
-        def sorted_hashes(batches: Iterable[Batch], tails: bool = True) -> UInt64Array:
-            files = (p.file for other in batches for p in other.parts if tails or not p.tail)
-            return self._sorted(tuple(files), columns)
-
-        present = [other for other in earlier if not other.discarded]
-        brought = [sorted_hashes(other for other in present if other.number <= self._last_old)]
-        brought += [sorted_hashes([other]) for other in present if other.number > self._last_old]
-        lost = sum(map(len, brought)) - int(
-            (_ranks(delivered) < counts_in(delivered, brought)).sum()
-        )
-        corrected: list[Batch] = []
+        shared = {other.number: shared_columns(batch, other) for other in earlier if other.columns}
+        widest_first = sorted(set(shared.values()), key=lambda names: (-len(names), names)) or [()]
+        repeats = batch.repeats or Repeats(0, None, [list(columns) for columns in widest_first])
+        delivered = {
+            columns: np.concatenate([left_out, self._hashes(files_of([batch]), columns)])
+            for columns, left_out in self._left_out(repeats).items()
+        }
+        earlier = [other for other in earlier if other.parts and shared[other.number] in delivered]
+        is_new, lost = np.ones(repeats.rows + batch.rows, np.bool_), 0
         uncorrected: list[Batch] = []
-        for other in (other for other in earlier if other.discarded):
-            rows = sorted_hashes([other], tails=False)
-            rows = rows if len(rows) else sorted_hashes([other])
-            (uncorrected if counts_in(rows, [ordered]).all() else corrected).append(other)
-        brought += [sorted_hashes([other]) for other in uncorrected]
+        for columns, hashes in delivered.items():
+            alike = [other for other in earlier if shared[other.number] == columns]
+            present = [other for other in alike if not other.discarded]
+            lost += sum(other.rows for other in present) - self._strike(
+                hashes, is_new, present, columns
+            )
+            again = [o for o in alike if o.discarded and self._has_all(hashes, o, columns)]
+            self._strike(hashes, is_new, again, columns)
+            uncorrected += again
 
-        wanted = _ranks(delivered) >= counts_in(delivered, brought)
-        parts = self._filtered(batch.parts, wanted[len(left_out) :])
-        missing = np.sort(left_out[wanted[: len(left_out)]])
-        for part in (part for other in corrected for part in other.parts if len(missing)):
-            hashes = self._hashes(part.file, columns)
-            taken = _ranks(hashes) < counts_in(hashes, [missing])
-            if taken.any():
-                parts.append(self._copied(part, taken))
-                missing = missing[_ranks(missing) >= counts_in(missing, [np.sort(hashes[taken])])]
-        repeated = np.sort(np.concatenate([delivered[~wanted], missing]))
-        if batch.repeats and np.array_equal(repeated, np.sort(left_out)):
+        parts = self._filtered(batch.parts, is_new[repeats.rows :])
+        missing = np.flatnonzero(is_new[: repeats.rows])
+        for other in (other for other in earlier if other.discarded and other not in uncorrected):
+            for part in files_of([other]) if len(missing) else ():
+                held = hashes_of(self._objects, part, shared[other.number])
+                wanted = delivered[shared[other.number]][missing]
+                if (taken := _matched(held, [np.sort(wanted)])).any():
+                    parts.append(self._copied(part.file, taken))
+                    missing = missing[~_matched(wanted, [np.sort(held)])]
+        if batch.repeats and parts == batch.parts:
             return batch, uncorrected
-        file = None
-        if len(repeated):
-            file = write_table(self._objects, "repeats", pa.table({"hash": repeated}))
-        repeats = Repeats(len(repeated), file, list(columns))
+        is_new[missing] = False
+        repeats = self._repeats({columns: rows[~is_new] for columns, rows in delivered.items()})
         lost = batch.lost if batch.repeats else lost
         return replace(batch, parts=parts, repeats=repeats, lost=lost), uncorrected
 
+    def _strike(
+        self, hashes: UInt64Array, is_new: BoolArray, batches: list[Batch], columns: tuple[str, ...]
+    ) -> int:
+        """Clears `is_new` for the rows that some batches hold, and counts those."""
+        if not batches:
+            return 0
+        groups = [[batch for batch in batches if batch.number <= self._last_old]]
+        groups += [[batch] for batch in batches if batch.number > self._last_old]
+        held = [self._sorted(files_of(group), columns) for group in groups]
+        known = np.flatnonzero(is_new)[_matched(hashes[is_new], held)]
+        is_new[known] = False
+        return len(known)
+
+    def _has_all(self, hashes: UInt64Array, batch: Batch, columns: tuple[str, ...]) -> bool:
+        rows = self._sorted(files_of([batch], tails=False) or files_of([batch]), columns)
+        return bool(counts_in(rows, [np.sort(hashes)]).all())
+
+    def held_by(self, batches: Sequence[Batch], others: Iterable[Batch]) -> dict[str, BoolArray]:
+        """For each part of the `others`, which of its rows were also in the batches' deliveries."""
+        left_out = [self._left_out(batch.repeats) for batch in batches if batch.repeats]
+        shapes = {tuple(batch.columns): batch for batch in batches if batch.columns}
+
+        @cache
+        def delivered(columns: tuple[str, ...]) -> UInt64Array:
+            repeated = [hashes.get(columns, _NONE) for hashes in left_out]
+            return np.sort(np.concatenate([self._hashes(files_of(batches), columns), *repeated]))
+
+        masks = {}
+        for other in others:
+            for part, file in zip(other.parts, files_of([other]), strict=True):
+                masks[part.id] = np.zeros(part.rows, np.bool_)
+                for columns in {shared_columns(batch, other) for batch in shapes.values()}:
+                    hashes = hashes_of(self._objects, file, columns)
+                    masks[part.id] |= counts_in(hashes, [delivered(columns)]) > 0
+        return masks
+
+    def rehashed(self, repeats: Repeats, changes: tuple[tuple[PartFile, PartFile], ...]) -> Repeats:
+        """The same rows, once parts that hold them have been keyed anew: each old with its new."""
+        left_out = self._left_out(repeats)
+        for columns, hashes in left_out.items():
+            old, new = self._rehashing(changes, columns)
+            places = np.minimum(np.searchsorted(old, hashes), len(old) - 1)
+            left_out[columns] = np.where(among(hashes, old), new[places], hashes)
+        return self._repeats(left_out)
+
+    def _old_and_new_hashes(
+        self, changes: tuple[tuple[PartFile, PartFile], ...], columns: tuple[str, ...]
+    ) -> tuple[UInt64Array, UInt64Array]:
+        old, new = (self._hashes(files, columns) for files in zip(*changes, strict=True))
+        order = np.argsort(old)
+        return old[order], new[order]
+
+    def parts_between(self, batch: Batch, start: int, stop: int) -> list[Part]:
+        """Copies of some of a batch's rows, by their positions."""
+        keep = np.zeros(batch.rows, np.bool_)
+        keep[start:stop] = True
+        return [self._copied(p.file, rows) for p, rows in _by_part(batch.parts, keep) if rows.any()]
+
     def _filtered(self, parts: list[Part], keep: BoolArray) -> list[Part]:
-        bounds = pairwise(offsets_of(np.array([part.rows for part in parts], np.int64)))
         return [
             kept
-            for part, (start, stop) in zip(parts, bounds, strict=True)
-            for kept in filtered_part(self._objects, part, keep[start:stop])
+            for part, rows in _by_part(parts, keep)
+            for kept in filtered_part(self._objects, part, rows)
         ]
 
-    def _copied(self, part: Part, rows: BoolArray) -> Part:
-        return write_part(self._objects, read_table(self._objects, part.file).filter(rows))
+    def _copied(self, file: str, rows: BoolArray) -> Part:
+        return write_part(self._objects, read_table(self._objects, file).filter(rows))
 
     def without_known_rejects(self, batch: Batch, earlier: Sequence[Batch]) -> Batch:
         """A malformed row that comes again is not counted again either."""
@@ -143,12 +191,10 @@ class RowComparer:
         known = [part for other in earlier if not other.discarded for part in other.rejects]
         if not known or not batch.rejects:
             return batch
-        rejects = hashes(batch.rejects)
-        is_new = _ranks(rejects) >= counts_in(rejects, [np.sort(hashes(known))])
+        is_new = ~_matched(hashes(batch.rejects), [np.sort(hashes(known))])
         return replace(batch, rejects=self._filtered(batch.rejects, is_new))
 
 
-def _shared_columns(batch: Batch, earlier: Sequence[Batch]) -> list[str]:
-    """A column that a later dump adds does not make its rows new."""
-    names = [{name.strip().lower() for name in other.columns} for other in (batch, *earlier)]
-    return sorted(set.intersection(*names))
+def _by_part(parts: list[Part], mask: BoolArray) -> list[tuple[Part, BoolArray]]:
+    bounds = pairwise(offsets_of(np.array([part.rows for part in parts], np.int64)))
+    return [(part, mask[start:stop]) for part, (start, stop) in zip(parts, bounds, strict=True)]
