@@ -39,6 +39,7 @@ class Measuring(NamedTuple):
     corpus: ProjectCorpus
     held_out: bool  # If not, the corpus is measured whole.
     views: list[View]
+    columns: Columns
     key: str
     identity: str
 
@@ -55,7 +56,8 @@ class Evaluate(Step[ProjectModel, Measuring]):
         return f"the metrics of {self.target.name}"
 
     def due(self, ledger: Ledger) -> Iterator[Measuring]:
-        model, recipe = self.target, next_recipe(self.store, ledger, self.target)
+        recipe = next_recipe(self.store, ledger, self.target)
+        model = recipe.model  # A replacement has its champion's columns.
         if (version := recipe.version(ledger)) is None:
             return
         trained_on = None if model.kind.holds_rows else model.corpus
@@ -67,7 +69,9 @@ class Evaluate(Step[ProjectModel, Measuring]):
                 ids_of(views), spec.slices, model.mapped_columns(corpus), spec.gate.metric
             )
             if views and ledger.done.get(key) != wanted:
-                yield Measuring(version, corpus, held_out, views, key, wanted)
+                yield Measuring(
+                    version, corpus, held_out, views, model.columns(corpus), key, wanted
+                )
 
     def why(self, job: Measuring) -> str:
         return f"{job.version.key} is not measured on {job.corpus.name} as it stands"
@@ -77,8 +81,7 @@ class Evaluate(Step[ProjectModel, Measuring]):
         model = store.model(version)
         rows = store.held_out(job.views, version) if job.held_out else store.rows(job.views)
         files = list(dict.fromkeys(view.batch.name for view in job.views))[-SLICES_REPORTED:]
-        columns = self.target.columns(job.corpus)
-        tallies = _tally_slices(model, rows, columns, as_list(spec.slices), set(files))
+        tallies = _tally_slices(model, rows, job.columns, as_list(spec.slices), set(files))
         main = main_metric(tallies["all"].measured, spec.gate.metric)
         place = {
             "model": version.model,

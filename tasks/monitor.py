@@ -7,6 +7,7 @@ from gramline.storage.store.ledger import Batch, Change, Ledger
 from gramline.tasks.step import Done, Step, rows_of
 from gramline.workspace.items import ProjectMonitor
 from gramline.workspace.monitoring.inspection import Inspection, settings_identity
+from gramline.workspace.monitoring.pools import fill_a_pool
 from gramline.workspace.readiness import check_stored
 from gramline.workspace.workers import Workers
 from gramline.workspace.workspace import Workspace
@@ -26,25 +27,36 @@ class Monitor(Step[ProjectMonitor, list[Batch]]):
         return rows_of(self.target.corpus)  # An alert sets rows aside.
 
     def due(self, ledger: Ledger) -> Iterator[list[Batch]]:
+        """An open alert is never judged again: only a person closes it."""
         monitor = self.target
         check_stored(ledger, monitor.corpus)
         wanted = settings_identity(ledger, monitor)
-        results = ledger.watches
-        batches = [
-            batch
-            for batch in monitor.corpus.present_batches(ledger)
-            if not (result := results.get(f"{monitor.name}:{batch.number}"))
-            or result.settings not in wanted
-        ]
-        if batches:
-            yield batches
+        # A monitor that has left the project may be this one under its old name.
+        inherited = {
+            result.batch
+            for result in ledger.watches.values()
+            if result.monitor not in monitor.project_monitors
+        }
+        new, outdated, awaiting = [], [], []
+        for batch in monitor.corpus.present_batches(ledger):
+            result = ledger.watches.get(f"{monitor.name}:{batch.number}")
+            if result is None and batch.number not in inherited:
+                new.append(batch)
+            elif result is None or (result.settings not in wanted and result.status != "open"):
+                outdated.append(batch)
+            elif result.awaits_pool:
+                awaiting.append(batch)
+        if fill_a_pool(awaiting + new):
+            new = sorted(awaiting + new, key=lambda batch: batch.number)
+        # New batches are a job of their own, so that the outdated ones are their history.
+        yield from filter(None, [outdated, new])
 
     def why(self, job: list[Batch]) -> str:
         return f"{self.target.corpus.name} has batches that it has not seen"
 
     def run(self, job: list[Batch], snapshot: Ledger, workers: Workers) -> Done:
         name, inspection = self.target.name, Inspection(self.store, snapshot, self.target, job)
-        results = {f"{name}:{batch.number}": inspection.judge(batch) for batch in job}
+        results = {f"{name}:{result.batch}": result for result in inspection.results()}
         earlier = {"monitor": name, "batch": [batch.number for batch in job]}
         replaced = {"drift": [earlier], "moved": [earlier]}
         if totals := inspection.rows["totals"]:

@@ -7,6 +7,7 @@ from gramline.storage.store.ledger import Change, Ledger, Version
 from gramline.storage.store.promotions import decided, link_current
 from gramline.storage.store.store import Conflict
 from gramline.tasks.step import Done, Step, champion_of, each_model, versions_of
+from gramline.tasks.withdraw import withdraw
 from gramline.workspace.gate import Gate, comparison_id
 from gramline.workspace.items import ProjectModel
 from gramline.workspace.recipes import Recipe, next_recipe
@@ -43,6 +44,9 @@ class Promote(Step[ProjectModel, Challenge]):
     def run(self, job: Challenge, snapshot: Ledger, workers: Workers) -> Done:
         name = self.target.name
         decision, state = Gate(self.store, snapshot, job.recipe, job.version).judge()
+        is_held = decision.action == "hold"
+        if is_held and job.recipe.replaces:
+            return withdraw(self.store, snapshot, job.recipe.replaces, decision.reason)
 
         def decide(ledger: Ledger) -> Change:
             has_moved = ledger.promotion_state(name) != snapshot.promotion_state(name)
@@ -51,7 +55,6 @@ class Promote(Step[ProjectModel, Challenge]):
             return decided(ledger, decision, job.comparison_id, state)
 
         link_current(self.store.objects, self.store.commit_work(snapshot, decide), name)
-        is_held = decision.action == "hold"
         return Done(
             summary=f"{'HELD' if is_held else 'promoted'} {job.version.key}. {decision.reason}",
             decisions=[decision],

@@ -10,6 +10,7 @@ from gramline.core.errors import InputError
 from gramline.core.progress import say
 from gramline.models import operations, saved
 from gramline.models.contract import Model
+from gramline.models.roles import parse_columns
 from gramline.storage.store.edits import with_rows
 from gramline.storage.store.ledger import Change, Ledger, Version, ranges_of
 from gramline.storage.store.parts import EVERY_ROW, rows_within
@@ -19,7 +20,7 @@ from gramline.tasks.withdraw import withdraw
 from gramline.workspace.datasets import counting_for, training_rows, used_by
 from gramline.workspace.items import ProjectModel
 from gramline.workspace.readiness import fit_champion
-from gramline.workspace.recipes import Recipe, next_recipe
+from gramline.workspace.recipes import Recipe, next_recipe, preparation_of
 from gramline.workspace.shards import sharding_for, update_shards
 from gramline.workspace.workers import Workers
 
@@ -94,6 +95,9 @@ class Train(Step[ProjectModel, Recipe]):
                 files=list(model.written_files.values()),
                 since=job.since,
                 shared=shards,
+                columns=parse_columns(model.spec.columns),
+                shares=model.shares if model.corpus else None,
+                preparation=preparation_of(model),
             )
             place = {"model": model.name, "version": version.number}
             parameters = model.params.to_dict() | model.written_files

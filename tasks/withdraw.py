@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from gramline.storage.store.ledger import Ledger, Version
+from msgspec.structs import replace
+
+from gramline.storage.store.ledger import Change, Ledger, Version
 from gramline.storage.store.promotions import link_current, withdrawn
 from gramline.tasks.step import Done, Step, champion_of, each_model
 from gramline.workspace.items import ProjectModel
@@ -39,12 +41,26 @@ class Withdraw(Step[ProjectModel, Version]):
         return withdraw(self.store, snapshot, job)
 
 
-def withdraw(store: ProjectStore, snapshot: Ledger, champion: Version) -> Done:
+def withdraw(
+    store: ProjectStore, snapshot: Ledger, champion: Version, held_for: str | None = None
+) -> Done:
+    """`held_for` is the gate's reason, if it has held the champion's replacement."""
     name, reason = champion.model, f"Withdrawn, since {CAUSE}."
-    ledger = store.commit_work(
-        snapshot,
-        lambda now: withdrawn(now, champion, reason) if now.current(name) == champion else None,
-    )
+    if held_for:
+        reason = (
+            "Withdrawn, since it saw rows that are forgotten or set aside, and its replacement "
+            f"has other settings and is held. {held_for}"
+        )
+
+    def decide(ledger: Ledger) -> Change | None:
+        if ledger.current(name) != champion:
+            return None
+        change = withdrawn(ledger, champion, reason)
+        states = change.put.standings
+        states[name] = replace(states[name], trusted_settings=champion.number if held_for else None)
+        return change
+
+    ledger = store.commit_work(snapshot, decide)
     link_current(store.objects, ledger, name)
     decision = ledger.standings[name].decision
     assert decision

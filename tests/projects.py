@@ -121,6 +121,11 @@ kind = "ngram"
 corpus = "main"
 order = 3
 """
+REGRESSION = """
+[models.lm]
+kind = "regression"
+corpus = "main"
+"""
 EXPORT = """
 [exports.clean]
 corpus = "main"
@@ -139,6 +144,17 @@ def days_ago(days):
 
 def spam(count):
     return [f"Buy cheap pills now, offer {n} ends on day {n % 30}!" for n in range(count)]
+
+
+def plane(seed, shuffled=False):
+    """Rows whose target is a + 2b, with noise of 0.1. Shuffled targets have nothing to learn."""
+    import numpy as np
+
+    random = np.random.default_rng(seed)
+    a, b, noise = random.normal(size=(3, 400))
+    targets = a + 2 * b + noise / 10
+    rows = np.stack([a, b, random.permutation(targets) if shuffled else targets], axis=1)
+    return [dict(zip(("a", "b", "target"), row, strict=True)) for row in rows.tolist()]
 
 
 def shuffled_words(lines, seed=0):

@@ -43,6 +43,7 @@ class Part(Record, frozen=True):
     days: tuple[int, int] | None = None  # The first and last, if its rows have dates.
     sample: list[int] = field(default_factory=list)  # A few rows' hashes, to know them again by.
     is_cleaned: bool = False
+    median_day: int | None = None
 
     @property
     def id(self) -> str:
@@ -153,6 +154,10 @@ class Version(Record, frozen=True):
     headline: tuple[str, float] | None = None  # The main metric on held-out rows.
     since: float | None = None  # The start of its window of days.
     shared: list[str] = field(default_factory=list)  # Folders that other versions may use too.
+    # What its replacement needs, should it become unfit. Format 1 has none of these.
+    columns: dict[str, list[str]] | None = None  # The model's own, over its corpus's.
+    shares: tuple[float, float, float] | None = None  # Of the train, dev and test splits.
+    preparation: str | None = None  # The identity of its cleaners, `dedup` and outside models.
 
     @property
     def key(self) -> str:
@@ -188,6 +193,9 @@ class PromotionState(Record, frozen=True):
     carried_loss: float = 0  # How much worse the baseline is than one that had to be replaced.
     # Ranges of the batches that were new in a version that was held for being worse.
     suspect_batches: list[tuple[int, int]] = field(default_factory=list)
+    # A version that was withdrawn since the gate held its replacement. While no version is in
+    # service, only one with its settings goes in ungated.
+    trusted_settings: int | None = None
 
 
 class BucketThresholds(Record, frozen=True):
@@ -228,6 +236,7 @@ class MonitorResult(Record, frozen=True):
     status: Literal["fine", "open", "acknowledged", "discarded", "forgotten", "superseded"] = "fine"
     summary: str = ""
     notified: bool = False
+    awaits_pool: bool = False  # It has too few rows to judge until more small batches come.
 
 
 class Keying(Record, frozen=True):

@@ -65,7 +65,9 @@ def described(part: Part, table: pa.Table) -> Part:
     """The part's record, with what planning needs to know of its rows."""
     if DAY in table.column_names:
         days = table[DAY].to_numpy()
-        part = replace(part, days=(int(days.min()), int(days.max())))
+        part = replace(
+            part, days=(int(days.min()), int(days.max())), median_day=int(np.median(days))
+        )
     if KEY in table.column_names:
         # Files that have most rows in common have their smallest hashes in common. A file that
         # has grown far past another still has the same first row.

@@ -174,12 +174,22 @@ def test_both_sides_of_a_pair_are_watched(side):
     assert found.excess > 0
 
 
-def test_rows_may_lack_their_answers():
-    def rows(target):
-        return pa.record_batch({"text": ["one two"] * 50, "target": target, "label": target})
+def labelled(labels):
+    return pa.record_batch({"label": pa.array(labels, pa.string())})
 
-    for answers in (pa.array(["three"] * 50), pa.array(np.arange(50.0) % 7)):
-        assert not alerts(watching(rows(answers)), rows(pa.nulls(50, answers.type)))
+
+def test_labels_alert_when_they_are_missing_or_a_new_one_fills_a_batch():
+    watcher = watching(labelled(["a", "b", "c"] * 30))
+    assert alerts(watcher, labelled([None] * 50)) == {"missing_labels"}
+    assert alerts(watcher, labelled(["unknown"] * 50)) == {"new_label"}
+    assert not alerts(watcher, labelled(["a"] * 50))
+    assert not alerts(watcher, labelled(["a", "d"] * 25))
+
+
+@pytest.mark.parametrize("rows", [30, 100, 250])
+def test_files_that_are_sorted_by_label_are_ordinary(rows):
+    labels = labelled([str(n // 100) for n in range(1500)])
+    assert false_alarms(cut(labels, [rows] * (1500 // rows))) == 0
 
 
 def table(rows, seed):

@@ -1,7 +1,7 @@
 """Every corpus that feeds a model or an export is watched, and an odd batch waits for a person."""
 
 import pytest
-from projects import CORPUS, EXPORT, MODEL, spam
+from projects import CORPUS, EXPORT, MODEL, REGRESSION, plane, spam
 
 import gramline
 
@@ -19,6 +19,7 @@ def test_spam_is_in_no_export_and_no_promoted_model_until_it_is_accepted(exporti
     outcome = exporting.run()
     assert [alert.batch for alert in outcome.alerts] == [2]
     assert [decision.action for decision in outcome.decisions] == ["hold"]
+    assert "gramline discard main --batch 2" in outcome.decisions[0].reason
     assert exporting.exported() == sorted(lines[:600])
     assert exporting.values("SELECT status FROM batches ORDER BY batch") == ["accepted", "waiting"]
     exporting.acknowledge("main")
@@ -54,8 +55,9 @@ def test_a_day_that_an_export_keeps_nothing_of_alerts(project, lines):
     for day, lang in enumerate(["en", "en", "EN"]):
         texts = [*lines[day * 300 : day * 300 + 300], *[f"Word{day} number {n}" for n in range(3)]]
         project.write(f"landing/{day}.jsonl", [{"text": text, "lang": lang} for text in texts])
-        alerts = project.run().alerts
-    assert [(alert.batch, "keeps none" in alert.summary) for alert in alerts] == [(3, True)]
+        outcome = project.run()
+    assert [(alert.batch, "keeps none" in alert.summary) for alert in outcome.alerts] == [(3, True)]
+    assert "Version 3 leaves service, since it saw batch 3" in outcome.decisions[1].reason
     assert (project.knows("Word1"), project.knows("Word2")) == (True, False)
     assert project.plan() == []
 
@@ -73,6 +75,60 @@ def test_a_first_load_may_be_a_mix(project, lines):
     project.configure(CORPUS + EXPORT).write("landing/a.txt", lines[:300])
     project.write("landing/b.txt", [line[::-1] for line in lines[:300]])
     assert project.run().alerts == []
+
+
+@pytest.mark.parametrize("name", ["main", "renamed"])
+def test_editing_a_monitor_closes_no_alert_and_lets_no_junk_in(project, lines, name):
+    project.configure(CORPUS + EXPORT).write("landing/a.txt", lines[:300])
+    project.write("landing/b.txt", [line[::-1] for line in lines[:300]])
+    project.run()
+    project.write("landing/c.txt", spam(300))
+    project.run()
+    project.write("landing/d.txt", spam(600)[300:])
+    monitor = f'[monitors.{name}]\ncorpus = "main"\nthresholds = {{ rejected_share = 0.1 }}'
+    project.configure(CORPUS + EXPORT + monitor).run()
+    assert {alert["batch"] for alert in project.status()["alerts"]} == {3, 4}
+    assert project.values("SELECT DISTINCT batch FROM drift WHERE alert ORDER BY 1") == [3, 4]
+    assert (len(project.exported()), project.plan()) == (600, [])
+
+
+def test_small_files_are_judged_together(exporting, lines):
+    for number in range(4):
+        exporting.write(f"landing/good{number}.txt", lines[600 + 8 * number :][:8])
+    assert exporting.run().alerts == []
+    for numbers, alerted in [([0], []), ([1, 2], [6, 7, 8]), ([3, 4, 5, 6], [9, 10, 11, 12])]:
+        for number in numbers:
+            exporting.write(f"landing/junk{number}.txt", spam(60)[8 * number :][:8])
+        assert [alert.batch for alert in exporting.run().alerts] == alerted
+    assert (exporting.exported(), exporting.plan()) == (sorted(lines[:632]), [])
+
+
+def test_a_models_targets_are_watched(project):
+    project.configure(CORPUS + REGRESSION).write("landing/1.jsonl", plane(1))
+    project.run()
+    project.write("landing/2.jsonl", plane(2))
+    project.write("landing/3.jsonl", [row | {"target": None} for row in plane(3)])
+    project.write("landing/4.jsonl", [row | {"target": row["target"] * 1000} for row in plane(4)])
+    missing, wild = project.run().alerts
+    assert (missing.batch, "missing_values" in missing.summary) == (3, True)
+    assert (wild.batch, "wild_values" in wild.summary) == (4, True)
+
+
+def test_a_models_labels_are_watched(project, lines):
+    model = '[models.lm]\nkind = "naive-bayes"\ncorpus = "main"\ncolumns = { label = "size" }'
+    rows = [{"text": text, "size": "long" if len(text) > 80 else "short"} for text in lines[:600]]
+    project.configure(CORPUS + model).write("landing/1.jsonl", rows[:400])
+    project.run()
+    project.write("landing/2.jsonl", [row | {"size": "unknown"} for row in rows[400:]])
+    (alert,) = project.run().alerts
+    assert "new_label" in alert.summary
+
+
+def test_a_table_without_numbers_is_told_to_name_its_features(project):
+    rows = [{"town": "ab"[n % 2], "new": n % 3 == 0, "target": n % 5} for n in range(60)]
+    project.configure(CORPUS + REGRESSION).write("landing/1.jsonl", rows)
+    with pytest.raises(gramline.InputError, match=r"columns = \{ features = "):
+        project.run()
 
 
 def test_the_monitor_can_be_turned_off(exporting):

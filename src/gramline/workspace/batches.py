@@ -11,7 +11,7 @@ from gramline.core.identity import identity
 from gramline.storage.store.ledger import Batch, CleanedPart, DuplicateRows, Ledger, Part, in_ranges
 from gramline.storage.store.views import DUPLICATES_REVISION, View
 from gramline.workspace.config import Corpus, Window
-from gramline.workspace.days import DAY_SECONDS, batch_time, undated_time
+from gramline.workspace.days import DAY_SECONDS, batch_time, typical_day, undated_time
 
 
 class Selection(NamedTuple):
@@ -101,7 +101,7 @@ def within(window: Window | None, batches: list[Batch], settings: Corpus) -> Sel
         batches = [batch for batch in batches if _reaches(batch_time(settings, batch), since)]
     if window and window.batches:
         filled = [batch for batch in batches if batch.parts]
-        filled.sort(key=lambda batch: (batch_time(settings, batch) // DAY_SECONDS, batch.number))
+        filled.sort(key=lambda batch: (typical_day(settings, batch), batch.number))
         batches = sorted(filled[-window.batches :], key=lambda batch: batch.number)
     return Selection(batches, since)
 

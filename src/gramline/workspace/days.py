@@ -57,3 +57,15 @@ def batch_time(settings: Corpus, batch: Batch) -> float:
     """The time of a batch's latest rows."""
     last_days = [part.days[1] for part in batch.parts if part.days]
     return max(last_days) * DAY_SECONDS if last_days else undated_time(settings, batch)
+
+
+def typical_day(settings: Corpus, batch: Batch) -> int:
+    """The day of a batch's middle row, which a stray date cannot move. At most its arrival's."""
+    day = int(batch_time(settings, batch) // DAY_SECONDS)
+    parts = [(part.median_day, part.rows) for part in batch.parts if part.median_day is not None]
+    rows_to_middle = sum(rows for _, rows in parts) / 2
+    for median_day, rows in sorted(parts):
+        if rows_to_middle > 0:
+            day = median_day
+        rows_to_middle -= rows
+    return min(day, int(batch.ingested // DAY_SECONDS))

@@ -1,7 +1,7 @@
 """The gate: a challenger is promoted only if it is shown to be no worse on the same rows.
 
-It fails closed. Only a first version, a replacement for an unfit champion, a change that the user
-made, or a model that just holds its rows goes in without a comparison.
+It fails closed. Only a first version, an unfit champion trained again as it was, a change that the
+user made, or a model that just holds its rows goes in without a comparison.
 """
 
 import time
@@ -31,11 +31,15 @@ from gramline.storage.store.promotions import is_unfit
 from gramline.storage.store.views import ids_of
 from gramline.workspace.datasets import training_rows
 from gramline.workspace.items import ProjectCorpus, ProjectModel
-from gramline.workspace.recipes import Recipe
+from gramline.workspace.recipes import Recipe, fit_rows_of
 from gramline.workspace.redaction import without_row_text
 from gramline.workspace.store import ProjectStore
 
 _SETTINGS = ("kind", "parameters", "columns", "sides")  # The inputs that only a user changes.
+# Once a window has moved on, each version does better on its own rows. The challenger may lose this
+# many times as much on the other's rows as the other loses on the challenger's.
+HOME_ADVANTAGE = 2
+NAMED_BATCHES = 5  # In a message.
 
 
 def comparison_id(ledger: Ledger, model: ProjectModel, version: Version) -> str | None:
@@ -67,17 +71,23 @@ class _Trial(NamedTuple):
     corpus: ProjectCorpus
     rows: Iterable[pa.RecordBatch]
     is_required: bool = False
+    allowance: float = 0  # A loss that does not count, as a share of the other's value.
 
 
 class _Result(NamedTuple):
     difference: Estimate
     loss: float  # How much worse the challenger is, as a share of the other's value.
+    lead: float  # How much worse the other is, as a share of the challenger's value.
     is_worse: bool
     reason: str
 
 
 class _Incomparable(Exception):
-    """The two have no rows, or no metric, in common."""
+    """The two have no rows, no metric or no columns in common."""
+
+
+def _share(amount: float, whole: float) -> float:
+    return float(np.nan_to_num(amount / max(abs(whole), 1e-300)))
 
 
 class Gate:
@@ -105,33 +115,64 @@ class Gate:
         if self._model.kind.holds_rows:
             reason = "Ungated, since it holds its rows and learns nothing from them."
             return self._decision("promote", reason), PromotionState()
-        if replaced := self._recipe.replaces:
-            cause = f"it is version {replaced.number} less the rows that are forgotten or set aside"
-            carried = state.carried_loss + state.loss
-            state = replace(state, baseline=self._challenger.number, loss=0, carried_loss=carried)
-            return self._decision("promote", f"Ungated, since {cause}."), state
+        if (replaced := self._recipe.replaces) and self._recipe.has_settings_of(replaced):
+            return self._replacing(replaced)
         if champion is None:
-            return self._ungated("it is the first version" + " in service" * bool(state.decision))
+            return self._first()
         try:
             return self._compared(champion)
         except Worse as error:
             return self._decision("hold", str(error)), state
         except (InputError, _Incomparable) as error:
             cause = str(error).splitlines()[0].rstrip(".")
-            if any(champion.inputs[key] != self._challenger.inputs[key] for key in _SETTINGS):
-                return self._ungated(f"its settings were changed, and {cause}")
+            is_changed = any(champion.inputs[k] != self._challenger.inputs[k] for k in _SETTINGS)
+            if is_changed and isinstance(error, _Incomparable):
+                return self._ungated(f"its settings were changed, and {cause.partition('. ')[0]}")
             return self._decision(
                 "hold", f"It cannot be compared with the champion: {cause}."
             ), state
 
+    def _replacing(self, replaced: Version) -> tuple[Decision, PromotionState]:
+        state, number = self._state, replaced.number
+        reason = (
+            f"Ungated, since it is version {number} less the rows that are forgotten or set aside."
+        )
+        if batches := sorted(filter(replaced.saw, self._ledger.set_aside())):
+            reason += f" Version {number} leaves service, since it saw {self._named(batches)}."
+        carried = state.carried_loss + state.loss
+        state = replace(state, baseline=self._challenger.number, loss=0, carried_loss=carried)
+        return self._decision("promote", reason), state
+
+    def _first(self) -> tuple[Decision, PromotionState]:
+        """The decision while no version is in service."""
+        state = self._state
+        trusted = self._ledger.versions.get(f"{self._model.name}@{state.trusted_settings}")
+        if trusted and not self._recipe.has_settings_of(trusted):
+            reason = (
+                f"Its settings are not those of version {trusted.number}, which was withdrawn. "
+                "Put those back, or promote this version."
+            )
+            return self._decision("hold", reason), state
+        return self._ungated("it is the first version" + " in service" * bool(state.decision))
+
+    def _named(self, numbers: list[int]) -> str:
+        """Batches as `discard` wants them, with their files."""
+        batches = [self._ledger.batches[str(number)] for number in numbers[:NAMED_BATCHES]]
+        names = ", ".join(f"batch {b.number} of {b.corpus} ({b.name})" for b in batches)
+        others = len(numbers) - len(batches)
+        return f"{names} and {others} more" if others else names
+
+    def _suspect_batches(self) -> list[int]:
+        return [batch for batch in self._batches if in_ranges(batch, self._state.suspect_batches)]
+
     def _objection(self) -> str | None:
         """What holds a version however well it measures."""
         ledger, challenger = self._ledger, self._challenger
-        if alerts := [alert for alert in ledger.open_alerts() if challenger.saw(alert.batch)]:
-            files = dict.fromkeys(ledger.batches[str(alert.batch)].name for alert in alerts)
+        if alerted := sorted({a.batch for a in ledger.open_alerts() if challenger.saw(a.batch)}):
+            which = f"{ledger.batches[str(alerted[0])].corpus} --batch {alerted[0]}"
             return (
-                f"It was trained on {', '.join(files)}, under an open alert. Discard that batch, "
-                "acknowledge the alert, or promote this version."
+                f"It was trained on {self._named(alerted)}, under an open alert. Use `gramline "
+                f"discard {which}` or `gramline acknowledge {which}`, or promote this version."
             )
         if is_unfit(ledger, challenger, ledger.set_aside()):
             return "It uses a version that saw rows which are set aside."
@@ -159,8 +200,11 @@ class Gate:
         )
 
     def _ungated(self, cause: str) -> tuple[Decision, PromotionState]:
-        if any(in_ranges(batch, self._state.suspect_batches) for batch in self._batches):
-            reason = "It cannot be compared, and has batches that made an earlier version worse."
+        if suspects := self._suspect_batches():
+            reason = (
+                "It cannot be compared, and has batches that made an earlier version worse: "
+                f"{self._named(suspects)}."
+            )
             return self._decision("hold", reason), self._state
         state = PromotionState(baseline=self._challenger.number)
         return self._decision("promote", f"Ungated, since {cause}."), state
@@ -179,7 +223,8 @@ class Gate:
         if worse := next((result for result in (*results, *on_baseline) if result.is_worse), None):
             new = [batch for batch in self._batches if not champion.saw(batch)]
             state = replace(state, suspect_batches=ranges_of(new))
-            return self._decision("hold", worse.reason, worse), state
+            reason = f"{worse.reason} It adds {self._named(new)}." if new else worse.reason
+            return self._decision("hold", reason, worse), state
         loss = max(result.loss for result in on_baseline)
         state = replace(state, baseline=baseline.number, loss=loss, suspect_batches=[])
         if loss <= 0:
@@ -203,8 +248,10 @@ class Gate:
             results = (self._on(trial, ours, theirs, rival, tolerance) for trial in trials)
             return list(filter(None, results))
 
+        results = results_of(self._trials(rival))
+        results += results_of(self._past_window(rival, results))
         # Corpora that the user measures on serve where nothing else does.
-        results = results_of(self._trials(rival)) or results_of(
+        results = results or results_of(
             self._whole(corpus, False) for corpus in self._model.evaluated_on
         )
         if not results:
@@ -228,6 +275,26 @@ class Gate:
         if self._model.pinned:
             yield self._whole(self._model.pinned, True)
 
+    def _past_window(self, rival: Version, results: list[_Result]) -> Iterator[_Trial]:
+        """The rival's own held-out rows, if the challenger has none of its batches."""
+        corpus, challenger = self._model.corpus, self._challenger
+        if corpus is None or challenger.inputs["sides"] != rival.inputs["sides"]:
+            return
+        if any(map(rival.saw, self._batches)):
+            return
+        views = corpus.views(self._ledger, fit_rows_of(self._ledger, rival, corpus))
+        rows = Spool(self._store.held_out(views, challenger, rival))
+        lead = max(results[0].lead, 0) if results and not self._suspect_batches() else 0
+        title = "the held-out rows that have left the window"
+        yield _Trial(title, corpus, rows, allowance=HOME_ADVANTAGE * lead)
+
+    def _reads_otherwise(self, ours: Model[Any], theirs: Model[Any], rival: Version) -> bool:
+        """Whether a change of kind or columns explains that the rival cannot read the rows."""
+        is_remapped = self._challenger.inputs["columns"] != rival.inputs["columns"]
+        return ours.kind != theirs.kind or (
+            is_remapped and ours.state.columns != theirs.state.columns
+        )
+
     def _whole(self, corpus: ProjectCorpus, is_required: bool) -> _Trial:
         rows = Spool(self._store.rows(corpus.views(self._ledger)))
         return _Trial(f"the corpus {corpus.name}", corpus, rows, is_required)
@@ -236,12 +303,16 @@ class Gate:
         self, trial: _Trial, ours: Model[Any], theirs: Model[Any], rival: Version, tolerance: float
     ) -> _Result | None:
         columns, gate = self._model.columns(trial.corpus), self._model.spec.gate
+        new = None
         try:
-            new, old = (operations.evaluate(model, trial.rows, columns) for model in (ours, theirs))
+            new = operations.evaluate(ours, trial.rows, columns)
+            old = operations.evaluate(theirs, trial.rows, columns)
         except InputError as error:
+            cause = str(error).splitlines()[0]
             if trial.is_required:
-                cause = str(error).splitlines()[0]
                 raise Worse(f"It cannot be compared on {trial.title}: {cause}") from None
+            if new is not None and self._reads_otherwise(ours, theirs, rival):
+                raise _Incomparable("the two read different columns") from None
             raise
         metric = main_metric(old.measured, gate.metric)
         if metric is None or metric not in ours.metrics:
@@ -259,8 +330,9 @@ class Gate:
         before, after = float(metric.of(old.totals)), float(metric.of(new.totals))
         if np.isnan(after) or (np.isinf(after) and after != before and sign * after > 0):
             raise Worse(f"On {trial.title}, its {metric.name} is {after}.")
-        beyond_tolerance = sign * difference.value > tolerance * abs(before)
-        beyond_chance = min(sign * difference.low, sign * difference.high) > 0
+        allowed = trial.allowance * abs(before) if trial.allowance else 0
+        beyond_tolerance = sign * difference.value > allowed + tolerance * abs(before)
+        beyond_chance = min(sign * difference.low, sign * difference.high) > allowed
         if beyond_tolerance and beyond_chance:
             finding = f"is worse by more than the tolerance of {gate.tolerance:.2%}"
             if rival != self._champion or tolerance < gate.tolerance:
@@ -271,7 +343,8 @@ class Gate:
             finding = "is better" if sign * difference.value < 0 else "is within the tolerance"
         return _Result(
             difference=difference,
-            loss=float(np.nan_to_num(sign * difference.value / max(abs(before), 1e-300))),
+            loss=_share(sign * difference.value, before) - trial.allowance,
+            lead=_share(-sign * difference.value, after),
             is_worse=beyond_tolerance and beyond_chance,
             reason=f"On {trial.title}, {metric.name} {finding}: {after:.5g} against {before:.5g}.",
         )

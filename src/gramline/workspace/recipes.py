@@ -3,6 +3,7 @@
 Usually that is the project's settings on every batch in the window. But a champion may be *unfit*,
 having seen rows that are now forgotten or set aside. Its *replacement* then comes first: the
 champion's own recipe less those rows. So neither a held batch nor a held setting gets in with it.
+What cannot be put back, such as an edited file or a changed cleaner, sends it through the gate.
 """
 
 import dataclasses
@@ -16,12 +17,12 @@ from gramline.core.errors import InputError
 from gramline.core.identity import content_identity, identity
 from gramline.models.operations import named_files
 from gramline.models.registry import kind_of
-from gramline.storage.store.ledger import Batch, Ledger, Version
+from gramline.storage.store.ledger import Ledger, Version
 from gramline.storage.store.parts import read_table
 from gramline.storage.store.promotions import is_unfit
 from gramline.storage.store.views import View, ids_of
 from gramline.workspace.batches import Selection, within
-from gramline.workspace.config import as_list, locate
+from gramline.workspace.config import Split, as_list, locate
 from gramline.workspace.items import ProjectCorpus, ProjectModel, changed_settings
 from gramline.workspace.readiness import (
     Waiting,
@@ -49,6 +50,33 @@ class Recipe(msgspec.Struct, frozen=True):
                 return version
         return None
 
+    def has_settings_of(self, version: Version) -> bool:
+        """Whether only its rows, and the versions that it uses, differ from that version's."""
+        if any(
+            self.inputs[key] != version.inputs[key] for key in ("kind", "parameters", "columns")
+        ):
+            return False
+        if version.preparation is None:  # Format 1 had no cleaners, and does not say the rest.
+            return not self.model.used_paths and not _cleaners(self.model.corpus)
+        return version.preparation == preparation_of(self.model)
+
+
+def preparation_of(model: ProjectModel) -> str:
+    """The identity of the settings that a version's inputs mix up with its rows and versions."""
+    corpus = model.corpus
+    duplicates = corpus and (corpus.settings.dedup, corpus.similarity)
+    return identity(_cleaners(corpus), duplicates, _outside_models(model))
+
+
+def _cleaners(corpus: ProjectCorpus | None) -> list[str]:
+    if corpus is None:
+        return []
+    return [*_cleaners(corpus.upstream), *filter(None, [corpus.chain_identity])]
+
+
+def _outside_models(model: ProjectModel) -> dict[str, str]:
+    return {role: content_identity(Path(path)) for role, path in model.used_paths.items()}
+
 
 def unfit_champion(ledger: Ledger, model: ProjectModel) -> Version | None:
     return None if fit_champion(ledger, model.name) else ledger.current(model.name)
@@ -63,7 +91,7 @@ def selections(ledger: Ledger, model: ProjectModel) -> list[Selection]:
         return [within(model.window, corpus.trusted_batches(ledger), settings)]
     everything = within(model.window, corpus.present_batches(ledger), settings)
     if champion := unfit_champion(ledger, model):
-        return [Selection(_left_of(ledger, champion, corpus), champion.since), everything]
+        return [fit_rows_of(ledger, champion, corpus), everything]
     if ledger.current(model.name) is None and ledger.open_alerts():
         # One odd batch must not leave a new model without any version.
         trusted = within(model.window, corpus.trusted_batches(ledger), settings)
@@ -78,13 +106,11 @@ def selections_in_use(ledger: Ledger, corpus: ProjectCorpus) -> list[Selection]:
     return whole + [selection for model in corpus.models for selection in selections(ledger, model)]
 
 
-def _left_of(ledger: Ledger, champion: Version, corpus: ProjectCorpus) -> list[Batch]:
-    """The champion's batches that are still fit. One that has left a mirror counts till `gc`."""
+def fit_rows_of(ledger: Ledger, version: Version, corpus: ProjectCorpus) -> Selection:
+    """A version's rows that are still fit. A batch that has left a mirror counts till `gc`."""
     set_aside = ledger.set_aside()
-    batches = corpus.all_batches(ledger)
-    return [
-        batch for batch in batches if champion.saw(batch.number) and batch.number not in set_aside
-    ]
+    seen = [batch for batch in corpus.all_batches(ledger) if version.saw(batch.number)]
+    return Selection([batch for batch in seen if batch.number not in set_aside], version.since)
 
 
 def _has_rows(selection: Selection) -> bool:
@@ -118,7 +144,7 @@ def next_recipe(store: ProjectStore, ledger: Ledger, model: ProjectModel) -> Rec
         "rows": identity(ids_of(views)),
         "uses": identity(
             {role: version.key for role, version in used_versions.items()},
-            {role: content_identity(Path(path)) for role, path in model.used_paths.items()},
+            _outside_models(model),
         ),
     }
     return Recipe(
@@ -188,6 +214,12 @@ def _as_trained(
         is_usable = used.folder and not is_unfit(ledger, used, set_aside)
         used_models[role] = key if is_usable else used.model
     model = dataclasses.replace(model, used_models=used_models)
+    if model.corpus and champion.shares and champion.columns is not None:
+        train, dev, test = champion.shares
+        split = Split(train=train, dev=dev, test=test)
+        corpus_settings = msgspec.structs.replace(model.corpus.settings, split=split)
+        model.corpus = dataclasses.replace(model.corpus, settings=corpus_settings)
+        model.spec = msgspec.structs.replace(model.spec, columns=dict(champion.columns))
     # The ledger has only identities. The settings themselves are in the `versions` table.
     file = ledger.tables.get("versions")
     chosen = (pc.field("model") == model.name) & (pc.field("version") == champion.number)

@@ -103,8 +103,11 @@ def content_of(batch: pa.RecordBatch, keying: Keying) -> Content:
     role, columns = _input_role(batch, keying)
     try:
         (values,) = bind(batch, [role], columns).columns
-    except InputError:
+    except InputError as error:
         if not keying.any_row:
+            if role.name == "text" and "text" not in columns and keying.numbers:
+                remedy = 'For a table of features, name those: columns = { features = "a,b" }.'
+                raise InputError(f"{error} {remedy}") from None
             raise
         role, values = Role("text"), pa.nulls(len(batch), pa.string())
     if keying.any_row and values.type == pa.string() and values.null_count:

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramline.core.arrays import offsets_of
+from gramline.evaluation.watching.labels import UsualLabels
 from gramline.evaluation.watching.numbers import UsualNumbers
 from gramline.evaluation.watching.texts import UsualText
 
@@ -19,12 +20,15 @@ KEPT_BYTES = 1_000_000
 RUN_ROWS = 32  # Neighbouring rows are often alike, and a sample should show that as a batch does.
 GROWTH = 0.4  # What is usual is worked out again once this share of rows has been added.
 
+Usual = UsualText | UsualNumbers | UsualLabels
+
 
 class History:
-    def __init__(self) -> None:
+    def __init__(self, usual_type: type[Usual]) -> None:
+        self._usual_type = usual_type
         self._samples: deque[tuple[pa.Array, int]] = deque()
         self._bytes = 0
-        self._usual: UsualText | UsualNumbers | None = None
+        self._usual: Usual | None = None
         self._rows_until_stale = 0.0
 
     def add(self, column: pa.Array, surprising: bool) -> None:
@@ -39,11 +43,11 @@ class History:
         if surprising or self._rows_until_stale <= 0:
             self._usual = None
 
-    def usual(self) -> UsualText | UsualNumbers:
+    def usual(self) -> Usual:
         if self._usual is None:
             samples = [sample for sample, _ in self._samples]
             rows, offsets = pa.concat_arrays(samples), offsets_of(np.array([*map(len, samples)]))
-            self._usual = (UsualText if rows.type == pa.string() else UsualNumbers)(rows, offsets)
+            self._usual = self._usual_type(rows, offsets)
             self._rows_until_stale = GROWTH * len(rows)
         return self._usual
 

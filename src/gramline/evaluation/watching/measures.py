@@ -14,6 +14,8 @@ MEASURES: Mapping[str, str] = {
     "missing_values": "a numeric column has many missing values",
     "wild_values": "a numeric column has many values far from its usual ones, as in another unit",
     "stuck_values": "a numeric column repeats one value",
+    "missing_labels": "many rows have no label",
+    "new_label": "nearly all rows have one label that earlier batches lack",
 }
 
 

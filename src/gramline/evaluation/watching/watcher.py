@@ -4,8 +4,11 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from gramline.evaluation.watching.history import HISTORY_BATCHES, History, sample_of
+from gramline.evaluation.watching.history import HISTORY_BATCHES, History, Usual, sample_of
+from gramline.evaluation.watching.labels import UsualLabels
 from gramline.evaluation.watching.measures import MEASURES, Measure, Moved
+from gramline.evaluation.watching.numbers import UsualNumbers
+from gramline.evaluation.watching.texts import UsualText
 
 __all__ = [
     "HISTORY_BATCHES",
@@ -31,8 +34,8 @@ class Watcher:
 
     def accept(self, rows: pa.RecordBatch) -> None:
         """Makes these rows part of what is usual."""
-        for role, column in _watched(rows):
-            history = self._histories.setdefault((role, column.type), History())
+        for role, column, usual_type in _watched(rows):
+            history = self._histories.setdefault((role, column.type), History(usual_type))
             history.add(column, surprising=self._alerted)
         self._alerted = False
 
@@ -59,20 +62,19 @@ class Watcher:
         return list(found.values())[:most]
 
     def _samples(self, rows: pa.RecordBatch) -> Iterator[tuple[History, pa.Array]]:
-        for role, column in _watched(rows):
+        for role, column, _ in _watched(rows):
             if history := self._histories.get((role, column.type)):
                 yield history, sample_of(column)
 
 
-def _watched(rows: pa.RecordBatch) -> Iterator[tuple[str, pa.Array]]:
-    """The columns that can be judged. Rows may lack their answers, but not half of a pair."""
-    roles = rows.schema.names
-    for role, column in zip(roles, rows.columns, strict=True):
-        if role == "target" and column.type == pa.float64():
-            column = column.drop_null()
-        elif role in ("text", "source") or (role == "target" and "source" in roles):
-            column = column.cast(pa.string())
-        elif role != "features":
-            continue
-        if len(column):
-            yield role, column
+def _watched(rows: pa.RecordBatch) -> Iterator[tuple[str, pa.Array, type[Usual]]]:
+    """The columns that can be judged. Where a role has several, each is named `ROLE:COLUMN`."""
+    names = rows.schema.names
+    for name, column in zip(names, rows.columns, strict=True) if len(rows) else ():
+        role = name.partition(":")[0]
+        if role == "features" or (role == "target" and column.type == pa.float64()):
+            yield name, column, UsualNumbers
+        elif role in ("text", "source") or (role == "target" and "source" in names):
+            yield name, column.cast(pa.string()), UsualText
+        elif role == "label":
+            yield name, column.cast(pa.string()), UsualLabels

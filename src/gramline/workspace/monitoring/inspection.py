@@ -2,12 +2,13 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from gramline.core.errors import InputError
 from gramline.core.identity import identity
@@ -24,6 +25,8 @@ from gramline.storage.store.ledger import Batch, Ledger, MonitorResult
 from gramline.storage.store.parts import PART_BYTES, read_view
 from gramline.storage.store.views import spread_over
 from gramline.workspace.items import ProjectMonitor
+from gramline.workspace.monitoring.answers import answers_in
+from gramline.workspace.monitoring.pools import fill_a_pool, in_pools, is_small
 from gramline.workspace.monitoring.under_model import ModelMeasures
 from gramline.workspace.row_keys import content_of
 from gramline.workspace.store import ProjectStore
@@ -67,10 +70,12 @@ class Inspection:
         self._under_model = None
         if monitor.model and version and version.folder:
             self._under_model = ModelMeasures(store, ledger, monitor, monitor.model, version)
+        numbers = {batch.number for batch in batches}
         history = [
             batch
             for batch in monitor.corpus.all_batches(ledger)
-            if batch.number < batches[0].number
+            if batch.number < batches[-1].number
+            and batch.number not in numbers
             and not batch.discarded
             and self._statuses[batch.number] <= {"fine", "acknowledged"}
         ]
@@ -78,7 +83,7 @@ class Inspection:
         for sample in self._latest_samples(history):
             self._watcher.accept(sample)
         self._earlier_shares = [self._shares(batch) for batch in history[-HISTORY_BATCHES:]]
-        self._samples = parallel_map(lambda batch: self._sample(batch, SAMPLED_PARTS), batches)
+        self._pools = in_pools(batches)
         # Nothing says yet what this corpus should hold: its first files may well be a mix.
         self._is_first_load = not any(batch.parts for batch in history)
         self._agreeing, self._is_mixed = 0, False
@@ -94,7 +99,8 @@ class Inspection:
 
     def _sample(self, batch: Batch, parts: int) -> pa.RecordBatch | None:
         """An even sample of the rows, by role. A file that repeats old rows is worth a look too."""
-        corpus, samples = self._monitor.corpus, []
+        corpus = self._monitor.corpus
+        samples: list[pa.RecordBatch] = []
         views = corpus.whole_parts([batch])
         views = (
             spread_over(views, parts * PART_BYTES)
@@ -110,24 +116,70 @@ class Inspection:
                     np.sort(np.random.default_rng(0).choice(len(table), count, False))
                 )
             with suppress(InputError):  # A batch that has left the corpus may lack today's columns.
-                samples += [
-                    content_of(rows, corpus.keying).by_role() for rows in table.to_batches()
-                ]
-        alike = [sample for sample in samples if sample.schema == samples[0].schema]
-        return pa.concat_batches(alike) if alike else None
+                samples += map(self._by_role, table.to_batches())
+        return _joined(samples)
 
-    def judge(self, batch: Batch) -> MonitorResult:
-        """Call it for each of the batches, in order."""
-        monitor, sample = self._monitor, next(self._samples)
+    def _by_role(self, rows: pa.RecordBatch) -> pa.RecordBatch:
+        corpus = self._monitor.corpus
+        watched = content_of(rows, corpus.keying).by_role()
+        for name, column in answers_in(rows, corpus).items():
+            watched = watched.append_column(name, column)
+        return watched
+
+    def results(self) -> Iterator[MonitorResult]:
+        """Judges each of the batches, and fills `rows`."""
+        batches = [batch for pool in self._pools for batch in pool]
+        samples = parallel_map(lambda batch: self._sample(batch, SAMPLED_PARTS), batches)
+        for pool in self._pools:
+            yield from self._judge_pool(pool, [next(samples) for _ in pool])
+
+    def _judge_pool(
+        self, pool: list[Batch], samples: list[pa.RecordBatch | None]
+    ) -> Iterator[MonitorResult]:
+        sample = _joined(samples)
+        of_content = [] if sample is None else self._watcher.measure(sample)
+        is_too_small = is_small(pool[0]) and not fill_a_pool(pool)
+        is_too_early = self._is_mixed or (self._is_first_load and self._agreeing < AGREEING_BATCHES)
+        if is_too_early and not is_too_small:
+            self._is_mixed |= any(map(_is_past, of_content))
+        if is_too_early or is_too_small:
+            of_content = [measure._replace(threshold=None) for measure in of_content]
+        accepted = []
+        for batch, own_sample in zip(pool, samples, strict=True):
+            result = self._judge(batch, of_content, sample)
+            if result.status == "fine" and is_too_small and self._is_judged(batch):
+                result = replace(result, awaits_pool=True)
+            if result.status == "open" and len(pool) > 1 and any(map(_is_past, of_content)):
+                together = f"in {len(pool)} small batches together, {result.summary}"
+                result = replace(result, summary=together)
+            if self._statuses[batch.number] | {result.status} <= {"fine", "acknowledged"}:
+                accepted.append(own_sample)
+                self._earlier_shares.append(self._shares(batch))
+                if self._under_model:
+                    self._under_model.accept(result.excess)
+            yield result
+        if (usual := _joined(accepted)) is not None:
+            self._watcher.accept(usual)
+            self._agreeing += 1
+
+    def _earlier_result(self, batch: Batch) -> MonitorResult | None:
+        return self._ledger.watches.get(f"{self._monitor.name}:{batch.number}")
+
+    def _is_judged(self, batch: Batch) -> bool:
+        """What is already in use was let in before there was a monitor, or by another one."""
+        if (earlier := self._earlier_result(batch)) and earlier.awaits_pool:
+            return True
+        if any(champion.saw(batch.number) for champion in self._champions):
+            return False
+        return bool(self._monitor.settings.thresholds) or batch.number not in self._exported
+
+    def _judge(
+        self, batch: Batch, of_content: list[Measure], sample: pa.RecordBatch | None
+    ) -> MonitorResult:
+        """The measures of content, and the sample, are those of the batch's pool."""
+        monitor, is_judged = self._monitor, self._is_judged(batch)
         fixed = monitor.settings.thresholds
         place = {"monitor": monitor.name, "corpus": batch.corpus, "batch": batch.number}
-        # What is already in use was let in before there was a monitor, or by another one.
-        is_judged = not any(champion.saw(batch.number) for champion in self._champions)
-        is_judged &= bool(fixed) or batch.number not in self._exported
-        of_content = [] if sample is None else self._watcher.measure(sample)
-        if self._is_mixed or (self._is_first_load and self._agreeing < AGREEING_BATCHES):
-            self._is_mixed |= any(map(_is_past, of_content))
-            of_content = [measure._replace(threshold=None) for measure in of_content]
         measures = [*self._of_arrival(batch), *of_content]
         excess: dict[str, float] = {}
         if self._under_model and batch.parts:
@@ -154,9 +206,8 @@ class Inspection:
         status: Any = "open" if alerts else "fine"
         if alerts and "acknowledged" in self._statuses[batch.number]:
             status = "acknowledged"
-        if status != "open":
-            self._accept(batch, sample, excess)
-        earlier = self._ledger.watches.get(f"{monitor.name}:{batch.number}")
+        if (earlier := self._earlier_result(batch)) and earlier.status != "fine":
+            status = earlier.status  # An alert that has been closed is not raised again.
         return MonitorResult(
             monitor=monitor.name,
             batch=batch.number,
@@ -166,16 +217,6 @@ class Inspection:
             summary="; ".join(map(_described, alerts)),
             notified=bool(earlier and earlier.notified),
         )
-
-    def _accept(
-        self, batch: Batch, sample: pa.RecordBatch | None, excess: dict[str, float]
-    ) -> None:
-        self._earlier_shares.append(self._shares(batch))
-        if sample is not None:
-            self._watcher.accept(sample)
-            self._agreeing += 1
-        if self._under_model:
-            self._under_model.accept(excess)
 
     def _shares(self, batch: Batch) -> tuple[float, float]:
         """Of its rows that were bad, and of the others that the cleaners dropped."""
@@ -206,6 +247,13 @@ class Inspection:
             is_judged = raw.rows * (1 - worst) >= MANY_REJECTS and not self._is_first_load
             limit = 1 - LEAST_KEPT * (1 - worst) if is_judged else None
             yield Measure("dropped_share", dropped, usually_dropped, limit, True)
+
+
+def _joined(samples: Iterable[pa.RecordBatch | None]) -> pa.RecordBatch | None:
+    """Those that have the first one's columns, as one."""
+    present = [sample for sample in samples if sample is not None]
+    alike = [sample for sample in present if sample.schema == present[0].schema]
+    return pa.concat_batches(alike) if alike else None
 
 
 def _is_past(measure: Measure) -> bool:
