@@ -301,13 +301,11 @@ def test_a_mistyped_date_does_not_freeze_a_window(project):
 
 def test_a_replacement_has_the_champions_split_and_columns(project):
     rows = [row | {"noise": n % 7} for n, row in enumerate(plane(0))]
-    model = REGRESSION + 'gate = { corpus = "pinned" }\ncolumns = { features = "%s" }\n'
-    pinned = '[corpora.pinned]\npaths = "pinned.jsonl"\n'
-    project.write("pinned.jsonl", [row | {"noise": 0} for row in plane(1)])
-    project.configure(pinned + CORPUS + model % "a,b").write("landing/a.jsonl", rows)
+    model = REGRESSION + 'columns = { features = "%s" }'
+    project.configure(CORPUS + model % "a,b").write("landing/a.jsonl", rows)
     project.run()
     tiny = CORPUS.replace("0.8", "0.05").replace("0.2", "0.95")
-    assert actions(project.configure(pinned + tiny + model % "noise").run()) == ["hold"]
+    assert actions(project.configure(tiny + model % "noise").run()) == ["hold"]
     project.forget("main", where="_row = 0")
     assert actions(project.run()) == ["promote", "hold"]
     first, _, replacement, _ = project.values("SELECT rows FROM versions ORDER BY version")

@@ -6,6 +6,7 @@ user made, or a model that just holds its rows goes in without a comparison.
 
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from gramline.core.errors import InputError
 from gramline.core.identity import identity
 from gramline.models import operations
 from gramline.models.contract import Model, Worse
-from gramline.models.metrics import Estimate, Metric
+from gramline.models.metrics import Estimate, Metric, Tally
 from gramline.storage.store.ledger import (
     Decision,
     Ledger,
@@ -36,6 +37,7 @@ from gramline.workspace.redaction import without_row_text
 from gramline.workspace.store import ProjectStore
 
 _SETTINGS = ("kind", "parameters", "columns", "sides")  # The inputs that only a user changes.
+_FEATURE_ROLES = ("features", "categories")
 # Once a window has moved on, each version does better on its own rows. The challenger may lose this
 # many times as much on the other's rows as the other loses on the challenger's.
 HOME_ADVANTAGE = 2
@@ -288,6 +290,15 @@ class Gate:
         title = "the held-out rows that have left the window"
         yield _Trial(title, corpus, rows, allowance=HOME_ADVANTAGE * lead)
 
+    def _measure_rival(self, theirs: Model[Any], rival: Version, trial: _Trial) -> Tally:
+        """If other features have been chosen since, it keeps its own while the rows have them."""
+        columns = self._model.columns(trial.corpus)
+        if self._challenger.inputs["columns"] != rival.inputs["columns"]:
+            others = {r: names for r, names in columns.items() if r not in _FEATURE_ROLES}
+            with suppress(InputError):
+                return operations.evaluate(theirs, trial.rows, others)
+        return operations.evaluate(theirs, trial.rows, columns)
+
     def _reads_otherwise(self, ours: Model[Any], theirs: Model[Any], rival: Version) -> bool:
         """Whether a change of kind or columns explains that the rival cannot read the rows."""
         is_remapped = self._challenger.inputs["columns"] != rival.inputs["columns"]
@@ -306,7 +317,7 @@ class Gate:
         new = None
         try:
             new = operations.evaluate(ours, trial.rows, columns)
-            old = operations.evaluate(theirs, trial.rows, columns)
+            old = self._measure_rival(theirs, rival, trial)
         except InputError as error:
             cause = str(error).splitlines()[0]
             if trial.is_required:
