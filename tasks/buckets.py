@@ -160,7 +160,7 @@ class CutBuckets(Step[ProjectModel, Cutting]):
         table = as_models_read(
             read_table(self.store.objects, view.part.file).slice(row["_row"], 1), view
         )
-        model, columns = self.store.model(job.version), self.target.columns(job.corpus)
+        model, columns = self.store.model(job.version), self.target.serving_columns(job.corpus)
         (values,) = operations.bind_for(
             model, table.to_batches()[0], columns, gold=False
         ).to_pylist()

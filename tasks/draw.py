@@ -70,7 +70,7 @@ class Draw(Step[ProjectModel, tuple[Version, str]]):
         views = [view for view in views if version.saw(view.batch.number)] or views
         views = spread_over(views, 2 * PART_BYTES)[-MOST_VIEWS:]
         rows = store.held_out(views, version) if held_out and target.corpus else store.rows(views)
-        model, columns = store.model(version), target.columns(corpus)
+        model, columns = store.model(version), target.serving_columns(corpus)
         bound = [
             operations.bind_for(model, b, columns, gold=True) for b in islice(rows, MOST_BATCHES)
         ]

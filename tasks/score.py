@@ -123,7 +123,7 @@ class Score(Step[ScoredCorpus, Scoring]):
 
 def score_views(store: ProjectStore, job: Scoring) -> list[Scores]:
     """Duplicates are scored too, since one comes back when its original goes."""
-    model, columns = store.model(job.version), job.model.columns(job.corpus)
+    model, columns = store.model(job.version), job.model.serving_columns(job.corpus)
     # After a change of kind, the champion may not know the options that the project now gives.
     is_current_kind = job.version.kind == job.model.spec.kind
     options = job.model.options if is_current_kind else model.options_type()

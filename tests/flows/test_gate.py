@@ -301,7 +301,7 @@ def test_a_mistyped_date_does_not_freeze_a_window(project):
 
 def test_a_replacement_has_the_champions_split_and_columns(project):
     rows = [row | {"noise": n % 7} for n, row in enumerate(plane(0))]
-    model = REGRESSION + 'columns = { features = "%s" }'
+    model = REGRESSION + 'score = "main"\ncolumns = { features = "%s" }'
     project.configure(CORPUS + model % "a,b").write("landing/a.jsonl", rows)
     project.run()
     tiny = CORPUS.replace("0.8", "0.05").replace("0.2", "0.95")

@@ -37,7 +37,6 @@ from gramline.workspace.redaction import without_row_text
 from gramline.workspace.store import ProjectStore
 
 _SETTINGS = ("kind", "parameters", "columns", "sides")  # The inputs that only a user changes.
-_FEATURE_ROLES = ("features", "categories")
 # Once a window has moved on, each version does better on its own rows. The challenger may lose this
 # many times as much on the other's rows as the other loses on the challenger's.
 HOME_ADVANTAGE = 2
@@ -292,12 +291,11 @@ class Gate:
 
     def _measure_rival(self, theirs: Model[Any], rival: Version, trial: _Trial) -> Tally:
         """If other features have been chosen since, it keeps its own while the rows have them."""
-        columns = self._model.columns(trial.corpus)
         if self._challenger.inputs["columns"] != rival.inputs["columns"]:
-            others = {r: names for r, names in columns.items() if r not in _FEATURE_ROLES}
+            own = self._model.serving_columns(trial.corpus)
             with suppress(InputError):
-                return operations.evaluate(theirs, trial.rows, others)
-        return operations.evaluate(theirs, trial.rows, columns)
+                return operations.evaluate(theirs, trial.rows, own)
+        return operations.evaluate(theirs, trial.rows, self._model.columns(trial.corpus))
 
     def _reads_otherwise(self, ours: Model[Any], theirs: Model[Any], rival: Version) -> bool:
         """Whether a change of kind or columns explains that the rival cannot read the rows."""

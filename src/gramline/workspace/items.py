@@ -206,6 +206,11 @@ class ProjectModel:
         """The columns that it reads from a corpus's views, by role."""
         return first_names(self.mapped_columns(corpus))
 
+    def serving_columns(self, corpus: ProjectCorpus) -> Columns:
+        """For a promoted version. It remembers its features, and a held one may have others."""
+        remembered = ("features", "categories") if corpus is self.corpus else ()
+        return {r: names for r, names in self.columns(corpus).items() if r not in remembered}
+
     @cached_property
     def code(self) -> list[str]:
         """The identity of a plug-in's code. Empty for a kind of Gramline's own."""

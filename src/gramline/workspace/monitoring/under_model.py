@@ -77,7 +77,7 @@ class ModelMeasures:
         assert corpus
         views = [view for view in corpus.views(ledger) if self._version.saw(view.batch.number)]
         rows = self._store.held_out(spread_over(views, REFERENCE_BYTES), self._version)
-        columns, pieces = self._model.columns(corpus), operations.pieces(loaded, rows)
+        columns, pieces = self._model.serving_columns(corpus), operations.pieces(loaded, rows)
         results = list(
             parallel_map(lambda rows: operations.statistics(loaded, rows, columns), pieces)
         )
@@ -98,7 +98,7 @@ class ModelMeasures:
     def measure(self, batch: Batch) -> tuple[list[Measure], dict[str, float], list[dict[str, Any]]]:
         """The measures, how much worse each is than on the model's own rows, and `totals`."""
         corpus, loaded = self._monitor.corpus, self._loaded
-        columns = self._model.columns(corpus)
+        columns = self._model.serving_columns(corpus)
         answers = [role.name for role in loaded.input_roles() if role.gold and not role.optional]
         if not all(column_path(batch.columns, columns.get(role, [role])[0]) for role in answers):
             return [], {}, []
