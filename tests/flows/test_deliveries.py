@@ -61,6 +61,18 @@ def test_compacting_or_sharding_adds_and_loses_nothing(
     assert "has lost" not in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("name", ["0.txt", "all.txt"])
+def test_files_that_are_joined_end_to_end_add_nothing(project, lines, name):
+    project.configure(CORPUS)
+    for number in range(10):
+        project.write(f"landing/{number}.txt", lines[number * 5 : number * 5 + 5])
+    project.run()
+    shutil.rmtree(project.folder / "landing")
+    project.write(f"landing/{name}", [*lines[:52], lines[0]])
+    project.run()
+    assert project.texts() == sorted([*lines[:52], lines[0]])
+
+
 def test_shards_may_land_over_several_runs(project, lines):
     dump(project.configure(CORPUS), "all.parquet", lines[:600])
     project.run()

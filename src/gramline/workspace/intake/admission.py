@@ -10,6 +10,7 @@ from gramline.storage import landing
 from gramline.storage.store.ledger import Batch, Change, Ledger, Source, ranges_of
 from gramline.storage.store.objects import Objects
 from gramline.workspace.intake.lineages import (
+    CONVINCING_ROWS,
     LineageFinder,
     batches_by_lineage,
     lineage_of,
@@ -68,18 +69,25 @@ class Admission:
 
     def take(self, deliveries: list[Delivery]) -> None:
         settings, drafts = self._corpus.settings, [self._draft(each) for each in deliveries]
-        whole = [draft for draft, d in zip(drafts, deliveries, strict=True) if not d.arrival.start]
-        vanished = self._vanished() if whole else set()
+        compared = [d for d, each in zip(drafts, deliveries, strict=True) if self._may_repeat(each)]
+        vanished = self._vanished() if compared else set()
         # Files under other names come first here, since one of them may have a namesake's rows.
-        continued = self._finder.continued(whole, vanished) if vanished else {}
+        continued = self._finder.continued(compared, vanished) if vanished else {}
         moved_away = {lineage for lineages in continued.values() for lineage in lineages}
         # Where `dedup` is on, a copy under an unrelated name is left to it.
         by_content = settings.dedup == "none" and not settings.mirror
-        fresh = [draft for draft in whole if draft.source in self._arriving]
+        fresh = [draft for draft in compared if draft.source in self._arriving]
         copied = self._finder.copied(fresh, self._lineages.keys() - vanished) if by_content else {}
         for delivery, draft in zip(deliveries, drafts, strict=True):
             arrival = delivery.arrival
             lineages = [*continued.get(draft.source, []), *copied.get(draft.source, [])]
+            # Appended rows can repeat only other files' rows, and never the file's own.
+            absorbed = [
+                batch
+                for name in {lineage_of(self._sources, name) for name in lineages}
+                for batch in self._lineages[name]
+                if arrival.start and batch.source != arrival.key
+            ]
             namesake = arrival.namesake and lineage_of(self._sources, arrival.namesake)
             if namesake and namesake not in moved_away:
                 lineages.append(namesake)
@@ -88,7 +96,7 @@ class Admission:
             if not lineages and not settings.mirror:
                 lineages = self._finder.originals(draft, vanished, by_content)
             is_rotated = arrival.why == "was rewritten" and not lineages
-            self._take(delivery, draft, self._joined(lineages, arrival.key), is_rotated)
+            self._take(delivery, draft, self._joined(lineages, arrival.key), is_rotated, absorbed)
         by_lineage = defaultdict(list)
         for batch in self.batches:
             by_lineage[lineage_of(self._sources, batch.source)].append(batch)
@@ -97,6 +105,15 @@ class Admission:
                 self._succeed_together([b.number for b in batches if b.source in self._arriving])
             else:
                 self._count_losses(lineage, batches)
+
+    def _may_repeat(self, delivery: Delivery) -> bool:
+        """Files that are joined end to end look like the first of them, grown."""
+        arrival = delivery.arrival
+        if not arrival.start or not arrival.known:
+            return True
+        is_large = sum(part.rows for part in delivery.parts) >= CONVINCING_ROWS
+        is_renamed = arrival.known.name != arrival.file.name
+        return (is_large or is_renamed) and not self._corpus.settings.mirror
 
     def _vanished(self) -> set[str]:
         """The lineages whose files have gone, or of which only some pieces have come back."""
@@ -162,7 +179,14 @@ class Admission:
             self._sources |= self._change.put.sources
         return first
 
-    def _take(self, delivery: Delivery, draft: Batch, lineage: str, is_rotated: bool) -> None:
+    def _take(
+        self,
+        delivery: Delivery,
+        draft: Batch,
+        lineage: str,
+        is_rotated: bool,
+        absorbed: list[Batch],
+    ) -> None:
         arrival, batch = delivery.arrival, replace(draft, number=self._number + 1)
         has_grown = arrival.why == "has grown"
         same_file = [other for other in self._lineages[lineage] if other.source == arrival.key]
@@ -171,8 +195,8 @@ class Admission:
             batch = replace(batch, continues=tails[-1].number)
             self._drop_tail(tails[-1], lineage)
         earlier, compare_whole = list(self._lineages[lineage]), False
-        if earlier and not arrival.start:
-            batch = self._less_repeats(delivery, batch, earlier, lineage)
+        if repeated := (absorbed if arrival.start else earlier):
+            batch = self._less_repeats(delivery, batch, repeated, lineage)
             had_tail, has_tail = (any(p.tail for p in b.parts) for b in (draft, batch))
             compare_whole = (
                 bool(batch.lost) or had_tail != has_tail or any(b.discarded for b in earlier)
