@@ -125,3 +125,35 @@ def test_a_cleaner_can_ask_for_scores_of_rows_that_are_not_stored_yet(project, l
 def test_wrong_cleaning_is_refused_before_any_work(project, settings, message):
     with pytest.raises(gramline.InputError, match=message):
         project.configure(settings).run()
+
+
+def test_forgetting_twice_before_a_run_finds_cleaned_text_and_its_copies(project, lines, capsys):
+    clean = 'clean = ["html", "boilerplate", "mask", ' + SHORT + "]"
+    project.configure(CORPUS + 'dedup = "exact"\n' + clean + EXPORT)
+    texts = [line for line in lines[:200] if len(line) > 80][:8]
+    texts[1:4] = [f"{texts[1]} Wombat", "A short Quokka.", f"{texts[3]} jo@example.org"]
+    rows = [{"id": n, "html": f"<p>{text}"} for n, text in enumerate(texts)]
+    project.write("landing/a.jsonl", [*rows, {"id": 8, "html": f"<p class=copy>{texts[1]}"}])
+    project.run()
+    conditions = ["id = 0", "text LIKE '%Quokka%'", "id = 1"]
+    assert [project.forget("main", where=each).rows for each in conditions] == [1, 1, 2]
+
+    capsys.readouterr()
+    assert project.forget("main", where="text LIKE '%jo@example.org%'").rows == 0
+    advice = "html LIKE '%jo@example.org%'"
+    assert advice in " ".join(capsys.readouterr().err.split())
+    assert project.forget("main", where=advice).rows == 1
+    project.run()
+    project.gc()
+    assert project.values("SELECT id FROM corpora.main ORDER BY id") == [4, 5, 6, 7]
+    for word in (b"Wombat", b"Quokka", b"jo@example"):
+        assert not any(word in content for content in project.files().values())
+
+
+def test_reports_quote_no_quarantined_row_of_a_masked_corpus(project, lines):
+    project.configure(CORPUS + 'bad_rows = "quarantine"\nclean = ["mask"]')
+    rows = [{"text": line} for line in lines[:100]]
+    project.write("landing/a.jsonl", [*rows, {"text": None, "note": "jo@example.org"}])
+    project.run()
+    assert project.values("SELECT text FROM rejects") == [None]
+    assert "jo@example" not in (project.store / "reports/report.html").read_text()

@@ -87,7 +87,8 @@ class Python(Cleaner[PythonSettings]):
         self._function = getattr(module, self._name)
 
     def clean(self, batch: pa.RecordBatch) -> Outcome:
-        place = f"{self._label}, on {source_of(batch) or 'the input'},"
+        source = source_of(batch)
+        place = f"{self._label}, on {source}," if source else self._label
         numbered = batch.append_column(POSITION, pa.array(np.arange(len(batch))))
         try:
             returned = self._function(numbered, **self.settings.arguments)

@@ -17,8 +17,10 @@ from gramline.core.arrays import UInt64Array
 from gramline.core.columns import column_path
 from gramline.core.duck import connect, explained, literal
 from gramline.core.errors import InputError, unknown
+from gramline.core.progress import quantity, say
 from gramline.storage.store.ledger import Batch, Ledger
 from gramline.storage.store.parts import read_table
+from gramline.workspace.batches import passes_over
 from gramline.workspace.cleaned import dropped_views
 from gramline.workspace.conditions import located
 from gramline.workspace.intake.lineages import lineage_of
@@ -28,6 +30,8 @@ from gramline.workspace.row_keys import Content
 from gramline.workspace.workspace import Workspace
 
 _QUOTED = re.compile(r"=\s*'((?:[^']|'')+)'")  # The values that a condition compares with.
+# The column `text`, where a condition looks for something in it.
+_TEXT_SEARCH = re.compile(r"(?i)\btext(?=\s+i?like\s)|(?:(?<=contains\()|(?<=matches\())text\b")
 
 
 class Choice(NamedTuple):
@@ -89,6 +93,7 @@ class Chooser:
         """A malformed row has no columns to test, so if any stored row is meant, it may be too."""
         condition = located(condition, self._corpus.folder)[0]
         choice = self._by_sql(condition)
+        self._mention_raw_pages(condition, choice.rows)
         if choice.rows:
             return choice._replace(rejects=self._quarantined(self.batches))
         rejects = self._as_text(condition)
@@ -97,8 +102,36 @@ class Chooser:
                 rejects[part] = mask | rejects.get(part, False)
         return choice._replace(rejects=rejects)
 
+    def _mention_raw_pages(self, condition: str, chosen: Masks) -> None:
+        """What cleaners cut or mask is in no `text`, but the store has it in the page's HTML."""
+        chain = self._corpus.root.chain
+        on_html = _TEXT_SEARCH.sub("html", condition)
+        if not chain or chain.input_role != "html" or on_html == condition:
+            return
+        with suppress(InputError):  # There may be no HTML, or it may name a column of a cleaner's.
+            matched = self._raw.matching(on_html).items()
+            if pages := count(
+                {p: mask & ~chosen[p] if p in chosen else mask for p, mask in matched}
+            ):
+                say(
+                    f"The stored HTML of {quantity(pages, 'other page')} matches, though the "
+                    f'cleaned text does not. To erase that too, use --where "{on_html}".'
+                )
+
+    def _mention_uncleaned(self) -> None:
+        root = self._corpus.root
+        views = self._raw.views.values() if root.chain else ()
+        if rows := sum(
+            view.part.rows for view in views if not passes_over(self._ledger, root.name, view.part)
+        ):
+            say(
+                f"The cleaners have not been through {quantity(rows, 'row')}, which can match "
+                "only as ingested. Unless they are discarded, use `gramline run` and forget again."
+            )
+
     def _by_sql(self, condition: str) -> Choice:
         """The rows take their copies along, or their text would stay."""
+        self._mention_uncleaned()
         # `_part` and `_row` name a row only in the corpus as SQL shows it.
         forms = self._forms[:1] if re.search(r"\b_(part|row)\b", condition) else self._forms
         forms, rows, errors = [form for form in forms if form.views], Masks(), []

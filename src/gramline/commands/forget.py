@@ -21,6 +21,7 @@ from gramline.storage.store.edits import Edit, with_edit, with_report_due
 from gramline.storage.store.ledger import (
     Batch,
     Change,
+    CleanedPart,
     ForgottenRows,
     Keying,
     Ledger,
@@ -31,6 +32,7 @@ from gramline.storage.store.objects import Objects
 from gramline.storage.store.parts import filtered_part, read_table, write_part
 from gramline.storage.store.store import Conflict
 from gramline.workspace.blocks import block_number, block_of, without_text
+from gramline.workspace.cleaned import cleaned_without
 from gramline.workspace.config import Corpus
 from gramline.workspace.intake.tables import with_batch_rows
 from gramline.workspace.items import ProjectCorpus
@@ -207,8 +209,16 @@ class _Erasure:
     def commit(self, request: Request) -> tuple[Ledger, str]:
         """Gives the ledger as it was before, and the number of the new block."""
         store, name, old = self._workspace.store, self._corpus.name, self._chooser.batches
+        remains = {
+            part.id: filtered_part(store.objects, part, ~self._choice.rows[part.id])
+            for batch in old
+            for part in batch.parts
+            if part.id in self._choice.rows
+        }
         changed = [
-            new for batch in old if (new := _without(store.objects, batch, self._choice)) != batch
+            new
+            for batch in old
+            if (new := _without(store.objects, batch, self._choice, remains)) != batch
         ]
         blocks, before = self._blocks(request), store.read()
 
@@ -220,6 +230,7 @@ class _Erasure:
             revoked = self.versions_that_saw(ledger)
             put = Ledger(
                 batches={str(batch.number): batch for batch in changed},
+                cleaned=self._cleaned(ledger, remains),
                 blocks={f"{number}-{what}": block for what, block in blocks.items()},
                 versions={version.key: replace(version, revoked=True) for version in revoked},
                 exported={
@@ -237,6 +248,13 @@ class _Erasure:
 
         number = store.commit(decide).counters["forgets"]
         return before, str(number)
+
+    def _cleaned(self, ledger: Ledger, remains: dict[str, list[Part]]) -> dict[str, CleanedPart]:
+        objects, records = self._workspace.store.objects, {}
+        for old, parts in remains.items():
+            for new in parts:
+                records |= cleaned_without(objects, ledger, old, new, self._choice.rows[old])
+        return records
 
     def _blocks(self, request: Request) -> dict[str, ForgottenRows]:
         objects, corpus, choice = self._workspace.store.objects, self._corpus, self._choice
@@ -308,14 +326,16 @@ class _Erasure:
         )
 
 
-def _without(objects: Objects, batch: Batch, choice: Choice) -> Batch:
-    """The batch less the chosen rows, which now count as forgotten."""
+def _without(
+    objects: Objects, batch: Batch, choice: Choice, remains: dict[str, list[Part]]
+) -> Batch:
+    """The batch less the chosen rows. `remains` is what is left of each part that had some."""
 
     def less(part: Part) -> list[Part]:
         if batch.number in choice.whole:
             return []
-        if part.id in choice.rows:
-            return filtered_part(objects, part, ~choice.rows[part.id])
+        if part.id in remains:
+            return remains[part.id]
         if part.id in choice.rejects:
             table = without_text(read_table(objects, part.file), choice.rejects[part.id])
             return [write_part(objects, table, part.tail)]

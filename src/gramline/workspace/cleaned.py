@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from gramline.cleaning.chain import REASON, Chain, with_reasons
 from gramline.cleaning.contract import Context
-from gramline.core.arrays import UInt64Array
+from gramline.core.arrays import BoolArray, UInt64Array
 from gramline.core.batches import rebatch
 from gramline.core.columns import renamed_clear_of
 from gramline.core.duck import connect, explained, identifier
@@ -52,6 +52,7 @@ from gramline.workspace.sql import bucket_sql, corpus_sql
 from gramline.workspace.store import ProjectStore
 
 PIECE_BYTES = 2 << 20  # For one thread at a time.
+BLOCKED = "forget: forgotten"  # The reason of rows whose cleaned text a block keeps out.
 
 
 def dropped_views(ledger: Ledger, corpus: ProjectCorpus, batches: Iterable[Batch]) -> list[View]:
@@ -64,6 +65,45 @@ def dropped_views(ledger: Ledger, corpus: ProjectCorpus, batches: Iterable[Batch
         if batch.number in numbers:
             views += corpus.whole_parts([replace(batch, parts=parts, columns=columns)])
     return views
+
+
+def cleaned_without(
+    objects: Objects, ledger: Ledger, old: str, new: Part, erased: BoolArray
+) -> dict[str, CleanedPart]:
+    """The records of the ingested part `old`, for the part `new` that has lost the `erased` rows.
+
+    They stand in until the next run cleans `new`, so that SQL and `forget` still find its rows.
+    """
+    new_rows = np.cumsum(~erased) - 1
+
+    def less(part: Part | None) -> tuple[Part | None, pa.Table]:
+        if part is None:
+            return None, pa.table({})
+        table = read_table(objects, part.file)
+        table = table.filter(~erased[table[RAW_ROW].to_numpy()])
+        renumbered = pa.array(new_rows[table[RAW_ROW].to_numpy()])
+        table = table.set_column(table.column_names.index(RAW_ROW), RAW_ROW, renumbered)
+        return write_part(objects, table, part.tail) if len(table) else None, table
+
+    made = {key: record for key, record in ledger.cleaned.items() if record.raw_part == old}
+    records, inputs = {}, [(old, new.id)]
+    for old_input, new_input in inputs:  # It grows: one pass's rows are the input of the next.
+        for key, record in made.items():
+            corpus, _, input_part = key.rpartition(":")
+            if input_part == old_input:
+                (kept, _), (dropped, dropped_rows) = less(record.kept), less(record.dropped)
+                blocked = [entry for entry in record.funnel if entry[0] == BLOCKED]
+                records[f"{corpus}:{new_input}"] = replace(
+                    record,
+                    settings="",
+                    raw_part=new.id,
+                    kept=kept,
+                    dropped=dropped,
+                    funnel=_funnel(dropped_rows) + blocked,
+                )
+                if record.kept and kept:
+                    inputs.append((record.kept.id, kept.id))
+    return records
 
 
 class ModelOpener(msgspec.Struct, frozen=True):
@@ -161,7 +201,7 @@ class _PartCleaner:
         dropped = concatenate(batch for piece in pieces for batch in piece.dropped if len(batch))
         funnel = _funnel(dropped)
         if forgotten := sum(piece.forgotten for piece in pieces):
-            funnel.append(("forget: forgotten", forgotten, 0))
+            funnel.append((BLOCKED, forgotten, 0))
         lines = [piece.lines for piece in pieces if piece.lines is not None]
         return replace(
             record,

@@ -78,6 +78,9 @@ def completed(
         done["batches"] = _append("batches", done["batches"], batch_rows(ledger, config))
     if "funnel" in done:
         done["funnel"] = _append("funnel", done["funnel"], funnel_rows(ledger, config))
+    if "rejects" in done:  # No cleaner sees a quarantined row, so its text is not masked.
+        unquoted = Edit(blank={"rejects": [("text", {"corpus": _masked_corpora(config)})]})
+        done["rejects"] = _edited(done["rejects"], "rejects", unquoted)
     if "versions" in done:
         keys = _pairs(done["versions"], "model", "version")
         discarded = [batch.number for batch in ledger.batches.values() if batch.discarded]
@@ -90,6 +93,15 @@ def completed(
         statuses = pa.array(map(states.get, _pairs(table, "monitor", "batch")), pa.string())
         done["drift"] = _with(table, "status", pc.if_else(table["alert"], statuses, None))
     return done
+
+
+def _masked_corpora(config: Config) -> list[str]:
+    return [
+        name
+        for name, corpus in config.corpora.items()
+        for entry in corpus.clean
+        if (entry if isinstance(entry, str) else entry.get("kind")) == "mask"
+    ]
 
 
 def _pairs(table: pa.Table, first: str, second: str) -> list[tuple[Any, Any]]:
