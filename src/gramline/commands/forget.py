@@ -250,7 +250,8 @@ class _Erasure:
         return before, str(number)
 
     def _cleaned(self, ledger: Ledger, remains: dict[str, list[Part]]) -> dict[str, CleanedPart]:
-        objects, records = self._workspace.store.objects, {}
+        objects = self._workspace.store.objects
+        records: dict[str, CleanedPart] = {}
         for old, parts in remains.items():
             for new in parts:
                 records |= cleaned_without(objects, ledger, old, new, self._choice.rows[old])
