@@ -157,3 +157,11 @@ def test_reports_quote_no_quarantined_row_of_a_masked_corpus(project, lines):
     project.run()
     assert project.values("SELECT text FROM rejects") == [None]
     assert "jo@example" not in (project.store / "reports/report.html").read_text()
+
+
+def test_text_with_no_html_joins_pages_and_keeps_its_lines(project):
+    project.configure(CORPUS + 'clean = [{ kind = "html", min_score = 0 }]')
+    project.write("landing/a.jsonl", [{"html": "<p>A page."}])
+    project.write("landing/b.jsonl", [{"text": "If a <b then\nb > a."}, {"text": "Another."}])
+    project.run()
+    assert project.texts("main") == ["A page.", "Another.", "If a <b then\nb > a."]

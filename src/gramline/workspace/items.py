@@ -74,8 +74,11 @@ class ProjectCorpus:
         if root.chain is None:
             return root
         columns, keying = root.columns, root.keying
+        mapped = {role: names for role, names in columns.items() if role != "features"}
         if root.chain.input_role == "html":
-            columns = columns | {"text": columns.get("html", ["html"])}
+            # A page is known by its HTML, or else by its text, which must not be read as HTML.
+            names = [*columns.get("html", ["html"]), *mapped.pop("text", ["text"])]
+            columns = columns | {"text": list(dict.fromkeys(names))}
         # Some cleaners can make a row's text out of any of its columns.
         keying = replace(
             keying, columns=columns, any_row=bool({"set", "python"} & {*root.chain.names})
@@ -88,7 +91,7 @@ class ProjectCorpus:
             keying=keying,
             chain=None,
             level=0,
-            mapped_roles=[(role, names) for role, names in columns.items() if role != "features"],
+            mapped_roles=list(mapped.items()),
         )
 
     def present_batches(self, ledger: Ledger) -> list[Batch]:
