@@ -193,9 +193,10 @@ def test_forgetting_a_file_erases_the_rows_that_it_repeated(project, lines, mirr
 def test_rows_that_another_batch_takes_over_are_judged_again(project, lines):
     project.configure(CORPUS + EXPORT).write("landing/a.txt", lines[:500])
     project.run()
-    for junk in (spam(200), spam(200)[1:]):
-        project.write("landing/b.txt", [*lines[500:700], *junk])
+    for more in (spam(200), [*spam(200)[1:], *lines[700:760]]):
+        project.write("landing/b.txt", [*lines[500:700], *more])
         project.run()
+    assert project.exported() == sorted([*lines[:500], *lines[700:760]])
     project.discard("main", 2)
     assert [alert.batch for alert in project.run().alerts] == [3]
     assert project.exported() == sorted(lines[:500])

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from gramline.core.errors import InputError, check_known
 from gramline.reports.publishing import publish
-from gramline.storage.store.ledger import Batch, Change, Ledger
+from gramline.storage.store.ledger import Batch, Change, Ledger, MonitorResult
 from gramline.storage.store.store import Conflict
 from gramline.workspace.intake.lineages import batches_by_lineage, lineage_of
 from gramline.workspace.intake.repeats import RowComparer
@@ -45,7 +45,7 @@ def set_discarded(workspace: Workspace, corpus: str, number: int, discarded: boo
         )
         statuses = ("open", "discarded") if discarded else ("discarded", "acknowledged")
         change.put.watches = snapshot.with_status(*statuses, [number])
-        change.drop["watches"] = _outdated_results(snapshot, change, number)
+        change.put.watches |= _cleared_results(snapshot, change, number)
         source = snapshot.sources.get(batch.source)
         if discarded and source and any(part.tail for part in batch.parts):
             # Its unfinished last line is read again when the file grows, and must stay aside.
@@ -62,14 +62,22 @@ def set_discarded(workspace: Workspace, corpus: str, number: int, discarded: boo
     return change.put.batches[str(number)]
 
 
-def _outdated_results(ledger: Ledger, change: Change, decided: int) -> list[str]:
-    """What monitors found in batches whose rows change, so that those are judged again."""
+def _cleared_results(ledger: Ledger, change: Change, decided: int) -> dict[str, MonitorResult]:
+    """Has the batches whose rows change judged again. An open alert stays for a person to close.
+
+    A result is left blank and waiting, since a batch in use that has none is let through.
+    """
     changed = {
         batch.number
         for key, batch in change.put.batches.items()
-        if batch.parts != ledger.batches[key].parts and batch.number != decided
+        if batch.rows > ledger.batches[key].rows
+        or (batch.parts != ledger.batches[key].parts and batch.number != decided)
     }
-    return [key for key, result in ledger.watches.items() if result.batch in changed]
+    return {
+        key: MonitorResult(result.monitor, result.batch, settings="", excess={}, awaits_pool=True)
+        for key, result in ledger.watches.items()
+        if result.batch in changed and result.status != "open"
+    }
 
 
 def _settled(workspace: Workspace, ledger: Ledger, changed: Batch) -> dict[str, Batch]:
