@@ -95,7 +95,7 @@ def _unneeded(workspace: Workspace, ledger: Ledger) -> Change:
         if version.folder and key not in kept:
             change.put.versions[key] = replace(version, folder=None)
     for key, batch in ledger.batches.items():
-        is_needed = not batch.retired or batch.replaced_by in set_aside
+        is_needed = not batch.retired or batch.gave_way_to(set_aside)
         is_needed = is_needed or any(ledger.versions[version].saw(batch.number) for version in kept)
         if not is_needed and (batch.parts or batch.rejects):
             change.put.batches[key] = replace(batch, parts=[], rejects=[], repeats=None)
