@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from projects import CORPUS, MODEL, MONITOR, REGRESSION, days_ago, plane, shuffled_words, spam
 
@@ -277,6 +278,26 @@ def test_junk_is_held_though_it_fills_the_window(project, batches):
     project.write("landing/8.jsonl", plane(8))
     project.write("landing/9.jsonl", plane(9))
     assert actions(project.run()) == ["promote"]
+
+
+@pytest.mark.parametrize(("second", "action"), [("shuffled", "hold"), ("changed", "promote")])
+def test_a_weak_model_follows_a_change_but_not_shuffled_targets(project, second, action):
+    """With R² = 0.3, each version is about as far behind on the other's rows in both cases."""
+    random = np.random.default_rng(0)
+
+    def table(slope):
+        a = random.normal(size=5000)
+        return a, slope * a + random.normal(size=5000)
+
+    def deliver(name, a, target):
+        project.write(name, pa.table({"a": a, "target": target}).to_pylist())
+        return actions(project.run())
+
+    project.configure(CORPUS + REGRESSION + "window = { batches = 1 }")
+    deliver("landing/0.jsonl", *table(0.65))
+    a, target = table(0.65 if second == "shuffled" else 0.2)
+    target = random.permutation(target) if second == "shuffled" else target
+    assert deliver("landing/1.jsonl", a, target) == [action]
 
 
 def test_a_window_follows_a_change_of_subject(project):

@@ -171,9 +171,18 @@ def extend(
     return track(results(), "Applying", len)
 
 
-def statistics(model: Model[Any], batch: pa.RecordBatch, columns: Columns) -> Arrays:
-    """Each row's statistics."""
-    by_name = model.evaluate(bind_for(model, batch, columns, gold=True))
+def statistics(
+    model: Model[Any], batch: pa.RecordBatch, columns: Columns, shuffle_inputs: bool = False
+) -> Arrays:
+    """Each row's statistics. With `shuffle_inputs`, its answer goes with another row's input."""
+    rows = bind_for(model, batch, columns, gold=True)
+    if shuffle_inputs:
+        others = rows.take(np.random.default_rng(0).permutation(len(rows)))
+        answers = {role.name for role in model.input_roles() if role.gold}
+        rows = pa.record_batch(
+            {name: (rows if name in answers else others)[name] for name in rows.schema.names}
+        )
+    by_name = model.evaluate(rows)
     return {name: np.asarray(values, np.float64) for name, values in by_name.items()}
 
 

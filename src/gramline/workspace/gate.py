@@ -250,7 +250,7 @@ class Gate:
             return list(filter(None, results))
 
         results = results_of(self._trials(rival))
-        results += results_of(self._past_window(rival, results))
+        results += results_of(self._past_window(ours, rival, results))
         # Corpora that the user measures on serve where nothing else does.
         results = results or results_of(
             self._whole(corpus, False) for corpus in self._model.evaluated_on
@@ -276,7 +276,9 @@ class Gate:
         if self._model.pinned:
             yield self._whole(self._model.pinned, True)
 
-    def _past_window(self, rival: Version, results: list[_Result]) -> Iterator[_Trial]:
+    def _past_window(
+        self, ours: Model[Any], rival: Version, results: list[_Result]
+    ) -> Iterator[_Trial]:
         """The rival's own held-out rows, if the challenger has none of its batches."""
         corpus, challenger = self._model.corpus, self._challenger
         if corpus is None or challenger.inputs["sides"] != rival.inputs["sides"]:
@@ -286,8 +288,25 @@ class Gate:
         views = corpus.views(self._ledger, fit_rows_of(self._ledger, rival, corpus))
         rows = Spool(self._store.held_out(views, challenger, rival))
         lead = max(results[0].lead, 0) if results and not self._suspect_batches() else 0
+        if lead and self._only_guesses(ours, corpus):
+            lead = 0  # Answers that fit no input also put the rival behind.
         title = "the held-out rows that have left the window"
         yield _Trial(title, corpus, rows, allowance=HOME_ADVANTAGE * lead)
+
+    def _only_guesses(self, ours: Model[Any], corpus: ProjectCorpus) -> bool:
+        """Whether a model that predicts answers does as well when it is given the wrong inputs."""
+        challenger, columns = self._challenger, self._model.columns(corpus)
+        if not any(role.gold and not role.optional for role in ours.input_roles()):
+            return False
+        rows = Spool(self._store.held_out(self._recipe.views, challenger, challenger))
+        real, shuffled = operations.evaluate(ours, rows, columns), Tally(ours.metrics)
+        for batch in filter(len, rows):
+            shuffled.add(operations.statistics(ours, batch, columns, shuffle_inputs=True))
+        metric = main_metric(real.measured, self._model.spec.gate.metric)
+        if metric is None:
+            return False
+        gain = real.minus(shuffled, metric)
+        return not (gain.low > 0 if metric.higher_is_better else gain.high < 0)
 
     def _measure_rival(self, theirs: Model[Any], rival: Version, trial: _Trial) -> Tally:
         """If other features have been chosen since, it keeps its own while the rows have them."""
