@@ -25,6 +25,7 @@ _NOT_DATA = re.compile(
     r"|(^|/)(#.*#|_SUCCESS|_(common_)?metadata|_manifest(\.json)?|Thumbs\.db|desktop\.ini)$",
     re.IGNORECASE,
 )
+_TABLE_LOG = re.compile(r"(^|/)(_delta_log/\d{20}\.|metadata/(v\d+|\d+-[\w-]+)\.metadata\.json$)")
 _DOCUMENTATION = re.compile(r"(^|/)(README|LICEN[CS]E)(\.\w+)?$")
 _MANIFEST_START = re.compile(rb'\{\s+"export": ".*",\s+"rows": \d+,\s+"files": ')
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
@@ -60,7 +61,7 @@ def matches(pattern: Location, base: Path) -> list[Source]:
     else:
         folder, glob = text.rstrip("/") + "/", "**"
     folder, regex = folder.removeprefix("./"), re.compile(_regex_of(glob), re.DOTALL)
-    return sorted(
+    files = sorted(
         source
         for source in (_remote_files(folder) if remote else _local_files(folder, base, glob))
         if regex.fullmatch(relative := source.name[len(folder) :])
@@ -68,6 +69,12 @@ def matches(pattern: Location, base: Path) -> list[Source]:
         and not (_DOCUMENTATION.search(relative) and glob.endswith("*"))
         and not _is_manifest(source)
     )
+    if log := next((file.name for file in files if _TABLE_LOG.search(file.name)), None):
+        raise InputError(
+            f"{log} belongs to a Delta or Iceberg table, whose files also hold rows that were "
+            "deleted or replaced. Write the table's current rows to Parquet, and read that."
+        )
+    return files
 
 
 def _is_manifest(file: Source) -> bool:

@@ -44,6 +44,14 @@ def test_folders_and_globs_skip_litter(put, tmp_path):
     assert names(tmp_path, "in/a [1].txt", "in/.a.txt", "none/*") == ["in/a [1].txt", "in/.a.txt"]
 
 
+@pytest.mark.parametrize("log", [f"_delta_log/{0:020}.json", "metadata/v2.metadata.json"])
+def test_a_table_with_a_log_is_not_read_as_its_files(put, tmp_path, log):
+    put("table/part-0.parquet", "a")
+    put(f"table/{log}", "{}")
+    with pytest.raises(InputError, match="Delta or Iceberg"):
+        names(tmp_path, "table")
+
+
 def test_the_manifest_of_an_export_is_no_data(put, tmp_path):
     manifest = put("in/out.manifest.json", '{\n  "export": "a",\n  "rows": 0,\n  "files": []\n}\n')
     put("in/speech.manifest.json", '{"audio": "a.wav", "text": "a"}\n')
