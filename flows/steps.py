@@ -7,6 +7,7 @@ from typing import Any
 from gramline.tasks.announce import Announce
 from gramline.tasks.buckets import CutBuckets
 from gramline.tasks.clean import Clean
+from gramline.tasks.compact import Compact
 from gramline.tasks.count import Count, CountCorpus
 from gramline.tasks.deduplicate import Deduplicate
 from gramline.tasks.draw import Draw
@@ -47,6 +48,7 @@ STEPS: tuple[type[AnyStep], ...] = (
     CutBuckets,
     Export,
     Retract,
+    Compact,
     Announce,
     Draw,
     MeasureEntropy,

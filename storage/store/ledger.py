@@ -1,7 +1,8 @@
 """What a store holds, as records. Manifests are kept for ever, so none holds corpus text.
 
-Files are named by their key in the store. Times are seconds since 1970, and days are days since
-then, in UTC. The names of fields and tables are part of the stored format.
+Files are named by their key in the store. That of a part, its duplicates or its scores may name a
+slice of a file (`packs.py`), and `file_of` then gives the file. Times are seconds since 1970, and
+days are days since then, in UTC. The names of fields and tables are part of the stored format.
 """
 
 from collections.abc import Collection, Iterable, Iterator
@@ -10,8 +11,10 @@ from typing import Literal
 import msgspec
 from msgspec import field
 
+from gramline.storage.store.packs import file_of
 
-class Record(msgspec.Struct, frozen=True, omit_defaults=True):
+
+class Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """Fields that are added later need defaults, so that older stores keep opening."""
 
 
@@ -346,6 +349,9 @@ class Ledger(msgspec.Struct, omit_defaults=True):
 
     def files(self) -> Iterator[str]:
         """The key of every file and folder that a record names."""
+        return map(file_of, self._keys())
+
+    def _keys(self) -> Iterator[str]:
         for batch in self.batches.values():
             yield from (part.file for part in (*batch.parts, *batch.rejects))
             if batch.repeats and batch.repeats.file:

@@ -1,6 +1,7 @@
 """Writing and reading the Parquet parts of a corpus."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 from itertools import chain
@@ -19,6 +20,7 @@ from gramline.core.threads import parallel_map
 from gramline.storage.store.aliases import with_aliases
 from gramline.storage.store.ledger import Part
 from gramline.storage.store.objects import Objects
+from gramline.storage.store.packs import file_of, fill_their_pack, is_packed, labels_for, slice_of
 from gramline.storage.store.views import View, in_groups
 
 PART_BYTES = 16 << 20
@@ -30,13 +32,15 @@ ORIGINAL = ("_original_part", "_original_row", "_similarity")  # What a duplicat
 # A cleaned row keeps its raw row's key, so that no cleaner moves it to another side of the split.
 # So it needs a second hash of its own for exact duplicates. It also has its raw row's number.
 CHECK, RAW_ROW = "_check", "_raw_row"
+SLICE = "_slice_label"  # Only in a pack. It is never read back.
 RESERVED = (
-    *(CHECK, RAW_ROW),
+    *(CHECK, RAW_ROW, SLICE),
     *(PART, ROW, KEY, CONTENT, BANDS, DAY, BATCH, SOURCE, *ORIGINAL),
     *("_split", "_duplicate", "_place"),
 )
 NO_CONTENT = 0  # The content hash of a row without input, which repeats no other.
 SAMPLED_HASHES = 8
+PACKS_KEPT_OPEN = 6
 
 Range = tuple[float, float]
 """The rows whose key, as a share of 2^64, is at least the first number and below the second."""
@@ -47,6 +51,22 @@ def write_table(objects: Objects, group: str, table: pa.Table) -> str:
     with objects.adding(group, ".parquet") as (key, path):
         _write(table, path)
     return key
+
+
+def write_packs(objects: Objects, group: str, tables: list[pa.Table], ids: list[str]) -> list[str]:
+    """Writes the tables as slices of one pack for each schema, and gives their keys."""
+    keys, alike = [""] * len(tables), defaultdict(list)
+    for place, table in enumerate(tables):
+        alike[table.schema.remove_metadata()].append(place)
+    for places in alike.values():
+        rows = [len(tables[place]) for place in places]
+        labels, owners = labels_for(rows), np.repeat(np.arange(len(rows), dtype=np.int32), rows)
+        pack = pa.concat_tables(tables[place] for place in places).combine_chunks()
+        pack = pack.append_column(SLICE, pa.DictionaryArray.from_arrays(owners, labels))
+        file = write_table(objects, group, pack)
+        for place, label in zip(places, labels, strict=True):
+            keys[place] = f"{file}/{label}/{ids[place]}"
+    return keys
 
 
 def write_part(objects: Objects, table: pa.Table, tail: bool = False) -> Part:
@@ -98,7 +118,7 @@ def _write(table: pa.Table, path: object) -> None:
         table,
         path,
         compression="lz4",  # Larger than zstd, but much quicker to read, and parts are read often.
-        use_dictionary=[PART],
+        use_dictionary=[PART, SLICE],
         column_encoding={ROW: "DELTA_BINARY_PACKED"},
         write_statistics=[PART],
         write_page_checksum=True,
@@ -107,21 +127,49 @@ def _write(table: pa.Table, path: object) -> None:
 
 def read_table(objects: Objects, key: str, columns: Collection[str] | None = None) -> pa.Table:
     """A stored file, or those of its columns whose lower-case names are in `columns`."""
+    if is_packed(key):
+        where = slice_of(key)
+        pack = _read_pack(objects, where.pack, None if columns is None else frozenset(columns))
+        return pack.slice(where.start, where.stop - where.start)
     path = objects.path(key)
     try:
         with pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False) as file:
             names = file.schema_arrow.names
             chosen = [n for n in names if columns is None or n.strip().lower() in columns]
-            return file.read(chosen, use_threads=False)
+            return file.read([name for name in chosen if name != SLICE], use_threads=False)
     except (pa.ArrowInvalid, OSError) as error:
         raise GramlineError(f"{objects.url(key)} cannot be read: {error}") from None
 
 
+@lru_cache(maxsize=PACKS_KEPT_OPEN)
+def _read_pack(objects: Objects, key: str, columns: frozenset[str] | None) -> pa.Table:
+    """Its slices are mostly read one after another."""
+    return read_table(objects, key, columns)
+
+
+def read_schema(objects: Objects, key: str) -> pa.Schema:
+    schema = pq.read_schema(objects.path(file_of(key)))
+    return schema.remove(schema.get_field_index(SLICE)) if is_packed(key) else schema
+
+
 def scan_sql(objects: Objects, keys: Iterable[str]) -> str:
-    """Stored files as one SQL relation."""
-    paths = (re.sub(r"[*?[]", r"[\g<0>]", str(path)) for path in parallel_map(objects.path, keys))
+    """Stored files and slices as one SQL relation."""
+    labels: dict[str, list[str]] = defaultdict(list)  # By file.
+    for key in keys:
+        file, *inside = key.rsplit("/", 2) if is_packed(key) else [key]
+        labels[file] += inside[:1]
+    paths = (re.sub(r"[*?[]", r"[\g<0>]", str(path)) for path in parallel_map(objects.path, labels))
     listed = ", ".join(map(literal, paths))
-    return f"read_parquet([{listed}], union_by_name = true, hive_partitioning = false)"
+    files = f"read_parquet([{listed}], union_by_name = true, hive_partitioning = false)"
+    if not any(labels.values()):
+        return files
+    if all(fill_their_pack(some) for some in labels.values() if some):
+        return f"(SELECT * EXCLUDE ({SLICE}) FROM {files})"
+    # One long string is parsed far quicker than a list of many.
+    wanted = f"SELECT unnest(string_split('{','.join(chain(*labels.values()))}', ','))"
+    return (
+        f"(SELECT * EXCLUDE ({SLICE}) FROM {files} WHERE {SLICE} IS NULL OR {SLICE} IN ({wanted}))"
+    )
 
 
 def user_columns(table: pa.Table) -> pa.Table:

@@ -174,7 +174,14 @@ class Simulation:
 
 
 @pytest.mark.parametrize("seed", range(SEQUENCES))
-def test_no_sequence_loses_or_doubles_a_row_or_exports_one_that_is_set_aside(project, lines, seed):
+def test_no_sequence_loses_or_doubles_a_row_or_exports_one_that_is_set_aside(
+    project, lines, seed, monkeypatch
+):
+    from gramline.workspace import compaction
+
+    if seed % 2:  # Nearly every run then packs files, and joins packs.
+        monkeypatch.setattr(compaction, "LOOSE_FILES", 1)
+        monkeypatch.setattr(compaction, "THIN_PACKS", 2)
     simulation = Simulation(project, lines, seed)
     weights = {"run": 6, "land": 2, "append": 3, "rewrite": 3, "rotate": 2, "delete": 0.5}
     weights |= {

@@ -14,6 +14,7 @@ from gramline.storage.store.edits import with_report_due
 from gramline.storage.store.ledger import Change, Ledger
 from gramline.storage.store.objects import unit_of
 from gramline.storage.store.views import View, counted
+from gramline.workspace.compaction import compact
 from gramline.workspace.recipes import selections_in_use
 from gramline.workspace.workspace import Workspace
 
@@ -32,6 +33,7 @@ def collect(workspace: Workspace) -> Freed:
     with store.exclusively():
         before = store.read()
         after = store.commit(lambda ledger: _unneeded(workspace, ledger))
+        compact(store)
         publish(store, workspace.config)
         listed = objects.list("data")
         drafts = [key for top in ("reports", "current") for key in objects.list(top) if "/." in key]

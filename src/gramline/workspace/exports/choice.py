@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING
 
 import msgspec
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from gramline.core.duck import connect, explained, identifier, literal
 from gramline.core.errors import InputError
 from gramline.storage.store.aliases import column_at
 from gramline.storage.store.ledger import Batch, Ledger, Part
 from gramline.storage.store.objects import Objects
-from gramline.storage.store.parts import scan_sql
+from gramline.storage.store.parts import read_schema, scan_sql
 from gramline.storage.store.views import View
 from gramline.workspace.conditions import expressions_of, located
 from gramline.workspace.config import Export, as_list
@@ -92,7 +91,7 @@ class RowChooser:
             as_text: dict[str, Batch] = {}
             typed = set()
             for batch, part in self._examples:
-                for field in pq.read_schema(self._objects.path(part.file)):
+                for field in read_schema(self._objects, part.file):
                     if field.type == pa.string():
                         as_text.setdefault(field.name.lower(), batch)
                     elif field.type != pa.null():

@@ -9,7 +9,6 @@ from pathlib import Path, PurePosixPath
 
 import msgspec
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from gramline.core.errors import InputError
 from gramline.core.identity import identity
@@ -19,7 +18,7 @@ from gramline.storage.schemas import unified
 from gramline.storage.store.aliases import with_aliases
 from gramline.storage.store.ledger import Batch, Exported, Ledger, Part
 from gramline.storage.store.objects import Objects
-from gramline.storage.store.parts import user_columns
+from gramline.storage.store.parts import read_schema, user_columns
 from gramline.storage.store.views import View, ids_of, in_groups
 from gramline.storage.writers.delivery import sizes_at
 from gramline.workspace.conditions import expressions_of, files_identity, reads_clock
@@ -126,7 +125,7 @@ def _schema(
     schemas = []
     spellings: dict[str, str] = {}
     for batch, part in examples:
-        table = user_columns(pq.read_schema(objects.path(part.file)).empty_table())
+        table = user_columns(read_schema(objects, part.file).empty_table())
         table = with_aliases(table, export.corpus.aliases(batch))
         spellings = {name.lower(): name for name in table.column_names} | spellings
         schemas.append(respelt(table, spellings).schema)

@@ -1,0 +1,65 @@
+"""Many small arrivals leave few files, and packing them changes no result."""
+
+import pyarrow.parquet as pq
+import pytest
+from projects import CORPUS, MODEL
+
+from gramline.workspace import compaction
+
+SCORED = (
+    f"{CORPUS}dedup = 'exact'\n{MODEL}"
+    "[exports.clean]\ncorpus = 'main'\nto = 'out'\nwhere = 'lm.perplexity > 0 AND id % 3 > 0'\n"
+)
+QUERIES = [
+    "SELECT * FROM corpora.main ORDER BY id",
+    "SELECT * FROM duplicates.main ORDER BY id",
+    "SELECT * FROM scores ORDER BY _part, _row",
+    "SELECT * FROM batches ORDER BY batch",
+]
+
+
+def land(project, lines, days):
+    """Each file repeats two rows of the one before it."""
+    for day in days:
+        texts = enumerate(lines[day * 10 : day * 10 + 12], day * 100)
+        project.write(f"landing/{day}.jsonl", [{"id": n, "text": text} for n, text in texts])
+
+
+def stored(project, group):
+    return list((project.store / "data" / group).glob("*.parquet"))
+
+
+@pytest.fixture
+def trickled(project, lines):
+    land(project.configure(SCORED), lines, range(8))
+    project.run()
+    return project
+
+
+def test_packing_changes_no_result_and_redoes_nothing(trickled, monkeypatch):
+    project, before = trickled, [trickled.sql(query) for query in QUERIES]
+    monkeypatch.setattr(compaction, "LOOSE_FILES", 4)
+    assert project.did() == ["compact store"]
+    project.gc()
+    assert [len(stored(project, group)) for group in ("rows", "marks", "scores")] == [1, 1, 1]
+    assert [project.sql(query) for query in QUERIES] == before
+    assert project.did() == []
+
+
+def test_a_packed_batch_is_discarded_restored_and_forgotten_alone(trickled, lines, monkeypatch):
+    project, exported = trickled, trickled.exported(column="id")
+    monkeypatch.setattr(compaction, "LOOSE_FILES", 4)
+    project.gc()
+    project.discard("main", 3)
+    project.run()
+    assert project.texts() == sorted(lines[:22] + lines[30:82])
+    assert not [row for row in project.exported(column="id") if 200 <= row < 300]
+    project.restore("main", 3)
+    project.run()
+    assert project.exported(column="id") == exported
+
+    project.forget("main", id=405)
+    project.run()
+    project.gc()
+    texts = [pq.read_table(path)["text"].to_pylist() for path in stored(project, "rows")]
+    assert {text for some in texts for text in some} == set(lines[:82]) - {lines[45]}
