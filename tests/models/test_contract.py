@@ -1,5 +1,6 @@
 """What holds for every kind. `examples/KIND.py` gives each one's rows and training arguments."""
 
+import pickle
 import runpy
 from pathlib import Path
 
@@ -47,6 +48,10 @@ def test_a_reloaded_model_gives_the_same_results(trained, tmp_path):
     loaded = gramline.load(tmp_path / "model")
     assert loaded.apply(trained.rows) == trained.results
     assert loaded.evaluate(trained.rows) == trained.model.evaluate(trained.rows)
+
+
+def test_a_model_pickles_after_it_has_been_used(trained):
+    assert pickle.loads(pickle.dumps(trained.model)).apply(trained.rows) == trained.results
 
 
 def test_batch_size_and_thread_count_change_no_result(trained):

@@ -20,6 +20,7 @@ from gramline.cleaning.minhash import shingles_of
 from gramline.core.arrays import Array, Float32Array, Int64Array, UInt32Array, frozen, offsets_of
 from gramline.core.duck import connect
 from gramline.core.files import Scratch
+from gramline.core.mapping import map_file
 from gramline.core.spill import Spill
 from gramline.core.threads import parallel_map
 from gramline.kernels import inline, kernel
@@ -189,7 +190,7 @@ def _on_disk(arrays: Iterable[Array], dtype: DTypeLike, scratch: Scratch) -> Arr
     with path.open("wb") as file:
         for array in arrays:
             file.write(np.ascontiguousarray(array, dtype).data)
-    return frozen(np.memmap(path, dtype, "r") if path.stat().st_size else np.zeros(0, dtype))
+    return frozen(map_file(path).view(dtype))
 
 
 def _load_originals(

@@ -1,17 +1,26 @@
 """Local files: atomic replacement, scratch folders and the cache folder."""
 
+import errno
+import glob
 import os
 import shutil
 import tempfile
 import time
 import uuid
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
+from typing import TypeVar
+
+from gramline.core.machine import is_in_ram
+
+T = TypeVar("T")
 
 # A younger scratch folder may belong to a process in another container, which we cannot see.
 _ABANDONED_SECONDS = 3600
+_SWAP_SECONDS = 5  # A folder that is missing for longer was left so by a writer that was killed.
 
 
 def cache_folder(name: str) -> Path:
@@ -42,22 +51,82 @@ def replacing(path: Path) -> Iterator[Path]:
     """A hidden path beside `path`, whose file or folder takes its place if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex[:12]}.{path.name}")
-    old = draft.with_name(draft.name + ".old")
     try:
         yield draft
-        if draft.is_dir() and path.is_dir():
-            path.rename(old)
-        draft.replace(path)
+        if draft.is_dir():
+            _swap_in(draft, path)
+        else:
+            draft.replace(path)
     finally:
         remove(draft)
-        remove(old)
+
+
+def _swap_in(draft: Path, path: Path) -> None:
+    """A folder cannot be renamed over a full one, so `path` is missing for a moment."""
+    displaced = []
+    try:
+        while True:
+            try:
+                draft.replace(path)
+                break
+            except OSError as error:
+                is_taken = error.errno in (errno.ENOTEMPTY, errno.EEXIST)
+                if not (is_taken or (os.name == "nt" and path.is_dir())):
+                    raise
+            displaced.append(path.with_name(f".{uuid.uuid4().hex[:12]}.{path.name}.old"))
+            with suppress(FileNotFoundError):  # Another writer has just moved it.
+                path.rename(displaced[-1])
+    finally:
+        for old in reversed(displaced):
+            if draft.exists():  # It failed, so the old folder goes back.
+                with suppress(OSError):
+                    old.rename(path)
+            remove(old)
+
+
+def read_steadily(folder: Path, read: Callable[[], T]) -> T:
+    """The result or the error of `read`, from a time when no one was `replacing` the folder."""
+    while True:
+        before = _version_of(folder)
+        try:
+            result = read()
+        except Exception:
+            if _version_of(folder) == before:
+                raise
+        else:
+            if _version_of(folder) == before:
+                return result
+
+
+def _version_of(folder: Path) -> tuple[int, int] | None:
+    """What tells a folder from the next one at its path. It waits for a swap to end."""
+    deadline, is_swapping = time.monotonic() + _SWAP_SECONDS, True
+    while True:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            status = folder.stat()
+            return status.st_ino, status.st_ctime_ns
+        if not is_swapping or time.monotonic() > deadline:
+            return None
+        is_swapping = any(folder.parent.glob(f".*.{glob.escape(folder.name)}.old"))
+        time.sleep(0.001)
+
+
+def scratch_root() -> Path:
+    """The temporary folder, unless that is in RAM, where a spill would free nothing."""
+    return _on_disk(Path(tempfile.gettempdir()))
+
+
+@cache
+def _on_disk(usual: Path) -> Path:
+    choices = (usual, Path("/var/tmp"), cache_folder("scratch"))
+    return next((path for path in choices if not is_in_ram(path) and made_writable(path)), usual)
 
 
 class Scratch:
-    """A temporary folder under TMPDIR, removed when this object is dropped or closed."""
+    """A temporary folder, removed when this object is dropped or closed."""
 
     def __init__(self) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix=f"gramline-{os.getpid()}-"))
+        self.folder = Path(tempfile.mkdtemp(prefix=f"gramline-{os.getpid()}-", dir=scratch_root()))
         self.close = weakref.finalize(self, remove, self.folder)
 
     def path(self, suffix: str = "") -> Path:
@@ -67,7 +136,7 @@ class Scratch:
 
 def sweep_scratch() -> None:
     """Removes the scratch folders that killed processes left behind."""
-    for folder in Path(tempfile.gettempdir()).glob("gramline-[0-9]*-*"):
+    for folder in scratch_root().glob("gramline-[0-9]*-*"):
         with suppress(OSError, ValueError):
             if os.name == "posix" and time.time() - folder.stat().st_mtime > _ABANDONED_SECONDS:
                 try:

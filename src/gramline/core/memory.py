@@ -1,15 +1,10 @@
 """Keeping to the memory limit: refusing work that cannot fit, and giving freed memory back."""
 
-import ctypes
-import sys
-
-import pyarrow as pa
-
 from gramline.core.errors import InputError
-from gramline.core.limits import limits
+from gramline.core.limits import TIGHT_BYTES, limits
+from gramline.core.resident import trim_allocators
 
 _RUNTIME_BYTES = 160 << 20  # Python, compiled kernels, and the batches that are being read.
-_TIGHT_LIMIT_BYTES = 2 << 30
 
 
 def spare_memory() -> int:
@@ -40,8 +35,5 @@ def release_freed() -> None:
     left alone under a generous limit. This is called where one stage of work gives way to the
     next: around a pass over a dataset, around a DuckDB connection, and before an iterative fit.
     """
-    if limits().memory >= _TIGHT_LIMIT_BYTES:
-        return
-    pa.default_memory_pool().release_unused()
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
+    if limits().memory < TIGHT_BYTES:
+        trim_allocators()

@@ -1,6 +1,5 @@
 """Large arrays: in memory up to a share of the limit, and in mapped scratch files after that."""
 
-import mmap
 import os
 import shutil
 import tempfile
@@ -12,16 +11,18 @@ from numpy.typing import DTypeLike
 
 from gramline.core.arrays import Array
 from gramline.core.errors import GramlineError
+from gramline.core.files import scratch_root
+from gramline.core.mapping import map_open_file
 from gramline.core.memory import spare_memory
 
-# Each mapping holds a file descriptor, so small arrays share one.
+# A process may have only so many mappings, so small arrays share one.
 _SLAB_BYTES = 64 << 20
 _CACHE_LINE_BYTES = 64
 
 
 def check_disk(size: int) -> None:
     """Refuses to go on if the scratch folder has no space for `size` more bytes."""
-    folder = tempfile.gettempdir()
+    folder = scratch_root()
     if size > (free := shutil.disk_usage(folder).free):
         raise GramlineError(
             f"{folder} has {free >> 20:,} MB free, and this work needs at least {size >> 20:,} MB "
@@ -69,9 +70,9 @@ class Spill:
 
 def _mapped(size: int) -> Array:
     check_disk(size)
-    with tempfile.TemporaryFile(prefix="gramline-") as file:
+    with tempfile.TemporaryFile(prefix="gramline-", dir=scratch_root()) as file:
         file.truncate(size)
         # A full disk kills a process that writes to a mapped hole, so the blocks are claimed now.
         if hasattr(os, "posix_fallocate"):
             os.posix_fallocate(file.fileno(), 0, size)
-        return np.frombuffer(mmap.mmap(file.fileno(), size), np.uint8)
+        return map_open_file(file, writable=True)

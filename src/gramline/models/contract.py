@@ -84,6 +84,9 @@ class Model(ABC, Generic[P]):
         self.params = params
         self.state = state
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.params, self.state)  # What is cached may hold machine code.
+
     @classmethod
     @abstractmethod
     def train(cls, data: Dataset, params: P, uses: Uses) -> Self: ...

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from gramline.core.errors import InputError
+from gramline.core.files import read_steadily
 from gramline.models import saved
 from gramline.models.contract import Model, State
 from gramline.models.grouped import GROUP, Grouped, GroupedParams
@@ -19,6 +20,10 @@ _GROUP_COLUMN = "language"
 
 def is_foreign(path: Path) -> bool:
     """Whether another toolkit wrote the model, so that the user must say how text is tokenised."""
+    return read_steadily(path.resolve(), lambda: _is_foreign(path))
+
+
+def _is_foreign(path: Path) -> bool:
     if path.is_dir():
         return not (path / saved.HEADER).exists() and bool(_model_files(path))
     return path.is_file() and path.name != saved.HEADER

@@ -6,19 +6,19 @@ In a store, versions share parts. The header then names folders that lie beside 
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 import xxhash
 
-from gramline.core.arrays import Array
+from gramline.core.arrays import Array, Arrays
 from gramline.core.errors import InputError
-from gramline.core.files import replacing
+from gramline.core.files import read_steadily, replacing
+from gramline.core.mapping import map_npy, release_pages
 from gramline.core.threads import parallel_map
 from gramline.models.common.trace import Iteration
 from gramline.models.contract import Model, State
-from gramline.models.pages import release_pages
 from gramline.models.registry import kind_of
 from gramline.models.roles import Columns
 
@@ -51,6 +51,10 @@ def save(model: Model[Any], folder: Path, shared: Sequence[str] = ()) -> None:
 
 
 def check_destination(folder: Path) -> None:
+    read_steadily(folder.resolve(), lambda: _check_destination(folder))
+
+
+def _check_destination(folder: Path) -> None:
     if not folder.exists():
         return
     if not folder.is_dir():
@@ -100,37 +104,55 @@ def _write(model: Model[Any], folder: Path, shared: Sequence[str] = ()) -> None:
     (folder / HEADER).write_text(text, "utf-8")
 
 
+class _Opened(NamedTuple):
+    """A saved model's files, which can be read even after another model has replaced them."""
+
+    folder: Path
+    header: _Header
+    arrays: Arrays
+    parts: dict[str, "_Opened"]
+
+
 def load(folder: Path) -> Model[Any]:
     """Maps a saved model into memory. Kernels trust its arrays, so their checksums must match."""
+    return _checked(read_steadily(folder.resolve(), lambda: _open(folder)))
+
+
+def _open(folder: Path) -> _Opened:
     header = _read_header(folder)
+    arrays = {name: _open_array(folder / f"{name}.npy") for name in header.arrays}
+    parts = {name: _open(folder / f"part-{number}") for number, name in enumerate(header.parts)}
+    parts |= {name: _open(_shared_folder(folder, name)) for name in header.shared}
+    return _Opened(folder, header, arrays, parts)
 
-    def read_array(name: str) -> Array:
-        path = folder / f"{name}.npy"
-        try:
-            array: Array = np.load(path, mmap_mode="r", allow_pickle=False)
-        except Exception as error:  # NumPy's header parser raises many types.
-            raise _damaged(path, str(error)) from None
-        return array
 
+def _open_array(path: Path) -> Array:
+    try:
+        return map_npy(path)
+    except Exception as error:  # NumPy's header parser raises many types.
+        if isinstance(error, OSError) and path.is_file():
+            raise  # The system is short of something, or forbids it. The file may be whole.
+        raise _damaged(path, str(error)) from None
+
+
+def _checked(opened: _Opened) -> Model[Any]:
+    folder, header, arrays, _ = opened
     kind = kind_of(header.kind)
-    # NumPy parses a header with `ast`, which is not safe on threads in Python 3.11.
-    arrays = {name: read_array(name) for name in header.arrays}
     for name, checksum in zip(arrays, parallel_map(_checksum, arrays.values()), strict=True):
         if checksum != header.arrays[name]:
             raise _damaged(folder / f"{name}.npy", "its checksum does not match")
-    parts = {name: load(folder / f"part-{number}") for number, name in enumerate(header.parts)}
-    parts |= {name: _load_shared(folder, name) for name in header.shared}
+    parts = {name: _checked(part) for name, part in opened.parts.items()}
     state = State(arrays, header.meta, parts, header.notes, header.trace, header.columns)
     return kind(kind.params_type.parse(header.params), state)
 
 
-def _load_shared(folder: Path, name: str) -> Model[Any]:
+def _shared_folder(folder: Path, name: str) -> Path:
     if not (path := folder.resolve().with_name(name)).is_dir():
         raise InputError(
             f"{folder} needs the folder {path}, which versions in a store share. To take such a "
             "model out of its store, load it there and save it."
         )
-    return load(path)
+    return path
 
 
 def _read_header(folder: Path) -> _Header:

@@ -25,6 +25,7 @@ from gramline.core.arrays import (
     string_bytes,
 )
 from gramline.core.files import cache_folder, replacing
+from gramline.core.mapping import map_npy
 from gramline.kernels import vector_kernel
 from gramline.kernels.intrinsics import prefetch
 from gramline.models.common.language_codes import short_code
@@ -89,7 +90,7 @@ def _arrays() -> Arrays:
     folder = cache_folder("languages") / f"py3langid-{version('py3langid')}-1"
     with suppress(OSError, ValueError, EOFError):
         names = (*_Tables._fields, "labels")
-        return {name: np.load(folder / f"{name}.npy", mmap_mode="r") for name in names}
+        return {name: map_npy(folder / f"{name}.npy") for name in names}
     arrays = _unpack()
     with suppress(OSError), replacing(folder) as draft:
         draft.mkdir()

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from gramline.core.arrays import Int32Array
 from gramline.core.batches import SMALL_BATCH_BYTES
+from gramline.core.mapping import release_pages
 from gramline.core.memory import release_freed, spare_memory
 from gramline.core.spill import Spill
 from gramline.core.threads import parallel_map
@@ -16,7 +17,6 @@ from gramline.models.contract import State
 from gramline.models.dataset import Dataset, no_usable_rows
 from gramline.models.index.shard import EncodedRows, build_shard
 from gramline.models.index.words import ROW_END
-from gramline.models.pages import release_pages
 from gramline.models.text.tokenizer import Tokenizer
 from gramline.models.text.tokens import Tokens
 from gramline.models.text.vocabulary import Vocabulary

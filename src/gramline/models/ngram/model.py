@@ -22,6 +22,7 @@ from gramline.core.arrays import (
 )
 from gramline.core.errors import InputError
 from gramline.core.files import Scratch
+from gramline.core.mapping import map_file
 from gramline.core.pictures import AnyPicture
 from gramline.models.common.language.exports import EXPORTS, arpa_bytes, vocabulary_bytes
 from gramline.models.common.language.model import Context, LanguageModel
@@ -100,7 +101,7 @@ class Ngram(LanguageModel[NgramParams]):
     @classmethod
     def from_binary(cls, path: Path) -> Self:
         """A model over one of KenLM's binary files, which stays mapped into memory."""
-        data = frozen(np.memmap(path, np.uint8, "r"))
+        data = frozen(map_file(path))
         order = len(BinaryFile(str(path), data).header.counts)
         state = State({_BINARY: data}, {"file": path.name})
         return cls(NgramParams(order=order, tokenizer="whitespace"), state)

@@ -73,9 +73,6 @@ class LanguageModel(TextModel[T]):
     def score_ids(self, ids: Int32Array, lines: Int64Array) -> tuple[Float64Array, ByteArray]:
         """Each id's log10 probability after those before it in its line, and the n-gram length."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.params, self.state)  # What is cached may hold machine code.
-
     @property
     def order(self) -> int:
         """A word's probability depends on fewer than this many words before it."""

@@ -1,0 +1,102 @@
+"""What the process really holds, and keeping memory that it does not need out of that.
+
+Steps size their arrays to the limit. But two other things count as a process's memory: what the
+allocators keep after it is freed, and the pages of mapped files. Both are given back here.
+"""
+
+import ctypes
+import mmap
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from gramline.core.mapping import release_all_pages
+
+_STATM = Path("/proc/self/statm")
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
+_THRIFTY_BYTES, _USUAL_BYTES = 1 << 20, 32 << 20
+_OWN_BYTES = 100 << 20  # What Gramline has allocated by the time that work starts, at most.
+_RELEASE_SHARE = 0.8  # Of the limit. The rest is for what is touched between two looks.
+_WORTH_RELEASING_BYTES = 8 << 20
+_FASTEST_GROWTH = 8 << 30  # Bytes a second.
+_LEAST_WAIT_SECONDS, _MOST_WAIT_SECONDS = 0.002, 0.25
+
+
+class Resident(NamedTuple):
+    total: int
+    mapped: int  # The part that files back, libraries included.
+
+
+def resident() -> Resident:
+    """The process's bytes in RAM, or zeros where the system does not say."""
+    try:
+        _, total, mapped, *_ = map(int, _STATM.read_bytes().split())
+    except OSError:
+        return Resident(0, 0)
+    return Resident(total * mmap.PAGESIZE, mapped * mmap.PAGESIZE)
+
+
+def trim_allocators() -> None:
+    """Gives back what Arrow, NumPy and DuckDB have freed, which each keeps from the others."""
+    pa.default_memory_pool().release_unused()
+    _call_glibc("malloc_trim", 0)
+
+
+@contextmanager
+def thrifty_allocators() -> Iterator[None]:
+    """In the block, a large array goes back to the system as soon as it is freed."""
+    pool = pa.default_memory_pool()
+    pa.set_memory_pool(pa.system_memory_pool())
+    _keep_freed_up_to(_THRIFTY_BYTES)
+    try:
+        yield
+    finally:
+        pa.set_memory_pool(pool)
+        _keep_freed_up_to(_USUAL_BYTES)
+
+
+def _keep_freed_up_to(size: int) -> None:
+    _call_glibc("mallopt", _M_MMAP_THRESHOLD, size)
+    _call_glibc("mallopt", _M_TRIM_THRESHOLD, 2 * size)
+
+
+def _call_glibc(name: str, *arguments: int) -> None:
+    if sys.platform == "linux" and (function := getattr(ctypes.CDLL(None), name, None)):
+        function(*arguments)
+
+
+@contextmanager
+def releasing_near(limit: int) -> Iterator[None]:
+    """In the block, a thread gives back what it can whenever the process nears `limit`.
+
+    What a program held before it called Gramline does not count.
+    """
+    before, stop = resident(), threading.Event()
+    ceiling = _RELEASE_SHARE * limit + max(before.total - before.mapped - _OWN_BYTES, 0)
+
+    def watch() -> None:
+        mapped = allocated = 0  # The least of each since it was last given back.
+        wait = 0.0
+        while not stop.wait(min(max(wait, _LEAST_WAIT_SECONDS), _MOST_WAIT_SECONDS)):
+            now = resident()
+            mapped, allocated = min(mapped, now.mapped), min(allocated, now.total - now.mapped)
+            wait = (ceiling - now.total) / _FASTEST_GROWTH
+            if wait < 0 and now.mapped > mapped + _WORTH_RELEASING_BYTES:
+                release_all_pages()
+                mapped = min(resident().mapped, before.mapped)
+            if wait < 0 and now.total - now.mapped > allocated + _WORTH_RELEASING_BYTES:
+                trim_allocators()
+                allocated = now.total - now.mapped
+
+    thread = threading.Thread(target=watch, name="gramline-memory", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
