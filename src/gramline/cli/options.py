@@ -77,7 +77,9 @@ class Command(click.Command):
         self.fixed = [
             *self.params,
             click.Option(["--threads"], type=int, help="Threads to use.  [default: every core]"),
-            click.Option(["--memory"], help=f"Memory to keep to.  [default: {DEFAULT_MEMORY}]"),
+            click.Option(
+                ["--memory"], help=f"Memory to keep to.  [default: up to {DEFAULT_MEMORY}]"
+            ),
         ]
         self.params = self.fixed
 

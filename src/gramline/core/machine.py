@@ -53,10 +53,8 @@ def _control_groups(controller: str, process: Path) -> Iterator[Path]:
     for line in _text(process / "cgroup").splitlines():
         _, controllers, name = line.split(":", 2)
         for mount in _mounts(process):
-            is_first = controller in controllers.split(",") and controller in mount.options
-            if (mount.type == "cgroup" and is_first) or (
-                mount.type == "cgroup2" and not controllers
-            ):
+            is_named = controller in controllers.split(",") and controller in mount.options
+            if {"cgroup": is_named, "cgroup2": not controllers}.get(mount.type):
                 yield mount.point  # A container may see nothing but its own group, mounted here.
                 if (group := PurePosixPath(name)).is_relative_to(mount.root):
                     inner = group.relative_to(mount.root)

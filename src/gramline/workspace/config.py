@@ -14,7 +14,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from gramline.core.errors import InputError, check_known, unknown
-from gramline.core.limits import DEFAULT_MEMORY, limited, parse_size
+from gramline.core.limits import limited, parse_size
 from gramline.core.settings import Settings, about
 
 FILE_NAME = "gramline.toml"
@@ -215,7 +215,10 @@ class Report(Settings, frozen=True, kw_only=True):
 
 class Top(Settings, frozen=True, kw_only=True):
     store: Annotated[str, about("A folder, or an s3://, gs:// or az:// URL.")] = "store"
-    memory: Annotated[str | int, about("Memory to keep to, for each process.")] = DEFAULT_MEMORY
+    memory: Annotated[
+        str | int | None,
+        about("Memory to keep to, for each process. By default 4GB, or less in a small container."),
+    ] = None
     threads: Annotated[int | None, about("Threads to use. Every core by default.")] = None
     cluster: Annotated[
         str | None, about("A Dask scheduler's `tcp://` address, or `local` to start workers.")
