@@ -13,7 +13,7 @@ import numpy as np
 
 from gramline.core.arrays import Arrays, frozen
 from gramline.core.errors import GramlineError, InputError
-from gramline.core.limits import limited, limits
+from gramline.core.limits import limited, processes
 from gramline.flows.prefect_tasks import task_for
 from gramline.flows.server import drain
 from gramline.models.common.shards import Shards, ShardStep
@@ -78,7 +78,7 @@ class Cluster(Workers):
         from distributed import LocalCluster
 
         local = LocalCluster(  # type: ignore[no-untyped-call]
-            n_workers=limits().threads,
+            n_workers=processes(),
             threads_per_worker=1,
             host="127.0.0.1",
             dashboard_address=None,
@@ -126,7 +126,7 @@ class Cluster(Workers):
         self.client.run(_tidy_worker, self.store, needed, on_error="ignore")
 
 
-def _on_worker(memory: str | int, function: Callable[..., R], *arguments: Any) -> R:
+def _on_worker(memory: str | int | None, function: Callable[..., R], *arguments: Any) -> R:
     """A worker runs one task on each of its threads, so a task there has one."""
     with limited(1, memory):
         return function(*arguments)

@@ -48,6 +48,11 @@ def limits() -> Limits:
     return Limits(min(threads, memory // _BYTES_PER_THREAD), memory)
 
 
+def processes() -> int:
+    """One for each thread. Each has its own `memory`, so that does not make them fewer."""
+    return _current.get().threads
+
+
 @contextmanager
 def limited(threads: int | None = None, memory: str | int | None = None) -> Iterator[None]:
     """Sets the limits for the work inside the block. None keeps a limit as it is."""
