@@ -39,6 +39,7 @@ _MARKUP = {
     "a web archive in the old ARC format": rb"filedesc://",
     "a Git LFS pointer (`git lfs pull` fetches the data)": rb"version https://git-lfs\.",
 }
+_CONTROLS = bytes([*range(9), *range(0x0E, 0x1B), *range(0x1C, 0x20)])
 _COLUMN_NAME = re.compile(r'"[^"]*"|[\w.()/-]*( [\w.()/-]+){0,2}')  # Quoted, or up to three words.
 
 
@@ -85,7 +86,7 @@ def format_in(name: str, head: bytes, options: ReadOptions, wanted: Collection[s
 def is_binary(head: bytes) -> bool:
     """Whether it has far more control characters than text has, as UTF-16 does too."""
     sample = head[:4096]
-    controls = len(re.findall(rb"[\0-\x08\x0e-\x1a\x1c-\x1f]", sample))
+    controls = len(sample) - len(sample.translate(None, _CONTROLS))
     if any(is_utf8(head[: 4096 + more]) for more in range(4)):  # A character has up to 4 bytes.
         return sample.count(0) > 1 and controls + sample.count(b"\t") >= max(0.4 * len(sample), 4)
     return controls > 0.01 * len(sample)

@@ -72,13 +72,17 @@ def write_packs(objects: Objects, group: str, tables: list[pa.Table], ids: list[
 def write_part(objects: Objects, table: pa.Table, tail: bool = False) -> Part:
     table = table.drop_columns([name for name in (PART, ROW) if name in table.column_names])
     with objects.adding("rows", ".parquet") as (key, path):
-        shape = identity([str(field) for field in table.schema])
+        shape = shape_of(table)
         part = Part(
             key, len(table), table.nbytes, shape, tail, is_cleaned=RAW_ROW in table.column_names
         )
         part = described(part, table)
         _write(with_positions(table, part.id), path)
     return part
+
+
+def shape_of(table: pa.Table) -> str:
+    return identity([str(field) for field in table.schema])
 
 
 def described(part: Part, table: pa.Table) -> Part:

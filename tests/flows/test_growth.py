@@ -1,10 +1,13 @@
 """Many small arrivals leave few files, and packing them changes no result."""
 
+import gzip
+
 import pyarrow.parquet as pq
 import pytest
-from projects import CORPUS, MODEL
+from projects import CORPUS, MODEL, Folder
 
 from gramline.workspace import compaction
+from gramline.workspace.intake import reading
 
 SCORED = (
     f"{CORPUS}dedup = 'exact'\n{MODEL}"
@@ -63,3 +66,36 @@ def test_a_packed_batch_is_discarded_restored_and_forgotten_alone(trickled, line
     project.gc()
     texts = [pq.read_table(path)["text"].to_pylist() for path in stored(project, "rows")]
     assert {text for some in texts for text in some} == set(lines[:82]) - {lines[45]}
+
+
+def test_small_files_give_together_what_they_give_alone(project, lines, tmp_path, monkeypatch):
+    files = {f"plain{n}.txt": [*lines[n * 5 : n * 5 + 5], " ", ""] for n in range(12)}
+    files |= {f"lang={n}/a.txt": ["", lines[100 + n]] for n in range(2)}
+    files |= {
+        f"rows{n}.jsonl": [{"text": lines[200 + n], "n": [1, "one"][n % 2]}] for n in range(4)
+    }
+    files |= {
+        "blank.txt": [" "],
+        "empty.txt": "",
+        "unfinished.txt": "a whole line\nhalf a l",
+        "dated.csv": "text,date\nearly,2025-03-01\nundated,\n",
+        "undated.csv": "text,date\nnever,\n",
+        "null.jsonl": [{"text": "some", "n": 2}, {"text": None, "n": 3}],
+        "broken.jsonl": ['{"text": "good", "n": 4}', "{oops"],
+    }
+    alone = Folder(tmp_path / "alone")
+    for folder, least in ((project, 2), (alone, 1000)):
+        monkeypatch.setattr(reading, "MANY_FILES", least)
+        folder.configure(CORPUS + "bad_rows = 'quarantine'\ndedup = 'near'")
+        for name, content in files.items():
+            folder.write(f"landing/{name}", content)
+        (folder.folder / "landing/z.txt.gz").write_bytes(gzip.compress(b"packed\n"))
+        folder.run()
+    for query in (
+        "SELECT * EXCLUDE (_part) FROM corpora.main ORDER BY _batch, _row",
+        "SELECT * EXCLUDE (arrived, ingested) FROM batches ORDER BY batch",
+        "FROM rejects ORDER BY batch",
+        "SELECT * EXCLUDE (bytes) FROM funnel ORDER BY batch, stage",
+    ):
+        assert project.sql(query).to_pylist() == alone.sql(query).to_pylist()
+    assert len(stored(project, "rows")) < len(stored(alone, "rows")) - 12

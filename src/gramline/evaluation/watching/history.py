@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from gramline.core.arrays import offsets_of
 from gramline.evaluation.watching.labels import UsualLabels
+from gramline.evaluation.watching.measures import Measure
 from gramline.evaluation.watching.numbers import UsualNumbers
 from gramline.evaluation.watching.texts import UsualText
 
@@ -18,7 +19,9 @@ BATCH_BYTES = 250_000
 LEAST_SAMPLE_ROWS = 100
 KEPT_BYTES = 1_000_000
 RUN_ROWS = 32  # Neighbouring rows are often alike, and a sample should show that as a batch does.
-GROWTH = 0.4  # What is usual is worked out again once this share of rows has been added.
+# What is usual is worked out again once this share of rows has been added. A full history changes
+# little from batch to batch, so it may turn over a few times first.
+GROWTH, TURNOVER = 0.4, 4
 
 Usual = UsualText | UsualNumbers | UsualLabels
 
@@ -30,6 +33,7 @@ class History:
         self._bytes = 0
         self._usual: Usual | None = None
         self._rows_until_stale = 0.0
+        self._is_full = self._has_changed = False
 
     def add(self, column: pa.Array, surprising: bool) -> None:
         sample = sample_of(column)
@@ -39,6 +43,8 @@ class History:
             self._bytes - self._samples[0][1] >= KEPT_BYTES
         ):
             self._bytes -= self._samples.popleft()[1]
+            self._is_full = True
+        self._has_changed = True
         self._rows_until_stale -= len(sample)
         if surprising or self._rows_until_stale <= 0:
             self._usual = None
@@ -48,8 +54,17 @@ class History:
             samples = [sample for sample, _ in self._samples]
             rows, offsets = pa.concat_arrays(samples), offsets_of(np.array([*map(len, samples)]))
             self._usual = self._usual_type(rows, offsets)
-            self._rows_until_stale = GROWTH * len(rows)
+            self._rows_until_stale = (TURNOVER if self._is_full else GROWTH) * len(rows)
+            self._has_changed = False
         return self._usual
+
+    def measure(self, sample: pa.Array) -> list[Measure]:
+        """A full history raises no alert before it has taken in its latest batches."""
+        measures = self.usual().measure(sample)
+        if self._is_full and self._has_changed and any(each.excess > 0 for each in measures):
+            self._usual = None
+            return self.usual().measure(sample)
+        return measures
 
 
 def sample_of(column: pa.Array) -> pa.Array:

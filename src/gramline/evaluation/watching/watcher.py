@@ -43,7 +43,7 @@ class Watcher:
         """Each measure once. Where it applies to several columns, it is that of the worst."""
         worst: dict[str, Measure] = {}
         for history, sample in self._samples(rows):
-            for measure in history.usual().measure(sample):
+            for measure in history.measure(sample):
                 if measure.name not in worst or measure.excess > worst[measure.name].excess:
                     worst[measure.name] = measure
         self._alerted = any(measure.excess > 0 for measure in worst.values())

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from gramline.storage import landing
 from gramline.storage.store.ledger import Batch, Change, Ledger, Source, ranges_of
 from gramline.storage.store.objects import Objects
+from gramline.workspace.intake.deliveries import Delivery
 from gramline.workspace.intake.lineages import (
     CONVINCING_ROWS,
     LineageFinder,
@@ -16,7 +17,6 @@ from gramline.workspace.intake.lineages import (
     lineage_of,
     rows_delivered,
 )
-from gramline.workspace.intake.reading import Delivery
 from gramline.workspace.intake.repeats import RowComparer
 from gramline.workspace.intake.tables import with_batch_rows
 from gramline.workspace.items import ProjectCorpus

@@ -1,6 +1,5 @@
 """Reads landing files into Parquet parts, which count only once they are committed as batches."""
 
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import groupby, pairwise
@@ -8,22 +7,22 @@ from itertools import groupby, pairwise
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from msgspec import field
 
 from gramline.core.errors import InputError
 from gramline.core.progress import say, track
 from gramline.core.threads import parallel_map
 from gramline.storage import landing, readers
-from gramline.storage.formats import partitions_of
 from gramline.storage.landing import Arrival
+from gramline.storage.locations import is_url
 from gramline.storage.schemas import concatenate, in_sizes
-from gramline.storage.store.ledger import ForgottenRows, Ledger, Part
+from gramline.storage.store.ledger import ForgottenRows, Ledger
 from gramline.storage.store.objects import Objects
+from gramline.storage.store.packs import SMALL_BYTES, is_packed
 from gramline.storage.store.parts import PART_BYTES, RESERVED, write_part
 from gramline.workspace.blocks import Blocklist
-from gramline.workspace.days import DAY_SECONDS, file_time
-from gramline.workspace.intake.rows import BadRows, as_rejects, with_keys
+from gramline.workspace.intake.deliveries import Delivery, Span, identified, undated_day
+from gramline.workspace.intake.rows import BadRows, as_rejects, blank_lines, with_keys
+from gramline.workspace.intake.small_files import read_together
 from gramline.workspace.items import ProjectCorpus
 from gramline.workspace.row_keys import content_of
 from gramline.workspace.store import ProjectStore
@@ -31,15 +30,7 @@ from gramline.workspace.workers import Workers
 
 WAVE_BYTES = 1 << 30  # For each worker.
 WAVE_FILES = 500
-SMALL_BYTES = 1 << 20  # A file this small is not worth several threads, or several workers.
-
-
-class Span(msgspec.Struct, frozen=True):
-    """Some of a file's bytes, from one end of a row to another."""
-
-    arrival: Arrival
-    start: int
-    stop: int
+MANY_FILES = 16  # So many small files are read together.
 
 
 class Load(msgspec.Struct, frozen=True):
@@ -48,32 +39,6 @@ class Load(msgspec.Struct, frozen=True):
     corpus: ProjectCorpus
     blocks: list[ForgottenRows]
     spans: list[Span]
-
-
-class Delivery(msgspec.Struct):
-    """What a file, or a span of it, gave."""
-
-    arrival: Arrival
-    parts: list[Part] = field(default_factory=list)
-    rejects: list[Part] = field(default_factory=list)
-    columns: dict[str, None] = field(default_factory=dict)
-    forgotten: int = 0
-    without_input: int = 0
-    refusal: str | None = None
-    # As in the file's record.
-    head: str = ""
-    digest: str = ""
-    complete: int | None = None
-
-    def add(self, other: "Delivery") -> None:
-        self.parts += other.parts
-        self.rejects += other.rejects
-        self.columns |= other.columns
-        self.forgotten += other.forgotten
-        self.without_input += other.without_input
-        self.refusal = self.refusal or other.refusal
-        if other.digest:
-            self.head, self.digest, self.complete = other.head, other.digest, other.complete
 
 
 def in_waves(arrivals: list[Arrival], workers: int) -> Iterator[list[Arrival]]:
@@ -111,7 +76,8 @@ def read_wave(
         else:
             deliveries.append(delivery)
             continue
-        workers.store.objects.delete(part.file for part in (*delivery.parts, *delivery.rejects))
+        keys = (part.file for part in (*delivery.parts, *delivery.rejects))
+        workers.store.objects.delete(key for key in keys if not is_packed(key))
     return deliveries, refusals
 
 
@@ -137,14 +103,30 @@ def _shares(corpus: ProjectCorpus, wave: list[Arrival], workers: int) -> list[li
 
 def read_load(store: ProjectStore, load: Load) -> list[Delivery]:
     all_small = all(span.stop - span.start < SMALL_BYTES for span in load.spans)
+    # Files in an object store are read on threads instead, since most of their time is waiting.
+    small = [
+        span
+        for span in load.spans
+        if (span.start, span.stop) == (span.arrival.start, span.arrival.file.size)
+        and span.stop - span.start < SMALL_BYTES
+        and not is_url(span.arrival.file.location)
+    ]
+    label = f"Ingesting {load.corpus.name}"
     blocklist = Blocklist(store.objects, load.blocks, load.corpus.keying)
     with store.objects.in_background() as objects:
+        together = {}
+        if len(small) >= MANY_FILES:
+            spans = track(small, label, lambda span: 1, "files")
+            deliveries = read_together(objects, load.corpus, blocklist, spans)
+            together = {delivery.arrival.key: delivery for delivery in deliveries}
 
         def read(span: Span) -> Delivery:
             return _SpanReader(objects, load.corpus, blocklist, span).read()
 
-        pieces = (parallel_map if all_small else map)(read, load.spans)
-        return list(track(pieces, f"Ingesting {load.corpus.name}", lambda piece: 1, "files"))
+        alone = [span for span in load.spans if span.arrival.key not in together]
+        pieces = (parallel_map if all_small else map)(read, alone)
+        rest = iter(list(track(pieces, label, lambda piece: 1, "files")))
+    return [together.get(span.arrival.key) or next(rest) for span in load.spans]
 
 
 class _SpanReader:
@@ -152,23 +134,16 @@ class _SpanReader:
         self, objects: Objects, corpus: ProjectCorpus, blocklist: Blocklist, span: Span
     ) -> None:
         self._objects, self._corpus, self._blocklist, self._span = objects, corpus, blocklist, span
-        self._file = file = span.arrival.file
-        moment = file_time(corpus.settings, file.name, landing.changed_at(file), time.time())
-        self._undated_day = int(moment // DAY_SECONDS)
+        self._file = span.arrival.file
+        self._undated_day = undated_day(corpus, self._file)
         self._delivery = Delivery(span.arrival)
         self._rejects: list[pa.Table] = []
         self._no_column: InputError | None = None
 
     def read(self) -> Delivery:
-        span, file, delivery, corpus = self._span, self._file, self._delivery, self._corpus
+        span, file, delivery = self._span, self._file, self._delivery
         try:
-            if span.stop == file.size:
-                delivery.head = landing.head_of(file)
-                delivery.digest = landing.digest_of(file, landing.sizes_of(file))
-                if file.size:
-                    delivery.complete = readers.complete_size(
-                        file, corpus.reading, corpus.string_columns, span.start
-                    )
+            delivery = self._delivery = identified(self._corpus, span)
             finished = span.stop if delivery.complete is None else delivery.complete
             if span.start < finished:
                 self._read_range(span.start, finished, tail=False)
@@ -249,10 +224,5 @@ class _SpanReader:
 
 
 def _without_blank_lines(batch: pa.RecordBatch, file: str) -> pa.RecordBatch:
-    """In a file of one column, besides its folders'. A null stays, to be counted as a bad row."""
-    has_more = not partitions_of(file).keys() >= set(batch.schema.names[1:])
-    if has_more or not batch.num_columns or batch[0].type != pa.string():
-        return batch
-    text = batch[0]
-    blank = pc.or_(pc.equal(pc.binary_length(text), 0), pc.utf8_is_space(text))
-    return batch.filter(pc.invert(blank.fill_null(False))) if blank.true_count else batch
+    blank = blank_lines(batch, file)
+    return batch if blank is None else batch.filter(~blank)

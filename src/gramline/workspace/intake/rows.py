@@ -12,6 +12,7 @@ from gramline.core.batches import source_of
 from gramline.core.columns import renamed_clear_of
 from gramline.core.errors import InputError
 from gramline.storage.cells import as_text
+from gramline.storage.formats import partitions_of
 from gramline.storage.store.aliases import column_at, with_aliases
 from gramline.storage.store.parts import DAY, RESERVED
 from gramline.workspace.dates import days_of
@@ -26,6 +27,16 @@ class BadRows(NamedTuple):
     rows: BoolArray
     reason: str
     is_malformed: bool  # If not, they are merely empty, and no cause to refuse their file.
+
+
+def blank_lines(batch: pa.RecordBatch, file: str) -> BoolArray | None:
+    """Any in a file of one column, besides its folders'. A null is none: it is a bad row."""
+    has_more = not partitions_of(file).keys() >= set(batch.schema.names[1:])
+    if has_more or not batch.num_columns or batch[0].type != pa.string():
+        return None
+    text = batch[0]
+    blank = pc.or_(pc.equal(pc.binary_length(text), 0), pc.utf8_is_space(text))
+    return np.asarray(blank.fill_null(False)) if blank.true_count else None
 
 
 def with_keys(
