@@ -27,6 +27,8 @@ Lines = tuple[bytes, Sequence[int]]
 
 _ROWS_AT_ONCE = 8192
 _TOO_DEEP = f"values are nested more than {MOST_NESTING} deep"
+_NULL_FIRST = re.compile(rb"(\xef\xbb\xbf)?\s*null")
+_NULL_LATER = re.compile(rb"\n[ \t\r]*null")
 
 
 def read_json(reading: Reading) -> Iterator[pa.RecordBatch]:
@@ -78,7 +80,8 @@ def _count_leaves(dtype: pa.DataType) -> int:
 
 
 def _parse_as(data: bytes, lines: Sequence[int], schema: pa.Schema | None) -> pa.Table | None:
-    if schema is None:
+    # Arrow 26 crashes on a first line of `null`, and takes a later one for a row of nulls.
+    if schema is None or _NULL_FIRST.match(data):
         return None
     try:
         table = pa.json.read_json(
@@ -87,6 +90,8 @@ def _parse_as(data: bytes, lines: Sequence[int], schema: pa.Schema | None) -> pa
             pa.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
         )
     except pa.ArrowException:
+        return None
+    if all(column.null_count for column in table.columns) and _NULL_LATER.search(data):
         return None
     # Arrow also takes rows that share a line or span several, which here are bad rows.
     if len(table) == len(lines) or len(table) == len(re.findall(rb"\S.*", data)):

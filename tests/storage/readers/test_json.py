@@ -107,3 +107,8 @@ def test_a_bad_line_is_found_deep_in_a_file(put, quarantine, small_chunks, bad):
     good = '{"n": 1}\n' * 1500
     rows, rejects = quarantine(put("a.jsonl", f"{good}{bad}\n{good}{bad}\n"))
     assert (len(rows["n"]), [row["line"] for row in rejects]) == (3000, [1501, 3002])
+
+
+def test_null_is_a_bad_row_at_the_start_of_a_chunk_too(put, quarantine, small_chunks):
+    rows, rejects = quarantine(put("a.jsonl", '{"n": 1}\n' * 1500 + " null\n" * 3000))
+    assert (len(rows["n"]), len(rejects)) == (1500, 3000)
