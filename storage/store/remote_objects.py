@@ -6,7 +6,7 @@ from pathlib import Path
 
 from obstore.exceptions import AlreadyExistsError, PreconditionError
 
-from gramline.core.files import cache_folder, remove, replacing
+from gramline.core.files import remove, replacing, writable_cache_folder
 from gramline.core.identity import identity
 from gramline.core.threads import parallel_map
 from gramline.storage.locations import explained, open_location
@@ -21,7 +21,7 @@ class RemoteObjects(Objects):
 
     def __init__(self, url: str) -> None:
         self.location = url
-        self.home = cache_folder("stores") / identity(url.rstrip("/"))
+        self.home = writable_cache_folder("stores") / identity(url.rstrip("/"))
         self._store = open_location(url)
 
     def get(self, key: str) -> bytes | None:

@@ -44,7 +44,19 @@ def test_a_change_in_another_file_recompiles_the_caller(tmp_path):
     assert run(tmp_path, tmp_path / "cache") == ("4", False)
     (tmp_path / "inner.py").write_text(KERNEL.format("STEP = 5", "add", "x + STEP"))
     assert run(tmp_path, tmp_path / "cache") == ("12", True)
-    assert run(tmp_path, tmp_path / "outer.py" / "unwritable") == ("12", True)
+
+
+def test_an_unwritable_cache_has_a_stand_in_that_only_its_owner_can_use(tmp_path):
+    (tmp_path / "outer.py").write_text(KERNEL.format("", "twice", "2 * x"))
+    cache = tmp_path / "outer.py" / "unwritable"
+    # TMPDIR is passed over where it is in RAM.
+    first = "from gramline.core import files; files.scratch_root = files.Path.cwd"
+    assert run(tmp_path, cache, first=first) == ("2", True)
+    assert run(tmp_path, cache, first=first) == ("2", False)
+    (stand_in,) = tmp_path.glob("gramline-cache-*")
+    assert stand_in.stat().st_mode & 0o777 == 0o700
+    stand_in.chmod(0o777)
+    assert run(tmp_path, cache, first=first) == ("2", True)
 
 
 def test_a_cached_kernel_runs_without_numba_and_a_damaged_one_is_compiled_again(tmp_path):

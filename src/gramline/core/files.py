@@ -4,6 +4,7 @@ import errno
 import glob
 import os
 import shutil
+import stat
 import tempfile
 import time
 import uuid
@@ -29,6 +30,22 @@ def cache_folder(name: str) -> Path:
         return Path(root, name)
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
     return Path(home, "gramline", name)
+
+
+def writable_cache_folder(name: str) -> Path:
+    """`cache_folder`, or if that cannot be written, a stand-in among the temporary files."""
+    if made_writable(folder := cache_folder(name)) or os.name != "posix":
+        return folder
+    root = scratch_root() / f"gramline-cache-{os.getuid()}"
+    root.mkdir(0o700, exist_ok=True)
+    # It holds rows and machine code, and another user could have made it first.
+    status = root.lstat()
+    if status.st_uid != os.getuid() or not stat.S_ISDIR(status.st_mode) or status.st_mode & 0o077:
+        raise PermissionError(
+            f"{folder} cannot be written, and {root} is not a folder of yours alone. "
+            "Set GRAMLINE_CACHE to a folder that you can write."
+        )
+    return root / name
 
 
 def made_writable(folder: Path) -> bool:

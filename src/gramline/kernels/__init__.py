@@ -12,13 +12,14 @@ import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache, cached_property, update_wrapper
 from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, TypeVar, cast
 
-from gramline.core.files import cache_folder
+from gramline.core.files import cache_folder, writable_cache_folder
 from gramline.core.progress import say
 from gramline.kernels import machine_code
 from gramline.kernels.interpreter import interpreted
@@ -136,14 +137,16 @@ class _Kernel(_Lazy):
                 self._entries[types] = self._load(types) or self._compile(arguments)
         return self._entries[types]
 
-    def _path(self, types: Any) -> Path:
-        return cache_folder("kernels") / f"{self.py_func.__name__}-{digest(self, types)}"
+    def _file_name(self, types: Any) -> str:
+        return f"{self.py_func.__name__}-{digest(self, types)}"
 
     def _load(self, types: Any) -> Callable[..., Any] | None:
-        try:
-            return machine_code.load(self._path(types)) if uses_cache() else None
-        except Exception:  # The kernel is compiled again, and a lasting fault is reported then.
-            return None
+        """What a read-only cache lacks may be in its stand-in."""
+        for folder in (cache_folder, writable_cache_folder) if uses_cache() else ():
+            # The kernel is compiled again, and a lasting fault is reported then.
+            with suppress(Exception):
+                return machine_code.load(folder("kernels") / self._file_name(types))
+        return None
 
     def _compile(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
         import numba
@@ -154,7 +157,7 @@ class _Kernel(_Lazy):
         dispatcher: Callable[..., Any] = numba.njit(signature, **self.targetoptions)(self.py_func)
         if uses_cache():
             try:
-                path = self._path(type_of(arguments))
+                path = writable_cache_folder("kernels") / self._file_name(type_of(arguments))
                 if machine_code.save(dispatcher, path):
                     return machine_code.load(path)
             except Exception as error:  # The cache uses private parts of Numba, which may change.
