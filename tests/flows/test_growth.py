@@ -92,7 +92,7 @@ def test_small_files_give_together_what_they_give_alone(project, lines, tmp_path
         (folder.folder / "landing/z.txt.gz").write_bytes(gzip.compress(b"packed\n"))
         folder.run()
     for query in (
-        "SELECT * EXCLUDE (_part) FROM corpora.main ORDER BY _batch, _row",
+        "SELECT * EXCLUDE (_part) FROM corpora.main ORDER BY _batch, _row, text",
         "SELECT * EXCLUDE (arrived, ingested) FROM batches ORDER BY batch",
         "FROM rejects ORDER BY batch",
         "SELECT * EXCLUDE (bytes) FROM funnel ORDER BY batch, stage",
