@@ -42,7 +42,6 @@ class Cluster(Workers):
         super().__init__(store)
         self._address, self._resources = settings.cluster, resources
         self.memory = settings.memory
-        self.step = "", ""  # The name and the title of the step that is running.
         self.tasks = 0
         self.temporary: list[str] = []  # Keys of shards, which no commit names.
 

@@ -4,16 +4,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
-from gramline.core.errors import GramlineError, InputError
 from gramline.core.progress import listener
 from gramline.core.telemetry import without_telemetry
-from gramline.storage.store.store import Conflict
+from gramline.flows.outcome import state_name
+from gramline.flows.run import cause_of, may_pass, title_of
+from gramline.flows.steps import AnyStep
+from gramline.tasks.step import EVERYTHING, Done
 from gramline.workspace.redaction import without_row_text
 
 with without_telemetry():
-    from prefect import Task
+    from prefect import State, Task
     from prefect.cache_policies import NO_CACHE
     from prefect.logging import get_run_logger
+    from prefect.states import Completed
 
 R = TypeVar("R")
 RETRY_SECONDS = [1.0, 4.0]
@@ -23,10 +26,6 @@ class StepError(Exception):
     """What Prefect sees of an error. It quotes no row, as `forget` cannot reach its database."""
 
     original: Exception
-
-
-def cause_of(error: Exception) -> str:
-    return str(error) if isinstance(error, GramlineError | OSError) else repr(error)
 
 
 def unwrapped(error: BaseException) -> BaseException:
@@ -74,7 +73,7 @@ def _work(function: Callable[[], R]) -> R:
 
 
 def _may_pass(task: Any, run: Any, state: Any) -> bool:
-    return not isinstance(unwrapped(state.data), InputError | Conflict)
+    return may_pass(unwrapped(state.data))
 
 
 def task_for(step: str, run_name: str) -> Task[[Callable[[], Any]], Any]:
@@ -89,3 +88,45 @@ def task_for(step: str, run_name: str) -> Task[[Callable[[], Any]], Any]:
         retry_delay_seconds=RETRY_SECONDS,
         retry_condition_fn=_may_pass,
     )
+
+
+class PrefectTasks:
+    """Does each job as a task, which follows the tasks that changed what it reads."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        # For Prefect's graph: the last task to change each thing, and the tasks that none follows.
+        self._changers: dict[str, State[Any]] = {}
+        self._loose_ends: list[State[Any]] = []
+
+    def do(self, step: AnyStep, work: Callable[[], Done]) -> Done:
+        results = []
+
+        def work_and_name_state() -> State[Any]:
+            results.append(done := work())
+            return Completed(name=state_name(done.decisions, done.alerts))
+
+        task, upstream = task_for(step.name, title_of(step)), self.upstream(step)
+        state = task(LocalWork(work_and_name_state), wait_for=upstream, return_state=True)
+        self.add(step, state)
+        if not state.is_completed():
+            try:
+                state.result()
+            except StepError as error:
+                raise error.original from None
+        return results[-1]
+
+    def upstream(self, step: AnyStep) -> list[Any]:
+        reads = {*step.reads(), step.changes()}
+        states = [state for name, state in self._changers.items() if name in reads]
+        states += self._loose_ends if EVERYTHING in reads else []
+        self._loose_ends = [end for end in self._loose_ends if not any(end is s for s in states)]
+        return states
+
+    def add(self, step: AnyStep, state: State[Any]) -> None:
+        """Notes how a task ended."""
+        self.count += 1
+        if state.is_completed():
+            self._loose_ends.append(state)
+            if changed := step.changes():
+                self._changers[changed] = state

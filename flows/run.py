@@ -1,57 +1,101 @@
-"""One run of a flow: it walks the table of steps, and keeps the record of each."""
+"""One run of a flow: it walks the table of steps, and keeps the record of each.
+
+It imports no Prefect, so its first jobs can be done while Prefect is still starting.
+"""
 
 import os
 import time
 import traceback
-from collections.abc import Sequence
-from typing import Any
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Protocol
 
-from gramline.core.errors import InputError
+from gramline.core.errors import GramlineError, InputError
+from gramline.core.files import sweep_scratch
 from gramline.core.progress import quantity, say
-from gramline.core.telemetry import without_telemetry
-from gramline.flows.cluster import Cluster
-from gramline.flows.outcome import Outcome, state_name
-from gramline.flows.prefect_tasks import LocalWork, cause_of, task_for, unwrapped
+from gramline.flows.outcome import Outcome
 from gramline.flows.steps import AnyStep, stages
-from gramline.storage.store.edits import with_rows
+from gramline.storage.store.edits import Row, with_rows
+from gramline.storage.store.journal import Journal, record_interruptions
 from gramline.storage.store.ledger import Change, Ledger
+from gramline.storage.store.store import Conflict
 from gramline.tasks.report import Report
-from gramline.tasks.step import EVERYTHING, Done
+from gramline.tasks.step import Done
 from gramline.workspace.readiness import Waiting
+from gramline.workspace.redaction import without_row_text
 from gramline.workspace.workers import Workers
 from gramline.workspace.workspace import Workspace
-
-with without_telemetry():
-    from prefect import State
-    from prefect.states import Completed
 
 MOST_ROUNDS = 4  # Of a stage, and of the whole table. Two are all that is ever expected.
 
 
+class Tasks(Protocol):
+    """Does a run's jobs, so that each is a task in Prefect."""
+
+    def do(self, step: AnyStep, work: Callable[[], Done]) -> Done: ...
+
+
+def title_of(step: AnyStep) -> str:
+    """Such as "train quality". A step for the whole project has only its name."""
+    return step.name if step.target_name == step.name else f"{step.name} {step.target_name}"
+
+
+def cause_of(error: Exception) -> str:
+    return str(error) if isinstance(error, GramlineError | OSError) else repr(error)
+
+
+def may_pass(error: BaseException) -> bool:
+    """Whether trying the job again could help."""
+    return not isinstance(error, InputError | Conflict)
+
+
 class Run:
-    def __init__(self, workspace: Workspace, flow: str, id: str, workers: Workers) -> None:
-        self._workspace, self._store, self._workers = workspace, workspace.store, workers
-        self._flow, self._id = flow, id
+    def __init__(self, workspace: Workspace, flow: str, tasks: Tasks) -> None:
+        self.workspace, self._store, self._flow = workspace, workspace.store, flow
+        self.tasks, self.workers = tasks, Workers(workspace.store)
         self.outcome = Outcome()
+        self.journal = Journal(workspace.store)
+        self._id = str(uuid.uuid4())  # Until Prefect has given it one.
+        self._first_seen: Ledger | None = None
         self._stored_steps = 0
         self._failed: set[tuple[str, str]] = set()
         self._waits: list[str] = []
-        # For Prefect's graph: the last task to change each thing, and the tasks that none follows.
-        self._changers: dict[str, State[Any]] = {}
-        self._loose_ends: list[State[Any]] = []
+        self._said: set[str] = set()
+
+    def set_id(self, id: str) -> None:
+        self._id = id
+        for row in self.outcome.steps:
+            row["run"] = id
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Waits for its turn on the store, and tidies up after runs that were killed."""
+        record_interruptions(self._store)
+        self._write_journal()
+        with self.workspace.limited(), self._store.exclusively():
+            sweep_scratch()
+            if self._first_seen is None:
+                self._first_seen = self._store.read()
+            yield
+
+    def changed_store(self) -> bool:
+        return self._store.read() is not self._first_seen
 
     def walk(self, steps: Sequence[type[AnyStep]]) -> None:
         """An alert or a withdrawal changes what earlier steps must do, and starts a new round."""
         for _ in range(MOST_ROUNDS):
             self._waits, upsets = [], self._upsets()
-            for stage in stages(self._workspace, steps):
+            for stage in stages(self.workspace, steps):
                 for _ in range(MOST_ROUNDS):
                     if not self._run_stage(stage):
                         break
             if self._upsets() == upsets:
                 break
-        for message in dict.fromkeys(self._waits):
-            say(message)
+        for message in self._waits:
+            if message not in self._said:
+                self._said.add(message)
+                say(message)
 
     def _upsets(self) -> int:
         withdrawals = [d for d in self.outcome.decisions if d.action == "withdraw"]
@@ -69,37 +113,28 @@ class Run:
                     again |= self._run_job(step, job, ledger).again
                     started = time.time()
             except Waiting as reason:
-                self._waits.append(f"{step.name} {step.target_name} waits: {reason}.")
+                self._waits.append(f"{title_of(step)} waits: {reason}.")
                 return False
             except Exception as error:
-                self._record_failure(step, started, unwrapped(error))
+                self._record_failure(step, started, error)
                 return False
             if again:
                 return True
         return False
 
     def _run_job(self, step: AnyStep, job: Any, ledger: Ledger) -> Done:
-        title, started, results = f"{step.name} {step.target_name}", time.time(), []
+        started = time.time()
 
-        def work() -> State[Any]:
-            with self._workspace.limited():
-                done = step.run(job, ledger, self._workers)
-            results.append(done)
+        def work() -> Done:
+            with self.workspace.limited():
+                done = step.run(job, ledger, self.workers)
             if not isinstance(step, Report):
-                self._announce(title, done, time.time() - started)
-            return Completed(name=state_name(done.decisions, done.alerts))
+                self._announce(title_of(step), done, time.time() - started)
+            return done
 
-        if isinstance(self._workers, Cluster):
-            self._workers.step = step.name, title
-        self.outcome.tasks += 1
-        task, upstream = task_for(step.name, title), self._upstream(step)
-        state = task(LocalWork(work), wait_for=upstream, return_state=True)
-        if not state.is_completed():
-            state.result()
-        self._loose_ends.append(state)
-        if changed := step.changes():
-            self._changers[changed] = state
-        done = results[-1]
+        self.workers.step = step.name, title_of(step)
+        self._write_journal(step.name, step.target_name)
+        done = self.tasks.do(step, work)
         self.outcome.decisions += done.decisions
         self.outcome.alerts += done.alerts
         if not isinstance(step, Report):  # It could not hold its own row.
@@ -108,13 +143,6 @@ class Run:
             self._record(step.name, step.target_name, time.time(), "refused", error=refusal)
             self._failed.add((step.name, step.target_name))
         return done
-
-    def _upstream(self, step: AnyStep) -> list[Any]:
-        reads = {*step.reads(), step.changes()}
-        states = [state for name, state in self._changers.items() if name in reads]
-        states += self._loose_ends if EVERYTHING in reads else []
-        self._loose_ends = [end for end in self._loose_ends if not any(end is s for s in states)]
-        return states
 
     def _announce(self, title: str, done: Done, seconds: float) -> None:
         details = ["" if done.rows is None else quantity(done.rows, "row"), done.summary]
@@ -129,7 +157,7 @@ class Run:
                 f"  If it is fine: gramline acknowledge {batch.corpus} --batch {batch.number}"
             )
 
-    def _record_failure(self, step: AnyStep, started: float, error: Any) -> None:
+    def _record_failure(self, step: AnyStep, started: float, error: Exception) -> None:
         self._failed.add((step.name, step.target_name))
         if os.environ.get("GRAMLINE_DEBUG"):
             traceback.print_exception(error)
@@ -137,7 +165,7 @@ class Run:
         if step.name in ("rekey", "count", "train", "score") and 'no column "' in cause:
             cause += " To set aside a batch that does not belong, use `gramline discard`."
         status = "refused" if isinstance(error, InputError) else "failed"
-        message = f"{step.name} {step.target_name}: {cause}"
+        message = f"{title_of(step)}: {cause}"
         self._record(step.name, step.target_name, started, status, error=message)
 
     def note(self, finding: str) -> None:
@@ -153,15 +181,26 @@ class Run:
         rows: int | None = None,
         error: str | None = None,
     ) -> None:
-        row = {
+        result = {"status": status, "seconds": time.time() - started, "rows": rows, "error": error}
+        self.outcome.steps.append(self._row(step, target, started) | result)
+        self._write_journal()
+
+    def _row(self, step: str, target: str | None, started: float) -> Row:
+        return {
             "run": self._id,
             "flow": self._flow,
             "step": step,
             "target": target,
-            "status": status,
+            "started": started,
         }
-        timing = {"started": started, "seconds": time.time() - started}
-        self.outcome.steps.append(row | timing | {"rows": rows, "error": error})
+
+    def _write_journal(self, step: str = "plan", target: str | None = None) -> None:
+        """`forget` does not look in a journal, so its errors quote no row."""
+        finished = [
+            row | {"error": row["error"] and without_row_text(row["error"])}
+            for row in self.outcome.steps
+        ]
+        self.journal.write(finished, self._row(step, target, time.time()))
 
     def conclude(self, steps: Sequence[type[AnyStep]]) -> None:
         """Stores the run's record and reports it. A failure in that is stored and reported too."""
@@ -172,7 +211,7 @@ class Run:
                     change = with_rows(self._store.objects, Change(), {"runs": rows})
                     self._store.commit(lambda ledger, change=change: change)  # type: ignore[misc]
                 except Exception as error:
-                    self._record_failure(Report(self._store, self._workspace), time.time(), error)
+                    self._record_failure(Report(self._store, self.workspace), time.time(), error)
                     return
             self._stored_steps = len(self.outcome.steps)
             self.walk(steps)

@@ -1,53 +1,63 @@
 """The Prefect server that flows report to: the user's, or else a private one on loopback."""
 
 import os
-import socket
-import subprocess
-import sys
-import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
-from typing import IO, Any
+from contextvars import copy_context
+from typing import Any
+from urllib.parse import urlsplit
 
-from gramline.core.errors import GramlineError, InputError
-from gramline.core.telemetry import NO_TELEMETRY, without_telemetry
+from gramline.core.environment import with_variables
+from gramline.core.errors import GramlineError
+from gramline.core.telemetry import without_telemetry
+from gramline.flows.private_server import PrivateServer
 
-START_SECONDS = 300
 SETTLE_SECONDS = 10
-# Gramline says what happened in its own words. Prefect's logs still go to its server.
-_QUIET = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL"}
-_running: set[str] = set()  # The URLs of this process's private servers, which inner blocks reuse.
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_CONSOLE_LEVEL = "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"
+running: dict[str, PrivateServer] = {}  # This process's private servers, which inner blocks reuse.
 
 
 @contextmanager
 def prefect_server(
-    port: int | None = None, meanwhile: Callable[[], Any] = lambda: None
+    port: int | None = None,
+    meanwhile: Callable[[Callable[[], bool]], None] = lambda is_ready: None,
+    load: Callable[[], None] = lambda: None,
 ) -> Iterator[str | None]:
     """Gives a private server's URL, or None where the user has a server. A `port` adds the UI.
 
     Importing Prefect takes about as long as starting its server, so the server starts first, and is
-    stopped untouched if the settings then name another. `meanwhile` runs during the wait.
+    stopped untouched if the settings then name another. Another thread imports Prefect and calls
+    `load`, while this one calls `meanwhile` with a function that says when all is ready.
     """
-    for name, value in _QUIET.items():
-        os.environ.setdefault(name, value)
-    with ExitStack() as stack:
+    with ExitStack() as stack, ExitStack() as if_unwanted:
+        stack.enter_context(without_telemetry())
+        # Gramline says what happened in its own words. Prefect's logs still go to its server.
+        stack.enter_context(with_variables({_CONSOLE_LEVEL: os.getenv(_CONSOLE_LEVEL, "CRITICAL")}))
+        stack.enter_context(with_variables(_no_proxy_for_loopback()))
         private = None
-        if not os.environ.get("PREFECT_API_URL") and port is None and not _running:
-            private = stack.enter_context(_Private(port))
-        with without_telemetry():
-            from prefect.settings import get_current_settings, temporary_settings
+        if not os.environ.get("PREFECT_API_URL") and port is None and not running:
+            private = if_unwanted.enter_context(PrivateServer(port))
+            ready = _start_in_background(private, load)
+            meanwhile(ready.done)
+            ready.result()
+        from prefect.settings import get_current_settings, temporary_settings
+
         current = get_current_settings()
         if configured := current.api.url:
-            stack.close()
-            if configured not in _running:
-                _check_reachable(configured)
-            yield configured if configured in _running else None
+            if_unwanted.close()
+            if configured not in running:
+                _check_usable(configured)
+            yield configured if configured in running else None
             return
-        private = private or stack.enter_context(_Private(port))
-        private.go()
-        meanwhile()
-        private.wait()
+        stack.push(if_unwanted.pop_all())
+        if private is None:
+            private = stack.enter_context(PrivateServer(port))
+            private.go()
+            private.wait()
         # Both checks are moot with our own server, which would build all its routes to answer.
         settings: dict[Any, object] = {
             "api.url": private.url,
@@ -56,9 +66,43 @@ def prefect_server(
         }
         stack.enter_context(temporary_settings(settings))
         stack.callback(drain)
-        _running.add(private.url)
-        stack.callback(_running.remove, private.url)
-        yield private.url
+        running[private.url] = private
+        stack.callback(running.pop, private.url)
+        try:
+            yield private.url
+        except Exception:
+            if private.failure:  # What Prefect made of that would only confuse.
+                raise private.failure from None
+            raise
+
+
+def _no_proxy_for_loopback() -> dict[str, str]:
+    """Prefect's client would send even those calls to HTTP_PROXY."""
+    if not any(name.lower().endswith("_proxy") for name in os.environ):
+        return {}
+    listed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
+    hosts = "*" if listed == "*" else ",".join(dict.fromkeys([*listed.split(","), *_LOOPBACK]))
+    return dict.fromkeys(("no_proxy", "NO_PROXY"), hosts.strip(","))
+
+
+def _start_in_background(private: PrivateServer, load: Callable[[], None]) -> Future[None]:
+    """An executor's thread would hold up the exit after Ctrl-C."""
+    ready: Future[None] = Future()
+
+    def start() -> None:
+        try:
+            from prefect.settings import get_current_settings
+
+            if not get_current_settings().api.url:
+                private.go()
+                load()
+                private.wait()
+            ready.set_result(None)
+        except Exception as error:
+            ready.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=[start], daemon=True).start()
+    return ready
 
 
 def drain() -> None:
@@ -88,71 +132,22 @@ def await_final_states(url: str, flow_run: Any, tasks: int) -> None:
             time.sleep(0.03 * (recorded < tasks))
 
 
-def _check_reachable(url: str) -> None:
+def _check_usable(url: str) -> None:
+    """It asks for a record, since a server's health check needs no credentials."""
+    import httpx
     from prefect.client.orchestration import get_client
 
-    with get_client(sync_client=True) as client:
-        if client.api_healthcheck() is not None:
-            raise GramlineError(
-                f"The Prefect server at {url.rpartition('@')[2]} does not answer. Start it, or "
-                "unset PREFECT_API_URL to let Gramline use a private one."
-            )
-
-
-class _Private:
-    """The server ends when its standard input closes, so it never outlives a killed parent."""
-
-    def __init__(self, port: int | None) -> None:
-        try:
-            listener = socket.create_server(("127.0.0.1", port or 0))
-        except OSError as error:
-            raise InputError(
-                f"Cannot listen on port {port}: {error.strerror}. Use --port."
-            ) from None
-        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
-        self._log: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
-        mode = "brief" if port is None else "full"
-        with listener:
-            self._process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-P",
-                    "-m",
-                    "gramline.flows.server_process",
-                    mode,
-                    str(listener.fileno()),
-                ],
-                stdin=subprocess.PIPE,
-                stdout=self._log,
-                stderr=self._log,
-                pass_fds=[listener.fileno()],
-                env=os.environ | NO_TELEMETRY | {"PREFECT_UI_API_URL": self.url},
-                start_new_session=True,  # Ctrl-C must reach the flow first, to be recorded.
-            )
-
-    def go(self) -> None:
-        assert self._process.stdin
-        with suppress(BrokenPipeError):
-            os.write(self._process.stdin.fileno(), b"\n")
-
-    def wait(self) -> None:
-        """The socket listens already, so the request waits until the server takes it."""
-        import httpx
-
-        try:
-            httpx.get(f"{self.url}/health", timeout=START_SECONDS, trust_env=False, verify=False)
-        except httpx.HTTPError:
-            self._log.seek(0)
-            lines = [
-                line for line in self._log.read().decode(errors="replace").splitlines() if line
-            ]
-            cause = next((line for line in reversed(lines) if "Error" in line), "no answer")
-            raise GramlineError(f"The private Prefect server did not start: {cause}") from None
-
-    def __enter__(self) -> "_Private":
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._process.kill()
-        self._process.communicate()
-        self._log.close()
+    parts = urlsplit(url)
+    place = f"The Prefect server at {parts.netloc.rpartition('@')[2]}{parts.path}"
+    other_way = "or unset PREFECT_API_URL to let Gramline use a private one."
+    try:
+        with get_client(sync_client=True) as client:
+            client.read_flows(limit=1)
+    except httpx.HTTPStatusError as error:
+        if (status := error.response.status_code) in (401, 403):
+            remedy = "Set PREFECT_API_KEY for Prefect Cloud, or else PREFECT_API_AUTH_STRING."
+            raise GramlineError(f"{place} refuses the credentials. {remedy}") from None
+        remedy = f"Check the URL, which usually ends in /api, {other_way}"
+        raise GramlineError(f"{place} answers with status {status}. {remedy}") from None
+    except (httpx.HTTPError, httpx.InvalidURL, RuntimeError, ValueError):
+        raise GramlineError(f"{place} does not answer. Start it, {other_way}") from None

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from gramline.core.errors import InputError
 from gramline.reports import summary
+from gramline.storage.store.journal import record_interruptions
 from gramline.storage.store.ledger import Batch, Decision, MonitorResult
 from gramline.storage.store.store import Store
 from gramline.workspace.config import load_config
@@ -35,7 +36,9 @@ class Project:
     def _open(self) -> "Workspace":
         from gramline.workspace.workspace import open_workspace
 
-        return open_workspace(self.path)
+        workspace = open_workspace(self.path)
+        record_interruptions(workspace.store)
+        return workspace
 
     def run(self) -> "Outcome":
         """Does whatever is out of date. If a step fails, the others go on, and then it raises."""
@@ -46,8 +49,9 @@ class Project:
     def plan(self) -> "list[Due]":
         """What `run` would do, and why. It changes nothing."""
         from gramline.flows.agenda import agenda
+        from gramline.workspace.workspace import open_workspace
 
-        return agenda(self._open(), dry_run=True)
+        return agenda(open_workspace(self.path), dry_run=True)
 
     def serve(self, port: int = 4200) -> None:
         """Runs the schedule and watches the landing folders, until it is interrupted."""
@@ -60,6 +64,7 @@ class Project:
         config = load_config(self.path)
         store = Store(config.locate(config.top.store))
         store.drop_erased_copies()
+        record_interruptions(store)
         return summary.status(store, config)
 
     def sql(self, query: str) -> "pa.Table":

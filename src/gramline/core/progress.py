@@ -10,6 +10,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 SECONDS_BETWEEN_LINES = 2.0
+TIMES = "GRAMLINE_TIMES"  # If this variable is set, each line starts with the time.
 
 
 listener: ContextVar[Callable[[str], None] | None] = ContextVar("listener", default=None)
@@ -18,9 +19,16 @@ listener: ContextVar[Callable[[str], None] | None] = ContextVar("listener", defa
 
 def say(message: str) -> None:
     if not os.environ.get("GRAMLINE_QUIET"):
-        sys.stderr.write(message + "\n")
+        sys.stderr.write(with_time(message) + "\n")
     if listen := listener.get():
         listen(message)
+
+
+def with_time(message: str) -> str:
+    if not os.environ.get(TIMES):
+        return message
+    now = time.strftime("%Y-%m-%dT%H:%M:%S%z")
+    return "\n".join(f"{now} {line}" for line in message.split("\n"))
 
 
 def quantity(number: int, noun: str, plural: str | None = None) -> str:

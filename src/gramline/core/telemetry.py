@@ -1,8 +1,8 @@
-"""Prefect reports usage unless told not to before it is imported."""
+"""Prefect reports usage unless told not to, while it is imported and while a flow runs."""
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
+
+from gramline.core.environment import with_variables
 
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
@@ -12,8 +12,6 @@ NO_TELEMETRY = {
 }
 
 
-@contextmanager
-def without_telemetry() -> Iterator[None]:
-    """Goes around an import of Prefect. The variables stay set, for the processes it starts."""
-    os.environ.update(NO_TELEMETRY)
-    yield
+def without_telemetry() -> AbstractContextManager[None]:
+    """Goes around an import or a use of Prefect. Processes that start inside inherit it."""
+    return with_variables(NO_TELEMETRY)

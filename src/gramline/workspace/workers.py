@@ -16,6 +16,7 @@ class Workers:
 
     def __init__(self, store: ProjectStore) -> None:
         self.store = store
+        self.step = "", ""  # The name and the title of the step that is running.
 
     @property
     def count(self) -> int:

@@ -42,7 +42,7 @@ TABLES = {
             "flow": ("text", "`update` for a whole run, or `arrivals` for new files alone."),
             "step": ("text", "Such as `ingest`, `count`, `train`, `evaluate` or `promote`."),
             "target": ("text", "The corpus, model, monitor or export."),
-            "status": ("text", "`done`, `failed`, or `refused` for wrong input."),
+            "status": ("text", "`done`, `failed`, `refused` for wrong input, or `interrupted`."),
             "started": ("time", "When the step started."),
             "seconds": ("number", "How long it took."),
             "rows": ("integer", "How many rows it handled."),
