@@ -17,6 +17,7 @@ from gramline.models.counting import (
     open_run,
     write_run,
 )
+from gramline.models.counting.grouping import duckdb_engine
 from gramline.models.text.tokenizer import TextParams, Tokenizer
 
 WHITESPACE = Tokenizer(TextParams(tokenizer="whitespace"))
@@ -91,6 +92,24 @@ def test_a_vocabulary_of_over_a_million_words_is_sorted_rightly():
     assert len(run.words) == 1_100_003
     assert len(rows) == 1_100_000 + len(words) + 1
     assert (np.lexsort(rows.T[::-1]) == np.arange(len(rows))).all()
+
+
+@pytest.mark.parametrize("order", [1, 2, 4, 5, 12])
+def test_duckdb_counts_in_order_however_many_bits_an_ngram_takes(lines, order, monkeypatch):
+    monkeypatch.setattr(corpus, "BLOCK_ROWS", 1000)
+    with duckdb_engine() as engine:
+        (run,) = count([pa.array(lines[:600])], WHITESPACE, order, engine)
+        rows = np.concatenate(list(run.map(lambda block: block.ids)))
+        assert rows.tolist() == sorted(rows.tolist())
+        assert counted([run], order) == naive(lines[:600], order)
+
+
+def test_the_ngrams_of_a_very_common_word_are_shared_out_among_blocks(monkeypatch):
+    monkeypatch.setattr(corpus, "BLOCK_ROWS", 100)
+    lines = [" ".join(f"the {n * 50 + i}" for i in range(50)) for n in range(40)]
+    (run,) = runs_of(lines, 3)
+    assert max(run.map(lambda block: block.counts.sum())) <= 250  # "the" starts 2,000.
+    assert counted([run], 3) == naive(lines, 3)
 
 
 def test_damaged_counts_are_refused(lines, tmp_path):

@@ -33,11 +33,11 @@ class NgramBlock(NamedTuple):
 
 def tally(ids: Int32Array, first_words: range, vocabulary_size: int) -> NgramBlock:
     """Sorts and counts rows of ids, whose first column lies in `first_words`."""
-    rows = ids.take(sorting(ids, first_words, vocabulary_size), axis=0, mode="clip")
+    rows = ids.take(_sorting(ids, first_words, vocabulary_size), axis=0, mode="clip")
     return collapse(NgramBlock(rows, np.ones(len(rows), np.int64)))
 
 
-def sorting(ids: Int32Array, first_words: range, vocabulary_size: int) -> Int64Array:
+def _sorting(ids: Int32Array, first_words: range, vocabulary_size: int) -> Int64Array:
     """The permutation that sorts the rows.
 
     A radix sort from the last column to the first. Each digit is as many columns as fit into 64

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ from gramline.core.limits import limits
 from gramline.core.memory import check_fits, spare_memory
 from gramline.core.spill import check_disk
 from gramline.core.threads import parallel_map
-from gramline.kernels import kernel
+from gramline.kernels import inline, kernel
 from gramline.kernels.intrinsics import prefetch
 from gramline.models.counting.blocks import NgramBlock, tally
 from gramline.models.counting.runs import BLOCK_ROWS, CountRun, Task
@@ -24,6 +24,10 @@ from gramline.models.text.vocabulary import Vocabulary
 BYTES_PER_WORD = 160  # A vocabulary's hash table, strings, counts and copies while it is sorted.
 _BYTES_PER_TOKEN = 10  # Its id and its position, with some to spare.
 _PREFETCH_ROWS = 24
+# What routes an n-gram to its block. For each word: the first block of the n-grams that it starts,
+# how many blocks they have, and the share of all tokens that sort before it, in fixed point.
+_FIRST_BLOCK, _BLOCKS, _SHARE_BEFORE = range(3)
+_SHARE_BITS = 16
 
 
 def count(
@@ -110,12 +114,16 @@ class _Chunk:
 
 class _Piece(NamedTuple):
     ids: Int32Array
-    positions: Int32Array  # Grouped by the range that the word there is in.
-    starts: Int64Array  # Where each range's positions start.
+    positions: Int32Array  # Grouped by the block that the n-gram there is in.
+    starts: Int64Array  # Where each block's positions start.
 
 
 class TextRun(CountRun):
-    """Text that is counted as it is read. Each piece is framed ids, and the run's id for each."""
+    """Text that is counted as it is read. Each piece is framed ids, and the run's id for each.
+
+    A block is the n-grams of a range of first words. Those of a very common word are shared out
+    among several blocks by their second word, or all other threads would wait for that one.
+    """
 
     def __init__(
         self,
@@ -125,18 +133,28 @@ class TextRun(CountRun):
         pieces: list[tuple[Int32Array, Int32Array]],
     ) -> None:
         super().__init__(words, occurrences, order)
-        self._ranges = self.ranges(range(len(words)), BLOCK_ROWS)
-        sizes = [len(word_range) for word_range in self._ranges]
-        range_of = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+        ranges = self.ranges(range(len(words)), BLOCK_ROWS)
+        blocks = np.array([self._blocks_for(word_range) for word_range in ranges], np.int64)
+        self._ranges = [ranges[number] for number in np.repeat(np.arange(len(ranges)), blocks)]
+        sizes = [len(word_range) for word_range in ranges]
+        routes = np.empty((len(words), 3), np.int32)
+        routes[:, _FIRST_BLOCK] = np.repeat(offsets_of(blocks)[:-1], sizes)
+        routes[:, _BLOCKS] = np.repeat(blocks, sizes)
+        before = offsets_of(occurrences)
+        routes[:, _SHARE_BEFORE] = (before[:-1] << _SHARE_BITS) // (before[-1] + 1)
 
         def group(piece: tuple[Int32Array, Int32Array]) -> _Piece:
             ids, renamed = piece
-            ranges, ends = range_of[renamed], np.zeros(len(sizes), np.int64)
-            positions = np.empty(len(ids), np.int32)
-            _group(ids, renamed, ranges, ends, positions)
+            positions, ends = np.empty(len(ids), np.int32), np.zeros(len(self._ranges), np.int64)
+            _group(ids, renamed, routes.take(renamed, axis=0), ends, positions)
             return _Piece(ids, positions, np.concatenate([[0], ends]))
 
         self._pieces = list(parallel_map(group, pieces))
+
+    def _blocks_for(self, first_words: range) -> int:
+        if len(first_words) > 1 or self.order == 1 or first_words.start == EOS:
+            return 1
+        return max(int(self.occurrences[first_words.start]) // BLOCK_ROWS, 1)
 
     def tasks(self, first_words: range, rows: int) -> Iterator[Task]:
         return self.counted_by(partial(tally, vocabulary_size=len(self.words)), first_words)
@@ -144,7 +162,7 @@ class TextRun(CountRun):
     def counted_by(
         self, counter: Callable[[Int32Array, range], NgramBlock], first_words: range
     ) -> Iterator[Task]:
-        """A task for each range of words, which hands that range's n-grams to `counter`."""
+        """A task for each block, which hands its n-grams and its first words to `counter`."""
 
         def task(number: int) -> NgramBlock:
             return counter(self._ngrams(number), self._ranges[number]).starting_with(first_words)
@@ -154,7 +172,7 @@ class TextRun(CountRun):
                 yield partial(task, number)
 
     def _ngrams(self, number: int) -> Int32Array:
-        """The n-gram at each position whose word is in the range with this number."""
+        """The n-gram at each position of the block with this number."""
         chosen = [
             positions[starts[number] : starts[number + 1]] for _, positions, starts in self._pieces
         ]
@@ -165,26 +183,32 @@ class TextRun(CountRun):
         return ngrams
 
 
+@inline
+def _block_at(ids: Int32Array, i: int, routes: Int32Array) -> Any:
+    first, second = np.uint32(ids[i]), np.uint32(ids[np.uint64(min(i + 1, ids.size - 1))])
+    within = np.int64(routes[first, _BLOCKS]) * routes[second, _SHARE_BEFORE] >> _SHARE_BITS
+    return np.uint64(routes[first, _FIRST_BLOCK] + within)
+
+
 @kernel
 def _group(
     ids: Int32Array,
     renamed: Int32Array,
-    ranges: Int32Array,
+    routes: Int32Array,
     ends: Int64Array,
     positions: Int32Array,
 ) -> None:
-    """A counting sort of positions by range, which also renames the ids in place."""
+    """A counting sort of positions by block, which also renames the ids in place."""
     for i in range(ids.size):
-        ends[np.uint32(ranges[np.uint32(ids[i])])] += 1
+        ends[_block_at(ids, i, routes)] += 1
     total = 0
     for number in range(ends.size):
         ends[number], total = total, total + ends[number]
     for i in range(ids.size):
-        word = np.uint32(ids[i])
-        word_range = np.uint32(ranges[word])
-        positions[np.uint64(ends[word_range])] = i
-        ends[word_range] += 1
-        ids[i] = renamed[word]
+        block = _block_at(ids, i, routes)
+        positions[np.uint64(ends[block])] = i
+        ends[block] += 1
+        ids[i] = renamed[np.uint32(ids[i])]
 
 
 @kernel
