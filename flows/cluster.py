@@ -186,10 +186,10 @@ class _ClusterShards(Shards):
         cluster.store.objects.delete([shared])
 
     def _send(self, arrays: Arrays) -> str:
-        with self._cluster.store.objects.adding("shards", ".npz") as (key, path):
-            np.savez(path, allow_pickle=False, **arrays)
-        self._cluster.temporary.append(key)
-        return key
+        with self._cluster.store.objects.adding("shards", ".npz") as new:
+            np.savez(new.path, allow_pickle=False, **arrays)
+        self._cluster.temporary.append(new.key)
+        return new.key
 
 
 def _run_step(store: ProjectStore, step: ShardStep, shard: str, parameters: str) -> Arrays:

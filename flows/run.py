@@ -19,6 +19,7 @@ from gramline.flows.steps import AnyStep, stages
 from gramline.storage.store.edits import Row, with_rows
 from gramline.storage.store.journal import Journal, record_interruptions
 from gramline.storage.store.ledger import Change, Ledger
+from gramline.storage.store.objects import Damaged
 from gramline.storage.store.store import Conflict
 from gramline.tasks.report import Report
 from gramline.tasks.step import Done
@@ -47,7 +48,7 @@ def cause_of(error: Exception) -> str:
 
 def may_pass(error: BaseException) -> bool:
     """Whether trying the job again could help."""
-    return not isinstance(error, InputError | Conflict)
+    return not isinstance(error, InputError | Conflict | Damaged)
 
 
 class Run:

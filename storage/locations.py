@@ -30,6 +30,11 @@ _RETRIES: "RetryConfig" = {
         "base": 2,
     },
 }
+_CONTENT_TYPES = {
+    "html": "text/html; charset=utf-8",
+    "json": "application/json",
+    "parquet": "application/vnd.apache.parquet",
+}
 
 
 class _Service(NamedTuple):
@@ -146,10 +151,10 @@ def list_objects(folder: str) -> "dict[str, ObjectMeta]":
     store, prefix = open_object(folder.rstrip("/") + "/")
     bucket = normalized(folder).rstrip("/").removesuffix(prefix.rstrip("/")).rstrip("/") + "/"
     with explained(folder):
-        return {bucket + item["path"]: item for item in _listed(store, bucket, prefix)}
+        return {bucket + item["path"]: item for item in listed(store, bucket, prefix)}
 
 
-def _listed(store: "ObjectStore", bucket: str, prefix: str) -> "list[ObjectMeta]":
+def listed(store: "ObjectStore", bucket: str, prefix: str) -> "list[ObjectMeta]":
     """obstore drops a whole page of keys if one has `//`, so the listing goes around such keys."""
     from obstore.exceptions import InvalidPathError
 
@@ -160,7 +165,7 @@ def _listed(store: "ObjectStore", bucket: str, prefix: str) -> "list[ObjectMeta]
     except InvalidPathError:  # The second slash comes right after this folder's.
         _note_double_slash(bucket + prefix)
         return list(store.list(prefix, offset=prefix + "0", chunk_size=1000).collect())
-    below = [_listed(store, bucket, f"{name}/") for name in level["common_prefixes"]]
+    below = [listed(store, bucket, f"{name}/") for name in level["common_prefixes"]]
     return list(chain(level["objects"], *below))
 
 
@@ -218,6 +223,17 @@ def _explain(place: str, error: Exception) -> GramlineError:
         if len(value) > 3 and re.match(service.prefix + ".*(KEY|SECRET|TOKEN)", name):
             summary = summary.replace(value, "***")
     return GramlineError(f"{place}: {summary.rstrip(': ')}{cause}")
+
+
+def upload_part_bytes(size: int) -> int:
+    """S3 takes at most 10,000 parts in one upload, each of at least 5 MiB."""
+    return max(5 << 20, size // 10_000 + 1)
+
+
+def attributes_of(key: str) -> dict[str, str]:
+    """A browser shows a page from a bucket only if the object says what it is."""
+    kind = _CONTENT_TYPES.get(key.rpartition(".")[2])
+    return {"Content-Type": kind} if kind else {}
 
 
 def open_file(location: Location, size: int | None = None) -> BinaryIO:

@@ -70,9 +70,9 @@ class Train(Step[ProjectModel, Recipe]):
                 raise
             # Too few of its rows are left.
             return withdraw(self.store, snapshot, job.replaces)
-        with objects.adding("models") as (key, folder):
-            saved.save(trained, folder, [Path(shard).name for shard in shards])
-            size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+        with objects.adding("models") as new:
+            saved.save(trained, new.path, [Path(shard).name for shard in shards])
+        size = sum(path.stat().st_size for path in new.path.rglob("*") if path.is_file())
         size += sum(sum(objects.list(shard).values()) for shard in shards)
         seconds = time.perf_counter() - start
         stored = sharding or counting_for(self.store, job)
@@ -91,7 +91,7 @@ class Train(Step[ProjectModel, Recipe]):
                 batches=ranges_of(view.batch.number for view in job.views),
                 uses={role: used.key for role, used in job.used_versions.items()},
                 test_share=0 if model.kind.holds_rows else model.shares[2],
-                folder=key,
+                folder=new.key,
                 files=list(model.written_files.values()),
                 since=job.since,
                 shared=shards,

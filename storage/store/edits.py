@@ -24,9 +24,9 @@ class Edit(msgspec.Struct, omit_defaults=True):
 
 def with_edit(objects: Objects, change: Change, edit: Edit) -> Change:
     """The edit goes in a file, which `gc` can delete, since it may hold corpus text."""
-    with objects.adding("edits", ".json") as (key, path):
-        path.write_bytes(msgspec.json.encode(edit))
-    change.put.pending[key] = ""
+    with objects.adding("edits", ".json") as new:
+        new.path.write_bytes(msgspec.json.encode(edit))
+    change.put.pending[new.key] = ""
     return change
 
 

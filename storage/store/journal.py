@@ -16,8 +16,9 @@ import msgspec
 from gramline.core.errors import GramlineError
 from gramline.core.files import remove
 from gramline.storage.store.edits import Row, with_rows
+from gramline.storage.store.leases import LEASE_SECONDS, is_busy_elsewhere
 from gramline.storage.store.ledger import Change
-from gramline.storage.store.store import LEASE_SECONDS, Store
+from gramline.storage.store.store import Store
 
 _EXPLANATION = "The run was stopped before it ended. The next run does what is left."
 
@@ -94,7 +95,7 @@ def _record_if_dead(store: Store, key: str) -> None:
     is_of_other_machine = "://" in objects.location and not lock.exists()
     if is_of_other_machine:
         entry = _read(store, key)
-        if entry and time.time() - entry.written > LEASE_SECONDS and not store.busy_elsewhere():
+        if entry and time.time() - entry.written > LEASE_SECONDS and not is_busy_elsewhere(objects):
             _record(store, key, entry)
         return
     with suppress(Timeout), FileLock(lock, timeout=0):

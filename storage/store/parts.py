@@ -48,9 +48,9 @@ EVERY_ROW = (0.0, 1.0)
 
 
 def write_table(objects: Objects, group: str, table: pa.Table) -> str:
-    with objects.adding(group, ".parquet") as (key, path):
-        _write(table, path)
-    return key
+    with objects.adding(group, ".parquet") as new:
+        _write(table, new.path)
+    return new.key
 
 
 def write_packs(objects: Objects, group: str, tables: list[pa.Table], ids: list[str]) -> list[str]:
@@ -71,14 +71,12 @@ def write_packs(objects: Objects, group: str, tables: list[pa.Table], ids: list[
 
 def write_part(objects: Objects, table: pa.Table, tail: bool = False) -> Part:
     table = table.drop_columns([name for name in (PART, ROW) if name in table.column_names])
-    with objects.adding("rows", ".parquet") as (key, path):
-        shape = shape_of(table)
-        part = Part(
-            key, len(table), table.nbytes, shape, tail, is_cleaned=RAW_ROW in table.column_names
-        )
-        part = described(part, table)
-        _write(with_positions(table, part.id), path)
-    return part
+    with objects.adding("rows", ".parquet") as new:
+        _write(with_positions(table, new.id), new.path)
+    shape = shape_of(table)
+    is_cleaned = RAW_ROW in table.column_names
+    part = Part(new.key, len(table), table.nbytes, shape, tail, is_cleaned=is_cleaned)
+    return described(part, table)
 
 
 def shape_of(table: pa.Table) -> str:
@@ -142,6 +140,7 @@ def read_table(objects: Objects, key: str, columns: Collection[str] | None = Non
             chosen = [n for n in names if columns is None or n.strip().lower() in columns]
             return file.read([name for name in chosen if name != SLICE], use_threads=False)
     except (pa.ArrowInvalid, OSError) as error:
+        objects.path(key)  # It says so if the file has been damaged or deleted meanwhile.
         raise GramlineError(f"{objects.url(key)} cannot be read: {error}") from None
 
 

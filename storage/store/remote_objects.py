@@ -1,17 +1,32 @@
 """A store's bytes in S3, Google Cloud Storage or Azure, with a cache on this machine."""
 
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+import threading
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from obstore.exceptions import AlreadyExistsError, PreconditionError
 
-from gramline.core.files import remove, replacing, writable_cache_folder
+from gramline.core.errors import InputError
+from gramline.core.files import Scratch, remove, replacing, writable_cache_folder
 from gramline.core.identity import identity
 from gramline.core.threads import parallel_map
-from gramline.storage.locations import explained, open_location
+from gramline.storage.locations import (
+    attributes_of,
+    explained,
+    listed,
+    open_location,
+    upload_part_bytes,
+)
+from gramline.storage.store.checksums import MISSING, files_in
 from gramline.storage.store.objects import Objects
 
+if TYPE_CHECKING:
+    from obstore import ObjectMeta
+
+_PROBE = "put-if-absent.txt"
 CACHE_BYTES = 20 << 30
 RANGE_BYTES = 32 << 20
 
@@ -19,10 +34,14 @@ RANGE_BYTES = 32 << 20
 class RemoteObjects(Objects):
     """Files under `data/` never change, so a cached copy is never out of date."""
 
+    is_remote = True
+    request_bytes = 256 << 10
+
     def __init__(self, url: str) -> None:
-        self.location = url
-        self.home = writable_cache_folder("stores") / identity(url.rstrip("/"))
+        super().__init__(url, writable_cache_folder("stores") / identity(url.rstrip("/")))
         self._store = open_location(url)
+        self._is_probed = False
+        self._fetching_again = threading.Lock()
 
     def get(self, key: str) -> bytes | None:
         with explained(self.location):
@@ -39,60 +58,122 @@ class RemoteObjects(Objects):
             return True
         return False
 
+    def check_writable(self) -> None:
+        """A server that ignores the condition would let one commit overwrite another."""
+        if not self._is_probed and self.create(_PROBE, b"") and self.create(_PROBE, b""):
+            self.delete([_PROBE])
+            raise InputError(
+                f"{self.location} cannot hold a store: the server overwrites an object when asked "
+                "to create it only if it is absent (If-None-Match), so commits could be lost. "
+                "Upgrade the server, or keep the store elsewhere."
+            )
+        self._is_probed = True
+
     def put(self, key: str, content: bytes) -> None:
         with explained(self.location):
-            self._store.put(key, content)
+            self._store.put(key, content, attributes=attributes_of(key))
+
+    def _listed(self, folder: str) -> "Sequence[ObjectMeta]":
+        with explained(self.location):
+            return listed(self._store, self.url(""), folder and f"{folder}/")
 
     def list(self, prefix: str) -> dict[str, int]:
-        with explained(self.location):
-            listed = self._store.list(prefix, chunk_size=1000).collect()
-        return {entry["path"]: entry["size"] for entry in listed}
+        return {entry["path"]: entry["size"] for entry in self._listed(prefix)}
+
+    def names(self, folder: str) -> Collection[str]:
+        return self.list(folder)
+
+    def times(self, folder: str) -> dict[str, float]:
+        return {entry["path"]: entry["last_modified"].timestamp() for entry in self._listed(folder)}
+
+    def units(self) -> dict[str, int]:
+        sizes: Counter[str] = Counter()
+        for key, size in self.list("data").items():
+            if len(names := key.split("/")) > 2:
+                sizes["/".join(names[:3])] += 0 if names[-1].startswith(".") else size
+        return dict(sizes)
 
     def delete(self, keys: Iterable[str]) -> None:
         files = []
         for key in keys:
             remove(self.home / key)
             files += [key] if Path(key).suffix else [*self.list(key)] or [key]
-        if files:
-            with explained(self.location), suppress(FileNotFoundError):
-                self._store.delete(files)
+        with explained(self.location):
+            try:
+                if files:
+                    self._store.delete(files)
+            except FileNotFoundError:  # Azure and Google stop at a key that has gone already.
+                for file in files:
+                    with suppress(FileNotFoundError):
+                        self._store.delete(file)
 
-    def path(self, key: str) -> Path:
+    def unchecked_path(self, key: str) -> Path:
+        if not (self.home / key).exists():
+            self._fetch(key, replace=False)
+        return self.home / key
+
+    def _fetch_again(self, key: str, fault: str) -> str | None:
+        with self._fetching_again:
+            if self.fault_in(key, self.home / key) is None:  # Another thread has fetched it.
+                return None
+            self._fetch(key, replace=True)
+            if still := self.fault_in(key, self.home / key):
+                remove(self.home / key)
+            return still
+
+    def _fetch(self, key: str, replace: bool) -> None:
         path = self.home / key
-        if not path.exists():
-            with explained(self.url(key)), suppress(FileExistsError), replacing(path) as draft:
-                if path.suffix:
-                    draft.write_bytes(self._store.get(key).bytes())
-                else:
-                    self._fetch_folder(key, draft)
-                    if path.exists():  # Another process has fetched it, and may be reading it.
-                        raise FileExistsError
-        return path
+        with suppress(FileExistsError), replacing(path) as draft:
+            if not self._download(key, draft):
+                raise self.damaged(key, MISSING)
+            if path.exists() and not replace:  # Another process has it, and may be reading it.
+                raise FileExistsError
 
-    def _fetch_folder(self, key: str, folder: Path) -> None:
+    @contextmanager
+    def original(self, key: str) -> Iterator[Path]:
+        with closing(Scratch()) as scratch:
+            path = scratch.path(Path(key).suffix)
+            self._download(key, path)
+            yield path
+
+    def _download(self, key: str, to: Path) -> bool:
+        """Says whether there is such a file or folder."""
+
         def fetch(item: tuple[str, int]) -> None:
             name, size = item
-            path = folder / name.removeprefix(f"{key}/")
+            path = to / name.removeprefix(f"{key}/")
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("wb") as file:
                 for start in range(0, size, RANGE_BYTES):
                     end = min(start + RANGE_BYTES, size)
                     file.write(self._store.get_range(name, start=start, end=end))
 
-        if not list(parallel_map(fetch, self.list(key).items())):
-            raise FileNotFoundError(key)
+        if Path(key).suffix:
+            if (content := self.get(key)) is not None:
+                to.write_bytes(content)
+            return content is not None
+        with explained(self.url(key)), suppress(FileNotFoundError):
+            return bool([*parallel_map(fetch, self.list(key).items())])
+        return False
 
-    def _keep(self, key: str) -> None:
+    def copy_in(self, key: str, source: Path) -> None:
         def send(path: Path) -> None:
-            name = path.relative_to(self.home).as_posix()
-            large = path.stat().st_size > 2 * RANGE_BYTES
+            name = key if path == source else f"{key}/{path.relative_to(source).as_posix()}"
+            size = path.stat().st_size
             self._store.put(
-                name, path, use_multipart=large, chunk_size=RANGE_BYTES, max_concurrency=2
+                name,
+                path,
+                use_multipart=size > 2 * RANGE_BYTES,
+                chunk_size=max(RANGE_BYTES, upload_part_bytes(size)),
+                max_concurrency=2,
             )
 
-        root = self.home / key
         with explained(self.location):
-            list(parallel_map(send, [path for path in (root, *root.rglob("*")) if path.is_file()]))
+            for _ in parallel_map(send, files_in(source)):
+                pass
+
+    def _keep(self, key: str) -> None:
+        self.copy_in(key, self.home / key)
 
     def _keep_names(self, keys: Iterable[str]) -> None:
         """An object is listed as soon as it is put."""

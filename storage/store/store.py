@@ -2,40 +2,43 @@
 
 A commit creates the next manifest with put-if-absent, so readers see all of a step or none of it,
 and racing writers each get their turn. The checkpoint only saves replaying the manifests.
+
+Two things are deleted, and each deletion is announced before it starts, so that a writer which was
+paused for any length of time finds out. A *fence* is a commit that counts a collection of files:
+work that began before it cannot be committed after it. A *base* declares old manifests void:
+whoever reads or creates a manifest then looks for a base that covers it.
 """
 
 import threading
 import time
-import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import TypeVar
+from contextlib import contextmanager, nullcontext, suppress
 
-import msgspec
-import xxhash
-
-from gramline.core.errors import GramlineError, InputError
+from gramline.core.errors import GramlineError
 from gramline.core.progress import say
+from gramline.storage.store.checksums import MISSING, size_fault
+from gramline.storage.store.leases import await_leases, leased
 from gramline.storage.store.ledger import Change, Ledger
-from gramline.storage.store.objects import FolderObjects, Objects
+from gramline.storage.store.manifests import (
+    CHECKPOINT,
+    base_key,
+    beyond_repair,
+    combined,
+    decode,
+    encode,
+    manifest_key,
+    numbers_in,
+)
+from gramline.storage.store.objects import Damaged, FolderObjects, Objects
 
-FORMAT = 2  # Format 1 lacks some fields and tables, which have defaults.
-CHECKPOINT = "checkpoint.json"
 COMMITS_BETWEEN_CHECKPOINTS = 200
-LEASE_SECONDS = 120
-T = TypeVar("T")
+MANIFESTS_KEPT = 500  # Compaction leaves so many, and is due at twice as many.
+BUSY_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4)  # Seconds.
+_FENCES = "collections"  # The counter.
 
 
 class Conflict(GramlineError):
     """Another writer changed what a step was working on. Planning it again resolves that."""
-
-
-class _Envelope(msgspec.Struct):
-    format: int
-    number: int
-    writer: str
-    checksum: str
-    body: msgspec.Raw
 
 
 class Store:
@@ -46,42 +49,117 @@ class Store:
         self._lock = threading.RLock()
         self._ledger: Ledger | None = None
         self._number = 0
-        self._checkpointed = 0
+        self._checkpointed = 0  # The number of the checkpoint.
+        self._checkpoint_bytes = 0
+        self._replay_bytes = 0  # The cost of reading the manifests since then.
+        self._fences: int | None = None  # How many there were when this writer's work began.
+        self._is_running = False
 
     def read(self) -> Ledger:
         """The ledger as of the latest commit."""
+        return self.numbered()[1]
+
+    def numbered(self) -> tuple[int, Ledger]:
+        """The number of the latest commit, and the ledger as of that."""
         with self._lock:
-            opening = self._ledger is None
-            ledger = self._ledger = self._ledger or self._read_checkpoint()
-            while (content := self.objects.get(key := _manifest(self._number + 1))) is not None:
-                ledger = self._ledger = self._decode(key, content, Change)[1].applied_to(ledger)
-                self._number += 1
-            # Manifests appear in order, so a later one without this one means that it was lost.
-            later = opening and self.objects.get(_manifest(self._number + 2)) is not None
-            if later and self.objects.get(key) is None:
-                self._ledger, self._number = None, 0
-                raise self._damaged(key, "it is missing")
-            return ledger
+            while True:
+                is_opening = self._ledger is None
+                ledger, number = self._ledger or self._read_whole(), self._number
+                changes, size = self._changes_after(number)
+                if number >= self._freed():
+                    break
+                self._ledger = None  # It has fallen behind a compaction.
+            if changes:
+                ledger = combined(changes).applied_to(ledger)
+            if is_opening:
+                self._check_last(number + len(changes))
+            self._advance(ledger, len(changes), size)
+            if self._fences is None:
+                self._fences = ledger.counters.get(_FENCES, 0)
+            return self._number, ledger
 
     def commit(self, decide: Callable[[Ledger], Change | None]) -> Ledger:
         """Commits what `decide` makes of the latest ledger, asking again after a lost race."""
         with self._lock:
             while (change := decide(ledger := self.read())) is not None:
-                key, content = _manifest(self._number + 1), _encode(self._number + 1, change)
-                # A request that was retried can find that its own first try got through.
-                if self.objects.create(key, content) or self.objects.get(key) == content:
-                    ledger = self._ledger = change.applied_to(ledger)
-                    self._number += 1
+                self._check_fence(ledger, change)
+                content = encode(self._number + 1, change)
+                if self._create_manifest(self._number + 1, content):
+                    ledger = change.applied_to(ledger)
+                    self._advance(ledger, 1, len(content))
                     if self._number - self._checkpointed >= COMMITS_BETWEEN_CHECKPOINTS:
                         self.checkpoint()
                     break
             return ledger
 
+    def _advance(self, ledger: Ledger, commits: int, size: int) -> None:
+        self._ledger = ledger
+        self._number += commits
+        self._replay_bytes += size + commits * self.objects.request_bytes
+
+    def _check_fence(self, ledger: Ledger, change: Change) -> None:
+        is_fenced = ledger.counters.get(_FENCES, 0) != self._fences
+        if is_fenced and (self._is_running or any(change.put.files())):
+            raise Conflict(
+                "This work lost its lease on the store, and `gramline gc` may have deleted its "
+                "files. It was not committed, and the next run redoes it."
+            )
+
+    def _create_manifest(self, number: int, content: bytes) -> bool:
+        """False if another writer has taken the number."""
+        key = manifest_key(number)
+        self.objects.check_writable()
+        for pause in BUSY_PAUSES:
+            # A request that was retried can find that its own first try got through.
+            found = content if self.objects.create(key, content) else self.objects.get(key)
+            if found == content and number <= self._freed():
+                self._ledger = None
+                raise Conflict(
+                    "The store moved on by hundreds of commits while this one was being made, so "
+                    "it may not count. Try again."
+                )
+            if found is not None or number <= self._freed():
+                return found == content
+            time.sleep(pause)  # The server has a rival's write of this key in hand.
+        raise GramlineError(
+            f"{self.objects.url(key)}: the server keeps answering 409 Conflict, but has no such "
+            "object. Nothing was committed. Try again later."
+        )
+
     def checkpoint(self) -> None:
+        """Writes one if that at least halves the cost of opening the store.
+
+        So a larger ledger is written less often, and the cost for each commit stays the same.
+        """
         with self._lock:
-            if self._ledger is not None and self._number > self._checkpointed:
-                self.objects.put(CHECKPOINT, _encode(self._number, self._ledger))
-                self._checkpointed = self._number
+            if self._ledger is not None and self._replay_bytes > self._checkpoint_bytes:
+                with suppress(OSError, GramlineError):  # The commits stand without it.
+                    self._put_checkpoint(encode(self._number, self._ledger))
+
+    def _put_checkpoint(self, content: bytes) -> None:
+        self.objects.put(CHECKPOINT, content)
+        self._note_checkpoint(content)
+
+    def _note_checkpoint(self, content: bytes) -> None:
+        self._checkpointed, self._checkpoint_bytes = self._number, len(content)
+        self._replay_bytes = 0
+
+    def compact(self, wholly: bool = False) -> None:
+        """Replaces old manifests by a base, if there are many. `wholly` replaces them all."""
+        with self._lock:
+            number, ledger = self.numbered()
+            if not wholly and number - self._freed() < 2 * MANIFESTS_KEPT:
+                return
+            # Those that stay let a writer who has just committed see that its manifest counts.
+            self.rest_on(number, ledger, number if wholly else number - MANIFESTS_KEPT)
+
+    def rest_on(self, number: int, ledger: Ledger, freed: int) -> None:
+        """Writes the ledger as of a commit as the base, in place of the manifests up to `freed`."""
+        content, objects = encode(number, ledger), self.objects
+        objects.put(base_key(freed), content)
+        self._put_checkpoint(content)  # Either copy is enough to open the store.
+        objects.delete(base_key(n) for n in numbers_in(objects, "bases") if n < freed)
+        objects.delete(manifest_key(n) for n in numbers_in(objects, "manifests") if n <= freed)
 
     @contextmanager
     def exclusively(self, wait: bool = True) -> Iterator[bool]:
@@ -90,6 +168,21 @@ class Store:
         Commits are safe without this. It saves doing work twice, and holds `gc` off files that
         are written but not yet committed. Without `wait`, it gives False if a run is going on.
         """
+        with self.machine_lock(wait) as is_alone:
+            if not is_alone:
+                yield False
+                return
+            self.objects.check_writable()
+            with leased(self.objects) if self.objects.is_remote else nullcontext():
+                self._fences, self._is_running = self.read().counters.get(_FENCES, 0), True
+                try:
+                    yield True
+                finally:
+                    self._is_running = False
+
+    @contextmanager
+    def machine_lock(self, wait: bool = True) -> Iterator[bool]:
+        """Takes turns with the other writers on this machine."""
         from filelock import FileLock, Timeout
 
         lock = FileLock(self.objects.home / ".lock")
@@ -102,87 +195,121 @@ class Store:
             say("Waiting for another run on this store to finish.")
             lock.acquire()
         try:
-            with self._lease():
-                yield True
+            yield True
         finally:
             lock.release()
 
+    def sweep(self, wait: bool = True) -> dict[str, int]:
+        """Deletes the files that no record names, and gives their sizes.
+
+        It holds no lease, so that two machines which both sweep do not wait for each other.
+        """
+
+        def fence(ledger: Ledger) -> Change:
+            return Change(Ledger(counters={_FENCES: ledger.counters.get(_FENCES, 0) + 1}))
+
+        with self.machine_lock(wait) as is_alone:
+            if not is_alone:
+                return {}
+            listed, garbage = self.objects.units(), {}
+            needed = set(self.read().files())
+            is_due = bool(listed.keys() - needed)
+            if is_due and (not self.objects.is_remote or await_leases(self.objects, wait)):
+                ledger = self.commit(fence)
+                self._fences, needed = ledger.counters[_FENCES], set(ledger.files())
+                garbage = {key: size for key, size in listed.items() if key not in needed}
+                self.objects.delete(garbage)
+            self.objects.trim_cache(needed)
+            return garbage
+
+    def check_listing(self) -> None:
+        """Raises if a file that a record names is missing or has the wrong size. It opens none."""
+        named, listed = set(self.read().files()), self.objects.units()
+        faults = {key: fault for key in named if (fault := size_fault(key, listed.get(key)))}
+        # `gc` may have freed some meanwhile.
+        for key in sorted(faults.keys() & self.read().files()) if faults else ():
+            raise self.objects.damaged(key, faults[key])
+
+    def history_faults(self) -> dict[str, str]:
+        """What is wrong with the files that hold the ledger, among those that it can do without."""
+        later = numbers_in(self.objects, "manifests")[-1:]
+        number, freed, faults = self.numbered()[0], self._freed(), {}
+        if later and later[0] > number:
+            raise beyond_repair(self.objects, manifest_key(number + 1), MISSING)
+        kinds: dict[str, type] = {manifest_key(n + 1): Change for n in range(freed, number)}
+        kinds |= dict.fromkeys([CHECKPOINT, *([base_key(freed)] if freed else [])], Ledger)
+        for key, kind in kinds.items():
+            try:
+                if (content := self.objects.get(key)) is not None:
+                    decode(self.objects, key, content, kind)
+                elif key != CHECKPOINT and freed == self._freed():
+                    faults[key] = MISSING
+            except Damaged:
+                faults[key] = "it fails its checksum"
+        return faults
+
     def drop_erased_copies(self) -> None:
         """Clears this machine's cache of what `forget` or `gc` has let go on any machine."""
-        if "://" not in self.objects.location or not self.objects.home.exists():
+        if not self.objects.is_remote or not self.objects.home.exists():
             return
-        from filelock import FileLock, Timeout
-
         ledger, marker = self.read(), self.objects.home / "erasures"
-        erasures = str(ledger.counters.get("forgets", 0) + ledger.counters.get("collections", 0))
+        erasures = str(ledger.counters.get("forgets", 0) + ledger.counters.get(_FENCES, 0))
         if not marker.exists() or marker.read_text() != erasures:
             # A run that holds the lock has files here that are not committed yet, and trims later.
-            with suppress(Timeout), FileLock(self.objects.home / ".lock", timeout=0):
-                self.objects.trim_cache(set(ledger.files()))
-                marker.write_text(erasures)
+            with self.machine_lock(wait=False) as is_alone:
+                if is_alone:
+                    self.objects.trim_cache(set(ledger.files()))
+                    marker.write_text(erasures)
 
-    def busy_elsewhere(self) -> bool:
-        """Whether another machine has lately renewed a lease. Call it inside `exclusively`."""
-        others = self.objects.list("leases").keys() - {self._lease_key()}
-        renewals = [float(self.objects.get(key) or 0) for key in others if "/." not in key]
-        return any(time.time() - renewed < LEASE_SECONDS for renewed in renewals)
+    def _freed(self) -> int:
+        """The number of the last manifest that is void."""
+        return max(numbers_in(self.objects, "bases"), default=0)
 
-    def _lease_key(self) -> str:
-        return "leases/" + xxhash.xxh3_64_hexdigest(f"{uuid.getnode()}{self.objects.home}".encode())
-
-    @contextmanager
-    def _lease(self) -> Iterator[None]:
-        if "://" not in self.objects.location:
-            yield
-            return
-        key, finished = self._lease_key(), threading.Event()
-
-        def renew() -> None:
-            while not finished.wait(LEASE_SECONDS / 6):
-                with suppress(GramlineError):
-                    self.objects.put(key, str(time.time()).encode())
-
-        self.objects.put(key, str(time.time()).encode())
-        renewer = threading.Thread(target=renew, daemon=True)
-        renewer.start()
-        try:
-            yield
-        finally:
-            finished.set()
-            renewer.join()
-            with suppress(GramlineError):
-                self.objects.delete([key])
-
-    def _read_checkpoint(self) -> Ledger:
-        if (content := self.objects.get(CHECKPOINT)) is not None:
-            with suppress(_Damaged):
-                self._number, ledger = self._decode(CHECKPOINT, content, Ledger)
-                self._checkpointed = self._number
+    def _read_whole(self) -> Ledger:
+        """The checkpoint if it will do, and else the base."""
+        while True:
+            freed = self._freed()
+            with suppress(Damaged):
+                if (ledger := self._read_ledger(CHECKPOINT)) and self._number >= freed:
+                    return ledger
+            if not freed:
+                self._number = 0
+                self._note_checkpoint(b"")
+                return Ledger()
+            if ledger := self._read_ledger(base_key(freed)):  # Or a later base has replaced it.
+                if self._number < freed:
+                    raise beyond_repair(self.objects, base_key(freed), "it holds an older ledger")
                 return ledger
-        return Ledger()
+            if freed == self._freed():
+                raise beyond_repair(self.objects, base_key(freed), MISSING)
 
-    def _decode(self, key: str, content: bytes, kind: type[T]) -> tuple[int, T]:
-        try:
-            envelope = msgspec.json.decode(content, type=_Envelope)
-            if envelope.format > FORMAT:
-                raise InputError(
-                    f"{self.objects.location} is in store format {envelope.format}, and this "
-                    f"Gramline reads up to format {FORMAT}. Upgrade Gramline."
-                )
-            if envelope.checksum != _checksum(envelope.number, bytes(envelope.body)):
-                raise self._damaged(key, "its checksum does not match")
-            if key not in (CHECKPOINT, _manifest(envelope.number)):
-                raise self._damaged(key, f"it holds manifest {envelope.number}")
-            return envelope.number, msgspec.json.decode(envelope.body, type=kind)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise self._damaged(key, str(error)) from None
+    def _read_ledger(self, key: str) -> Ledger | None:
+        if (content := self.objects.get(key)) is None:
+            return None
+        self._number, ledger = decode(self.objects, key, content, Ledger)
+        self._note_checkpoint(content)
+        return ledger
 
-    def _damaged(self, key: str, cause: str) -> GramlineError:
-        return _Damaged(f"{self.objects.url(key)} is damaged: {cause}. Restore it from a backup.")
+    def _changes_after(self, number: int) -> tuple[list[Change], int]:
+        """With their size."""
+        changes: list[Change] = []
+        size = 0
+        while True:
+            key = manifest_key(number + len(changes) + 1)
+            if (content := self.objects.get(key)) is None:
+                return changes, size
+            changes.append(decode(self.objects, key, content, Change)[1])
+            size += len(content)
 
-
-class _Damaged(GramlineError):
-    pass
+    def _check_last(self, number: int) -> None:
+        """Manifests appear in order, so a later one without the next means that that was lost."""
+        if number:
+            has_later = self.objects.get(manifest_key(number + 2)) is not None
+        else:
+            has_later = bool(numbers_in(self.objects, "manifests"))
+        key = manifest_key(number + 1)
+        if has_later and self.objects.get(key) is None and number >= self._freed():
+            raise beyond_repair(self.objects, key, MISSING)
 
 
 def _open_objects(location: str) -> Objects:
@@ -191,19 +318,3 @@ def _open_objects(location: str) -> Objects:
     from gramline.storage.store.remote_objects import RemoteObjects
 
     return RemoteObjects(location)
-
-
-def _manifest(number: int) -> str:
-    return f"manifests/{number:010}.json"
-
-
-def _checksum(number: int, body: bytes) -> str:
-    return xxhash.xxh3_64_hexdigest(body, number % 2**64)
-
-
-def _encode(number: int, value: Change | Ledger) -> bytes:
-    body = msgspec.json.encode(value)
-    envelope = _Envelope(
-        FORMAT, number, uuid.uuid4().hex, _checksum(number, body), msgspec.Raw(body)
-    )
-    return msgspec.json.encode(envelope)

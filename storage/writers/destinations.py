@@ -12,10 +12,16 @@ import pyarrow as pa
 from gramline.core.errors import InputError
 from gramline.core.files import Scratch, replacing
 from gramline.storage.formats import compression_of
-from gramline.storage.locations import Location, explained, is_url, open_object
+from gramline.storage.locations import (
+    Location,
+    attributes_of,
+    explained,
+    is_url,
+    open_object,
+    upload_part_bytes,
+)
 
 _STANDARD_OUTPUT = ("-", "/dev/stdout")
-_LEAST_PART_BYTES, _MOST_PARTS = 5 << 20, 10_000  # S3's limits for one upload.
 
 
 def is_stream(name: str) -> bool:
@@ -32,8 +38,8 @@ def drafting(destination: Location) -> Iterator[Path]:
             draft = scratch.path()
             yield draft
             with explained(destination):
-                part_bytes = max(_LEAST_PART_BYTES, draft.stat().st_size // _MOST_PARTS + 1)
-                store.put(key, draft, chunk_size=part_bytes, attributes=_attributes(key))
+                part_bytes = upload_part_bytes(draft.stat().st_size)
+                store.put(key, draft, chunk_size=part_bytes, attributes=attributes_of(key))
         return
     path = Path(destination).resolve()
     if path.is_dir():
@@ -43,11 +49,6 @@ def drafting(destination: Location) -> Iterator[Path]:
         raise InputError(f"Cannot write {destination}: {nearest} is not a writable folder.")
     with replacing(path) as draft:
         yield draft
-
-
-def _attributes(key: str) -> dict[str, str]:
-    """A browser shows a page from a bucket only if the object says that it is one."""
-    return {"Content-Type": "text/html; charset=utf-8"} if key.endswith(".html") else {}
 
 
 def write_bytes(pieces: Iterable[bytes | memoryview], destination: Location | None) -> None:

@@ -215,8 +215,9 @@ def test_gc_waits_for_a_run_on_another_machine(project, s3, capsys):
     project.run()
     store = Store(s3.url("leases"))
     store.objects.put("leases/another", str(time.time()).encode())
-    with store.objects.adding("blocks", ".parquet") as (key, path):
-        path.write_bytes(b"written, and not yet committed")
+    with store.objects.adding("blocks", ".parquet") as new:
+        new.path.write_bytes(b"written, and not yet committed")
+    key = new.key
     collector = threading.Thread(target=project.gc)
     collector.start()
     wait_until(lambda: "another machine" in capsys.readouterr().err)

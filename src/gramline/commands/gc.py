@@ -1,22 +1,28 @@
 """Frees what no kept version needs."""
 
-import time
-from collections import Counter
+import errno
 from collections.abc import Container
+from contextlib import suppress
 from typing import NamedTuple
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from gramline.core.errors import InputError
+from gramline.core.errors import GramlineError, InputError
 from gramline.core.progress import say
-from gramline.reports.publishing import publish
+from gramline.reports.publishing import database_due, publish, publish_to_database, report_due
 from gramline.storage.store.edits import with_report_due
 from gramline.storage.store.ledger import Change, Ledger
-from gramline.storage.store.objects import unit_of
+from gramline.storage.store.objects import Objects
+from gramline.storage.store.parts import KEY, read_table, write_table
 from gramline.storage.store.views import View, counted
 from gramline.workspace.compaction import compact
 from gramline.workspace.recipes import selections_in_use
+from gramline.workspace.store import ProjectStore
 from gramline.workspace.workspace import Workspace
+
+_NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Freed(NamedTuple):
@@ -25,33 +31,108 @@ class Freed(NamedTuple):
     bytes: int
 
 
-def collect(workspace: Workspace) -> Freed:
-    """Deletes only files that were there before the last running flow ended, and have no record."""
-    store, objects = workspace.store, workspace.store.objects
-    if not store.read().counters and not store.read().versions:
+def collect(workspace: Workspace, wait: bool = True) -> Freed:
+    """Drops the records that nothing needs, and then deletes the files that no record names.
+
+    With nothing to free, it writes nothing. Without `wait`, it leaves what a run is in the way of.
+    """
+    store = workspace.store
+    before = store.read()
+    if not before.counters and not before.versions:
         return Freed([], 0, 0)
-    with store.exclusively():
+    deleted: dict[str, int] = {}
+    try:
+        _collect(workspace, wait, deleted)
+    except OSError as error:
+        if error.errno not in _NO_SPACE or store.objects.is_remote:
+            raise
+        _free_first(workspace, deleted)
+        try:
+            _collect(workspace, wait, deleted)
+        except OSError as error:
+            if error.errno not in _NO_SPACE:
+                raise
+            say("The disk is still too full to write the report. The next run does that.")
+    after = store.read()
+    freed = [key for key, v in before.versions.items() if v.folder != after.versions[key].folder]
+    return Freed(freed, len(deleted), sum(deleted.values()))
+
+
+def _collect(workspace: Workspace, wait: bool, deleted: dict[str, int]) -> None:
+    store, config, objects = workspace.store, workspace.config, workspace.store.objects
+    with store.exclusively(wait) as is_alone:
+        if not is_alone:
+            return
         before = store.read()
-        after = store.commit(lambda ledger: _unneeded(workspace, ledger))
+        store.commit(lambda ledger: _unneeded(workspace, ledger))
+        _trim_sketches(store)
         compact(store)
-        publish(store, workspace.config)
-        listed = objects.list("data")
-        drafts = [key for top in ("reports", "current") for key in objects.list(top) if "/." in key]
-        if store.busy_elsewhere():
-            say("Waiting for a run on another machine to finish.")
-            while store.busy_elsewhere():
-                time.sleep(1)
-        needed = set(store.read().files())
-        garbage: Counter[str] = Counter()
-        for key, size in listed.items():
-            if unit_of(key) not in needed:
-                garbage[unit_of(key)] += size
-        objects.delete([*garbage, *drafts])
-        objects.trim_cache(needed)
-    freed = [
-        key for key, old in before.versions.items() if old.folder != after.versions[key].folder
-    ]
-    return Freed(freed, len(garbage), garbage.total())
+        if report_due(config, store.read()):
+            publish(store, config)
+            if not database_due(config, before) and database_due(config, store.read()):
+                with suppress(GramlineError):  # The next run tries again, and reports it.
+                    publish_to_database(store, config)
+        objects.delete(_drafts(objects))
+    deleted |= store.sweep(wait)
+    store.compact()
+
+
+def _drafts(objects: Objects) -> list[str]:
+    """What a killed writer left of a file that it was replacing. Only a folder has those."""
+    folders = () if objects.is_remote else ("reports", "current", "bases")
+    return [key for folder in folders for key in objects.names(folder) if "/." in key]
+
+
+def _free_first(workspace: Workspace, deleted: dict[str, int]) -> None:
+    """On a full disk even a commit cannot be written, so some files go before it.
+
+    If this is cut short, records name files that nothing needs, and the next `gc` drops them.
+    """
+    store, objects = workspace.store, workspace.store.objects
+
+    def delete_all_but(ledger: Ledger) -> None:
+        needed = set(ledger.files())
+        garbage = {key: size for key, size in objects.units().items() if key not in needed}
+        objects.delete([*garbage, *_drafts(objects)])
+        deleted.update(garbage)
+
+    def commit() -> None:
+        store.commit(lambda ledger: _unneeded(workspace, ledger))
+        delete_all_but(store.read())
+
+    with store.exclusively():
+        delete_all_but(store.read())
+        try:
+            commit()
+        except OSError as error:
+            if error.errno not in _NO_SPACE:
+                raise
+            if change := _unneeded(workspace, store.read()):
+                delete_all_but(change.applied_to(store.read()))
+            commit()
+
+
+def _trim_sketches(store: ProjectStore) -> None:
+    """Takes the rows of parts that have gone out of each sketch, as they may be forgotten ones.
+
+    One sketch is of many parts, and dropping it would make `split` due again for the others.
+    """
+    ledger, objects, change = store.read(), store.objects, Change(drop={"sketches": []})
+    stored = {part.id: part for batch in ledger.batches.values() for part in batch.parts}
+    stored |= {record.kept.id: record.kept for record in ledger.cleaned.values() if record.kept}
+    for file, record in ledger.sketches.items():
+        parts = [part for part in record.parts if part in stored]
+        if parts == record.parts:
+            continue
+        change.drop["sketches"].append(file)
+        if parts:
+            keys = [read_table(objects, stored[part].file, [KEY]) for part in parts]
+            table = read_table(objects, file)
+            table = table.filter(pc.is_in(table["key"], pa.concat_tables(keys)[KEY]))
+            trimmed = write_table(objects, "sketches", table)
+            change.put.sketches[trimmed] = replace(record, parts=parts)
+    if change.drop["sketches"]:
+        store.commit_work(ledger, lambda now: change if now.sketches == ledger.sketches else None)
 
 
 def _check_replaced(workspace: Workspace, ledger: Ledger) -> None:
@@ -73,7 +154,9 @@ def _kept_versions(workspace: Workspace, ledger: Ledger) -> set[str]:
         newest = [version.number for version in ledger.versions_of(name)][-max(keep, 1) :]
         state = ledger.promotion_state(name)
         promoted = state.promoted[-2 if keep else -1 :]
-        kept |= {f"{name}@{number}" for number in (*newest, *promoted, state.baseline)}
+        # A held version may be an old one whose settings are back. A run would train it again.
+        held = state.decision.challenger if state.decision and state.judged else None
+        kept |= {f"{name}@{number}" for number in (*newest, *promoted, state.baseline, held)}
     return {key for key, v in ledger.versions.items() if key in kept and v.folder and not v.revoked}
 
 
@@ -89,10 +172,10 @@ def _cleaned_in_use(workspace: Workspace, ledger: Ledger, emptied: Container[str
     return keys & ledger.cleaned.keys()
 
 
-def _unneeded(workspace: Workspace, ledger: Ledger) -> Change:
+def _unneeded(workspace: Workspace, ledger: Ledger) -> Change | None:
     _check_replaced(workspace, ledger)
     kept, set_aside = _kept_versions(workspace, ledger), ledger.set_aside()
-    change = Change(Ledger(counters={"collections": ledger.counters.get("collections", 0) + 1}))
+    change = Change()
     for key, version in ledger.versions.items():
         if version.folder and key not in kept:
             change.put.versions[key] = replace(version, folder=None)
@@ -112,17 +195,11 @@ def _unneeded(workspace: Workspace, ledger: Ledger) -> Change:
             views += selected
             counts.update(key for spec in specs for key in counted(ledger, spec, selected)[0])
     parts = {view.part.id for view in views}
-    stored = {part.id for batch in ledger.batches.values() for part in batch.parts}
     cleaned = _cleaned_in_use(workspace, ledger, change.put.batches)
-    stored |= {part.id for key in cleaned if (part := ledger.cleaned[key].kept)}
     change.drop = {
         "cleaned": list(ledger.cleaned.keys() - cleaned),
         "counts": list(ledger.counts.keys() - counts),
         "marks": list(ledger.marks.keys() - {view.chain for view in views}),
-        # A sketch of a part that has been rewritten may be of rows that were forgotten later.
-        "sketches": [
-            key for key, record in ledger.sketches.items() if not stored >= set(record.parts)
-        ],
         "scores": [
             k for k, s in ledger.scores.items() if s.version not in kept or s.part not in parts
         ],
@@ -131,4 +208,5 @@ def _unneeded(workspace: Workspace, ledger: Ledger) -> Change:
             k for k in ledger.done if k.startswith("metrics:") and k.split(":")[1] not in kept
         ],
     }
-    return with_report_due(change)
+    is_empty = not (change.put.versions or change.put.batches or any(change.drop.values()))
+    return None if is_empty else with_report_due(change)

@@ -67,10 +67,10 @@ def count_views(store: ProjectStore, job: tuple[Counting, list[View]]) -> Counts
             sizes.append(len(batch))
             yield batch
 
-    with store.objects.adding("counts") as (key, folder):
-        write_counts(Dataset(read, stored.columns), counting, folder)
+    with store.objects.adding("counts") as new:
+        write_counts(Dataset(read, stored.columns), counting, new.path)
     size = sum(view.part.bytes for view in views)
-    return Counts(counting.corpus, counting.spec, ids_of(views), size, [key], sum(sizes))
+    return Counts(counting.corpus, counting.spec, ids_of(views), size, [new.key], sum(sizes))
 
 
 def _merge(workers: Workers, snapshot: Ledger, records: dict[str, Counts]) -> None:
@@ -97,6 +97,6 @@ def commit_merged(
 
 def merge_counts(store: ProjectStore, job: tuple[list[str], int, int]) -> str:
     folders, share, shares = job
-    with store.objects.adding("counts") as (key, merged):
-        merge_folders([store.objects.path(folder) for folder in folders], merged, share, shares)
-    return key
+    with store.objects.adding("counts") as new:
+        merge_folders([store.objects.path(folder) for folder in folders], new.path, share, shares)
+    return new.key

@@ -114,6 +114,6 @@ def merge_shards(store: ProjectStore, job: tuple[Model[Any], list[str]]) -> str:
 
 
 def _stored(store: ProjectStore, shard: Model[Any]) -> str:
-    with store.objects.adding("models") as (key, folder):
-        saved.save(shard, folder)
-    return key
+    with store.objects.adding("models") as new:
+        saved.save(shard, new.path)
+    return new.key

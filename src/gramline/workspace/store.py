@@ -1,15 +1,17 @@
 """A project's store, as steps and commands use it: with its rows and its models."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from gramline.core.batches import rebatch
 from gramline.core.errors import InputError, unknown
-from gramline.core.files import remove
 from gramline.models import saved
 from gramline.models.contract import Model
 from gramline.models.loading import open_model
@@ -26,6 +28,7 @@ class ProjectStore(Store):
 
     def __init__(self, location: str) -> None:
         super().__init__(location)
+        self.objects.is_whole_model = _loads
         self._open_folder = lru_cache(MODELS_KEPT_OPEN)(self._load)
         self.outside_model = lru_cache(MODELS_KEPT_OPEN)(open_model)
 
@@ -56,21 +59,29 @@ class ProjectStore(Store):
 
     def model(self, version: Version) -> Model[Any]:
         if version.folder is None:
-            raise InputError(f"{version.key} has been freed by gc.")
+            raise InputError(f"{version.key} has been freed by gc, or was lost to damage.")
         return self._open_folder(version.folder, *version.shared)
 
     def _load(self, *folders: str) -> Model[Any]:
         """The model in the first folder. It shares the others, so they are fetched too."""
-        paths = [self.objects.path(folder) for folder in folders]
-        try:
+        paths = [self.objects.unchecked_path(folder) for folder in folders]
+        with suppress(InputError):  # Loading checks the model's own checksums.
             return saved.load(paths[0])
-        except InputError:
-            if "://" not in self.objects.location:
-                raise
-            for folder, path in zip(folders, paths, strict=True):
-                remove(path)  # A cached copy failed its checksums.
-                self.objects.path(folder)
-            return saved.load(paths[0])
+        for folder in folders:
+            self.objects.path(folder)  # It fetches a damaged copy again, or raises.
+        return saved.load(paths[0])
+
+
+def _loads(folder: Path) -> bool:
+    try:
+        saved.load(folder)
+    except InputError as error:
+        # A kind that is not installed, or too few file handles, is no fault of the files.
+        is_damage = re.search("is damaged|is not a saved model|in model format", str(error))
+        if not is_damage or re.search(r"\[Errno (?!2\]|5\])", str(error)):
+            raise
+        return False
+    return True
 
 
 @lru_cache(maxsize=1)

@@ -155,13 +155,14 @@ class _UnitWriter:
         if self._partition_by or self._most_bytes:
             with closing(Scratch()) as scratch:
                 for shard in write_shards(tables, unit.location, self._most_bytes, scratch):
-                    with self._objects.adding("exports", suffix) as (key, path):
-                        shutil.move(shard.path, path)
-                        files.append((shard.location, key, self._record(path, shard.rows)))
+                    with self._objects.adding("exports", suffix) as new:
+                        shutil.move(shard.path, new.path)
+                    files.append((shard.location, new.key, self._record(new.path, shard.rows)))
         else:
-            with self._objects.adding("exports", suffix) as (key, path):
-                rows = write_rows((batch for table, _ in tables for batch in _batches(table)), path)
-                files.append((unit.location, key, self._record(path, rows)))
+            with self._objects.adding("exports", suffix) as new:
+                batches = (batch for table, _ in tables for batch in _batches(table))
+                rows = write_rows(batches, new.path)
+            files.append((unit.location, new.key, self._record(new.path, rows)))
 
         replace = msgspec.structs.replace
         written = [

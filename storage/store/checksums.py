@@ -1,0 +1,151 @@
+"""A stored file's name holds its size and checksum, so every record that names it vouches for it.
+
+A file is `ID.SIZE-CHECKSUM.EXTENSION` and a folder `ID-SIZE-CHECKSUM`, in hexadecimal. Names of
+format 1 have neither. Those files are checked by the checksums and repetitions inside them.
+"""
+
+import base64
+import errno
+import json
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import xxhash
+
+_SEAL = re.compile(r"[.-]([0-9a-f]+)-([0-9a-f]{16})(\.[^/]*)?$")
+_PIECE_BYTES = 1 << 20
+MISSING = "it is missing"
+_FAILS = "it fails its own checksums"
+
+
+def files_in(path: Path) -> list[Path]:
+    """The file itself, or a folder's files. Hidden ones are other programs' litter."""
+    if not path.is_dir():
+        return [path]
+    walk = os.walk(path, onerror=_raise)
+    return sorted(Path(top, name) for top, _, names in walk for name in names if name[0] != ".")
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def _size_and_checksum(path: Path) -> tuple[int, str]:
+    size, hasher = 0, xxhash.xxh3_64()
+    for file in files_in(path):
+        with file.open("rb", buffering=0) as stream:
+            while piece := stream.read(_PIECE_BYTES):
+                hasher.update(piece)
+                size += len(piece)
+        if file != path:
+            hasher.update(f"{file.relative_to(path).as_posix()} {size}".encode())
+    return size, hasher.hexdigest()
+
+
+def sealed_name(id: str, suffix: str, path: Path) -> str:
+    size, checksum = _size_and_checksum(path)
+    return f"{id}{'.' if suffix else '-'}{size:x}-{checksum}{suffix}"
+
+
+def sealed_size(key: str) -> int | None:
+    """None for a key of format 1."""
+    seal = _SEAL.search(key)
+    return int(seal[1], 16) if seal else None
+
+
+def size_fault(key: str, size: int | None) -> str | None:
+    """What a listing shows to be wrong with a file or folder. `size` is None if it is not there."""
+    if size is None:
+        return MISSING
+    expected = sealed_size(key)
+    return None if expected in (None, size) else f"it has {size:,} bytes, and not {expected:,}"
+
+
+def fault_in(key: str, path: Path, is_whole_model: Callable[[Path], bool]) -> str | None:
+    """What is wrong with the file or folder at `path`, if it is not what was stored as `key`.
+
+    A want of rights, memory or file handles says nothing about a file, so those are raised.
+    """
+    try:
+        if seal := _SEAL.search(key):
+            size, checksum = _size_and_checksum(path)
+            mismatch = None if checksum == seal[2] else "its checksum does not match"
+            return size_fault(key, size) or mismatch
+        return _unsealed_fault(key, path, is_whole_model)
+    except FileNotFoundError:
+        return MISSING
+    except OSError as error:
+        if error.errno not in (errno.EIO, errno.EBADMSG):
+            raise
+        return "the disk cannot read it"
+
+
+def _unsealed_fault(key: str, path: Path, is_whole_model: Callable[[Path], bool]) -> str | None:
+    if not (files := files_in(path)):
+        return MISSING
+    if key.startswith("data/models/"):
+        return None if is_whole_model(path) else _FAILS
+    tables = [file for file in files if file.suffix == ".parquet"]
+    if key.startswith("data/counts/"):  # A sorted run is two files.
+        runs = {file.parent for file in tables}
+        if len(tables) != 2 * len(runs):
+            return "one of its files is missing"
+    if key.endswith(".json"):
+        try:
+            json.loads(path.read_bytes())
+        except ValueError:
+            return "it is not JSON"
+    path.stat()
+    return None if all(map(_is_whole_parquet, tables)) else _FAILS
+
+
+def _is_whole_parquet(path: Path) -> bool:
+    """Pages have checksums. The footer has none, but it repeats the schema and the pages' facts."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    import pyarrow.parquet as pq
+
+    content = pa.BufferReader(path.read_bytes())
+    try:
+        file = pq.ParquetFile(content, page_checksum_verification=True)
+        footer, rows = file.metadata, 0
+        written = pa.ipc.read_schema(
+            pa.py_buffer(base64.b64decode(footer.metadata[b"ARROW:schema"]))
+        )
+        if written.names != file.schema_arrow.names:
+            return False
+        if not _same_leaves(written, file.schema):
+            return False
+        for number in range(footer.num_row_groups):
+            group, table = footer.row_group(number), file.read_row_group(number, use_threads=False)
+            table.validate(full=True)
+            rows += len(table)
+            if len(table) != group.num_rows:
+                return False
+            for place in range(group.num_columns):
+                chunk, leaf = group.column(place), file.schema.column(place)
+                if (chunk.path_in_schema, chunk.physical_type) != (leaf.path, leaf.physical_type):
+                    return False
+                if chunk.is_stats_set and chunk.statistics.has_min_max:
+                    values = table[leaf.path]
+                    values = values.cast(getattr(values.type, "value_type", values.type))
+                    stated = {"min": chunk.statistics.min, "max": chunk.statistics.max}
+                    if stated != pc.min_max(values).as_py() or chunk.statistics.null_count:
+                        return False
+        return bool(rows == footer.num_rows)
+    except MemoryError:
+        raise
+    except (pa.ArrowException, OSError, ValueError, KeyError, TypeError, IndexError):
+        return False
+
+
+def _same_leaves(written: object, found: object) -> bool:
+    """Whether a file's Parquet schema is the one that its Arrow schema gives."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    empty = pa.BufferOutputStream()
+    pq.ParquetWriter(empty, written).close()
+    return bool(pq.ParquetFile(pa.BufferReader(empty.getvalue())).schema.equals(found))
