@@ -1,6 +1,7 @@
-"""Keeps a private Prefect server going on loopback."""
+"""Keeps a private Prefect server going."""
 
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -14,11 +15,13 @@ from gramline.core.errors import GramlineError, InputError
 from gramline.core.progress import say
 from gramline.core.telemetry import NO_TELEMETRY
 
+LOOPBACK = "127.0.0.1"
 START_SECONDS = 300
 CHECK_SECONDS = 20  # Between checks that it answers.
 ANSWER_SECONDS = 60
 MOST_RESTARTS = 3  # Within RESTART_SECONDS.
 RESTART_SECONDS = 120
+_LOGIN = "PREFECT_SERVER_API_AUTH_STRING"
 _GONE = b"HTTP/1.1 410 Gone\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
 
 
@@ -29,16 +32,27 @@ class PrivateServer:
     server ends when its standard input closes, so it never outlives a killed parent.
     """
 
-    def __init__(self, port: int | None) -> None:
+    def __init__(self, port: int | None, host: str = LOOPBACK) -> None:
         try:
-            self._listener = socket.create_server(("127.0.0.1", port or 0))
-        except (OSError, OverflowError) as error:
-            cause = getattr(error, "strerror", "there is no such port")
-            raise InputError(f"Cannot listen on port {port}: {cause}. Use --port.") from None
-        self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}/api"
+            self._listener = socket.create_server((host, port or 0))
+        except (OSError, OverflowError, TypeError) as error:
+            cause = getattr(error, "strerror", "there is no such address")
+            raise InputError(
+                f"Cannot listen on port {port} of {host}: {cause}. Use --port or --host."
+            ) from None
+        address, bound_port = self._listener.getsockname()
+        self.host = LOOPBACK if address == "0.0.0.0" else address
+        self.url = f"http://{self.host}:{bound_port}/api"
+        # Whoever can use the server can have code run, so beyond loopback it needs a password.
+        self.login = os.environ.get(_LOGIN) or None
+        if address != LOOPBACK and not self.login:
+            self.login = f"gramline:{secrets.token_urlsafe(18)}"
+            say(f"The password for Prefect's UI is {self.login} (set {_LOGIN} to choose one).")
         self.failure: GramlineError | None = None  # Set when it has been given up.
         self._mode = "brief" if port is None else "full"
-        self._environment = os.environ | NO_TELEMETRY | {"PREFECT_UI_API_URL": self.url}
+        # A browser may reach the UI under any name and port, such as a container's published one.
+        self._environment = os.environ | NO_TELEMETRY | {"PREFECT_UI_API_URL": "/api"}
+        self._environment |= {_LOGIN: self.login} if self.login else {}
         self._settled = threading.Event()  # It has answered for the first time, or never will.
         self._closed = False
         self._lock = threading.Lock()

@@ -7,13 +7,15 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import copy_context
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from gramline.core.environment import with_variables
 from gramline.core.errors import GramlineError
+from gramline.core.files import made_writable, writable_cache_folder
 from gramline.core.telemetry import without_telemetry
-from gramline.flows.private_server import PrivateServer
+from gramline.flows.private_server import LOOPBACK, PrivateServer
 
 SETTLE_SECONDS = 10
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -26,6 +28,7 @@ def prefect_server(
     port: int | None = None,
     meanwhile: Callable[[Callable[[], bool]], None] = lambda is_ready: None,
     load: Callable[[], None] = lambda: None,
+    host: str = LOOPBACK,
 ) -> Iterator[str | None]:
     """Gives a private server's URL, or None where the user has a server. A `port` adds the UI.
 
@@ -37,7 +40,7 @@ def prefect_server(
         stack.enter_context(without_telemetry())
         # Gramline says what happened in its own words. Prefect's logs still go to its server.
         stack.enter_context(with_variables({_CONSOLE_LEVEL: os.getenv(_CONSOLE_LEVEL, "CRITICAL")}))
-        stack.enter_context(with_variables(_no_proxy_for_loopback()))
+        stack.enter_context(with_variables(_no_proxy_for(*_LOOPBACK) | _home_if_missing()))
         private = None
         if not os.environ.get("PREFECT_API_URL") and port is None and not running:
             private = if_unwanted.enter_context(PrivateServer(port))
@@ -55,7 +58,8 @@ def prefect_server(
             return
         stack.push(if_unwanted.pop_all())
         if private is None:
-            private = stack.enter_context(PrivateServer(port))
+            private = stack.enter_context(PrivateServer(port, host))
+            stack.enter_context(with_variables(_no_proxy_for(private.host)))
             private.go()
             private.wait()
         # Both checks are moot with our own server, which would build all its routes to answer.
@@ -64,6 +68,7 @@ def prefect_server(
             "client.server_version_check_enabled": False,
             "client.csrf_support_enabled": current.server.api.csrf_protection_enabled,
         }
+        settings |= {"api.auth_string": private.login} if private.login else {}
         stack.enter_context(temporary_settings(settings))
         stack.callback(drain)
         running[private.url] = private
@@ -76,12 +81,21 @@ def prefect_server(
             raise
 
 
-def _no_proxy_for_loopback() -> dict[str, str]:
-    """Prefect's client would send even those calls to HTTP_PROXY."""
+def _home_if_missing() -> dict[str, str]:
+    """Prefect needs a folder even as a client, and a container's user may have no home."""
+    home = Path(os.path.expanduser(os.environ.get("PREFECT_HOME") or "~/.prefect"))  # noqa: PTH111
+    if os.path.exists(home) or made_writable(home.parent):  # noqa: PTH110
+        return {}
+    (stand_in := writable_cache_folder("prefect")).mkdir(exist_ok=True)
+    return {"PREFECT_HOME": str(stand_in)}
+
+
+def _no_proxy_for(*direct: str) -> dict[str, str]:
+    """Prefect's client would send even calls to this machine to HTTP_PROXY."""
     if not any(name.lower().endswith("_proxy") for name in os.environ):
         return {}
     listed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
-    hosts = "*" if listed == "*" else ",".join(dict.fromkeys([*listed.split(","), *_LOOPBACK]))
+    hosts = "*" if listed == "*" else ",".join(dict.fromkeys([*listed.split(","), *direct]))
     return dict.fromkeys(("no_proxy", "NO_PROXY"), hosts.strip(","))
 
 

@@ -12,7 +12,7 @@ import threading
 from importlib.metadata import version
 from pathlib import Path
 
-from gramline.core.files import remove
+from gramline.core.files import made_writable, remove, writable_cache_folder
 
 _BRIEF = {
     "PREFECT_SERVER_UI_ENABLED": "false",
@@ -27,7 +27,10 @@ _BRIEF = {
 
 def private_home() -> Path:
     users_home = Path(os.environ.get("PREFECT_HOME") or "~/.prefect").expanduser()
-    return users_home / "gramline" / version("prefect")
+    own = Path("gramline", version("prefect"))
+    if made_writable(users_home / own):
+        return users_home / own
+    return writable_cache_folder("prefect") / own
 
 
 def main(mode: str, descriptor: str) -> None:

@@ -23,11 +23,11 @@ REMOTE_POLL_SECONDS = 10.0
 RETRY_SECONDS = 300.0
 
 
-def serve(workspace: Workspace, port: int) -> None:
+def serve(workspace: Workspace, port: int, host: str) -> None:
     config, schedule = workspace.config, workspace.config.top.schedule
     _check_schedule(workspace)
     workspace.check_conditions()
-    with prefect_server(port) as private:
+    with prefect_server(port, host=host) as private:
         from prefect.runner import Runner
         from prefect.schedules import Cron
         from prefect.types.entrypoint import EntrypointType

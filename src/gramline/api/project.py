@@ -53,11 +53,11 @@ class Project:
 
         return agenda(open_workspace(self.path), dry_run=True)
 
-    def serve(self, port: int = 4200) -> None:
+    def serve(self, port: int = 4200, host: str = "127.0.0.1") -> None:
         """Runs the schedule and watches the landing folders, until it is interrupted."""
         from gramline.flows.serving import serve
 
-        serve(self._open(), port)
+        serve(self._open(), port, host)
 
     def status(self) -> dict[str, Any]:
         """`corpora`, `models`, last `decisions`, open `alerts`, `blocks`, and the `report`."""

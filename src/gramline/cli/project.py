@@ -58,10 +58,16 @@ def run(dry_run: bool, as_json: bool, project: Path | None) -> None:
 
 @click.command()
 @click.option("--port", default=4200, show_default=True, help="Of the private server and its UI.")
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    show_default=True,
+    help="The address that they listen on. On any other, they ask for a password.",
+)
 @project_option
-def serve(port: int, project: Path | None) -> None:
+def serve(port: int, host: str, project: Path | None) -> None:
     """Run the cron schedule and watch the landing folders, under Prefect."""
-    Project(project).serve(port)
+    Project(project).serve(port, host)
 
 
 @click.command()
