@@ -2,53 +2,70 @@
 # With Dask:    add --profile cluster, and set cluster = "tcp://scheduler:8786" in gramline.toml.
 # Prefect's UI is at http://127.0.0.1:4200. Neither Prefect nor Dask asks for a password, so only
 # the UI is published, and only on loopback.
-x-gramline: &gramline
+
+x-environment: &environment
+  PREFECT_API_URL: http://prefect:4200/api
+  # Docker may give containers a proxy, which could not reach the other containers.
+  NO_PROXY: &direct prefect,127.0.0.1,localhost,${NO_PROXY:-${no_proxy:-}}
+  no_proxy: *direct
+
+x-container: &container
   image: gramline
-  build:
-    context: ..
-    dockerfile: deploy/Dockerfile
+  pull_policy: never # `prefect` builds it. An image of that name in a registry is not ours.
   restart: unless-stopped
-  init: true
-  environment:
-    PREFECT_API_URL: http://prefect:4200/api
-    PREFECT_UI_API_URL: http://127.0.0.1:4200/api
-    # Passed on from your shell, for a store or corpora on S3.
-    AWS_ACCESS_KEY_ID:
-    AWS_SECRET_ACCESS_KEY:
-    AWS_REGION:
-    AWS_ENDPOINT_URL:
+  stop_grace_period: 30s
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  environment: *environment
+
+# What works on the project's rows gets its folder and its secrets.
+x-project: &project
+  <<: *container
+  user: ${GRAMLINE_USER:-1000:1000}
+  depends_on:
+    prefect: { condition: service_healthy }
+  env_file:
+    - { path: "${GRAMLINE_PROJECT_FOLDER:?the folder with gramline.toml}/secrets.env", required: false, format: raw }
+    - shell.env
+  volumes:
+    - { type: bind, source: "${GRAMLINE_PROJECT_FOLDER:?}", target: /project }
+    - cache:/home/gramline
+    - /tmp # On disk, since work that outgrows `memory` goes there.
 
 services:
   prefect:
-    <<: *gramline
+    <<: *container
+    build: { context: .., dockerfile: deploy/Dockerfile }
+    pull_policy: build
     command: prefect server start --host 0.0.0.0
+    environment:
+      <<: *environment
+      PREFECT_UI_API_URL: http://127.0.0.1:4200/api
+      PREFECT_UI_STATIC_DIRECTORY: /home/gramline/ui # The default is inside site-packages.
     ports: ["127.0.0.1:4200:4200"]
-    volumes: ["prefect:/home/gramline"]
-    healthcheck:
-      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:4200/api/health')"]
-      interval: 5s
-      retries: 30
+    volumes: ["prefect:/home/gramline", /tmp]
+    healthcheck: { interval: 5s, retries: 30 }
 
   serve:
-    <<: *gramline
-    depends_on:
-      prefect: { condition: service_healthy }
-    volumes:
-      - ${GRAMLINE_PROJECT_FOLDER:?the folder with gramline.toml}:/project
-      - cache:/home/gramline
+    <<: *project
+    command: gramline serve
 
   scheduler:
-    <<: *gramline
+    <<: *container
     profiles: [cluster]
     command: dask scheduler --no-dashboard
+    depends_on: [prefect]
+    volumes: [/tmp]
+    healthcheck: { disable: true }
 
   worker:
-    <<: *gramline
+    <<: *project
     profiles: [cluster]
-    command: dask worker tcp://scheduler:8786 --nthreads 1 --no-dashboard
+    # Tasks keep to `memory`. Dask counts mapped files too, and would pause or kill a sound worker.
+    command: dask worker tcp://scheduler:8786 --nthreads 1 --memory-limit 0 --no-dashboard
     deploy: { replicas: 2 }
-    # A store on S3 needs no shared folder.
-    volumes: ["${GRAMLINE_PROJECT_FOLDER}:/project"]
+    healthcheck: { disable: true }
 
 volumes:
   prefect:
