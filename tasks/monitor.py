@@ -8,7 +8,7 @@ from gramline.tasks.step import Done, Step, rows_of
 from gramline.workspace.items import ProjectMonitor
 from gramline.workspace.monitoring.inspection import Inspection, settings_identity
 from gramline.workspace.monitoring.pools import fill_a_pool
-from gramline.workspace.readiness import check_stored
+from gramline.workspace.readiness import check_stored, monitor_results
 from gramline.workspace.workers import Workers
 from gramline.workspace.workspace import Workspace
 
@@ -38,8 +38,9 @@ class Monitor(Step[ProjectMonitor, list[Batch]]):
             if result.monitor not in monitor.project_monitors
         }
         new, outdated, awaiting = [], [], []
-        for batch in monitor.corpus.present_batches(ledger):
-            result = ledger.watches.get(f"{monitor.name}:{batch.number}")
+        batches = monitor.corpus.present_batches(ledger)
+        results = monitor_results(ledger, monitor.name, batches)
+        for batch, result in zip(batches, results, strict=True):
             if result is None and batch.number not in inherited:
                 new.append(batch)
             elif result is None or (result.settings not in wanted and result.status != "open"):

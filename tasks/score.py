@@ -19,9 +19,10 @@ from gramline.storage.store.parts import (
     chosen_rows,
     read_table,
     with_positions,
+    write_packs,
     write_table,
 )
-from gramline.storage.store.views import View, in_shares, rows_in
+from gramline.storage.store.views import View, by_pack, in_shares, rows_in
 from gramline.tasks.step import Done, Step, champion_of, rows_of, scores_of
 from gramline.workspace.items import ProjectCorpus, ProjectModel
 from gramline.workspace.readiness import check_ready, fit_champion, unscored
@@ -68,8 +69,11 @@ class Score(Step[ScoredCorpus, Scoring]):
     def due(self, ledger: Ledger) -> Iterator[Scoring]:
         model, corpus = self.target.model, self.target.corpus
         # Rows under an alert are scored too, which helps a person to judge them.
-        every_view = [*corpus.trusted_views(ledger), *corpus.views(ledger)]
-        views = unscored(ledger, model, corpus, list({v.part.id: v for v in every_view}.values()))
+        trusted, present = corpus.trusted_views(ledger), corpus.views(ledger)
+        views = unscored(ledger, model, corpus, present)
+        if trusted != present:
+            views = unscored(ledger, model, corpus, trusted) + views
+            views = list({view.part.id: view for view in views}.values())
         if views and (version := fit_champion(ledger, model.name)):
             check_ready(ledger, corpus, views)
             yield Scoring(model, version, corpus, views)
@@ -93,11 +97,9 @@ class Score(Step[ScoredCorpus, Scoring]):
             change = Change(Ledger(scores={f"{r.version}:{r.part}": r for r in records}))
             # The version before stays scored, so that a rollback is instant.
             kept = {f"{name}@{number}" for number in ledger.standings[name].promoted[-2:]}
-            change.drop["scores"] = [
-                key
-                for key, record in ledger.scores.items()
-                if record.version.startswith(f"{name}@") and record.version not in kept
-            ]
+            scored_by = {record.version for record in ledger.scores.values()}
+            if old := {key for key in scored_by - kept if key.startswith(f"{name}@")}:
+                change.drop["scores"] = [k for k, r in ledger.scores.items() if r.version in old]
             after, rows = change.applied_to(ledger), []
             place = {"model": name, "version": version.number, "corpus": job.corpus.name}
             for batch in {view.batch.number: view.batch for view in job.views}.values():
@@ -132,8 +134,8 @@ def score_views(store: ProjectStore, job: Scoring) -> list[Scores]:
     def score(batch: pa.RecordBatch) -> pa.RecordBatch:
         return operations.added_columns(model, batch, columns, options)
 
-    def score_part(objects: Objects, view: View) -> Scores:
-        table = read_table(objects, view.part.file)
+    def scored(view: View) -> tuple[pa.Table, DailyTotals]:
+        table = read_table(store.objects, view.part.file)
         pieces = operations.pieces(model, as_models_read(table, view).to_batches())
         scores = pa.Table.from_batches(
             (parallel_map if len(job.views) == 1 else map)(score, pieces)
@@ -141,13 +143,24 @@ def score_views(store: ProjectStore, job: Scoring) -> list[Scores]:
         totals = DailyTotals()
         if {"log10_prob", "tokens", "perplexity"} <= set(scores.column_names):
             rows = held_out_range(job.version) if job.version.saw(view.batch.number) else EVERY_ROW
-            unseen = chosen_rows(objects, view, table, rows)
+            unseen = chosen_rows(store.objects, view, table, rows)
             days = table[DAY].to_numpy()[unseen] if view.part.days else None
             totals.add(
                 days, *(scores[name].to_numpy()[unseen] for name in ("log10_prob", "tokens"))
             )
-        key = write_table(objects, "scores", with_positions(scores, view.part.id))
-        return Scores(job.version.key, view.part.id, settings, key, totals.entries())
+        return with_positions(scores, view.part.id), totals
+
+    def score_group(objects: Objects, views: list[View]) -> list[Scores]:
+        tables, totals = zip(*map(scored, views), strict=True)
+        if len(views) == 1:
+            keys = [write_table(objects, "scores", tables[0])]
+        else:
+            keys = write_packs(objects, "scores", list(tables), [view.part.id for view in views])
+        return [
+            Scores(job.version.key, view.part.id, settings, key, its_totals.entries())
+            for view, key, its_totals in zip(views, keys, totals, strict=True)
+        ]
 
     with store.objects.in_background() as objects:
-        return list(parallel_map(lambda view: score_part(objects, view), job.views))
+        groups = parallel_map(lambda views: score_group(objects, views), by_pack(job.views))
+        return [record for records in groups for record in records]

@@ -6,11 +6,13 @@ days are days since then, in UTC. The names of fields and tables are part of the
 """
 
 from collections.abc import Collection, Iterable, Iterator
+from operator import attrgetter
 from typing import Literal
 
 import msgspec
 from msgspec import field
 
+from gramline.core.memo import remembered
 from gramline.storage.store.packs import file_of
 
 
@@ -316,11 +318,10 @@ class Ledger(msgspec.Struct, omit_defaults=True):
 
     def batches_of(self, corpus: str) -> list[Batch]:
         """All that the corpus has ever had, oldest first."""
-        batches = [batch for batch in self.batches.values() if batch.corpus == corpus]
-        return sorted(batches, key=lambda batch: batch.number)
+        return _batches_of(corpus, self.batches).copy()
 
     def sources_of(self, corpus: str) -> dict[str, Source]:
-        return {key: source for key, source in self.sources.items() if source.corpus == corpus}
+        return _sources_of(corpus, self.sources).copy()
 
     def blocks_of(self, corpus: str) -> dict[str, ForgottenRows]:
         return {key: block for key, block in self.blocks.items() if block.corpus == corpus}
@@ -332,12 +333,14 @@ class Ledger(msgspec.Struct, omit_defaults=True):
         return [version for version in self.versions.values() if version.model == model]
 
     def open_alerts(self) -> list[MonitorResult]:
-        return [result for result in self.watches.values() if result.status == "open"]
+        return _open_alerts(self.watches).copy()
 
     def set_aside(self) -> set[int]:
         """The batches that no export or promoted model may hold: discarded, or under an alert."""
-        discarded = {batch.number for batch in self.batches.values() if batch.discarded}
-        return discarded | {alert.batch for alert in self.open_alerts()}
+        return self.discarded() | {alert.batch for alert in self.open_alerts()}
+
+    def discarded(self) -> set[int]:
+        return _discarded(self.batches).copy()
 
     def with_status(self, old: str, new: str, batches: Collection[int]) -> dict[str, MonitorResult]:
         """The records to put so that the alerts on some batches go from one status to another."""
@@ -371,6 +374,26 @@ class Ledger(msgspec.Struct, omit_defaults=True):
         yield from (block.near_file for block in self.blocks.values() if block.near_file)
         yield from self.tables.values()
         yield from (key for key, inline in self.pending.items() if not inline)
+
+
+@remembered
+def _batches_of(corpus: str, batches: dict[str, Batch]) -> list[Batch]:
+    return sorted([b for b in batches.values() if b.corpus == corpus], key=attrgetter("number"))
+
+
+@remembered
+def _sources_of(corpus: str, sources: dict[str, Source]) -> dict[str, Source]:
+    return {key: source for key, source in sources.items() if source.corpus == corpus}
+
+
+@remembered
+def _open_alerts(results: dict[str, MonitorResult]) -> list[MonitorResult]:
+    return [result for result in results.values() if result.status == "open"]
+
+
+@remembered
+def _discarded(batches: dict[str, Batch]) -> set[int]:
+    return {batch.number for batch in batches.values() if batch.discarded}
 
 
 class Change(msgspec.Struct, omit_defaults=True):

@@ -1,11 +1,16 @@
 """A view is a stored part less the rows that do not count: duplicates, and those too old."""
 
 from collections.abc import Collection, Iterable, Mapping
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
+from gramline.core.memo import each
 from gramline.storage.store.ledger import Batch, Counts, DuplicateRows, Ledger, Part
+from gramline.storage.store.packs import file_of
 
 _PART_BITS, _ROW_BITS = 17, 24
+_id_of, _part_id_of = attrgetter("id"), attrgetter("part.id")
 DUPLICATES_REVISION = 2  # Raised when stored duplicates must be looked for again.
 
 
@@ -41,7 +46,11 @@ def lack_duplicates(views: Iterable[View]) -> list[View]:
 
 
 def ids_of(views: Iterable[View]) -> list[str]:
-    return [view.id for view in views]
+    return each(_id_of, list(views))
+
+
+def part_ids_of(views: Iterable[View]) -> list[str]:
+    return each(_part_id_of, list(views))
 
 
 def rows_in(views: Iterable[View]) -> int:
@@ -70,11 +79,17 @@ def in_groups(views: Iterable[View], size: int, most: int = 500) -> list[list[Vi
     return groups
 
 
+def by_pack(views: Iterable[View]) -> list[list[View]]:
+    """Neighbouring views in groups, one for each stored file."""
+    return [list(group) for _, group in groupby(views, lambda view: file_of(view.part.file))]
+
+
 def counted(
     ledger: Ledger, spec: str, views: Iterable[View]
 ) -> tuple[dict[str, Counts], list[View]]:
     """The stored counts of these views and no others, once each, and the views left over."""
-    missing = {view.id: view for view in views}
+    views = list(views)
+    missing = dict(zip(ids_of(views), views, strict=True))
     records = {}
     for key, counts in sorted(ledger.counts.items(), key=lambda item: -item[1].bytes):
         if counts.spec == spec and all(view in missing for view in counts.views):

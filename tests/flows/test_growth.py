@@ -4,9 +4,10 @@ import gzip
 
 import pyarrow.parquet as pq
 import pytest
-from projects import CORPUS, MODEL, Folder
+from projects import CORPUS, EXPORT, MODEL, Folder
 
 from gramline.workspace import compaction
+from gramline.workspace.exports import files
 from gramline.workspace.intake import reading
 
 SCORED = (
@@ -69,12 +70,12 @@ def test_a_packed_batch_is_discarded_restored_and_forgotten_alone(trickled, line
 
 
 def test_small_files_give_together_what_they_give_alone(project, lines, tmp_path, monkeypatch):
-    files = {f"plain{n}.txt": [*lines[n * 5 : n * 5 + 5], " ", ""] for n in range(12)}
-    files |= {f"lang={n}/a.txt": ["", lines[100 + n]] for n in range(2)}
-    files |= {
+    contents = {f"plain{n}.txt": [*lines[n * 5 : n * 5 + 5], " ", ""] for n in range(12)}
+    contents |= {f"lang={n}/a.txt": ["", lines[100 + n]] for n in range(2)}
+    contents |= {
         f"rows{n}.jsonl": [{"text": lines[200 + n], "n": [1, "one"][n % 2]}] for n in range(4)
     }
-    files |= {
+    contents |= {
         "blank.txt": [" "],
         "empty.txt": "",
         "unfinished.txt": "a whole line\nhalf a l",
@@ -87,7 +88,7 @@ def test_small_files_give_together_what_they_give_alone(project, lines, tmp_path
     for folder, least in ((project, 2), (alone, 1000)):
         monkeypatch.setattr(reading, "MANY_FILES", least)
         folder.configure(CORPUS + "bad_rows = 'quarantine'\ndedup = 'near'")
-        for name, content in files.items():
+        for name, content in contents.items():
             folder.write(f"landing/{name}", content)
         (folder.folder / "landing/z.txt.gz").write_bytes(gzip.compress(b"packed\n"))
         folder.run()
@@ -99,3 +100,22 @@ def test_small_files_give_together_what_they_give_alone(project, lines, tmp_path
     ):
         assert project.sql(query).to_pylist() == alone.sql(query).to_pylist()
     assert len(stored(project, "rows")) < len(stored(alone, "rows")) - 12
+
+
+def test_an_export_joins_small_batches_as_a_fresh_start_would(
+    project, lines, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(files, "BLOCK_BATCHES", (8, 2))
+    fresh = Folder(tmp_path / "fresh")
+    for folder, runs in ((project, [range(3), range(3, 8), range(8, 12)]), (fresh, [range(12)])):
+        folder.configure(CORPUS + "dedup = 'exact'" + EXPORT)
+        for days in runs:
+            land(folder, lines, days)
+            folder.run()
+    grown, at_once = (
+        {path.name: pq.read_table(path) for path in (folder.folder / "out").iterdir()}
+        for folder in (project, fresh)
+    )
+    assert grown == at_once
+    assert sorted(grown) == [f"part-{batch:06}-0000.parquet" for batch in (1, 9, 11, 12)]
+    assert project.exported() == sorted(lines[:122])

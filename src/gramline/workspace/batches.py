@@ -3,11 +3,13 @@
 import math
 import time
 from collections.abc import Collection, Mapping
+from itertools import compress
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from gramline.core.identity import identity
+from gramline.core.memo import chained, each, remembered
 from gramline.storage.store.ledger import Batch, CleanedPart, DuplicateRows, Ledger, Part, in_ranges
 from gramline.storage.store.views import DUPLICATES_REVISION, View
 from gramline.workspace.config import Corpus, Window
@@ -35,14 +37,13 @@ def present_batches(ledger: Ledger, corpora: Corpora, name: str) -> list[Batch]:
     """The corpus as it stands, with any batches that are under an alert."""
     if corpora[name].upstream:
         return trusted_batches(ledger, corpora, name)
-    batches = ledger.batches_of(name)
-    batches = _without(batches, {batch.number for batch in batches if batch.discarded})
+    batches = _without(ledger.discarded(), ledger.batches_of(name)).copy()
     return as_cleaned(ledger, corpora, name, batches)
 
 
 def trusted_batches(ledger: Ledger, corpora: Corpora, name: str) -> list[Batch]:
     """The batches that exports, promoted models and other corpora may hold."""
-    batches = _without(ledger.batches_of(root_of(corpora, name)), ledger.set_aside())
+    batches = _without(ledger.set_aside(), ledger.batches_of(root_of(corpora, name))).copy()
     return as_cleaned(ledger, corpora, name, batches)
 
 
@@ -57,10 +58,14 @@ def kept_batches(ledger: Ledger, corpora: Corpora, name: str) -> list[Batch]:
 
 def passes_over(ledger: Ledger, corpus: str, part: Part) -> list[CleanedPart]:
     """What a corpus's cleaners made of a part, pass by pass. Empty if they have yet to finish."""
-    first = ledger.cleaned.get(f"{corpus}:{part.id}")
+    return _passes(ledger.cleaned, corpus, f"{corpus}:{part.id}")
+
+
+def _passes(records: Mapping[str, CleanedPart], corpus: str, key: str) -> list[CleanedPart]:
+    first = records.get(key)
     if first is None or not (first.lines and first.kept):
         return [first] if first else []
-    second = ledger.cleaned.get(f"{corpus}:{first.kept.id}")
+    second = records.get(f"{corpus}:{first.kept.id}")
     return [first, second] if second else []
 
 
@@ -69,16 +74,31 @@ def as_cleaned(ledger: Ledger, corpora: Corpora, name: str, raw: list[Batch]) ->
     settings = corpora[name]
     if not settings.is_cleaned:
         return raw
-    batches = []
-    for batch in as_cleaned(ledger, corpora, settings.upstream, raw) if settings.upstream else raw:
-        last = [passes[-1] for part in batch.parts if (passes := passes_over(ledger, name, part))]
-        parts = [record.kept for record in last if record.kept]
-        columns = list(dict.fromkeys(column for record in last for column in record.columns))
-        batches.append(replace(batch, corpus=name, parts=parts, columns=columns))
-    return batches
+    batches = as_cleaned(ledger, corpora, settings.upstream, raw) if settings.upstream else raw
+    return _as_cleaned(name, batches.copy(), ledger.cleaned).copy()
 
 
-def _without(batches: list[Batch], left_out: Collection[int]) -> list[Batch]:
+@remembered
+def _as_cleaned(name: str, batches: list[Batch], records: dict[str, CleanedPart]) -> list[Batch]:
+    last_passes = [
+        [passes[-1] for key in keys if (passes := _passes(records, name, key))]
+        for keys in each(_cleaned_keys, batches, shared=(name,))
+    ]
+    return each(_cleaned_batch, batches, last_passes, shared=(name,))
+
+
+def _cleaned_keys(name: str, batch: Batch) -> list[str]:
+    return [f"{name}:{part.id}" for part in batch.parts]
+
+
+def _cleaned_batch(name: str, batch: Batch, records: list[CleanedPart]) -> Batch:
+    parts = [record.kept for record in records if record.kept]
+    columns = list(dict.fromkeys(column for record in records for column in record.columns))
+    return replace(batch, corpus=name, parts=parts, columns=columns)
+
+
+@remembered
+def _without(left_out: Collection[int], batches: list[Batch]) -> list[Batch]:
     """A file's old content stands in for new content that is left out."""
     awaited = [b.number for b in batches if not b.retired and b.number in left_out]
     standing_in = {b.number: b for b in batches if b.retired and b.gave_way_to(awaited)}
@@ -118,20 +138,57 @@ def _reaches(moment: float, since: float) -> bool:
 
 def views_of(ledger: Ledger, selection: Selection, settings: Corpus) -> list[View]:
     """Duplicates are those within the selection, so a window never loses a row to its past."""
-    views = []
-    chain: str = settings.dedup
-    for batch in selection.batches:
-        for part in batch.parts:
-            first_day = None
-            if selection.since is not None:
-                last = part.days[1] * DAY_SECONDS if part.days else undated_time(settings, batch)
-                if not _reaches(last, selection.since):
-                    continue
-                if part.days and part.days[0] < _first_day(selection.since):
-                    first_day = _first_day(selection.since)
-            marks: DuplicateRows | None = DuplicateRows(part.id, revision=DUPLICATES_REVISION)
-            if settings.dedup != "none":
-                chain = identity(chain, part.id, *([] if first_day is None else [first_day]))
-                marks = ledger.marks.get(chain)
-            views.append(View(batch, part, chain, marks, first_day, ledger.moves.get(batch.corpus)))
-    return views
+    batches, parts = _parts_of(selection.batches.copy())
+    first_days: list[int | None] = [None] * len(parts)
+    if (since := selection.since) is not None:
+        first_day = _first_day(since)
+        reaching = [
+            _reaches(part.days[1] * DAY_SECONDS if part.days else undated_time(settings, b), since)
+            for b, part in zip(batches, parts, strict=True)
+        ]
+        batches, parts = list(compress(batches, reaching)), list(compress(parts, reaching))
+        first_days = [first_day if p.days and p.days[0] < first_day else None for p in parts]
+    moves = ledger.moves.get(batches[0].corpus) if batches else None
+    return _views(settings.dedup, moves, batches, parts, first_days, ledger.marks).copy()
+
+
+@remembered
+def _parts_of(batches: list[Batch]) -> tuple[list[Batch], list[Part]]:
+    """Each part's batch, and the parts."""
+    return [b for b in batches for _ in b.parts], [part for b in batches for part in b.parts]
+
+
+@remembered
+def _views(
+    dedup: str,
+    moves: str | None,
+    batches: list[Batch],
+    parts: list[Part],
+    first_days: list[int | None],
+    duplicates: dict[str, DuplicateRows],
+) -> list[View]:
+    if dedup == "none":
+        chains, marks = [dedup] * len(parts), each(_no_duplicates, parts)
+    else:
+        chains = chained(_next_chain, dedup, parts, first_days)
+        marks = list(map(duplicates.get, chains))
+    return each(_view, batches, parts, chains, marks, first_days, shared=(moves,))
+
+
+def _no_duplicates(part: Part) -> DuplicateRows | None:
+    return DuplicateRows(part.id, revision=DUPLICATES_REVISION)
+
+
+def _next_chain(chain: str, part: Part, first_day: int | None) -> str:
+    return identity(chain, part.id) if first_day is None else identity(chain, part.id, first_day)
+
+
+def _view(
+    moves: str | None,
+    batch: Batch,
+    part: Part,
+    chain: str,
+    marks: DuplicateRows | None,
+    first_day: int | None,
+) -> View:
+    return View(batch, part, chain, marks, first_day, moves)

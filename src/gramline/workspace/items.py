@@ -13,6 +13,7 @@ from gramline.cleaning import minhash
 from gramline.cleaning.chain import Chain
 from gramline.core.columns import column_path
 from gramline.core.identity import content_identity, identity
+from gramline.core.memo import each
 from gramline.core.settings import Settings
 from gramline.models.contract import Model, Params
 from gramline.models.operations import named_files
@@ -130,23 +131,14 @@ class ProjectCorpus:
         return identity(changed, self.keying.pairs)
 
     def aliases(self, batch: Batch) -> dict[str, list[str]]:
-        """A batch that has none of a role's names keeps the column that it was read by."""
-        aliases = {}
-        for role, names in self.mapped_roles:
-            present = [name for name in names if column_path(batch.columns, name)]
-            former = batch.roles.get(role, [role])
-            if not present and role in batch.roles.keys() | {"text", "source", "target", "image"}:
-                present = [name for name in former if column_path(batch.columns, name)]
-            if present and present != names[:1]:
-                aliases[names[0]] = present
-        return aliases
+        return _aliases(self.mapped_roles, batch)
 
     def views(self, ledger: Ledger, selection: Selection | None = None) -> list[View]:
         """Of the corpus as it stands, unless a selection is given."""
         selection = selection or Selection(self.present_batches(ledger))
         views = views_of(ledger, selection, self.settings)
         if self.mapped_roles:
-            views = [view._replace(aliases=self.aliases(view.batch)) for view in views]
+            return each(_with_aliases, views, shared=(self.mapped_roles,))
         return views
 
     def trusted_views(self, ledger: Ledger) -> list[View]:
@@ -154,11 +146,8 @@ class ProjectCorpus:
 
     def whole_parts(self, batches: Iterable[Batch]) -> list[View]:
         """Views that keep their duplicates."""
-        return [
-            View(batch, part, aliases=self.aliases(batch))
-            for batch in batches
-            for part in batch.parts
-        ]
+        by_batch = each(_whole_parts, list(batches), shared=(self.mapped_roles,))
+        return [view for views in by_batch for view in views]
 
     def column_for(self, role: str, batches: Iterable[Batch]) -> str | None:
         """The name under which views give a role's column, if any of the batches has it."""
@@ -171,6 +160,27 @@ class ProjectCorpus:
                 if column_path(batch.columns, name) or name in self.aliases(batch):
                     return name
         return None
+
+
+def _aliases(mapped_roles: list[tuple[str, list[str]]], batch: Batch) -> dict[str, list[str]]:
+    """A batch that has none of a role's names keeps the column that it was read by."""
+    aliases = {}
+    for role, names in mapped_roles:
+        present = [name for name in names if column_path(batch.columns, name)]
+        former = batch.roles.get(role, [role])
+        if not present and role in batch.roles.keys() | {"text", "source", "target", "image"}:
+            present = [name for name in former if column_path(batch.columns, name)]
+        if present and present != names[:1]:
+            aliases[names[0]] = present
+    return aliases
+
+
+def _with_aliases(mapped_roles: list[tuple[str, list[str]]], view: View) -> View:
+    return view._replace(aliases=_aliases(mapped_roles, view.batch))
+
+
+def _whole_parts(mapped_roles: list[tuple[str, list[str]]], batch: Batch) -> list[View]:
+    return [View(batch, part, aliases=_aliases(mapped_roles, batch)) for part in batch.parts]
 
 
 @dataclass(eq=False)

@@ -4,9 +4,10 @@ import time
 
 from gramline.core.errors import GramlineError
 from gramline.core.identity import content_identity, identity
-from gramline.storage.store.ledger import Batch, Ledger, Version
+from gramline.core.memo import each, remembered
+from gramline.storage.store.ledger import Batch, Ledger, MonitorResult, Scores, Version
 from gramline.storage.store.promotions import is_unfit
-from gramline.storage.store.views import View, ids_of, lack_duplicates
+from gramline.storage.store.views import View, ids_of, lack_duplicates, part_ids_of
 from gramline.workspace.conditions import files_identity, reads_clock
 from gramline.workspace.days import DAY_SECONDS
 from gramline.workspace.items import ProjectCorpus, ProjectModel
@@ -27,7 +28,8 @@ def unsketched(ledger: Ledger, corpus: ProjectCorpus) -> list[View]:
     if not needs_split or corpus.settings.split.shares()[0] >= 1:
         return []
     sketched = {part for record in ledger.sketches.values() for part in record.parts}
-    views = [view for view in corpus.whole_parts(batches) if view.part.id not in sketched]
+    views = corpus.whole_parts(batches)
+    views = [v for v, part in zip(views, part_ids_of(views), strict=True) if part not in sketched]
     return views if views and input_column(corpus, batches) else []
 
 
@@ -46,10 +48,15 @@ def fit_champion(ledger: Ledger, model: str) -> Version | None:
 def check_stored(ledger: Ledger, corpus: ProjectCorpus) -> None:
     """Whether its rows have been hashed and cleaned as the settings now ask."""
     raw = corpus.raw
-    if any(batch.keyed != raw.keyed_identity for batch in raw.present_batches(ledger)):
+    if _keyings(raw.present_batches(ledger)) - {raw.keyed_identity}:
         raise Waiting(f"the rows of {raw.name} have not been hashed under its new settings")
     if corpus.chain and ledger.done.get(f"clean:{corpus.name}") != cleaning_state(ledger, corpus):
         raise Waiting(f"the rows of {corpus.name} have not been cleaned")
+
+
+@remembered
+def _keyings(batches: list[Batch]) -> set[str]:
+    return {batch.keyed for batch in batches}
 
 
 def cleaning_input(ledger: Ledger, corpus: ProjectCorpus) -> list[View]:
@@ -105,10 +112,28 @@ def check_ready(ledger: Ledger, corpus: ProjectCorpus, views: list[View]) -> Non
     check_stored(ledger, corpus)
     batches = corpus.present_batches(ledger)
     for monitor in corpus.monitor_names:
-        if any(f"{monitor}:{batch.number}" not in ledger.watches for batch in batches):
+        if not all(monitor_results(ledger, monitor, batches)):
             raise Waiting(f"the monitor {monitor} has not seen every batch")
     if lack_duplicates(views):
         raise Waiting(f"the duplicates of {corpus.name} are not known")
+
+
+def monitor_results(
+    ledger: Ledger, monitor: str, batches: list[Batch]
+) -> list[MonitorResult | None]:
+    """What a monitor found in each of the batches, if it has seen it."""
+    return _monitor_results(monitor, batches.copy(), ledger.watches).copy()
+
+
+@remembered
+def _monitor_results(
+    monitor: str, batches: list[Batch], results: dict[str, MonitorResult]
+) -> list[MonitorResult | None]:
+    return list(map(results.get, each(_result_key, batches, shared=(monitor,))))
+
+
+def _result_key(monitor: str, batch: Batch) -> str:
+    return f"{monitor}:{batch.number}"
 
 
 def unscored(
@@ -118,8 +143,17 @@ def unscored(
     if (version := fit_champion(ledger, model.name)) is None:
         return []
     wanted = model.score_identity(corpus)
-    records = (ledger.scores_of(version, view.part) for view in views)
+    records = scores_for(ledger, version, views)
     return [view for view, r in zip(views, records, strict=True) if not r or r.settings != wanted]
+
+
+def scores_for(ledger: Ledger, version: Version, views: list[View]) -> list[Scores | None]:
+    keys = each(_scores_key, part_ids_of(views), shared=(version.key,))
+    return list(map(ledger.scores.get, keys))
+
+
+def _scores_key(version: str, part: str) -> str:
+    return f"{version}:{part}"
 
 
 def check_scored(

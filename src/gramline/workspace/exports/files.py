@@ -4,7 +4,11 @@ Files are planned in *units*: the rows of some parts, which are written together
 file, unless `partition_by` or `max_file_size` cuts it into several.
 """
 
+import math
+from bisect import bisect_right
 from collections import defaultdict
+from itertools import repeat
+from operator import attrgetter
 from pathlib import Path, PurePosixPath
 
 import msgspec
@@ -13,12 +17,14 @@ import pyarrow as pa
 from gramline.core.errors import InputError
 from gramline.core.identity import identity
 from gramline.core.limits import parse_size
+from gramline.core.memo import each
 from gramline.storage.formats import format_of
 from gramline.storage.schemas import unified
 from gramline.storage.store.aliases import with_aliases
 from gramline.storage.store.ledger import Batch, Exported, Ledger, Part
 from gramline.storage.store.objects import Objects
-from gramline.storage.store.parts import read_schema, user_columns
+from gramline.storage.store.packs import SMALL_BYTES
+from gramline.storage.store.parts import PART_BYTES, read_schema, user_columns
 from gramline.storage.store.views import View, ids_of, in_groups
 from gramline.storage.writers.delivery import sizes_at
 from gramline.workspace.conditions import expressions_of, files_identity, reads_clock
@@ -28,6 +34,7 @@ from gramline.workspace.readiness import check_ready, check_scored
 from gramline.workspace.sql import examples_of
 
 FILES_IN_UNIT = 4  # Rows shrink by filtering and compression, so a unit has this many files' worth.
+BLOCK_BATCHES = (1024, 32)  # Small parts are joined in blocks of 32 batches, and later of 1,024.
 
 
 class Unit(msgspec.Struct, frozen=True):
@@ -68,13 +75,13 @@ def due_files(objects: Objects, ledger: Ledger, export: ProjectExport) -> DueFil
         check_scored(ledger, export.models, export.corpus, views, with_buckets=True)
     examples = examples_of(export.corpus.trusted_batches(ledger))
     schema = _schema(objects, export, examples)
-    made_from, units = identity(_settings_identity(ledger, export, views), str(schema)), []
+    made_from = identity(_settings_identity(ledger, export, views), str(schema))
+    units: list[Unit] = []
     for place, dropped in ((settings.to, False), (settings.dropped, True)):
-        for location, its_views in _layout(export, place, views).items() if place else ():
-            # Whether a duplicate is kept depends on what the filter makes of the rows before it.
-            chains = [view.chain for view in its_views if view.duplicates and settings.where]
-            wanted = identity(made_from, dropped, ids_of(its_views), chains)
-            units.append(Unit(location, dropped, its_views, wanted))
+        layout = _layout(export, place, views) if place else {}
+        shared = made_from, dropped, bool(settings.where)
+        identities = each(_unit_identity, list(layout.values()), shared=shared)
+        units += map(Unit, layout, repeat(dropped), layout.values(), identities)
 
     owned, by_unit = owned_files(ledger, export), defaultdict(list)
     for location, record in owned.items():
@@ -99,6 +106,12 @@ def due_files(objects: Objects, ledger: Ledger, export: ProjectExport) -> DueFil
     if to_write or replaced or (views and not (is_described and manifest in sizes)):
         return DueFiles(views, examples, schema, to_write, replaced)
     return None
+
+
+def _unit_identity(made_from: str, dropped: bool, is_filtered: bool, views: list[View]) -> str:
+    # Whether a duplicate is kept depends on what the filter makes of the rows before it.
+    chains = [view.chain for view in views if view.duplicates] if is_filtered else []
+    return identity(made_from, dropped, [view.id for view in views], chains)
 
 
 def manifest_identity(export: ProjectExport, owned: dict[str, Exported]) -> str:
@@ -169,7 +182,38 @@ def _layout(export: ProjectExport, place: str, views: list[View]) -> dict[str, l
     def name(view: View) -> str:
         return f"part-{view.batch.number:06}-{view.batch.parts.index(view.part):04}.{extension}"
 
-    groups = [[view] for view in views]
     if settings.max_file_size:
         groups = in_groups(views, FILES_IN_UNIT * parse_size(settings.max_file_size), len(views))
+    else:
+        groups = _small_parts_joined(views)
     return {f"{location.rstrip('/')}/{name(group[0])}": group for group in groups}
+
+
+def _small_parts_joined(views: list[View]) -> list[list[View]]:
+    """A group for each part, but small neighbours share one once their block of batches is past.
+
+    Blocks go by the batches' numbers, so the files do not depend on when the runs were.
+    """
+    groups: list[list[View]] = []
+    start, number_of = 0, attrgetter("batch.number")
+    for size in BLOCK_BATCHES if views else ():
+        past = (number_of(views[-1]) - 1) // size * size  # The last number in a block that is past.
+        while start < len(views) and number_of(views[start]) <= past:
+            last = math.ceil(number_of(views[start]) / size) * size
+            stop = bisect_right(views, last, start, key=number_of)
+            groups += _joined_in_block(views[start:stop])
+            start = stop
+    return groups + [[view] for view in views[start:]]
+
+
+def _joined_in_block(views: list[View]) -> list[list[View]]:
+    groups: list[list[View]] = []
+    filled = PART_BYTES
+    for view in views:
+        size = view.part.bytes if view.part.bytes < SMALL_BYTES else PART_BYTES
+        if filled + size > PART_BYTES:
+            groups.append([])
+            filled = 0
+        groups[-1].append(view)
+        filled += size
+    return groups

@@ -60,24 +60,24 @@ class Inspection:
         self._store, self._ledger, self._monitor = store, ledger, monitor
         self.rows: dict[str, list[dict[str, Any]]] = defaultdict(list)  # For the report tables.
         self._settings = settings_identity(ledger, monitor)[0]
-        self._statuses = defaultdict(set)
+        self._statuses = defaultdict(set)  # By batch, those of its results that are not fine.
         for result in ledger.watches.values():
-            self._statuses[result.batch].add(result.status)
+            if result.status != "fine":
+                self._statuses[result.batch].add(result.status)
         self._champions = list(filter(None, map(ledger.current, ledger.standings)))
-        self._exported = {batch for record in ledger.exported.values() for batch in record.batches}
+        self._exported = set[int]().union(*(record.batches for record in ledger.exported.values()))
 
         version = monitor.model and ledger.current(monitor.model.name)
         self._under_model = None
         if monitor.model and version and version.folder:
             self._under_model = ModelMeasures(store, ledger, monitor, monitor.model, version)
         numbers = {batch.number for batch in batches}
+        left_out = numbers | {n for n, found in self._statuses.items() if found != {"acknowledged"}}
+        left_out |= ledger.discarded()
         history = [
             batch
             for batch in monitor.corpus.all_batches(ledger)
-            if batch.number < batches[-1].number
-            and batch.number not in numbers
-            and not batch.discarded
-            and self._statuses[batch.number] <= {"fine", "acknowledged"}
+            if batch.number < batches[-1].number and batch.number not in left_out
         ]
         self._watcher = Watcher()
         for sample in self._latest_samples(history):
