@@ -28,6 +28,7 @@ class Arrival(msgspec.Struct, frozen=True):
     known: ledger.Source | None = None  # Its record, if it begins with the bytes read before.
     start: int = 0
     namesake: str | None = None  # The key of the record whose name it has taken.
+    is_partial: bool = False  # The file goes on past `file.size`, which is the end of a row.
 
 
 class Survey(msgspec.Struct, frozen=True):

@@ -2,19 +2,18 @@
 
 import os
 import re
-import time
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from gramline.core.errors import InputError
 from gramline.storage import landing
-from gramline.storage.locations import is_url
 from gramline.storage.readers import Source, find_sources
 from gramline.storage.readers.listing import matches
 from gramline.storage.store.ledger import Ledger
 from gramline.workspace.config import as_list
 from gramline.workspace.days import day_in_path
+from gramline.workspace.intake.unfinished import finished_part, is_being_copied
 from gramline.workspace.items import ProjectCorpus
 
 
@@ -41,26 +40,26 @@ def _order(file: Source) -> tuple[int, list[str]]:
 
 def survey(ledger: Ledger, corpus: ProjectCorpus) -> landing.Survey:
     files = landing_files(corpus)
-    result = landing.survey(files, ledger.sources_of(corpus.name), corpus.reading_identity)
+    records = ledger.sources_of(corpus.name)
+    result = landing.survey(files, records, corpus.reading_identity)
     if corpus.settings.mirror and result.gone:
         _check_still_mounted(ledger, corpus, set(result.gone), bool(files))
-    quiet = [arrival for arrival in result.arrivals if _is_quiet(arrival.file, corpus.quiet)]
+    # In a mirror, the start of a file must not take the place of a whole one.
+    replaces = corpus.settings.mirror and bool(result.gone)
+    parts = (finished_part(a, corpus, replaces and not a.known) for a in result.arrivals)
+    ready = [a for a in filter(None, parts) if not is_being_copied(a, files, records.values())]
     # A file's old content stays until its new content is in.
-    waiting = {arrival.file.name for arrival in result.arrivals} - {a.file.name for a in quiet}
+    waiting = {arrival.file.name for arrival in result.arrivals} - {a.file.name for a in ready}
     may_succeed = any(not a.known and a.file.name in waiting for a in result.arrivals)
     gone = [] if corpus.settings.mirror and may_succeed else result.gone
     return replace(
         result,
-        arrivals=quiet,
+        arrivals=ready,
         updated={
             key: record for key, record in result.updated.items() if record.name not in waiting
         },
         gone=[key for key in gone if ledger.sources[key].name not in waiting],
     )
-
-
-def _is_quiet(file: Source, seconds: float) -> bool:
-    return is_url(file.location) or abs(time.time() - landing.changed_at(file)) >= seconds
 
 
 def _check_still_mounted(

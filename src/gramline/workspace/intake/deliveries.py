@@ -30,6 +30,7 @@ class Delivery(msgspec.Struct):
     forgotten: int = 0
     without_input: int = 0
     refusal: str | None = None
+    is_cut_short: bool = False  # One of its bad rows is the file's broken end.
     # As in the file's record.
     head: str = ""
     digest: str = ""
@@ -42,6 +43,7 @@ class Delivery(msgspec.Struct):
         self.forgotten += other.forgotten
         self.without_input += other.without_input
         self.refusal = self.refusal or other.refusal
+        self.is_cut_short |= other.is_cut_short
         if other.digest:
             self.head, self.digest, self.complete = other.head, other.digest, other.complete
 

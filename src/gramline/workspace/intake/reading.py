@@ -23,6 +23,7 @@ from gramline.workspace.blocks import Blocklist
 from gramline.workspace.intake.deliveries import Delivery, Span, identified, undated_day
 from gramline.workspace.intake.rows import BadRows, as_rejects, blank_lines, with_keys
 from gramline.workspace.intake.small_files import read_together
+from gramline.workspace.intake.unfinished import CUT_SHORT, looks_cut_off, may_be_unfinished
 from gramline.workspace.items import ProjectCorpus
 from gramline.workspace.row_keys import content_of
 from gramline.workspace.store import ProjectStore
@@ -65,12 +66,12 @@ def read_wave(
     for _, (delivery, *later) in groupby(pieces, lambda piece: piece.arrival.key):
         for piece in later:
             delivery.add(piece)
-        file, may_grow = (
-            delivery.arrival.file,
-            delivery.complete is not None and not delivery.refusal,
-        )
+        file, is_partial = delivery.arrival.file, delivery.arrival.is_partial
+        may_grow = is_partial or (delivery.complete is not None and not delivery.refusal)
         if not landing.held_still(file, delivery.digest if may_grow else None):
             say(f"{file.name} changed while it was being read, and waits for the next run.")
+        elif may_be_unfinished(file, corpus) and not is_partial and looks_cut_off(delivery):
+            say(f"{file.name} looks unfinished, and waits for the rest.")
         elif delivery.refusal:
             refusals.append(delivery.refusal)
         else:
@@ -163,6 +164,7 @@ class _SpanReader:
         file, corpus = self._file, self._corpus
 
         def reject(rows: pa.Table) -> None:
+            self._delivery.is_cut_short |= any(CUT_SHORT in str(r) for r in rows["reason"][-1:])
             self._rejects.append(self._blocklist.screened(rows))
             if sum(table.nbytes for table in self._rejects) >= PART_BYTES:
                 self._write_rejects(tail)

@@ -1,0 +1,161 @@
+"""Watches a project's landing places, and says when the `arrivals` flow has something to take.
+
+It polls, since change notices do not work on network disks or object stores.
+"""
+
+import math
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from gramline.core.errors import GramlineError
+from gramline.core.progress import say
+from gramline.storage.locations import is_url
+from gramline.storage.readers import Source
+from gramline.tasks.step import each_raw_corpus
+from gramline.workspace.config import as_list, load_config
+from gramline.workspace.intake import unfinished
+from gramline.workspace.intake.arrivals import landing_files, survey
+from gramline.workspace.workspace import Workspace, open_workspace
+
+LOCAL_POLL_SECONDS = 0.25
+REMOTE_POLL_SECONDS = 10.0
+LEAST_STREAM_SECONDS = 1.0  # Between the batches of a file that never goes quiet.
+RETRY_SECONDS = 300.0
+REOPEN_SECONDS = 60.0  # The store may have been restored from a backup.
+
+Name = tuple[str, str]  # Of a corpus, and of its file.
+
+
+@dataclass
+class _Change:
+    """A file that differs from the store's record of it. Times are monotonic."""
+
+    file: Source | None  # None if it has gone from a mirror.
+    first: float  # When it first changed, since it was last offered to a run.
+    last: float
+    # How long it had been still when a run last had the chance to take it.
+    offered_after: float = -math.inf
+
+
+class Watcher:
+    def __init__(self, path: Path, quiet: float) -> None:
+        self._path, self._quiet = path, quiet
+        self._workspace: Workspace | None = None
+        self._opened = self._polled = -math.inf
+        self._changes: dict[Name, _Change] = {}
+        self._retry_at = math.inf
+        self._complaint = ""
+        self._next_poll = 0.0
+
+    def is_due(self) -> bool:
+        """Looks once. If it says yes, run the flow and then call `note_run`."""
+        start = time.monotonic()
+        self._next_poll = start + LOCAL_POLL_SECONDS
+        try:
+            workspace = self._current_workspace()
+            self._note(_differences(workspace), start)
+            is_due = self._is_due(workspace)
+        except (GramlineError, OSError) as error:
+            if self._complaint != str(error):
+                say(str(error))
+            self._complaint, self._workspace = str(error), None
+            self._next_poll = time.monotonic() + 4 * LOCAL_POLL_SECONDS
+            return False
+        self._complaint = ""
+        places = [p for corpus in workspace.config.corpora.values() for p in as_list(corpus.paths)]
+        is_remote = any(map(is_url, [*places, workspace.store.objects.location]))
+        pause = REMOTE_POLL_SECONDS if any(map(is_url, places)) else LOCAL_POLL_SECONDS
+        # Each look at a store elsewhere is a request. A long listing takes a fifth of the time.
+        self._next_poll = start + max(pause, 0.5 * is_remote, 5 * (time.monotonic() - start))
+        return is_due
+
+    def seconds_to_next_look(self) -> float:
+        """It looks at the very moment when a file has become quiet."""
+        now = time.monotonic()
+        ends = [change.last + self._quiet for change in self._changes.values()]
+        return max(min([self._next_poll, *(end for end in ends if end > self._polled)]) - now, 0.01)
+
+    def streams(self) -> set[str]:
+        """The files that have been changing for longer than `quiet`."""
+        span = max(self._quiet, LEAST_STREAM_SECONDS)
+        return {name for (_, name), c in self._changes.items() if c.last - c.first >= span}
+
+    def note_run(self, is_settled: bool) -> None:
+        """What a run has left waits until it changes, unless the run's fault may pass."""
+        streams = self.streams()
+        for (_, name), change in self._changes.items():
+            change.offered_after = self._seconds_still(change)
+            if name in streams or change.offered_after >= self._quiet:
+                change.first = change.last
+        self._retry_at = math.inf if is_settled else time.monotonic() + RETRY_SECONDS
+
+    def _current_workspace(self) -> Workspace:
+        is_edited = self._workspace and load_config(self._path) != self._workspace.config
+        if not self._workspace or is_edited or time.monotonic() - self._opened > REOPEN_SECONDS:
+            if is_edited or (self._workspace is None and self._complaint):
+                self._retry_at = 0.0  # A file that was refused may be welcome now.
+            self._workspace = open_workspace(self._path, self._quiet)
+            self._opened = time.monotonic()
+        return self._workspace
+
+    def _note(self, files: dict[Name, Source | None], now: float) -> None:
+        known, self._changes = self._changes, {}
+        for name, file in files.items():
+            change = known.get(name)
+            if change is None or change.file != file:
+                # The file's own time says when between the two looks it changed.
+                moment = time.monotonic() - (time.time() - file.modified) if file else now
+                moment = min(max(moment, self._polled), time.monotonic())
+                change = _Change(file, change.first if change else moment, moment)
+            self._changes[name] = change
+        self._polled = now
+
+    def _seconds_still(self, change: _Change) -> float:
+        """As of the last look. The run goes by the file's own time, so that must agree."""
+        seconds = self._polled - change.last
+        if change.file is None:
+            return seconds
+        return min(seconds, unfinished.seconds_still(change.file) - time.monotonic() + self._polled)
+
+    def _is_due(self, workspace: Workspace) -> bool:
+        waits = self._quiet, self._quiet + unfinished.PATIENCE_SECONDS
+        for change in self._changes.values():
+            still = self._seconds_still(change)
+            if any(change.offered_after < wait <= still for wait in waits):
+                return True
+        if self._changes and self._polled >= self._retry_at:
+            return True
+        return bool(self.streams()) and self._streams_have_rows(workspace)
+
+    def _streams_have_rows(self, workspace: Workspace) -> bool:
+        """A long copy of a Parquet file has none, and is not worth a run every few seconds."""
+        streams, ledger = self.streams(), workspace.store.read()
+        token = unfinished.never_quiet.set(streams)
+        try:
+            for corpus in each_raw_corpus(workspace):
+                with suppress(GramlineError):  # A run reports it when the file is quiet.
+                    if any(a.file.name in streams for a in survey(ledger, corpus).arrivals):
+                        return True
+        finally:
+            unfinished.never_quiet.reset(token)
+        for (_, name), change in self._changes.items():
+            if name in streams:
+                change.first = change.last
+        return False
+
+
+def _differences(workspace: Workspace) -> dict[Name, Source | None]:
+    records = [record for record in workspace.store.read().sources.values() if not record.replaced]
+    differences: dict[Name, Source | None] = {}
+    for corpus in each_raw_corpus(workspace):
+        known = {record.name: record for record in records if record.corpus == corpus.name}
+        for file in landing_files(corpus):
+            record = known.pop(file.name, None)
+            listed = file.stamp, file.size, False
+            if not record or (record.stamp, sum(record.sizes), record.reread) != listed:
+                differences[corpus.name, file.name] = file
+        if corpus.settings.mirror:
+            differences |= {(corpus.name, name): None for name in known}
+    return differences
