@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import groupby, islice
 
 import msgspec
 import numpy as np
@@ -13,6 +14,7 @@ from gramline.core.progress import quantity
 from gramline.storage.store.edits import with_plain_rows
 from gramline.storage.store.ledger import Change, Exported, Ledger, MonitorResult
 from gramline.storage.store.parts import read_table
+from gramline.storage.store.views import View
 from gramline.storage.writers import write_bytes
 from gramline.storage.writers.delivery import deliver, sizes_at
 from gramline.tasks.step import Done, Step, rows_of, scores_of
@@ -128,23 +130,21 @@ class Export(Step[ProjectExport, DueFiles]):
         """How many rows of each batch the export holds."""
         kept: Counter[int] = Counter()
         for record in owned_files(ledger, self.target).values():
-            kept.update(record.batches)
+            shared = {number: kept[number] for number in kept.keys() & record.batches.keys()}
+            dict.update(kept, record.batches)  # Far quicker than adding, and most batches are new.
+            kept.update(shared)
         return kept
 
     def _alerts(self, before: Ledger, after: Ledger, job: DueFiles) -> list[MonitorResult]:
         """Raises an alert on a new batch that empties the export, or should have added to it."""
         export, old, new = self.target, self._kept(before), self._kept(after)
-        offered: Counter[int] = Counter()
-        for view in job.views:
-            offered[view.batch.number] += view.part.rows - view.duplicates
-        recent = [number for number in offered if number in old and offered[number]][
-            -RECENT_BATCHES:
-        ]
+        offered = _rows_by_batch(view for view in job.views if view.batch.number not in old)
+        earlier = (view for view in reversed(job.views) if view.batch.number in old)
+        by_batch = (_rows_by_batch(some) for _, some in groupby(earlier, lambda v: v.batch.number))
+        recent = sum(islice(filter(Counter.total, by_batch), RECENT_BATCHES), Counter[int]())
         usual = 0.0
         if recent and all(new[number] for number in recent) and not export.settings.rank:
-            usual = sum(new[number] for number in recent) / sum(
-                offered[number] for number in recent
-            )
+            usual = sum(new[number] for number in recent) / recent.total()
         had_rows = any(
             old[n] and after.batches[str(n)].parts for n in old.keys() - after.set_aside()
         )
@@ -153,7 +153,7 @@ class Export(Step[ProjectExport, DueFiles]):
         for number, count in offered.items() if export.corpus.root.monitor_names else ():
             is_unlikely = not new[number] and (1 - min(usual, 0.5)) ** count < UNLIKELY
             key = f"{monitor}:{number}"
-            if number not in old and key not in after.watches and (is_emptied or is_unlikely):
+            if key not in after.watches and (is_emptied or is_unlikely):
                 summary = f"the export {export.name} keeps none of its rows"
                 change.put.watches[key] = MonitorResult(monitor, number, "", {}, "open", summary)
                 batch = after.batches[str(number)]
@@ -170,3 +170,11 @@ class Export(Step[ProjectExport, DueFiles]):
         if rows:
             self.store.commit_work(before, with_plain_rows(change, {"drift": rows}))
         return list(change.put.watches.values())
+
+
+def _rows_by_batch(views: Iterable[View]) -> Counter[int]:
+    """Less their duplicates."""
+    rows: Counter[int] = Counter()
+    for view in views:
+        rows[view.batch.number] += view.part.rows - view.duplicates
+    return rows

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from gramline.core.threads import parallel_map
 from gramline.reports.summary import batch_rows, version_status
 from gramline.reports.tables.funnel import funnel_rows
+from gramline.reports.tables.retention import thinned
 from gramline.reports.tables.schemas import TABLES
 from gramline.storage.store.edits import Edit, read_edits
 from gramline.storage.store.ledger import Ledger
@@ -40,7 +41,9 @@ def stored_tables(
             tables[name] = _edited(_append(name, tables[name], rows), name, edit)
         for name in tables.keys() & edit.add.keys():
             added[name] += edit.add[name]
-    return {name: _append(name, tables[name], added.get(name, [])) for name in names}, set(added)
+    for name, rows in added.items():
+        tables[name] = thinned(name, _append(name, tables[name], rows), ledger)
+    return tables, set(added)
 
 
 def _append(name: str, table: pa.Table, rows: list[Row]) -> pa.Table:
@@ -83,16 +86,22 @@ def completed(
         done["rejects"] = _edited(done["rejects"], "rejects", unquoted)
     if "versions" in done:
         keys = _pairs(done["versions"], "model", "version")
-        discarded = [batch.number for batch in ledger.batches.values() if batch.discarded]
+        discarded = list(ledger.discarded())
         versions = (ledger.versions[f"{model}@{number}"] for model, number in keys)
         status = [version_status(ledger, config, version, discarded) for version in versions]
         done["versions"] = _with(done["versions"], "status", pa.array(status, pa.string()))
     if "drift" in done:
-        table = done["drift"]
-        states = {(r.monitor, r.batch): r.status for r in ledger.watches.values()}
-        statuses = pa.array(map(states.get, _pairs(table, "monitor", "batch")), pa.string())
-        done["drift"] = _with(table, "status", pc.if_else(table["alert"], statuses, None))
+        done["drift"] = _with_alert_statuses(done["drift"], ledger)
     return done
+
+
+def _with_alert_statuses(drift: pa.Table, ledger: Ledger) -> pa.Table:
+    is_alert = drift["alert"].fill_null(False).combine_chunks()
+    alerts = _pairs(drift.filter(is_alert), "monitor", "batch")
+    keys = (f"{monitor}:{batch}" for monitor, batch in alerts)
+    statuses = pa.array([r and r.status for r in map(ledger.watches.get, keys)], pa.string())
+    nulls = pa.nulls(len(drift), pa.string())
+    return _with(drift, "status", pc.replace_with_mask(nulls, is_alert, statuses))
 
 
 def _masked_corpora(config: Config) -> list[str]:

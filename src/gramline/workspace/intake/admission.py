@@ -40,7 +40,9 @@ class Admission:
         self._last_old = self._number = ledger.counters.get("batches", 0)
         self._sources = ledger.sources_of(corpus.name)
         self._lineages = batches_by_lineage(ledger, corpus.name)
-        self._finder = LineageFinder(objects, self._lineages)
+        self._finder = LineageFinder(
+            objects, self._lineages, self._sources, ledger.batches_of(corpus.name)
+        )
         self._comparer = RowComparer(objects, self._last_old)
         self._set_aside = ledger.set_aside()
         self.batches: list[Batch] = []  # The new ones.
@@ -71,6 +73,7 @@ class Admission:
         settings, drafts = self._corpus.settings, [self._draft(each) for each in deliveries]
         compared = [d for d, each in zip(drafts, deliveries, strict=True) if self._may_repeat(each)]
         vanished = self._vanished() if compared else set()
+        self._finder.expect(drafts)
         # Files under other names come first here, since one of them may have a namesake's rows.
         continued = self._finder.continued(compared, vanished) if vanished else {}
         moved_away = {lineage for lineages in continued.values() for lineage in lineages}
@@ -117,20 +120,21 @@ class Admission:
 
     def _vanished(self) -> set[str]:
         """The lineages whose files have gone, or of which only some pieces have come back."""
-        staying = self._sources.keys() - self._gone
-        present = {lineage_of(self._sources, key) for key in staying}
-        removed = {k for k in self._gone & self._sources.keys() if not self._sources[k].replaced}
-        recut = {lineage_of(self._sources, key) for key in removed | (self._arriving & staying)}
+        staying = {key: source for key, source in self._sources.items() if key not in self._gone}
+        present = {source.lineage or key for key, source in staying.items()}
+        recut = {
+            source.lineage or key
+            for key, source in self._sources.items()
+            if (not source.replaced if key in self._gone else key in self._arriving)
+        }
 
         def lacks_rows(batches: list[Batch]) -> bool:
             in_files = rows_delivered(batch for batch in batches if batch.source in staying)
             return 0 < in_files < sum(batch.rows for batch in batches)
 
-        return {
-            name
-            for name, batches in self._lineages.items()
-            if batches and (name not in present or (name in recut and lacks_rows(batches)))
-        }
+        vanished = self._lineages.keys() - present
+        vanished |= {name for name in recut & present if lacks_rows(self._lineages.get(name, []))}
+        return {name for name in vanished if self._lineages[name]}
 
     def _count_losses(self, lineage: str, batches: list[Batch]) -> None:
         """A row that is in another file of the lineage is not lost. The last file tells of any."""

@@ -4,13 +4,15 @@ A table may also come back cut into other files, so the files of one wave are lo
 """
 
 import re
+from array import array
 from collections import Counter, defaultdict
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 
 import numpy as np
 
-from gramline.core.arrays import Int64Array, UInt64Array, among
+from gramline.core.arrays import Int64Array, UInt32Array, UInt64Array, among
+from gramline.core.memo import each
 from gramline.storage.store.ledger import Batch, Ledger, Source
 from gramline.storage.store.objects import Objects
 from gramline.storage.store.parts import KEY, read_table
@@ -20,6 +22,7 @@ from gramline.workspace.intake.sameness import PartFile, files_of, hashes_of
 CONVINCING_ROWS = 20  # Two files may share fewer distinct rows by chance.
 COPIED_SHARE = 0.9
 MOST_CANDIDATES = 3  # Of those that only a few sampled rows speak for.
+_SIEVE_BITS = 18
 _PACKAGING = re.compile(r"([.-]\d+)?(\.(gz|zstd?|bz2|xz))?")  # What rotating and compressing add.
 
 
@@ -28,10 +31,11 @@ def lineage_of(sources: Mapping[str, Source], key: str) -> str:
 
 
 def batches_by_lineage(ledger: Ledger, corpus: str) -> dict[str, list[Batch]]:
+    joined = {key: source.lineage for key, source in ledger.sources.items() if source.lineage}
     lineages = defaultdict(list)
     for batch in ledger.batches_of(corpus):
         if not batch.retired:
-            lineages[lineage_of(ledger.sources, batch.source)].append(batch)
+            lineages[joined.get(batch.source, batch.source)].append(batch)
     return lineages
 
 
@@ -77,16 +81,41 @@ class _Pool:
 class LineageFinder:
     """It knows a file again by its rows. Parts' samples of hashes say which files to compare."""
 
-    def __init__(self, objects: Objects, lineages: Mapping[str, list[Batch]]) -> None:
-        self._objects, self._lineages = objects, lineages
+    def __init__(
+        self,
+        objects: Objects,
+        lineages: Mapping[str, list[Batch]],
+        sources: Mapping[str, Source],
+        stored: list[Batch],
+    ) -> None:
+        """`lineages` and `sources` follow the wave, and `stored` are the batches from before it."""
+        self._objects, self._lineages, self._sources = objects, lineages, sources
         self._hashes = cache(lambda file: hashes_of(objects, file))
         self._by_sample: dict[int, list[str]] = defaultdict(list)
-        for lineage, batches in lineages.items():
-            self.note(lineage, batches)
+        self._noted: set[str] = set()
+        samples = each(_sample_bytes, stored)
+        self._stored, self._samples = stored, np.frombuffer(b"".join(samples), np.uint32)
+        self._sample_ends = np.fromiter(map(len, samples), np.int64, len(samples)).cumsum() // 4
+
+    def expect(self, drafts: list[Batch]) -> None:
+        """Looks up the wave's samples among the stored ones, before anything else is asked."""
+        for value, lineage in self._stored_with(np.array(_sample(drafts), np.uint32)):
+            self._by_sample[value].append(lineage)
 
     def note(self, lineage: str, batches: Iterable[Batch]) -> None:
+        self._noted.add(lineage)
         for value in _sample(batches):
             self._by_sample[value].append(lineage)
+
+    def _stored_with(self, values: UInt32Array) -> Iterator[tuple[int, str]]:
+        """Each stored sample that is among the values, with its lineage. The oldest come first."""
+        may_be_there = np.zeros(1 << _SIEVE_BITS, np.bool_)  # It is far quicker than a search.
+        may_be_there[values >> 32 - _SIEVE_BITS] = True
+        places = np.flatnonzero(may_be_there[self._samples >> 32 - _SIEVE_BITS])
+        places = places[among(self._samples[places], np.sort(values))] if len(places) else places
+        owners = np.searchsorted(self._sample_ends, places, "right")
+        for value, owner in zip(self._samples[places].tolist(), owners.tolist(), strict=True):
+            yield value, lineage_of(self._sources, self._stored[owner].source)
 
     def _candidates(self, batch: Batch) -> list[str]:
         """The lineages whose samples meet a batch's, the likeliest first."""
@@ -96,13 +125,21 @@ class LineageFinder:
         )
         return [lineage for lineage, _ in hits.most_common()]
 
-    def _sampled_in(self, drafts: Iterable[Batch], lineages: Iterable[str]) -> list[str]:
+    def _sampled_in(self, drafts: Iterable[Batch], lineages: Container[str]) -> list[str]:
         """The lineages that have over half of their samples anywhere in some new files."""
-        samples = {name: sample for name in lineages if (sample := _sample(self._lineages[name]))}
         files = [part.file for draft in drafts for part in draft.parts]
-        if not samples or not files:
+        if not lineages or not files:
             return []
         keys = np.concatenate([read_table(self._objects, f, [KEY])[KEY].to_numpy() for f in files])
+        met = [lineage for _, lineage in self._stored_with(keys.astype(np.uint32))]
+        met += sorted(lineage_of(self._sources, name) for name in self._noted)
+        samples = {
+            name: sample
+            for name in dict.fromkeys(met)
+            if name in lineages and (sample := _sample(self._lineages.get(name, ())))
+        }
+        if not samples:
+            return []
         sizes = np.array([len(sample) for sample in samples.values()])
         values = np.array([value for sample in samples.values() for value in sample], np.uint32)
         found = among(values, np.sort(keys.astype(np.uint32)))
@@ -138,11 +175,11 @@ class LineageFinder:
             found[draft.source] += names if is_piece else mostly_within(rows)
         return found
 
-    def copied(self, drafts: list[Batch], present: Iterable[str]) -> dict[str, list[str]]:
+    def copied(self, drafts: list[Batch], present: Container[str]) -> dict[str, list[str]]:
         """By each new file's key, the lineages that it copies, alone or with the other new ones."""
         shapes = {frozenset(draft.columns) for draft in drafts}
-        alike = [name for name in present if self._columns(name) in shapes]
-        if not (likely := self._sampled_in(drafts, alike)):
+        sampled = self._sampled_in(drafts, present)
+        if not (likely := [name for name in sampled if self._columns(name) in shapes]):
             return {}
         whole = self._pool(likely).within(
             self._rows(files_of(drafts)), COPIED_SHARE, CONVINCING_ROWS
@@ -164,7 +201,7 @@ class LineageFinder:
         found = [c for c in likely if self._copies(draft, c, by_content)]
         explained = sum(batch.rows for name in found for batch in self._lineages[name])
         if found and by_content and draft.rows > explained:  # It may be several files in one.
-            present = [name for name in self._lineages if name not in vanished]
+            present = {name for name in self._lineages if name not in vanished}
             found += self.copied([draft], present).get(draft.source, [])
         return found
 
@@ -197,6 +234,10 @@ class LineageFinder:
             return False
         rows, old = self._rows(files_of([batch])), self._rows(files_of(earlier))
         return len(np.intersect1d(rows, old)) >= needed
+
+
+def _sample_bytes(batch: Batch) -> bytes:
+    return array("I", () if batch.retired else _sample([batch])).tobytes()
 
 
 def _sample(batches: Iterable[Batch]) -> Sequence[int]:
