@@ -39,7 +39,7 @@ class HeadStart:
     def work_until(self, is_ready: Callable[[], bool]) -> None:
         self._is_ready = is_ready
         if not self.run.workspace.config.top.cluster:  # Its work is all Prefect's tasks.
-            with suppress(_HandOver), self.run.alone():
+            with suppress(_HandOver), self.run.in_turn():
                 self.run.walk([step for step in STEPS if not step.concludes])
 
     def do(self, step: AnyStep, work: Callable[[], Done]) -> Done:

@@ -73,8 +73,11 @@ def _run(name: str, project: str, quiet: float, scheduled: bool) -> Outcome:
             run = Run(open_workspace(project, quiet), name, tasks)
             stack.enter_context(run.journal.kept())
         run.set_id(str(flow_run.id))
-        with run.alone():
+        with run.in_turn() as is_alone:
             _walk_and_report(run, name, scheduled)
+            if is_alone:  # A host has files in the cache that it has yet to commit.
+                store = run.workspace.store
+                store.objects.trim_cache(set(store.read().files()))
         run.journal.close()
     outcome = run.outcome
     outcome.tasks += tasks.count
@@ -109,4 +112,3 @@ def _walk_and_report(run: Run, name: str, scheduled: bool) -> None:
         end_interrupted_runs(store)
     except Exception as error:
         say(f"Prefect could not be told of an interrupted run: {error}")
-    store.objects.trim_cache(set(store.read().files()))

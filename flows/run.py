@@ -8,7 +8,7 @@ import time
 import traceback
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, Protocol
 
 from gramline.core.errors import GramlineError, InputError
@@ -16,6 +16,7 @@ from gramline.core.files import sweep_scratch
 from gramline.core.progress import quantity, say
 from gramline.flows.outcome import Outcome
 from gramline.flows.steps import AnyStep, stages
+from gramline.flows.turns import turn, with_guests, with_rows_of
 from gramline.storage.store.edits import Row, with_rows
 from gramline.storage.store.journal import Journal, record_interruptions
 from gramline.storage.store.ledger import Change, Ledger
@@ -59,6 +60,7 @@ class Run:
         self.journal = Journal(workspace.store)
         self._id = str(uuid.uuid4())  # Until Prefect has given it one.
         self._first_seen: Ledger | None = None
+        self._training_began: Ledger | None = None
         self._stored_steps = 0
         self._failed: set[tuple[str, str]] = set()
         self._waits: list[str] = []
@@ -70,15 +72,16 @@ class Run:
             row["run"] = id
 
     @contextmanager
-    def alone(self) -> Iterator[None]:
-        """Waits for its turn on the store, and tidies up after runs that were killed."""
+    def in_turn(self) -> Iterator[bool]:
+        """Waits for its turn, and tidies up after killed runs. Gives whether it is alone."""
+
         record_interruptions(self._store)
         self._write_journal()
-        with self.workspace.limited(), self._store.exclusively():
+        with self.workspace.limited(), turn(self._store, self._flow == "arrivals") as is_alone:
             sweep_scratch()
             if self._first_seen is None:
                 self._first_seen = self._store.read()
-            yield
+            yield is_alone
 
     def changed_store(self) -> bool:
         return self._store.read() is not self._first_seen
@@ -109,7 +112,7 @@ class Run:
                 return False
             started, again = time.time(), False
             try:
-                ledger = self._store.read()
+                ledger = self._ledger_for(step)
                 for job in step.due(ledger):
                     again |= self._run_job(step, job, ledger).again
                     started = time.time()
@@ -123,6 +126,15 @@ class Run:
                 return True
         return False
 
+    def _ledger_for(self, step: AnyStep) -> Ledger:
+        """Neighbouring steps of training all see the rows that the first of them saw."""
+        ledger = self._store.read()
+        if step.on_arrival:
+            self._training_began = None
+            return ledger
+        self._training_began = self._training_began or ledger
+        return with_rows_of(self._training_began, ledger)
+
     def _run_job(self, step: AnyStep, job: Any, ledger: Ledger) -> Done:
         started = time.time()
 
@@ -135,7 +147,8 @@ class Run:
 
         self.workers.step = step.name, title_of(step)
         self._write_journal(step.name, step.target_name)
-        done = self.tasks.do(step, work)
+        with nullcontext() if step.on_arrival else with_guests(self._store):
+            done = self.tasks.do(step, work)
         self.outcome.decisions += done.decisions
         self.outcome.alerts += done.alerts
         if not isinstance(step, Report):  # It could not hold its own row.

@@ -37,10 +37,7 @@ def prefect_server(
     `load`, while this one calls `meanwhile` with a function that says when all is ready.
     """
     with ExitStack() as stack, ExitStack() as if_unwanted:
-        stack.enter_context(without_telemetry())
-        # Gramline says what happened in its own words. Prefect's logs still go to its server.
-        stack.enter_context(with_variables({_CONSOLE_LEVEL: os.getenv(_CONSOLE_LEVEL, "CRITICAL")}))
-        stack.enter_context(with_variables(_no_proxy_for(*_LOOPBACK) | _home_if_missing()))
+        stack.enter_context(prefect_environment())
         private = None
         if not os.environ.get("PREFECT_API_URL") and port is None and not running:
             private = if_unwanted.enter_context(PrivateServer(port))
@@ -79,6 +76,18 @@ def prefect_server(
             if private.failure:  # What Prefect made of that would only confuse.
                 raise private.failure from None
             raise
+
+
+@contextmanager
+def prefect_environment() -> Iterator[None]:
+    """Goes around a command's import and use of Prefect."""
+    # Gramline says what happened in its own words. Prefect's logs still go to its server.
+    quiet = {_CONSOLE_LEVEL: os.getenv(_CONSOLE_LEVEL, "CRITICAL")}
+    with (
+        without_telemetry(),
+        with_variables(quiet | _no_proxy_for(*_LOOPBACK) | _home_if_missing()),
+    ):
+        yield
 
 
 def _home_if_missing() -> dict[str, str]:

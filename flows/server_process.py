@@ -5,6 +5,7 @@ that it is given, and an older Prefect of the user's could then no longer open t
 """
 
 import gc
+import json
 import os
 import socket
 import sys
@@ -22,6 +23,18 @@ _BRIEF = {
     # Prefect rounds intervals down to whole seconds, and with 0 it spins.
     "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "1",
     "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",
+}
+_ROUTINE_EVENTS = [
+    f"prefect.{kind}-run.{state}"
+    for kind in ("flow", "task")
+    for state in ("Pending", "Running", "Completed", "heartbeat")
+]
+# These keep the database bounded, with `delete_old_runs`. A user's own setting comes first.
+_VACUUM = {
+    "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "events,flow_runs",
+    "PREFECT_SERVER_SERVICES_DB_VACUUM_EVENT_RETENTION_OVERRIDES": json.dumps(
+        dict.fromkeys(_ROUTINE_EVENTS, 3600)  # Seconds.
+    ),
 }
 
 
@@ -47,6 +60,7 @@ def main(mode: str, descriptor: str) -> None:
     for name in [name for name in os.environ if name.startswith("PREFECT_") and "DATABASE" in name]:
         del os.environ[name]
     os.environ.pop("PREFECT_PROFILE", None)
+    os.environ.update(_VACUUM | dict(os.environ))
     os.environ.update(
         _BRIEF if mode == "brief" else {},
         PREFECT_HOME=str(home),

@@ -1,139 +1,184 @@
-"""`gramline serve`: deployments for the schedule and the landing folders, and a runner for them."""
+"""`gramline serve`: a Prefect runner for the schedule, and a warm process for new files."""
 
 import asyncio
+import multiprocessing
+import os
 import re
+import signal
+import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextvars import copy_context
+from contextlib import suppress
 from typing import Any
+from uuid import UUID
 
+import msgspec
+
+from gramline.core.environment import with_variables
 from gramline.core.errors import GramlineError, InputError, unknown
 from gramline.core.identity import identity
-from gramline.core.progress import say
-from gramline.flows.server import prefect_server
-from gramline.storage.locations import is_url
-from gramline.tasks.step import each_raw_corpus
-from gramline.workspace.config import as_list, in_section, load_config
-from gramline.workspace.intake.arrivals import landing_files
-from gramline.workspace.workspace import Workspace, open_workspace
+from gramline.core.progress import TIMES, say
+from gramline.flows.run import cause_of
+from gramline.flows.server import prefect_environment, prefect_server
+from gramline.flows.upkeep import delete_old_runs
+from gramline.workspace.config import in_section
+from gramline.workspace.workspace import Workspace
 
-LOCAL_POLL_SECONDS = 0.5
-REMOTE_POLL_SECONDS = 10.0
-RETRY_SECONDS = 300.0
+FINISH_SECONDS = 5.0  # That a run for new files gets to end, when `serve` is stopped.
+TRIM_SECONDS = 60.0
+LONGEST_PAUSE_SECONDS = 300.0  # Before a warm process that keeps dying is started again.
+LEAST_QUIET = 0.01  # With 0, a run takes every file as it is, as `gramline run` does.
+
+
+class Brief(msgspec.Struct):
+    """What a warm process is told."""
+
+    project: str
+    quiet: float
+    watch: bool
+    deployment: UUID
+    private_url: str | None
+    started: float = 0.0
+    is_successor: bool = False
 
 
 def serve(workspace: Workspace, port: int, host: str) -> None:
-    config, schedule = workspace.config, workspace.config.top.schedule
-    _check_schedule(workspace)
+    with prefect_environment():
+        _check_schedule(workspace)
     workspace.check_conditions()
-    with prefect_server(port, host=host) as private:
-        from prefect.runner import Runner
-        from prefect.schedules import Cron
-        from prefect.types.entrypoint import EntrypointType
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    with with_variables({TIMES: "1"}):
+        try:
+            with suppress(KeyboardInterrupt), prefect_server(port, host=host) as private:
+                _serve(workspace, private)
+        finally:
+            if on_sigterm is not None and threading.current_thread() is threading.main_thread():
+                signal.signal(signal.SIGTERM, on_sigterm)  # The runner leaves its own.
+        say("Stopped.")
 
-        from gramline.flows.pipeline import arrivals, update
 
-        folder = re.sub(r"[^\w.-]+", "-", config.path.parent.name)
-        name = f"{folder}-{identity(str(config.path))[:6]}"
-        common: dict[str, Any] = {
-            "name": name,
-            "parameters": {"project": str(config.path), "quiet": schedule.quiet},
-            "entrypoint_type": EntrypointType.MODULE_PATH,
-            "paused": False,
-        }
-        runner = Runner(name, query_seconds=1, prefetch_seconds=0, limit=1)
-        cron = [Cron(schedule.cron, timezone=schedule.timezone)] if schedule.cron else []
-        runner.add_flow(update, schedules=cron, **common)
-        landing = runner.add_flow(arrivals, **common)
+def _serve(workspace: Workspace, private: str | None) -> None:
+    from prefect.runner import Runner
+    from prefect.schedules import Cron
+    from prefect.types.entrypoint import EntrypointType
+
+    from gramline.flows.past_runs import end_interrupted_runs
+    from gramline.flows.pipeline import arrivals, update
+
+    config, schedule = workspace.config, workspace.config.top.schedule
+    folder = re.sub(r"[^\w.-]+", "-", config.path.parent.name)
+    name = f"{folder}-{identity(str(config.path))[:6]}"
+    project, quiet = str(config.path), max(schedule.quiet, LEAST_QUIET)
+    common: dict[str, Any] = {
+        "name": name,
+        "parameters": {"project": project, "quiet": quiet},
+        "entrypoint_type": EntrypointType.MODULE_PATH,
+        "paused": False,
+    }
+    runner = Runner(name, query_seconds=1, prefetch_seconds=0, limit=1)
+    cron = [Cron(schedule.cron, timezone=schedule.timezone)] if schedule.cron else []
+    try:
+        nightly: Any = runner.add_flow(update, schedules=cron, **common)
+        landing: Any = runner.add_flow(arrivals, **common)
+        end_interrupted_runs(workspace.store)
         if private:
             say(f"Prefect's UI is at {private.removesuffix('/api')}")
-        say(
-            f"Schedule: {schedule.cron} in {schedule.timezone}."
-            if cron
-            else "No cron schedule is set."
+        when = f"Schedule: {schedule.cron} in {schedule.timezone}."
+        say(when if cron else "No cron schedule is set.")
+        brief = Brief(project, quiet, schedule.watch, landing, private)
+        asyncio.run(_run_until_stopped(runner, brief, [nightly, landing] if private else []))
+    except GramlineError:
+        raise
+    except Exception as error:
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        raise GramlineError(f"Prefect's runner stopped: {cause_of(error)}") from None
+
+
+async def _run_until_stopped(runner: Any, brief: Brief, trimmed: list[UUID]) -> None:
+    """The runner returns on SIGTERM, and raises if it has lost its server."""
+    others = set(multiprocessing.active_children())
+    helpers = [asyncio.create_task(_keep_warm(brief)), asyncio.create_task(_keep_trim(trimmed))]
+    try:
+        await runner.start()
+    finally:
+        for helper in helpers:
+            helper.cancel()
+        for child in set(multiprocessing.active_children()) - others:
+            child.kill()  # A scheduled run that the runner could not cancel.
+        await asyncio.wait(helpers)
+
+
+async def _keep_warm(brief: Brief) -> None:
+    from prefect.settings import get_current_settings
+
+    environment = os.environ | get_current_settings().to_environment_variables(exclude_unset=True)
+    pause = 1.0
+    while True:
+        brief.started = time.time()
+        command = [sys.executable, "-P", "-m", "gramline.flows.warm_process"]
+        process = await asyncio.create_subprocess_exec(
+            *command,
+            msgspec.json.encode(brief),
+            stdin=asyncio.subprocess.PIPE,
+            env=environment,
+            start_new_session=True,  # So that Ctrl-C lets its run end.
         )
-        if schedule.watch:
-            say("Watching for new files. Stop with Ctrl-C.")
-            watcher = (_trigger_on_arrivals, workspace, landing)
-            threading.Thread(target=copy_context().run, args=watcher, daemon=True).start()
-        asyncio.run(runner.start())
+        assert process.stdin
+        try:
+            status = await process.wait()
+        finally:
+            process.stdin.close()
+            await process.wait()
+        brief.is_successor = True
+        if time.time() - brief.started > LONGEST_PAUSE_SECONDS:
+            pause = 1.0
+        if status:
+            cause = f"signal {-status}" if status < 0 else f"status {status}"
+            say(f"The process for new files stopped ({cause}). Another starts in {pause:.0f} s.")
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+
+
+async def _keep_trim(deployments: list[UUID]) -> None:
+    from prefect import get_client
+
+    while deployments:
+        await asyncio.sleep(TRIM_SECONDS)
+        with suppress(Exception):  # The server may be starting again. The next time will do.
+            async with get_client() as client:
+                for deployment in deployments:
+                    await delete_old_runs(client, deployment)
 
 
 def _check_schedule(workspace: Workspace) -> None:
-    from datetime import datetime
-    from zoneinfo import ZoneInfo, available_timezones
-
-    from cronsim import CronSim, CronSimError
+    from zoneinfo import available_timezones
 
     schedule = workspace.config.top.schedule
     with in_section(workspace.config.path, "schedule"):
         if schedule.timezone not in available_timezones():
             raise unknown("time zone", schedule.timezone, ["UTC", *sorted(available_timezones())])
+        if schedule.cron and (fault := _fault_in_cron(schedule.cron)):
+            raise InputError(f'cron is "{schedule.cron}": {fault}. Write it like "0 2 * * *".')
+
+
+def _fault_in_cron(cron: str) -> str | None:
+    """Prefect runs it, and so must accept it. Only cronsim sees that a date never comes."""
+    from datetime import UTC, datetime
+
+    from cronsim import CronSim, CronSimError
+    from prefect.schedules import Cron
+
+    if not cron.startswith("@"):
+        # A sixth field is the seconds: the first to some programs, and the last to Prefect.
+        if (fields := len(cron.split())) != 5:
+            return f"it has {fields} fields, not 5"
         try:
-            if schedule.cron and not schedule.cron.startswith("@"):
-                CronSim(schedule.cron, datetime.now(ZoneInfo(schedule.timezone)))
+            CronSim(cron, datetime.now(UTC))
         except CronSimError as error:
-            raise InputError(
-                f'cron is "{schedule.cron}": {error}. Write it like "0 2 * * *".'
-            ) from None
-
-
-def _trigger_on_arrivals(workspace: Workspace, deployment: Any) -> None:
-    """Starts a run when files have changed and then stayed quiet, and waits for its end."""
-    from prefect.deployments import run_deployment
-
-    tried: set[tuple[str, ...]] = set()
-    retry_at = float("inf")
-    for changes in _quiet_changes(workspace):
-        if changes - tried or (changes and time.monotonic() > retry_at):
-            try:
-                run: Any = run_deployment(deployment, poll_interval=0.5, as_subflow=False)
-                say(f"New files: {run.state.name.lower()}. {run.state.message or ''}".strip())
-                # A refused file waits until it changes. Any other fault may pass.
-                settled = run.state.is_completed() or "InputError" in (run.state.message or "")
-            except Exception as error:
-                say(f"Could not start a run for the new files: {error}")
-                settled = False
-            tried, retry_at = changes, float("inf") if settled else time.monotonic() + RETRY_SECONDS
-
-
-def _quiet_changes(workspace: Workspace) -> Iterator[set[tuple[str, ...]]]:
-    """For ever: the files that differ from the store's records, and have been still for a while.
-
-    It polls, since change notices do not work on network disks or object stores.
-    """
-    since: dict[tuple[str, ...], float] = {}
-    complaint = ""
-    while True:
-        start, changes = time.monotonic(), set()
-        try:
-            if load_config(workspace.config.path) != workspace.config:
-                workspace = open_workspace(workspace.config.path)
-            changes, complaint = _changes(workspace), ""
-        except (GramlineError, OSError) as error:
-            if complaint != (complaint := str(error)):
-                say(complaint)
-        now = time.monotonic()
-        since = {change: since.get(change, now) for change in changes}
-        yield {
-            change
-            for change in changes
-            if now - since[change] >= workspace.config.top.schedule.quiet
-        }
-        places = [p for corpus in workspace.config.corpora.values() for p in as_list(corpus.paths)]
-        pause = REMOTE_POLL_SECONDS if any(map(is_url, places)) else LOCAL_POLL_SECONDS
-        time.sleep(max(pause, 4 * (now - start)))
-
-
-def _changes(workspace: Workspace) -> set[tuple[str, ...]]:
-    records = [record for record in workspace.store.read().sources.values() if not record.replaced]
-    changes: set[tuple[str, ...]] = set()
-    for corpus in each_raw_corpus(workspace):
-        name = corpus.name
-        known = {(name, r.name, r.stamp, str(sum(r.sizes))) for r in records if r.corpus == name}
-        files = landing_files(corpus)
-        listed = {(name, file.name, file.stamp, str(file.size)) for file in files}
-        known -= {(name, r.name, r.stamp, str(sum(r.sizes))) for r in records if r.reread}
-        changes |= listed ^ known if corpus.settings.mirror else listed - known
-    return changes
+            return str(error)
+    try:
+        Cron(cron)
+    except ValueError:
+        return "Prefect cannot run that"
+    return None

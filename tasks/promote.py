@@ -50,7 +50,7 @@ class Promote(Step[ProjectModel, Challenge]):
 
         def decide(ledger: Ledger) -> Change:
             has_moved = ledger.promotion_state(name) != snapshot.promotion_state(name)
-            if has_moved or not ledger.set_aside() <= snapshot.set_aside():
+            if has_moved or newly_set_aside(snapshot, ledger):
                 raise Conflict("A person or another run decided something meanwhile. Run again.")
             return decided(ledger, decision, job.comparison_id, state)
 
@@ -60,3 +60,8 @@ class Promote(Step[ProjectModel, Challenge]):
             decisions=[decision],
             again=job.recipe.is_interim and not is_held,
         )
+
+
+def newly_set_aside(earlier: Ledger, later: Ledger) -> set[int]:
+    """Among the batches that were there already."""
+    return {n for n in later.set_aside() - earlier.set_aside() if str(n) in earlier.batches}

@@ -44,7 +44,7 @@ def put(project, name, content, age=0.0):
 def ingest(project):
     """The run's errors."""
     run = Run(open_workspace(project.path, QUIET), "arrivals", Directly())
-    with run.journal.kept(), run.alone():
+    with run.journal.kept(), run.in_turn():
         run.walk([Ingest])
     return run.outcome.errors
 

@@ -13,7 +13,7 @@ from gramline.core.errors import GramlineError, InputError
 from gramline.core.progress import say
 from gramline.reports.publishing import database_due, publish, publish_to_database, report_due
 from gramline.storage.store.edits import with_report_due
-from gramline.storage.store.ledger import Change, Ledger
+from gramline.storage.store.ledger import Batch, Change, Ledger
 from gramline.storage.store.objects import Objects
 from gramline.storage.store.parts import KEY, read_table, write_table
 from gramline.storage.store.views import View, counted
@@ -31,10 +31,12 @@ class Freed(NamedTuple):
     bytes: int
 
 
-def collect(workspace: Workspace, wait: bool = True) -> Freed:
+def collect(workspace: Workspace, wait: bool = True, unasked: bool = False) -> Freed:
     """Drops the records that nothing needs, and then deletes the files that no record names.
 
     With nothing to free, it writes nothing. Without `wait`, it leaves what a run is in the way of.
+    If it is `unasked`, it also keeps what a person may yet bring back: the rows that a discard
+    would return to the corpus, and the versions of a model whose section has left the settings.
     """
     store = workspace.store
     before = store.read()
@@ -42,13 +44,13 @@ def collect(workspace: Workspace, wait: bool = True) -> Freed:
         return Freed([], 0, 0)
     deleted: dict[str, int] = {}
     try:
-        _collect(workspace, wait, deleted)
+        _collect(workspace, wait, unasked, deleted)
     except OSError as error:
         if error.errno not in _NO_SPACE or store.objects.is_remote:
             raise
-        _free_first(workspace, deleted)
+        _free_first(workspace, unasked, deleted)
         try:
-            _collect(workspace, wait, deleted)
+            _collect(workspace, wait, unasked, deleted)
         except OSError as error:
             if error.errno not in _NO_SPACE:
                 raise
@@ -58,13 +60,13 @@ def collect(workspace: Workspace, wait: bool = True) -> Freed:
     return Freed(freed, len(deleted), sum(deleted.values()))
 
 
-def _collect(workspace: Workspace, wait: bool, deleted: dict[str, int]) -> None:
+def _collect(workspace: Workspace, wait: bool, unasked: bool, deleted: dict[str, int]) -> None:
     store, config, objects = workspace.store, workspace.config, workspace.store.objects
     with store.exclusively(wait) as is_alone:
         if not is_alone:
             return
         before = store.read()
-        store.commit(lambda ledger: _unneeded(workspace, ledger))
+        store.commit(lambda ledger: _unneeded(workspace, ledger, unasked))
         _trim_sketches(store)
         compact(store)
         if report_due(config, store.read()):
@@ -83,7 +85,7 @@ def _drafts(objects: Objects) -> list[str]:
     return [key for folder in folders for key in objects.names(folder) if "/." in key]
 
 
-def _free_first(workspace: Workspace, deleted: dict[str, int]) -> None:
+def _free_first(workspace: Workspace, unasked: bool, deleted: dict[str, int]) -> None:
     """On a full disk even a commit cannot be written, so some files go before it.
 
     If this is cut short, records name files that nothing needs, and the next `gc` drops them.
@@ -97,7 +99,7 @@ def _free_first(workspace: Workspace, deleted: dict[str, int]) -> None:
         deleted.update(garbage)
 
     def commit() -> None:
-        store.commit(lambda ledger: _unneeded(workspace, ledger))
+        store.commit(lambda ledger: _unneeded(workspace, ledger, unasked))
         delete_all_but(store.read())
 
     with store.exclusively():
@@ -107,7 +109,7 @@ def _free_first(workspace: Workspace, deleted: dict[str, int]) -> None:
         except OSError as error:
             if error.errno not in _NO_SPACE:
                 raise
-            if change := _unneeded(workspace, store.read()):
+            if change := _unneeded(workspace, store.read(), unasked):
                 delete_all_but(change.applied_to(store.read()))
             commit()
 
@@ -172,15 +174,25 @@ def _cleaned_in_use(workspace: Workspace, ledger: Ledger, emptied: Container[str
     return keys & ledger.cleaned.keys()
 
 
-def _unneeded(workspace: Workspace, ledger: Ledger) -> Change | None:
+def _could_stand_in(ledger: Ledger, batch: Batch) -> bool:
+    """Whether a batch that took its place is still there to be discarded."""
+    successors = (n for first, last in batch.successors for n in range(first, last + 1))
+    return any(not ledger.batches[str(number)].retired for number in successors)
+
+
+def _unneeded(workspace: Workspace, ledger: Ledger, unasked: bool) -> Change | None:
     _check_replaced(workspace, ledger)
     kept, set_aside = _kept_versions(workspace, ledger), ledger.set_aside()
+    if unasked:
+        versions = [v for v in ledger.versions.values() if v.folder and not v.revoked]
+        kept |= {version.key for version in versions if version.model not in workspace.models}
     change = Change()
     for key, version in ledger.versions.items():
         if version.folder and key not in kept:
             change.put.versions[key] = replace(version, folder=None)
     for key, batch in ledger.batches.items():
         is_needed = not batch.retired or batch.gave_way_to(set_aside)
+        is_needed = is_needed or (unasked and _could_stand_in(ledger, batch))
         is_needed = is_needed or any(ledger.versions[version].saw(batch.number) for version in kept)
         if not is_needed and (batch.parts or batch.rejects):
             change.put.batches[key] = replace(batch, parts=[], rejects=[], repeats=None)

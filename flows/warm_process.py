@@ -1,0 +1,124 @@
+"""The process in which `serve` runs the `arrivals` flow, with everything imported already.
+
+It takes a `Brief` as JSON. It ends when its standard input closes. It also ends when any code that
+it has loaded changes, and `serve` then starts another.
+"""
+
+import gc
+import os
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+import msgspec
+
+from gramline.core.errors import GramlineError, InputError
+from gramline.core.progress import say
+from gramline.flows.pipeline import arrivals
+from gramline.flows.run import cause_of
+from gramline.flows.server import await_final_states
+from gramline.flows.serving import FINISH_SECONDS, Brief
+from gramline.flows.upkeep import Collector
+from gramline.flows.watcher import Watcher
+from gramline.workspace.intake.unfinished import never_quiet
+
+CODE_CHECK_SECONDS = 5.0
+MOST_RUNS = 20_000  # A new process then takes over, in case a plug-in leaks.
+_NEEDED_LATER = ("duckdb", "gramline.reports.page.html", "prefect.artifacts", "prefect.flow_engine")
+
+
+class WarmProcess:
+    def __init__(self, brief: Brief) -> None:
+        self._brief = brief
+        self._stopping = threading.Event()
+        self._runs = 0
+        self._last_run: tuple[UUID, int] | None = None  # Its id, and how many tasks it had.
+
+    def work(self) -> None:
+        brief, code_checked = self._brief, time.monotonic()
+        threading.Thread(target=self._follow_parent, daemon=True).start()
+        if brief.watch and not brief.is_successor:
+            say("Watching for new files. Stop with Ctrl-C.")
+        watcher, collector = Watcher(Path(brief.project), brief.quiet), Collector(brief.project)
+        while not self._stopping.is_set() and self._runs < MOST_RUNS:
+            is_due = brief.watch and watcher.is_due()
+            if is_due or time.monotonic() - code_checked > CODE_CHECK_SECONDS:
+                code_checked = time.monotonic()
+                if changed := changed_module(brief.started):
+                    say(f"The code of {changed} has changed, so it is loaded again.")
+                    break
+            if is_due:
+                never_quiet.set(watcher.streams())
+                watcher.note_run(self._run())
+                self._runs += 1
+            collector.collect_if_due(self._runs)
+            if not is_due:
+                self._stopping.wait(watcher.seconds_to_next_look() if brief.watch else 1)
+        if brief.private_url and self._last_run:
+            await_final_states(brief.private_url, *self._last_run)
+
+    def _follow_parent(self) -> None:
+        """A run gets some seconds to end, and then some to record that it did not."""
+        while os.read(0, 1):
+            pass
+        self._stopping.set()
+        time.sleep(FINISH_SECONDS)
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(FINISH_SECONDS)
+        os._exit(1)
+
+    def _run(self) -> bool:
+        """Says whether the files are settled: taken, or refused for what they hold."""
+        from prefect import get_client
+        from prefect.exceptions import Abort, Pause
+        from prefect.flow_engine import run_flow_sync
+        from prefect.states import Pending
+
+        try:
+            with get_client(sync_client=True) as client:
+                # As it is not Scheduled, the runner leaves it alone.
+                run = client.create_flow_run_from_deployment(
+                    self._brief.deployment, state=Pending()
+                )
+            parameters = {"project": self._brief.project, "quiet": self._brief.quiet}
+            state: Any = run_flow_sync(arrivals, run, parameters, return_type="state")
+            result = state.result(raise_on_failure=False)
+        except (Exception, Abort, Pause) as error:
+            cause = cause_of(error) if isinstance(error, Exception) else "it was stopped in Prefect"
+            say(f"The run for the new files did not end: {cause}")
+            return False
+        outcome = result.outcome if isinstance(result, GramlineError) else result
+        self._last_run = run.id, getattr(outcome, "tasks", 0)
+        cause = "\n".join(getattr(outcome, "errors", None) or [state.message or ""])
+        say(f"New files: {state.name.lower()}. {cause}".strip())
+        return bool(state.is_completed()) or isinstance(result, InputError)
+
+
+def changed_module(since: float) -> str | None:
+    """A loaded module whose file has been edited or upgraded."""
+    now = time.time()
+    for name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(file, str) and name.partition(".")[0] not in sys.stdlib_module_names:
+            with suppress(OSError):
+                if since <= os.stat(file).st_ctime <= now:  # noqa: PTH116
+                    return name
+    return None
+
+
+def main(brief: str) -> None:
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    for module in _NEEDED_LATER:
+        import_module(module)
+    gc.freeze()  # Or each full collection would walk all that was imported, and delay a file.
+    WarmProcess(msgspec.json.decode(brief, type=Brief)).work()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
