@@ -1,6 +1,7 @@
 """What a file's name says about its format and compression."""
 
 import re
+from functools import lru_cache
 from posixpath import splitext
 from urllib.parse import unquote
 
@@ -17,6 +18,9 @@ Its first name has needless quotes, which the next name lacks, or in one column 
 
 PARTITION = re.compile(r"(\w[\w.% -]*)=([^/]*)")
 """The name of a folder that gives a column's value for all the rows below it, such as lang=en."""
+
+NAMES_REMEMBERED = 1 << 17
+"""A landing folder is listed again and again, so what follows from so many names is kept."""
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _EXTENSIONS = {
@@ -49,6 +53,7 @@ def compression_of(name: str) -> str | None:
     return _COMPRESSIONS.get(splitext(name.lower())[1])
 
 
+@lru_cache(NAMES_REMEMBERED)
 def _extension(name: str) -> str:
     stem, suffix = splitext(name.lower().rstrip("/"))
     return splitext(stem)[1] if suffix in _COMPRESSIONS else suffix

@@ -42,7 +42,7 @@ def sides_of(file: Source) -> tuple[Source, ...]:
 
 
 def sizes_of(file: Source) -> list[int]:
-    return [side.size for side in sides_of(file)]
+    return [side.size for side in file.sides] if file.sides else [file.size]
 
 
 def changed_at(file: Source) -> float:

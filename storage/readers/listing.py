@@ -5,10 +5,12 @@ import re
 import stat
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from gramline.core.errors import InputError
+from gramline.storage.formats import NAMES_REMEMBERED
 from gramline.storage.locations import (
     Location,
     find_object,
@@ -60,21 +62,27 @@ def matches(pattern: Location, base: Path) -> list[Source]:
         folder, glob = text[:split], text[split:]
     else:
         folder, glob = text.rstrip("/") + "/", "**"
-    folder, regex = folder.removeprefix("./"), re.compile(_regex_of(glob), re.DOTALL)
+    folder, regex = folder.removeprefix("./"), _regex_of(glob)
+    ends_wild = glob.endswith("*")
     files = sorted(
         source
         for source in (_remote_files(folder) if remote else _local_files(folder, base, glob))
-        if regex.fullmatch(relative := source.name[len(folder) :])
-        and not _NOT_DATA.search(relative)
-        and not (_DOCUMENTATION.search(relative) and glob.endswith("*"))
-        and not _is_manifest(source)
+        if _is_data(source.name[len(folder) :], regex, ends_wild) and not _is_manifest(source)
     )
-    if log := next((file.name for file in files if _TABLE_LOG.search(file.name)), None):
+    suspects = [f.name for f in files if "_delta_log/" in f.name or "metadata/" in f.name]
+    if log := next(filter(_TABLE_LOG.search, suspects), None):
         raise InputError(
             f"{log} belongs to a Delta or Iceberg table, whose files also hold rows that were "
             "deleted or replaced. Write the table's current rows to Parquet, and read that."
         )
     return files
+
+
+@lru_cache(NAMES_REMEMBERED)
+def _is_data(relative: str, regex: str, ends_wild: bool) -> bool:
+    if _NOT_DATA.search(relative) or (ends_wild and _DOCUMENTATION.search(relative)):
+        return False
+    return bool(re.fullmatch(regex, relative, re.DOTALL))
 
 
 def _is_manifest(file: Source) -> bool:
@@ -128,10 +136,11 @@ def _regex_of(glob: str) -> str:
 
 
 def _local_source(name: str, path: str, status: os.stat_result) -> Source:
-    name = os.fsencode(name).decode(errors="backslashreplace")
+    if not name.isascii():
+        name = os.fsencode(name).decode(errors="backslashreplace")
     # Programs can put the mtime back after they write, as `cp -p` does, but not the ctime.
     stamp, is_pipe = f"{status.st_mtime_ns}-{status.st_ctime_ns}", not stat.S_ISREG(status.st_mode)
-    return Source(name, path, status.st_size, stamp, is_pipe=is_pipe, modified=status.st_mtime)
+    return Source(name, path, status.st_size, stamp, (), is_pipe, status.st_mtime)
 
 
 def _local_files(
@@ -149,8 +158,11 @@ def _local_files(
         raise InputError(f"Cannot list {folder or '.'}: {error.strerror}.") from None
     for entry in entries:
         if entry.is_file():
-            with suppress(FileNotFoundError):  # Files come and go in a landing folder.
-                yield _local_source(folder + entry.name, entry.path, entry.stat())
+            try:
+                status = entry.stat()
+            except FileNotFoundError:  # Files come and go in a landing folder.
+                continue
+            yield _local_source(folder + entry.name, entry.path, status)
         elif entry.is_dir() and not _NOT_DATA.search(entry.name + "/"):
             if "**" in step:
                 yield from _local_files(f"{folder}{entry.name}/", base, "**", ancestors)

@@ -2,12 +2,13 @@
 
 import os
 import re
-from pathlib import Path
+from functools import lru_cache
 
 from msgspec.structs import replace
 
 from gramline.core.errors import InputError
 from gramline.storage import landing
+from gramline.storage.formats import NAMES_REMEMBERED
 from gramline.storage.readers import Source, find_sources
 from gramline.storage.readers.listing import matches
 from gramline.storage.store.ledger import Ledger
@@ -25,17 +26,18 @@ def landing_files(corpus: ProjectCorpus) -> list[Source]:
     files = [
         f for f in files if not f.is_pipe and not f"{_normal(f.location)}/".startswith(excluded)
     ]
-    return sorted(files, key=_order)
+    return sorted(files, key=lambda file: _order(file.name))
 
 
 def _normal(place: str) -> str:
-    return Path(os.path.normpath(place)).as_posix()
+    return os.path.normpath(place).replace(os.sep, "/")
 
 
-def _order(file: Source) -> tuple[int, list[str]]:
+@lru_cache(NAMES_REMEMBERED)
+def _order(name: str) -> str:
     """Numbers in a name sort by their value, so that day9 comes before day10."""
-    pieces = re.split(r"(\d+)", file.name)
-    return day_in_path(file.name) or 0, [p.zfill(24) if p.isdigit() else p for p in pieces]
+    pieces = [p.zfill(24) if p.isdigit() else p for p in re.split(r"(\d+)", name)]
+    return "\0".join([f"{day_in_path(name) or 0:06}", *pieces])
 
 
 def survey(ledger: Ledger, corpus: ProjectCorpus) -> landing.Survey:
