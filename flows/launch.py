@@ -3,23 +3,23 @@
 from contextvars import copy_context
 from importlib import import_module
 
-from gramline.core.errors import GramlineError
+from gramline.core.errors import GramlineError, InputError
 from gramline.core.progress import say
 from gramline.flows.agenda import agenda
 from gramline.flows.head_start import HeadStart, head_start
 from gramline.flows.outcome import Outcome
 from gramline.flows.server import await_final_states, prefect_server
+from gramline.reports.health.reading import is_record_due, read_health
 from gramline.storage.store.journal import interrupted_runs
+from gramline.storage.store.ledger import Ledger
 from gramline.workspace.workspace import Workspace
 
 
 def run_once(workspace: Workspace) -> Outcome:
-    with workspace.limited():
-        if not agenda(workspace, dry_run=False) and not interrupted_runs(workspace.store):
-            say("Nothing to do: everything is up to date.")
-            if alerts := {alert.batch for alert in workspace.store.read().open_alerts()}:
-                say(f"Batches that wait for your decision: {len(alerts)}. See `gramline status`.")
-            return Outcome()
+    if idle := _idle_outcome(workspace):
+        say("Nothing to do: everything is up to date.")
+        idle.say_what_waits()
+        return idle
     workspace.check_conditions()
     early = HeadStart(workspace)
     with (
@@ -39,8 +39,23 @@ def run_once(workspace: Workspace) -> Outcome:
             raise result
         if private:
             await_final_states(private, state.state_details.flow_run_id, outcome.tasks)
+    outcome.say_what_waits()
     outcome.check()
     return outcome
+
+
+def _idle_outcome(workspace: Workspace) -> Outcome | None:
+    """None if there is work, or something to put on record."""
+    try:
+        with workspace.limited():
+            if agenda(workspace, dry_run=False) or interrupted_runs(workspace.store):
+                return None
+    except InputError:
+        if workspace.store.read() == Ledger():
+            raise  # A first try with wrong settings leaves no store behind.
+        return None  # The flow meets the same fault, and reports it.
+    health = read_health(workspace.store, workspace.config)
+    return None if is_record_due(health) else Outcome(health=health)
 
 
 def _load() -> None:

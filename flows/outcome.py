@@ -5,7 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gramline.core.errors import GramlineError, InputError
+from gramline.core.progress import say
+from gramline.reports.health.findings import Health
 from gramline.storage.store.ledger import Decision, MonitorResult
+
+MOST_SAID = 10  # Of the findings.
 
 
 @dataclass
@@ -14,6 +18,7 @@ class Outcome:
     decisions: list[Decision] = field(default_factory=list)
     alerts: list[MonitorResult] = field(default_factory=list)  # Those that this run raised.
     tasks: int = 0  # How many Prefect tasks it ran.
+    health: Health = field(default_factory=Health)  # Of the project, as the run left it.
 
     @property
     def errors(self) -> list[str]:
@@ -21,22 +26,28 @@ class Outcome:
 
     @property
     def exit_status(self) -> int:
-        statuses = {step["status"] for step in self.steps}
-        if "failed" in statuses or "refused" in statuses:
-            return 1 if "failed" in statuses else 2
-        return 0 if state_name(self.decisions, self.alerts) == "Completed" else 3
+        return self.health.exit_status
+
+    def say_what_waits(self) -> None:
+        """Failures are left to `check`."""
+        waiting = [finding for finding in self.health.findings if finding.step is None]
+        for finding in waiting[:MOST_SAID]:
+            say("\n".join(finding.lines()))
+        if len(waiting) > MOST_SAID:
+            say(f"For the others: {self.health.command('status')}")
 
     def check(self, wording: Callable[[str], str] = str) -> None:
         """Raises if any step failed or refused its input. The error has this as `outcome`."""
         if self.errors:
-            kind = InputError if self.exit_status == 2 else GramlineError
+            is_refusal = all(s["status"] == "refused" for s in self.steps if s["error"])
+            kind = InputError if is_refusal else GramlineError
             error = kind("\n".join(map(wording, self.errors)))
             error.outcome = self
             raise error
 
 
 def state_name(decisions: list[Decision], alerts: list[MonitorResult]) -> str:
-    """The name of the state in which Prefect shows a task or a run that did not fail."""
+    """The name of the state in which Prefect shows a task that did not fail."""
     if any(decision.action in ("hold", "withdraw") for decision in decisions):
         return "Held"
     return "Alerted" if alerts else "Completed"

@@ -11,12 +11,15 @@ from gramline.core.telemetry import without_telemetry
 from gramline.flows.artifacts import show_artifacts
 from gramline.flows.cluster import Cluster
 from gramline.flows.head_start import head_start
-from gramline.flows.outcome import Outcome, state_name
+from gramline.flows.outcome import Outcome
 from gramline.flows.past_runs import end_interrupted_runs, show_early_jobs
 from gramline.flows.prefect_tasks import PrefectTasks, logged
 from gramline.flows.run import Run
 from gramline.flows.steps import STEPS
+from gramline.reports.health.reading import is_record_due, read_health
 from gramline.reports.publishing import database_due
+from gramline.storage.store.journal import interrupted_runs
+from gramline.tasks.notify import Notify
 from gramline.workspace.redaction import without_row_text
 from gramline.workspace.workspace import open_workspace
 
@@ -52,7 +55,7 @@ def _run_name() -> str:
 def update(project: str, quiet: float = 0, scheduled: bool = True) -> Outcome:
     """Does whatever is out of date. Files must have been unchanged for `quiet` seconds.
 
-    Nobody watches a `scheduled` run, so it is recorded even if it did nothing but refuse files.
+    A `scheduled` run is always recorded, even if it finds nothing to do.
     """
     return _run("update", project, quiet, scheduled)
 
@@ -83,15 +86,16 @@ def _run(name: str, project: str, quiet: float, scheduled: bool) -> Outcome:
     outcome.tasks += tasks.count
     outcome.check(without_row_text)
     # Prefect gives the caller the state's data.
-    return cast(
-        Outcome, Completed(name=state_name(outcome.decisions, outcome.alerts), data=outcome)
-    )
+    health = outcome.health
+    return cast(Outcome, Completed(name=health.state, message=health.headline, data=outcome))
 
 
 def _walk_and_report(run: Run, name: str, scheduled: bool) -> None:
     workspace, outcome = run.workspace, run.outcome
     store, config = workspace.store, workspace.config
     steps = [step for step in STEPS if step.on_arrival or name == "update"]
+    if interrupted_runs(store):
+        run.walk([Notify])  # Now, since this run clears that finding, or is killed like the last.
     with ExitStack() as resources:
         if config.top.cluster:
             run.workers = Cluster(store, config.top, resources)
@@ -99,15 +103,18 @@ def _walk_and_report(run: Run, name: str, scheduled: bool) -> None:
     outcome.tasks += run.workers.tasks if isinstance(run.workers, Cluster) else 0
     if not outcome.steps and database_due(config, store.read()):
         run.note("the database is behind")  # Being recorded clears the earlier failure.
-    elif not outcome.steps and scheduled and name == "update":
+    elif not outcome.steps and (
+        (scheduled and name == "update") or is_record_due(read_health(store, config))
+    ):
+        say("Nothing to do: everything is up to date.")
         run.note("nothing to do")  # The record tells a quiet project from a dead scheduler.
-    if scheduled or outcome.exit_status != 2 or run.changed_store():
-        run.conclude([step for step in steps if step.concludes])
-        try:
-            if outcome.steps:
-                show_artifacts(workspace, outcome.decisions)
-        except Exception as error:
-            say(f"Prefect did not take the run's artifacts: {error}")
+    run.conclude([step for step in steps if step.concludes])
+    outcome.health = read_health(store, config, outcome.steps)
+    try:
+        if outcome.steps:
+            show_artifacts(workspace, outcome.decisions)
+    except Exception as error:
+        say(f"Prefect did not take the run's artifacts: {error}")
     try:
         end_interrupted_runs(store)
     except Exception as error:

@@ -24,6 +24,7 @@ from gramline.storage.store.objects import Damaged
 from gramline.storage.store.store import Conflict
 from gramline.tasks.report import Report
 from gramline.tasks.step import Done
+from gramline.workspace.advice import for_project
 from gramline.workspace.readiness import Waiting
 from gramline.workspace.redaction import without_row_text
 from gramline.workspace.workers import Workers
@@ -59,7 +60,6 @@ class Run:
         self.outcome = Outcome()
         self.journal = Journal(workspace.store)
         self._id = str(uuid.uuid4())  # Until Prefect has given it one.
-        self._first_seen: Ledger | None = None
         self._training_began: Ledger | None = None
         self._stored_steps = 0
         self._failed: set[tuple[str, str]] = set()
@@ -79,12 +79,7 @@ class Run:
         self._write_journal()
         with self.workspace.limited(), turn(self._store, self._flow == "arrivals") as is_alone:
             sweep_scratch()
-            if self._first_seen is None:
-                self._first_seen = self._store.read()
             yield is_alone
-
-    def changed_store(self) -> bool:
-        return self._store.read() is not self._first_seen
 
     def walk(self, steps: Sequence[type[AnyStep]]) -> None:
         """An alert or a withdrawal changes what earlier steps must do, and starts a new round."""
@@ -164,12 +159,7 @@ class Run:
         say(f"{title}{': ' * bool(detail)}{detail} ({seconds:.1f} s)")
         for alert in done.alerts:
             batch = self._store.read().batches[str(alert.batch)]
-            say(
-                f"ALERT on batch {batch.number} of {batch.corpus}, {batch.name}: {alert.summary}.\n"
-                f"  It is in no export and no promoted model until you decide. If it is junk: "
-                f"gramline discard {batch.corpus} --batch {batch.number}\n"
-                f"  If it is fine: gramline acknowledge {batch.corpus} --batch {batch.number}"
-            )
+            say(f"ALERT on batch {batch.number} of {batch.corpus}, {batch.name}: {alert.summary}.")
 
     def _record_failure(self, step: AnyStep, started: float, error: Exception) -> None:
         self._failed.add((step.name, step.target_name))
@@ -195,6 +185,7 @@ class Run:
         rows: int | None = None,
         error: str | None = None,
     ) -> None:
+        error = error and for_project(error)
         result = {"status": status, "seconds": time.time() - started, "rows": rows, "error": error}
         self.outcome.steps.append(self._row(step, target, started) | result)
         self._write_journal()
@@ -218,7 +209,7 @@ class Run:
 
     def conclude(self, steps: Sequence[type[AnyStep]]) -> None:
         """Stores the run's record and reports it. A failure in that is stored and reported too."""
-        for _ in range(2):
+        for _ in range(MOST_ROUNDS):
             failures = len(self._failed)
             if rows := self.outcome.steps[self._stored_steps :]:
                 try:

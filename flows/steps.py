@@ -16,6 +16,7 @@ from gramline.tasks.evaluate import Evaluate
 from gramline.tasks.export import Export
 from gramline.tasks.ingest import Ingest
 from gramline.tasks.monitor import Monitor
+from gramline.tasks.notify import Notify
 from gramline.tasks.promote import Promote
 from gramline.tasks.publish import Publish
 from gramline.tasks.rekey import Rekey
@@ -54,6 +55,7 @@ STEPS: tuple[type[AnyStep], ...] = (
     MeasureEntropy,
     Report,
     Publish,
+    Notify,
 )
 
 

@@ -1,11 +1,10 @@
 """Tells the world of an alert: a Prefect event, and the monitor's webhook."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import msgspec
 
-from gramline.core.errors import GramlineError, InputError
+from gramline.reports.feeds import webhook
 from gramline.storage.store.ledger import Change, Ledger, MonitorResult
 from gramline.tasks.step import Done, Step
 from gramline.workspace.config import from_environment
@@ -62,10 +61,8 @@ class Announce(Step[ProjectMonitor, MonitorResult]):
         }
         emit_event(EVENT, {"prefect.resource.id": f"gramline.monitor.{job.monitor}"}, payload=alert)
         if settings.webhook:
-            # Chat services show `text`, and would take a file's name for markup.
-            name = batch.name.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-            text = f"Gramline alert in {batch.corpus}, {name}: {job.summary}."
-            _post(from_environment(settings.webhook), alert | {"text": text})
+            text = f"Gramline alert in {batch.corpus}, {batch.name}: {job.summary}."
+            webhook.post(from_environment(settings.webhook), text, alert)
 
         def decide(ledger: Ledger) -> Change:
             key = f"{job.monitor}:{job.batch}"
@@ -74,21 +71,3 @@ class Announce(Step[ProjectMonitor, MonitorResult]):
 
         self.store.commit(decide)
         return Done()
-
-
-def _post(url: str, body: dict[str, Any]) -> None:
-    """A webhook's URL is often its secret, so no message quotes it."""
-    import urllib.error
-    import urllib.request
-
-    if not url.startswith(("http://", "https://")):
-        raise InputError("webhook must start with http:// or https://.")
-    try:
-        headers = {"Content-Type": "application/json"}
-        request = urllib.request.Request(url, msgspec.json.encode(body), headers)
-        urllib.request.urlopen(request, timeout=10).close()
-    except urllib.error.HTTPError as error:
-        raise GramlineError(f"The webhook answered with status {error.code}.") from None
-    except Exception as error:
-        cause = getattr(getattr(error, "reason", error), "strerror", None) or type(error).__name__
-        raise GramlineError(f"The webhook could not be reached: {cause}.") from None

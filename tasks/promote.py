@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gramline.storage.store.ledger import Change, Ledger, Version
-from gramline.storage.store.promotions import decided, link_current
+from gramline.storage.store.promotions import decided, kept, link_current, standing_hold
 from gramline.storage.store.store import Conflict
 from gramline.tasks.step import Done, Step, champion_of, each_model, versions_of
 from gramline.tasks.withdraw import withdraw
@@ -17,7 +17,7 @@ from gramline.workspace.workers import Workers
 class Challenge(NamedTuple):
     recipe: Recipe
     version: Version
-    comparison_id: str
+    comparison_id: str | None  # None if it is the champion, so that a held version is not wanted.
 
 
 class Promote(Step[ProjectModel, Challenge]):
@@ -33,16 +33,22 @@ class Promote(Step[ProjectModel, Challenge]):
 
     def due(self, ledger: Ledger) -> Iterator[Challenge]:
         recipe = next_recipe(self.store, ledger, self.target)
-        if (version := recipe.version(ledger)) and (
-            wanted := comparison_id(ledger, self.target, version)
-        ):
+        if (version := recipe.version(ledger)) is None:
+            return
+        if wanted := comparison_id(ledger, self.target, version):
             yield Challenge(recipe, version, wanted)
+        elif version == ledger.current(version.model) and standing_hold(ledger, version.model):
+            yield Challenge(recipe, version, None)
 
     def why(self, job: Challenge) -> str:
+        if job.comparison_id is None:
+            return "the held version is no longer wanted"
         return f"the gate has not decided on {job.version.key}"
 
     def run(self, job: Challenge, snapshot: Ledger, workers: Workers) -> Done:
         name = self.target.name
+        if job.comparison_id is None:
+            return self._close_hold(snapshot)
         decision, state = Gate(self.store, snapshot, job.recipe, job.version).judge()
         is_held = decision.action == "hold"
         if is_held and job.recipe.replaces:
@@ -60,6 +66,17 @@ class Promote(Step[ProjectModel, Challenge]):
             decisions=[decision],
             again=job.recipe.is_interim and not is_held,
         )
+
+    def _close_hold(self, snapshot: Ledger) -> Done:
+        name, reason = self.target.name, "The settings and rows are those of the champion again."
+
+        def decide(ledger: Ledger) -> Change | None:
+            has_moved = ledger.promotion_state(name) != snapshot.promotion_state(name)
+            # Should the held version be wanted again, the gate says so again.
+            return None if has_moved else kept(ledger, name, reason, judged="")
+
+        self.store.commit_work(snapshot, decide)
+        return Done(summary=reason)
 
 
 def newly_set_aside(earlier: Ledger, later: Ledger) -> set[int]:

@@ -177,7 +177,7 @@ class Decision(Record, frozen=True):
     decided: float
     champion: int | None
     challenger: int
-    action: Literal["promote", "hold", "rollback", "withdraw"]
+    action: Literal["promote", "hold", "rollback", "withdraw", "keep"]
     reason: str
     gated: bool = False
     metric: str | None = None
@@ -242,6 +242,7 @@ class MonitorResult(Record, frozen=True):
     summary: str = ""
     notified: bool = False
     awaits_pool: bool = False  # It has too few rows to judge until more small batches come.
+    pool: int | None = None  # If it was alerted together with other small batches: the first.
 
 
 class Keying(Record, frozen=True):

@@ -61,6 +61,27 @@ def withdrawn(ledger: Ledger, champion: Version, reason: str) -> Change:
     return with_plain_rows(change, {"decisions": [asdict(decision)]})
 
 
+def kept(ledger: Ledger, model: str, reason: str, judged: str | None = None) -> Change:
+    """Closes a hold or a withdrawal, and leaves the version in service as it is."""
+    state = ledger.promotion_state(model)
+    assert state.decision
+    champion, challenger = state.promoted[-1], state.decision.challenger
+    decision = Decision(model, time.time(), champion, challenger, "keep", reason)
+    state = replace(state, decision=decision, judged=state.judged if judged is None else judged)
+    change = Change(Ledger(standings={model: state}))
+    return with_plain_rows(change, {"decisions": [asdict(decision)]})
+
+
+def standing_hold(ledger: Ledger, model: str) -> Decision | None:
+    """The last decision, if it holds a version that a person could still promote."""
+    decision = ledger.promotion_state(model).decision
+    if decision is None or decision.action != "hold":
+        return None
+    version = ledger.versions[f"{model}@{decision.challenger}"]
+    discarded = [batch.number for batch in ledger.batches.values() if batch.discarded]
+    return decision if version.folder and not is_unfit(ledger, version, discarded) else None
+
+
 def is_unfit(ledger: Ledger, version: Version, set_aside: Collection[int]) -> bool:
     """Whether it, or a version inside it, saw rows that are forgotten or set aside."""
     return (

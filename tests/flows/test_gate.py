@@ -51,7 +51,7 @@ def test_a_smaller_vocabulary_is_held_though_its_perplexity_is_lower(trained):
         "SELECT value FROM metrics WHERE metric = 'perplexity' AND slice = 'all' ORDER BY version"
     )
     assert second < first
-    assert trained.run().exit_status == 0
+    assert trained.run().exit_status == 3
 
 
 def test_junk_that_fills_the_held_out_rows_cannot_win(trained, lines):

@@ -138,10 +138,10 @@ def test_a_bad_file_is_refused_whole_and_the_others_go_on(project):
     with pytest.raises(gramline.InputError, match=r"bad\.jsonl.*line 2"):
         project.run()
     assert project.texts() == ["fine"]
-    before = project.files()
+    before = project.sql("FROM batches")
     with pytest.raises(gramline.InputError):
         project.run()
-    assert project.files() == before
+    assert project.sql("FROM batches") == before
 
     project.configure(CORPUS + 'bad_rows = "quarantine"\ndedup = "exact"')
     project.write("landing/more.txt", ["fine", "one"])

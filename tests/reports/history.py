@@ -16,6 +16,7 @@ from PIL import Image
 from gramline.core.pictures import Bars, Grid, Histogram, Images, Listing, Plot, Series
 from gramline.evaluation.entropy.spectrum import Spectrum
 from gramline.evaluation.entropy.table import EntropyOptions, Figure, word_figures
+from gramline.reports.health.findings import Finding, Health, Remedy, command_in
 from gramline.reports.tables.schemas import TABLES
 
 START = datetime(2026, 1, 1, 2, tzinfo=UTC)
@@ -34,6 +35,7 @@ def generate(days=8, models=3, name=str, text=str):
     for day in range(days):
         history.run(day)
     history.describe_corpora()
+    history.assess()
     return {t: pa.Table.from_pylist(history.rows[t], table.schema) for t, table in TABLES.items()}
 
 
@@ -200,6 +202,26 @@ class _History:
         ):
             example = {"example": self.text(example), "example_score": 0.7 * (cut or 2000)}
             self.add("buckets", **place, bucket=bucket, cut=cut, **example)
+
+    def assess(self):
+        def finding(kind, title, *words, **more):
+            remedies = [Remedy("To settle it", [command_in("/srv/news", *words)])]
+            return Finding(kind=kind, id=kind, title=title, remedies=remedies, **more)
+
+        error, model = self.rows["runs"][-1]["error"], self.models[0]
+        alerted = {"corpus": self.crawl, "batches": [self.days]}
+        findings = [
+            finding("failed", "The export step failed", "run", step="export", message=error),
+            finding("alert", f"{self.source(self.day)} is odd", "acknowledge", **alerted),
+        ]
+        if self.days > 1:
+            held = {"model": model, "version": self.days, "message": self.text("It is worse.")}
+            findings.append(
+                finding("held", f"{model} is held", "promote", f"{model}@{self.days}", **held)
+            )
+        health = Health(project="News", path="/srv/news", findings=findings)
+        self.rows |= health.table_rows()
+        self.rows["health"][0]["last_run"] = self.now
 
     def describe_corpora(self):
         for corpus, slope in ((self.crawl, 1.0), (self.reference, 1.1)):

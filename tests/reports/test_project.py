@@ -21,6 +21,7 @@ def overview_of(project):
     """The report's headline, and the commands on its first page."""
     (path,) = project.store.glob("reports/*.html")
     page = path.read_text("utf-8").partition('id="corpora"')[0]
+    page = re.sub("<template.*?</template>", "", page, flags=re.DOTALL)
     commands = "\n".join(re.findall('<pre class="command">(.*?)</pre>', page, re.DOTALL))
     return re.search("<h1>(.*?)</h1>", page)[1], html.unescape(commands).splitlines()
 
@@ -94,7 +95,8 @@ def test_a_database_that_is_down_catches_up_on_the_next_run(project, lines, post
     finally:
         postgres.start()
     assert project.values("SELECT count(*) FROM batches") == [2]
-    assert overview_of(project) == ("1 step failed", ["gramline run"])
+    run = shlex.join(["gramline", "run", "--project", str(project.folder)])
+    assert overview_of(project) == ("1 feed is behind", [run])
     assert project.did() == ["plan the database is behind", "publish postgres"]
     assert overview_of(project) == ("All is well", [])
     assert published() == 2

@@ -11,6 +11,7 @@ def scraped(tables):
     parser = pytest.importorskip("prometheus_client.parser")
     families = parser.text_string_to_metric_families(render(tables))
     samples = [sample for family in families for sample in family.samples]
+    assert all(sample.labels.pop("project") is not None for sample in samples)
     gauges = {(s.name.removeprefix("gramline_"), *s.labels.values()): s.value for s in samples}
     assert len(gauges) == len(samples), "Prometheus refuses a series that comes twice."
     return gauges
@@ -48,4 +49,4 @@ def test_any_name_and_any_number_can_be_read_back(tables_of):
 
 
 def test_an_empty_store_has_nothing_failing(tables_of):
-    assert scraped(tables_of()) == {("failing_steps",): 0}
+    assert scraped(tables_of())[("failing_steps",)] == 0

@@ -24,6 +24,10 @@ if TYPE_CHECKING:
     from gramline.workspace.workspace import Workspace
 
 
+def _numbers(batch: int | Sequence[int]) -> list[int]:
+    return list(map(int, batch if isinstance(batch, Sequence) else [batch]))
+
+
 class Project:
     """`path` is a `gramline.toml` or its folder. Each call sees the file as it then stands."""
 
@@ -60,12 +64,14 @@ class Project:
         serve(self._open(), port, host)
 
     def status(self) -> dict[str, Any]:
-        """`corpora`, `models`, last `decisions`, open `alerts`, `blocks`, and the `report`."""
+        """`health`, `corpora`, `models`, `decisions`, open `alerts`, `blocks` and the `report`."""
+        from gramline.reports.health.reading import read_health
+
         config = load_config(self.path)
         store = Store(config.locate(config.top.store))
         store.drop_erased_copies()
         record_interruptions(store)
-        return summary.status(store, config)
+        return {"health": read_health(store, config).to_dict()} | summary.status(store, config)
 
     def sql(self, query: str) -> "pa.Table":
         """Queries the corpora, their duplicates, counts and scores, and the report tables."""
@@ -151,25 +157,31 @@ class Project:
 
         return rollback(self._open(), reference)
 
+    def keep(self, *models: str) -> list[Decision]:
+        """Keeps each model's version in service, and so closes its hold, if it has one."""
+        from gramline.commands.decisions import keep
+
+        return keep(self._open(), models)
+
     def acknowledge(
-        self, monitor: str | None = None, batch: int | None = None
+        self, monitor: str | None = None, batch: int | Sequence[int] | None = None
     ) -> list[MonitorResult]:
         """Accepts open alerts, so that models trained on those batches can be promoted."""
         from gramline.commands.decisions import acknowledge
 
-        return acknowledge(self._open(), monitor, batch)
+        return acknowledge(self._open(), monitor, [] if batch is None else _numbers(batch))
 
-    def discard(self, corpus: str, batch: int) -> Batch:
-        """Sets a batch aside. The next run takes it out of exports and models."""
+    def discard(self, corpus: str, batch: int | Sequence[int]) -> list[Batch]:
+        """Sets batches aside. The next run takes them out of exports and models."""
         from gramline.commands.batches import set_discarded
 
-        return set_discarded(self._open(), corpus, batch, discarded=True)
+        return set_discarded(self._open(), corpus, _numbers(batch), discarded=True)
 
-    def restore(self, corpus: str, batch: int) -> Batch:
-        """Brings a discarded batch back, and accepts any alert that it had."""
+    def restore(self, corpus: str, batch: int | Sequence[int]) -> list[Batch]:
+        """Brings discarded batches back, and accepts any alerts that they had."""
         from gramline.commands.batches import set_discarded
 
-        return set_discarded(self._open(), corpus, batch, discarded=False)
+        return set_discarded(self._open(), corpus, _numbers(batch), discarded=False)
 
     def forget(
         self,

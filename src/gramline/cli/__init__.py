@@ -30,12 +30,13 @@ COMMANDS = {
     "demo": ("demo", "Make a sample project and run it."),
     "init": ("project", "Write a commented gramline.toml."),
     "run": ("project", "Do whatever is out of date in a project."),
-    "status": ("project", "Show corpora, versions, decisions and alerts."),
+    "status": ("project", "Say whether all is well, and show corpora and versions."),
     "sql": ("project", "Query corpora, counts, scores and report tables."),
     "report": ("project", "Rebuild and open the HTML report."),
     "serve": ("project", "Run the schedule and watch the landing folders."),
     "promote": ("upkeep", "Promote a version by hand."),
     "rollback": ("upkeep", "Go back to an earlier version."),
+    "keep": ("upkeep", "Keep the version in service, and close a hold."),
     "acknowledge": ("upkeep", "Accept open alerts."),
     "discard": ("upkeep", "Set a batch aside, such as a day of junk."),
     "restore": ("upkeep", "Bring a discarded batch back."),
@@ -65,8 +66,8 @@ class _Commands(click.Group):
 def gramline() -> None:
     """Corpora in; language, alignment and other Bayesian models and their reports out.
 
-    Exit status: 0 done, 1 failed, 2 wrong usage, configuration or input, 3 a model was held or an
-    alert was raised.
+    Exit status: 0 done, 1 failed, 2 wrong usage, configuration or input, 3 something waits for a
+    person, such as an alert or a held model.
     """
 
 

@@ -49,4 +49,4 @@ def demo(folder: Path) -> None:
             f"  cd {quote(str(folder))}\n"
             f"  gramline discard {alert['corpus']} --batch {alert['batch']} && gramline run\n"
         )
-    print_status(project)
+    print_status(project.status())

@@ -5,12 +5,14 @@ from importlib.resources import files
 from pathlib import Path
 
 import click
+import msgspec
 
 from gramline.api.project import Project
 from gramline.cli.options import json_option, project_option
 from gramline.cli.output import Row, print_json, print_rows
 from gramline.core.errors import InputError
 from gramline.core.progress import say
+from gramline.reports.health.findings import Finding
 from gramline.workspace.config import FILE_NAME
 
 ROWS_SHOWN = 1000
@@ -73,23 +75,32 @@ def serve(port: int, host: str, project: Path | None) -> None:
 @click.command()
 @json_option
 @click.option("--format", type=click.Choice(["text", "json", "prometheus"]), default="text")
+@click.option("--check", is_flag=True, help="Exit with a status other than 0 unless all is well.")
 @project_option
-def status(as_json: bool, format: str, project: Path | None) -> None:
-    """Show the corpora, the promoted versions, the last decisions and the open alerts."""
+def status(as_json: bool, format: str, check: bool, project: Path | None) -> None:
+    """Say whether all is well and what to do, and show the corpora, versions and decisions."""
     if format == "prometheus":
         from gramline.reports.feeds import prometheus
 
-        click.echo(prometheus.render(Project(project).tables()), nl=False)
-    elif as_json or format == "json":
-        print_json(Project(project).status())
+        tables = Project(project).tables()
+        click.echo(prometheus.render(tables), nl=False)
+        exit_status = tables["health"]["exit_status"][0].as_py()
     else:
-        print_status(Project(project))
+        overview = Project(project).status()
+        (print_json if as_json or format == "json" else print_status)(overview)
+        exit_status = overview["health"]["exit_status"]
+    if check:
+        sys.exit(exit_status)
 
 
-def print_status(project: Project) -> None:
-    overview = project.status()
+def print_status(overview: Row) -> None:
+    click.secho(overview["health"]["headline"], bold=True)
+    for finding in msgspec.convert(overview["health"]["findings"], list[Finding]):
+        click.echo("\n".join(["", *finding.lines()]))
+    click.echo()
+    corpus_columns = "corpus batches rows_kept rows_waiting rows_duplicate rows_rejected bytes"
     sections = {
-        "Corpora": ("corpora", "corpus batches rows_kept rows_duplicate rows_rejected bytes"),
+        "Corpora": ("corpora", corpus_columns),
         "Models": ("models", "model kind version status metric value"),
         "Last decisions": ("decisions", "model action challenger reason"),
         "Open alerts": ("alerts", "monitor batch source summary"),

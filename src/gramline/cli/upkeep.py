@@ -30,10 +30,22 @@ def rollback(model: str, project: Path | None) -> None:
 
 
 @click.command()
-@click.argument("monitor", required=False)
-@click.option("--batch", type=int, help="Only the alert on this batch.")
+@click.argument("models", metavar="MODEL...", nargs=-1, required=True)
 @project_option
-def acknowledge(monitor: str | None, batch: int | None, project: Path | None) -> None:
+def keep(models: tuple[str, ...], project: Path | None) -> None:
+    """Keep the version in service, and close the hold on its challenger. It deletes nothing."""
+    decisions = Project(project).keep(*models)
+    for decision in decisions:
+        say(f"Kept {decision.model}@{decision.champion}, and not version {decision.challenger}.")
+    if not decisions:
+        say("No version is held.")
+
+
+@click.command()
+@click.argument("monitor", required=False)
+@click.option("--batch", type=int, multiple=True, help="Only the alert on this batch.")
+@project_option
+def acknowledge(monitor: str | None, batch: tuple[int, ...], project: Path | None) -> None:
     """Accept open alerts, so that the next run exports those batches and promotes their models.
 
     MONITOR may also be the name of a corpus.
@@ -44,17 +56,19 @@ def acknowledge(monitor: str | None, batch: int | None, project: Path | None) ->
     say("`gramline run` now updates models and exports." if accepted else "No such alert is open.")
 
 
-_batch_option = click.option("--batch", type=int, required=True, help="The batch's number.")
+_batch_option = click.option(
+    "--batch", type=int, required=True, multiple=True, help="The batch's number."
+)
 
 
 @click.command()
 @click.argument("corpus")
 @_batch_option
 @project_option
-def discard(corpus: str, batch: int, project: Path | None) -> None:
+def discard(corpus: str, batch: tuple[int, ...], project: Path | None) -> None:
     """Set a batch aside. It loses nothing, and a corrected delivery of its file is welcome."""
-    discarded = Project(project).discard(corpus, batch)
-    say(f"Set aside batch {batch}: {quantity(discarded.rows, 'row')} of {discarded.name}.")
+    for aside in Project(project).discard(corpus, batch):
+        say(f"Set aside batch {aside.number}: {quantity(aside.rows, 'row')} of {aside.name}.")
     say("`gramline run` now updates models and exports. `gramline restore` undoes this.")
 
 
@@ -62,10 +76,10 @@ def discard(corpus: str, batch: int, project: Path | None) -> None:
 @click.argument("corpus")
 @_batch_option
 @project_option
-def restore(corpus: str, batch: int, project: Path | None) -> None:
+def restore(corpus: str, batch: tuple[int, ...], project: Path | None) -> None:
     """Bring a discarded batch back, and accept any alert that it had."""
-    restored = Project(project).restore(corpus, batch)
-    say(f"Restored batch {batch}: {quantity(restored.rows, 'row')} of {restored.name}.")
+    for back in Project(project).restore(corpus, batch):
+        say(f"Restored batch {back.number}: {quantity(back.rows, 'row')} of {back.name}.")
     say("`gramline run` now updates models and exports.")
 
 

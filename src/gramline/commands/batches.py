@@ -1,5 +1,7 @@
 """Setting a batch aside and bringing it back. Neither destroys a row."""
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
 from gramline.core.errors import InputError, check_known
@@ -23,42 +25,53 @@ def find_batch(ledger: Ledger, corpus: str, number: int) -> Batch:
     return batch
 
 
-def set_discarded(workspace: Workspace, corpus: str, number: int, discarded: bool) -> Batch:
-    """Discards or restores a batch. Restoring one also accepts the alerts that it had."""
-    store = workspace.store
+def set_discarded(
+    workspace: Workspace, corpus: str, numbers: Iterable[int], discarded: bool
+) -> list[Batch]:
+    """Discards or restores batches. Restoring one also accepts the alerts that it had."""
+    store, numbers = workspace.store, sorted(set(numbers))
     check_known("corpus", [corpus], workspace.corpora)
     corpus = workspace.corpora[corpus].root.name
-    find_batch(store.read(), corpus, number)
+    for number in numbers:  # A wrong number must not leave the work half done.
+        _changeable(store.read(), corpus, number, discarded)
     with store.exclusively():
-        snapshot = store.read()
-        batch = find_batch(snapshot, corpus, number)
-        if batch.retired:
-            raise InputError(
-                f"Batch {number} has left {corpus}, since {batch.name} was deleted or replaced."
-            )
-        if batch.discarded == discarded:
-            raise InputError(
-                f"Batch {number} is {'discarded already' if discarded else 'not discarded'}."
-            )
-        change = Change(
-            Ledger(batches=_settled(workspace, snapshot, replace(batch, discarded=discarded)))
-        )
-        statuses = ("open", "discarded") if discarded else ("discarded", "acknowledged")
-        change.put.watches = snapshot.with_status(*statuses, [number])
-        change.put.watches |= _cleared_results(snapshot, change, number)
-        source = snapshot.sources.get(batch.source)
-        if discarded and source and any(part.tail for part in batch.parts):
-            # Its unfinished last line is read again when the file grows, and must stay aside.
-            change.put.sources[batch.source] = replace(source, compare_whole=True)
-        with_batch_rows(store.objects, change, {b.number for b in change.put.batches.values()})
-
-        def decide(ledger: Ledger) -> Change:
-            if ledger.batches_of(corpus) != snapshot.batches_of(corpus):
-                raise Conflict(f"Another machine changed {corpus} meanwhile. Try again.")
-            return change
-
-        store.commit(decide)
+        batches = [_set_discarded(workspace, corpus, number, discarded) for number in numbers]
         publish(store, workspace.config)
+    return batches
+
+
+def _changeable(ledger: Ledger, corpus: str, number: int, discarded: bool) -> Batch:
+    batch = find_batch(ledger, corpus, number)
+    if batch.retired:
+        raise InputError(
+            f"Batch {number} has left {corpus}, since {batch.name} was deleted or replaced."
+        )
+    if batch.discarded == discarded:
+        state = "discarded already" if discarded else "not discarded"
+        raise InputError(f"Batch {number} is {state}.")
+    return batch
+
+
+def _set_discarded(workspace: Workspace, corpus: str, number: int, discarded: bool) -> Batch:
+    store, snapshot = workspace.store, workspace.store.read()
+    batch = _changeable(snapshot, corpus, number, discarded)
+    settled = _settled(workspace, snapshot, replace(batch, discarded=discarded))
+    change = Change(Ledger(batches=settled))
+    statuses = ("open", "discarded") if discarded else ("discarded", "acknowledged")
+    change.put.watches = snapshot.with_status(*statuses, [number])
+    change.put.watches |= _cleared_results(snapshot, change, number)
+    source = snapshot.sources.get(batch.source)
+    if discarded and source and any(part.tail for part in batch.parts):
+        # Its unfinished last line is read again when the file grows, and must stay aside.
+        change.put.sources[batch.source] = replace(source, compare_whole=True)
+    with_batch_rows(store.objects, change, {b.number for b in change.put.batches.values()})
+
+    def decide(ledger: Ledger) -> Change:
+        if ledger.batches_of(corpus) != snapshot.batches_of(corpus):
+            raise Conflict(f"Another machine changed {corpus} meanwhile. Try again.")
+        return change
+
+    store.commit(decide)
     return change.put.batches[str(number)]
 
 

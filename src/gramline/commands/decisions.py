@@ -1,7 +1,7 @@
-"""Promoting, rolling back, and acknowledging alerts."""
+"""Promoting, rolling back, keeping the champion, and acknowledging alerts."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 
 from msgspec.structs import replace
 
@@ -15,7 +15,7 @@ from gramline.storage.store.ledger import (
     MonitorResult,
     Version,
 )
-from gramline.storage.store.promotions import decided, is_unfit, link_current
+from gramline.storage.store.promotions import decided, is_unfit, kept, link_current, standing_hold
 from gramline.workspace.store import find_version
 from gramline.workspace.workspace import Workspace
 
@@ -51,8 +51,35 @@ def rollback(workspace: Workspace, reference: str) -> Decision:
     return _carry_out(workspace, reference, decide)
 
 
-def acknowledge(workspace: Workspace, name: str | None, batch: int | None) -> list[MonitorResult]:
-    """Accepts the open alerts of a monitor or corpus, of a batch, or all of them."""
+def keep(workspace: Workspace, names: Sequence[str]) -> list[Decision]:
+    """Settles each model's hold or withdrawal in favour of the version in service."""
+    check_known("model", names, workspace.models)
+    decisions = [decision for name in dict.fromkeys(names) if (decision := _keep(workspace, name))]
+    if decisions:
+        publish_unless_running(workspace.store, workspace.config)
+    return decisions
+
+
+def _keep(workspace: Workspace, name: str) -> Decision | None:
+    change = None
+
+    def decide(ledger: Ledger) -> Change | None:
+        nonlocal change
+        if ledger.current(name) is None:
+            raise InputError(f"{name} has no version in service to keep. See `gramline status`.")
+        last = ledger.promotion_state(name).decision
+        is_open = standing_hold(ledger, name) or (last and last.action == "withdraw")
+        change = kept(ledger, name, "Declined by hand.") if is_open else None
+        return change
+
+    ledger = workspace.store.commit(decide)
+    return ledger.standings[name].decision if change else None
+
+
+def acknowledge(
+    workspace: Workspace, name: str | None, numbers: Collection[int]
+) -> list[MonitorResult]:
+    """Accepts the open alerts of a monitor or corpus, of some batches, or all of them."""
     accepted: dict[str, MonitorResult] = {}
 
     def decide(ledger: Ledger) -> Change | None:
@@ -64,10 +91,11 @@ def acknowledge(workspace: Workspace, name: str | None, batch: int | None) -> li
             alert.batch
             for alert in alerts
             if name in (None, alert.monitor) or root == ledger.batches[str(alert.batch)].corpus
-            if batch in (None, alert.batch)
+            if not numbers or alert.batch in numbers
         ]
-        if batch is not None and str(batch) not in ledger.batches:
-            raise InputError(f"There is no batch {batch}. `gramline status` lists the open alerts.")
+        for number in numbers:
+            if str(number) not in ledger.batches:
+                raise InputError(f"There is no batch {number}. `gramline status` lists the alerts.")
         accepted.clear()
         accepted.update(ledger.with_status("open", "acknowledged", batches))
         return with_report_due(Change(Ledger(watches=accepted))) if accepted else None

@@ -36,6 +36,7 @@ from gramline.workspace.cleaned import cleaned_without
 from gramline.workspace.config import Corpus
 from gramline.workspace.intake.tables import with_batch_rows
 from gramline.workspace.items import ProjectCorpus
+from gramline.workspace.monitoring.pools import is_small
 from gramline.workspace.row_keys import id_hashes, reject_hashes
 from gramline.workspace.workspace import Workspace
 
@@ -306,6 +307,11 @@ class _Erasure:
         slices = [
             s for s in metrics["slice"].unique().to_pylist() if s != "all" and s[:5] != "file="
         ]
+        # A batch's n-grams are its own words, or else earlier batches' words that it lacks.
+        of_others = {"batch_share": 0.0}
+        quoting = set(self._touched)
+        if any(is_small(b) for b in self._chooser.batches if b.number in self._touched):
+            quoting |= {b.number for b in self._chooser.batches if is_small(b)}  # Judged together.
         # In format 1, a monitor compared its corpus with the words of its model's.
         monitors = [
             m.name
@@ -314,8 +320,12 @@ class _Erasure:
         ]
         return Edit(
             drop={
-                "pictures": [{}],
-                "moved": [of_corpus, {"monitor": monitors}],
+                "pictures": self._pictures_that_may_quote(ledger, heirs, revoked),
+                "moved": [
+                    {"batch": sorted(quoting)},
+                    of_corpus | of_others,
+                    {"monitor": monitors} | of_others,
+                ],
                 "totals": [{"batch": [batch.number for batch in batches]}],
                 "metrics": [of_corpus | {"slice": slices}],
             },
@@ -325,6 +335,22 @@ class _Erasure:
                 "versions": [("notes", {"model": v.model, "version": v.number}) for v in revoked],
             },
         )
+
+    def _pictures_that_may_quote(
+        self, ledger: Ledger, heirs: list[str], revoked: list[Version]
+    ) -> list[dict[str, Any]]:
+        """A version is drawn on rows that it saw, or on any if its corpus has none of those."""
+        patterns = [{"model": version.model, "version": version.number} for version in revoked]
+        for name in ledger.standings:
+            model = self._workspace.models.get(name)
+            corpus = model and (model.corpus or next(iter(model.evaluated_on), None))
+            if corpus and corpus.name not in heirs:
+                continue
+            batches = corpus.trusted_batches(ledger) if corpus else []
+            present = [batch.number for batch in batches if batch.parts]
+            adrift = [v.number for v in ledger.versions_of(name) if not any(map(v.saw, present))]
+            patterns.append({"model": name, "version": adrift})
+        return patterns
 
 
 def _without(

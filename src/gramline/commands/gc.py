@@ -220,5 +220,7 @@ def _unneeded(workspace: Workspace, ledger: Ledger, unasked: bool) -> Change | N
             k for k in ledger.done if k.startswith("metrics:") and k.split(":")[1] not in kept
         ],
     }
-    is_empty = not (change.put.versions or change.put.batches or any(change.drop.values()))
+    if (forgets := ledger.counters.get("forgets", 0)) > ledger.counters.get("collected_forgets", 0):
+        change.put.counters["collected_forgets"] = forgets
+    is_empty = change.put == Ledger() and not any(change.drop.values())
     return None if is_empty else with_report_due(change)

@@ -46,6 +46,8 @@ def session(workspace: Workspace, query: str) -> "Iterator[DuckDBPyConnection]":
             connection.execute(f"CREATE SCHEMA {schema}")
         wants_views = any(map(is_named, VIEWS))
         tables = [name for name in TABLES if wants_views or is_named(name)]
+        if {"health", "findings"} & set(tables):
+            tables = list({*tables, "runs"})
         stored, _ = stored_tables(objects, ledger, tables)
         for name, table in completed(stored, ledger, workspace.config).items():
             connection.register(name, table)

@@ -34,6 +34,7 @@ def _report_identity(config: Config) -> str:
         report.corpus_text,
         {name: (c.dedup, c.date, c.is_cleaned) for name, c in corpora.items()},
         list(config.models),
+        report.stale_after,
     )
 
 

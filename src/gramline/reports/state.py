@@ -8,6 +8,8 @@ from operator import itemgetter
 
 import msgspec
 
+from gramline.reports.health.failures import LastRuns, standing
+from gramline.reports.health.findings import Finding, Health
 from gramline.reports.tables.records import Row, Tables, grouped, newest, rows, with_all_columns
 
 
@@ -40,13 +42,7 @@ class Run:
 
     @property
     def failures(self) -> list[Row]:
-        return failures(self.steps)
-
-
-def failures(steps: list[Row]) -> list[Row]:
-    """The steps whose last attempt did not succeed."""
-    attempts = grouped(steps, "step", "target").values()
-    return [last for *_, last in attempts if last.status != "done"]
+        return [step for step in self.steps if step.status != "done"]
 
 
 class Inputs(msgspec.Struct):
@@ -74,6 +70,7 @@ class ModelHistory:
     versions: dict[int, Row]
     decisions: list[Row]
     metrics: list[Row]
+    findings: list[Finding]
 
     @property
     def latest(self) -> Row:
@@ -81,7 +78,13 @@ class ModelHistory:
 
     @cached_property
     def promoted(self) -> Row | None:
-        return next((v for v in self.versions.values() if v.status == "promoted"), None)
+        """The version in service. One that is revoked serves until a run replaces it."""
+        promoted = (v for v in self.versions.values() if v.status == "promoted")
+        return self._version_in("outdated") or next(promoted, None)
+
+    def _version_in(self, kind: str) -> Row | None:
+        numbers = (f.version for f in self.findings if f.kind == kind and f.version)
+        return self.versions.get(next(numbers, 0))
 
     @property
     def shown(self) -> Row:
@@ -90,13 +93,13 @@ class ModelHistory:
 
     @property
     def held(self) -> Row | None:
-        """The newest version, if it waits for someone to decide."""
-        return self.latest if self.latest.status == "held" else None
+        """The version that waits for someone to decide."""
+        return self._version_in("held")
 
     @property
     def is_missing(self) -> bool:
-        """Whether a model that is still in the project has no promoted version and no held one."""
-        return not self.promoted and self.latest.status not in ("held", "retired")
+        """Whether it waits for a person, and has no promoted version and no held one."""
+        return bool(self.findings) and not (self.promoted or self.held)
 
     @cached_property
     def main_metric(self) -> Row | None:
@@ -130,7 +133,12 @@ class ProjectState:
 
     @cached_property
     def failures(self) -> list[Row]:
-        return failures([step for run in self.recent_runs for step in run.steps])
+        runs = self.tables["runs"]
+        return [Row(**step) for step in standing(runs, LastRuns.of(runs))]
+
+    @cached_property
+    def health(self) -> Health:
+        return Health.from_table_rows(*(self.tables[t].to_pylist() for t in ("health", "findings")))
 
     @cached_property
     def batches(self) -> dict[str, list[Row]]:
@@ -160,6 +168,7 @@ class ProjectState:
                 versions={row.version: row for row in versions[name]},
                 decisions=decisions.get(name, []),
                 metrics=metrics.get(name, []),
+                findings=[finding for finding in self.health.findings if finding.model == name],
             )
             for name in versions
         }

@@ -68,6 +68,8 @@ def status(store: Store, config: Config) -> Row:
     ledger = store.read()
     corpora = {name: Counter[str]() for name in config.corpora}
     for row in batch_rows(ledger, config):
+        row["rows_waiting"] = row["rows_kept"] if row["status"] == "waiting" else 0
+        row["rows_kept"] -= row["rows_waiting"]
         corpora[row["corpus"]].update({"batches": 1} | {name: row[name] for name in _SUMMED})
     states = map(ledger.promotion_state, config.models)
     return {
@@ -103,7 +105,7 @@ def status(store: Store, config: Config) -> Row:
     }
 
 
-_SUMMED = ("rows_read", "rows_kept", "rows_duplicate", "rows_rejected", "bytes")
+_SUMMED = ("rows_read", "rows_kept", "rows_waiting", "rows_duplicate", "rows_rejected", "bytes")
 
 
 def _model_row(store: Store, ledger: Ledger, config: Config, name: str) -> Row:

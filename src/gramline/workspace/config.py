@@ -211,6 +211,20 @@ class Report(Settings, frozen=True, kw_only=True):
         str | None, about("A PostgreSQL URL to publish to. `$NAME` reads the environment.")
     ] = None
     postgres_schema: Annotated[str, about("The schema that holds the tables there.")] = "gramline"
+    webhook: Annotated[
+        str | None, about("A URL to POST alerts, holds and failures to. `$NAME` works here too.")
+    ] = None
+    webhook_format: Annotated[
+        Literal["auto", "slack", "discord", "google-chat", "teams", "json"],
+        about("The form of its messages. `auto` goes by the URL's host."),
+    ] = "auto"
+    stale_after: Annotated[
+        float | None, about("Days with no run before a warning: 2, or what `cron` needs. 0: never.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.stale_after is not None and not 0 <= self.stale_after < 1e5:
+            raise ValueError("stale_after must be a number of days, or 0 for never.")
 
 
 class Top(Settings, frozen=True, kw_only=True):

@@ -7,20 +7,32 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gramline.reports.health.findings import KINDS
 from gramline.reports.state import ProjectState
-from gramline.reports.tables.records import Tables, rows
+from gramline.reports.tables.records import Tables, rows, where
 
 GAUGES = {
+    "exit_status": "0 if all is well, and otherwise what `gramline status --check` exits with.",
+    "findings": "How many findings of this kind wait for a person.",
+    "stale_timestamp_seconds": "When the next run is overdue.",
     "last_run_timestamp_seconds": "When the flow's last run ended.",
     "last_run_duration_seconds": "How long the flow's last run took.",
     "last_run_success": "1 if every step of the flow's last run succeeded.",
-    "failing_steps": "Steps that failed in or since the last whole run, and have not succeeded.",
+    "failing_steps": "Failures and refusals that no later run has cleared.",
     "corpus_rows": "Rows read, by what became of them.",
+    "corpus_keep_ratio": "The share of the rows read that is kept, over the accepted batches.",
+    "corpus_last_keep_ratio": "The same share for the newest of those batches.",
+    "funnel_rows": "Rows of the accepted batches, by the stage at which they ended.",
+    "export_rows": "Rows in the export.",
+    "export_keep_ratio": "The share of its corpus's kept rows that the export has.",
     "corpus_batches": "Batches ingested.",
     "corpus_bytes": "Bytes read.",
     "corpus_last_arrival_timestamp_seconds": "When the newest file arrived.",
     "model_version": "The promoted version, or 0 if there is none.",
-    "model_held": "1 if the newest version is held.",
+    "model_held": "1 if a held version waits for a decision.",
     "model_created_timestamp_seconds": "When the promoted version was trained.",
     "model_size_bytes": "The promoted version's size on disk.",
     "model_metric": "A metric of the promoted version.",
@@ -38,10 +50,11 @@ _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 def render(tables: Tables) -> str:
     state = ProjectState(tables)
     lines: dict[str, list[str]] = {name: [] for name in GAUGES}
-    for samples in (_runs, _corpora, _models, _monitors):
+    for samples in (_health, _runs, _corpora, _funnel, _models, _monitors):
         for name, labels, value in samples(state):
             if value is not None:
-                lines[name].append(f"gramline_{name}{_labels(labels)} {_number(value)}\n")
+                series = f"gramline_{name}{_labels(labels | {'project': state.health.project})}"
+                lines[name].append(f"{series} {_number(value)}\n")
     return "".join(
         f"# HELP gramline_{name} {meaning}\n# TYPE gramline_{name} gauge\n{''.join(lines[name])}"
         for name, meaning in GAUGES.items()
@@ -51,7 +64,7 @@ def render(tables: Tables) -> str:
 
 def _labels(labels: dict[str, str]) -> str:
     pairs = [f'{name}="{(value or "").translate(_ESCAPES)}"' for name, value in labels.items()]
-    return "{" + ",".join(pairs) + "}" if pairs else ""
+    return "{" + ",".join(pairs) + "}"
 
 
 def _number(value: float) -> str:
@@ -60,24 +73,66 @@ def _number(value: float) -> str:
     return "NaN" if math.isnan(value) else "+Inf" if value > 0 else "-Inf"
 
 
+def _health(state: ProjectState) -> Iterator[Sample]:
+    health = state.health
+    yield "exit_status", {}, health.exit_status
+    for kind in KINDS:
+        yield "findings", {"kind": kind}, len(health.of_kind(kind))
+    yield "failing_steps", {}, sum(finding.step is not None for finding in health.findings)
+    yield "stale_timestamp_seconds", {}, health.stale_at
+
+
 def _runs(state: ProjectState) -> Iterator[Sample]:
     for flow, run in {run.flow: run for run in state.runs}.items():
         yield "last_run_timestamp_seconds", {"flow": flow}, run.ended.timestamp()
         yield "last_run_duration_seconds", {"flow": flow}, run.seconds
         yield "last_run_success", {"flow": flow}, not run.failures
-    yield "failing_steps", {}, len(state.failures)
 
 
 def _corpora(state: ProjectState) -> Iterator[Sample]:
     for corpus, batches in state.batches.items():
         labels = {"corpus": corpus}
-        for outcome in ("kept", "duplicate", "rejected"):
-            total = sum(getattr(batch, f"rows_{outcome}") for batch in batches)
+        totals = {
+            outcome: sum(getattr(batch, f"rows_{outcome}") for batch in batches)
+            for outcome in ("kept", "duplicate", "rejected")
+        }
+        totals["waiting"] = sum(batch.rows_kept for batch in batches if batch.status == "waiting")
+        totals["kept"] -= totals["waiting"]
+        for outcome, total in totals.items():
             yield "corpus_rows", labels | {"state": outcome}, total
         yield "corpus_batches", labels, len(batches)
         yield "corpus_bytes", labels, sum(batch.bytes or 0 for batch in batches)
         last = max(batch.arrived for batch in batches)
         yield "corpus_last_arrival_timestamp_seconds", labels, last.timestamp()
+
+
+def _funnel(state: ProjectState) -> Iterator[Sample]:
+    funnel, batches = state.tables["funnel"], state.tables["batches"]
+    for corpus in state.batches:
+        accepted = where(batches, corpus=corpus, status="accepted")["batch"].combine_chunks()
+        fates = where(funnel, corpus=corpus)
+        fates = fates.filter(
+            pc.and_(pc.is_null(fates["export"]), pc.is_in(fates["batch"], accepted))
+        )
+        labels = {"corpus": corpus}
+        for row in rows(fates.group_by("stage").aggregate([("rows", "sum")]), "stage"):
+            yield "funnel_rows", labels | {"stage": row.stage}, row.rows_sum
+        yield "corpus_keep_ratio", labels, _keep_ratio(fates)
+        newest = where(fates, batch=pc.max(fates["batch"]).as_py())
+        yield "corpus_last_keep_ratio", labels, _keep_ratio(newest)
+    for export in sorted(funnel["export"].drop_null().unique().to_pylist()):
+        fates = where(funnel, export=export)
+        yield "export_rows", {"export": export}, _kept_rows(fates)
+        yield "export_keep_ratio", {"export": export}, _keep_ratio(fates)
+
+
+def _kept_rows(fates: pa.Table) -> int:
+    return int(pc.sum(fates["rows"].filter(pc.is_null(fates["reason"]))).as_py() or 0)
+
+
+def _keep_ratio(fates: pa.Table) -> float | None:
+    total = pc.sum(fates["rows"]).as_py()
+    return _kept_rows(fates) / total if total else None
 
 
 def _models(state: ProjectState) -> Iterator[Sample]:

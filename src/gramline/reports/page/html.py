@@ -37,7 +37,8 @@ def render(tables: Tables, *, title: str, corpus_text: bool) -> str:
         title=title,
         corpus_text=corpus_text,
         state=state,
-        headline=overview.headline(state),
+        health=state.health,
+        command=state.health.command,
         models=[ModelPage(state, history) for history in state.models.values()],
         corpora=[CorpusPage(state, name) for name in corpora],
         entropies=entropies,
@@ -72,7 +73,6 @@ def _environment() -> jinja2.Environment:
     environment.filters["base64"] = _base64
     environment.globals |= {
         "Span": drawings.Span,
-        "command": wording.command,
         "entropy": entropy,
         "overview": overview,
         "runs": runs,

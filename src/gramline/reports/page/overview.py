@@ -2,35 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gramline.reports.page.wording import anchor, command, count, is_finite, listed, number, signed
-from gramline.reports.state import Inputs, ModelHistory, ProjectState
+from msgspec.structs import replace
+
+from gramline.reports.health.assessment import staleness
+from gramline.reports.health.findings import Finding, Health, listed
+from gramline.reports.page.wording import anchor, count, is_finite, signed
+from gramline.reports.state import ModelHistory, ProjectState
 from gramline.reports.tables.records import Row
 
-MOST_FINDINGS = 6  # Of each sort. A monitor that alerts on every batch must not bury the rest.
+MOST_FINDINGS = 6  # Of each kind. A monitor that alerts on every batch must not bury the rest.
 MOST_PROMOTIONS = 4  # If there are more routine promotions than this, they share one line.
 MOST_RISEN_NGRAMS = 6
 WORRYING_REJECTS = 0.05  # The share of rejected rows above which new batches get a warning.
-
-
-class Remedy(NamedTuple):
-    when: str
-    commands: list[str]
-
-
-@dataclass
-class Finding:
-    """Something that waits for a person."""
-
-    tone: str
-    tag: str
-    title: str
-    details: list[str]
-    link: str
-    remedies: list[Remedy]
-    risen_ngrams: list[str] = field(default_factory=list)
 
 
 class Change(NamedTuple):
@@ -41,106 +26,50 @@ class Change(NamedTuple):
     text: str
 
 
-class Headline(NamedTuple):
-    tone: str
-    text: str
+def shown_findings(health: Health) -> list[Finding]:
+    counts: Counter[str] = Counter()
+    shown = []
+    for finding in health.findings:
+        counts[finding.kind] += 1
+        if counts[finding.kind] <= MOST_FINDINGS:
+            shown.append(finding)
+    return shown
 
 
-def headline(state: ProjectState) -> Headline:
-    held = [model for model in state.models.values() if model.held]
-    missing = [model for model in state.models.values() if model.is_missing]
-    problems = [
-        count(amount, one, many)
-        for amount, one, many in (
-            (len(state.failures), "step failed", "steps failed"),
-            (len(state.alerts), "alert is open", "alerts are open"),
-            (len(held), "model is held", "models are held"),
-            (len(missing), "model has no version in use", "models have no version in use"),
-        )
-        if amount
+def once_stale(health: Health) -> Health | None:
+    """What a reader must be told who opens the page after the next run is overdue."""
+    if not (health.last_run and health.stale_at) or health.of_kind("stale"):
+        return None
+    stale = staleness(health.last_run, health.stale_at, health.command("run"))
+    return replace(health, findings=[*health.problems, stale])
+
+
+def link_of(state: ProjectState, finding: Finding) -> str:
+    """The id of the page that says more."""
+    if finding.model:
+        return anchor(finding.model, "model") if finding.model in state.models else "models"
+    if finding.corpus:
+        return anchor(finding.corpus, "corpus") if finding.corpus in state.batches else "corpora"
+    return "runs"
+
+
+def risen_ngrams(state: ProjectState, finding: Finding) -> list[str]:
+    """The words that an alerted batch has far more of than usual."""
+    moved = [
+        row
+        for first, *_ in state.alerts
+        if first.batch in finding.batches[:1]
+        for row in state.moved_ngrams(first.monitor, first.batch)
     ]
-    if problems:
-        return Headline("bad" if state.failures or missing else "warn", listed(problems))
-    if not (state.runs or state.models or state.batches):
-        return Headline("quiet", "Nothing has run yet")
-    return Headline("good", "All is well")
+    return list(dict.fromkeys(row.ngram for row in moved if has_risen(row)))[:MOST_RISEN_NGRAMS]
 
 
-def findings(state: ProjectState) -> list[Finding]:
-    """Failures come first, and alerts before the models that they hold back."""
-    waiting = [_failure(step) for step in state.failures[:MOST_FINDINGS]]
-    waiting += [_alert(state, measures) for measures in state.alerts[::-1][:MOST_FINDINGS]]
-    for model in state.models.values():
-        if model.held:
-            waiting.append(_hold(state, model, model.held))
-        elif model.is_missing:
-            waiting.append(_missing_version(model))
-    return waiting
-
-
-def _failure(step: Row) -> Finding:
-    refused = step.status == "refused"
-    title = f"The {step.step} step {'refused its input' if refused else 'failed'}"
-    when = "Once the input is right" if refused else "To try again"
-    return Finding(
-        tone="bad",
-        tag=step.status,
-        title=f"{title} for {step.target}" if step.target else title,
-        details=[step.error] if step.error else [],
-        link="runs",
-        remedies=[Remedy(when, [command("run")])],
-    )
-
-
-def _alert(state: ProjectState, measures: list[Row]) -> Finding:
-    first = measures[0]
-    moved = state.moved_ngrams(first.monitor, first.batch)
-    acknowledge = command("acknowledge", first.corpus, "--batch", first.batch)
-    discard = command("discard", first.corpus, "--batch", first.batch)
-    return Finding(
-        tone="warn",
-        tag="alert",
-        title=f"{file_name(first.source)} in {first.corpus} is unlike the usual data",
-        details=[
-            f"{m.measure} is {number(m.value, 3)} "
-            f"(usually {number(m.reference, 3)}, limit {number(m.threshold, 3)})"
-            for m in measures
-        ],
-        link=anchor(first.corpus, "corpus"),
-        remedies=[
-            Remedy("If it is fine", [acknowledge, command("run")]),
-            Remedy("If it is junk", [discard, command("run")]),
-        ],
-        risen_ngrams=[m.ngram for m in moved if m.ngram and has_risen(m)][:MOST_RISEN_NGRAMS],
-    )
-
-
-def _hold(state: ProjectState, model: ModelHistory, held: Row) -> Finding:
-    decisions = [d for d in model.decisions if d.challenger == held.version][-1:]
-    details, inputs = [reason_for(decision) for decision in decisions], Inputs.of(held)
-    unexplained = not any(decision.reason for decision in decisions)
-    if unexplained and any(inputs.has(measures[0].batch) for measures in state.alerts):
-        details.append("It was trained on a batch with an open alert.")
-    serving = f"v{model.promoted.version} stays in use" if model.promoted else "none is in use"
-    return Finding(
-        tone="warn",
-        tag="held",
-        title=f"{model.name} v{held.version} is held, and {serving}",
-        details=details,
-        link=anchor(model.name, "model"),
-        remedies=[Remedy("To use it anyway", [command("promote", f"{model.name}@{held.version}")])],
-    )
-
-
-def _missing_version(model: ModelHistory) -> Finding:
-    return Finding(
-        tone="bad",
-        tag=model.latest.status,
-        title=f"{model.name} has no version in use",
-        details=[f"Its newest, v{model.latest.version}, is {model.latest.status}."],
-        link=anchor(model.name, "model"),
-        remedies=[Remedy("To train another", [command("run")])],
-    )
+def message_of(state: ProjectState, finding: Finding) -> str | None:
+    """Where messages are left out, a hold still has its figures."""
+    if finding.kind != "held" or finding.message or finding.detail:
+        return finding.message
+    decisions = state.models[finding.model].decisions if finding.model in state.models else []
+    return reason_for(decisions[-1]) if decisions else None
 
 
 def reason_for(decision: Row) -> str:
@@ -219,6 +148,7 @@ def _arrivals(corpus: str, batches: list[Row]) -> Change:
 ACTIONS = {  # The tone and the tag of each.
     "promote": ("good", "promoted"),
     "hold": ("warn", "held"),
+    "keep": ("quiet", "declined"),
     "rollback": ("quiet", "rolled back"),
     "withdraw": ("bad", "withdrawn"),
 }

@@ -1,8 +1,6 @@
-"""Numbers, times and commands as the page writes them."""
+"""Numbers and times as the page writes them."""
 
 import math
-import shlex
-from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 from urllib.parse import quote
@@ -74,15 +72,6 @@ def moment(time: datetime | None) -> str:
     return f"{day(time)}, {time:%H:%M}" if time else MISSING
 
 
-def listed(words: Iterable[str]) -> str:
-    *others, last = words
-    return f"{', '.join(others)} and {last}" if others else last
-
-
 def anchor(name: str, section: str) -> str:
     """The id of a model's or a corpus's page."""
     return f"{section}-{quote(name, safe='')}"
-
-
-def command(*words: object) -> str:
-    return shlex.join(["gramline", *map(str, words)])

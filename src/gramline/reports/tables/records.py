@@ -18,6 +18,7 @@ Tables = Mapping[str, pa.Table]
 # The columns that can hold corpus text. Messages count, since they can quote a row.
 _CORPUS_TEXT = {
     "runs": ["error"],
+    "findings": ["message"],
     "rejects": ["reason", "text"],
     "versions": ["notes"],
     "decisions": ["reason"],

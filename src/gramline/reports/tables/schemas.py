@@ -49,6 +49,35 @@ TABLES = {
             "error": ("text", "Why it failed or refused."),
         },
     ),
+    "health": Table(
+        "project, so there is one",
+        {
+            "project": ("text", "The report's title."),
+            "path": ("text", "What `--project` takes."),
+            "headline": ("text", "`All is well`, or what is not."),
+            "exit_status": ("integer", "0 if all is well, or the lowest other one in `findings`."),
+            "last_run": ("time", "When the last run ended. With a `cron`, the last whole run."),
+            "stale_at": ("time", "When the next run is overdue."),
+        },
+    ),
+    "findings": Table(
+        "thing that waits for a person",
+        {
+            "kind": ("text", "Such as `failed`, `alert` or `held`. The page on health lists them."),
+            "id": ("text", "It stays the same for as long as the finding holds."),
+            "exit_status": ("integer", "What it makes a run exit with. 0 is only a reminder."),
+            "title": ("text", "What is the matter."),
+            "detail": ("text", "More about it."),
+            "message": ("text", "The error, or the gate's reason. It may quote a row."),
+            "since": ("time", "When it was found. For a failure, when it last happened."),
+            "step": ("text", "The step that failed."),
+            "corpus": ("text", "The corpus of an alert."),
+            "batches": ("text", "The numbers of an alert's batches, as a JSON list."),
+            "model": ("text", "The model that it is about."),
+            "version": ("integer", "The version that is held, or that should no longer serve."),
+            "remedies": ("text", 'JSON: `[{"when": ..., "commands": [...]}, ...]`.'),
+        },
+    ),
     "batches": Table(
         "ingested batch",
         _CORPUS
@@ -164,7 +193,10 @@ TABLES = {
             "decided": ("time", "When it was decided."),
             "champion": ("integer", "The version that was promoted before, if any."),
             "challenger": ("integer", "The version that was promoted, held or rolled back to."),
-            "action": ("text", "`promote`, `hold`, `rollback`, or `withdraw` from service."),
+            "action": (
+                "text",
+                "`promote`, `hold`, `rollback`, `withdraw` from service, or `keep` the champion.",
+            ),
             "gated": ("boolean", "Whether the two were compared."),
             "metric": ("text", "The metric that they were compared by."),
             "difference": ("number", "The challenger's value less the champion's."),

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramline.core.threads import parallel_map
+from gramline.reports.health.assessment import assess
 from gramline.reports.summary import batch_rows, version_status
 from gramline.reports.tables.funnel import funnel_rows
 from gramline.reports.tables.retention import thinned
@@ -38,15 +39,15 @@ def stored_tables(
     for edit in read_edits(objects, ledger):
         for name in tables.keys() & {*edit.drop, *edit.blank}:
             rows, added[name] = added[name], []
-            tables[name] = _edited(_append(name, tables[name], rows), name, edit)
+            tables[name] = _edited(with_added_rows(name, tables[name], rows), name, edit)
         for name in tables.keys() & edit.add.keys():
             added[name] += edit.add[name]
     for name, rows in added.items():
-        tables[name] = thinned(name, _append(name, tables[name], rows), ledger)
+        tables[name] = thinned(name, with_added_rows(name, tables[name], rows), ledger)
     return tables, set(added)
 
 
-def _append(name: str, table: pa.Table, rows: list[Row]) -> pa.Table:
+def with_added_rows(name: str, table: pa.Table, rows: list[Row]) -> pa.Table:
     columns = {}
     for field in TABLES[name].schema:
         values = [row.get(field.name) for row in rows]
@@ -77,10 +78,13 @@ def completed(
 ) -> dict[str, pa.Table]:
     """The tables as users see them, with the statuses and counts that the ledger has now."""
     done = dict(tables)
+    if "runs" in done and done.keys() & {"health", "findings"}:
+        for name, rows in assess(ledger, config, done["runs"]).table_rows().items():
+            done[name] = with_added_rows(name, TABLES[name].schema.empty_table(), rows)
     if "batches" in done:
-        done["batches"] = _append("batches", done["batches"], batch_rows(ledger, config))
+        done["batches"] = with_added_rows("batches", done["batches"], batch_rows(ledger, config))
     if "funnel" in done:
-        done["funnel"] = _append("funnel", done["funnel"], funnel_rows(ledger, config))
+        done["funnel"] = with_added_rows("funnel", done["funnel"], funnel_rows(ledger, config))
     if "rejects" in done:  # No cleaner sees a quarantined row, so its text is not masked.
         unquoted = Edit(blank={"rejects": [("text", {"corpus": _masked_corpora(config)})]})
         done["rejects"] = _edited(done["rejects"], "rejects", unquoted)

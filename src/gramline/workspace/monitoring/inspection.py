@@ -151,7 +151,7 @@ class Inspection:
                 result = replace(result, awaits_pool=True)
             if result.status == "open" and len(pool) > 1 and any(map(_is_past, of_content)):
                 together = f"in {len(pool)} small batches together, {result.summary}"
-                result = replace(result, summary=together)
+                result = replace(result, summary=together, pool=pool[0].number)
             if self._statuses[batch.number] | {result.status} <= {"fine", "acknowledged"}:
                 accepted.append(own_sample)
                 self._earlier_shares.append(self._shares(batch))

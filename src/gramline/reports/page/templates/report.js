@@ -1,4 +1,4 @@
-// Optional extras: every page, chart and table works without this script.
+// Every page, chart and table works without this script.
 "use strict";
 
 function markCurrentPage() {
@@ -11,7 +11,7 @@ function markCurrentPage() {
 addEventListener("hashchange", markCurrentPage);
 addEventListener("load", markCurrentPage);
 
-// Show each time's age. If runs have stopped, the old report would otherwise look healthy.
+// Show each time's age.
 for (const time of document.querySelectorAll("time")) {
   const minutes = (Date.now() - Date.parse(time.dateTime)) / 60000;
   if (minutes < 0) continue;
@@ -22,16 +22,43 @@ for (const time of document.querySelectorAll("time")) {
   time.after(age);
 }
 
-for (const command of navigator.clipboard ? document.querySelectorAll(".command") : []) {
-  const button = document.createElement("button");
-  button.textContent = "Copy";
-  button.onclick = async () => {
-    const copied = await navigator.clipboard.writeText(command.textContent).then(() => true, () => false);
-    button.textContent = copied ? "Copied" : "Select the text to copy it";
-    setTimeout(() => (button.textContent = "Copy"), 2000);
-  };
-  command.before(button);
+function addCopyButtons(part) {
+  for (const command of part.querySelectorAll(".command")) {
+    const button = document.createElement("button");
+    button.textContent = "Copy";
+    button.title = command.previousElementSibling.textContent;
+    button.ariaLive = "polite";
+    button.onclick = async () => {
+      try {
+        await navigator.clipboard.writeText(command.textContent);
+        button.textContent = "Copied";
+      } catch {
+        // A page that came by plain HTTP may not write to the clipboard.
+        getSelection().selectAllChildren(command);
+        button.textContent = "Selected: now copy it";
+      }
+      setTimeout(() => (button.textContent = "Copy"), 2000);
+    };
+    command.before(button);
+  }
 }
+addCopyButtons(document);
+
+// If runs have stopped, nothing rewrites this file, so it must notice by itself.
+function warnIfStale() {
+  const stale = document.getElementById("stale");
+  if (!stale || Date.now() / 1000 < Number(stale.dataset.since)) return;
+  const header = document.querySelector(".headline");
+  const heading = header.querySelector("h1");
+  document.title = document.title.slice(0, -heading.textContent.length) + stale.dataset.headline;
+  heading.textContent = stale.dataset.headline;
+  header.className = `headline ${stale.dataset.tone}`;
+  header.querySelector("i").textContent = "!";
+  addCopyButtons(stale.content);
+  stale.replaceWith(stale.content);
+}
+warnIfStale();
+setInterval(warnIfStale, 60000);
 
 const tip = document.getElementById("tip");
 function showNearestTip(event) {

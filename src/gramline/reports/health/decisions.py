@@ -1,0 +1,202 @@
+"""The findings that the ledger holds: alerts, holds, and decisions not yet carried out."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from gramline.core.progress import quantity
+from gramline.reports.health.findings import Finding, Remedy, command_in, listed
+from gramline.storage.store.ledger import Decision, Ledger, MonitorResult, Version, in_ranges
+from gramline.storage.store.promotions import is_unfit, standing_hold
+from gramline.workspace.batches import root_of
+from gramline.workspace.config import Config, is_in_place
+
+NAMED_FILES = 3
+MOST_SUSPECTS = 20  # With more new batches than this, discarding them all is poor advice.
+
+
+class Decisions:
+    def __init__(self, ledger: Ledger, config: Config, project: str) -> None:
+        self._ledger, self._config, self._project = ledger, config, project
+        self._set_aside = ledger.set_aside()
+        self._open_alerts = ledger.open_alerts()
+        self._run = self._command("run")
+
+    def _command(self, *words: object) -> str:
+        return command_in(self._project, *words)
+
+    def _on_batches(self, verb: str, corpus: str, batches: list[int]) -> str:
+        return self._command(verb, corpus, *(word for n in batches for word in ("--batch", n)))
+
+    def findings(self) -> Iterator[Finding]:
+        yield from self._alerts()
+        for model in self._config.models:
+            yield from self._of_model(model)
+        yield from self._of_exports()
+        counters = self._ledger.counters
+        if counters.get("forgets", 0) > counters.get("collected_forgets", 0):
+            yield Finding(
+                kind="unerased",
+                id="unerased",
+                title="The store's old files may still hold forgotten rows",
+                remedies=[Remedy("To finish the erasure", [self._run, self._command("gc")])],
+            )
+
+    def _alerts(self) -> Iterator[Finding]:
+        """One for each batch, or for each pool of small batches. The newest come first."""
+        pools = {alert.batch: alert.pool for alert in self._open_alerts if alert.pool}
+        groups: dict[int, list[MonitorResult]] = defaultdict(list)
+        for alert in self._open_alerts:
+            if self._ledger.batches[str(alert.batch)].corpus in self._config.corpora:
+                groups[pools.get(alert.batch, alert.batch)].append(alert)
+        for number in sorted(groups, reverse=True):
+            yield self._alert(number, groups[number])
+
+    def _alert(self, number: int, alerts: list[MonitorResult]) -> Finding:
+        numbers = sorted({alert.batch for alert in alerts})
+        batches = [self._ledger.batches[str(n)] for n in numbers]
+        corpus, files = batches[0].corpus, list(dict.fromkeys(batch.name for batch in batches))
+        if len(files) > NAMED_FILES:
+            files[NAMED_FILES - 1 :] = [f"{len(files) - NAMED_FILES + 1} more files"]
+        causes = "; ".join(dict.fromkeys(alert.summary for alert in alerts))
+        rows = quantity(sum(batch.rows for batch in batches), "row")
+        accept = Remedy(
+            "If it is fine", [self._on_batches("acknowledge", corpus, numbers), self._run]
+        )
+        if gated := self._gated_on(corpus):
+            # Fine rows may still make a worse version, and then the champion stays.
+            when = "If it is fine (a model changes only if the gate agrees)"
+            accept = Remedy(when, [*accept.commands, self._command("keep", *gated)])
+        return Finding(
+            kind="alert",
+            id=f"alert:{number}",
+            title=f"{listed(files)} {'are' if files[1:] else 'is'} unlike the rest of {corpus}",
+            detail=f"{causes[:1].upper()}{causes[1:]}.\n{rows} set aside until you decide.",
+            since=batches[-1].ingested,
+            corpus=corpus,
+            batches=numbers,
+            remedies=[
+                accept,
+                Remedy("If it is junk", [self._on_batches("discard", corpus, numbers), self._run]),
+            ],
+        )
+
+    def _gated_on(self, corpus: str) -> list[str]:
+        """The corpus's models that have a champion, and wait for no other decision."""
+        return [
+            name
+            for name, model in self._config.models.items()
+            if model.corpus in self._config.corpora
+            and root_of(self._config.corpora, model.corpus) == corpus
+            and self._ledger.current(name)
+            and (not (hold := standing_hold(self._ledger, name)) or _is_for_an_alert(hold))
+        ]
+
+    def _of_model(self, name: str) -> Iterator[Finding]:
+        ledger = self._ledger
+        champion, last = ledger.current(name), ledger.promotion_state(name).decision
+        if champion and is_unfit(ledger, champion, self._set_aside):
+            cause = "forgotten" if champion.revoked else "set aside"
+            yield Finding(
+                kind="outdated",
+                id=f"outdated:{champion.key}",
+                title=f"{name} v{champion.number} still serves, but saw rows that are {cause}",
+                model=name,
+                version=champion.number,
+                remedies=[Remedy("To replace it with a version that lacks them", [self._run])],
+            )
+        if hold := standing_hold(ledger, name):
+            yield self._hold(hold, ledger.versions[f"{name}@{hold.challenger}"], champion)
+        elif last and (champion is None or last.action == "withdraw"):
+            yield self._withdrawal(last, champion)
+        elif champion is None:
+            yield Finding(
+                kind="untrained",
+                id=f"untrained:{name}",
+                title=f"{name} has no version yet",
+                model=name,
+                remedies=[Remedy("Once it has rows to train on", [self._run])],
+            )
+
+    def _hold(self, hold: Decision, held: Version, champion: Version | None) -> Finding:
+        name = held.model
+        serving = f"v{champion.number} stays in use" if champion else "none is in use"
+        promote = Remedy("To use it anyway", [self._command("promote", held.key), self._run])
+        kind, title = "held", f"{name} v{held.number} is held, and {serving}"
+        detail, message, remedies = None, None, [promote]
+        if any(held.saw(alert.batch) for alert in self._open_alerts):
+            detail = "It was trained on rows under an open alert. Decide on that alert first."
+            remedies = [Remedy("To use it anyway, and accept those rows", promote.commands)]
+        elif _is_for_an_alert(hold):
+            kind, title = "outdated", f"{name} v{held.number} has yet to meet the gate"
+            detail = f"The alert that held it is closed. Meanwhile {serving}."
+            remedies = [Remedy("To compare them", [self._run])]
+            if champion:
+                when = "To compare them, and keep the better"
+                remedies = [Remedy(when, [self._run, self._command("keep", name)])]
+        else:
+            message = hold.reason
+            if champion:
+                keep = Remedy(f"To keep v{champion.number}", [self._command("keep", name)])
+                remedies = [keep, *self._discarding_suspects(held), promote]
+        return Finding(
+            kind=kind,
+            id=f"{kind}:{held.key}",
+            title=title,
+            detail=detail,
+            message=message,
+            since=hold.decided,
+            model=name,
+            version=held.number if kind == "held" else None,
+            remedies=remedies,
+        )
+
+    def _discarding_suspects(self, held: Version) -> Iterator[Remedy]:
+        """Later versions would have the batches that made this one worse, and be held too."""
+        ranges = self._ledger.promotion_state(held.model).suspect_batches
+        if not 0 < sum(last - first + 1 for first, last in ranges) <= MOST_SUSPECTS:
+            return
+        numbers = [n for first, last in ranges for n in range(first, last + 1)]
+        batches = [self._ledger.batches[str(n)] for n in numbers if in_ranges(n, held.batches)]
+        if batches and not any(batch.retired or batch.discarded for batch in batches):
+            discard = self._on_batches("discard", batches[0].corpus, [b.number for b in batches])
+            yield Remedy("If the rows that it adds are junk", [discard, self._run])
+
+    def _withdrawal(self, last: Decision, champion: Version | None) -> Finding:
+        name, title = last.model, f"{last.model} has no version in use"
+        remedy = Remedy("Once it has rows to train on", [self._run])
+        if champion:
+            title = f"{name} v{last.challenger} was withdrawn, and v{champion.number} is in use"
+            remedy = Remedy(f"To keep v{champion.number}", [self._command("keep", name)])
+        return Finding(
+            kind="withdrawn",
+            id=f"withdrawn:{name}@{last.challenger}",
+            title=title,
+            message=last.reason if last.action == "withdraw" else None,
+            since=last.decided,
+            model=name,
+            remedies=[remedy],
+        )
+
+    def _of_exports(self) -> Iterator[Finding]:
+        config, causes = self._config, {}
+        for key, record in self._ledger.exported.items():
+            export = config.exports.get(record.export)
+            if record.forgotten:
+                causes[record.export] = "forgotten"
+            elif (
+                export
+                and not self._set_aside.isdisjoint(record.batches)
+                and is_in_place(config.path.parent, export, config.locate(key))
+            ):
+                causes.setdefault(record.export, "set aside")
+        for name, cause in causes.items():
+            yield Finding(
+                kind="outdated",
+                id=f"outdated:export:{name}",
+                title=f"The export {name} still has rows that are {cause}",
+                remedies=[Remedy("To write it again without them", [self._run])],
+            )
+
+
+def _is_for_an_alert(hold: Decision) -> bool:
+    return not hold.gated and "open alert" in hold.reason

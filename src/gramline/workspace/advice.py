@@ -1,0 +1,26 @@
+"""Readers and models advise in a command's options. A project has settings in their place."""
+
+import re
+
+_SAID_ALREADY = re.compile(r" \(--[a-z][\w ,-]*\)")  # As in `bad_rows = "x" (--bad-rows x)`.
+_BOTH_WAYS = re.compile(r"with --column \S+, or in a project with")
+_ROLES = re.compile(r"(?: ?(?<= )--(column|use) \w+=[^\s]*[^\s,.])+")
+_VALUE = re.compile(r"(?<=as in )--(encoding|language-pair) ([\w,-]*\w)")
+_TABLES = {"column": "columns", "use": "uses"}
+
+
+def for_project(message: str) -> str:
+    message = _BOTH_WAYS.sub("with", _SAID_ALREADY.sub("", message))
+    message = _VALUE.sub(lambda m: f"{m[1].replace('-', '_')} = {_toml(m[2])}", message)
+    return _ROLES.sub(_as_table, message)
+
+
+def _as_table(options: re.Match[str]) -> str:
+    pairs = re.findall(r"(\w+)=(\S+)", options[0])
+    entries = ", ".join(f"{role} = {_toml(value)}" for role, value in pairs)
+    return f"{' ' * options[0].startswith(' ')}{_TABLES[options[1]]} = {{ {entries} }}"
+
+
+def _toml(value: str) -> str:
+    items = ", ".join(f'"{item}"' for item in value.split(","))
+    return f"[{items}]" if "," in value else items
