@@ -1,9 +1,12 @@
 """Puts each new row on the side of the split that an earlier near copy of it is on."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import pyarrow as pa
+from pyarrow import parquet
 
+from gramline.core.batches import rebatch
 from gramline.core.threads import parallel_map
 from gramline.storage.store.aliases import column_at
 from gramline.storage.store.ledger import Change, Ledger, Sketches
@@ -96,6 +99,14 @@ def write_sketches(store: ProjectStore, job: tuple[list[View], str]) -> str:
             table, texts = table[:0], pa.array([], pa.string())
         return sketch(texts, table[KEY], view.first_place)
 
-    return write_table(
-        store.objects, "sketches", pa.concat_tables(parallel_map(sketch_part, views))
-    )
+    tables = parallel_map(sketch_part, views)
+    first = next(tables)
+    batches = (batch for table in chain([first], tables) for batch in table.to_batches())
+    options = {"compression": "none", "use_dictionary": False, "write_page_checksum": True}
+    with (
+        store.objects.adding("sketches", ".parquet") as new,
+        parquet.ParquetWriter(new.path, first.schema, **options) as writer,
+    ):
+        for batch in rebatch(batches):
+            writer.write_batch(batch)
+    return new.key

@@ -3,16 +3,18 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import PurePosixPath
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 
 from gramline.core.batches import BATCH_BYTES
 from gramline.core.files import Scratch
+from gramline.core.memory import check_fits, spare_memory
 from gramline.storage.readers.reading import Reading
 from gramline.storage.readers.streams import open_source
 
 _IMAGES = pa.schema({"image": pa.binary(), "label": pa.string(), "path": pa.string()})
+_PAGE_BYTES, _PAGE_COPIES = 1 << 20, 3
 _SMALL_GROUP_ROWS, _SAMPLE_ROWS = 4096, 16
 
 
@@ -58,11 +60,22 @@ def parquet_batches(file: BinaryIO) -> Iterator[pa.RecordBatch]:
     for group in range(reader.num_row_groups):
         # A dictionary can make long values look small, so the first rows are measured too.
         metadata = reader.metadata.row_group(group)
+        _check_pages_fit(metadata)
         rows = BATCH_BYTES * metadata.num_rows // max(metadata.total_byte_size, 1)
         if metadata.num_rows > _SMALL_GROUP_ROWS:
             first = next(reader.iter_batches(_SAMPLE_ROWS, [group], use_threads=False))
             rows = min(rows, 2 * BATCH_BYTES * len(first) // max(first.nbytes, 1))
         yield from reader.iter_batches(max(rows, 1), [group], use_threads=False)
+
+
+def _check_pages_fit(group: Any) -> None:
+    """A page of every column is held at once: as it is stored, unpacked and decoded."""
+    if _PAGE_COPIES * group.total_byte_size <= spare_memory():
+        return
+    sizes = (group.column(i).total_uncompressed_size for i in range(group.num_columns))
+    needed = _PAGE_COPIES * sum(min(size, _PAGE_BYTES) for size in sizes)
+    what = f"The Parquet pages of {group.num_columns:,} columns"
+    check_fits(needed, what, "write the file with smaller row groups")
 
 
 def arrow_batches(file: BinaryIO) -> Iterator[pa.RecordBatch]:

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from gramline.core.arrays import Array, BoolArray, string_bytes
 from gramline.core.errors import InputError
+from gramline.core.long_rows import check_readable
 from gramline.core.progress import say
 from gramline.core.threads import parallel_map
 from gramline.storage.formats import format_of
@@ -169,6 +170,7 @@ class Reading:
         if size > self.options.row_limit:
             limit = self.options.max_row_size
             raise self.error(line, f"a row is larger than {limit}, which max_row_size sets{hint}")
+        check_readable(size, self.source.name)
 
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """On threads, unless reading ahead would hold back the lines of a pipe."""

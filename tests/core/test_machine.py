@@ -60,7 +60,7 @@ def test_defaults_leave_room_in_a_container_and_little_memory_allows_few_threads
     found = [default_limits(2, size).memory // MB for size in (None, 1 << 40, 1024 * MB, 64 * MB)]
     assert found == [4096, 4096, 768, 256]
     with limited(threads=64, memory="512MB"):
-        assert limits().threads == 4
+        assert limits().threads == 2
 
 
 def test_the_nearest_mount_says_whether_a_folder_is_in_ram(process):

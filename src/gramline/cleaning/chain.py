@@ -17,9 +17,11 @@ from gramline.core.arrays import Int64Array, UInt64Array
 from gramline.core.errors import InputError
 from gramline.core.files import cache_folder, replacing
 from gramline.core.identity import content_identity, identity
+from gramline.core.long_rows import check_long_rows
 from gramline.storage.schemas import conform, unified
 
 REASON, DETAIL = "reason", "detail"
+_TOKEN_BYTES = 80  # The most memory that a cleaner takes for each token of a row.
 _LARGE_FILE_BYTES = 1 << 20
 
 
@@ -115,6 +117,7 @@ class Chain:
     def _run(
         self, cleaners: list[Cleaner[Any]], batch: pa.RecordBatch, common: UInt64Array | None
     ) -> Cleaned:
+        check_long_rows(batch, _TOKEN_BYTES)
         rows = np.arange(len(batch))
         no_strings = pa.array([], pa.string())
         pieces = [self._concealed(with_reasons(batch[:0], no_strings), 0)]

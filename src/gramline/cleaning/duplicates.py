@@ -16,8 +16,16 @@ import pyarrow.compute as pc
 import xxhash
 from numpy.typing import DTypeLike
 
-from gramline.cleaning.minhash import shingles_of
-from gramline.core.arrays import Array, Float32Array, Int64Array, UInt32Array, frozen, offsets_of
+from gramline.cleaning.minhash import shingles_of, small_pieces
+from gramline.core.arrays import (
+    Array,
+    BoolArray,
+    Float32Array,
+    Int64Array,
+    UInt32Array,
+    frozen,
+    offsets_of,
+)
 from gramline.core.duck import connect
 from gramline.core.files import Scratch
 from gramline.core.mapping import map_file
@@ -46,6 +54,7 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 SIDES = 2  # A row has one text, or the two of a pair.
+_STEP = 1 << 18  # Arrays with an item for each row may be on disk, so few are copied at a time.
 
 _EXACT = """
     SELECT place, first FROM rows JOIN (
@@ -92,21 +101,33 @@ def find_originals(
             exact, candidates = _pairs(connection, objects, views, starts, new, bool(near), scratch)
         if near:
             needed = spill.zeros(int(starts[-1]), np.bool_)
-            needed[exact[:, 1]] = needed[candidates] = True
+            for pairs in _in_steps(exact):
+                needed[pairs[:, 1]] = True
+            needed[candidates] = True
             for index, view in enumerate(views):
                 if view.part.id not in new and needed[starts[index] : starts[index + 1]].any():
                     _load_originals(objects, views, starts, index, distances, similarities)
             needed[:] = False
             needed[candidates] = True
-            needed[exact[needed[exact[:, 0]], 1]] = True  # A copy stands for its first copy.
-            places = np.flatnonzero(needed)
-            needed[places - distances[places]] = True
-            places = np.flatnonzero(needed)
-            shingles = _shingle_sets(near, views, starts, places, scratch)
+            for pairs in _in_steps(exact):  # A copy stands for its first copy.
+                needed[pairs[needed[pairs[:, 0]], 1]] = True
+            for some in _places_of(needed):
+                needed[some - distances[some]] = True
+            places = _on_disk(_places_of(needed), np.int64, scratch)
+            shingles = _shingle_sets(near, views, starts, places, scratch, spill)
             _confirm(candidates, exact, places, *shingles, near.threshold, distances, similarities)
         else:
-            distances[exact[:, 0]], similarities[exact[:, 0]] = exact[:, 0] - exact[:, 1], 1
+            for pairs in _in_steps(exact):
+                distances[pairs[:, 0]], similarities[pairs[:, 0]] = pairs[:, 0] - pairs[:, 1], 1
     return starts, distances, similarities
+
+
+def _in_steps(array: Array) -> Iterator[Array]:
+    return (array[start : start + _STEP] for start in range(0, len(array), _STEP))
+
+
+def _places_of(flags: BoolArray) -> Iterator[Int64Array]:
+    return (number * _STEP + np.flatnonzero(some) for number, some in enumerate(_in_steps(flags)))
 
 
 def find_duplicates(
@@ -212,30 +233,47 @@ def _load_originals(
 
 
 def _shingle_sets(
-    near: Nearness, views: Sequence[View], starts: Int64Array, places: Int64Array, scratch: Scratch
+    near: Nearness,
+    views: Sequence[View],
+    starts: Int64Array,
+    places: Int64Array,
+    scratch: Scratch,
+    spill: Spill,
 ) -> tuple[UInt32Array, Int64Array]:
     """The sorted, distinct shingles of each side of each place, and their offsets."""
     bounds = np.searchsorted(places, starts)
-    sizes = [np.zeros(0, np.int64)]
+    offsets = spill.zeros(SIDES * len(places) + 1, np.int64)
 
-    def sets_of(index: int) -> tuple[UInt32Array, Int64Array]:
-        rows = places[bounds[index] : bounds[index + 1]] - starts[index]
-        keyed = []
-        for side, texts in enumerate(near.texts(views[index], rows)):
-            hashes, offsets = shingles_of(texts)
-            owners = np.repeat(np.arange(len(rows), dtype=np.uint64), np.diff(offsets))
-            keyed.append((owners * SIDES + side) << 32 | hashes >> 32)
-        ordered = np.sort(np.concatenate(keyed))
-        distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
-        counts = np.bincount((distinct >> 32).astype(np.int64), minlength=SIDES * len(rows))
-        return distinct.astype(np.uint32), counts
+    def pieces() -> Iterator[list[pa.Array]]:
+        for index in np.flatnonzero(np.diff(bounds)).tolist():
+            rows = places[bounds[index] : bounds[index + 1]] - starts[index]
+            yield from (sides for _, sides in small_pieces(near.texts(views[index], rows)))
 
     def all_sets() -> Iterator[UInt32Array]:
-        for shingles, counts in parallel_map(sets_of, np.flatnonzero(np.diff(bounds)).tolist()):
-            sizes.append(counts)
+        done = 0
+        for shingles, counts in parallel_map(_sets_of, pieces()):
+            offsets[done + 1 : done + 1 + len(counts)] = offsets[done] + np.cumsum(counts)
+            done += len(counts)
             yield shingles
 
-    return _on_disk(all_sets(), np.uint32, scratch), offsets_of(np.concatenate(sizes))
+    return _on_disk(all_sets(), np.uint32, scratch), offsets
+
+
+def _sets_of(sides: list[pa.Array]) -> tuple[UInt32Array, Int64Array]:
+    """The sets of some rows, and their sizes."""
+    rows, keyed = len(sides[0]), []
+    for side, texts in enumerate(sides):
+        hashes, offsets = shingles_of(texts)
+        hashes >>= np.uint64(32)
+        owners = (np.arange(rows, dtype=np.uint64) * SIDES + side) << 32
+        hashes |= np.repeat(owners, np.diff(offsets))
+        keyed.append(hashes)
+    ordered = np.concatenate(keyed)
+    del keyed, hashes
+    ordered.sort()
+    ordered = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+    firsts = np.searchsorted(ordered, np.arange(SIDES * rows + 1, dtype=np.uint64) << 32)
+    return ordered.astype(np.uint32), np.diff(firsts)
 
 
 @inline

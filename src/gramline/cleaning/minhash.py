@@ -5,7 +5,7 @@ With b bands of r hashes, they share a key with probability 1 - (1 - J^r)^b.
 """
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -22,7 +22,9 @@ from gramline.core.arrays import (
     UInt64Array,
     frozen,
 )
+from gramline.core.batches import SMALL_BATCH_BYTES, row_ranges
 from gramline.core.errors import InputError
+from gramline.core.long_rows import check_long_rows
 from gramline.kernels import inline, kernel
 from gramline.kernels.hashing import hash_bytes, mix
 from gramline.models.text.characters import decode
@@ -93,11 +95,20 @@ def band_keys(
     No key of one band occurs in another, and rows with different `seeds` share no key.
     """
     rows = len(sides[0])
-    shingles = shingles_of(pa.concat_arrays([side.cast(pa.string()) for side in sides]), words)
     keys = np.empty((rows, shape.bands), np.uint64)
     keys[:] = np.uint64(len(sides)) + (np.uint64(0) if seeds is None else seeds[:, None])
-    _sign(*shingles, len(sides), _factors()[: shape.bands * shape.hashes], keys)
+    for some, piece in small_pieces(sides):
+        shingles = shingles_of(pa.concat_arrays(piece), words)
+        _sign(*shingles, len(sides), _factors()[: shape.bands * shape.hashes], keys[some])
     return keys
+
+
+def small_pieces(sides: Sequence[pa.Array]) -> Iterator[tuple[slice, list[pa.Array]]]:
+    """A few rows at a time, with their texts, since shingles take many times a text's memory."""
+    names = [str(side) for side in range(len(sides))]
+    batch = pa.record_batch([side.cast(pa.string()) for side in sides], names)
+    check_long_rows(batch)
+    return ((some, batch[some].columns) for some in row_ranges(batch, SMALL_BATCH_BYTES))
 
 
 @cache

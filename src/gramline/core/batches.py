@@ -1,6 +1,8 @@
 """Streams of Arrow batches."""
 
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -8,6 +10,8 @@ import pyarrow.compute as pc
 
 from gramline.core.arrays import Int64Array
 from gramline.core.files import Scratch
+
+Rows = TypeVar("Rows", pa.Array, pa.RecordBatch)
 
 BATCH_BYTES = 4 << 20
 SMALL_BATCH_BYTES = 1 << 20  # For work whose arrays take many times the memory of its text.
@@ -59,6 +63,18 @@ def rebatch(batches: Iterable[pa.RecordBatch], size: int = BATCH_BYTES) -> Itera
             pending.append(batch[start:])
     if pending:
         yield _join(pending)
+
+
+def in_rows(rows: Rows, most: int) -> Iterator[Rows]:
+    """Slices of up to `most` rows. No rows give one slice."""
+    return (rows[start : start + most] for start in range(0, max(len(rows), 1), most))
+
+
+def row_ranges(batch: pa.RecordBatch, size: int) -> list[slice]:
+    """Cuts a batch into runs of rows of about `size` bytes. An empty batch gives one."""
+    ends = np.cumsum(_row_bytes(batch))
+    cuts = np.flatnonzero(np.diff(ends // size)) + 1
+    return [slice(*pair) for pair in pairwise([0, *cuts.tolist(), len(batch)])]
 
 
 def _join(batches: list[pa.RecordBatch]) -> pa.RecordBatch:

@@ -7,30 +7,41 @@ from typing import TYPE_CHECKING
 from gramline.core.errors import GramlineError, InputError
 from gramline.core.files import Scratch
 from gramline.core.limits import limits
+from gramline.core.memory import release_freed, room
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+_LEAST_BYTES = 64 << 20
+_BYTES_PER_THREAD = 96 << 20
+
+
+def memory_for(share: float) -> int:
+    """What a connection gets. It needs several buffers for each operator, whatever it holds."""
+    return max(int(room() * share), _LEAST_BYTES)
+
 
 @contextmanager
 def connect(memory_share: float = 0.75) -> "Iterator[DuckDBPyConnection]":
-    """A connection that may use `memory_share` of the memory limit."""
+    """A connection that may use `memory_share` of the spare memory."""
     import duckdb
 
-    from gramline.core.memory import release_freed
-
     release_freed()
+    size = memory_for(memory_share)
     with closing(Scratch()) as scratch:
         config: dict[str, str | bool | int | float | list[str]] = {
-            "threads": limits().threads,
-            "memory_limit": f"{int(limits().memory * memory_share)}B",
+            "threads": min(limits().threads, max(size // _BYTES_PER_THREAD, 1)),
+            "memory_limit": f"{size}B",
             "temp_directory": str(scratch.folder),
             "autoinstall_known_extensions": False,
             "python_enable_replacements": False,
         }
         with duckdb.connect(config=config) as connection:
             connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-            yield connection
+            try:
+                yield connection
+            except duckdb.OutOfMemoryException:
+                raise _out_of_memory() from None
     release_freed()
 
 
@@ -41,10 +52,17 @@ def explained(place: str) -> Iterator[None]:
 
     try:
         yield
+    except duckdb.OutOfMemoryException:
+        raise GramlineError(f"{place}: {_out_of_memory()}") from None
     except duckdb.Error as error:
         engine_failed = isinstance(error, duckdb.OperationalError | duckdb.InternalError)
         message = str(error).partition("\n\nLINE")[0].strip()
         raise (GramlineError if engine_failed else InputError)(f"{place}: {message}") from None
+
+
+def _out_of_memory() -> GramlineError:
+    limit = limits().memory + limits().reserved
+    return GramlineError(f"The query does not fit in {limit >> 20:,}MB. Raise memory.")
 
 
 def identifier(name: str) -> str:

@@ -13,13 +13,17 @@ DEFAULT_MEMORY = "4GB"
 LEAST_MEMORY = "256MB"
 TIGHT_BYTES = 2 << 30  # Under a lower limit, freed memory is given back at some cost in speed.
 _MACHINE_SHARE = 0.75  # The rest is for the system and for Prefect's server.
+PREFECT_BYTES = 96 << 20  # What a run of a project holds beyond what a command does.
 _BYTES_PER_THREAD = 128 << 20  # Each has batches in hand, so a low limit allows few threads.
 _UNITS = {None: 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 
 
 class Limits(NamedTuple):
     threads: int
-    memory: int  # bytes
+    memory: int  # The bytes for the work.
+    reserved: int = 0  # The rest of the limit as the user set it, which the caller needs.
+    # The most that the process may allocate, its caller's data included, if a limit was asked for.
+    ceiling: int | None = None
 
 
 def parse_size(size: str | int) -> int:
@@ -44,8 +48,9 @@ _is_thrifty = ContextVar("is_thrifty", default=False)
 
 
 def limits() -> Limits:
-    threads, memory = _current.get()
-    return Limits(min(threads, memory // _BYTES_PER_THREAD), memory)
+    current = _current.get()
+    affordable = max(current.memory // _BYTES_PER_THREAD - 2, 1)  # Two shares are the process's.
+    return current._replace(threads=min(current.threads, affordable))
 
 
 def processes() -> int:
@@ -54,23 +59,32 @@ def processes() -> int:
 
 
 @contextmanager
-def limited(threads: int | None = None, memory: str | int | None = None) -> Iterator[None]:
-    """Sets the limits for the work inside the block. None keeps a limit as it is."""
+def limited(
+    threads: int | None = None, memory: str | int | None = None, reserved: int = 0
+) -> Iterator[None]:
+    """Sets the limits for the work inside the block. None keeps a limit as it is.
+
+    `reserved` bytes of the memory are kept from the work, though it always gets the least.
+    """
     if threads is not None and threads < 1:
         raise InputError(f"threads is {threads}, but must be at least 1.")
-    budget = limits().memory if memory is None else parse_size(memory)
-    if memory is not None and budget < parse_size(LEAST_MEMORY):
+    outer, least = _current.get(), parse_size(LEAST_MEMORY)
+    whole = outer.memory + outer.reserved if memory is None else parse_size(memory)
+    if whole < least:
         raise InputError(f'memory is "{memory}", but must be at least {LEAST_MEMORY}.')
+    budget, ceiling = max(whole - max(reserved, outer.reserved), least), outer.ceiling
     with ExitStack() as stack:
-        token = _current.set(Limits(threads or _current.get().threads, budget))
-        stack.callback(_current.reset, token)
-        if memory is not None or budget < TIGHT_BYTES:
-            from gramline.core import resident
+        if whole < TIGHT_BYTES and not _is_thrifty.get():
+            from gramline.core.resident import thrifty_allocators
 
-            if budget < TIGHT_BYTES and not _is_thrifty.get():
-                stack.callback(_is_thrifty.reset, _is_thrifty.set(True))
-                stack.enter_context(resident.thrifty_allocators())
-            # By default, mapped files may fill the memory that the system has no other use for.
-            if memory is not None:
-                stack.enter_context(resident.releasing_near(budget))
+            stack.callback(_is_thrifty.reset, _is_thrifty.set(True))
+            stack.enter_context(thrifty_allocators())
+        # By default, mapped files may fill the memory that the system has no other use for.
+        if memory is not None and not (ceiling and whole == outer.memory + outer.reserved):
+            from gramline.core.resident import callers_bytes, releasing_near
+
+            ceiling = whole + callers_bytes(whole - budget)
+            stack.enter_context(releasing_near(ceiling, whole))
+        inner = Limits(threads or outer.threads, budget, whole - budget, ceiling)
+        stack.callback(_current.reset, _current.set(inner))
         yield

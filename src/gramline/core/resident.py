@@ -5,9 +5,11 @@ allocators keep after it is freed, and the pages of mapped files. Both are given
 """
 
 import ctypes
+import math
 import mmap
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,8 +23,10 @@ _STATM = Path("/proc/self/statm")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
 _THRIFTY_BYTES, _USUAL_BYTES = 1 << 20, 32 << 20
 _OWN_BYTES = 100 << 20  # What Gramline has allocated by the time that work starts, at most.
-_RELEASE_SHARE = 0.8  # Of the limit. The rest is for what is touched between two looks.
-_WORTH_RELEASING_BYTES = 8 << 20
+_MARGIN_SHARE = 0.25  # Of the limit, for what is touched between two looks.
+_LEAST_MARGIN_SHARE = 0.12
+_STRAIGHT_BACK_SECONDS = 0.01
+_WORTH_BYTES = 8 << 20  # Less is not worth giving back.
 _FASTEST_GROWTH = 8 << 30  # Bytes a second.
 _LEAST_WAIT_SECONDS, _MOST_WAIT_SECONDS = 0.002, 0.25
 
@@ -30,6 +34,10 @@ _LEAST_WAIT_SECONDS, _MOST_WAIT_SECONDS = 0.002, 0.25
 class Resident(NamedTuple):
     total: int
     mapped: int  # The part that files back, libraries included.
+
+    @property
+    def allocated(self) -> int:
+        return self.total - self.mapped
 
 
 def resident() -> Resident:
@@ -39,6 +47,11 @@ def resident() -> Resident:
     except OSError:
         return Resident(0, 0)
     return Resident(total * mmap.PAGESIZE, mapped * mmap.PAGESIZE)
+
+
+def callers_bytes(reserved: int) -> int:
+    """What a program that calls Gramline holds itself, which no limit of Gramline's counts."""
+    return max(resident().allocated - _OWN_BYTES - reserved, 0)
 
 
 def trim_allocators() -> None:
@@ -71,27 +84,27 @@ def _call_glibc(name: str, *arguments: int) -> None:
 
 
 @contextmanager
-def releasing_near(limit: int) -> Iterator[None]:
-    """In the block, a thread gives back what it can whenever the process nears `limit`.
-
-    What a program held before it called Gramline does not count.
-    """
+def releasing_near(ceiling: int, limit: int) -> Iterator[None]:
+    """In the block, a thread gives back what it can whenever the process nears `ceiling`."""
     before, stop = resident(), threading.Event()
-    ceiling = _RELEASE_SHARE * limit + max(before.total - before.mapped - _OWN_BYTES, 0)
 
     def watch() -> None:
         mapped = allocated = 0  # The least of each since it was last given back.
-        wait = 0.0
+        wait, released_at, in_use_until = 0.0, -math.inf, -math.inf
         while not stop.wait(min(max(wait, _LEAST_WAIT_SECONDS), _MOST_WAIT_SECONDS)):
-            now = resident()
-            mapped, allocated = min(mapped, now.mapped), min(allocated, now.total - now.mapped)
-            wait = (ceiling - now.total) / _FASTEST_GROWTH
-            if wait < 0 and now.mapped > mapped + _WORTH_RELEASING_BYTES:
+            now, clock = resident(), time.monotonic()
+            mapped, allocated = min(mapped, now.mapped), min(allocated, now.allocated)
+            margin = _MARGIN_SHARE if clock > in_use_until else _LEAST_MARGIN_SHARE
+            wait = (ceiling - _MARGIN_SHARE * limit - now.total) / _FASTEST_GROWTH
+            if now.total > ceiling - margin * limit and now.mapped > mapped + _WORTH_BYTES:
+                # Pages that came straight back are in use, and dropping them only costs time.
+                if clock < released_at + _STRAIGHT_BACK_SECONDS:
+                    in_use_until = clock + _MOST_WAIT_SECONDS
                 release_all_pages()
-                mapped = min(resident().mapped, before.mapped)
-            if wait < 0 and now.total - now.mapped > allocated + _WORTH_RELEASING_BYTES:
+                mapped, released_at = min(resident().mapped, before.mapped), clock
+            if wait < 0 and now.allocated > allocated + _WORTH_BYTES:
                 trim_allocators()
-                allocated = now.total - now.mapped
+                allocated = now.allocated
 
     thread = threading.Thread(target=watch, name="gramline-memory", daemon=True)
     thread.start()

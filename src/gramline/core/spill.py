@@ -12,12 +12,13 @@ from numpy.typing import DTypeLike
 from gramline.core.arrays import Array
 from gramline.core.errors import GramlineError
 from gramline.core.files import scratch_root
-from gramline.core.mapping import map_open_file
-from gramline.core.memory import spare_memory
+from gramline.core.mapping import map_open_file, mapping_of
+from gramline.core.memory import free_memory, spare_memory
 
 # A process may have only so many mappings, so small arrays share one.
 _SLAB_BYTES = 64 << 20
 _CACHE_LINE_BYTES = 64
+_SMALL_BYTES = 64 << 10
 
 
 def check_disk(size: int) -> None:
@@ -41,11 +42,8 @@ class Spill:
     def zeros(self, size: int, dtype: DTypeLike) -> Array:
         needed = int(size) * np.dtype(dtype).itemsize
         with self._lock:
-            if needed <= self._free_bytes:
-                array = np.zeros(size, dtype)
-                self._adjust_free_bytes(-needed)
-                weakref.finalize(array, self._adjust_free_bytes, needed)
-                return array
+            if self._has_room(needed):
+                return self._charged(np.zeros(size, dtype))
             if needed > _SLAB_BYTES // 4:
                 return _mapped(needed).view(dtype)
             if needed > len(self._slab):
@@ -59,9 +57,28 @@ class Spill:
         kept[...] = array
         return kept
 
+    def keep(self, array: Array) -> Array:
+        """The array itself if there is room for it, or else a copy on disk."""
+        with self._lock:
+            if mapping_of(array):
+                return array
+            return self._charged(array) if self._has_room(array.nbytes) else self.copy(array)
+
     def expect(self, size: int) -> None:
         """Checks, before the work starts, that arrays of `size` bytes will fit on the disk."""
         check_disk(size - self._free_bytes)
+
+    def _has_room(self, size: int) -> bool:
+        # Other work may have filled the memory, whatever is left of this share.
+        return size <= self._free_bytes and (
+            size < _SMALL_BYTES or size <= free_memory() - spare_memory() // 2
+        )
+
+    def _charged(self, array: Array) -> Array:
+        self._adjust_free_bytes(-array.nbytes)
+        owner = array.base if isinstance(array.base, np.ndarray) else array
+        weakref.finalize(owner, self._adjust_free_bytes, array.nbytes)
+        return array
 
     def _adjust_free_bytes(self, size: int) -> None:
         with self._lock:

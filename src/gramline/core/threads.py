@@ -7,14 +7,31 @@ from contextvars import copy_context
 from itertools import chain, islice
 from typing import TypeVar
 
+import pyarrow as pa
+
 from gramline.core.limits import limits
+from gramline.core.memory import room
 
 T = TypeVar("T")
 R = TypeVar("R")
 
+_WORK_PER_BYTE = 24  # About the memory that work takes for each byte of its rows.
 
-def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """`map` on threads. It reads only a few items ahead, so it streams in constant memory."""
+
+def _usual_cost(item: object) -> int:
+    if isinstance(item, pa.Array | pa.RecordBatch):
+        return _WORK_PER_BYTE * int(item.nbytes)
+    return sum(map(_usual_cost, item)) if isinstance(item, tuple | list) and len(item) < 4 else 0
+
+
+def parallel_map(
+    function: Callable[[T], R], items: Iterable[T], cost: Callable[[T], int] = _usual_cost
+) -> Iterator[R]:
+    """`map` on threads. It reads only a few items ahead, so it streams in constant memory.
+
+    `cost` gives the bytes that the work on an item takes. Items that would not fit in memory
+    together take turns.
+    """
     threads = limits().threads
     source = iter(items)
     first = list(islice(source, min(threads, 2)))
@@ -24,11 +41,18 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         yield from map(function, source)
         return
     pending: deque[Future[R]] = deque()
-    pool = ThreadPoolExecutor(threads, "gramline")
+    costs: deque[int] = deque(maxlen=threads + 1)  # Of the latest items.
+    pool, spare = ThreadPoolExecutor(threads, "gramline"), room()
     try:
         for item in source:
+            costs.append(cost(item))
+            while pending and sum(islice(reversed(costs), len(pending) + 1)) > spare:
+                yield pending.popleft().result()
             pending.append(pool.submit(copy_context().run, function, item))
-            while pending and (len(pending) > threads or pending[0].done()):
+            del item
+            # An item that fills the memory leaves none for reading the next.
+            most = threads if costs[-1] <= spare else 0
+            while pending and (len(pending) > most or pending[0].done()):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar, cast
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ import pyarrow as pa
 from gramline.core.arrays import Array, Arrays, frozen
 from gramline.core.batches import SMALL_BATCH_BYTES
 from gramline.core.errors import GramlineError, unknown
+from gramline.core.long_rows import TOKEN_BYTES
 from gramline.core.pictures import AnyPicture
 from gramline.core.settings import Settings, about
 from gramline.models.common.trace import Iteration
@@ -26,6 +28,10 @@ class Params(Settings, frozen=True, kw_only=True):
 
     def check(self) -> None:
         """Refuses a wrong combination of parameters, before any row is read."""
+
+    def tokens_per_word(self) -> int:
+        """About how many tokens or features a word of text becomes, for estimates of memory."""
+        return 1
 
     def lossy(self) -> dict[str, Any]:
         """The parameters that hide part of the input, so that likelihoods stop being comparable."""
@@ -75,6 +81,7 @@ class Model(ABC, Generic[P]):
     # The column of `apply` that buckets are cut on, and whether its best rows are low or high.
     ranking: ClassVar[tuple[str, Literal["low", "high"]] | None] = None
     apply_bytes: ClassVar[int] = SMALL_BATCH_BYTES  # How much input a thread takes at a time.
+    token_bytes: ClassVar[int] = TOKEN_BYTES  # The memory for each token of a row in hand.
     # Whether it holds its rows, where others learn from them. If so, a project gives it every
     # split, and neither measures nor gates it on held-out rows.
     holds_rows: ClassVar[bool] = False
@@ -110,6 +117,16 @@ class Model(ABC, Generic[P]):
     def pictures(self, sample: pa.RecordBatch) -> list[AnyPicture]:
         """What the report shows of this model, given up to a few thousand held-out rows."""
         return []
+
+    @cached_property
+    def working_bytes(self) -> int:
+        """How much of the model is in memory while it is applied: by default, all of it."""
+        arrays, parts = self.state.arrays.values(), self.state.parts.values()
+        return sum(array.nbytes for array in arrays) + sum(part.working_bytes for part in parts)
+
+    def row_bytes(self) -> int:
+        """The memory that `apply` takes for a row, however short: for each label's score, say."""
+        return 128
 
     def input_roles(self) -> tuple[Role, ...]:
         """The roles that this model reads, where they differ from its kind's."""

@@ -9,6 +9,7 @@ import pyarrow as pa
 from gramline.core.arrays import BoolArray
 from gramline.core.batches import BATCH_BYTES, rebatch
 from gramline.core.errors import InputError
+from gramline.core.long_rows import TOKEN_BYTES, check_long_rows
 from gramline.core.memory import release_freed
 from gramline.models.common.shards import Shards
 from gramline.models.roles import Columns, Role
@@ -56,6 +57,7 @@ class Dataset:
         self.columns = columns
         self.dev = dev
         self.host = host or Host()
+        self.token_bytes = TOKEN_BYTES  # Decides which rows are too long for the memory limit.
 
     @classmethod
     def of(cls, **columns: pa.Array) -> "Dataset":
@@ -69,8 +71,12 @@ class Dataset:
     def batches(self, size: int = BATCH_BYTES) -> Iterator[pa.RecordBatch]:
         """Batches of about `size` bytes, cut in the same places however the rows were stored."""
         release_freed()
-        yield from rebatch(self._read(), size)
+        yield from rebatch(map(self._checked, self._read()), size)
         release_freed()
+
+    def _checked(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        check_long_rows(batch, self.token_bytes)
+        return batch
 
     def column(self, role: str) -> Iterator[pa.Array]:
         """One role's values, batch by batch."""

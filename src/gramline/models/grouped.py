@@ -2,7 +2,8 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Any, Self
 
 import msgspec
@@ -12,7 +13,9 @@ import pyarrow as pa
 from gramline.core.arrays import Array, Arrays, Int64Array
 from gramline.core.batches import Spool
 from gramline.core.errors import InputError, unknown
+from gramline.core.memory import TooLarge
 from gramline.core.pictures import AnyPicture
+from gramline.core.spill import Spill
 from gramline.models.contract import Model, Params, State, Trainer, Uses, Worse
 from gramline.models.dataset import Dataset, no_usable_rows
 from gramline.models.roles import Columns, Role, rows_by_value
@@ -20,6 +23,7 @@ from gramline.models.roles import Columns, Role, rows_by_value
 GROUP = Role("by", "label", keeps_column=True)
 MOST_GROUPS = 2000
 _PICTURED_GROUPS = 4
+_KEPT_SHARE = 0.25  # Of the spare memory, for finished members. The others wait in scratch files.
 _ROUTER = "router"
 _MEMBER = "member:"
 
@@ -48,6 +52,7 @@ class Grouped(Model[GroupedParams]):
         self._first = next(iter(self.members.values()))
         for name in ("options_type", "roles", "metrics", "main_output", "ranking", "apply_bytes"):
             setattr(self, name, getattr(self._first, name))
+        vars(self)["token_bytes"] = self._first.token_bytes * self._first.params.tokens_per_word()
 
     def member(self, name: str) -> Model[Any]:
         if name not in self.members:
@@ -65,6 +70,15 @@ class Grouped(Model[GroupedParams]):
 
     def check_export(self, format: str) -> None:
         raise InputError(f"Choose one group to export with --group: {', '.join(self.members)}.")
+
+    @cached_property
+    def working_bytes(self) -> int:
+        """The members take turns."""
+        largest = max(member.working_bytes for member in self.members.values())
+        return largest + (self.router.working_bytes if self.router else 0)
+
+    def row_bytes(self) -> int:
+        return max(member.row_bytes() for member in self.members.values())
 
     def input_roles(self) -> tuple[Role, ...]:
         return (*self._first.input_roles(), *(() if self.router else (GROUP,)))
@@ -168,24 +182,36 @@ class _GroupTrainer(Trainer):
         shared = {role: model for role, model in uses.items() if model is not router}
         state = State(parts={_ROUTER: router} if router else {})
         dev = partition(data.dev, router) if data.dev else {}
+        spill = Spill(_KEPT_SHARE)
         failure = no_usable_rows(f'No row has a value for "{by}".')
         for value, rows in sorted(partition(data, router).items()):
             rows.dev = dev.get(value)
             member_uses = {role: _member_or_whole(model, value) for role, model in shared.items()}
             try:
                 member = self.kind.train(rows, member_params, member_uses)
+            except TooLarge as error:
+                raise TooLarge(f"{value}: {error}") from None
             except InputError as error:
                 failure = error
                 state.notes.append(f"{value}: no model. {error}")
                 continue
             member.state.columns = rows.columns
-            state.parts[_MEMBER + value] = member
+            state.parts[_MEMBER + value] = member = _kept(member, spill, member_uses.values())
             state.notes += [f"{value}: {note}" for note in member.state.notes]
             state.trace += [i._replace(phase=f"{value}: {i.phase}") for i in member.state.trace]
         if not any(name.startswith(_MEMBER) for name in state.parts):
             raise failure
         params = GroupedParams(seed=self.params.seed, by=by, hidden=self.params.lossy())
         return Grouped(params, state)
+
+
+def _kept(model: Model[Any], spill: Spill, shared: Collection[Model[Any]]) -> Model[Any]:
+    """The model without what it has cached, and with its arrays wherever there is room."""
+    if model in shared:
+        return model
+    arrays = {name: spill.keep(array) for name, array in model.state.arrays.items()}
+    parts = {name: _kept(part, spill, shared) for name, part in model.state.parts.items()}
+    return type(model)(model.params, dataclasses.replace(model.state, arrays=arrays, parts=parts))
 
 
 def _member_or_whole(model: Model[Any], value: str) -> Model[Any]:

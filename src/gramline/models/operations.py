@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from gramline.core.arrays import Arrays
-from gramline.core.batches import BATCH_BYTES, rebatch
+from gramline.core.batches import BATCH_BYTES, in_rows, rebatch
 from gramline.core.columns import renamed_clear_of
 from gramline.core.errors import InputError, unknown
+from gramline.core.limits import limits
+from gramline.core.long_rows import check_long_rows, work_bytes
+from gramline.core.memory import check_fits, spare_memory
 from gramline.core.progress import track
 from gramline.core.settings import Settings
 from gramline.core.threads import parallel_map
@@ -21,7 +24,11 @@ from gramline.models.grouped import trainer_for
 from gramline.models.metrics import Tally
 from gramline.models.roles import Columns, Role, bind, find_column, resolve
 
+R = TypeVar("R")
 Read = Callable[[], Iterable[pa.RecordBatch]]
+_MOST_TRAINING_BYTES = 120  # For a token. Kinds that search take more, but only when applied.
+_PIECE_WORK_BYTES = 32 << 20
+_SPARE_PER_PIECE_BYTE = 256
 _NOTE = b"note"  # In the metadata of bound rows: what binding has to tell the user.
 
 
@@ -108,6 +115,7 @@ def _conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
 def train(kind: type[Model[Any]], data: Dataset, params: Params, uses: Uses) -> Model[Any]:
     if not data.columns and not uses and not named_files(params):
         raise no_usable_rows()
+    data.token_bytes = min(kind.token_bytes, _MOST_TRAINING_BYTES) * params.tokens_per_word()
     model = trainer_for(kind, params).train(data, uses)
     model.state.columns = data.columns
     if any(role.type == "features" for role in kind.roles):
@@ -131,7 +139,16 @@ def bind_for(
         if is_present or is_required:
             remembered[role] = names
     given = sorted_as_trained(given, model.state.columns)
-    return bind(batch, roles, remembered | given, strict=True)
+    bound = bind(batch, roles, remembered | given, strict=True)
+    check_long_rows(bound, _token_bytes(model))
+    if limits().ceiling:  # Where no limit was asked for, the system pages a large model.
+        remedy = "make the model smaller, or leave memory unset to have it read from disk as needed"
+        check_fits(model.working_bytes, f"The {model.kind} model's arrays", remedy)
+    return bound
+
+
+def _token_bytes(model: Model[Any]) -> int:
+    return model.token_bytes * int(model.params.tokens_per_word())
 
 
 def added_columns(
@@ -164,9 +181,9 @@ def extend(
         if getattr(batches, "is_live", False):
             # Reading ahead in a pipe would hold results back until more rows come.
             for batch in batches:
-                yield from parallel_map(extended, pieces(model, [batch]))
+                yield from map_pieces(model, extended, pieces(model, [batch]))
         else:
-            yield from parallel_map(extended, pieces(model, batches))
+            yield from map_pieces(model, extended, pieces(model, batches))
 
     return track(results(), "Applying", len)
 
@@ -189,7 +206,7 @@ def statistics(
 def evaluate(model: Model[Any], batches: Iterable[pa.RecordBatch], columns: Columns) -> Tally:
     tally = Tally(model.metrics)
     rows = track((piece for piece in pieces(model, batches) if len(piece)), "Evaluating", len)
-    for measured in parallel_map(lambda batch: statistics(model, batch, columns), rows):
+    for measured in map_pieces(model, lambda batch: statistics(model, batch, columns), rows):
         tally.add(measured)
     return tally
 
@@ -212,10 +229,24 @@ def with_gold(
     raise InputError(f"{path} has answers for {len(answers):,} rows, but the input has {done:,}.")
 
 
+def map_pieces(
+    model: Model[Any], function: Callable[[pa.RecordBatch], R], batches: Iterable[pa.RecordBatch]
+) -> Iterator[R]:
+    """`function` of each batch, on as many threads as the model's work on them has memory for."""
+
+    def cost(batch: pa.RecordBatch) -> int:
+        return work_bytes(batch, _token_bytes(model)) + model_share
+
+    model_share = model.working_bytes // limits().threads if limits().ceiling else 0
+    return parallel_map(function, batches, cost)
+
+
 def pieces(model: Model[Any], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """Batches cut to a size for one thread. None is held back, so a pipe keeps flowing."""
+    most_rows = max(_PIECE_WORK_BYTES // model.row_bytes(), 1)
     for batch in batches:
-        size = model.apply_bytes
+        size = min(model.apply_bytes, spare_memory() // _SPARE_PER_PIECE_BYTE)
         if batch.nbytes < BATCH_BYTES // 2:  # It may be all there is to share among threads.
             size = min(size, max(size, batch.nbytes) // 4)
-        yield from rebatch([batch], size) if len(batch) else [batch]
+        for piece in rebatch([batch], size) if len(batch) else [batch]:
+            yield from in_rows(piece, most_rows)

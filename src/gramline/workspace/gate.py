@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from gramline.core.batches import Spool
 from gramline.core.errors import InputError
 from gramline.core.identity import identity
+from gramline.core.memory import TooLarge
 from gramline.models import operations
 from gramline.models.contract import Model, Worse
 from gramline.models.metrics import Estimate, Metric, Tally
@@ -335,6 +336,8 @@ class Gate:
         try:
             new = operations.evaluate(ours, trial.rows, columns)
             old = self._measure_rival(theirs, rival, trial)
+        except TooLarge:
+            raise
         except InputError as error:
             cause = str(error).splitlines()[0]
             if trial.is_required:

@@ -12,7 +12,7 @@ from gramline.cleaning.chain import Chain
 from gramline.cleaning.contract import Context
 from gramline.core.duck import identifier
 from gramline.core.errors import InputError, check_known, unknown
-from gramline.core.limits import limited
+from gramline.core.limits import PREFECT_BYTES, limited
 from gramline.core.settings import Settings
 from gramline.evaluation.watching.measures import MEASURES
 from gramline.models import operations
@@ -109,7 +109,7 @@ class Workspace:
         self.store = ProjectStore(config.locate(config.top.store))
 
     def limited(self) -> AbstractContextManager[None]:
-        return limited(self.config.top.threads, self.config.top.memory)
+        return limited(self.config.top.threads, self.config.top.memory, PREFECT_BYTES)
 
     def check_conditions(self) -> None:
         """Parses the exports' SQL. That needs DuckDB, so it waits until there is work to do."""

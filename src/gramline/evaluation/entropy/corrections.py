@@ -1,7 +1,9 @@
 """Estimates in nats of the source's entropy, which the words of a sample understate."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from gramline.core.arrays import Float64Array
 from gramline.evaluation.entropy.spectrum import Spectrum, shannon
 
 
@@ -24,14 +26,23 @@ def chao_shen(spectrum: Spectrum) -> float:
 
 def chao_wang_jost(spectrum: Spectrum) -> float:
     """The unbiased part, and then the tail that words seen once and twice predict."""
-    from scipy.special import digamma
-
     n, once, twice = spectrum.tokens, spectrum.words_with_count(1), spectrum.words_with_count(2)
-    unbiased = spectrum.words @ (spectrum.probabilities * (digamma(n) - digamma(spectrum.counts)))
+    unbiased = spectrum.words @ (spectrum.probabilities * (_digamma(n) - _digamma(spectrum.counts)))
     if not once:
         return float(unbiased)
     a = 2 * twice / ((n - 1) * once + 2 * twice) if twice else 2 / ((n - 1) * (once - 1) + 2)
     return float(unbiased + once / n * _tail(a, n))
+
+
+def _digamma(counts: ArrayLike) -> Float64Array:
+    """ψ(x) = ψ(x + 32) - Σ 1/(x + i), where the asymptotic series is exact to rounding.
+
+    Importing SciPy for this would take as long as all the rest of a small table.
+    """
+    x = np.asarray(counts, np.float64)
+    y = x + 32
+    series = np.log(y) - 0.5 / y - np.polyval([-1 / 240, 1 / 252, -1 / 120, 1 / 12, 0], y**-2)
+    return np.asarray(series - (1 / np.add.outer(x, np.arange(32))).sum(axis=-1))
 
 
 def _tail(a: float, n: int) -> float:

@@ -76,6 +76,7 @@ class Aligner(TextModel[AlignerParams]):
     main_output = "links"
     ranking = ("score", "high")
     apply_bytes = 2 << 20
+    token_bytes = 80
     exports: ClassVar[dict[str, str]] = {
         "lexicon": "Pairs of words, with both directions' probabilities."
     }

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from gramline.core.arrays import Arrays, frozen
-from gramline.core.limits import limits
 from gramline.core.spill import Spill
 from gramline.core.threads import parallel_map
 
@@ -14,15 +13,14 @@ ShardStep = Callable[[Arrays, Arrays], Arrays]
 
 
 class Shards:
-    """Shards stay in memory up to half of the limit, and are memory-mapped files after that.
+    """Shards stay in memory up to half of the spare memory, and are memory-mapped files after that.
 
     A project on a cluster has a subclass that runs the same steps on its workers.
     """
 
     def __init__(self) -> None:
         self._shards: list[Arrays] = []
-        self._bytes_in_memory = 0
-        self._disk = Spill(share=0)
+        self._spill = Spill()
 
     def __len__(self) -> int:
         return len(self._shards)
@@ -34,12 +32,7 @@ class Shards:
         return iter(self._shards)
 
     def add(self, shard: Arrays) -> None:
-        size = sum(array.nbytes for array in shard.values())
-        if self._bytes_in_memory + size <= limits().memory // 2:
-            self._bytes_in_memory += size
-        else:
-            shard = {name: self._disk.copy(array) for name, array in shard.items()}
-        self._shards.append({name: frozen(array) for name, array in shard.items()})
+        self._shards.append({name: frozen(self._spill.keep(x)) for name, x in shard.items()})
 
     def map(self, step: ShardStep, parameters: Arrays) -> Iterator[Arrays]:
         """The step's result for each shard, in order."""

@@ -58,6 +58,7 @@ class Corrector(Model[CorrectorParams]):
     )
     main_output = "correction"
     apply_bytes = 1 << 16
+    token_bytes = 320
 
     @classmethod
     def train(cls, data: Dataset, params: CorrectorParams, uses: Uses) -> Self:

@@ -11,7 +11,7 @@ from gramline.core.arrays import Int32Array, Int64Array, offsets_of
 from gramline.core.batches import Spool
 from gramline.core.limits import limits
 from gramline.core.memory import check_fits, spare_memory
-from gramline.core.spill import check_disk
+from gramline.core.spill import Spill, check_disk
 from gramline.core.threads import parallel_map
 from gramline.kernels import inline, kernel
 from gramline.kernels.intrinsics import prefetch
@@ -19,10 +19,11 @@ from gramline.models.counting.blocks import NgramBlock, tally
 from gramline.models.counting.runs import BLOCK_ROWS, CountRun, Task
 from gramline.models.text.sentences import EOS, ESCAPED, FIRST_WORD, MARKS, frame, sorted_words
 from gramline.models.text.tokens import Tokenize, Tokens
-from gramline.models.text.vocabulary import Vocabulary
+from gramline.models.text.vocabulary import FEWER_WORDS, Vocabulary
 
 BYTES_PER_WORD = 160  # A vocabulary's hash table, strings, counts and copies while it is sorted.
 _BYTES_PER_TOKEN = 10  # Its id and its position, with some to spare.
+_WORDS_SHARE = 0.05  # Of the spare memory, for the words of all spilled runs.
 _PREFETCH_ROWS = 24
 # What routes an n-gram to its block. For each word: the first block of the n-grams that it starts,
 # how many blocks they have, and the share of all tokens that sort before it, in fixed point.
@@ -41,22 +42,21 @@ def count(
     They are counted by sorting, unless `engine` has another way.
     """
     runs: list[CountRun] = []
-    chunk = _Chunk(order)
+    chunk, spill = _Chunk(order), Spill(_WORDS_SHARE)
     for piece in parallel_map(partial(_encode, tokenizer), texts):
         if chunk.is_full():
-            runs.append(_Spilled(engine(chunk.run())))
+            runs.append(_Spilled(engine(chunk.run()), spill))
             chunk = _Chunk(order)
         chunk.add(*piece)
     if chunk.tokens:
         last = engine(chunk.run())
-        runs.append(_Spilled(last) if runs else last)
+        runs.append(_Spilled(last, spill) if runs else last)
     return runs
 
 
 def check_vocabulary(size: int) -> None:
     """A model's vocabulary is the one thing that cannot be spilled to disk."""
-    remedy = "shrink the vocabulary with lowercase, fold_digits or the sentencepiece tokenizer"
-    check_fits(size * BYTES_PER_WORD, f"{size:,} distinct words", remedy)
+    check_fits(size * BYTES_PER_WORD, f"{size:,} distinct words", FEWER_WORDS)
 
 
 def _new_vocabulary() -> Vocabulary:
@@ -223,13 +223,19 @@ def _gather(ids: Int32Array, positions: Int32Array, ngrams: Int32Array) -> None:
             at += np.uint64(word != EOS)
 
 
+def _kept(buffer: pa.Buffer, spill: Spill) -> pa.Buffer:
+    return pa.py_buffer(spill.copy(np.frombuffer(buffer, np.uint8)))
+
+
 class _Spilled(CountRun):
     """A run that was sorted into a scratch file, to free memory."""
 
     _ROWS = 8192  # A merge holds a batch of every run at once.
 
-    def __init__(self, run: CountRun) -> None:
-        super().__init__(run.words, run.occurrences, run.order)
+    def __init__(self, run: CountRun, spill: Spill) -> None:
+        buffers = [None if x is None else _kept(x, spill) for x in run.words.buffers()]
+        words = pa.Array.from_buffers(run.words.type, len(run.words), buffers, 0, run.words.offset)
+        super().__init__(words, spill.copy(run.occurrences), run.order)
         self._spool = Spool()
         for ids, counts in run.map(lambda block: block):
             check_disk(ids.nbytes + counts.nbytes)

@@ -80,6 +80,9 @@ class GaussianMixture(Model[MixtureParams]):
         """How a model of text reads words."""
         return self.projection.tokenizer if self.projection else None
 
+    def row_bytes(self) -> int:
+        return 32 * sum(self.means.shape)
+
     def input_roles(self) -> tuple[Role, ...]:
         return (Role("text"),) if self.projection else (Role("features", "features"),)
 

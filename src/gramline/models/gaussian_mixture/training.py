@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from gramline.core.arrays import Float64Array, Int64Array
+from gramline.core.batches import in_rows
 from gramline.core.errors import InputError
 from gramline.core.limits import limits
 from gramline.core.memory import check_fits
@@ -12,7 +13,7 @@ from gramline.core.threads import parallel_map
 from gramline.models.common.features import Gaps, feature_names, some_of
 from gramline.models.common.gaussians.fitting import Search, run_em
 from gramline.models.common.gaussians.mixture import Family, Form, Gaussians, variance_floors
-from gramline.models.common.gaussians.points import Points, gather, variances
+from gramline.models.common.gaussians.points import SHARD_ROWS, Points, gather, variances
 from gramline.models.common.trace import Trace
 from gramline.models.contract import State, Uses
 from gramline.models.dataset import Dataset, no_usable_rows
@@ -65,7 +66,8 @@ def _train_on_text(data: Dataset, params: MixtureParams, uses: Uses) -> State:
     state, sample, whole = projection.learn(data, params, uses, params.dimensions)
     project = projection.Projection(params, state)
     sample_points = project.place(projection.bags_in(sample))[0]
-    all_points = (points[known] for points, known in parallel_map(project, documents_of(data)))
+    pieces = (some for texts in documents_of(data) for some in in_rows(texts, SHARD_ROWS))
+    all_points = (points[known] for points, known in parallel_map(project, pieces))
     points = _gather([sample_points] if whole else all_points, data, params)
     if points is None:
         raise no_usable_rows()

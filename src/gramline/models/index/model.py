@@ -45,6 +45,7 @@ class Index(TextModel[IndexParams]):
     )
     main_output = "overlap"
     apply_bytes = SMALL_BATCH_BYTES // 4
+    token_bytes = 80
     holds_rows = True
 
     @classmethod
@@ -112,6 +113,11 @@ class Index(TextModel[IndexParams]):
         if not len(tokens.spans):
             raise InputError(f'The phrase "{phrase}" has no tokens to search for.')
         return find_phrase(self.shards, tokens, self.tokenizer, limit, context)
+
+    @cached_property
+    def working_bytes(self) -> int:
+        """Shards are searched in turn, and each was made to fit in memory."""
+        return 0
 
     def apply(self, batch: pa.RecordBatch, options: IndexOptions) -> Mapping[str, pa.Array | Array]:
         copies = find_copies(self.shards, self.tokenizer(batch["text"]), options.min_match)

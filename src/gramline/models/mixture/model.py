@@ -50,6 +50,7 @@ class Mixture(LanguageModel[MixtureParams]):
     """
 
     kind = "mixture"
+    token_bytes = 100
     params_type = MixtureParams
     options_type = MixtureOptions
     uses: ClassVar[dict[str, str]] = {"*": "A language model or ARPA file to mix, by any name."}

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from gramline.core.arrays import BoolArray, Float64Array
 from gramline.core.errors import InputError
+from gramline.core.memory import check_fits
 from gramline.core.threads import parallel_map
 from gramline.models.common.features import Gaps, feature_names, padded
 from gramline.models.dataset import Dataset, no_usable_rows
@@ -20,6 +21,8 @@ from gramline.models.regression.terms import Basis, Terms
 from gramline.models.roles import feature_matrix
 
 Rows = tuple[Float64Array, Float64Array]  # Features and targets.
+
+_MATRICES = 20  # Of terms by terms, that are held while they are summed or solved.
 
 
 class Sums(NamedTuple):
@@ -62,6 +65,9 @@ def accumulate(data: Dataset, params: RegressionParams, categories: Categories, 
         raise InputError("Every row has the same category, and there is no other feature.")
     names = feature_names(data.columns["features"], first[0].shape[1] - len(categories.names))
     terms = Terms(names, categories.names, params)
+    matrix_bytes = 8 * len(terms) ** 2
+    what = f"The products of {len(terms):,} terms"
+    check_fits(_MATRICES * matrix_bytes, what, "use fewer features or a lower degree")
     basis = Basis.around(first[0], params.intercept, params.degree)
 
     def of_block(rows: Rows) -> Sums:
@@ -69,7 +75,9 @@ def accumulate(data: Dataset, params: RegressionParams, categories: Categories, 
         products = _products(terms, basis, values, targets)
         return Sums(terms, basis, products, len(targets), float(targets.mean()), _binary(values))
 
-    return reduce(_joined, parallel_map(of_block, chain([first], blocks)))
+    return reduce(
+        _joined, parallel_map(of_block, chain([first], blocks), lambda _: _MATRICES * matrix_bytes)
+    )
 
 
 def _numbers(batch: pa.RecordBatch) -> tuple[Float64Array, BoolArray]:

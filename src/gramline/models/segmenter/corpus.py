@@ -19,6 +19,7 @@ from gramline.core.arrays import (
 )
 from gramline.core.batches import SMALL_BATCH_BYTES
 from gramline.core.spill import Spill
+from gramline.models.counting.corpus import check_vocabulary
 from gramline.models.dataset import Dataset
 from gramline.models.segmenter.units import GAP, MARGIN, strings_from_symbols, units_of
 from gramline.models.segmenter.variants import simplified_symbols
@@ -76,6 +77,7 @@ class Corpus:
             gold = Gold.of(batch.column("text"))
             if len(gold.words):
                 ids = self.vocabulary.add(Tokens.whole(gold.words))
+                check_vocabulary(len(self.vocabulary))
                 counts = np.bincount(ids, minlength=len(self.vocabulary)).astype(np.float64)
                 counts[: len(self.counts)] += self.counts
                 self.counts = counts

@@ -74,6 +74,7 @@ class Segmenter(Model[SegmenterParams]):
     main_output = "words"
     exports: ClassVar[dict[str, str]] = {"dictionary": "Each word of the training and its count."}
     apply_bytes = 1 << 17
+    token_bytes = 100
 
     @classmethod
     def train(cls, data: Dataset, params: SegmenterParams, uses: Uses) -> Self:

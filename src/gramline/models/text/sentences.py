@@ -7,8 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramline.core.arrays import Int32Array, Int64Array
+from gramline.core.spill import Spill
 from gramline.kernels import kernel
 from gramline.models.text.tokens import Tokens
+from gramline.models.text.vocabulary import Vocabulary
 
 MARKS = ("<unk>", "<s>", "</s>")
 UNK, BOS, EOS, FIRST_WORD = range(4)
@@ -82,7 +84,12 @@ def united(vocabularies: list[pa.Array]) -> tuple[pa.Array, list[Int32Array]]:
     """The union of sorted vocabularies, and where each one's words are in it."""
     if len(vocabularies) == 1:
         return vocabularies[0], [np.arange(len(vocabularies[0]), dtype=np.int32)]
-    every = pa.chunked_array([pa.array(MARKS), *vocabularies]).dictionary_encode()
-    distinct = every.chunk(every.num_chunks - 1).dictionary
+    every = Vocabulary.of(pa.array(MARKS))
+    spill = Spill(share=0.2)
+    ids = [spill.keep(every.add(Tokens.whole(words))) for words in vocabularies]
+    distinct = every.words
+    del every  # Its hash table is the largest array here.
     words, renamed = sorted_words(distinct, np.arange(len(distinct)))
-    return words, [renamed[chunk.indices.to_numpy()] for chunk in every.chunks[1:]]
+    for some in ids:
+        some[:] = renamed[some]
+    return words, ids

@@ -59,6 +59,9 @@ class TextParams(Params, frozen=True, kw_only=True):
         unset = {name for name in self.added_later if values[name] == settings[name].default}
         return {name: value for name, value in values.items() if name not in unset}
 
+    def tokens_per_word(self) -> int:
+        return {"char": 5, "sentencepiece": 5}.get(self.tokenizer, 1)
+
     def lossy(self) -> dict[str, Any]:
         return ({"normalizer": True} if self.normalizer == "ccnet" else {}) | {
             "lowercase": self.lowercase,

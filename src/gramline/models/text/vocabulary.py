@@ -16,12 +16,15 @@ from gramline.core.arrays import (
     frozen,
     strings_from,
 )
+from gramline.core.memory import check_free
 from gramline.kernels import inline, kernel
 from gramline.kernels.hashing import hash_bytes, mix, short_word
 from gramline.kernels.intrinsics import load_word, prefetch
 from gramline.models.text.tokens import Tokens
 
 UNKNOWN = -1
+FEWER_WORDS = "shrink the vocabulary with lowercase, fold_digits or the sentencepiece tokenizer"
+_SMALL_BYTES = 32 << 20  # The table of one batch's words takes less.
 _LONG = np.uint64(1 << 63)
 _BLOCK = 256  # So many tokens have their slots prefetched together.
 
@@ -93,6 +96,8 @@ class Vocabulary:
 
     def _grow(self, word_length: int) -> None:
         if 4 * self._size >= len(self._slots):
+            if (needed := 2 * (self._slots.nbytes + self._offsets.nbytes)) > _SMALL_BYTES:
+                check_free(needed, f"Over {self._size:,} distinct words", FEWER_WORDS)
             old, self._slots = self._slots, np.zeros(2 * len(self._slots), np.uint64)
             _rehash(old, self._slots)
             self._offsets = np.concatenate([self._offsets, np.zeros_like(self._offsets)])

@@ -71,6 +71,9 @@ class Topics(TextModel[TopicsParams]):
         """A row for each word of `vocabulary`, and a column for each topic."""
         return self.state.arrays["phi"][:, : self.params.topics]
 
+    def row_bytes(self) -> int:
+        return 128 + 32 * self.params.topics
+
     def _mixtures(self, bags: Bags) -> Float64Array:
         return infer(bags, self.state.arrays["phi"], self.params.topics, self.params.alpha)
 

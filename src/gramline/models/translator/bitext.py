@@ -20,6 +20,7 @@ from gramline.models.text.vocabulary import Vocabulary
 from gramline.models.translator.markup import without_tags
 from gramline.models.translator.surface import Surface, first_letter_cases, sentence_starts
 
+_BYTES_PER_WORD = 450  # While the pairs are aligned, when tokens take half of their most.
 _ROWS_AT_ONCE = 5000
 _MOST_TOKENS = 2**31 - 1  # Links number the tokens with 32 bits.
 _BYTES_PER_TOKEN = 100  # With its links and its n-grams, at the peak of training.
@@ -66,9 +67,12 @@ def read_texts(data: Dataset, surface: Surface) -> tuple[Text, Text, list[Int32A
     capital_majority = tokens = 0
     for sides in parallel_map(tokenize, data.batches(SMALL_BATCH_BYTES)):
         tokens += len(sides[0].ids) + len(sides[1].ids)
+        words = sum(map(len, vocabularies))
         what = f"The pairs' first {tokens:,} tokens, at {_BYTES_PER_TOKEN} bytes each,"
         available = min(spare_memory(), _MOST_TOKENS * _BYTES_PER_TOKEN)
         check_fits(tokens * _BYTES_PER_TOKEN, what, "train on fewer pairs", available)
+        needed = tokens * _BYTES_PER_TOKEN // 2 + words * _BYTES_PER_WORD
+        check_fits(needed, f"The pairs' first {words:,} distinct words", "train on fewer pairs")
         upper, lower = first_letter_cases(sides[1].text)
         capital_majority += int(upper.sum() - lower.sum())
         for number, side in enumerate(sides):

@@ -47,6 +47,7 @@ class Translator(TextModel[TranslatorParams]):
     main_output = "translation"
     exports: ClassVar[dict[str, str]] = {"phrases": "The phrase table, with each pair's features."}
     apply_bytes = 16 << 10
+    token_bytes = 1000
 
     @classmethod
     def train(cls, data: Dataset, params: TranslatorParams, uses: Uses) -> Self:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramline.core.arrays import Array, Arrays, Float64Array, Int32Array, Int64Array, offsets_of
-from gramline.core.duck import connect
+from gramline.core.duck import connect, memory_for
 from gramline.core.limits import limits
 from gramline.core.memory import release_freed
 from gramline.core.spill import Spill
@@ -95,7 +95,7 @@ def build_table(bitext: Bitext, longest: int, most_options: int, keep_numbers: b
     fallbacks[signs[numbers[1][bitext.target.ids[fallbacks[signs]]] != 0]] = -1
     del probs
     with connect(_DUCK_SHARE) as connection:
-        memory = int(_DUCK_SHARE * limits().memory)
+        memory = memory_for(_DUCK_SHARE)
         connection.execute(f"SET threads = {min(limits().threads, memory // _BYTES_PER_THREAD)}")
         batches = _occurrences(sides, lexical, numbers, has_letters, longest)
         connection.register("occurrences", pa.RecordBatchReader.from_batches(_OCCURRENCE, batches))

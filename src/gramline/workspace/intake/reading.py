@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from gramline.core.errors import InputError
+from gramline.core.memory import TooLarge
 from gramline.core.progress import say, track
 from gramline.core.threads import parallel_map
 from gramline.storage import landing, readers
@@ -152,6 +153,8 @@ class _SpanReader:
                 self._read_range(finished, span.stop, tail=True)
             if self._no_column and not span.start and not delivery.parts:
                 raise self._no_column
+        except TooLarge:
+            raise  # With more memory, the next run reads the file.
         except InputError as error:
             delivery.refusal = str(error)
         except (FileNotFoundError, PermissionError) as error:

@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gramline.core.arrays import BoolArray, Float64Array, Int64Array
+from gramline.core.memory import check_fits
 from gramline.models.common.gaussians.incomplete import are_incomplete
 from gramline.models.common.gaussians.tiles import tiled
 from gramline.models.common.shards import Shards
 
 SHARD_ROWS = 4096
+_SAMPLE_COPIES = 4
 _MOST_PIECES = 32  # Of the sample while it is drawn.
 
 
@@ -62,6 +64,9 @@ def gather(
     rows, cutoff = 0, 1.0
     for batch in filter(len, batches):
         add_shards(shards, batch)
+        size, width = min(rows + len(batch), sample_rows), batch.shape[1]
+        what = f"The {size:,} rows of {width:,} columns that choose a start"
+        check_fits(_SAMPLE_COPIES * 8 * size * width, what, "use fewer columns")
         if not rows:
             first, constant = np.full(batch.shape[1], np.nan), np.ones(batch.shape[1], np.bool_)
             missing = np.zeros(batch.shape[1], np.int64)
