@@ -15,10 +15,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-import pyarrow as pa
-
-from gramline.core.mapping import release_all_pages
-
 _STATM = Path("/proc/self/statm")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
 _THRIFTY_BYTES, _USUAL_BYTES = 1 << 20, 32 << 20
@@ -56,6 +52,8 @@ def callers_bytes(reserved: int) -> int:
 
 def trim_allocators() -> None:
     """Gives back what Arrow, NumPy and DuckDB have freed, which each keeps from the others."""
+    import pyarrow as pa
+
     pa.default_memory_pool().release_unused()
     _call_glibc("malloc_trim", 0)
 
@@ -63,6 +61,8 @@ def trim_allocators() -> None:
 @contextmanager
 def thrifty_allocators() -> Iterator[None]:
     """In the block, a large array goes back to the system as soon as it is freed."""
+    import pyarrow as pa
+
     pool = pa.default_memory_pool()
     pa.set_memory_pool(pa.system_memory_pool())
     _keep_freed_up_to(_THRIFTY_BYTES)
@@ -83,6 +83,12 @@ def _call_glibc(name: str, *arguments: int) -> None:
         function(*arguments)
 
 
+def _release_pages() -> None:
+    from gramline.core.mapping import release_all_pages  # It needs NumPy, which is slow to import.
+
+    release_all_pages()
+
+
 @contextmanager
 def releasing_near(ceiling: int, limit: int) -> Iterator[None]:
     """In the block, a thread gives back what it can whenever the process nears `ceiling`."""
@@ -100,7 +106,7 @@ def releasing_near(ceiling: int, limit: int) -> Iterator[None]:
                 # Pages that came straight back are in use, and dropping them only costs time.
                 if clock < released_at + _STRAIGHT_BACK_SECONDS:
                     in_use_until = clock + _MOST_WAIT_SECONDS
-                release_all_pages()
+                _release_pages()
                 mapped, released_at = min(resident().mapped, before.mapped), clock
             if wait < 0 and now.allocated > allocated + _WORTH_BYTES:
                 trim_allocators()

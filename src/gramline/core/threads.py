@@ -7,8 +7,6 @@ from contextvars import copy_context
 from itertools import chain, islice
 from typing import TypeVar
 
-import pyarrow as pa
-
 from gramline.core.limits import limits
 from gramline.core.memory import room
 
@@ -19,8 +17,9 @@ _WORK_PER_BYTE = 24  # About the memory that work takes for each byte of its row
 
 
 def _usual_cost(item: object) -> int:
-    if isinstance(item, pa.Array | pa.RecordBatch):
-        return _WORK_PER_BYTE * int(item.nbytes)
+    # Arrow's types are told by name, since commands that read no rows never import it.
+    if type(item).__module__ == "pyarrow.lib":
+        return _WORK_PER_BYTE * int(getattr(item, "nbytes", 0))
     return sum(map(_usual_cost, item)) if isinstance(item, tuple | list) and len(item) < 4 else 0
 
 
