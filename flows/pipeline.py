@@ -21,6 +21,7 @@ from gramline.reports.publishing import database_due
 from gramline.storage.store.journal import interrupted_runs
 from gramline.tasks.notify import Notify
 from gramline.workspace.redaction import without_row_text
+from gramline.workspace.store import ProjectStore
 from gramline.workspace.workspace import open_workspace
 
 with without_telemetry():
@@ -29,6 +30,7 @@ with without_telemetry():
     from prefect.states import Completed
 
 P = ParamSpec("P")
+_open_stores: dict[str, ProjectStore] = {}  # By project, that of its last run for new files.
 
 
 class _FlowWithoutTelemetry(Flow[P, Outcome]):
@@ -73,15 +75,19 @@ def _run(name: str, project: str, quiet: float, scheduled: bool) -> Outcome:
             run, run.tasks = early.run, tasks
             show_early_jobs(early.jobs, UUID(flow_run.id), tasks)
         else:
-            run = Run(open_workspace(project, quiet), name, tasks)
+            earlier = _open_stores.pop(project, None) if name == "arrivals" else None
+            run = Run(open_workspace(project, quiet, earlier), name, tasks)
             stack.enter_context(run.journal.kept())
         run.set_id(str(flow_run.id))
         with run.in_turn() as is_alone:
             _walk_and_report(run, name, scheduled)
-            if is_alone:  # A host has files in the cache that it has yet to commit.
-                store = run.workspace.store
+            store = run.workspace.store
+            # A host has files in the cache that it has yet to commit.
+            if is_alone and store.objects.is_remote:
                 store.objects.trim_cache(set(store.read().files()))
         run.journal.close()
+    if name == "arrivals":
+        _open_stores[project] = store
     outcome = run.outcome
     outcome.tasks += tasks.count
     outcome.check(without_row_text)

@@ -5,12 +5,13 @@ from functools import partial
 
 from gramline.storage.store.edits import with_report_due
 from gramline.storage.store.ledger import Change, Ledger
-from gramline.storage.store.views import lack_duplicates, rows_in
+from gramline.storage.store.views import lack_duplicates, part_ids_of, rows_in
 from gramline.tasks.step import Done, Step, rows_of
 from gramline.workspace.batches import Selection
 from gramline.workspace.items import ProjectCorpus
 from gramline.workspace.readiness import check_stored
 from gramline.workspace.recipes import selections_in_use
+from gramline.workspace.rivals import with_rivals
 from gramline.workspace.row_keys import texts_in
 from gramline.workspace.workers import Workers
 from gramline.workspace.workspace import Workspace
@@ -32,7 +33,9 @@ class Deduplicate(Step[ProjectCorpus, list[Selection]]):
         return rows_of(self.target)
 
     def due(self, ledger: Ledger) -> Iterator[list[Selection]]:
-        corpus, selections = self.target, selections_in_use(ledger, self.target)
+        corpus, selections = self.target, list[Selection]()
+        for selection in selections_in_use(ledger, corpus):
+            selections += [] if selection in selections else [selection]
         if any(lack_duplicates(corpus.views(ledger, selection)) for selection in selections):
             check_stored(ledger, corpus)
             yield selections
@@ -43,20 +46,19 @@ class Deduplicate(Step[ProjectCorpus, list[Selection]]):
     def run(self, job: list[Selection], snapshot: Ledger, workers: Workers) -> Done:
         from gramline.cleaning.duplicates import Nearness, find_duplicates
 
-        corpus, change, rows, chains = self.target, Change(), 0, set()
+        corpus, change, rows, chains = self.target, Change(), 0, set[str]()
         texts = partial(texts_in, self.store.objects, corpus.keying)
         near = Nearness(corpus.similarity, texts) if corpus.similarity else None
         for selection in job:
             # Selections often start with the same batches, which the records so far then serve.
             views = corpus.views(change.applied_to(snapshot), selection)
-            chains |= {view.chain for view in views}
+            chains.update([view.chain for view in views])
             if new := lack_duplicates(views):
-                change.put.marks |= find_duplicates(self.store.objects, views, near)
+                rivals = with_rivals(self.store.objects, views, bool(near))
+                change.put.marks |= find_duplicates(self.store.objects, rivals, near)
                 rows += rows_in(new)
-        parts = {part.id for batch in corpus.all_batches(snapshot) for part in batch.parts}
-        records = snapshot.marks.items()
-        change.drop["marks"] = [
-            k for k, record in records if record.part in parts and k not in chains
-        ]
+        unused = snapshot.marks.keys() - chains
+        parts = set(part_ids_of(corpus.whole_parts(corpus.all_batches(snapshot)))) if unused else ()
+        change.drop["marks"] = sorted(key for key in unused if snapshot.marks[key].part in parts)
         self.store.commit_work(snapshot, with_report_due(change))
         return Done(rows=rows)

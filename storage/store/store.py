@@ -54,6 +54,18 @@ class Store:
         self._replay_bytes = 0  # The cost of reading the manifests since then.
         self._fences: int | None = None  # How many there were when this writer's work began.
         self._is_running = False
+        self._last_commit = b""  # This writer's last manifest.
+
+    def resume(self, earlier: "Store") -> None:
+        """Starts from what an earlier run in this process has read, which saves opening it again.
+
+        That is only if the store still has that run's last manifest, and so was not put back.
+        """
+        if earlier.objects.get(manifest_key(earlier._number)) == earlier._last_commit:
+            self.objects, self._last_commit = earlier.objects, earlier._last_commit
+            self._ledger, self._number = earlier._ledger, earlier._number
+            self._checkpointed, self._replay_bytes = earlier._checkpointed, earlier._replay_bytes
+            self._checkpoint_bytes = earlier._checkpoint_bytes
 
     def read(self) -> Ledger:
         """The ledger as of the latest commit."""
@@ -87,6 +99,7 @@ class Store:
                 if self._create_manifest(self._number + 1, content):
                     ledger = change.applied_to(ledger)
                     self._advance(ledger, 1, len(content))
+                    self._last_commit = content
                     if self._number - self._checkpointed >= COMMITS_BETWEEN_CHECKPOINTS:
                         self.checkpoint()
                     break

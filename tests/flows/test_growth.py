@@ -1,12 +1,13 @@
 """Many small arrivals leave few files, and packing them changes no result."""
 
 import gzip
+import shutil
 
 import pyarrow.parquet as pq
 import pytest
 from projects import CORPUS, EXPORT, MODEL, Folder
 
-from gramline.workspace import compaction
+from gramline.workspace import compaction, rivals
 from gramline.workspace.exports import files
 from gramline.workspace.intake import reading
 
@@ -119,3 +120,33 @@ def test_an_export_joins_small_batches_as_a_fresh_start_would(
     assert grown == at_once
     assert sorted(grown) == [f"part-{batch:06}-0000.parquet" for batch in (1, 9, 11, 12)]
     assert project.exported() == sorted(lines[:122])
+
+
+def test_near_copies_that_trickle_in_are_judged_as_at_once(project, lines, tmp_path, monkeypatch):
+    """Each draft is close to the one before it, and drifts ever further from the first."""
+    monkeypatch.setattr(rivals, "MANY_VIEWS", 1)
+    words, fresh = " ".join(lines[:60]).split(), Folder(tmp_path / "fresh")
+    for folder, runs in ((project, [[0, 1, 2], [3], [4, 5]]), (fresh, [range(6)])):
+        folder.configure(CORPUS + "dedup = 'near'")
+        for days in runs:
+            for day in days:
+                draft = " ".join(words[day * 8 : day * 8 + 200])
+                folder.write(f"landing/{day}.txt", [lines[100 + day], draft, lines[200 + day % 4]])
+            folder.run()
+    query = "SELECT _batch, _row, _original_row, _similarity FROM duplicates.main ORDER BY ALL"
+    assert project.sql(query) == fresh.sql(query)
+    assert 4 <= len(fresh.sql(query)) < 7
+
+
+def test_the_flow_for_new_files_notices_a_store_that_was_put_back(project, tmp_path):
+    from gramline.flows.pipeline import arrivals
+
+    project.configure(CORPUS).write("landing/a.txt", ["first"])
+    arrivals(str(project.path))
+    shutil.copytree(project.store, tmp_path / "backup")
+    project.write("landing/b.txt", ["second"])
+    arrivals(str(project.path))
+    shutil.rmtree(project.store)
+    shutil.copytree(tmp_path / "backup", project.store)
+    arrivals(str(project.path))
+    assert project.texts() == ["first", "second"]

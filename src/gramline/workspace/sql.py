@@ -1,5 +1,6 @@
 """A corpus as one SQL relation: its columns, where each row came from, and each model's scores."""
 
+import sys
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -8,6 +9,7 @@ import pyarrow as pa
 
 from gramline.core.columns import column_path, renamed_clear_of
 from gramline.core.duck import identifier, literal
+from gramline.core.memo import each
 from gramline.storage.store.ledger import Batch, BucketThresholds, Ledger, Part, Version
 from gramline.storage.store.objects import Objects
 from gramline.storage.store.parts import (
@@ -40,11 +42,18 @@ _NO_ROWS = (
 
 def examples_of(batches: Iterable[Batch]) -> list[tuple[Batch, Part]]:
     """The first part with each set of columns and types."""
+    batches = list(batches)
+    # The first batch with each combination of shapes is all that need be looked at.
+    firsts = dict(zip(reversed(each(_shapes_of, batches)), range(len(batches))[::-1], strict=True))
     shapes: dict[str, tuple[Batch, Part]] = {}
-    for batch in batches:
+    for batch in (batches[place] for place in sorted(firsts.values())):
         for part in [] if batch.discarded else batch.parts:
             shapes.setdefault(part.shape, (batch, part))
     return list(shapes.values())
+
+
+def _shapes_of(batch: Batch) -> str:
+    return "" if batch.discarded else sys.intern(" ".join(part.shape for part in batch.parts))
 
 
 def corpus_sql(

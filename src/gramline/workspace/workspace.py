@@ -58,8 +58,13 @@ CORPUS_ROLES = (
 S = TypeVar("S", bound=Settings)
 
 
-def open_workspace(path: str | os.PathLike[str], quiet: float = 0) -> "Workspace":
+def open_workspace(
+    path: str | os.PathLike[str], quiet: float = 0, earlier: ProjectStore | None = None
+) -> "Workspace":
+    """`earlier` is the store of a run that has ended, whose ledger is taken over if it can be."""
     workspace = Workspace(load_config(path), quiet)
+    if earlier and earlier.objects.location == workspace.store.objects.location:
+        workspace.store.resume(earlier)
     workspace.store.drop_erased_copies()
     return workspace
 

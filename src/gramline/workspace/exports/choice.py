@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -10,11 +11,13 @@ import pyarrow as pa
 
 from gramline.core.duck import connect, explained, identifier, literal
 from gramline.core.errors import InputError
+from gramline.core.memo import each
 from gramline.storage.store.aliases import column_at
 from gramline.storage.store.ledger import Batch, Ledger, Part
 from gramline.storage.store.objects import Objects
+from gramline.storage.store.packs import file_of
 from gramline.storage.store.parts import read_schema, scan_sql
-from gramline.storage.store.views import View
+from gramline.storage.store.views import View, part_ids_of
 from gramline.workspace.conditions import expressions_of, located
 from gramline.workspace.config import Export, as_list
 from gramline.workspace.items import ProjectExport
@@ -39,6 +42,10 @@ def chosen_columns(settings: Export) -> dict[str, str]:
     if isinstance(settings.columns, dict):
         return settings.columns
     return {name.replace(".", "_"): name for name in settings.columns}
+
+
+def _duplicates_file(view: View) -> str | None:
+    return file_of(view.marks.file) if view.marks and view.marks.file else None
 
 
 class RowChooser:
@@ -131,16 +138,16 @@ class RowChooser:
         if len(due) == len(views):
             return views
 
-        def duplicates_in(some: list[View]) -> str:
-            return scan_sql(self._objects, [v.marks.file for v in some if v.marks and v.marks.file])
-
+        # Whole packs are read, since a part too many does no harm.
+        stored = scan_sql(self._objects, filter(None, dict.fromkeys(each(_duplicates_file, views))))
+        of_due = scan_sql(self._objects, [v.marks.file for v in due if v.marks and v.marks.file])
         with connect() as connection:
             parts = connection.sql(
-                f"SELECT DISTINCT unnest([_part, _original_part]) FROM {duplicates_in(views)} a "
-                f"SEMI JOIN {duplicates_in(due)} b USING (_original_part, _original_row)"
+                f"SELECT DISTINCT unnest([_part, _original_part]) FROM {stored} a "
+                f"SEMI JOIN {of_due} b USING (_original_part, _original_row)"
             ).fetchall()
         related = {part for (part,) in parts}
-        return [view for view in views if view.part.id in related]
+        return list(compress(views, map(related.__contains__, part_ids_of(views))))
 
     def _budget(self, views: list[View], stand_ins: pa.Table) -> str:
         """SQL for coming no later than the last row that fits, by rank and then by place."""

@@ -194,16 +194,17 @@ def _small_parts_joined(views: list[View]) -> list[list[View]]:
 
     Blocks go by the batches' numbers, so the files do not depend on when the runs were.
     """
-    groups: list[list[View]] = []
+    blocks: list[list[View]] = []
     start, number_of = 0, attrgetter("batch.number")
     for size in BLOCK_BATCHES if views else ():
         past = (number_of(views[-1]) - 1) // size * size  # The last number in a block that is past.
         while start < len(views) and number_of(views[start]) <= past:
             last = math.ceil(number_of(views[start]) / size) * size
             stop = bisect_right(views, last, start, key=number_of)
-            groups += _joined_in_block(views[start:stop])
+            blocks.append(views[start:stop])
             start = stop
-    return groups + [[view] for view in views[start:]]
+    joined = [group for groups in each(_joined_in_block, blocks) for group in groups]
+    return joined + [[view] for view in views[start:]]
 
 
 def _joined_in_block(views: list[View]) -> list[list[View]]:
