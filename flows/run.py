@@ -74,7 +74,6 @@ class Run:
     @contextmanager
     def in_turn(self) -> Iterator[bool]:
         """Waits for its turn, and tidies up after killed runs. Gives whether it is alone."""
-
         record_interruptions(self._store)
         self._write_journal()
         with self.workspace.limited(), turn(self._store, self._flow == "arrivals") as is_alone:

@@ -32,6 +32,7 @@ _ROUTINE_EVENTS = [
 # These keep the database bounded, with `delete_old_runs`. A user's own setting comes first.
 _VACUUM = {
     "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "events,flow_runs",
+    "PREFECT_SERVER_SERVICES_DB_VACUUM_LOOP_SECONDS": "600",
     "PREFECT_SERVER_SERVICES_DB_VACUUM_EVENT_RETENTION_OVERRIDES": json.dumps(
         dict.fromkeys(_ROUTINE_EVENTS, 3600)  # Seconds.
     ),

@@ -20,6 +20,7 @@ import msgspec
 
 from gramline.core.errors import GramlineError, InputError
 from gramline.core.progress import say
+from gramline.core.telemetry import without_telemetry
 from gramline.flows.pipeline import arrivals
 from gramline.flows.run import cause_of
 from gramline.flows.server import await_final_states
@@ -28,9 +29,16 @@ from gramline.flows.upkeep import Collector
 from gramline.flows.watcher import Watcher
 from gramline.workspace.intake.unfinished import never_quiet
 
+with without_telemetry():
+    from prefect import get_client
+    from prefect.context import SyncClientContext
+    from prefect.exceptions import Abort, Pause
+    from prefect.flow_engine import run_flow_sync
+    from prefect.states import Pending
+
 CODE_CHECK_SECONDS = 5.0
 MOST_RUNS = 20_000  # A new process then takes over, in case a plug-in leaks.
-_NEEDED_LATER = ("duckdb", "gramline.reports.page.html", "prefect.artifacts", "prefect.flow_engine")
+_NEEDED_LATER = ("duckdb", "gramline.reports.page.html", "prefect.artifacts")
 
 
 class WarmProcess:
@@ -75,11 +83,6 @@ class WarmProcess:
 
     def _run(self) -> bool:
         """Says whether the files are settled: taken, or refused for what they hold."""
-        from prefect import get_client
-        from prefect.exceptions import Abort, Pause
-        from prefect.flow_engine import run_flow_sync
-        from prefect.states import Pending
-
         try:
             with get_client(sync_client=True) as client:
                 # As it is not Scheduled, the runner leaves it alone.
@@ -117,7 +120,8 @@ def main(brief: str) -> None:
     for module in _NEEDED_LATER:
         import_module(module)
     gc.freeze()  # Or each full collection would walk all that was imported, and delay a file.
-    WarmProcess(msgspec.json.decode(brief, type=Brief)).work()
+    with SyncClientContext():  # Every run shares this client, which takes long to make.
+        WarmProcess(msgspec.json.decode(brief, type=Brief)).work()
 
 
 if __name__ == "__main__":
