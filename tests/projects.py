@@ -175,8 +175,8 @@ def processes_with(mark):
     return found
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=120, pause=0.005):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
-        time.sleep(0.005)
+        time.sleep(pause)
