@@ -2,10 +2,12 @@
 
 import json
 import sys
+from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 
 import learners
-from harness import Timing
+from harness import Timing, fastest
 from verbs import QUICK, Peer, Verbs
 
 
@@ -20,26 +22,36 @@ def contest(bench, kind, labels, paths, settings, quality, peer, out="found.txt"
     training is left out of the table.
     """
     train, test = zip(labels, paths, strict=True)
-    peers = _timed(bench, peer, sample or paths[0], paths[1], out) if installed(peer) else {}
+    peers = _timed(bench, kind, peer, sample or paths[0], paths[1], out) if installed(peer) else {}
     if sample:
         peers.pop("train", None)
     inputs = {"train": train, "apply": test, "evaluate": test}
     return Verbs(bench, kind, inputs, quality, settings, peers, out).rows()
 
 
-def _timed(bench, peer, train, test, out):
+def _timed(bench, kind, peer, train, test, out):
     """By verb. Quick work is timed again in this process, once it is warm."""
     timings, name = {}, type(peer).__name__
     for verb, path in (("train", train), ("apply", test), ("evaluate", test)):
+        is_shown = bench.wants(f"{kind} {verb}*") or (
+            verb == "train" and bench.wants(f"{kind} run")
+        )
+        if verb == "apply" and not is_shown:  # The other two give the peer's quality.
+            continue
         command = sys.executable, "-P", learners.__file__, name, verb, path, f"peer-{out}"
-        whole = bench.process(command, repeats=1)
-        seconds, quality = json.loads(whole.result)
-        if seconds < QUICK:
+        runs = [bench.process(command, 1) for _ in range(bench.repeats if is_shown else 1)]
+        reports = [json.loads(run.result) for run in runs]
+        inside = fastest([Timing(seconds, cpu_seconds) for seconds, cpu_seconds, _ in reports])
+        if is_shown and inside.seconds < QUICK:
             model = [] if verb == "train" else [peer.load(bench.work / f"{name}.model")]
-            call, given = getattr(peer, verb), (*model, learners.read(path))
-            seconds = min(seconds, bench.call(lambda c=call, g=given: c(*g), 2).seconds)
-        timings[verb] = {"command": whole, "python": Timing(seconds, None)}
-    return {verb: Peer(peer.name, timing, quality) for verb, timing in timings.items()}
+            warm = bench.call(partial(getattr(peer, verb), *model, learners.read(path)))
+            inside = min(inside, replace(warm, result=None), key=lambda timing: timing.seconds)
+        timings[verb] = {"command": fastest(runs), "python": inside}
+    quality = reports[0][-1]
+    return {
+        verb: Peer(peer.name, timing, quality, peer.has_one_thread)
+        for verb, timing in timings.items()
+    }
 
 
 def resized(bench, name, tiny):

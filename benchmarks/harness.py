@@ -9,13 +9,17 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from gramline.core.limits import limited
+
 GRAMLINE = (sys.executable, "-P", "-m", "gramline")
 SIZES = ("tiny", "usual", "large")
+ONE_THREAD = ", one thread"  # Ends the name of a job, or else of a peer that has no more.
 
 
 @dataclass
@@ -24,12 +28,23 @@ class Timing:
     cpu_seconds: float | None  # Not known for a step inside a run.
     peak_bytes: int | None = None  # A process's peak, or how far a call raised this one's.
     result: Any = None  # A call's value, or a process's standard output.
+    runs: int = 1  # It is the fastest of so many.
 
     def __add__(self, other: "Timing") -> "Timing":
-        peak = max(self.peak_bytes or 0, other.peak_bytes or 0) or None
         return Timing(
-            self.seconds + other.seconds, self.cpu_seconds + other.cpu_seconds, peak, other.result
+            seconds=self.seconds + other.seconds,
+            cpu_seconds=self.cpu_seconds + other.cpu_seconds,
+            peak_bytes=max(self.peak_bytes or 0, other.peak_bytes or 0) or None,
+            result=other.result,
+            runs=other.runs,
         )
+
+
+def fastest(timings: Sequence[Timing]) -> Timing:
+    # A second call reuses the memory that the first one freed.
+    peak = max(timing.peak_bytes or 0 for timing in timings) or None
+    best = min(timings, key=lambda timing: timing.seconds)
+    return replace(best, peak_bytes=peak, runs=len(timings))
 
 
 @dataclass
@@ -52,7 +67,26 @@ class Bench:
     work: Path
     size: str = "usual"
     repeats: int = 2  # The fastest counts, which also leaves compilation out.
+    wanted: Sequence[str] = ("*",)  # Patterns for rows, as in page.toml.
+    threads: int | None = None  # For Gramline's calls and commands.
     _plain: dict[str, Path] = field(default_factory=dict)
+
+    def wants(self, job: str, interface: str = "*", input: str = "*") -> bool:
+        """Whether such a row will be shown, so that an area can skip the work for others."""
+
+        def agree(asked: str, listed: str) -> bool:
+            return fnmatchcase(asked, listed) or fnmatchcase(listed, asked)
+
+        asked = job, interface, input
+        return any(all(map(agree, asked, pattern.split(" | "))) for pattern in self.wanted)
+
+    def one_thread(self) -> "Bench":
+        """For a row whose peer has only one."""
+        return replace(self, threads=1)
+
+    def once(self) -> "Bench":
+        """For both sides of a row whose peer takes minutes."""
+        return replace(self, repeats=1)
 
     def plain(self, name: str) -> Path:
         """A corpus file without its compression, as peers need it."""
@@ -67,7 +101,8 @@ class Bench:
         def once() -> Timing:
             before = _resident_peak(reset=True)
             start, cpu = time.perf_counter(), time.process_time()
-            result = function()
+            with limited(self.threads):
+                result = function()
             seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
             return Timing(seconds, cpu, max(_resident_peak() - before, 1), result)
 
@@ -77,13 +112,11 @@ class Bench:
         return self._best(lambda: _run([str(part) for part in command], self.work), repeats)
 
     def gramline(self, *arguments: object, repeats: int | None = None) -> Timing:
-        return self.process([*GRAMLINE, *arguments], repeats)
+        threads = ("--threads", self.threads) if self.threads else ()
+        return self.process([*GRAMLINE, *arguments, *threads], repeats)
 
     def _best(self, once: Callable[[], Timing], repeats: int | None) -> Timing:
-        timings = [once() for _ in range(repeats or self.repeats)]
-        # A second call reuses the memory that the first one freed.
-        peak = max(timing.peak_bytes for timing in timings)
-        return replace(min(timings, key=lambda timing: timing.seconds), peak_bytes=peak)
+        return fastest([once() for _ in range(repeats or self.repeats)])
 
 
 def _resident_peak(reset: bool = False) -> int:

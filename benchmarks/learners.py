@@ -1,7 +1,7 @@
 """Peers of the kinds that learn from tables, each with the same three verbs.
 
 As a command: learners.py PEER VERB INPUT [OUTPUT]. It keeps its model in the working folder, and
-prints the seconds that the verb itself took, and its quality.
+prints the seconds and CPU seconds that the verb itself took, and its quality.
 """
 
 import importlib
@@ -26,6 +26,7 @@ def matrix(table, *first):
 class Peer:
     name = "scikit-learn"
     modules = ()
+    has_one_thread = False
 
     def load_modules(self):
         for module in self.modules:
@@ -52,6 +53,7 @@ class Classifier(Peer):
 
 class SupportVectors(Classifier):
     name, modules = "SVC", ("sklearn.svm", "PIL.PngImagePlugin")
+    has_one_thread = True
 
     def estimator(self):
         from sklearn.svm import SVC
@@ -67,6 +69,7 @@ class SupportVectors(Classifier):
 
 class Neighbours(SupportVectors):
     name, modules = "3-NN", ("sklearn.neighbors", "PIL.PngImagePlugin")
+    has_one_thread = False
 
     def estimator(self):
         from sklearn.neighbors import KNeighborsClassifier
@@ -76,6 +79,7 @@ class Neighbours(SupportVectors):
 
 class Words(Classifier):
     modules = "sklearn.feature_extraction.text", "sklearn.naive_bayes", "sklearn.pipeline"
+    has_one_thread = True
 
     def __init__(self, **settings):
         self._settings = settings
@@ -195,9 +199,10 @@ def main(name, verb, source, out=None):
     peer, table, saved = globals()[name](), read(Path(source)), Path(f"{name}.model")
     peer.load_modules()
     model = [] if verb == "train" else [peer.load(saved)]
-    start = time.perf_counter()
+    start, cpu = time.perf_counter(), time.process_time()
     result = getattr(peer, verb)(*model, table)
-    print(json.dumps([time.perf_counter() - start, result if verb == "evaluate" else ""]))
+    seconds = time.perf_counter() - start, time.process_time() - cpu
+    print(json.dumps([*seconds, result if verb == "evaluate" else ""]))
     if verb == "train":
         peer.save(result, saved)
     elif verb == "apply":

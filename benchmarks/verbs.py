@@ -2,27 +2,30 @@
 
 import json
 import sys
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import learners
 import pyarrow as pa
-from harness import Bench, Row, Timing
+from harness import ONE_THREAD, Bench, Row, Timing, fastest
 from projects import flow_row
 from pyarrow import csv
 
 import gramline
 
-QUICK = 1.0  # Seconds. Shorter work is timed more than once.
+QUICK = 1.0  # Seconds. A peer's shorter work is timed again once its process is warm.
 _TIMER = """
 import time
-seconds = []
+timings = []
 for _ in range({repeats}):
-    start = time.perf_counter()
+    start, cpu = time.perf_counter(), time.process_time()
     result = work()
-    seconds.append(time.perf_counter() - start)
+    timings.append((time.perf_counter() - start, time.process_time() - cpu))
 write(result)
-print(min(seconds))
+print(*min(timings))
 """
 
 
@@ -31,24 +34,29 @@ class Peer:
     name: str
     timings: dict[str, Timing]  # By interface.
     quality: str = ""
+    has_one_thread: bool = False
 
     @classmethod
-    def run(cls, bench: Bench, name, script, *arguments, python=sys.executable):
+    def run(cls, bench: Bench, name, script, *arguments, python=sys.executable, one_thread=True):
         """The script reads its input, and defines `work()` and `write(result)`."""
 
         def process(repeats):
             source = script + _TIMER.format(repeats=repeats)
-            timing = bench.process([python, "-c", source, *arguments], repeats=1)
-            return timing, Timing(float(timing.result.split()[-1]), None)
+            whole = bench.process([python, "-c", source, *arguments], repeats=1)
+            return whole, Timing(*map(float, whole.result.split()[-2:]), runs=repeats)
 
-        whole, inside = process(1)
+        whole, inside = map(fastest, zip(*(process(1) for _ in range(bench.repeats)), strict=True))
         if inside.seconds < QUICK:
-            whole = min(whole, process(1)[0], key=lambda timing: timing.seconds)
             inside = process(bench.repeats)[1]
-        return cls(name, {"command": whole, "python": inside})
+        return cls(name, {"command": whole, "python": inside}, has_one_thread=one_thread)
 
-    def beside(self, interface):
-        return self.name, self.timings[interface], self.quality
+    @property
+    def label(self):
+        """Its name where Gramline has every core."""
+        return self.name + ONE_THREAD * self.has_one_thread
+
+    def beside(self, interface, bench: Bench):
+        return self.name if bench.threads else self.label, self.timings[interface], self.quality
 
 
 def read(path: Path) -> pa.Table:
@@ -69,48 +77,71 @@ class Verbs:
     bench: Bench
     kind: str
     inputs: dict[str, tuple[str, Path]]
-    quality: str  # A format for the metrics of `evaluate`, by name.
+    quality: str | Callable  # A format for the metrics of `evaluate`, or a function of the model.
     settings: dict = field(default_factory=dict)
     peers: dict[str, Peer] = field(default_factory=dict)  # By verb.
     out: str = "found.txt"
 
     def rows(self, flow: str = ""):
-        """Each verb in both ways, then a flow. It leaves `model`, and the `timings` by row."""
-        bench, paths = self.bench, {verb: path for verb, (_, path) in self.inputs.items()}
-        self.timings, tables = {}, {verb: read(path) for verb, path in paths.items()}
+        """Each verb, and then a flow with these settings."""
+        yield from self.verbs()
+        if self.bench.wants(f"{self.kind} run", "flow", self.inputs["train"][0]):
+            yield self._flow(flow)
 
-        def call(verb, function):
-            # By the large size, a smaller one has compiled the kernels.
-            repeats = 1 if bench.size == "large" else None
-            timing = bench.call(lambda: function(tables[verb]), repeats)
-            self.timings[verb, "python"] = timing
-            return timing.result
+    def verbs(self):
+        """Each verb in both ways. It leaves the trained `model`."""
+        training = list(self._timed("train"))
+        if not (self.bench.work / "model").exists():
+            self.bench.gramline(*self._command("train"), repeats=1)
+        self.model = gramline.load(self.bench.work / "model")
+        if callable(self.quality):
+            quality = self.quality(self.model)
+        else:
+            quality = describe(self.quality, self.model.evaluate(read(self.inputs["evaluate"][1])))
+        for rows in (training, self._timed("apply"), self._timed("evaluate")):
+            yield from (replace(row, quality=quality) for row in rows)
 
-        self.model = call("train", lambda rows: gramline.train(self.kind, rows, **self.settings))
-        call("apply", lambda rows: len(self.model.apply(rows)))
-        quality = describe(self.quality, call("evaluate", self.model.evaluate))
+    def _timed(self, verb):
+        """With every core, and also with one thread if that is all that the peer has."""
+        (label, path), peer = self.inputs[verb], self.peers.get(verb)
+        benches = {f"{self.kind} {verb}": self.bench}
+        if peer and peer.has_one_thread:
+            benches[f"{self.kind} {verb}{ONE_THREAD}"] = self.bench.one_thread()
+        for (job, bench), interface in product(benches.items(), ("python", "command")):
+            if not bench.wants(job, interface, label):
+                continue
+            if interface == "python":
+                ours = bench.call(partial(self._call, verb, read(path)))
+            else:
+                ours = bench.gramline(*self._command(verb))
+            beside = peer.beside(interface, bench) if peer else ()
+            yield Row(job, interface, label, ours, "", *beside)
+
+    def _call(self, verb, table):
+        if verb == "train":
+            gramline.train(self.kind, table, **self.settings)
+        else:
+            getattr(self.model, verb)(table)
+
+    def _command(self, verb):
+        path = self.inputs[verb][1]
         options = [f"--{name}={value}" for name, value in self.settings.items()]
-        for verb, *arguments in (
-            ("train", self.kind, paths["train"], *options, "--out", "model"),
-            ("apply", "model", paths["apply"], "--out", self.out),
-            ("evaluate", "model", paths["evaluate"]),
-        ):
-            slow = self.timings[verb, "python"].seconds > 3 * QUICK
-            self.timings[verb, "command"] = bench.gramline(verb, *arguments, repeats=slow or None)
-        for (verb, interface), ours in self.timings.items():
-            beside = self.peers[verb].beside(interface) if verb in self.peers else ()
-            yield Row(
-                f"{self.kind} {verb}", interface, self.inputs[verb][0], ours, quality, *beside
-            )
+        return {
+            "train": ("train", self.kind, path, *options, "--out", "model"),
+            "apply": ("apply", "model", path, "--out", self.out),
+            "evaluate": ("evaluate", "model", path),
+        }[verb]
 
-        flow += "".join(
+    def _flow(self, settings):
+        settings += "".join(
             f"\n{name} = {json.dumps(value, default=str)}" for name, value in self.settings.items()
         )
         beside = ()
-        if {"train", "evaluate"} <= set(self.peers):
-            training, measuring = (self.peers[v].timings["command"] for v in ("train", "evaluate"))
-            beside = self.peers["train"].name, training + measuring
-        yield flow_row(bench, self.kind, paths["train"], self.inputs["train"][0], flow, *beside)
+        if "train" in self.peers:
+            # A flow evaluates on a small held-out share, so the peer is charged for training alone.
+            beside = self.peers["train"].label, self.peers["train"].timings["command"]
+        label, path = self.inputs["train"]
+        return flow_row(self.bench, self.kind, path, label, settings, *beside)
 
 
 def describe(quality: str, metrics: pa.Table) -> str:

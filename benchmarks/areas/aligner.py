@@ -1,7 +1,8 @@
 """Aligning a corpus beside eflomal, whose one job is our train plus apply.
 
-systran-align (fast_align) is the faster peer only at the tiny size. On a million pairs eflomal
-takes minutes, so the large size meets it on the largest real corpus instead.
+Gramline trains on a repeated pair once, so both sides get the corpus without its repeats. One row
+has it as it comes. Both train on the sentences that they are measured on, and neither sees their
+links. systran-align (fast_align) is the faster peer only at the tiny size.
 """
 
 import importlib.util
@@ -11,11 +12,14 @@ from pathlib import Path
 
 import pyarrow as pa
 from harness import Bench, Row, Timing
+from projects import flow_row
 from verbs import Verbs, read, write_lines
 
 import gramline
 
 CORPORA = {"tiny": "xlwa-en-et", "usual": "hansards-100k", "large": "hansards-360k"}
+MOST_GOLD_PAIRS = 500
+BOTH = "aligner train and apply"
 SYSTRAN = """
 import sys, systran_align
 usual = dict(favor_diagonal=True, optimize_tension=True, variational_bayes=True)  # -d -o -v
@@ -51,51 +55,62 @@ def peers(bench: Bench, rows: pa.Table, gold: Path) -> dict[str, tuple[Timing, s
     if shutil.which("eflomal-align"):
         outputs = work / "forward.txt", work / "reverse.txt"
         command = ["eflomal-align", "--overwrite", "-i", pairs, "-f", outputs[0], "-r", outputs[1]]
-        timing = bench.process(command, repeats=1)
+        timing = bench.process(command)
         best = min(quality(gold, *files) for files in (outputs, outputs[:1], outputs[1:]))
         results["eflomal"] = timing, best
     if bench.size == "tiny" and importlib.util.find_spec("systran_align"):
-        timing = bench.process([sys.executable, "-c", SYSTRAN, pairs], repeats=1)
+        timing = bench.process([sys.executable, "-c", SYSTRAN, pairs])
         results["systran-align"] = timing, quality(gold, work / "systran.txt")
     return results
 
 
-def million(corpus: Path) -> Path:
-    """The pairs again and again. Each copy gets its own last word, or training would skip it."""
-    header, *lines = corpus.read_text("utf-8").split("\n")[:-1]
-    copies = [line.replace("\t", f" {n}\t") + f" {n}" for n in (1, 2) for line in lines]
-    return write_lines(corpus.with_name("million.tsv"), [header, *(lines + copies)[:1_000_000]])
+def without_repeats(corpus: Path) -> Path:
+    """The first pairs all stay, since gold links are given by their place."""
+    lines = corpus.read_text("utf-8").split("\n")[:-1]
+    first = lines[: 1 + MOST_GOLD_PAIRS]
+    others = dict.fromkeys(lines[len(first) :])
+    for line in first:
+        others.pop(line, None)
+    return write_lines(corpus.with_name("distinct.tsv"), [*first, *others])
 
 
 def run(bench: Bench):
     name = CORPORA[bench.size]
     corpus = bench.plain(f"bitext/{name}.tsv.zst")
     gold = bench.data / f"bitext/{name.removesuffix('-100k').removesuffix('-360k')}.test.jsonl"
-    pairs = ("hansards, 1M pairs", million(corpus)) if bench.size == "large" else (name, corpus)
-    inputs = {"train": pairs, "apply": pairs, "evaluate": (gold.stem, gold)}
-    verbs = Verbs(bench, "aligner", inputs, "AER {aer:.3f}")
-    yield from verbs.rows('score = "main"')
-
-    both = {
-        interface: verbs.timings["train", interface] + verbs.timings["apply", interface]
-        for interface in ("python", "command")
-    }
-    if bench.size == "large":
-        training = bench.gramline("train", "aligner", corpus, "--out", "model", repeats=1)
-        both = {
-            "command": training + bench.gramline("apply", "model", corpus, "--out", "found.txt")
-        }
-    ours = quality(gold, bench.work / "found.txt")
-    for peer, theirs in peers(bench, read(corpus), gold).items():
-        # eflomal's Python interface starts the same program on files, so one timing serves both.
-        for interface in both if peer == "eflomal" else ["command"]:
-            yield Row(
-                "aligner train and apply", interface, name, both[interface], ours, peer, *theirs
-            )
+    distinct = without_repeats(corpus)
+    label = f"{name}, {len(read(distinct)):,} distinct pairs"
+    yield from beside_peers(bench, label, distinct, gold)
     if bench.size == "usual":
-        yield clean(bench)
-        yield clean_four_noises(bench)
+        as_it_comes = f"{name}, with its repeats"
+        if bench.wants(BOTH, input=as_it_comes):
+            yield from beside_peers(bench, as_it_comes, corpus, gold)
         yield chinese(bench)
+        if bench.wants("aligner train and clean"):
+            yield clean(bench)
+            yield clean_four_noises(bench)
+    if any(bench.wants(f"aligner {verb}") for verb in ("train", "apply", "evaluate")):
+        pairs = label, distinct
+        inputs = {"train": pairs, "apply": pairs, "evaluate": (gold.stem, gold)}
+        yield from Verbs(bench, "aligner", inputs, "AER {aer:.3f}").verbs()
+
+
+def beside_peers(bench: Bench, label: str, corpus: Path, gold: Path):
+    rows = read(corpus)
+    ours = bench.gramline("train", "aligner", corpus, "--out", "both")
+    ours += bench.gramline("apply", "both", corpus, "--out", "found.txt")
+    aer, others = quality(gold, bench.work / "found.txt"), peers(bench, rows, gold)
+    for peer, theirs in others.items():
+        yield Row(BOTH, "command", label, ours, aer, peer, *theirs)
+    if not others:
+        yield Row(BOTH, "command", label, ours, aer)
+    # eflomal's Python interface starts the same program on files, so one timing serves both.
+    eflomal = ("eflomal", *others["eflomal"]) if "eflomal" in others else ()
+    if bench.wants(BOTH, "python", label):
+        ours = bench.call(lambda: gramline.train("aligner", rows).apply(rows))
+        yield Row(BOTH, "python", label, ours, aer, *eflomal)
+    if bench.wants("aligner run", "flow", label):
+        yield flow_row(bench, "aligner", corpus, label, 'score = "main"', *eflomal[:2])
 
 
 def chinese(bench: Bench) -> Row:
@@ -106,7 +121,7 @@ def chinese(bench: Bench) -> Row:
     found = write_lines(bench.work / "found.txt", timing.result["links"].to_pylist())
     eflomal = peers(bench, rows, gold).get("eflomal")
     peer = ("eflomal", *eflomal) if eflomal else ()
-    return Row("aligner train and apply", "python", "zh-en", timing, quality(gold, found), *peer)
+    return Row(BOTH, "python", "zh-en, 450 pairs", timing, quality(gold, found), *peer)
 
 
 def clean_four_noises(bench: Bench) -> Row:
@@ -123,7 +138,7 @@ def clean_four_noises(bench: Bench) -> Row:
         halved["target"] = " ".join(words[: len(words) // 2])
         longer["target"] += " " + german[n + 20]["target"]
     noisy = pa.Table.from_pylist(german)
-    timing = bench.call(lambda: gramline.train("aligner", noisy).apply(noisy, clean=True), 1)
+    timing = bench.call(lambda: gramline.train("aligner", noisy).apply(noisy, clean=True))
     kept = timing.result["keep"].to_numpy().reshape(-1, 40).mean(axis=0)
     names = "French", "swapped", "halved", "lengthened"
     shares = ", ".join(f"{kept[n]:.1%} of {name}" for n, name in enumerate(names))
@@ -139,7 +154,7 @@ def clean(bench: Bench) -> Row:
         (n + 5 * 7919) % (len(rows) // 5 * 5) if swap else n for n, swap in enumerate(swapped)
     ]
     noisy = pa.table({"source": rows["source"], "target": rows["target"].take(others)})
-    timing = bench.call(lambda: gramline.train("aligner", noisy).apply(noisy, clean=True), 1)
+    timing = bench.call(lambda: gramline.train("aligner", noisy).apply(noisy, clean=True))
     keep = timing.result["keep"].to_numpy()
     shares = f"keeps {keep[swapped].mean():.1%} of swapped pairs"
     shares += f" and {keep[[not swap for swap in swapped]].mean():.1%} of the rest"

@@ -3,7 +3,8 @@
 datatrove needs other versions of some libraries, so DATATROVE_PYTHON names a Python that has it,
 with spacy, trafilatura, warcio, faust-cchardet, python-magic, orjson, py3langid and `xxhash<4`.
 Run as a script, this file prints the weights of `cleaning/html/cleaner.py`. They are fitted on the
-even-numbered pages, and only the others are measured.
+even-numbered pages, and only the others are measured. The large size is the same text ten
+times, and has no peer, which would take twenty minutes.
 """
 
 import gzip
@@ -48,8 +49,9 @@ def work():
 TRAFILATURA = """
 import json, sys, time, trafilatura
 pages = json.load(open(sys.argv[1]))
+options = {"favor_precision": True, "include_comments": False}
+trafilatura.extract(pages[0], **options)
 def work():
-    options = {"favor_precision": True, "include_comments": False}
     return [trafilatura.extract(page, **options) or "" for page in pages]
 """
 # FineWeb's pipeline, less its URL filter, and with py3langid for fastText: both need a download.
@@ -73,12 +75,10 @@ stage(JsonlReader("filtered"), MinhashDedupFilter("removed"), PIIFormatter(), Js
 """
 CRAWL = ["html", '{ kind = "language", keep = ["en"] }', "fineweb", "mask"]
 PROJECT = """
-threads = 1
 [corpora.pages]
 paths = "landing"
 clean = ["html", { kind = "language", keep = ["en"] }, "fineweb", "mask"]
 dedup = "near"
-entropy = false
 [exports.shards]
 corpus = "pages"
 to = "out"
@@ -86,6 +86,7 @@ format = "jsonl.gz"
 """
 # As identifiers are usually scored, since these differ more by country than by text.
 ALIKE = {"bs": "hr", "sr": "hr", "ms": "id"}
+CRAWL_JOB = "clean a crawl, one thread"
 
 
 def load(data: Path, name: str) -> list[dict]:
@@ -123,45 +124,60 @@ def write_warc(path: Path, pages: list[dict]) -> None:
             file.write(gzip.compress(head.encode() + http + b"\r\n\r\n", 1))
 
 
+def sized(bench, rows):
+    return {"tiny": rows[::25], "usual": rows, "large": rows * 10}[bench.size]
+
+
 def run(bench):
-    from harness import Row, Timing
+    """The peers take up to minutes, so each side runs once, after a warm-up on a few rows."""
+    bench = bench.one_thread().once()
+    peer_python = PEER_PYTHON if bench.size != "large" else None
+    pages = load(bench.data, "pages")
+    yield from each_cleaner(bench, peer_python, pages)
+    if bench.wants(CRAWL_JOB):
+        yield from crawl(bench, peer_python, pages)
+
+
+def each_cleaner(bench, peer_python, every_page):
+    from harness import ONE_THREAD, Row, Timing
 
     def clean(cleaner, **columns):
         table = pa.table(columns)
         table = table.append_column("n", pa.array(np.arange(len(table))))
-        return bench.call(lambda: gramline.clean(table, [cleaner], threads=1))
+        gramline.clean(table[:20], [cleaner])
+        return bench.call(lambda: gramline.clean(table, [cleaner]))
 
     def peer(script, texts):
         (bench.work / "texts.json").write_text(json.dumps(texts))
-        printed = bench.process([PEER_PYTHON, "-c", script + TIMED, "texts.json"], repeats=1).result
+        printed = bench.process([peer_python, "-c", script + TIMED, "texts.json"]).result
         seconds, cpu_seconds, result = json.loads(printed)
         return Timing(seconds, cpu_seconds, result=result)
 
-    if bench.size != "usual":
-        return
-    documents = [row["text"] for row in load(bench.data, "documents")]
-    row = Row("clean fineweb", "python", "web/documents", clean("fineweb", text=documents))
+    documents = [row["text"] for row in sized(bench, load(bench.data, "documents"))]
+    label, ours = f"web/documents, {len(documents):,}", clean("fineweb", text=documents)
+    row = Row(f"clean fineweb{ONE_THREAD}", "python", label, ours)
     row.quality = f"keeps {len(row.ours.result) / len(documents):.1%}"
-    if PEER_PYTHON:
+    if peer_python:
         row.peer, row.theirs = "datatrove", peer(FILTERS + RULES, documents)
         kept = np.isin(np.arange(len(documents)), row.ours.result["n"])
         row.quality += f", same verdict on {np.mean(kept == row.theirs.result):.1%}"
         row.peer_quality = f"keeps {np.mean(row.theirs.result):.1%}"
     yield row
 
-    every_page = load(bench.data, "pages")
-    pages = every_page[1::2]
+    pages = sized(bench, every_page[1::2])
     html = [page["html"] for page in pages]
     ours = clean("html", html=html)
     found = dict(zip(ours.result["n"].to_pylist(), ours.result["text"].to_pylist(), strict=True))
     quality = word_f1([found.get(n, "") for n in range(len(pages))], pages)
-    row = Row("clean html", "python", "half of web/pages", ours, quality)
-    if PEER_PYTHON:
+    label = f"web/pages, {len(pages):,} held out"
+    row = Row(f"clean html{ONE_THREAD}", "python", label, ours, quality)
+    if peer_python:
         row.peer, row.theirs = "trafilatura", peer(TRAFILATURA, html)
         row.peer_quality = word_f1(row.theirs.result, pages)
     yield row
 
     sentences = [row for row in load(bench.data, "languages") if row["lang"] in known_languages()]
+    sentences = sized(bench, sentences)
     ours = clean("language", text=[row["text"] for row in sentences])
     pairs = list(
         zip(ours.result["language"].to_pylist(), (s["lang"] for s in sentences), strict=True)
@@ -169,67 +185,72 @@ def run(bench):
     right = np.mean([ALIKE.get(found, found) == ALIKE.get(gold, gold) for found, gold in pairs])
     exact = np.mean([found == gold for found, gold in pairs])
     quality = f"accuracy {right:.3f}; {exact:.3f} with bs, hr, sr, id and ms apart"
-    yield Row("clean language", "python", "web/languages", ours, quality)
+    yield Row(
+        f"clean language{ONE_THREAD}", "python", f"web/languages, {len(sentences):,}", ours, quality
+    )
 
     changes = [str.upper, lambda s: re.sub(r"[^\w\s]", "", s), lambda s: textwrap.fill(s, 40)]
     planted = [
         f"{documents[n % len(documents)]} {changes[n % len(changes)](item['question'])}"
-        for n, item in enumerate(load(bench.data, "gsm8k"))
+        for n, item in enumerate(sized(bench, load(bench.data, "gsm8k")))
     ]
-    innocent = documents + [page["gold"] for page in every_page]
+    innocent = documents + [page["gold"] for page in sized(bench, every_page)]
     against = {"against": str(bench.data / "web/gsm8k.jsonl.zst"), "column": "question"}
     ours = clean({"kind": "decontaminate", **against}, text=planted + innocent)
     missed = int((ours.result["n"].to_numpy() < len(planted)).sum())
     wronged = len(innocent) - (len(ours.result) - missed)
     quality = f"finds {1 - missed / len(planted):.1%}, drops {wronged} clean pages"
-    yield Row("clean decontaminate", "python", "web/gsm8k, planted", ours, quality)
+    yield Row(
+        f"clean decontaminate{ONE_THREAD}",
+        "python",
+        f"web/gsm8k, {len(planted):,} planted",
+        ours,
+        quality,
+    )
 
-    write_warc(bench.work / "crawl/pages.warc.gz", every_page)
-    options = [f"--with={cleaner}" for cleaner in CRAWL] + ["--dedup=near", "--threads=1"]
-    ours = bench.gramline("clean", "crawl/pages.warc.gz", *options, "--out=kept.jsonl.gz")
+
+def crawl(bench, peer_python, pages):
+    """From WARC to deduplicated text in all three ways, and then with 1% more pages."""
+    from harness import Row
+    from projects import first_run
+
+    def marked(chosen, start):
+        """Each page gets its own comment, or a project would take a copy for a redelivery."""
+        return [p | {"html": f"{p['html']}<!-- {n} -->"} for n, p in enumerate(chosen, start)]
 
     def kept_in(path):
-        return (
-            f"keeps {len(gzip.decompress((bench.work / path).read_bytes()).splitlines()):,} pages"
-        )
+        lines = gzip.decompress((bench.work / path).read_bytes()).splitlines()
+        return f"keeps {len(lines):,} pages"
 
-    row = Row("clean a crawl", "command", "web/pages as WARC", ours, kept_in("kept.jsonl.gz"))
-    if PEER_PYTHON:
-        row.peer = "datatrove"
-        row.theirs = bench.process([PEER_PYTHON, "-c", FILTERS + PIPELINE], repeats=1)
-        row.peer_quality = kept_in("shards/00000.jsonl.gz")
-    yield row
-    yield from in_a_project(bench, every_page, row)
+    few, path = bench.work / "few.warc.gz", bench.work / "crawl/pages.warc.gz"
+    write_warc(few, pages[:20])
+    pages = marked(sized(bench, pages), 0)
+    write_warc(path, pages)
+    label, peer = f"web/pages as WARC, {len(pages):,}", ()
+    if peer_python:
+        theirs = bench.process([peer_python, "-c", FILTERS + PIPELINE])
+        peer = "datatrove", theirs, kept_in("shards/00000.jsonl.gz")
 
-
-def in_a_project(bench, pages, command):
-    """The same job as a first run, then on ten times the pages, and then 1% more of them."""
-    from harness import Row
-    from projects import Trial, server
-
-    with server(bench):
-        trial = Trial(bench, "once", PROJECT).land(bench.work / "crawl/pages.warc.gz")
-        whole = trial.run()
-        kept = (
-            f"keeps {json.loads((trial.folder / 'out.manifest.json').read_text())['rows']:,} pages"
-        )
-        peer = command.peer, command.theirs, command.peer_quality
-        yield Row("clean a crawl", "flow", command.input, whole, kept, *peer)
-
-        def land(copy, chosen):
-            marked = [page | {"html": f"{page['html']}<!-- {copy} -->"} for page in chosen]
-            write_warc(trial.folder / f"landing/{copy}.warc.gz", marked)
-
-        trial, size = Trial(bench, "ten times", PROJECT), "web/pages ten times"
-        for copy in range(10):
-            land(copy, pages)
-        yield Row("clean a crawl", "flow", size, trial.run())
+    options = [f"--with={cleaner}" for cleaner in CRAWL] + ["--dedup=near", "--out=kept.jsonl.gz"]
+    bench.gramline("clean", few, *options)
+    ours = bench.gramline("clean", path, *options)
+    yield Row(CRAWL_JOB, "command", label, ours, kept_in("kept.jsonl.gz"), *peer)
+    if bench.wants(CRAWL_JOB, "python"):
+        cleaners = ["html", {"kind": "language", "keep": ["en"]}, "fineweb", "mask"]
+        gramline.clean(few, cleaners, dedup="near")
+        ours = bench.call(lambda: gramline.clean(path, cleaners, dedup="near"))
+        yield Row(CRAWL_JOB, "python", label, ours, f"keeps {len(ours.result):,} pages", *peer)
+    if bench.wants(CRAWL_JOB, "flow"):
+        first_run(bench, PROJECT, few)
+        trial, whole = first_run(bench, PROJECT, path)
+        kept = json.loads((trial.folder / "out.manifest.json").read_text())["rows"]
+        yield Row(CRAWL_JOB, "flow", label, whole, f"keeps {kept:,} pages", *peer)
         first = trial.steps("clean")
-        land(10, pages[::10])
+        write_warc(trial.folder / "landing/more.warc.gz", marked(pages[::100], len(pages)))
         trial.run()
         ours = trial.steps("clean")
         share = f"{ours.seconds / first.seconds:.1%} of the first"
-        yield Row("clean 1% more", "flow", size, ours, share, "the first run", first)
+        yield Row("clean step, 1% more", "flow", label, ours, share, "the first run", first)
 
 
 def is_gold(texts: list[str], gold: str) -> np.ndarray:

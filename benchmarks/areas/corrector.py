@@ -1,6 +1,8 @@
 """The corrector beside symspellpy, which gets the same corpus and looks up one word at a time.
 
 That is its fastest use. Its `lookup_compound`, which also splits and joins words, is far slower.
+Gramline also learns from Birkbeck's misspellings, which symspellpy has no way to use. Quality is on
+sentences of web pages, which neither has seen.
 """
 
 import json
@@ -9,7 +11,7 @@ import re
 from importlib.util import find_spec
 
 import pyarrow as pa
-from harness import Bench, Row
+from harness import ONE_THREAD, Bench, Row
 from verbs import Peer, Verbs, read, write_lines
 
 from gramline.demo.samples import misspellings
@@ -50,6 +52,12 @@ def write(lines):
     with open("respelt.txt", "w", encoding="utf-8") as out:
         out.writelines(lines)
 """
+# This replaces the dictionary that it trained with the English one that it ships.
+SHIPPED = """
+from importlib.resources import files
+speller = SymSpell()
+speller.load_dictionary(str(files("symspellpy") / "frequency_dictionary_en_82_765.txt"), 0, 1)
+"""
 EVALUATE = """
 import json
 rows = list(map(json.loads, lines))
@@ -75,9 +83,10 @@ def alone(rows: pa.Table, corrections: pa.ChunkedArray) -> str:
     return f"top-1 {(corrections.to_numpy() == rows['target'].to_numpy()).mean():.3f}"
 
 
-def symspell(bench: Bench, rows: pa.Table, quality) -> Peer:
+def symspell(bench: Bench, rows: pa.Table, quality, shipped: bool = False) -> Peer:
     typed = write_lines(bench.work / "typed.txt", rows["text"].to_pylist())
-    peer = Peer.run(bench, "symspellpy", SYMSPELL + APPLY, typed)
+    name = "symspellpy, with its own dictionary" if shipped else "symspellpy"
+    peer = Peer.run(bench, name, SYMSPELL + APPLY + SHIPPED * shipped, typed)
     peer.quality = quality(rows, read(bench.work / "respelt.txt")["text"])
     return peer
 
@@ -131,28 +140,36 @@ def run(bench: Bench):
             write_lines(bench.work / "gold.jsonl", map(json.dumps, rows.to_pylist())),
         ),
     }
+    right, typed = edited_prose(bench)
+    prose = pa.table({"text": right + typed, "target": right + right})
     peers = {}
     if find_spec("symspellpy"):
         peers["train"] = Peer.run(bench, "symspellpy", SYMSPELL + TRAIN, corpus)
-        peers["apply"] = symspell(bench, rows, in_context)
-        script = SYMSPELL + APPLY + EVALUATE
-        peers["evaluate"] = Peer.run(bench, "symspellpy", script, inputs["evaluate"][1])
-        peers["train"].quality = peers["evaluate"].quality = peers["apply"].quality
+        if bench.wants("corrector apply*"):
+            peers["apply"] = symspell(bench, rows, in_context)
+        if bench.wants("corrector evaluate*"):
+            script = SYMSPELL + APPLY + EVALUATE
+            peers["evaluate"] = Peer.run(bench, "symspellpy", script, inputs["evaluate"][1])
+        their_quality = symspell(bench.once(), prose, sentences).quality
+        for peer in peers.values():
+            peer.quality = their_quality
+
+    def quality(model):
+        return sentences(prose, model.apply(prose)["correction"])
+
     verbs = Verbs(
-        bench, "corrector", inputs, QUALITY, {"errors": unshared_errors(bench, holbrook)}, peers
+        bench, "corrector", inputs, quality, {"errors": unshared_errors(bench, holbrook)}, peers
     )
     yield from verbs.rows()
-    if bench.size != "usual":
-        return
     wikipedia = read(bench.data / "spelling/wikipedia.test.tsv")
-    right, typed = edited_prose(bench)
-    prose = pa.table({"text": right + typed, "target": right + right})
-    for name, real, quality in (
-        ("wikipedia.test", wikipedia, alone),
-        ("holbrook.test", holbrook, in_context),
-        ("2,000 sentences of web pages, half with a slip", prose, sentences),
+    job, single = f"corrector apply{ONE_THREAD}", bench.one_thread()
+    for name, real, measure, shipped in (
+        ("wikipedia.test", wikipedia, alone, False),
+        ("holbrook.test", holbrook, in_context, False),
+        ("2,000 sentences of web pages, half with a slip", prose, sentences, True),
     ):
-        ours = bench.call(lambda real=real: verbs.model.apply(real))
-        beside = symspell(bench, real, quality).beside("python") if peers else ()
-        accuracy = quality(real, ours.result["correction"])
-        yield Row("corrector apply", "python", name, ours, accuracy, *beside)
+        if bench.size != "large" and bench.wants(job, "python", name):
+            ours = single.call(lambda real=real: verbs.model.apply(real))
+            peer = symspell(bench, real, measure, shipped) if peers else None
+            beside = peer.beside("python", single) if peer else ()
+            yield Row(job, "python", name, ours, measure(real, ours.result["correction"]), *beside)

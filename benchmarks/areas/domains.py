@@ -1,6 +1,7 @@
 """Mixtures and selection, beside the scripts that people write around KenLM for them.
 
-Parliament is the domain. It is mixed with general English, and picked out of it.
+Parliament is the domain. It is mixed with general English, and picked out of it. The scripts have
+one thread, so Gramline has one beside them. Quality is on rows that are held out.
 """
 
 import inspect
@@ -8,7 +9,7 @@ import sys
 
 import kenlm_peer
 import numpy as np
-from harness import Row
+from harness import ONE_THREAD, Row
 from projects import flow_row
 
 import gramline
@@ -64,6 +65,8 @@ def run(bench):
     debates = list(dict.fromkeys(pair.split("\t")[0].lower() for pair in pairs))
     debates = [debates[i] for i in random.permutation(len(debates))]
     general = bench.plain(f"english/{corpus}.txt.zst").read_text("utf-8").splitlines()
+    held_out = {"general": general[-count // 5 :], "domain": debates[2 * count :][: count // 5]}
+    general = general[: -count // 5]
     pool = general[count // 5 :] + debates[count : 2 * count]
     files = {
         "domain": debates[:count],
@@ -77,37 +80,42 @@ def run(bench):
     if kenlm_peer.INSTALLED:
         first, second = (kenlm_peer.train(bench, f"{s}.txt", s, 3) for s in ("domain", "general"))
         training = first + second
-    yield from _mixture(bench, files)
-    yield from _selector(bench, files, training, debates[-count // 5 :])
+    yield from _mixture(bench, files, held_out["general"] + held_out["domain"])
+    yield from _selector(bench, files, training, held_out["domain"])
 
 
 def _used(bench, kind, model, pool, inside, whole):
-    label = f"{len(pool):,} rows"
-    for job, more in (("apply", ("--out", "scores.jsonl")), ("evaluate", ())):
-        ours = bench.call(lambda job=job: getattr(model, job)(pool))
-        yield Row(f"{kind} {job}", "python", label, ours, "", (inside and PEER) or "", inside)
-        ours = bench.gramline(job, kind, "pool.txt", *more)
-        yield Row(f"{kind} {job}", "command", label, ours, "", (whole and PEER) or "", whole)
+    label, single, peer = f"{len(pool):,} rows", bench.one_thread(), PEER if inside else ""
+    for verb, more in (("apply", ("--out", "scores.jsonl")), ("evaluate", ())):
+        if bench.wants(job := f"{kind} {verb}{ONE_THREAD}", "python"):
+            ours = single.call(lambda verb=verb: getattr(model, verb)(pool))
+            yield Row(job, "python", label, ours, "", peer, inside)
+        if bench.wants(job, "command"):
+            ours = single.gramline(verb, kind, "pool.txt", *more)
+            yield Row(job, "command", label, ours, "", peer, whole)
 
 
-def _mixture(bench, files):
+def _mixture(bench, files, held_out):
     stems, dev = ["domain", "general"], files["dev"]
     parts = {s: gramline.train("ngram", files[s], order=3, tokenizer="whitespace") for s in stems}
     for stem, part in parts.items():
         part.save(bench.work / stem)
-    ours = bench.call(lambda: gramline.train("mixture", dev, uses=parts))
-    bits = [lm.evaluate(files["pool"])["value"][0].as_py() for lm in (ours.result, *parts.values())]
+    job, single = f"mixture train{ONE_THREAD}", bench.one_thread()
+    ours = single.call(lambda: gramline.train("mixture", dev, uses=parts))
+    bits = [lm.evaluate(held_out)["value"][0].as_py() for lm in (ours.result, *parts.values())]
     quality = f"{bits[0]:.3f} bits a byte; best part {min(bits[1:]):.3f}"
     inside, whole = _timings(bench, fit_weights, stems, "dev.txt")
     label, peer = f"{len(dev):,} rows", PEER if inside else ""
-    yield Row("mixture train", "python", label, ours, quality, peer, inside)
+    yield Row(job, "python", label, ours, quality, peer, inside)
     uses = [word for stem in stems for word in ("--use", f"{stem}={stem}")]
-    command = bench.gramline("train", "mixture", "dev.txt", *uses, "--out", "mixture")
-    yield Row("mixture train", "command", label, command, "", peer, whole)
+    command = single.gramline("train", "mixture", "dev.txt", *uses, "--out", "mixture")
+    yield Row(job, "command", label, command, "", peer, whole)
     scoring = _timings(bench, mixed_scores, stems, "pool.txt")
     yield from _used(bench, "mixture", ours.result, files["pool"], *scoring)
     settings = 'uses = { domain = "../domain", general = "../general" }'
-    yield flow_row(bench, "mixture", bench.work / "dev.txt", label, settings, peer, whole)
+    if bench.wants("mixture run"):
+        beside = peer and peer + ONE_THREAD, whole
+        yield flow_row(bench, "mixture", bench.work / "dev.txt", label, settings, *beside)
 
 
 def _selector(bench, files, training, held_out):
@@ -136,4 +144,5 @@ def _selector(bench, files, training, held_out):
     )
     yield from _used(bench, "selector", ours.result, pool, inside, whole)
     toml = 'general = "../pool.txt"\ntokenizer = "whitespace"'
-    yield flow_row(bench, "selector", bench.work / "domain.txt", label, toml, *peer[:2])
+    if bench.wants("selector run"):
+        yield flow_row(bench, "selector", bench.work / "domain.txt", label, toml, *peer[:2])

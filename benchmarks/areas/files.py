@@ -13,8 +13,8 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 from fastwarc.warc import ArchiveIterator
-from harness import Row
-from projects import Trial, server
+from harness import ONE_THREAD, Row
+from projects import first_run
 
 from gramline.storage.readers import Input, ReadOptions
 from gramline.storage.schemas import concatenate
@@ -28,7 +28,6 @@ RESPONSE = "HTTP/1.1 200 OK\r\nContent-Type: text/html; charset=utf-8\r\n\r\n"
 NEAR = """
 [corpora.main]
 paths = "landing"
-entropy = false
 dedup = "near"
 [exports.clean]
 corpus = "main"
@@ -36,13 +35,14 @@ to = "kept"
 format = "jsonl"
 """
 DATATROVE = """
-import sys
+import shutil, sys
 from datatrove.executor import LocalPipelineExecutor
 from datatrove.pipeline.dedup import minhash as m
 from datatrove.pipeline.readers import JsonlReader
 from datatrove.pipeline.writers import JsonlWriter
 
 source, out = sys.argv[1:]
+shutil.rmtree(out, ignore_errors=True)  # Or it would skip the stages of an earlier run.
 kept = JsonlWriter(f"{out}/kept", compression=None)
 stages = [
     ([JsonlReader(source), m.MinhashDedupSignature(f"{out}/signatures")], 2),
@@ -56,9 +56,12 @@ for number, (steps, tasks) in enumerate(stages):
 
 
 def run(bench):
-    yield from copies(bench)
-    yield from crawl(bench)
-    yield from near_duplicates(bench)
+    if bench.wants("copy to Parquet"):
+        yield from copies(bench)
+    if bench.wants("read a crawl*"):
+        yield from crawl(bench)
+    if bench.wants("near-duplicate removal"):
+        yield from near_duplicates(bench)
 
 
 def load(path):
@@ -119,10 +122,11 @@ def crawl(bench):
         with path.open("rb") as file:
             return len([r.reader.read().decode(r.http_charset) for r in ArchiveIterator(file)])
 
-    timing = bench.call(lambda: sum(map(len, Input(path, ReadOptions(), ["html"]))))
+    timing = bench.one_thread().call(lambda: sum(map(len, Input(path, ReadOptions(), ["html"]))))
     size = f"pages.warc.gz, {path.stat().st_size / 2**20:,.3g} MB"
     quality = f"{timing.result:,} rows"
-    yield Row("read a crawl", "python", size, timing, quality, "FastWARC", bench.call(theirs))
+    job = f"read a crawl{ONE_THREAD}"
+    yield Row(job, "python", size, timing, quality, "FastWARC", bench.call(theirs))
 
 
 def planted(bench):
@@ -140,8 +144,7 @@ def planted(bench):
 
 
 def near_duplicates(bench):
-    rows, trial = planted(bench), Trial(bench, "near", NEAR)
-    landing = trial.folder / "landing"
+    rows, landing = planted(bench), bench.work / "posts"
     for part in range(2):
         write_rows([pa.RecordBatch.from_pylist(rows[part::2])], landing / f"{part}.jsonl")
 
@@ -153,12 +156,11 @@ def near_duplicates(bench):
             shares.append(np.mean([not {key, key.replace(kind, "post")} <= kept for key in ids]))
         return "recall {:.3f}, far copies dropped {:.3f}".format(*shares)
 
-    with server(bench):
-        timing = trial.run()
+    trial, timing = first_run(bench, NEAR, *sorted(landing.iterdir()))
     size = f"20news, {len(rows):,} rows"
     row = Row("near-duplicate removal", "flow", size, timing, quality(trial.folder / "kept"))
     if python := os.environ.get("DATATROVE_PYTHON"):
         command = [python, "-c", DATATROVE, landing, bench.work / "theirs"]
-        row.peer, row.theirs = "datatrove", bench.process(command, repeats=1)
+        row.peer, row.theirs = "datatrove", bench.process(command)
         row.peer_quality = quality(bench.work / "theirs/kept")
     yield row

@@ -47,7 +47,7 @@ def iteration(bench, rows):
     peer = GaussianMixture(CLUSTERS, max_iter=1, means_init=model.means)
     with warnings.catch_warnings(action="ignore"):
         peer.fit(values[:5000])
-    theirs = bench.call(lambda: peer._m_step(values, peer._e_step(values)[1]), 1)
+    theirs = bench.call(lambda: peer._m_step(values, peer._e_step(values)[1]))
     return Row("gaussian-mixture iteration", "python", name, ours, "", PEER.name, theirs)
 
 
@@ -92,7 +92,7 @@ def documents(bench):
         Normalizer(),
         GaussianMixture(20, covariance_type="diag", n_init=4, random_state=0),
     )
-    theirs = bench.call(lambda: peer.fit(texts), 1)
+    theirs = bench.call(lambda: peer.fit(texts))
     clusterings = (
         ours.result.apply(test)["cluster"].fill_null(-1),
         peer.predict(test["text"].to_pylist()),
@@ -103,15 +103,18 @@ def documents(bench):
 
 
 def run(bench):
-    rows, path, sample = ROWS[bench.size], bench.work / "points.parquet", None
-    table = planted(rows, apart=3)[1]
-    pq.write_table(table, path, use_dictionary=False)
+    rows, sample = ROWS[bench.size], None
+    paths = [bench.work / f"{side}.parquet" for side in ("train", "test")]
+    table = planted(2 * rows, apart=3)[1]
+    for path, half in zip(paths, (table[:rows], table[rows:]), strict=True):
+        pq.write_table(half, path, use_dictionary=False)
     if bench.size == "large":
         pq.write_table(table[:50_000], sample := bench.work / "sample.parquet")
-    del table
-    given = [f"{rows:,} × {WIDTH}"] * 2, [path] * 2, {"clusters": CLUSTERS}
+    del table, half
+    given = [f"{rows:,} × {WIDTH}"] * 2, paths, {"clusters": CLUSTERS}
     yield from contest(bench, "gaussian-mixture", *given, QUALITY, PEER, sample=sample)
     if bench.size == "usual" and installed(PEER):
         yield iteration(bench, rows)
         yield missing_values(bench)
-        yield documents(bench)
+        if bench.wants("gaussian-mixture train", "python", "20news"):
+            yield documents(bench)

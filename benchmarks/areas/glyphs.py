@@ -57,12 +57,14 @@ def occluded(bench, name):
     fitted = peer and peer.train(train)
     trials = {"noise patch": noisy} | {what: spoiled(test, how) for what, how in SPOILERS.items()}
     for what, rows in trials.items():
-        ours = bench.call(lambda rows=rows: model.evaluate(rows), 1)
+        if not bench.wants("glyphs evaluate", "python", f"{name}, {what}"):
+            continue
+        ours = bench.call(lambda rows=rows: model.evaluate(rows))
         row = Row(
             "glyphs evaluate", "python", f"{name}, {what}", ours, describe(QUALITY, ours.result)
         )
         if peer:
-            row.theirs = bench.call(lambda rows=rows: peer.evaluate(fitted, rows), 1)
+            row.theirs = bench.call(lambda rows=rows: peer.evaluate(fitted, rows))
             row.peer, row.peer_quality = peer.name, row.theirs.result
         yield row
     if name == "letters":
@@ -82,6 +84,6 @@ def run(bench):
         labels.append(f"{len(sizes[bench.size]):,} digits")
     peer, sample = learners.SupportVectors(), originals[0] if bench.size == "large" else None
     yield from contest(bench, "glyphs", labels, paths, {}, QUALITY, peer, sample=sample)
-    if bench.size == "usual":
-        yield from occluded(bench, "digits")
-        yield from occluded(bench, "letters")
+    for name in ("digits", "letters") if bench.size == "usual" else ():
+        if bench.wants("glyphs evaluate", "python", f"{name}, *"):
+            yield from occluded(bench, name)

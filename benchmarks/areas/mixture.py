@@ -1,37 +1,78 @@
-"""The lowest perplexity on the Penn Treebank, beside a 5-gram model's.
+"""The lowest perplexity: a mixture with a cache, beside KenLM's 5-gram model.
 
-The corpus comes from the `treebank` package.
+The Penn Treebank comes from the `treebank` package. Nothing was tuned on the large size's posts.
 """
 
+import json
 from importlib.util import find_spec
 
-from harness import Row
+import kenlm_peer
+from harness import ONE_THREAD, Row
+from projects import flow_row
+from verbs import describe, write_lines
 
 import gramline
 
-NAME = "Penn Treebank"
+SETTINGS = {"tokenizer": "whitespace", "cache": True}
+TRAIN, EVALUATE = "mixture train, with a cache", f"mixture evaluate, with a cache{ONE_THREAD}"
+QUALITY = "perplexity {perplexity:.1f}"
 
 
-def perplexity(model, path, row_per):
-    values = {
-        row["metric"]: row["value"] for row in model.evaluate(path, row_per=row_per).to_pylist()
-    }
-    return f"perplexity {values['perplexity']:.1f}"
+def corpus(bench):
+    """Its name, and the rows to train on, to weight on and to test on."""
+    if bench.size == "large":
+        train, test = (
+            bench.plain(f"documents/20news-words.{side}.txt.zst").read_text("utf-8").splitlines()
+            for side in ("train", "test")
+        )
+        return "20news-words", [row for n, row in enumerate(train) if n % 10], train[::10], test
+    import treebank
+
+    train, dev, test = (treebank.penn[side].splitlines() for side in ("train", "valid", "test"))
+    if bench.size == "tiny":
+        return "a tenth of the Penn Treebank", *(s[: len(s) // 10] for s in (train, dev, test))
+    return "Penn Treebank", train, dev, test
 
 
 def run(bench):
-    if bench.size != "usual" or not find_spec("treebank"):
+    if bench.size != "large" and not find_spec("treebank"):
         return
-    import treebank
+    name, *sides = corpus(bench)
+    sides = [[row for row in rows if row.strip()] for rows in sides]
+    train, dev, test = (
+        write_lines(bench.work / f"{side}.txt", rows)
+        for side, rows in zip(("train", "dev", "test"), sides, strict=True)
+    )
+    options = "--dev", dev, "--cache", "--tokenizer", "whitespace", "--out", "mixed"
+    ours = bench.gramline("train", "mixture", train, *options)
+    model = gramline.load(bench.work / "mixed")
+    quality, trainer, scorer = describe(QUALITY, model.evaluate(test)), (), ()
+    if kenlm_peer.INSTALLED:
+        trainer, scorer = five_gram(bench, sides[0], sides[2])
+    yield Row(TRAIN, "command", name, ours, quality, *trainer)
+    if bench.wants(TRAIN, "python"):
+        ours = bench.call(lambda: gramline.train("mixture", train, dev=dev, **SETTINGS))
+        yield Row(TRAIN, "python", name, ours, quality, *trainer)
+    if bench.wants("mixture run"):
+        toml = "\n".join(f"{key} = {json.dumps(value)}" for key, value in SETTINGS.items())
+        yield flow_row(bench, "mixture", train, f"{name}, with a cache", toml, *trainer[:2])
 
-    train, valid, test = paths = [bench.work / f"{name}.txt" for name in ("train", "valid", "test")]
-    for path in paths:
-        path.write_text(treebank.penn[path.stem], "utf-8")
-    settings = {"tokenizer": "whitespace"}
-    plain = bench.call(lambda: gramline.train("ngram", train, **settings))
-    yield Row("ngram train", "python", NAME, plain, perplexity(plain.result, test, "line"))
-    mixed = bench.call(lambda: gramline.train("mixture", train, dev=valid, cache=True, **settings))
-    yield Row("mixture train, with a cache", "python", NAME, mixed)
+    single = bench.one_thread()
     for row_per in ("line", "file"):
-        scored = bench.call(lambda row_per=row_per: perplexity(mixed.result, test, row_per))
-        yield Row(f"mixture evaluate, a row per {row_per}", "python", NAME, scored, scored.result)
+        label = f"{name}, a row per {row_per}"
+        ours = single.call(lambda row_per=row_per: model.evaluate(test, row_per=row_per))
+        quality = describe(QUALITY, ours.result)
+        yield Row(EVALUATE, "python", label, ours, quality, *scorer)
+        if bench.wants(EVALUATE, "command", label):
+            ours = single.gramline("evaluate", "mixed", test, "--row-per", row_per)
+            yield Row(EVALUATE, "command", label, ours, quality)
+
+
+def five_gram(bench, train, test):
+    """KenLM's training and scoring. It would skip <unk>, so that word gets another name."""
+    train, test = ([row.replace("<unk>", "UNK") for row in rows] for rows in (train, test))
+    built = kenlm_peer.train(bench, write_lines(bench.work / "renamed.txt", train), "k")
+    model = kenlm_peer.load(bench, "k")
+    scored = bench.call(lambda: kenlm_peer.perplexity(model, test))
+    quality = QUALITY.format(perplexity=scored.result)
+    return (kenlm_peer.TRAINER, built, quality), (kenlm_peer.SCORER, scored, quality)

@@ -333,4 +333,5 @@ def costs(bench):
 
 def run(bench):
     yield from costs(bench)
-    yield from rates(bench)
+    if bench.wants("monitor, a series"):
+        yield from rates(bench)

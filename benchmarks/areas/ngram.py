@@ -1,24 +1,22 @@
-"""N-gram models beside KenLM: training, scoring, completion and ARPA files."""
+"""N-gram models beside KenLM: training, scoring, pruning, completion, and KenLM's files."""
 
-import os
 import random
-import re
-import subprocess
 import sys
-import time
-from pathlib import Path
+from dataclasses import replace
+from functools import partial
 
 import kenlm_peer
-from harness import GRAMLINE, Row, Timing
-from projects import flow_row
+from harness import ONE_THREAD, Row
+from projects import CORPUS as PROJECT
+from projects import first_run, flow_row, server
 
 import gramline
 import gramline.kenlm
-from gramline.models.ngram.model import Ngram
 
 CORPUS = {"tiny": "english/1m", "usual": "english/10m", "large": "english/32m"}
 WHITESPACE = ("--tokenizer", "whitespace")
-BOUNDED = "ngram train in 1 GB (peak without mapped files)"
+BOUNDED = "ngram train in 1 GB"
+QUICK_REPEATS = 5  # For both sides of a row that takes a fraction of a second.
 KENLM_APPLY = """
 import json, sys, kenlm
 model = kenlm.Model(sys.argv[1])
@@ -26,11 +24,11 @@ with open(sys.argv[2]) as lines, open(sys.argv[3], "w") as out:
     for line in lines:
         out.write(json.dumps({"text": line[:-1], "log10_prob": model.score(line)}) + "\\n")
 """
-READ_ARPA = """
-import sys, pathlib
-from gramline.models import saved
-from gramline.models.ngram.model import Ngram
-saved.save(Ngram.from_arpa(pathlib.Path(sys.argv[1])), pathlib.Path("read"))
+SCORED_BY_KENLM = """
+[models.lm]
+kind = "ngram"
+uses = { source = "../k.bin" }
+score = "main"
 """
 
 
@@ -39,27 +37,32 @@ def run(bench):
     train, test = (bench.plain(f"{name}.{side}.txt.zst") for side in ("train", "test"))
     lines = test.read_text("utf-8").splitlines()
     bench.gramline("train", "ngram", test, *WHITESPACE, "--out", "lm", repeats=1)  # Compiles.
-    if large := bench.size == "large":
-        ours = _within_1gb(bench, train)
-    else:
-        ours = bench.gramline("train", "ngram", train, *WHITESPACE, "--out", "lm", repeats=3)
+    training = bench.gramline("train", "ngram", train, *WHITESPACE, "--out", "lm")
     model = gramline.load(bench.work / "lm")
-    quality, peer, theirs, steps = _perplexity(model, lines), (), None, (None, None)
+    quality, peer, theirs = _perplexity(model, lines), (), None
     if kenlm_peer.INSTALLED:
-        steps = kenlm_peer.estimate(bench, train, "k"), kenlm_peer.build(bench, "k")
-        theirs = kenlm_peer.load(bench, "k")
-        peer = kenlm_peer.TRAINER, steps[0] + steps[1], _peer_perplexity(theirs, lines)
-    yield Row(BOUNDED if large else "ngram train", "command", name, ours, quality, *peer)
-    inside = bench.call(lambda: gramline.train("ngram", train, tokenizer="whitespace") and None)
-    yield Row("ngram train", "python", name, inside, quality, *peer)
-    yield from _scoring(bench, name, model, theirs, test, lines)
-    yield flow_row(bench, "ngram", train, name, 'tokenizer = "whitespace"', *peer[:2])
-    if large:
-        yield _three_times_the_text(bench, train)
-    elif bench.size == "usual":
-        yield from _formats(bench, name, lines, *steps)
-        yield from _pruning(bench, name, model, lines, train)
-        yield from _completion(bench, name, model, lines)
+        built, theirs = kenlm_peer.train(bench, train, "k"), kenlm_peer.load(bench, "k")
+        peer = kenlm_peer.TRAINER, built, _peer_perplexity(theirs, lines)
+    yield Row("ngram train", "command", name, training, quality, *peer)
+    if bench.wants("ngram train", "python"):
+        ours = bench.call(lambda: gramline.train("ngram", train, tokenizer="whitespace") and None)
+        yield Row("ngram train", "python", name, ours, quality, *peer)
+    if bench.wants("ngram run"):
+        yield flow_row(bench, "ngram", train, name, "", *peer[:2])
+    if bench.wants(job := "ngram run, with a server that is up"):
+        with server(bench):
+            row = flow_row(bench, "ngram", train, name, "", *peer[:2])
+        yield replace(row, job=job)
+    yield from _arpa(bench, name, lines, train, training)
+    yield from _scoring(bench, f"{name}.test", model, theirs, test, lines)
+    yield from _small_calls(bench, f"{name}.test", model, theirs, lines)
+    if bench.wants("ngram train and prune"):
+        yield from _pruning(bench, name, lines, train, training)
+    yield from _completion(bench, name, model, lines)
+    if bench.size == "large" and bench.wants(BOUNDED, "command", name):
+        yield Row(BOUNDED, "command", name, _within_1gb(bench, train), quality, *peer)
+    if bench.size == "large" and bench.wants(BOUNDED, "command", label := "100M tokens"):
+        yield Row(BOUNDED, "command", label, _within_1gb(bench, _three_times(bench, train)))
 
 
 def _perplexity(model, lines):
@@ -71,32 +74,39 @@ def _peer_perplexity(model, lines):
 
 
 def _scoring(bench, name, model, theirs, test, lines):
-    name, peer = f"{name} test", kenlm_peer.SCORER if theirs else ""
-    batch = theirs and bench.call(lambda: list(map(theirs.score, lines)), 5)
-    for job, threads in (("ngram apply", None), ("ngram apply, one thread", 1)):
-        ours = bench.call(lambda threads=threads: model.apply(lines, threads=threads), 5)
-        yield Row(job, "python", name, ours, "", peer, batch)
-    yield Row(
-        "ngram evaluate", "python", name, bench.call(lambda: model.evaluate(lines)), "", peer, batch
-    )
-    yield from _small_calls(bench, name, model, theirs, lines)
-    if theirs:
-        probing = gramline.load(bench.work / "k.bin")
-        ours = bench.call(lambda: probing.apply(lines, threads=1), 5)
-        yield Row("KenLM's probing file, apply, one thread", "python", name, ours, "", peer, batch)
-    ours = bench.gramline("apply", "lm", test, "--out", "scores.jsonl")
+    """KenLM scores on one thread, so Gramline gets one too, or else KenLM gets two processes."""
+    single, peer = bench.one_thread(), kenlm_peer.SCORER if theirs else ""
+    shared = theirs and kenlm_peer.score_on_every_core(theirs, lines, QUICK_REPEATS)
+    ours = bench.call(lambda: model.apply(lines), QUICK_REPEATS)
+    yield Row("ngram apply", "python", name, ours, "", peer and f"{peer}, a process a core", shared)
+
+    module = theirs and bench.call(lambda: list(map(theirs.score, lines)), QUICK_REPEATS)
     script = theirs and bench.process([sys.executable, "-c", KENLM_APPLY, "k.bin", test, "k.jsonl"])
-    yield Row("ngram apply", "command", name, ours, "", peer, script)
-    ours = bench.gramline("evaluate", "lm", test)
     query = theirs and bench.process(["sh", "-c", f"query -v summary k.bin < '{test}'"])
-    yield Row("ngram evaluate", "command", name, ours, "", "query" if query else "", query)
+    models = {"ngram": "lm"} | ({"KenLM's probing file,": "k.bin"} if theirs else {})
+    for label, path in models.items():
+        opened = gramline.load(bench.work / path)
+        for verb, options, *program in (
+            ("apply", ("--out", "scores.jsonl"), peer, script),
+            ("evaluate", (), "query" if theirs else "", query),
+        ):
+            if bench.wants(job := f"{label} {verb}{ONE_THREAD}", "python"):
+                ours = single.call(partial(getattr(opened, verb), lines), QUICK_REPEATS)
+                yield Row(job, "python", name, ours, "", peer, module)
+            if bench.wants(job, "command"):
+                ours = single.gramline(verb, path, test, *options)
+                yield Row(job, "command", name, ours, "", *program)
+    if theirs and bench.wants(job := "KenLM's probing file, scoring in a run"):
+        trial, whole = first_run(bench, PROJECT + SCORED_BY_KENLM, test)
+        yield Row(job, "flow", name, whole, trial.slowest_steps(), peer + ONE_THREAD, script)
 
 
 def _small_calls(bench, name, model, theirs, lines):
     peer, some = kenlm_peer.SCORER if theirs else "", lines[:20_000]
 
     def row(job, calls, our_work, their_work):
-        ours, peers = bench.call(our_work, 5), theirs and bench.call(their_work, 5)
+        ours = bench.one_thread().call(our_work, QUICK_REPEATS)
+        peers = theirs and bench.call(their_work, QUICK_REPEATS)
         costs = [f"{t.seconds / calls * 1e6:.1f} µs a call" if t else "" for t in (ours, peers)]
         return Row(job, "python", name, ours, costs[0], peer, peers, costs[1])
 
@@ -146,52 +156,58 @@ def _word_by_word(module, model, sentences):
             state, after = after, state
 
 
-def _pruning(bench, name, model, lines, train):
-    """Beside dropping the n-grams that were seen once, as `lmplz --prune 0 1` does."""
-    by_counts = bench.call(
-        lambda: gramline.train("ngram", train, tokenizer="whitespace", prune="0,1"), 1
-    )
-    size = int(by_counts.result.trie.levels[-1])
-    gramline.prune(gramline.train("ngram", lines[:50]), max_words=9, max_ngrams=50)  # Compiles.
-    ours = bench.call(lambda: gramline.prune(model, max_ngrams=size), 1)
-    quality = [_perplexity(timing.result, lines) for timing in (ours, by_counts)]
-    peer = "train --prune 0,1", by_counts, quality[1]
-    yield Row(f"ngram prune to {size:,} n-grams", "python", name, ours, quality[0], *peer)
+def _pruning(bench, name, lines, train, training):
+    """To as many n-grams as `lmplz --prune 0 1` keeps, which drops those that were seen once."""
+    job, whitespace = "ngram train and prune", {"tokenizer": "whitespace"}
+    size = int(gramline.train("ngram", train, prune="0,1", **whitespace).trie.levels[-1])
+    ours = training + bench.gramline("prune", "lm", "--max-ngrams", size, "--out", "small")
+    quality = f"{size:,} n-grams, {_perplexity(gramline.load(bench.work / 'small'), lines)}"
+    peer = ()
+    if kenlm_peer.INSTALLED:
+        built = kenlm_peer.train(bench, train, "small", flags=("--prune", 0, 1))
+        their_quality = _peer_perplexity(kenlm_peer.load(bench, "small"), lines)
+        peer = f"{kenlm_peer.TRAINER}, --prune 0 1", built, their_quality
+    yield Row(job, "command", name, ours, quality, *peer)
+    if bench.wants(job, "python"):
+        ours = bench.call(
+            lambda: gramline.prune(gramline.train("ngram", train, **whitespace), max_ngrams=size)
+        )
+        yield Row(job, "python", name, ours, quality, *peer)
+    if bench.wants(job, "flow"):
+        row = flow_row(bench, "ngram", train, name, f"max_ngrams = {size}", *peer[:2])
+        yield replace(row, job=job)
 
 
-def _formats(bench, name, lines, estimating, building):
-    gramline.train("ngram", lines[:50], quantize=8).export("arpa", bench.work / "lm.arpa")
-    Ngram.from_arpa(bench.work / "lm.arpa")  # Compiles.
-    ours = bench.gramline("export", "lm", "--format", "arpa", "--out", "lm.arpa", repeats=1)
-    ours += bench.gramline(
-        "train",
-        "ngram",
-        bench.plain(f"{name}.train.txt.zst"),
-        *WHITESPACE,
-        "--out",
-        "lm",
-        repeats=1,
-    )
-    peer = ("lmplz", estimating) if estimating else ()
-    yield Row("ngram train and export ARPA", "command", name, ours, "", *peer)
+def _arpa(bench, name, lines, train, training):
+    """Both sides write an ARPA file, and both read KenLM's."""
+    jobs = "ngram train and export ARPA", "ngram read ARPA", "ngram read ARPA, to the compact form"
+    if not any(map(bench.wants, jobs)):
+        return
+    writing, reading, compacting = jobs
+    ours = training + bench.gramline("export", "lm", "--format", "arpa", "--out", "k.arpa")
+    peer = ("lmplz", kenlm_peer.estimate(bench, train, "k")) if kenlm_peer.INSTALLED else ()
+    yield Row(writing, "command", name, ours, "", *peer)
 
-    arpa = "k.arpa" if building else "lm.arpa"
-    ours = bench.process([sys.executable, "-P", "-c", READ_ARPA, arpa], repeats=1)
-    peer = ("build_binary", building) if building else ()
-    yield Row("ngram read ARPA", "command", name, ours, "", *peer)
-
-    arguments = "--use", "source=lm", "--quantize", 8, "--out", "q"
-    ours = bench.gramline("train", "ngram", *arguments, repeats=1)
-    size = sum(path.stat().st_size for path in (bench.work / "q").iterdir())
-    quality = f"{size / 1e6:.1f} MB, {_perplexity(gramline.load(bench.work / 'q'), lines)}"
-    row = Row("ngram compact form", "command", name, ours, quality)
-    if building:
-        flags = ["-q", 8, "-b", 8, "-a", 22, "-S", "1G", "trie"]
-        row.peer = "build_binary trie -q 8 -b 8 -a 22"
-        row.theirs = bench.process(["build_binary", *flags, arpa, "q.bin"], repeats=1)
-        size, theirs = (bench.work / "q.bin").stat().st_size, kenlm_peer.load(bench, "q")
-        row.peer_quality = f"{size / 1e6:.1f} MB, {_peer_perplexity(theirs, lines)}"
-    yield row
+    convert = "train", "ngram", "--use", "source=k.arpa"
+    if bench.wants(reading):
+        row = Row(reading, "command", name, bench.gramline(*convert, "--out", "read"))
+        if peer:
+            row.peer = "build_binary"
+            row.theirs = bench.process(["build_binary", "k.arpa", "read.bin"])
+        yield row
+    if bench.wants(compacting):
+        ours = bench.gramline(*convert, "--quantize", 8, "--out", "q")
+        size = sum(path.stat().st_size for path in (bench.work / "q").iterdir())
+        quality = f"{size / 1e6:.1f} MB, {_perplexity(gramline.load(bench.work / 'q'), lines)}"
+        row = Row(compacting, "command", name, ours, quality)
+        if peer:
+            flags = ["-q", 8, "-b", 8, "-a", 22, "-S", "1G", "trie"]
+            row.peer = "build_binary trie -q 8 -b 8 -a 22"
+            row.theirs = bench.process(["build_binary", *flags, "k.arpa", "q.bin"])
+            size, theirs = (bench.work / "q.bin").stat().st_size, kenlm_peer.load(bench, "q")
+            row.peer_quality = f"{size / 1e6:.1f} MB, {_peer_perplexity(theirs, lines)}"
+        yield row
+    (bench.work / "k.arpa").unlink()
 
 
 def _completion(bench, name, model, lines):
@@ -206,7 +222,7 @@ def _completion(bench, name, model, lines):
     yield Row("ngram evaluate autocomplete", "python", f"{name}, 2,000 rows", ours, quality)
 
 
-def _three_times_the_text(bench, train):
+def _three_times(bench, train):
     """Copies with their letters rotated share almost no n-gram, so the model grows in full."""
     letters, path = bytes(range(ord("a"), ord("z") + 1)), bench.work / "100m.txt"
     with path.open("wb") as file:
@@ -217,22 +233,8 @@ def _three_times_the_text(bench, train):
                         bytes.maketrans(letters, letters[turn:] + letters[:turn])
                     )
                 )
-    return Row(BOUNDED, "command", "100M tokens", _within_1gb(bench, path))
+    return path
 
 
 def _within_1gb(bench, path):
-    command = [*GRAMLINE, "train", "ngram", path, *WHITESPACE, "--memory", "1GB", "--out", "lm"]
-    before, start, peak = os.times(), time.perf_counter(), 0
-    with subprocess.Popen(command, cwd=bench.work) as process:
-        while process.poll() is None:
-            peak = max(peak, _private_bytes(process.pid))
-            time.sleep(0.05)
-    if process.returncode:
-        raise RuntimeError(f"Training on {path} failed.")
-    return Timing(time.perf_counter() - start, sum(os.times()[2:4]) - sum(before[2:4]), peak)
-
-
-def _private_bytes(pid):
-    status = Path(f"/proc/{pid}/status")
-    match = re.search(r"RssAnon:\s*(\d+)", status.read_text()) if status.exists() else None
-    return int(match[1]) << 10 if match else 0
+    return bench.gramline("train", "ngram", path, *WHITESPACE, "--memory", "1GB", "--out", "1gb")

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from harness import Row, Timing
-from projects import Trial, server
+from projects import CORPUS, Trial, first_run, server
 
 import gramline
 from gramline.core.arrays import lists_from
@@ -21,22 +21,21 @@ from gramline.storage.readers import Input, ReadOptions
 from gramline.storage.schemas import concatenate
 from gramline.storage.writers import write_rows
 
-CORPUS = '[corpora.main]\npaths = "landing"\nentropy = false\n'
-MODEL = '[models.lm]\nkind = "ngram"\ncorpus = "main"\ntokenizer = "whitespace"\n'
-CRAWL = """
+MODEL = '[models.lm]\nkind = "ngram"\ncorpus = "main"\n'
+# Its model cuts text as the peer's does.
+CRAWL = """tokenizer = "whitespace"
 [corpora.crawl]
 paths = "crawl"
-entropy = false
 [exports.clean]
 corpus = "crawl"
 where = "lm.perplexity < 200"
 to = "kept"
 format = "jsonl"
 """
+MANY_FILES = "english/10m in 2,000 files"
 COPIED = """
 [corpora.{name}]
 paths = "landing/{name}.*"
-entropy = false
 [exports.{name}]
 corpus = "{name}"
 where = "{where}"
@@ -69,22 +68,20 @@ LocalPipelineExecutor(steps, 2, 2, f"{out}/log", start_method="fork").run()
 def run(bench):
     if bench.size == "tiny":
         yield from start_up(bench)
-    with server(bench):
-        if bench.size == "tiny":
-            yield Row(
-                "run, with a server that is up", "flow", "5,000 lines", small(bench, "up").run()
-            )
+    if bench.wants("ingest step") or bench.wants("export step"):
         yield from in_and_out(bench)
-        if bench.size == "tiny":
-            yield Row("demo", "flow", "14 kinds, 5 days", bench.gramline("demo", "demo", repeats=1))
-            return
-        trial = nightly(bench, "10m")
-        if bench.size == "usual":
+    name = {"tiny": "1m", "usual": "10m", "large": "32m"}[bench.size]
+    if bench.wants("*", input=f"english/{name}*"):
+        trial, first = first_run(bench.once(), CORPUS + MODEL, english(bench, name))
+        if bench.size == "usual" and bench.wants("*", input=MANY_FILES):
             yield from many_batches(bench, trial)
-            yield from increment(bench, trial, "10m")
-        else:
-            yield from increment(bench, nightly(bench, "32m"), "32m")
-        yield from crawl(bench, trial)
+        yield from increment(bench, trial, name, first)
+    if bench.wants("filter a crawl"):
+        yield from crawl(bench.once())
+
+
+def english(bench, name):
+    return bench.plain(f"english/{name}.train.txt.zst")
 
 
 def load(path):
@@ -95,17 +92,16 @@ def megabytes(*paths):
     return f"{sum(path.stat().st_size for path in paths) / 2**20:,.3g} MB"
 
 
-def small(bench, name):
-    return Trial(bench, name, CORPUS + MODEL).land(bench.plain("english/1m.test.txt.zst"))
-
-
 def start_up(bench):
-    os.environ["PREFECT_HOME"] = str(bench.work.parent / "prefect")
+    text, size = bench.plain("english/1m.test.txt.zst"), "5,000 lines"
     yield Row("--help", "command", "", bench.gramline("--help"))
-    small(bench, "warm-up").run()
-    trial = small(bench, "private")
-    yield Row("run, with a private Prefect server", "flow", "5,000 lines", trial.run())
-    yield Row("run with nothing to do", "command", "5,000 lines", trial.command("run"))
+    trial, whole = first_run(bench, CORPUS + MODEL, text)
+    yield Row("run", "flow", size, whole)
+    yield Row("run with nothing to do", "command", size, trial.command("run"))
+    with server(bench):
+        whole = first_run(bench, CORPUS + MODEL, text)[1]
+    yield Row("run, with a server that is up", "flow", size, whole)
+    yield Row("demo", "flow", "5 days", bench.gramline("demo", "demo", repeats=1))
 
 
 def in_and_out(bench):
@@ -143,15 +139,16 @@ def in_and_out(bench):
         COPIED.format(name=file.split(".")[0], format=file.split(".")[1], where=where)
         for file, (*_, where) in files.items()
     )
-    trial = Trial(bench, "copies", settings)
+    landing = bench.work / "files"
     for file, (table, *_) in files.items():
-        write_rows(table.to_batches(), trial.folder / "landing" / file)
-    whole = trial.run()
+        write_rows(table.to_batches(), landing / file)
+    with server(bench):  # A step would otherwise share the cores with a server that is starting.
+        trial, whole = first_run(bench, settings, *(landing / file for file in files))
     steps = json.loads(whole.result)
 
     def beside_duckdb(job, path, copy):
         timed = [step for step in steps if (step["step"], step["target"]) == (job, path.stem)]
-        ours = Timing(sum(step["seconds"] for step in timed), None, whole.peak_bytes)
+        ours = Timing(sum(step["seconds"] for step in timed), None, runs=whole.runs)
         peer = bench.call(lambda: duckdb.execute(copy).fetchone()[0])
         rows, size = sum(step["rows"] for step in timed), f"{path.name}, {megabytes(path)}"
         return Row(
@@ -167,7 +164,7 @@ def in_and_out(bench):
 
     for file, (_, source, form, where) in files.items():
         path, stored, out = (
-            trial.folder / "landing" / file,
+            landing / file,
             bench.work / "copy.parquet",
             bench.work / file,
         )
@@ -186,27 +183,17 @@ def in_and_out(bench):
     shutil.rmtree(trial.folder)
 
 
-def nightly(bench, name):
-    """A project after its first run, with a crawl that is still empty."""
-    trial = Trial(bench, name, CORPUS + MODEL + CRAWL)
-    trial.land(bench.plain(f"english/{name}.train.txt.zst")).run()
-    return trial
-
-
-def increment(bench, trial, name):
-    first, size = (
-        trial.steps("ingest", "count"),
-        bench.plain(f"english/{name}.train.txt.zst").stat().st_size,
-    )
+def increment(bench, trial, name, first_whole):
+    first, size = trial.steps("ingest", "count"), english(bench, name).stat().st_size
     yield from watching(trial, f"english/{name}, first run")
     more = bench.plain(f"english/{name}.test.txt.zst").read_bytes()[: size // 100]
     (trial.folder / "landing/more.txt").write_bytes(more[: more.rindex(b"\n") + 1])
-    trial.run()
+    whole = trial.run()
+    label, steps = f"english/{name}", trial.slowest_steps()
+    yield Row("run with 1% more", "flow", label, whole, steps, "the first run", first_whole)
     ours = trial.steps("ingest", "count")
     share = f"{ours.seconds / first.seconds:.1%} of the first"
-    yield Row(
-        "ingest and count 1% more", "flow", f"english/{name}", ours, share, "the first run", first
-    )
+    yield Row("ingest and count 1% more", "flow", label, ours, share, "the first run", first)
     yield from watching(trial, f"english/{name}, 1% more")
 
 
@@ -225,7 +212,7 @@ def many_batches(bench, one):
         stretch = lines[ends[number] : ends[number + 1]]
         (many.folder / f"landing/{number}.txt").write_bytes(b"".join(stretch))
     many.run()
-    size = "english/10m in 2,000 files"
+    size = MANY_FILES
     for steps in (("ingest",), ("monitor",), ("count", "train")):
         job = f"{' and '.join(steps)} step{'s' * (len(steps) > 1)}"
         yield Row(job, "flow", size, many.steps(*steps), "", "one file", one.steps(*steps))
@@ -234,12 +221,14 @@ def many_batches(bench, one):
     shutil.rmtree(many.folder)
 
 
-def crawl(bench, trial):
+def crawl(bench):
     """Documents of ten lines each, scored under one model and kept below a perplexity of 200."""
-    lines = load(bench.data / "english/32m.train.txt.zst")["text"].combine_chunks()
+    corpus, crawled = ("1m", "1m") if bench.size == "tiny" else ("10m", "32m")
+    trial = first_run(bench, CORPUS + MODEL + CRAWL, english(bench, corpus))[0]
+    lines = load(bench.data / f"english/{crawled}.train.txt.zst")["text"].combine_chunks()
     documents = pc.binary_join(lists_from(lines, np.arange(0, len(lines), 10)), "\n")
     table = pa.table({"id": pa.array(np.arange(len(documents))).cast("string"), "text": documents})
-    copies = {"usual": 1, "large": 5}[bench.size]
+    copies = {"tiny": 1, "usual": 1, "large": 5}[bench.size]
     for half, rows in enumerate((table[: len(table) // 2], table[len(table) // 2 :])):
         write_rows(rows.to_batches() * copies, trial.folder / f"crawl/{half}.jsonl")
 

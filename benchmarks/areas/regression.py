@@ -95,7 +95,7 @@ def run(bench):
             yield categories(bench)
     rows, large = ROWS[bench.size], bench.size == "large"
     train = generated(bench.work / "train.parquet", rows, 0)
-    test = train if large else generated(bench.work / "test.parquet", rows, 1)
+    test = generated(bench.work / "test.parquet", rows, 1)
     sample = generated(bench.work / "sample.parquet", 10_000, 1) if large else None
     labels = [f"{rows:,} × {WIDTH}"] * 2
     yield from contest(bench, "regression", labels, (train, test), {}, QUALITY, PEER, sample=sample)

@@ -18,7 +18,6 @@ from gramline.core.identity import identity
 PROJECT = """
 [corpora.main]
 paths = "landing"
-entropy = false
 [models.lm]
 kind = "ngram"
 corpus = "main"
@@ -29,8 +28,9 @@ score = "main"
 
 def run(bench):
     with server(bench):
-        yield from workers(bench, {"tiny": "1m", "usual": "10m", "large": "32m"}[bench.size])
-        if bench.size == "usual" and shutil.which("weed"):
+        if bench.wants("* on two workers"):
+            yield from workers(bench, {"tiny": "1m", "usual": "10m", "large": "32m"}[bench.size])
+        if bench.size == "usual" and shutil.which("weed") and bench.wants("* on S3"):
             yield from on_s3(bench)
 
 

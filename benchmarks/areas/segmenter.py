@@ -1,18 +1,22 @@
-"""The segmenter beside rjieba and jieba. They cannot train, and their dictionary follows other
-conventions than these corpora, so one row gives Gramline that same dictionary.
+"""The segmenter beside rjieba and jieba, which cannot train.
+
+Their dictionary follows other conventions than the corpus that Gramline trains on. So quality is
+given first on another domain, which neither has seen, and some rows give Gramline that dictionary.
+No row's input is training text.
 """
 
-from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from itertools import accumulate, pairwise
 from pathlib import Path
 
 import opencc
-from harness import Bench, Row
+from harness import ONE_THREAD, Bench, Row
 from verbs import Peer, Verbs, read, write_lines
 
 import gramline
 
+APPLY = f"segmenter apply{ONE_THREAD}"
 CUTTER = """
 import importlib, sys
 module = importlib.import_module(sys.argv[1])
@@ -67,57 +71,77 @@ def cutter(bench: Bench, name: str, raw: Path, gold: list[str]) -> Peer | None:
     return peer
 
 
+def cut_by(bench: Bench, name: str, gold: list[str]) -> list[list[str]]:
+    Peer.run(bench.once(), name, CUTTER, name, unspaced(bench, "sample", gold))
+    return [line.split() for line in lines_of(bench.work / "cut.txt")]
+
+
 def run(bench: Bench):
-    corpus = "gsdsimp" if bench.size == "tiny" else "peoples-daily"
+    corpus = "peoples-daily"
     train, gold = (
         lines_of(bench.plain(f"chinese/{corpus}.{n}.txt.zst")) for n in ("train", "test")
     )
-    times, suffix = (10, " x 10") if bench.size == "large" else (1, "")
-    raw = unspaced(bench, "raw", gold if bench.size == "tiny" else (gold + train) * times)
+    other = lines_of(bench.plain("chinese/gsdsimp.test.txt.zst"))
+    unseen = gold + lines_of(bench.plain("chinese/gsdsimp.train.txt.zst"))
+    train, unseen = {
+        "tiny": (train[::20], unseen[::20]),
+        "usual": (train, unseen * 5),
+        "large": (train * 10, unseen * 50),
+    }[bench.size]
+    raw = unspaced(bench, "raw", unseen)
+    label = f"held-out Chinese, {raw.stat().st_size / 1e6:.2g} MB"
     inputs = {
-        "train": (f"{corpus}.train{suffix}", write_lines(bench.work / "seen.txt", train * times)),
-        "apply": (f"{corpus}, {raw.stat().st_size / 1e6:.2g} MB", raw),
-        "evaluate": (f"{corpus}.test{suffix}", write_lines(bench.work / "gold.txt", gold * times)),
+        "train": (f"{corpus}, {len(train):,} lines", write_lines(bench.work / "seen.txt", train)),
+        "apply": (label, raw),
+        "evaluate": (label, write_lines(bench.work / "gold.txt", unseen)),
     }
+
+    def on_both_domains(cut):
+        return f"{f1(cut(other), other)} on gsdsimp; {f1(cut(gold), gold)} on {corpus}"
+
+    def quality(model):
+        def cut(lines):
+            return model.apply([line.replace(" ", "") for line in lines])["words"].to_pylist()
+
+        return on_both_domains(cut)
+
     peers = {}
-    if rjieba := cutter(bench, "rjieba", raw, gold):
-        scoring = Peer.run(bench, "rjieba", CUTTER + SCORER, "rjieba", inputs["evaluate"][1])
-        peers = {"apply": rjieba, "evaluate": replace(scoring, quality=rjieba.quality)}
-    verbs = Verbs(bench, "segmenter", inputs, "F1 {f1:.3f}", peers=peers)
+    if find_spec("rjieba"):
+        peers["apply"] = Peer.run(bench, "rjieba", CUTTER, "rjieba", raw)
+        if bench.wants("segmenter evaluate*"):
+            answers = inputs["evaluate"][1]
+            peers["evaluate"] = Peer.run(bench, "rjieba", CUTTER + SCORER, "rjieba", answers)
+        their_quality = on_both_domains(partial(cut_by, bench, "rjieba"))
+        for peer in peers.values():
+            peer.quality = their_quality
+    verbs = Verbs(bench, "segmenter", inputs, quality, peers=peers)
     yield from verbs.rows('score = "main"')
-    if bench.size != "usual":
-        return
+    if bench.size != "large" and bench.wants(APPLY, "python", "gsdsimp.test*"):
+        yield from variations(bench.one_thread(), verbs.model, gold, other)
 
-    def applying(model, label, path, right, peer):
-        rows = read(path)
-        ours = bench.call(lambda: model.apply(rows))
-        quality = f1(ours.result["words"][: len(right)].to_pylist(), right)
-        beside = peer.beside("python") if peer else ()
-        return Row("segmenter apply", "python", label, ours, quality, *beside)
 
-    for label, right in {
-        "gsdsimp.test, another domain": lines_of(bench.plain("chinese/gsdsimp.test.txt.zst")),
-        f"{corpus}.test as one row": [" ".join(gold)],
-    }.items():
+def variations(bench: Bench, trained, gold: list[str], other: list[str]):
+    def applying(model, label, right, peer_name):
         path = unspaced(bench, "other", right)
-        yield applying(verbs.model, label, path, right, cutter(bench, "rjieba", path, right))
-    path = unspaced(bench, "test", gold)
-    test = read(path)
-    ranked = bench.call(lambda: verbs.model.apply(test, nbest=10))
-    yield Row("segmenter apply, 10-best", "python", f"{corpus}.test", ranked)
-    if jieba := cutter(bench, "jieba", path, gold):
-        yield applying(verbs.model, f"{corpus}.test", path, gold, jieba)
-        jieba_words = Path(find_spec("jieba").origin).with_name("dict.txt")
-        listed = gramline.train("segmenter", jieba_words)
-        label = f"{inputs['apply'][0]}, jieba's dictionary"
-        yield applying(listed, label, raw, gold, rjieba)
-        label = f"{corpus}.test, with jieba's dictionary added"
-        uses = {"segmenter": verbs.model}
-        extended = gramline.train("segmenter", uses=uses, dictionary=jieba_words)
-        yield applying(extended, label, path, gold, jieba)
-        convert = opencc.OpenCC("s2twp").convert
-        right = list(map(convert, lines_of(bench.plain("chinese/gsdsimp.test.txt.zst"))))
-        path, label = unspaced(bench, "other", right), "gsdsimp.test in traditional characters"
-        jieba = cutter(bench, "jieba", path, right)
-        yield applying(verbs.model, label, path, right, jieba)
-        yield applying(listed, f"{label}, jieba's dictionary", path, right, jieba)
+        rows, peer = read(path), cutter(bench, peer_name, path, right)
+        ours = bench.call(lambda: model.apply(rows))
+        quality = f1(ours.result["words"].to_pylist(), right)
+        beside = peer.beside("python", bench) if peer else ()
+        return Row(APPLY, "python", label, ours, quality, *beside)
+
+    yield applying(trained, "peoples-daily.test as one row", [" ".join(gold)], "rjieba")
+    test = read(unspaced(bench, "test", gold))
+    ranked = bench.call(lambda: trained.apply(test, nbest=10))
+    yield Row(f"segmenter apply, 10-best{ONE_THREAD}", "python", "peoples-daily.test", ranked)
+    if not find_spec("jieba"):
+        return
+    words = Path(find_spec("jieba").origin).with_name("dict.txt")
+    listed = gramline.train("segmenter", words)
+    extended = gramline.train("segmenter", uses={"segmenter": trained}, dictionary=words)
+    yield applying(trained, "gsdsimp.test", other, "jieba")
+    yield applying(listed, "gsdsimp.test, from jieba's dictionary alone", other, "rjieba")
+    yield applying(extended, "gsdsimp.test, with jieba's dictionary added", other, "rjieba")
+    traditional = list(map(opencc.OpenCC("s2twp").convert, other))
+    label = "gsdsimp.test in traditional characters"
+    yield applying(trained, label, traditional, "jieba")
+    yield applying(listed, f"{label}, from jieba's dictionary alone", traditional, "jieba")

@@ -1,16 +1,19 @@
 """The n-gram model on shapes of input that nothing was tuned on, with the default tokeniser.
 
-KenLM gets the same tokens in one file, and is not charged for making it. The Russian text is from
-Debian's fortunes-ru.
+KenLM gets the same tokens in one file, and is not charged for making it. A tenth of each input is
+held out to be scored. The Russian text is from Debian's fortunes-ru.
 """
 
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import kenlm_peer
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from harness import Row
+from harness import ONE_THREAD, Row
+from verbs import write_lines
 
 import gramline
 from gramline.core.arrays import lists_from
@@ -19,6 +22,7 @@ from gramline.storage.schemas import concatenate
 from gramline.storage.writers import write_rows
 
 RUSSIAN = Path("/usr/share/games/fortunes/ru")
+APPLY = f"ngram apply{ONE_THREAD}"
 
 
 def texts_of(path):
@@ -46,27 +50,32 @@ def shapes(bench):
     yield "3 million distinct words", joined(pa.array(draws).cast("string"), 20, " "), 1
 
 
+def tokenised(model, texts):
+    tokens = pc.binary_join(model.tokenize(pc.split_pattern(texts, "\n").flatten())["tokens"], " ")
+    return tokens.filter(pc.not_equal(tokens, "")).to_pylist()
+
+
 def run(bench):
-    if bench.size != "usual":
+    if bench.size == "large":
         return
     for number, (name, texts, files) in enumerate(shapes(bench)):
-        folder, table = bench.work / f"shape-{number}", pa.table({"text": texts})
-        ends = np.linspace(0, len(table), files + 1).astype(int)
-        for i in range(files):
-            write_rows(table[ends[i] : ends[i + 1]].to_batches(), folder / f"{i}.jsonl")
+        if not bench.wants("*", "*", name):
+            continue
+        texts = texts[: max(len(texts) // 50, 2)] if bench.size == "tiny" else texts
+        cut = len(texts) * 9 // 10
+        folder, train, test = bench.work / f"shape-{number}", texts[:cut], texts[cut:]
+        ends = np.linspace(0, cut, min(files, cut) + 1).astype(int)
+        for i, (start, stop) in enumerate(pairwise(ends)):
+            write_rows([pa.record_batch({"text": train[start:stop]})], folder / f"{i}.jsonl")
         ours = bench.gramline("train", "ngram", folder, "--out", "lm")
         model = gramline.load(bench.work / "lm")
         training = Row("ngram train", "command", name, ours, f"{len(model.vocabulary):,} words")
-        scoring = Row(
-            "ngram apply", "python", name, bench.call(lambda m=model, t=table: m.apply(t))
-        )
+        ours = bench.one_thread().call(partial(model.apply, pa.table({"text": test})))
+        scoring = Row(APPLY, "python", name, ours)
         if kenlm_peer.INSTALLED:
-            lines = pc.split_pattern(texts, "\n").flatten()
-            tokens = pc.binary_join(model.tokenize(lines)["tokens"], " ")
-            tokens = tokens.filter(pc.not_equal(tokens, "")).to_pylist()
-            (bench.work / "tokens.txt").write_text("\n".join(tokens) + "\n", "utf-8")
+            write_lines(bench.work / "tokens.txt", tokenised(model, train))
             training.peer, scoring.peer = kenlm_peer.TRAINER, kenlm_peer.SCORER
             training.theirs = kenlm_peer.train(bench, "tokens.txt", "k")
-            score = kenlm_peer.load(bench, "k").score
-            scoring.theirs = bench.call(lambda s=score, t=tokens: list(map(s, t)))
+            score, lines = kenlm_peer.load(bench, "k").score, tokenised(model, test)
+            scoring.theirs = bench.call(lambda score=score, lines=lines: list(map(score, lines)))
         yield from (training, scoring)

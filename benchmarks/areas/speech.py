@@ -2,17 +2,19 @@
 
 All three read the same ARPA model, and run on one thread. Gramline and pyctcdecode have their
 default settings. flashlight-text has no defaults, so its weights are the best of a grid on the dev
-set, and its beam is Gramline's.
+set, and its beam is Gramline's. A project has no step that decodes, so there is no flow.
 """
 
+import inspect
 import json
 import logging
+import sys
 from importlib.util import find_spec
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from harness import Row
+from harness import ONE_THREAD, Row
 
 import gramline
 from gramline.models.decoding.error_rates import WER, error_statistics
@@ -20,6 +22,15 @@ from gramline.models.decoding.labels import Labels
 from gramline.models.decoding.options import DecodeOptions
 
 FLASHLIGHT_WEIGHTS = {"lm_weight": 2.5, "word_score": 3.0}
+JOB = f"decode{ONE_THREAD}"
+PYCTCDECODE = """
+import json, logging, sys, numpy as np, pyarrow.parquet as pq
+arpa, path, vocabulary = sys.argv[1:]
+numbers = json.load(open(vocabulary))
+decode = pyctcdecode(sorted(numbers, key=numbers.get), arpa, None)
+for row in pq.ParquetFile(path).read()["logits"]:
+    print(decode(row.values.flatten().to_numpy().astype(np.float32).reshape(len(row), -1)))
+"""
 
 
 def pyctcdecode(labels, arpa, words):
@@ -68,24 +79,31 @@ def word_error_rate(rows, transcripts, labels):
 
 
 def run(bench):
-    if bench.size == "large":
-        return
-    name = "speech/dev" if bench.size == "tiny" else "speech/test"
-    path, vocabulary = bench.data / f"{name}.parquet", bench.data / "speech/vocab.json"
-    rows, numbers = pq.read_table(path), json.loads(vocabulary.read_text("utf-8"))
+    rows = pq.read_table(bench.data / "speech/test.parquet")
+    rows = {"tiny": rows[:12], "usual": rows, "large": pa.concat_tables([rows] * 10)}[bench.size]
+    name, vocabulary = f"speech/test, {len(rows):,} utterances", bench.data / "speech/vocab.json"
+    pq.write_table(rows, path := bench.work / "speech.parquet")
+    numbers = json.loads(vocabulary.read_text("utf-8"))
     labels, arpa = sorted(numbers, key=numbers.get), bench.work / "speech.arpa"
     gramline.train("ngram", bench.data / "speech/text.txt.zst", order=4).export("arpa", arpa)
     model, logits = gramline.load(arpa), rows.select(["logits"])
     matrices = [np.array(frames, np.float32) for frames in rows["logits"].to_pylist()]
     words = model.vocabulary.words.to_pylist()[3:]
 
-    ours = bench.call(lambda: gramline.decode(model, logits, labels, threads=1))
+    single = bench.one_thread()
+    ours = single.call(lambda: gramline.decode(model, logits, labels))
     quality = word_error_rate(rows, ours.result["transcript"].to_pylist(), labels)
     peers = {"pyctcdecode": pyctcdecode, "flashlight": flashlight}
     for peer in filter(find_spec, peers):
         decode = peers[peer](labels, arpa, words)
         theirs = bench.call(lambda decode=decode: list(map(decode, matrices)))
         their_quality = word_error_rate(rows, theirs.result, labels)
-        yield Row("decode", "python", name, ours, quality, peer, theirs, their_quality)
-    ours = bench.gramline("decode", arpa, path, "--labels", vocabulary, "--threads", 1)
-    yield Row("decode", "command", name, ours, quality)
+        yield Row(JOB, "python", name, ours, quality, peer, theirs, their_quality)
+    row = Row(JOB, "command", name, single.gramline("decode", arpa, path, "--labels", vocabulary))
+    row.quality = quality
+    if find_spec("pyctcdecode"):
+        program = inspect.getsource(pyctcdecode) + PYCTCDECODE
+        row.peer = "pyctcdecode"
+        row.theirs = bench.process([sys.executable, "-c", program, arpa, path, vocabulary])
+        row.peer_quality = word_error_rate(rows, row.theirs.result.split("\n")[:-1], labels)
+    yield row

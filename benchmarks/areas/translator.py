@@ -57,7 +57,8 @@ def thot(bench: Bench, rows: pa.Table, test: pa.Table) -> dict[str, Peer]:
         (bench.work / name).parent.mkdir(exist_ok=True)
         write_lines(bench.work / f"{name}.txt", column.to_pylist())
     training, decoding = (
-        Peer.run(bench, "Thot", script, python=python) for script in (THOT_TRAIN, THOT_APPLY)
+        Peer.run(bench, "Thot", script, python=python, one_thread=False)
+        for script in (THOT_TRAIN, THOT_APPLY)
     )
     per_row = statistics(read(bench.work / "thot.txt")["text"].chunk(0), test["target"].chunk(0))
     sums = {name: counts.sum() for name, counts in per_row.items()}
@@ -94,10 +95,10 @@ def run(bench: Bench):
     inputs = {"train": train, "apply": test, "evaluate": test}
     verbs = Verbs(bench, "translator", inputs, QUALITY, settings, peers)
     yield from verbs.rows()
-    if bench.size == "usual":
+    if bench.size == "usual" and bench.wants("translator train", "python", "multi30k-en-fr"):
         pairs, held_out = (
             bench.plain(f"bitext/multi30k-en-fr.{part}.tsv.zst") for part in ("train", "test2016")
         )
-        trained = bench.call(lambda: gramline.train("translator", pairs, **settings), 1)
+        trained = bench.call(lambda: gramline.train("translator", pairs, **settings))
         quality = describe(verbs.quality, trained.result.evaluate(held_out))
         yield Row("translator train", "python", "multi30k-en-fr", trained, quality)
