@@ -50,6 +50,8 @@ def agenda(workspace: Workspace, dry_run: bool) -> list[Due]:
                 idle.append(step)
     for step in [] if dry_run else idle:
         step.note_idle(ledger)
+    if not due:
+        workspace.store.check_listing()
     if problems and not due:
         raise InputError("\n".join(problems))
     return due

@@ -112,8 +112,7 @@ def _walk_and_report(run: Run, name: str, scheduled: bool) -> None:
     elif not outcome.steps and (
         (scheduled and name == "update") or is_record_due(read_health(store, config))
     ):
-        say("Nothing to do: everything is up to date.")
-        run.note("nothing to do")  # The record tells a quiet project from a dead scheduler.
+        run.note_idle()
     run.conclude([step for step in steps if step.concludes])
     outcome.health = read_health(store, config, outcome.steps)
     try:

@@ -58,6 +58,8 @@ class Split(Step[ProjectCorpus, list[View]]):
         column = input_column(corpus, batches)
         # A row that a version has seen keeps its side, or that version could not be measured.
         versions = [v for model in corpus.models for v in snapshot.versions_of(model.name)]
+        if (repaired := f"moves lost:{corpus.name}") in snapshot.done:
+            versions = []  # The sides that they saw the rows on must be found again.
         was_seen = {view.part.id: any(v.saw(view.batch.number) for v in versions) for view in job}
         groups = [
             group
@@ -76,7 +78,7 @@ class Split(Step[ProjectCorpus, list[View]]):
         obsolete = [file for file, record in earlier.items() if live.isdisjoint(record.parts)]
         new = [file for file, record in sketches.items() if not was_seen[record.parts[0]]]
         settled = [file for file in (*earlier, *sketches) if file not in (*obsolete, *new)]
-        change = Change(Ledger(sketches=sketches), {"sketches": obsolete})
+        change = Change(Ledger(sketches=sketches), {"sketches": obsolete, "done": [repaired]})
         if new:
             rows, shares = sum(batch.rows for batch in batches), corpus.settings.split.shares()
             if moves := find_moves(

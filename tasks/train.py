@@ -50,6 +50,8 @@ class Train(Step[ProjectModel, Recipe]):
             yield recipe
 
     def why(self, job: Recipe) -> str:
+        if job.replaces and not (job.replaces.folder or job.replaces.revoked):
+            return f"{job.replaces.key} was damaged"
         if job.replaces:
             return f"{job.replaces.key} saw rows that are forgotten or set aside"
         if not (versions := self.store.read().versions_of(self.target.name)):

@@ -13,8 +13,6 @@ from gramline.workspace.recipes import can_be_replaced, unfit_champion
 from gramline.workspace.store import ProjectStore
 from gramline.workspace.workers import Workers
 
-CAUSE = "it saw rows that are forgotten or set aside, and cannot be trained again without them"
-
 
 class Withdraw(Step[ProjectModel, Version]):
     name = "withdraw"
@@ -35,22 +33,25 @@ class Withdraw(Step[ProjectModel, Version]):
             yield champion
 
     def why(self, job: Version) -> str:
-        return CAUSE
+        return _cause(job).rstrip(".")
 
     def run(self, job: Version, snapshot: Ledger, workers: Workers) -> Done:
         return withdraw(self.store, snapshot, job)
+
+
+def _cause(champion: Version, held_for: str | None = None) -> str:
+    is_lost = champion.folder is None and not champion.revoked
+    fault = "it was damaged" if is_lost else "it saw rows that are forgotten or set aside"
+    if held_for:
+        return f"{fault}, and its replacement has other settings and is held. {held_for}"
+    return f"{fault}, and cannot be trained again{'' if is_lost else ' without them'}."
 
 
 def withdraw(
     store: ProjectStore, snapshot: Ledger, champion: Version, held_for: str | None = None
 ) -> Done:
     """`held_for` is the gate's reason, if it has held the champion's replacement."""
-    name, reason = champion.model, f"Withdrawn, since {CAUSE}."
-    if held_for:
-        reason = (
-            "Withdrawn, since it saw rows that are forgotten or set aside, and its replacement "
-            f"has other settings and is held. {held_for}"
-        )
+    name, reason = champion.model, f"Withdrawn, since {_cause(champion, held_for)}"
 
     def decide(ledger: Ledger) -> Change | None:
         if ledger.current(name) != champion:

@@ -1,5 +1,7 @@
 """Real servers on the loopback address, as fixtures."""
 
+import base64
+import hmac
 import json
 import os
 import shutil
@@ -8,6 +10,7 @@ import subprocess
 import time
 import urllib.request
 from contextlib import ExitStack
+from email.utils import formatdate
 
 import pytest
 
@@ -109,3 +112,48 @@ def s3(tmp_path_factory):
             yield server
         finally:
             server.stop()
+
+
+_AZURE_ACCOUNT, _AZURE_KEY = "tests", base64.b64encode(b"dummy-account-key").decode()
+
+
+def _create_container(endpoint, name):
+    """Clients of blobs cannot make a container, so this signs the one request itself."""
+    headers = {"x-ms-date": formatdate(usegmt=True), "x-ms-version": "2021-08-06"}
+    resource = f"/{_AZURE_ACCOUNT}/{_AZURE_ACCOUNT}/{name}\nrestype:container"
+    signed = "PUT" + "\n" * 12 + "".join(f"{k}:{v}\n" for k, v in headers.items()) + resource
+    signature = hmac.digest(base64.b64decode(_AZURE_KEY), signed.encode(), "sha256")
+    headers["Authorization"] = f"SharedKey {_AZURE_ACCOUNT}:{base64.b64encode(signature).decode()}"
+    url = f"{endpoint}/{name}?restype=container"
+    request = urllib.request.Request(url, headers=headers, method="PUT")
+    urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=60).close()
+
+
+@pytest.fixture(scope="session")
+def azure(tmp_path_factory):
+    """The URL of a container in Azurite, with its address and a dummy key in the environment."""
+    program = shutil.which("azurite-blob")
+    if program is None:
+        pytest.skip("needs Azurite: put its `azurite-blob` program, from npm, on PATH")
+    flags = ["--disableTelemetry", "--inMemoryPersistence", "--skipApiVersionCheck", "--silent"]
+    server = subprocess.Popen(
+        [program, *flags, "--blobHost", "127.0.0.1", "--blobPort", "0"],
+        cwd=tmp_path_factory.mktemp("azure"),
+        env=os.environ | {"AZURITE_ACCOUNTS": f"{_AZURE_ACCOUNT}:{_AZURE_KEY}"},
+        stdout=subprocess.PIPE,
+        text=True,
+    )
+    with server, pytest.MonkeyPatch.context() as patch:
+        try:
+            address = next(line.split()[-1] for line in server.stdout if "listens on" in line)
+            endpoint = f"{address}/{_AZURE_ACCOUNT}"
+            _create_container(endpoint, "corpora")
+            for name in [name for name in os.environ if name.startswith("AZURE_")]:
+                patch.delenv(name)
+            patch.setenv("AZURE_STORAGE_ACCOUNT_NAME", _AZURE_ACCOUNT)
+            patch.setenv("AZURE_STORAGE_ACCOUNT_KEY", _AZURE_KEY)
+            patch.setenv("AZURE_STORAGE_ENDPOINT", endpoint)
+            patch.setenv("NO_PROXY", "127.0.0.1")
+            yield "az://corpora"
+        finally:
+            server.kill()

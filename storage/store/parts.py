@@ -91,13 +91,17 @@ def described(part: Part, table: pa.Table) -> Part:
             part, days=(int(days.min()), int(days.max())), median_day=int(np.median(days))
         )
     if KEY in table.column_names:
-        # Files that have most rows in common have their smallest hashes in common. A file that
-        # has grown far past another still has the same first row.
-        hashes = table[KEY].to_numpy()
-        smallest = np.partition(hashes, min(SAMPLED_HASHES, len(hashes) - 1))[:SAMPLED_HASHES]
-        sample = np.unique(np.append(smallest, hashes[0]).astype(np.uint32))
-        part = replace(part, sample=sample.tolist())
+        part = replace(part, sample=sample_of(table[KEY].to_numpy()))
     return part
+
+
+def sample_of(hashes: UInt64Array) -> list[int]:
+    """Files that have most rows in common have their smallest hashes in common.
+
+    A file that has grown far past another still has the same first row.
+    """
+    smallest = np.partition(hashes, min(SAMPLED_HASHES, len(hashes) - 1))[:SAMPLED_HASHES]
+    return list(np.unique(np.append(smallest, hashes[0]).astype(np.uint32)).tolist())
 
 
 def filtered_part(objects: Objects, part: Part, keep: BoolArray) -> list[Part]:

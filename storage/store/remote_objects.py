@@ -70,6 +70,7 @@ class RemoteObjects(Objects):
         self._is_probed = True
 
     def put(self, key: str, content: bytes) -> None:
+        self.check_writable()
         with explained(self.location):
             self._store.put(key, content, attributes=attributes_of(key))
 
@@ -168,6 +169,7 @@ class RemoteObjects(Objects):
                 max_concurrency=2,
             )
 
+        self.check_writable()
         with explained(self.location):
             for _ in parallel_map(send, files_in(source)):
                 pass

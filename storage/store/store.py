@@ -10,9 +10,9 @@ whoever reads or creates a manifest then looks for a base that covers it.
 """
 
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from time import sleep
 
 from gramline.core.errors import GramlineError
 from gramline.core.progress import say
@@ -133,7 +133,7 @@ class Store:
                 )
             if found is not None or number <= self._freed():
                 return found == content
-            time.sleep(pause)  # The server has a rival's write of this key in hand.
+            sleep(pause)  # The server has a rival's write of this key in hand.
         raise GramlineError(
             f"{self.objects.url(key)}: the server keeps answering 409 Conflict, but has no such "
             "object. Nothing was committed. Try again later."

@@ -3,21 +3,25 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gramline.core.errors import InputError
+from gramline.core.progress import say
 from gramline.reports import summary
 from gramline.storage.store.journal import record_interruptions
 from gramline.storage.store.ledger import Batch, Decision, MonitorResult
 from gramline.storage.store.store import Store
-from gramline.workspace.config import load_config
+from gramline.workspace.config import load_config, locate
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from gramline.api.models import Model
+    from gramline.commands.backup import Backup
     from gramline.commands.forget import Forgotten
     from gramline.commands.gc import Freed
+    from gramline.commands.verify import Verification
     from gramline.flows.agenda import Due
     from gramline.flows.outcome import Outcome
     from gramline.models.roles import Columns
@@ -219,3 +223,34 @@ class Project:
         from gramline.commands.gc import collect
 
         return collect(self._open())
+
+    def verify(self, repair: bool = False) -> "Verification":
+        """Checks every stored file. The result has `damaged`, and what a repair has `lost`.
+
+        A repair rebuilds rows from their landing files, and the rest by running the project.
+        """
+        from gramline.commands.repair import mend, recount
+        from gramline.commands.verify import verify
+
+        workspace = self._open()
+        with workspace.limited():
+            found = mend(workspace) if repair else verify(workspace.store)
+        for damage in found.damaged:
+            say(f"{damage.file} is damaged: {damage.fault}. It held {damage.holds}.")
+        for loss in found.lost:
+            say(f"Lost: {loss}.")
+        if repair and found.damaged:
+            self.run()
+            with workspace.limited():
+                recount(workspace)
+        return found
+
+    def backup(self, destination: str | os.PathLike[str]) -> "Backup":
+        """Copies the store as of one commit to a folder or a URL. It is safe during a run."""
+        from gramline.commands.backup import back_up
+        from gramline.storage.locations import normalized
+        from gramline.workspace.store import ProjectStore
+
+        config = load_config(self.path)
+        store = ProjectStore(config.locate(config.top.store))
+        return back_up(store, ProjectStore(locate(Path.cwd(), normalized(destination))))

@@ -43,6 +43,8 @@ COMMANDS = {
     "forget": ("upkeep", "Erase rows, and revoke the versions that saw them."),
     "unblock": ("upkeep", "Let forgotten rows in again."),
     "gc": ("upkeep", "Free what no kept version needs."),
+    "verify": ("store", "Check every stored file, and repair the store."),
+    "backup": ("store", "Copy the store, also during a run."),
 }
 
 

@@ -139,6 +139,8 @@ class Gate:
         reason = (
             f"Ungated, since it is version {number} less the rows that are forgotten or set aside."
         )
+        if not is_unfit(self._ledger, replaced, self._ledger.set_aside()):
+            reason = f"Ungated, since it is version {number}, which was damaged, trained again."
         if batches := sorted(filter(replaced.saw, self._ledger.set_aside())):
             reason += f" Version {number} leaves service, since it saw {self._named(batches)}."
         carried = state.carried_loss + state.loss
@@ -181,8 +183,13 @@ class Gate:
         for number in [] if self._recipe.replaces else self._state.withdrawn:
             other = ledger.versions[f"{challenger.model}@{number}"]
             same_settings = all(other.inputs[key] == challenger.inputs[key] for key in _SETTINGS)
-            if other.revoked and same_settings and other.batches == challenger.batches:
+            if not same_settings or other.batches != challenger.batches:
+                continue
+            if other.revoked:
                 return f"It is version {number} less the forgotten rows, and that was rolled back."
+            is_remade = self._recipe.has_settings_of(other) and other.uses == challenger.uses
+            if is_remade and other.key != challenger.key:  # As after a repair.
+                return f"It is version {number} trained again, and that was rolled back."
         return None
 
     def _decision(self, action: Any, reason: str, result: _Result | None = None) -> Decision:

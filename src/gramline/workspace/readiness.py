@@ -40,9 +40,11 @@ def input_column(corpus: ProjectCorpus, batches: list[Batch]) -> str | None:
 
 
 def fit_champion(ledger: Ledger, model: str) -> Version | None:
-    """The promoted version, unless it saw rows that are now forgotten or set aside."""
+    """The promoted version, unless it saw rows that are now forgotten or set aside, or is lost."""
     version = ledger.current(model)
-    return None if version is None or is_unfit(ledger, version, ledger.set_aside()) else version
+    if version is None or version.folder is None:
+        return None
+    return None if is_unfit(ledger, version, ledger.set_aside()) else version
 
 
 def check_stored(ledger: Ledger, corpus: ProjectCorpus) -> None:

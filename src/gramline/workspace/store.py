@@ -15,6 +15,7 @@ from gramline.core.errors import InputError, unknown
 from gramline.models import saved
 from gramline.models.contract import Model
 from gramline.models.loading import open_model
+from gramline.storage.store.checksums import sealed_size
 from gramline.storage.store.ledger import Change, Ledger, Version
 from gramline.storage.store.parts import EVERY_ROW, Range, read_views
 from gramline.storage.store.store import Conflict, Store
@@ -46,6 +47,14 @@ class ProjectStore(Store):
             return decide if isinstance(decide, Change) else decide(ledger)
 
         return self.commit(guarded)
+
+    def check_listing(self) -> None:
+        """The name of a model of format 1 does not give its size, so a promoted one is opened."""
+        super().check_listing()
+        ledger = self.read()
+        for version in filter(None, map(ledger.current, ledger.standings)):
+            if version.folder and sealed_size(version.folder) is None:
+                self.objects.path(version.folder)
 
     def rows(self, views: Iterable[View], rows: Range = EVERY_ROW) -> Iterator[pa.RecordBatch]:
         """The rows with their origins. Small parts are joined into batches of a useful size."""

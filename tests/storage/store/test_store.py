@@ -9,14 +9,18 @@ import pytest
 
 from gramline import GramlineError
 from gramline.models.common.row_hashes import row_hashes
+from gramline.storage.store import store as stores
 from gramline.storage.store.ledger import Change, Keying, Ledger, ranges_of
-from gramline.storage.store.store import Store
+from gramline.storage.store.manifests import combined
+from gramline.storage.store.store import Conflict, Store
 from gramline.workspace.row_keys import content_of
 
 WRITER = """
 import sys
 from gramline.storage.store.ledger import Change, Ledger
-from gramline.storage.store.store import Store
+from gramline.storage.store.manifests import combined
+from gramline.storage.store.store import Conflict, Store
+from gramline.storage.store import store as stores
 store = Store(sys.argv[1])
 for _ in range(40):
     store.commit(lambda now: Change(Ledger(counters={"n": now.counters.get("n", 0) + 1})))
@@ -80,3 +84,79 @@ def test_stored_hashes_are_those_that_forgetting_looks_for():
     stored = content_of(batch, keying).key_columns(None)
     assert stored["_key"].tolist() == row_hashes([texts], 40).tolist()
     assert stored["_content"].tolist() == content_of(batch, keying).hashes().tolist()
+
+
+def count_one(ledger):
+    return Change(Ledger(counters={"n": ledger.counters.get("n", 0) + 1}))
+
+
+@pytest.fixture
+def compacting(tmp_path, monkeypatch):
+    """Commits so many times, with a compaction after each."""
+    monkeypatch.setattr(stores, "MANIFESTS_KEPT", 3)
+    store = Store(str(tmp_path))
+
+    def commit(times):
+        for _ in range(times):
+            store.commit(count_one)
+            store.compact()
+
+    return commit
+
+
+def test_manifests_stay_few_and_a_reader_that_fell_behind_catches_up(tmp_path, compacting):
+    idle = Store(str(tmp_path))
+    idle.commit(count_one)
+    compacting(40)
+    assert len(list(tmp_path.glob("manifests/*"))) < 6
+    assert idle.commit(count_one).counters == {"n": 42}
+
+    (base,) = tmp_path.glob("bases/*")
+    for lost in (base, tmp_path / "checkpoint.json"):
+        whole = lost.read_bytes()
+        lost.write_bytes(whole[:-9])
+        assert Store(str(tmp_path)).read().counters == {"n": 42}
+        lost.write_bytes(whole)
+    base.unlink()
+    (tmp_path / "checkpoint.json").unlink()
+    with pytest.raises(GramlineError, match="missing"):
+        Store(str(tmp_path)).read()
+
+
+def test_a_slow_writer_does_not_take_a_freed_number(tmp_path, compacting):
+    compacting(1)
+    slow, idle = Store(str(tmp_path)), Store(str(tmp_path))
+    idle.read()
+
+    def decide(ledger):
+        compacting(20)
+        return Change(Ledger(done={"slow": ""}))
+
+    with pytest.raises(Conflict):
+        slow.commit(decide)
+    for store in (slow, idle, Store(str(tmp_path))):
+        assert store.read() == Ledger(counters={"n": 21})
+
+
+def test_checkpoints_cost_each_commit_the_same_in_a_large_ledger(tmp_path, monkeypatch):
+    store, written = Store(str(tmp_path)), []
+    store.commit(lambda now: Change(Ledger(done={str(n): "x" * 100 for n in range(5000)})))
+    store.checkpoint()
+    monkeypatch.setattr(store.objects, "put", lambda key, content: written.append(len(content)))
+    for _ in range(100):
+        store.commit(count_one)
+        store.checkpoint()
+    assert 0 < sum(written) < 100 * 10_000
+
+
+def test_combined_changes_do_what_they_do_in_turn():
+    random, ledger = np.random.default_rng(0), Ledger(done=dict.fromkeys("abcd", ""))
+    changes = [
+        Change(Ledger(done={put: str(n)}), {"done": [dropped]})
+        for n, (put, dropped) in enumerate(random.choice(list("abcdefg"), (60, 2)).tolist())
+    ]
+    for start in range(0, 60, 6):
+        whole = combined(changes[start : start + 6]).applied_to(ledger)
+        for change in changes[start : start + 6]:
+            ledger = change.applied_to(ledger)
+        assert list(whole.done.items()) == list(ledger.done.items())

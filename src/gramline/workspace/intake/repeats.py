@@ -41,7 +41,7 @@ def _ranks(values: UInt64Array) -> Int64Array:
     return ranks
 
 
-def _matched(values: UInt64Array, ordered: Iterable[UInt64Array]) -> BoolArray:
+def matched(values: UInt64Array, ordered: Iterable[UInt64Array]) -> BoolArray:
     """Which values have a partner in some sorted arrays, if each there can be taken once."""
     return np.asarray(_ranks(values) < counts_in(values, ordered))
 
@@ -103,9 +103,9 @@ class RowComparer:
             for part in files_of([other]) if len(missing) else ():
                 held = hashes_of(self._objects, part, shared[other.number])
                 wanted = delivered[shared[other.number]][missing]
-                if (taken := _matched(held, [np.sort(wanted)])).any():
+                if (taken := matched(held, [np.sort(wanted)])).any():
                     parts.append(self._copied(part.file, taken))
-                    missing = missing[~_matched(wanted, [np.sort(held)])]
+                    missing = missing[~matched(wanted, [np.sort(held)])]
         if batch.repeats and parts == batch.parts:
             return batch, uncorrected
         is_new[missing] = False
@@ -122,7 +122,7 @@ class RowComparer:
         groups = [[batch for batch in batches if batch.number <= self._last_old]]
         groups += [[batch] for batch in batches if batch.number > self._last_old]
         held = [self._sorted(files_of(group), columns) for group in groups]
-        known = np.flatnonzero(is_new)[_matched(hashes[is_new], held)]
+        known = np.flatnonzero(is_new)[matched(hashes[is_new], held)]
         is_new[known] = False
         return len(known)
 
@@ -191,7 +191,7 @@ class RowComparer:
         known = [part for other in earlier if not other.discarded for part in other.rejects]
         if not known or not batch.rejects:
             return batch
-        is_new = ~_matched(hashes(batch.rejects), [np.sort(hashes(known))])
+        is_new = ~matched(hashes(batch.rejects), [np.sort(hashes(known))])
         return replace(batch, rejects=self._filtered(batch.rejects, is_new))
 
 
