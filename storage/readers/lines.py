@@ -44,8 +44,9 @@ def without_line_ends(rows: pa.Array) -> pa.Array:
     data, offsets = string_bytes(rows)
     ends = offsets[1:] - 1
     ends -= data[ends - 1] == ord("\r")
-    texts_and_ends = strings_from(data, np.insert(offsets, np.arange(1, len(offsets)), ends))
-    return texts_and_ends[::2]
+    edges = np.repeat(offsets, 2)[:-1]
+    edges[1::2] = ends
+    return strings_from(data, edges)[::2]
 
 
 def is_utf8(data: bytes | memoryview) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import cache
 
 from gramline.core.errors import InputError
 from gramline.storage.formats import compression_of, format_of, is_markup, refuse_unsupported
@@ -43,10 +44,15 @@ _CONTROLS = bytes([*range(9), *range(0x0E, 0x1B), *range(0x1C, 0x20)])
 _COLUMN_NAME = re.compile(r'"[^"]*"|[\w.()/-]*( [\w.()/-]+){0,2}')  # Quoted, or up to three words.
 
 
+_compiled = cache(re.compile)  # Quicker than the cache of `re`, which counts over many small files.
+
+
 def _recognized(signatures: dict[str, bytes], start: bytes) -> str | None:
     """The name of the first signature that the bytes start with."""
-    start = start[: 1 << 16]
-    return next((name for name, pattern in signatures.items() if re.match(pattern, start)), None)
+    for name, pattern in signatures.items():
+        if _compiled(pattern).match(start, 0, 1 << 16):
+            return name
+    return None
 
 
 def compression_in(name: str, start: bytes) -> str | None:
@@ -62,12 +68,14 @@ def declared_encoding(start: bytes) -> str | None:
 def format_in(name: str, head: bytes, options: ReadOptions, wanted: Collection[str]) -> str:
     """What the name says, as far as the first lines agree. Only plain text is read as text."""
     refuse_unsupported(name)
-    format, sniffed = format_of(name), sniff(head, wanted)
+    format = format_of(name)
+    # A name such as x.warc may be on plain text. Under others, only a signature counts.
+    sniffed = sniff(head, wanted) if format in (None, "warc") else _signed_format(head)
     if format in (None, "text") and options.separator:
         return "tsv" if options.separator == b"\t" else "csv"
     # JSON and JSON Lines are each often found under the other's name.
     if format is None or {format, sniffed} in ({"json", "jsonl"}, {"text", "warc"}):
-        format = sniffed
+        format = sniffed or "text"
     as_text = 'To read it as text all the same, set input_format = "text" (--input-format text).'
     kind = _recognized(_MARKUP, head.lstrip()) or ("markup" if is_markup(name) else None)
     if format in ("text", "html") and options.row_per == "file":
@@ -87,13 +95,19 @@ def is_binary(head: bytes) -> bool:
     """Whether it has far more control characters than text has, as UTF-16 does too."""
     sample = head[:4096]
     controls = len(sample) - len(sample.translate(None, _CONTROLS))
+    if not controls:
+        return False
     if any(is_utf8(head[: 4096 + more]) for more in range(4)):  # A character has up to 4 bytes.
         return sample.count(0) > 1 and controls + sample.count(b"\t") >= max(0.4 * len(sample), 4)
     return controls > 0.01 * len(sample)
 
 
+def _signed_format(head: bytes) -> str | None:
+    return _recognized(_FORMATS, head.lstrip() + b"\n")
+
+
 def sniff(head: bytes, wanted: Collection[str]) -> str:
-    if format := _recognized(_FORMATS, head.lstrip() + b"\n"):
+    if format := _signed_format(head):
         return format
     first, second, *_ = [*head[:8192].decode(errors="replace").lstrip().splitlines(), "", ""]
     for delimiter in "\t,;":
