@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from gramline.core.progress import listener
 from gramline.flows.run import Run, may_pass
 from gramline.flows.steps import STEPS, AnyStep
+from gramline.storage.store.journal import interrupted_runs
 from gramline.tasks.announce import Announce
 from gramline.tasks.step import Done
 from gramline.workspace.workspace import Workspace
@@ -38,7 +39,9 @@ class HeadStart:
 
     def work_until(self, is_ready: Callable[[], bool]) -> None:
         self._is_ready = is_ready
-        if not self.run.workspace.config.top.cluster:  # Its work is all Prefect's tasks.
+        workspace = self.run.workspace
+        # A cluster's work is all Prefect's tasks. After a kill, the flow first tells people.
+        if not workspace.config.top.cluster and not interrupted_runs(workspace.store):
             with suppress(_HandOver), self.run.in_turn():
                 self.run.walk([step for step in STEPS if not step.concludes])
 

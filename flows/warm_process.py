@@ -58,8 +58,8 @@ class WarmProcess:
             is_due = brief.watch and watcher.is_due()
             if is_due or time.monotonic() - code_checked > CODE_CHECK_SECONDS:
                 code_checked = time.monotonic()
-                if changed := changed_module(brief.started):
-                    say(f"The code of {changed} has changed, so it is loaded again.")
+                if changed := changed_code(brief.started):
+                    say(f"{changed} has changed, so the code is loaded again.")
                     break
             if is_due:
                 never_quiet.set(watcher.streams())
@@ -103,15 +103,15 @@ class WarmProcess:
         return bool(state.is_completed()) or isinstance(result, InputError)
 
 
-def changed_module(since: float) -> str | None:
-    """A loaded module whose file has been edited or upgraded."""
+def changed_code(since: float) -> str | None:
+    """The file of a loaded module, if one has been edited or upgraded."""
     now = time.time()
     for name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")
         if isinstance(file, str) and name.partition(".")[0] not in sys.stdlib_module_names:
             with suppress(OSError):
                 if since <= os.stat(file).st_ctime <= now:  # noqa: PTH116
-                    return name
+                    return file
     return None
 
 

@@ -95,7 +95,8 @@ class Watcher:
         is_edited = self._workspace and load_config(self._path) != self._workspace.config
         if not self._workspace or is_edited or time.monotonic() - self._opened > REOPEN_SECONDS:
             if is_edited or (self._workspace is None and self._complaint):
-                self._retry_at = 0.0  # A file that was refused may be welcome now.
+                for change in self._changes.values():
+                    change.offered_after = -math.inf  # A refused file may be welcome now.
             self._workspace = open_workspace(self._path, self._quiet)
             self._opened = time.monotonic()
         return self._workspace

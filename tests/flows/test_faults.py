@@ -14,6 +14,10 @@ import pyarrow.parquet as pq
 import pytest
 from projects import CORPUS, MODEL, MONITOR, Folder, processes_with, wait_until
 
+import gramline
+from gramline.flows import private_server
+from gramline.tasks.ingest import Ingest
+
 KILLS = int(os.environ.get("GRAMLINE_KILLS", "4"))
 RUN = [sys.executable, "-P", "-m", "gramline", "run"]
 EXPORT = """buckets = {}
@@ -127,3 +131,52 @@ def test_two_runs_at_once_with_gc_and_a_reader_of_the_feed(make, undisturbed, tm
     database.close()
     assert {state for _, state in states} == {"COMPLETED"}
     assert {"ingest main", "count lm", "train lm", "promote lm"} <= {name for name, _ in states}
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT], ids=["kill", "ctrl-c"])
+def test_an_interrupted_run_is_on_record_and_ended_in_prefect(project, prefect, how):
+    """A cleaner sends the signal, so the run has always finished ingesting."""
+    project.configure(CORPUS + 'clean = [{ kind = "python", function = "ours.py:stop" }]')
+    stopper = f"import os, time\ndef stop(batch): os.kill(os.getpid(), {int(how)}); time.sleep(1)"
+    project.write("ours.py", stopper)
+    project.write("landing/a.txt", ["one", "two"])
+    done = subprocess.run(RUN, cwd=project.folder, env=prefect.environment, capture_output=True)
+    assert done.returncode != 0
+    assert b"Traceback" not in done.stderr
+
+    rows = project.sql("SELECT run, step, status, rows FROM runs ORDER BY started").to_pylist()
+    steps = [(row["step"], row["status"], row["rows"]) for row in rows]
+    assert steps == [("ingest", "done", 2), ("clean", "interrupted", None)]
+    project.write("ours.py", "def stop(batch): return batch")
+    assert project.run().exit_status == 0
+    assert project.values("SELECT count(*) FROM runs WHERE status = 'interrupted'") == [1]
+    this_run = {"flow_runs": {"id": {"any_": [rows[0]["run"]]}}}
+    assert prefect.ask("/flow_runs/filter", **this_run)[0]["state_type"] == "CRASHED"
+    assert "RUNNING" not in {t["state_type"] for t in prefect.ask("/task_runs/filter", **this_run)}
+
+
+def test_a_run_that_is_going_on_is_not_taken_for_interrupted(project, monkeypatch):
+    project.configure(CORPUS).write("landing/a.txt", ["one"])
+    ingest = Ingest.run
+    monkeypatch.setattr(Ingest, "run", lambda *given: project.status() and ingest(*given))
+    project.run()
+    assert project.values("SELECT DISTINCT status FROM runs") == ["done"]
+
+
+def test_a_server_refuses_wrong_credentials_and_fails_fast_once_given_up(project, monkeypatch):
+    from prefect.settings import temporary_settings
+
+    project.configure(CORPUS).write("landing/a.txt", ["one"])
+    monkeypatch.setenv("PREFECT_SERVER_API_AUTH_STRING", "gramline:right")
+    monkeypatch.setattr(private_server, "MOST_RESTARTS", 0)
+    with private_server.PrivateServer(None) as server:
+        server.go()
+        server.wait()
+        with temporary_settings({"api.url": server.url, "api.auth_string": "gramline:wrong"}):
+            with pytest.raises(gramline.GramlineError, match="refuses the credentials"):
+                project.run()
+            server._process.kill()
+            wait_until(lambda: server.failure)
+            assert "keeps stopping: signal 9" in str(server.failure)
+            with pytest.raises(gramline.GramlineError, match="status 410"):  # It is never retried.
+                project.run()
