@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramline.core.arrays import Array, BoolArray
+from gramline.core.resident import trim_allocators
 from gramline.core.spill import Spill
 from gramline.models.common.language.trie import ZERO, Trie
 from gramline.models.contract import State, Uses
@@ -20,6 +21,7 @@ from gramline.models.text.sentences import BOS, EOS, FIRST_WORD, MARKS, united
 from gramline.models.text.tokenizer import Tokenizer
 
 _PRUNED = "Pruning kept"
+_LARGE_NGRAMS = 1 << 22
 
 
 def train(data: Dataset, params: NgramParams, uses: Uses) -> State:
@@ -66,6 +68,8 @@ def _prune_and_estimate(
     check_vocabulary(len(counts.words))
     spill, words = Spill(), counts.words
     counted = lay_out(counts, spill)
+    if len(counted.words) > _LARGE_NGRAMS:
+        trim_allocators()  # Laying out freed many small blocks, which large arrays cannot reuse.
     if not params.prunes():
         return estimate(counted, ALL_KEPT, params, spill), words
     add_up(counted, [counted.level(n) for n in range(1, counted.order)])
