@@ -40,6 +40,8 @@ RESERVED = (
 )
 NO_CONTENT = 0  # The content hash of a row without input, which repeats no other.
 SAMPLED_HASHES = 8
+HEAD_ROWS = 1024
+_HEAD_BUFFER_BYTES = 1 << 20  # With no buffer, a column's bytes are read whole.
 PACKS_KEPT_OPEN = 6
 
 Range = tuple[float, float]
@@ -131,18 +133,32 @@ def _write(table: pa.Table, path: object) -> None:
     )
 
 
-def read_table(objects: Objects, key: str, columns: Collection[str] | None = None) -> pa.Table:
-    """A stored file, or those of its columns whose lower-case names are in `columns`."""
+def read_table(
+    objects: Objects, key: str, columns: Collection[str] | None = None, head: bool = False
+) -> pa.Table:
+    """A stored file, or those of its columns whose lower-case names are in `columns`.
+
+    With `head`, it may stop after the first rows.
+    """
     if is_packed(key):
         where = slice_of(key)
         pack = _read_pack(objects, where.pack, None if columns is None else frozenset(columns))
         return pack.slice(where.start, where.stop - where.start)
     path = objects.path(key)
     try:
-        with pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False) as file:
+        with pq.ParquetFile(
+            path,
+            page_checksum_verification=True,
+            pre_buffer=False,
+            buffer_size=_HEAD_BUFFER_BYTES if head else 0,
+        ) as file:
             names = file.schema_arrow.names
             chosen = [n for n in names if columns is None or n.strip().lower() in columns]
-            return file.read([name for name in chosen if name != SLICE], use_threads=False)
+            chosen = [name for name in chosen if name != SLICE]
+            if head and file.metadata.num_rows > HEAD_ROWS:
+                batches = file.iter_batches(HEAD_ROWS, columns=chosen, use_threads=False)
+                return pa.Table.from_batches([next(batches)])
+            return file.read(chosen, use_threads=False)
     except (pa.ArrowInvalid, OSError) as error:
         objects.path(key)  # It says so if the file has been damaged or deleted meanwhile.
         raise GramlineError(f"{objects.url(key)} cannot be read: {error}") from None
@@ -204,7 +220,7 @@ def read_moves(objects: Objects, key: str) -> tuple[UInt64Array, UInt64Array]:
 
 def chosen_rows(objects: Objects, view: View, table: pa.Table, rows: Range) -> BoolArray:
     """Which of a part's rows are in the view and the range. `table` has `_key` and any `_day`."""
-    chosen = ~duplicate_rows(objects, view)
+    chosen = ~duplicate_rows(objects, view)[: len(table)]
     if view.first_day is not None:
         chosen &= table[DAY].to_numpy() >= view.first_day
     if rows != EVERY_ROW:
@@ -229,20 +245,26 @@ def as_models_read(table: pa.Table, view: View) -> pa.Table:
     return table.replace_schema_metadata({"source": view.batch.name})
 
 
-def read_named(objects: Objects, view: View, names: Collection[str] | None) -> pa.Table:
+def read_named(
+    objects: Objects, view: View, names: Collection[str] | None, head: bool = False
+) -> pa.Table:
     """A whole part, or its key and day with the columns that `names` refer to."""
     aliases = [alias for name in names or () for alias in view.aliases.get(name, [name])]
     paths = [column_path(view.batch.columns, alias) for alias in aliases]
     wanted = {path[0].strip().lower() for path in paths if path}
     # A file that has none of the columns is read whole, so that the message can say what it has.
-    return read_table(objects, view.part.file, {*wanted, KEY, DAY} if wanted else None)
+    return read_table(objects, view.part.file, {*wanted, KEY, DAY} if wanted else None, head)
 
 
 def read_view(
-    objects: Objects, view: View, rows: Range = EVERY_ROW, names: Collection[str] | None = None
+    objects: Objects,
+    view: View,
+    rows: Range = EVERY_ROW,
+    names: Collection[str] | None = None,
+    head: bool = False,
 ) -> pa.Table:
     """The view's rows within a range, with the user's columns or those that `names` refer to."""
-    table = read_named(objects, view, names)
+    table = read_named(objects, view, names, head)
     chosen = chosen_rows(objects, view, table, rows)
     table = as_models_read(table, view)
     return table if chosen.all() else table.filter(chosen)

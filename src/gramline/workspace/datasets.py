@@ -52,8 +52,14 @@ class StoredRows(Dataset):
         names: list[str] | None = [n for r in roles for n in named_columns.get(r.name, [r.name])]
         if any(role.type == "features" and role.name not in named_columns for role in roles):
             names = None  # Features that nobody named may be in any column.
-        # The first part that has such rows tells which roles are present.
-        parts = (read_view(store.objects, view, rows, names).to_batches() for view in views)
+        # The first part that has such rows tells which roles are present. Its head is enough for
+        # that, unless the values decide which columns are features.
+        by_values = any(role.type in ("features", "categories") for role in roles)
+        parts = (
+            read_view(store.objects, view, rows, names, head).to_batches()
+            for view in views
+            for head in ((False,) if by_values else (True, False))
+        )
         read, columns = operations.bound_rows(
             lambda: read_views(store.objects, views, rows, names),
             roles,
