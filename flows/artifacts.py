@@ -5,7 +5,7 @@ import re
 import pyarrow.compute as pc
 from msgspec.structs import asdict
 
-from gramline.reports.summary import status
+from gramline.reports.summary import alert_rows
 from gramline.reports.tables.stored import stored_tables
 from gramline.storage.store.ledger import Decision
 from gramline.workspace.workspace import Workspace
@@ -17,7 +17,7 @@ def show_artifacts(workspace: Workspace, decisions: list[Decision]) -> None:
     from prefect.artifacts import create_table_artifact
 
     store = workspace.store
-    tables = {"alerts": status(store, workspace.config)["alerts"]}
+    tables = {"alerts": alert_rows(store.read())}
     if decisions:
         metrics = stored_tables(store.objects, store.read(), ["metrics"])[0]["metrics"]
         unsliced = metrics.filter(pc.equal(metrics["slice"], "all")).select(_SHOWN).to_pylist()

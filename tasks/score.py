@@ -19,8 +19,7 @@ from gramline.storage.store.parts import (
     chosen_rows,
     read_table,
     with_positions,
-    write_packs,
-    write_table,
+    write_tables,
 )
 from gramline.storage.store.views import View, by_pack, in_shares, rows_in
 from gramline.tasks.step import Done, Step, champion_of, rows_of, scores_of
@@ -152,10 +151,7 @@ def score_views(store: ProjectStore, job: Scoring) -> list[Scores]:
 
     def score_group(objects: Objects, views: list[View]) -> list[Scores]:
         tables, totals = zip(*map(scored, views), strict=True)
-        if len(views) == 1:
-            keys = [write_table(objects, "scores", tables[0])]
-        else:
-            keys = write_packs(objects, "scores", list(tables), [view.part.id for view in views])
+        keys = write_tables(objects, "scores", list(tables), [view.part.id for view in views])
         return [
             Scores(job.version.key, view.part.id, settings, key, its_totals.entries())
             for view, key, its_totals in zip(views, keys, totals, strict=True)

@@ -55,6 +55,13 @@ def write_table(objects: Objects, group: str, table: pa.Table) -> str:
     return new.key
 
 
+def write_tables(objects: Objects, group: str, tables: list[pa.Table], ids: list[str]) -> list[str]:
+    """One table is a file of its own, and several are packed."""
+    if len(tables) == 1:
+        return [write_table(objects, group, tables[0])]
+    return write_packs(objects, group, tables, ids)
+
+
 def write_packs(objects: Objects, group: str, tables: list[pa.Table], ids: list[str]) -> list[str]:
     """Writes the tables as slices of one pack for each schema, and gives their keys."""
     keys, alike = [""] * len(tables), defaultdict(list)

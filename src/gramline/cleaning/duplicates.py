@@ -8,12 +8,14 @@ a chain of small differences never removes a distant row.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
+from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
+from msgspec.structs import replace
 from numpy.typing import DTypeLike
 
 from gramline.cleaning.minhash import shingles_of, small_pieces
@@ -34,6 +36,7 @@ from gramline.core.threads import parallel_map
 from gramline.kernels import inline, kernel
 from gramline.storage.store.ledger import DuplicateRows
 from gramline.storage.store.objects import Objects
+from gramline.storage.store.packs import file_of
 from gramline.storage.store.parts import (
     BANDS,
     CHECK,
@@ -46,7 +49,7 @@ from gramline.storage.store.parts import (
     ROW,
     read_table,
     scan_sql,
-    write_table,
+    write_tables,
 )
 from gramline.storage.store.views import DUPLICATES_REVISION, View, lack_duplicates
 
@@ -137,24 +140,32 @@ def find_duplicates(
     starts, distances, similarities = find_originals(objects, views, near)
     new = {view.part.id for view in lack_duplicates(views)}
     part_ids = pa.array([view.part.id for view in views])
-    records = {}
-    for view, start, stop in zip(views, starts, starts[1:], strict=False):
-        if view.part.id not in new:
-            continue
-        rows, digest, file = np.flatnonzero(distances[start:stop]), "", None
-        if len(rows):
-            originals = start + rows - distances[start + rows]
-            owners = np.searchsorted(starts, originals, "right") - 1
-            original = part_ids.take(owners), originals - starts[owners], similarities[start + rows]
-            columns = {PART: pa.repeat(view.part.id, len(rows)), ROW: rows}
-            table = pa.table(columns | dict(zip(ORIGINAL, original, strict=True)))
-            digest, file = (
-                xxhash.xxh3_64_hexdigest(rows.tobytes()),
-                write_table(objects, "marks", table),
-            )
-        records[view.chain] = DuplicateRows(
-            view.part.id, len(rows), digest, file, DUPLICATES_REVISION
-        )
+
+    def found(place: int) -> tuple[DuplicateRows, pa.Table | None]:
+        part, start = views[place].part, starts[place]
+        rows = np.flatnonzero(distances[start : starts[place + 1]])
+        if not len(rows):
+            return DuplicateRows(part.id, revision=DUPLICATES_REVISION), None
+        originals = start + rows - distances[start + rows]
+        owners = np.searchsorted(starts, originals, "right") - 1
+        original = part_ids.take(owners), originals - starts[owners], similarities[start + rows]
+        columns = {PART: pa.repeat(part.id, len(rows)), ROW: rows}
+        table = pa.table(columns | dict(zip(ORIGINAL, original, strict=True)))
+        digest = xxhash.xxh3_64_hexdigest(rows.tobytes())
+        return DuplicateRows(part.id, len(rows), digest, None, DUPLICATES_REVISION), table
+
+    records: dict[str, DuplicateRows] = {}
+    places = [place for place, view in enumerate(views) if view.part.id in new]
+    # The duplicates of parts that share a pack share one too.
+    for _, group in groupby(places, lambda place: file_of(views[place].part.file)):
+        tables = {}
+        for place in group:
+            records[views[place].chain], table = found(place)
+            if table is not None:
+                tables[views[place].chain] = table
+        ids = [records[chain].part for chain in tables]
+        keys = write_tables(objects, "marks", list(tables.values()), ids)
+        records |= {c: replace(records[c], file=key) for c, key in zip(tables, keys, strict=True)}
     return records
 
 

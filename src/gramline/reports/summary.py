@@ -83,16 +83,7 @@ def status(store: Store, config: Config) -> Row:
             for state in states
             if (decision := state.decision)
         ],
-        "alerts": [
-            {
-                "monitor": alert.monitor,
-                "corpus": ledger.batches[str(alert.batch)].corpus,
-                "batch": alert.batch,
-                "source": ledger.batches[str(alert.batch)].name,
-                "summary": alert.summary,
-            }
-            for alert in ledger.open_alerts()
-        ],
+        "alerts": alert_rows(ledger),
         "blocks": [
             {
                 "corpus": block.corpus,
@@ -103,6 +94,19 @@ def status(store: Store, config: Config) -> Row:
         ],
         "report": store.objects.url(PAGE) if "report" in ledger.done else None,
     }
+
+
+def alert_rows(ledger: Ledger) -> list[Row]:
+    return [
+        {
+            "monitor": alert.monitor,
+            "corpus": ledger.batches[str(alert.batch)].corpus,
+            "batch": alert.batch,
+            "source": ledger.batches[str(alert.batch)].name,
+            "summary": alert.summary,
+        }
+        for alert in ledger.open_alerts()
+    ]
 
 
 _SUMMED = ("rows_read", "rows_kept", "rows_waiting", "rows_duplicate", "rows_rejected", "bytes")
