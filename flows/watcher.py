@@ -11,8 +11,11 @@ from pathlib import Path
 
 from gramline.core.errors import GramlineError
 from gramline.core.progress import say
+from gramline.reports.health.failures import OF_EVERY_RUN
+from gramline.reports.health.reading import read_health
 from gramline.storage.locations import is_url
 from gramline.storage.readers import Source
+from gramline.storage.store.journal import interrupted_runs, record_interruptions
 from gramline.tasks.step import each_raw_corpus
 from gramline.workspace.config import as_list, load_config
 from gramline.workspace.intake import unfinished
@@ -53,16 +56,20 @@ class Watcher:
         """Looks once. If it says yes, run the flow and then call `note_run`."""
         start = time.monotonic()
         self._next_poll = start + LOCAL_POLL_SECONDS
+        workspace = None
         try:
             workspace = self._current_workspace()
+            offered = self._changes
             self._note(_differences(workspace), start)
+            if _any_left_untaken(workspace, offered, self._changes):
+                self._retry_at = 0.0  # A run clears the refusal of a file that has been removed.
             is_due = self._is_due(workspace)
         except (GramlineError, OSError) as error:
-            if self._complaint != str(error):
+            if is_new := self._complaint != str(error):
                 say(str(error))
             self._complaint, self._workspace = str(error), None
             self._next_poll = time.monotonic() + 4 * LOCAL_POLL_SECONDS
-            return False
+            return is_new and workspace is not None  # A run puts it on record.
         self._complaint = ""
         places = [p for corpus in workspace.config.corpora.values() for p in as_list(corpus.paths)]
         is_remote = any(map(is_url, [*places, workspace.store.objects.location]))
@@ -98,8 +105,20 @@ class Watcher:
                 for change in self._changes.values():
                     change.offered_after = -math.inf  # A refused file may be welcome now.
             self._workspace = open_workspace(self._path, self._quiet)
+            self._follow_up(self._workspace)
             self._opened = time.monotonic()
         return self._workspace
+
+    def _follow_up(self, workspace: Workspace) -> None:
+        """Plans a run for what scheduled runs, or those before `serve`, have left open."""
+        store, is_first_look = workspace.store, self._opened == -math.inf
+        record_interruptions(store)
+        findings = read_health(store, workspace.config).findings
+        has_failure = any(finding.step in OF_EVERY_RUN for finding in findings)
+        if (is_first_look and has_failure) or interrupted_runs(store):
+            self._retry_at = 0.0
+        elif any(finding.kind == "behind" for finding in findings):
+            self._retry_at = min(self._retry_at, time.monotonic() + RETRY_SECONDS)
 
     def _note(self, files: dict[Name, Source | None], now: float) -> None:
         known, self._changes = self._changes, {}
@@ -126,7 +145,7 @@ class Watcher:
             still = self._seconds_still(change)
             if any(change.offered_after < wait <= still for wait in waits):
                 return True
-        if self._changes and self._polled >= self._retry_at:
+        if self._polled >= self._retry_at:
             return True
         return bool(self.streams()) and self._streams_have_rows(workspace)
 
@@ -145,6 +164,19 @@ class Watcher:
             if name in streams:
                 change.first = change.last
         return False
+
+
+def _any_left_untaken(
+    workspace: Workspace, before: dict[Name, _Change], now: dict[Name, _Change]
+) -> bool:
+    """Whether a change that a run was offered has gone, though no run took it."""
+    gone = {
+        (*name, change.file and change.file.stamp)
+        for name, change in before.items()
+        if name not in now and change.offered_after > -math.inf
+    }
+    records = workspace.store.read().sources.values() if gone else ()
+    return bool(gone - {(record.corpus, record.name, record.stamp) for record in records})
 
 
 def _differences(workspace: Workspace) -> dict[Name, Source | None]:

@@ -2,17 +2,17 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gramline.core.errors import InputError
+from gramline.core.errors import GramlineError, InputError
 from gramline.core.progress import say
 from gramline.reports import summary
-from gramline.storage.store.journal import record_interruptions
+from gramline.storage.store.journal import interrupted_runs, record_interruptions
 from gramline.storage.store.ledger import Batch, Decision, MonitorResult
 from gramline.storage.store.store import Store
-from gramline.workspace.config import load_config, locate
+from gramline.workspace.config import Config, load_config, locate
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -45,8 +45,19 @@ class Project:
         from gramline.workspace.workspace import open_workspace
 
         workspace = open_workspace(self.path)
-        record_interruptions(workspace.store)
+        self._report_interruptions(workspace.store, workspace.config)
         return workspace
+
+    @staticmethod
+    def _report_interruptions(store: Store, config: Config) -> None:
+        """A run that was killed could not say so itself."""
+        before = store.read()
+        record_interruptions(store)
+        if store.read() is not before and interrupted_runs(store):
+            from gramline.reports.publishing import publish_unless_running
+
+            with suppress(OSError, GramlineError):  # The next run says what is in the way.
+                publish_unless_running(store, config)
 
     def run(self) -> "Outcome":
         """Does whatever is out of date. If a step fails, the others go on, and then it raises."""
@@ -74,7 +85,7 @@ class Project:
         config = load_config(self.path)
         store = Store(config.locate(config.top.store))
         store.drop_erased_copies()
-        record_interruptions(store)
+        self._report_interruptions(store, config)
         return {"health": read_health(store, config).to_dict()} | summary.status(store, config)
 
     def sql(self, query: str) -> "pa.Table":

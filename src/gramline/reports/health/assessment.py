@@ -24,11 +24,11 @@ def assess(ledger: Ledger, config: Config, runs: pa.Table) -> Health:
     run_command, last = command_in(project, "run"), LastRuns.of(runs)
     # With a schedule, runs for new files alone must not hide that the whole ones have stopped.
     alive = (last.whole if config.top.schedule.cron else None) or last.of_any_flow
-    last_run = alive["started"].timestamp() + (alive["seconds"] or 0) if alive else None
+    last_run = alive.ended if alive else None
     stale_at = _stale_at(last_run, config) if last_run else None
 
     failed = standing(runs, last)
-    findings = list(failure_findings(failed, run_command))
+    findings = list(failure_findings(failed, project))
     if alive or ledger.batches:
         explained = {step["target"] for step in failed}
         findings += [

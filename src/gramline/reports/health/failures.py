@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from datetime import datetime
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.reports.health.findings import Finding, Remedy, Row
+from gramline.reports.health.findings import Finding, Remedy, Row, command_in
 
 # Either flow tries these steps if they are due, so a run of either that has no such failure
 # shows that it has passed.
-_OF_EVERY_RUN = ["ingest", "announce", "report", "publish", "notify"]
+OF_EVERY_RUN = ["ingest", "announce", "report", "publish", "notify"]
 _FEEDS = {
     "report": "The report is behind",
     "publish": "The PostgreSQL feed is behind",
@@ -21,11 +22,16 @@ _FEEDS = {
 _FILE = re.compile(r"(.+?)(?:, line \d|: | has )")  # A refusal starts with its file.
 
 
-class LastRuns(NamedTuple):
-    """The last step of the last run that came to its end, or None if there is none."""
+class LastRun(NamedTuple):
+    started: datetime
+    ended: float  # In seconds since 1970.
 
-    whole: Row | None
-    of_any_flow: Row | None
+
+class LastRuns(NamedTuple):
+    """Of those that came to their end. A run for new files may fall within a whole one."""
+
+    whole: LastRun | None
+    of_any_flow: LastRun | None
 
     @classmethod
     def of(cls, runs: pa.Table) -> "LastRuns":
@@ -33,29 +39,22 @@ class LastRuns(NamedTuple):
         interrupted = runs["run"].filter(pc.equal(runs["status"], "interrupted"))
         is_finished = pc.invert(pc.is_in(runs["run"], interrupted.combine_chunks()))
 
-        def last(*flows: str) -> Row | None:
-            chosen = pc.and_(is_finished, pc.is_in(runs["flow"], pa.array(flows)))
+        def last(flow: str) -> LastRun | None:
+            chosen = pc.and_(is_finished, pc.equal(runs["flow"], flow))
             started = pc.if_else(chosen, runs["started"], None)
-            latest = runs.filter(pc.equal(started, pc.max(started))).to_pylist()
-            return latest[-1] if latest else None
+            if not (latest := runs.filter(pc.equal(started, pc.max(started))).to_pylist()):
+                return None
+            step = latest[-1]
+            starts = runs["started"].filter(pc.equal(runs["run"], step["run"]))
+            ended = step["started"].timestamp() + (step["seconds"] or 0)
+            return LastRun(pc.min(starts).as_py(), ended)
 
-        return cls(last("update"), last("update", "arrivals"))
+        whole = last("update")
+        return cls(whole, max(filter(None, [whole, last("arrivals")]), default=None))
 
 
 def standing(runs: pa.Table, last: LastRuns) -> list[Row]:
     """The steps that failed, and that no later run has done or found to be needless."""
-
-    def since(step: Row | None) -> Any:
-        if step is None:
-            return pa.repeat(True, len(runs))
-        is_later = pc.greater(runs["started"], step["started"])
-        return pc.or_(is_later, pc.equal(runs["run"], step["run"]))
-
-    is_tried_on_arrival = pc.or_(
-        pc.equal(runs["flow"], "arrivals"), pc.is_in(runs["step"], pa.array(_OF_EVERY_RUN))
-    )
-    is_current = pc.if_else(is_tried_on_arrival, since(last.of_any_flow), since(last.whole))
-    failed = runs.filter(pc.and_(is_current, pc.not_equal(runs["status"], "done"))).to_pylist()
 
     def is_made_good(step: Row) -> bool:
         is_same = pc.and_(*(pc.equal(runs[name], step[name]) for name in ("step", "target")))
@@ -63,15 +62,31 @@ def standing(runs: pa.Table, last: LastRuns) -> list[Row]:
         later = runs["status"].filter(pc.and_(is_same, is_later))
         return bool(pc.any(pc.equal(later, "done")).as_py())
 
-    # Only a run of new files after the last whole one can have done a step again.
-    return [step for step in failed if step["step"] in _OF_EVERY_RUN or not is_made_good(step)]
+    def since(run: LastRun | None, steps: pa.Table) -> list[Row]:
+        if run:
+            steps = steps.filter(pc.greater_equal(steps["started"], run.started))
+        return list(steps.to_pylist())
+
+    failed = runs.filter(pc.not_equal(runs["status"], "done"))
+    is_tried_by_any = pc.or_(
+        pc.equal(failed["flow"], "arrivals"),
+        pc.and_(
+            pc.is_in(failed["step"], pa.array(OF_EVERY_RUN)),
+            pc.not_equal(failed["status"], "interrupted"),
+        ),
+    )
+    of_whole_runs = since(last.whole, failed.filter(pc.invert(is_tried_by_any)))
+    return since(last.of_any_flow, failed.filter(is_tried_by_any)) + [
+        step for step in of_whole_runs if step["status"] == "interrupted" or not is_made_good(step)
+    ]
 
 
-def failure_findings(steps: list[Row], run_command: str) -> Iterator[Finding]:
+def failure_findings(steps: list[Row], project: str) -> Iterator[Finding]:
     for step in steps:
         name, target, kind = step["step"], step["target"], step["status"]
         message = (step["error"] or "").removeprefix(f"{name} {target}: ") or None
         place, when = f"{name}:{target}", "Once the cause has passed"
+        commands = [command_in(project, "run")]
         if kind == "interrupted":
             place, when = step["flow"], "To finish its work"
             title = "A run was stopped before its end"
@@ -80,9 +95,12 @@ def failure_findings(steps: list[Row], run_command: str) -> Iterator[Finding]:
             kind = "behind" if kind == "failed" else kind
         elif kind == "failed":
             title = f"The {name} step failed for {target}"
+            if "gramline verify" in (message or ""):  # A stored file is damaged.
+                when = "To rebuild what is damaged"
+                commands.insert(0, command_in(project, "verify", "--repair"))
         elif name == "ingest" and message == step["error"] and (file := _FILE.match(message or "")):
             place, title = f"{place}:{file[1]}", f"{file[1]} was refused by {target}"
-            when = "Once you have mended or removed the file, or changed the setting"
+            when = "Once it is mended or removed"
         else:
             title = f"The {name} step refused its input for {target}"
             when = "Once the input or the setting is right"
@@ -93,5 +111,5 @@ def failure_findings(steps: list[Row], run_command: str) -> Iterator[Finding]:
             message=message,
             since=step["started"].timestamp(),
             step=name,
-            remedies=[Remedy(when, [run_command])],
+            remedies=[Remedy(when, commands)],
         )

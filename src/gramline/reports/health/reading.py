@@ -1,5 +1,6 @@
 """The health of a store as it is now."""
 
+import math
 import time
 from collections.abc import Sequence
 
@@ -25,4 +26,4 @@ def is_record_due(health: Health) -> bool:
         return True
     if health.last_run is None:
         return False
-    return time.time() > min(health.last_run + SIGN_OF_LIFE_SECONDS, health.stale_at or 1e300)
+    return time.time() > min(health.last_run + SIGN_OF_LIFE_SECONDS, health.stale_at or math.inf)
