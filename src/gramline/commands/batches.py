@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from gramline.core.errors import InputError, check_known
-from gramline.reports.publishing import publish
+from gramline.reports.publishing import publish_everywhere
 from gramline.storage.store.ledger import Batch, Change, Ledger, MonitorResult
 from gramline.storage.store.store import Conflict
 from gramline.workspace.intake.lineages import batches_by_lineage, lineage_of
@@ -36,7 +36,7 @@ def set_discarded(
         _changeable(store.read(), corpus, number, discarded)
     with store.exclusively():
         batches = [_set_discarded(workspace, corpus, number, discarded) for number in numbers]
-        publish(store, workspace.config)
+        publish_everywhere(store, workspace.config)
     return batches
 
 

@@ -15,7 +15,7 @@ from gramline.commands.batches import find_batch
 from gramline.commands.choosing import Choice, Chooser, count
 from gramline.core.errors import InputError, check_known, unknown
 from gramline.core.progress import say
-from gramline.reports.publishing import publish, publish_unless_running
+from gramline.reports.publishing import publish_everywhere, publish_unless_running
 from gramline.reports.tables.stored import stored_tables
 from gramline.storage.store.edits import Edit, with_edit, with_report_due
 from gramline.storage.store.ledger import (
@@ -88,7 +88,7 @@ def forget(workspace: Workspace, name: str, request: Request, dry_run: bool) -> 
         block = None
         if not dry_run and (choice.rows or choice.rejects or choice.whole):
             ledger, block = erasure.commit(request)
-            publish(store, workspace.config)
+            publish_everywhere(store, workspace.config)
     revoked = [version.key for version in erasure.versions_that_saw(ledger)]
     result = Forgotten(count(choice.rows), revoked, choice.copies, count(choice.rejects))
     result.batches = [(b, n) for b in chooser.batches if (n := _chosen_in(b, choice))]

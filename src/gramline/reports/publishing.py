@@ -5,7 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from gramline.core.errors import GramlineError
 from gramline.core.identity import identity
+from gramline.core.progress import say
 from gramline.reports.summary import PAGE
 from gramline.reports.tables.stored import completed, stored_tables
 from gramline.storage.store.ledger import Change, Ledger
@@ -76,11 +78,21 @@ def publish(store: Store, config: Config) -> None:
         publish(store, config)
 
 
+def publish_everywhere(store: Store, config: Config) -> None:
+    """For commands, so that dashboards agree with the page before the next run."""
+    publish(store, config)
+    if database_due(config, store.read()):
+        try:
+            publish_to_database(store, config)
+        except GramlineError as error:
+            say(f"The next run updates the database. {error}")
+
+
 def publish_unless_running(store: Store, config: Config) -> None:
     """For commands that must not wait. A run that is going on publishes when it ends."""
     with store.exclusively(wait=False) as alone:
         if alone:
-            publish(store, config)
+            publish_everywhere(store, config)
 
 
 def database_due(config: Config, ledger: Ledger) -> bool:

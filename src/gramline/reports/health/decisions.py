@@ -57,25 +57,23 @@ class Decisions:
         corpus, files = batches[0].corpus, list(dict.fromkeys(batch.name for batch in batches))
         if len(files) > NAMED_FILES:
             files[NAMED_FILES - 1 :] = [f"{len(files) - NAMED_FILES + 1} more files"]
-        causes = "; ".join(dict.fromkeys(alert.summary for alert in alerts))
         rows = quantity(sum(batch.rows for batch in batches), "row")
-        accept = Remedy(
-            "If it is fine", [self._on_batches("acknowledge", corpus, numbers), self._run]
-        )
+        causes = dict.fromkeys(cause for alert in alerts for cause in alert.summary.split("; "))
+        lines = [f"{rows} set aside until you decide.", *(f"• {cause}" for cause in causes)]
+        accept = [self._on_batches("acknowledge", corpus, numbers), self._run]
         if gated := self._gated_on(corpus):
             # Fine rows may still make a worse version, and then the champion stays.
-            when = "If it is fine (a model changes only if the gate agrees)"
-            accept = Remedy(when, [*accept.commands, self._command("keep", *gated)])
+            accept.append(self._command("keep", *gated))
         return Finding(
             kind="alert",
             id=f"alert:{number}",
             title=f"{listed(files)} {'are' if files[1:] else 'is'} unlike the rest of {corpus}",
-            detail=f"{causes[:1].upper()}{causes[1:]}.\n{rows} set aside until you decide.",
+            detail="\n".join(lines),
             since=batches[-1].ingested,
             corpus=corpus,
             batches=numbers,
             remedies=[
-                accept,
+                Remedy("If it is fine", accept),
                 Remedy("If it is junk", [self._on_batches("discard", corpus, numbers), self._run]),
             ],
         )

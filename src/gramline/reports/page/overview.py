@@ -129,20 +129,27 @@ def changes(state: ProjectState) -> Iterator[Change]:
 
 
 def _arrivals(corpus: str, batches: list[Row]) -> Change:
-    kept, duplicate, rejected = (
-        sum(getattr(batch, column) for batch in batches)
-        for column in ("rows_kept", "rows_duplicate", "rows_rejected")
-    )
-    text = f"+{count(kept, 'row')} from {count(len({b.source for b in batches}), 'file')}"
-    if duplicate:
-        text += f", {count(duplicate, 'duplicate')}"
-    if dropped := sum(batch.dropped or 0 for batch in batches):
-        text += f", {dropped:,} dropped by cleaners"
-    if rejected := rejected - dropped:
-        text += f", {rejected:,} rejected"
-    worrying = rejected > WORRYING_REJECTS * (kept + duplicate + dropped + rejected)
-    tone, tag = ("warn", "rejects") if worrying else ("quiet", "ingested")
-    return Change(tone, tag, corpus, anchor(corpus, "corpus"), text)
+    def total(column: str, status: str | None = None) -> int:
+        return sum(getattr(b, column) or 0 for b in batches if status in (None, b.status))
+
+    waiting = total("rows_kept", "waiting")
+    discarded = total("rows_rejected", "discarded") - total("forgotten", "discarded")
+    bad = total("rows_rejected") - total("dropped") - total("forgotten") - discarded
+    files = count(len({batch.source for batch in batches}), "file")
+    phrases = [f"+{count(total('rows_kept') - waiting, 'row')} from {files}"]
+    if duplicates := total("rows_duplicate"):
+        phrases.append(count(duplicates, "duplicate"))
+    others = {
+        "waiting under an alert": waiting,
+        "dropped by cleaners": total("dropped"),
+        "rejected": bad,
+        "discarded": discarded,
+        "forgotten": total("forgotten"),
+    }
+    phrases += [f"{rows:,} {fate}" for fate, rows in others.items() if rows]
+    is_worrying = bad > WORRYING_REJECTS * total("rows_read")
+    tone, tag = ("warn", "rejects") if is_worrying else ("quiet", "ingested")
+    return Change(tone, tag, corpus, anchor(corpus, "corpus"), ", ".join(phrases))
 
 
 ACTIONS = {  # The tone and the tag of each.
