@@ -1,9 +1,16 @@
+import json
 import math
+import shutil
+import subprocess
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
 from gramline.reports.feeds.prometheus import render
+
+RULES = str(Path(__file__).parents[2] / "deploy/prometheus-rules.yaml")
+START = datetime(2026, 1, 1, tzinfo=UTC)
 
 
 def scraped(tables):
@@ -50,3 +57,82 @@ def test_any_name_and_any_number_can_be_read_back(tables_of):
 
 def test_an_empty_store_has_nothing_failing(tables_of):
     assert scraped(tables_of())[("failing_steps",)] == 0
+
+
+@pytest.fixture
+def promtool():
+    program = shutil.which("promtool") or pytest.skip("needs promtool, from Prometheus")
+
+    def run(*arguments, text=None):
+        done = subprocess.run([program, *arguments], input=text, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def curated(history, tables_of):
+    """Of 100 rows 80 are kept, then 10 of 100, and then 100 wait under an alert."""
+    batches = [
+        {"corpus": "web", "batch": number, "status": status, "rows_kept": kept}
+        | {"rows_duplicate": 0, "rows_rejected": 100 - kept, "arrived": START}
+        for number, status, kept in [(1, "accepted", 80), (2, "accepted", 10), (3, "waiting", 100)]
+    ]
+    fates = [
+        (1, "kept", None, 80, None),
+        (1, "c4", "c4: too short", 20, None),
+        (2, "kept", None, 10, None),
+        (2, "c4", "c4: too short", 90, None),
+        (3, "kept", None, 100, None),
+        (1, "export", None, 45, "best"),
+        (1, "export", "where", 45, "best"),
+    ]
+    names = ("batch", "stage", "reason", "rows", "export")
+    funnel = [{"corpus": "web"} | dict(zip(names, fate, strict=True)) for fate in fates]
+    health = [{"project": 'The "daily"\nnews', "last_run": START, "stale_at": START}]
+    made = tables_of(batches=batches, funnel=funnel, health=health)
+    return history | {name: made[name] for name in ("batches", "funnel", "health")}
+
+
+def test_keep_rates_come_from_the_funnel_and_leave_out_what_waits(curated):
+    gauges = scraped(curated)
+    assert (gauges["corpus_keep_ratio", "web"], gauges["corpus_last_keep_ratio", "web"]) == (
+        0.45,
+        0.1,
+    )
+    assert (gauges["corpus_rows", "web", "kept"], gauges["corpus_rows", "web", "waiting"]) == (
+        90,
+        100,
+    )
+    assert gauges["funnel_rows", "web", "c4"] == 110
+    assert (gauges["export_rows", "best"], gauges["export_keep_ratio", "best"]) == (45, 0.5)
+
+
+def test_promtool_accepts_the_gauges_and_the_rules(promtool, curated):
+    promtool("check", "metrics", text=render(curated))
+    promtool("check", "rules", RULES)
+
+
+def test_the_rules_fire_on_the_gauges_of_a_project_in_trouble(promtool, curated, tmp_path):
+    """Prometheus's own engine runs them. Its tests start at the epoch, so times are moved there."""
+    series = []
+    for line in render(curated).splitlines():
+        name, _, value = line.rpartition(" ")
+        if not line.startswith("#"):
+            value = float(value) - START.timestamp() * ("timestamp" in name)
+            series.append({"series": name, "values": f"{value}+0x80"})
+    firing = {
+        "GramlineFailing": 1,
+        "GramlineWaitsForDecision": 2,
+        "GramlineRunsStopped": 1,
+        "GramlineNoArrivals": 1,
+        "GramlineKeepRatioFell": 1,
+    }
+    samples = [{"labels": f'{{alertname="{name}"}}', "value": n} for name, n in firing.items()]
+    query = {"expr": "count by (alertname) (ALERTS)", "eval_time": "72h", "exp_samples": samples}
+    test = {"interval": "1h", "input_series": series, "promql_expr_test": [query]}
+    path = tmp_path / "test.json"
+    path.write_text(
+        json.dumps({"rule_files": [RULES], "evaluation_interval": "1h", "tests": [test]})
+    )
+    promtool("test", "rules", path)
