@@ -212,7 +212,7 @@ def each_cleaner(bench, peer_python, every_page):
 def crawl(bench, peer_python, pages):
     """From WARC to deduplicated text in all three ways, and then with 1% more pages."""
     from harness import Row
-    from projects import first_run
+    from projects import first_run, server
 
     def marked(chosen, start):
         """Each page gets its own comment, or a project would take a copy for a redelivery."""
@@ -247,7 +247,8 @@ def crawl(bench, peer_python, pages):
         yield Row(CRAWL_JOB, "flow", label, whole, f"keeps {kept:,} pages", *peer)
         first = trial.steps("clean")
         write_warc(trial.folder / "landing/more.warc.gz", marked(pages[::100], len(pages)))
-        trial.run()
+        with server(bench):  # Its start would take longer than the step.
+            trial.run()
         ours = trial.steps("clean")
         share = f"{ours.seconds / first.seconds:.1%} of the first"
         yield Row("clean step, 1% more", "flow", label, ours, share, "the first run", first)

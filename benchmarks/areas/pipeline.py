@@ -1,5 +1,6 @@
 """Projects: start-up, ingest, export, increments, many batches, and filtering a crawl.
 
+Rows that time a step use a server that is up, or the step would share the cores with its start.
 datatrove runs under DATATROVE_PYTHON, as for the `files` area, with the `kenlm` module as well.
 """
 
@@ -72,10 +73,11 @@ def run(bench):
         yield from in_and_out(bench)
     name = {"tiny": "1m", "usual": "10m", "large": "32m"}[bench.size]
     if bench.wants("*", input=f"english/{name}*"):
-        trial, first = first_run(bench.once(), CORPUS + MODEL, english(bench, name))
-        if bench.size == "usual" and bench.wants("*", input=MANY_FILES):
-            yield from many_batches(bench, trial)
-        yield from increment(bench, trial, name, first)
+        with server(bench):
+            trial, first = first_run(bench.once(), CORPUS + MODEL, english(bench, name))
+            if bench.size == "usual" and bench.wants("*", input=MANY_FILES):
+                yield from many_batches(bench, trial)
+            yield from increment(bench, trial, name, first)
     if bench.wants("filter a crawl"):
         yield from crawl(bench.once())
 
@@ -142,7 +144,7 @@ def in_and_out(bench):
     landing = bench.work / "files"
     for file, (table, *_) in files.items():
         write_rows(table.to_batches(), landing / file)
-    with server(bench):  # A step would otherwise share the cores with a server that is starting.
+    with server(bench):
         trial, whole = first_run(bench, settings, *(landing / file for file in files))
     steps = json.loads(whole.result)
 
@@ -190,7 +192,15 @@ def increment(bench, trial, name, first_whole):
     (trial.folder / "landing/more.txt").write_bytes(more[: more.rindex(b"\n") + 1])
     whole = trial.run()
     label, steps = f"english/{name}", trial.slowest_steps()
-    yield Row("run with 1% more", "flow", label, whole, steps, "the first run", first_whole)
+    yield Row(
+        "run with 1% more, with a server that is up",
+        "flow",
+        label,
+        whole,
+        steps,
+        "the first run",
+        first_whole,
+    )
     ours = trial.steps("ingest", "count")
     share = f"{ours.seconds / first.seconds:.1%} of the first"
     yield Row("ingest and count 1% more", "flow", label, ours, share, "the first run", first)
