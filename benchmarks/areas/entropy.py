@@ -48,6 +48,17 @@ def run(bench):
         trial.run()
     yield Row("entropy step, all figures", "flow", name, trial.steps("entropy"))
 
+    if bench.size == "usual":
+        corpus = '[corpora.main]\npaths = "landing"\n'
+        model = '[models.lm]\nkind = "ngram"\ncorpus = "main"\n'
+        for number, (job, toml) in enumerate({"with": corpus + model, "without": corpus}.items()):
+            trial = Trial(bench, f"web-{number}", toml).land(bench.plain("web/hplt.jsonl.zst"))
+            with server(bench):
+                whole = trial.run()
+            step = trial.steps("entropy")
+            share = f"{step.seconds / whole.seconds:.0%} of the run"
+            yield Row(f"entropy step, {job} a model", "flow", "web/hplt", step, share)
+
 
 def last(rows, metric):
     return [row["value"] for row in rows if row["metric"] == metric][-1]

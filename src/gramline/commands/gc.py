@@ -200,7 +200,9 @@ def _unneeded(workspace: Workspace, ledger: Ledger, unasked: bool) -> Change | N
     counts: set[str] = set()
     views: list[View] = []
     for name, corpus in workspace.corpora.items():
-        specs = [ledger.done.get(f"{use}:{name}", "") for use in ("words", "ngrams")]
+        specs = [
+            ledger.done.get(f"{use}:{name}", "") for use in ("words", "held-out-words", "ngrams")
+        ]
         specs += [ledger.done.get(f"counts:{model.name}", "") for model in corpus.models]
         for selection in selections_in_use(ledger, corpus):
             selected = corpus.views(ledger, selection)

@@ -1,7 +1,8 @@
 """Every figure about a corpus's entropy, as one table."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import pyarrow as pa
 from gramline.core.arrays import Array
 from gramline.core.errors import InputError
 from gramline.core.limits import limits, parse_size
+from gramline.core.memory import check_fits
 from gramline.core.progress import say, track
 from gramline.core.settings import Settings, about
 from gramline.core.threads import parallel_map
@@ -17,16 +19,19 @@ from gramline.evaluation.entropy import bounds, corrections
 from gramline.evaluation.entropy.held_out import LEAST_LINES, HeldOut, sample_passages
 from gramline.evaluation.entropy.spectrum import Spectrum, renyi, shannon, tsallis, z_entropy
 from gramline.models.common.language.trie import MOST_ORDER
-from gramline.models.counting import merged
+from gramline.models.counting import CountRun, open_run
 from gramline.models.dataset import Dataset
-from gramline.models.text.sentences import BOS, EOS
+from gramline.models.text.sentences import BOS, EOS, MARKS
 from gramline.models.text.tokenizer import Tokenizer
+from gramline.models.text.tokens import Tokens
+from gramline.models.text.vocabulary import UNKNOWN, Vocabulary
 
 BIT = math.log(2)
 ZIPF_POINTS = "zipf_frequency"
 _ZIPF_RANKS = 48  # The most points on the Zipf curve.
 _ZIPF_LEAST_COUNT = 5  # The counts of rarer words form steps, which say nothing of the slope.
 _ZIPF_LEAST_POINTS = 10
+_BYTES_PER_CHARACTER = 20
 _MEMORY_PER_CHARACTER = 1024  # With this much, held-out models are trained side by side.
 SCHEMA = pa.schema(
     {
@@ -86,16 +91,36 @@ def entropy_table(
     figures = list(word_figures(Spectrum.of(counts), options))
     size = parse_size(options.held_out_size) if held_out_bytes is None else held_out_bytes
     if size:
+        what = f"The held-out models of {size / 2**20:,.0f}MB of text"
         passages = sample_passages(data.column("text"), size, tokenizer.params.seed)
+        check_fits(_BYTES_PER_CHARACTER * passages.nbytes, what, "lower held_out_size")
         figures += _held_out(HeldOut(passages, tokenizer), options.order)
     return pa.Table.from_pylist([figure._asdict() for figure in figures], SCHEMA)
 
 
 def word_counts(data: Dataset, tokenizer: Tokenizer) -> Array:
-    sorted_runs = data.counts(tokenizer, 1)
-    if not sorted_runs:
+    return _summed(data.counts(tokenizer, 1))
+
+
+def summed_words(folders: Iterable[Path]) -> Array:
+    """Each word's count in stored runs of any orders."""
+    return _summed([open_run(folder) for folder in folders])
+
+
+def _summed(runs: list[CountRun]) -> Array:
+    """The counts come in no order, so the largest vocabulary is neither hashed nor sorted again."""
+    if not runs:
         return np.zeros(0, np.int64)
-    return np.delete(merged(sorted_runs).occurrences, [BOS, EOS])
+    largest, *others = sorted(runs, key=lambda run: -len(run.words))
+    vocabulary, counts = Vocabulary.of(pa.array(MARKS)), np.zeros(len(MARKS), np.int64)
+    for run in others:
+        ids = vocabulary.add(Tokens.whole(run.words))
+        counts = np.pad(counts, (0, len(vocabulary) - len(counts)))
+        counts[ids] += run.occurrences
+    ids = vocabulary.find(Tokens.whole(largest.words))
+    is_shared = ids != UNKNOWN
+    counts[ids[is_shared]] += largest.occurrences[is_shared]
+    return np.concatenate([np.delete(counts, [BOS, EOS]), largest.occurrences[~is_shared]])
 
 
 def word_figures(spectrum: Spectrum, options: EntropyOptions) -> Iterator[Figure]:

@@ -15,7 +15,7 @@ from gramline.core.arrays import (
     owners_of,
     string_bytes,
 )
-from gramline.core.memory import check_fits
+from gramline.core.memory import check_free
 from gramline.models.common.search.lattice import LN10
 from gramline.models.common.search.priors import unknown_word_bonus
 from gramline.models.corrector.candidates import (
@@ -67,7 +67,7 @@ _GUESS_COST = 1.0  # A guessed form is rarer than any word of the corpus.
 _LISTED_PRIOR, _MOST_LISTED_MASS = -12.0, 0.02
 _SHORTEST_PART = 3  # Of a compound, in bytes.
 _FOREIGN_SHARE = 3e-4  # A letter outside ASCII is foreign below this share of the words' letters.
-_BYTES_PER_WORD, _BYTES_PER_INDEXED = 250, 450  # The second is with its guessed forms.
+_BYTES_PER_WORD, _BYTES_PER_INDEXED = 300, 600  # The second is with its guessed forms.
 _SAVED_INDEX = [
     f"index_{name}" for name in ("codes", "offsets", "priors", "sounds", "buckets", "filed")
 ]
@@ -89,7 +89,7 @@ def gather_words(lm: Ngram, listed: pa.Array, guess: bool) -> Words:
     """The model's words, then those of the dictionary, and then perhaps guessed forms."""
     size = len(lm.vocabulary) + len(listed)
     needed = _BYTES_PER_WORD * size + _BYTES_PER_INDEXED * min(size, _MOST_INDEXED)
-    check_fits(needed, f"The spellings of {size:,} distinct words", "train on less text")
+    check_free(needed, f"The spellings of {size:,} distinct words", "train on less text")
     listed = folded(lm.tokenizer.normalize(listed))
     priors = LN10 * lm.plain_trie.log_probs[FIRST_WORD : len(lm.vocabulary)].astype(np.float64)
     commonest = np.argsort(-priors, kind="stable")

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from gramline.core.arrays import Int32Array, Int64Array, offsets_of
-from gramline.core.batches import Spool
+from gramline.core.batches import Spool, row_ranges
 from gramline.core.limits import limits
 from gramline.core.memory import check_fits, spare_memory
 from gramline.core.spill import Spill, check_disk
@@ -24,6 +24,7 @@ from gramline.models.text.vocabulary import FEWER_WORDS, Vocabulary
 BYTES_PER_WORD = 160  # A vocabulary's hash table, strings, counts and copies while it is sorted.
 _BYTES_PER_TOKEN = 10  # Its id and its position, with some to spare.
 _WORDS_SHARE = 0.05  # Of the spare memory, for the words of all spilled runs.
+_SPARE_PER_BATCH_BYTE = 96
 _PREFETCH_ROWS = 24
 # What routes an n-gram to its block. For each word: the first block of the n-grams that it starts,
 # how many blocks they have, and the share of all tokens that sort before it, in fixed point.
@@ -43,7 +44,7 @@ def count(
     """
     runs: list[CountRun] = []
     chunk, spill = _Chunk(order), Spill(_WORDS_SHARE)
-    for piece in parallel_map(partial(_encode, tokenizer), texts):
+    for piece in parallel_map(partial(_encode, tokenizer), _affordable(texts)):
         if chunk.is_full():
             runs.append(_Spilled(engine(chunk.run()), spill))
             chunk = _Chunk(order)
@@ -52,6 +53,16 @@ def count(
         last = engine(chunk.run())
         runs.append(_Spilled(last, spill) if runs else last)
     return runs
+
+
+def _affordable(texts: Iterable[pa.Array]) -> Iterator[pa.Array]:
+    """Under a low limit batches are cut smaller, since every word in one may be new."""
+    size = spare_memory() // _SPARE_PER_BATCH_BYTE
+    for batch in texts:
+        if batch.nbytes <= size:
+            yield batch
+        else:
+            yield from (batch[rows] for rows in row_ranges(pa.record_batch({"text": batch}), size))
 
 
 def check_vocabulary(size: int) -> None:
@@ -165,6 +176,11 @@ class TextRun(CountRun):
         """A task for each block, which hands its n-grams and its first words to `counter`."""
 
         def task(number: int) -> NgramBlock:
+            if self.order == 1:  # The words have been counted already.
+                some = self._ranges[number]
+                ids = some.start + np.flatnonzero(self.occurrences[some.start : some.stop])
+                block = NgramBlock(ids.astype(np.int32)[:, None], self.occurrences[ids])
+                return block.starting_with(first_words)
             return counter(self._ngrams(number), self._ranges[number]).starting_with(first_words)
 
         for number, word_range in enumerate(self._ranges):

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from gramline.core.arrays import BoolArray, Float32Array, Float64Array, Int64Array, frozen
-from gramline.core.limits import limits
+from gramline.core.memory import spare_memory
 from gramline.core.threads import parallel_map
 from gramline.kernels import kernel
 from gramline.models.common.subspaces import singular_vectors
@@ -21,7 +21,8 @@ from gramline.models.text.vocabulary import Vocabulary
 
 MOST_WORDS = 30_000
 SAMPLE_ENTRIES = 2_500_000  # Pairs of document and word that the vectors are found from.
-ENTRY_BYTES = 200  # Of the memory limit, for each of those pairs.
+ENTRY_BYTES = 200  # Of the spare memory, for each of those pairs.
+DIMENSION_BYTES = 160  # And for each dimension of each document.
 LEAST_DOCUMENTS = 500  # In the sample, however long they are.
 ITERATIONS = 5
 TELLING_WORDS = 12
@@ -75,8 +76,10 @@ def learn(data: Dataset, params: BagParams, uses: Uses, dimensions: int) -> Lear
         return sparse.csr_array((bags.counts, bags.words, bags.offsets), (len(texts), size))
 
     random = np.random.default_rng(params.seed)
-    entries = min(SAMPLE_ENTRIES, limits().memory // ENTRY_BYTES)
+    entries = min(SAMPLE_ENTRIES, spare_memory() // ENTRY_BYTES)
     share = max(entries / lexicon.frequencies.sum(), LEAST_DOCUMENTS / lexicon.documents)
+    most_documents = max(spare_memory() // (DIMENSION_BYTES * dimensions), LEAST_DOCUMENTS)
+    share = min(share, most_documents / lexicon.documents)
     chosen = (texts.filter(random.random(len(texts)) < share) for texts in documents_of(data))
     sample = sparse.vstack(list(parallel_map(count, chosen)), format="csr")
     sample = sample[np.diff(sample.indptr) > 0]

@@ -22,7 +22,7 @@ from gramline.models.roles import feature_matrix
 
 Rows = tuple[Float64Array, Float64Array]  # Features and targets.
 
-_MATRICES = 20  # Of terms by terms, that are held while they are summed or solved.
+_MATRICES = 28  # Of terms by terms, that are held while they are summed or solved.
 
 
 class Sums(NamedTuple):

@@ -11,10 +11,13 @@ import pyarrow.compute as pc
 
 from gramline.core.arrays import Array, lists_from
 from gramline.core.errors import InputError
+from gramline.core.memory import spare_memory
 from gramline.models.dataset import Dataset, no_usable_rows
 
 TRAINING_LINES = 200_000
 _LONGEST_TRAINING_LINE = 1000
+_USUAL_LINE_BYTES = 100
+_MEMORY_PER_BYTE = 40  # What the library takes to train on a byte of text.
 
 
 def read(path: str) -> Array:
@@ -33,9 +36,16 @@ def train(texts: Iterable[pa.Array], pieces: int, seed: int) -> Array:
     import sentencepiece
 
     lines = (pc.split_pattern(batch, "\n").flatten() for batch in texts)
-    batches = (pa.record_batch({"text": column}) for column in lines)
-    sample = Dataset(lambda: batches, {}).sample(TRAINING_LINES, seed).column("text")
-    sample = pc.utf8_slice_codeunits(pc.utf8_trim_whitespace(sample), 0, _LONGEST_TRAINING_LINE)
+    cut = (
+        pc.utf8_slice_codeunits(pc.utf8_trim_whitespace(x), 0, _LONGEST_TRAINING_LINE)
+        for x in lines
+    )
+    batches = (pa.record_batch({"text": column}) for column in cut)
+    most_bytes = spare_memory() // _MEMORY_PER_BYTE
+    most_lines = min(TRAINING_LINES, most_bytes // _USUAL_LINE_BYTES)
+    sample = Dataset(lambda: batches, {}).sample(most_lines, seed).column("text")
+    if sample.nbytes > most_bytes:
+        sample = Dataset.of(text=sample).sample(len(sample) * most_bytes // sample.nbytes, seed)[0]
     if not pc.sum(pc.binary_length(sample)).as_py():
         raise no_usable_rows()
     model = io.BytesIO()

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from gramline.core.arrays import Float64Array
 from gramline.core.errors import InputError
+from gramline.core.memory import check_fits
 from gramline.models.dataset import Dataset
 from gramline.models.roles import Role
 
@@ -20,6 +21,7 @@ _ENTRY = rf"^(?P<word>.+?)(?:[ \t]+(?P<count>{_COUNT})(?:[ \t]+{_TAG})?)?$"
 # Without a count before it, only a word in another script shows that what follows is a tag.
 _TAG_ALONE = r"^([^ \t]*\p{Han})[ \t]+[a-z]{1,4}$"
 _COUNTED = rf"^[^ \t]+[ \t]+{_COUNT}([ \t]+{_TAG})?$"
+_BYTES_PER_ENTRY = 200  # While a model is built on the list.
 
 
 class WordList(NamedTuple):
@@ -76,6 +78,8 @@ def parse_word_list(data: Dataset, source: str) -> WordList:
         words.append(word.filter(lengths > 0))
         counts.append(numbers[lengths > 0])
         done += len(lines)
+        size = sum(map(len, words))
+        check_fits(size * _BYTES_PER_ENTRY, f"{source}: {size:,} entries", "shorten the list")
     return WordList(pa.concat_arrays(words), np.concatenate(counts))
 
 

@@ -1,0 +1,91 @@
+"""The memory limit holds, or the work is refused. benchmarks/areas/memory.py tries every kind."""
+
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import gramline
+from gramline.core.limits import limited
+from gramline.core.mapping import release_all_pages
+from gramline.core.memory import TooLarge
+from gramline.core.resident import resident
+from gramline.core.spill import Spill
+from gramline.core.threads import parallel_map
+
+MB = 1 << 20
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads memory from /proc")
+_REPORTING_PEAK = """
+import atexit, re
+from gramline.cli import main
+atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]))
+main()
+"""
+
+
+@on_linux
+@pytest.mark.parametrize("command", ["ngrams", "train index --out index"])
+def test_a_process_stays_within_the_least_limit(command, english, cli, tmp_path):
+    text = "\n".join(english["text"].to_pylist()) + "\n"
+    (tmp_path / "small.txt").write_text(text)
+    (tmp_path / "large.txt").write_text(text * (24 * MB // len(text)))
+    cli(*command.split(), "small.txt", cwd=tmp_path)  # It compiles the kernels.
+    arguments = [*command.split(), "large.txt", "--memory", "256MB", "--threads", "16"]
+    program = [sys.executable, "-c", _REPORTING_PEAK, *arguments]
+    done = subprocess.run(program, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert int(done.stdout.split()[-1]) << 10 <= 256 * MB
+
+
+@on_linux
+def test_spilled_pages_leave_memory_and_come_back_unchanged():
+    values = np.arange(4 * MB)
+    spilled = Spill(share=0).copy(values)
+    before = resident().mapped
+    release_all_pages()
+    assert resident().mapped <= before - 0.9 * values.nbytes
+    np.testing.assert_array_equal(spilled, values)
+
+
+def test_items_that_do_not_fit_together_take_turns():
+    turn = threading.Lock()
+
+    def work(item):
+        assert turn.acquire(blocking=False)
+        threading.Event().wait(0.005)
+        turn.release()
+        return item
+
+    with limited(threads=4, memory="1GB"):
+        assert list(parallel_map(work, range(8), cost=lambda _: 600 * MB)) == list(range(8))
+
+
+def test_a_giant_row_is_refused_by_training_applying_and_cleaning():
+    rows = pa.table({"text": ["a b", "a " * (4 * MB)]})
+    model = gramline.train("ngram", rows[:1])
+    with limited(memory="256MB"):
+        for work in (
+            lambda: gramline.train("ngram", rows),
+            lambda: model.apply(rows),
+            lambda: gramline.clean(rows, ["repair"]),
+        ):
+            with pytest.raises(TooLarge, match=r"a row of 8\.0MB do not fit in 256MB"):
+                work()
+
+
+def test_a_group_that_does_not_fit_stops_training_and_is_not_left_out():
+    words = " ".join(f"w{number}" for number in range(3000))
+    rows = pa.table({"text": ["a b", words], "lang": ["small", "large"]})
+    with pytest.raises(TooLarge, match="large: 3,000 classes do not fit"):
+        gramline.train("word-classes", rows, by="lang", classes=3000, memory="256MB")
+
+
+def test_a_file_with_a_row_too_long_to_read_waits_for_more_memory(project):
+    settings = '[corpora.main]\npaths = "landing"\nentropy = false\nbad_rows = "quarantine"\n'
+    project.write("landing/a.txt", ["short", "x" * (25 * MB)])
+    with pytest.raises(gramline.GramlineError, match="Raise memory"):
+        project.configure('memory = "256MB"\n' + settings).run()
+    project.configure(settings).run()
+    assert project.values("SELECT count(*) FROM corpora.main") == [2]
