@@ -4,15 +4,17 @@ A file is `ID.SIZE-CHECKSUM.EXTENSION` and a folder `ID-SIZE-CHECKSUM`, in hexad
 format 1 have neither. Those files are checked by the checksums and repetitions inside them.
 """
 
-import base64
 import errno
 import json
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import xxhash
+
+from gramline.core.files import cache_folder
 
 _SEAL = re.compile(r"[.-]([0-9a-f]+)-([0-9a-f]{16})(\.[^/]*)?$")
 _PIECE_BYTES = 1 << 20
@@ -102,50 +104,15 @@ def _unsealed_fault(key: str, path: Path, is_whole_model: Callable[[Path], bool]
 
 
 def _is_whole_parquet(path: Path) -> bool:
-    """Pages have checksums. The footer has none, but it repeats the schema and the pages' facts."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-    import pyarrow.parquet as pq
+    """Reading every page is slow, so this machine remembers the checksum of a file that passed."""
+    size, checksum = _size_and_checksum(path)
+    marker = cache_folder("checked") / f"{size:x}-{checksum}"
+    if os.path.exists(marker):  # noqa: PTH110  It never raises.
+        return True
+    from gramline.storage.store.parquet_checks import is_consistent
 
-    content = pa.BufferReader(path.read_bytes())
-    try:
-        file = pq.ParquetFile(content, page_checksum_verification=True)
-        footer, rows = file.metadata, 0
-        written = pa.ipc.read_schema(
-            pa.py_buffer(base64.b64decode(footer.metadata[b"ARROW:schema"]))
-        )
-        if written.names != file.schema_arrow.names:
-            return False
-        if not _same_leaves(written, file.schema):
-            return False
-        for number in range(footer.num_row_groups):
-            group, table = footer.row_group(number), file.read_row_group(number, use_threads=False)
-            table.validate(full=True)
-            rows += len(table)
-            if len(table) != group.num_rows:
-                return False
-            for place in range(group.num_columns):
-                chunk, leaf = group.column(place), file.schema.column(place)
-                if (chunk.path_in_schema, chunk.physical_type) != (leaf.path, leaf.physical_type):
-                    return False
-                if chunk.is_stats_set and chunk.statistics.has_min_max:
-                    values = table[leaf.path]
-                    values = values.cast(getattr(values.type, "value_type", values.type))
-                    stated = {"min": chunk.statistics.min, "max": chunk.statistics.max}
-                    if stated != pc.min_max(values).as_py() or chunk.statistics.null_count:
-                        return False
-        return bool(rows == footer.num_rows)
-    except MemoryError:
-        raise
-    except (pa.ArrowException, OSError, ValueError, KeyError, TypeError, IndexError):
-        return False
-
-
-def _same_leaves(written: object, found: object) -> bool:
-    """Whether a file's Parquet schema is the one that its Arrow schema gives."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    empty = pa.BufferOutputStream()
-    pq.ParquetWriter(empty, written).close()
-    return bool(pq.ParquetFile(pa.BufferReader(empty.getvalue())).schema.equals(found))
+    if is_whole := is_consistent(path):
+        with suppress(OSError):
+            marker.parent.mkdir(parents=True, exist_ok=True)
+            marker.touch()
+    return is_whole
