@@ -33,8 +33,11 @@ def is_consistent(path: Path) -> bool:
         return False
     with closing(Scratch()) as scratch:
         pq.ParquetWriter(empty := scratch.path(".parquet"), schema).close()
-        is_alike = pq.read_metadata(empty).schema.equals(file.schema)
-        return bool(is_alike) and _duckdb_agrees(path, empty, rows)
+        try:
+            is_alike = pq.read_metadata(empty).schema.equals(file.schema)
+            return bool(is_alike) and _duckdb_agrees(path, empty, rows)
+        except UnicodeDecodeError:  # In a column's name.
+            return False
 
 
 def _is_as_stated(file: pq.ParquetFile, number: int) -> bool:
@@ -68,7 +71,7 @@ def _duckdb_agrees(path: Path, empty: Path, rows: int) -> bool:
             return is_alike and sum(map(len, found.to_arrow_reader(8192))) == rows
         except duckdb.OutOfMemoryException:
             raise
-        except (duckdb.Error, pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
             if "Too many open files" in str(error):
                 raise
             return False

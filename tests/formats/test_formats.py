@@ -10,14 +10,24 @@ import pytest
 from projects import Folder
 
 import gramline
+from gramline.storage.store.store import Store
+
+
+def extracted(name, folder):
+    with tarfile.open(Path(__file__).with_name(f"{name}.tar.xz")) as archive:
+        archive.extractall(folder, filter="data")
+    return Folder(folder / "project")
+
+
+def keep_one_model(project):
+    settings = project.path.read_text().splitlines()
+    project.configure([line for line in settings if "kind =" not in line or line[:3] == "lm "])
 
 
 @pytest.fixture(scope="module", params=["format-1"])
 def released(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp(request.param)
-    with tarfile.open(Path(__file__).with_name(f"{request.param}.tar.xz")) as archive:
-        archive.extractall(folder, filter="data")
-    return Folder(folder / "project"), json.loads((folder / "project/expected.json").read_text())
+    project = extracted(request.param, tmp_path_factory.mktemp(request.param))
+    return project, json.loads((project.folder / "expected.json").read_text())
 
 
 def test_every_model_gives_what_it_gave(released):
@@ -42,8 +52,7 @@ def test_the_store_has_its_rows_and_takes_more(released, prefect):
         file.chmod(0o600)
     assert "ingest" not in {due.step for due in project.plan()}
 
-    settings = project.path.read_text().splitlines()
-    project.configure([line for line in settings if "kind =" not in line or line[:3] == "lm "])
+    keep_one_model(project)
     rows = pq.read_table(project.folder / "landing/text.parquet").to_pylist()
     project.write("landing/text-2.jsonl", [rows[0], {"text": "a new row", "label": "en"}])
     (decision,) = project.run().decisions
@@ -51,3 +60,32 @@ def test_the_store_has_its_rows_and_takes_more(released, prefect):
     assert project.values("SELECT count(*) FROM corpora.text") == [
         expected["rows"]["corpora.text"] + 1
     ]
+
+
+def test_a_flipped_bit_in_a_part_is_refused_or_changes_nothing(released):
+    project, query = released[0], "FROM corpora.curve"
+    (batch,) = Store(str(project.store)).read().batches_of("curve")
+    path, whole = project.store / batch.parts[0].file, project.sql(query)
+    content, refused = path.read_bytes(), 0
+    for place in range(4, len(content), len(content) // 40):
+        path.write_bytes(content[:place] + bytes([content[place] ^ 4]) + content[place + 1 :])
+        try:
+            assert project.sql(query) == whole
+        except gramline.GramlineError as error:
+            assert "verify --repair" in str(error)
+            refused += 1
+    path.write_bytes(content)
+    assert refused > 30
+
+
+def test_its_rows_and_its_champion_are_rebuilt(tmp_path, prefect):
+    project = extracted("format-1", tmp_path)
+    keep_one_model(project)
+    ledger, texts = Store(str(project.store)).read(), project.texts("text")
+    (project.store / ledger.batches_of("text")[0].parts[0].file).unlink()
+    next((project.store / ledger.current("lm").folder).glob("*.npy")).unlink()
+    found = project.verify(repair=True)
+    assert (len(found.damaged), found.lost) == (2, [])
+    assert project.texts("text") == texts
+    assert project.promoted() > ledger.current("lm").number
+    assert project.plan() == []

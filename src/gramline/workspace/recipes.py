@@ -52,9 +52,12 @@ class Recipe(msgspec.Struct, frozen=True):
 
     def has_settings_of(self, version: Version) -> bool:
         """Whether only its rows, and the versions that it uses, differ from that version's."""
-        if any(
-            self.inputs[key] != version.inputs[key] for key in ("kind", "parameters", "columns")
-        ):
+        kind, code = self.model.kind, self.model.code
+        kinds = [self.inputs["kind"]]
+        if version.folder is None:  # Nothing can be compared with it, nor an upgrade be undone.
+            kinds += [identity(kind.kind, earlier, *code) for earlier in range(kind.revision)]
+        is_changed = any(self.inputs[k] != version.inputs[k] for k in ("parameters", "columns"))
+        if is_changed or version.inputs["kind"] not in kinds:
             return False
         if version.preparation is None:  # Format 1 had no cleaners, and does not say the rest.
             return not self.model.used_paths and not _cleaners(self.model.corpus)
