@@ -1,4 +1,4 @@
-"""What a store holds, as records. Manifests are kept for ever, so none holds corpus text.
+"""What a store holds, as records. `forget` cannot erase a record, so none holds corpus text.
 
 Files are named by their key in the store. That of a part, its duplicates or its scores may name a
 slice of a file (`packs.py`), and `file_of` then gives the file. Times are seconds since 1970, and
