@@ -10,7 +10,7 @@ from gramline.flows.head_start import HeadStart, head_start
 from gramline.flows.outcome import Outcome
 from gramline.flows.server import await_final_states, prefect_server
 from gramline.reports.health.reading import is_record_due, read_health
-from gramline.storage.store.journal import interrupted_runs
+from gramline.storage.store.journal import interrupted_runs, note_prefect_untold
 from gramline.storage.store.ledger import Ledger
 from gramline.workspace.workspace import Workspace
 
@@ -31,7 +31,11 @@ def run_once(workspace: Workspace) -> Outcome:
         context = copy_context()
         context.run(head_start.set, early)
         path = str(workspace.config.path)
-        state = context.run(lambda: update(path, scheduled=False, return_state=True))
+        try:
+            state = context.run(lambda: update(path, scheduled=False, return_state=True))
+        except Exception:  # The server has gone. The flow's own errors are in its state.
+            note_prefect_untold(workspace.store, early.run.id)
+            raise
         result = state.result(raise_on_failure=False)
         outcome = result.outcome if isinstance(result, GramlineError) else result
         if not isinstance(outcome, Outcome):

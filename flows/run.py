@@ -59,7 +59,7 @@ class Run:
         self.tasks, self.workers = tasks, Workers(workspace.store)
         self.outcome = Outcome()
         self.journal = Journal(workspace.store)
-        self._id = str(uuid.uuid4())  # Until Prefect has given it one.
+        self.id = str(uuid.uuid4())  # Until Prefect has given it one.
         self._training_began: Ledger | None = None
         self._stored_steps = 0
         self._failed: set[tuple[str, str]] = set()
@@ -67,7 +67,7 @@ class Run:
         self._said: set[str] = set()
 
     def set_id(self, id: str) -> None:
-        self._id = id
+        self.id = id
         for row in self.outcome.steps:
             row["run"] = id
 
@@ -201,7 +201,7 @@ class Run:
 
     def _row(self, step: str, target: str | None, started: float) -> Row:
         return {
-            "run": self._id,
+            "run": self.id,
             "flow": self._flow,
             "step": step,
             "target": target,

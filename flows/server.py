@@ -19,7 +19,7 @@ from gramline.flows.private_server import LOOPBACK, PrivateServer
 
 SETTLE_SECONDS = 10
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
-_CONSOLE_LEVEL = "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"
+_LOG_LEVELS = ("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "PREFECT_LOGGING_INTERNAL_LEVEL")
 running: dict[str, PrivateServer] = {}  # This process's private servers, which inner blocks reuse.
 
 
@@ -82,7 +82,7 @@ def prefect_server(
 def prefect_environment() -> Iterator[None]:
     """Goes around a command's import and use of Prefect."""
     # Gramline says what happened in its own words. Prefect's logs still go to its server.
-    quiet = {_CONSOLE_LEVEL: os.getenv(_CONSOLE_LEVEL, "CRITICAL")}
+    quiet = {name: os.getenv(name, "CRITICAL") for name in _LOG_LEVELS}
     with (
         without_telemetry(),
         with_variables(quiet | _no_proxy_for(*_LOOPBACK) | _home_if_missing()),

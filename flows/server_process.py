@@ -27,8 +27,8 @@ _BRIEF = {
 _ROUTINE_EVENTS = [
     f"prefect.{kind}-run.{state}"
     for kind in ("flow", "task")
-    for state in ("Pending", "Running", "Completed", "heartbeat")
-]
+    for state in ("Pending", "Running", "Completed", "Held", "Alerted", "Failed", "heartbeat")
+] + ["prefect.artifact.created", "prefect.artifact-collection.updated"]
 # These keep the database bounded, with `delete_old_runs`. A user's own setting comes first.
 _VACUUM = {
     "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "events,flow_runs",

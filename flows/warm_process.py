@@ -27,7 +27,9 @@ from gramline.flows.server import await_final_states
 from gramline.flows.serving import FINISH_SECONDS, Brief
 from gramline.flows.upkeep import Collector
 from gramline.flows.watcher import Watcher
+from gramline.storage.store.journal import note_prefect_untold
 from gramline.workspace.intake.unfinished import never_quiet
+from gramline.workspace.workspace import open_workspace
 
 with without_telemetry():
     from prefect import get_client
@@ -83,6 +85,7 @@ class WarmProcess:
 
     def _run(self) -> bool:
         """Says whether the files are settled: taken, or refused for what they hold."""
+        run = None
         try:
             with get_client(sync_client=True) as client:
                 # As it is not Scheduled, the runner leaves it alone.
@@ -95,6 +98,9 @@ class WarmProcess:
         except (Exception, Abort, Pause) as error:
             cause = cause_of(error) if isinstance(error, Exception) else "it was stopped in Prefect"
             say(f"The run for the new files did not end: {cause}")
+            with suppress(GramlineError, OSError):
+                if run:
+                    note_prefect_untold(open_workspace(self._brief.project).store, str(run.id))
             return False
         outcome = result.outcome if isinstance(result, GramlineError) else result
         self._last_run = run.id, getattr(outcome, "tasks", 0)

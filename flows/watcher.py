@@ -61,7 +61,7 @@ class Watcher:
             workspace = self._current_workspace()
             offered = self._changes
             self._note(_differences(workspace), start)
-            if _any_left_untaken(workspace, offered, self._changes):
+            if _any_left_untaken(workspace, self._quiet, offered, self._changes):
                 self._retry_at = 0.0  # A run clears the refusal of a file that has been removed.
             is_due = self._is_due(workspace)
         except (GramlineError, OSError) as error:
@@ -167,13 +167,13 @@ class Watcher:
 
 
 def _any_left_untaken(
-    workspace: Workspace, before: dict[Name, _Change], now: dict[Name, _Change]
+    workspace: Workspace, quiet: float, before: dict[Name, _Change], now: dict[Name, _Change]
 ) -> bool:
     """Whether a change that a run was offered has gone, though no run took it."""
     gone = {
         (*name, change.file and change.file.stamp)
         for name, change in before.items()
-        if name not in now and change.offered_after > -math.inf
+        if name not in now and change.offered_after >= quiet  # A stream is taken as it is by then.
     }
     records = workspace.store.read().sources.values() if gone else ()
     return bool(gone - {(record.corpus, record.name, record.stamp) for record in records})

@@ -1,13 +1,15 @@
 """What a new user waits for, and the least that any command or flow can take on these libraries."""
 
+import json
 import os
 import shutil
 import sys
+import time
 from pathlib import Path
 from unittest.mock import patch
 
-from harness import Row
-from projects import server
+from harness import Row, Timing
+from projects import Trial, server
 
 ROOT = Path(__file__).parents[2]
 LIBRARIES = "import click, llvmlite.binding, numpy, pyarrow.compute"
@@ -35,9 +37,24 @@ def run(bench):
     (bench.work / "line.txt").write_text("one line of text\n")
     ours = bench.gramline("apply", "lm", "line.txt", repeats=5)
     yield Row("ngram apply", "command", "one line", ours)
+    yield from _first_runs(bench)
     with patch.dict(os.environ, OPENBLAS_NUM_THREADS="1"):
         floor = bench.process([sys.executable, "-c", LIBRARIES], repeats=5)
         yield Row("importing NumPy, Arrow, LLVM and click alone", "command", "", floor)
         with server(bench):
             floor = bench.process([sys.executable, "-c", EMPTY_FLOW])
         yield Row("an empty Prefect flow alone", "flow", "a server that is up", floor)
+
+
+def _first_runs(bench):
+    """With a private server, which has to make its database only the first time."""
+    settings = '[corpora.main]\npaths = "landing"\n[models.lm]\nkind = "ngram"\ncorpus = "main"'
+    text = bench.plain("english/1m.train.txt.zst")
+    with patch.dict(os.environ, PREFECT_HOME=str(bench.work / "prefect")):
+        for number, home in enumerate(["a new Prefect home", "a used Prefect home"]):
+            trial, started = Trial(bench, f"first-{number}", settings).land(text), time.time()
+            whole = trial.run()
+            wait = json.loads(whole.result)[0]["started"] - started
+            label = f"english/1m, its own server, {home}"
+            yield Row("a project's first run", "flow", label, whole)
+            yield Row("the wait for its first step", "flow", label, Timing(wait, None))

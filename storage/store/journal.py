@@ -72,6 +72,11 @@ def interrupted_runs(store: Store) -> list[str]:
     return [Path(key).stem for key in _listed(store, "interrupted")]
 
 
+def note_prefect_untold(store: Store, run: str) -> None:
+    """For a run whose end Prefect may not have heard of."""
+    store.objects.put(f"interrupted/{run}.json", b"{}")
+
+
 def note_prefect_told(store: Store, run: str) -> None:
     store.objects.delete([f"interrupted/{run}.json"])
 
@@ -118,5 +123,5 @@ def _record(store: Store, key: str, entry: _Entry) -> None:
     last = entry.current | {"status": "interrupted", "seconds": None, "error": _EXPLANATION}
     rows, replaced = {"runs": [*entry.finished, last]}, {"runs": [{"run": run}]}
     store.commit(lambda ledger: with_rows(store.objects, Change(), rows, replaced))
-    store.objects.put(f"interrupted/{run}.json", b"{}")
+    note_prefect_untold(store, run)
     store.objects.delete([key])
