@@ -8,6 +8,7 @@ from gramline.tasks.announce import Announce
 from gramline.tasks.buckets import CutBuckets
 from gramline.tasks.clean import Clean
 from gramline.tasks.compact import Compact
+from gramline.tasks.compare import Compare
 from gramline.tasks.count import Count, CountCorpus
 from gramline.tasks.deduplicate import Deduplicate
 from gramline.tasks.draw import Draw
@@ -25,6 +26,7 @@ from gramline.tasks.retract import Retract
 from gramline.tasks.score import Score
 from gramline.tasks.split import Split
 from gramline.tasks.step import Step
+from gramline.tasks.survey import TakeSurvey
 from gramline.tasks.train import Train
 from gramline.tasks.withdraw import Withdraw
 from gramline.workspace.workspace import Workspace
@@ -51,6 +53,8 @@ STEPS: tuple[type[AnyStep], ...] = (
     Retract,
     Compact,
     Announce,
+    TakeSurvey,
+    Compare,
     Draw,
     MeasureEntropy,
     Report,

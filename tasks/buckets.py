@@ -1,7 +1,7 @@
 """Cuts a version's scores into head, middle and tail, once, so that a bucket keeps its meaning."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +11,8 @@ from gramline.core.arrays import Float64Array
 from gramline.core.duck import connect, explained, identifier
 from gramline.core.errors import InputError
 from gramline.core.identity import identity
-from gramline.models import operations
 from gramline.models.roles import rows_by_value
-from gramline.storage.store.edits import with_rows
 from gramline.storage.store.ledger import BucketThresholds, Change, Ledger, Version
-from gramline.storage.store.parts import as_models_read, read_table
 from gramline.storage.store.views import View, rows_in
 from gramline.tasks.step import Done, Step, champion_of, scores_of
 from gramline.workspace.conditions import files_identity, located
@@ -28,11 +25,6 @@ from gramline.workspace.workspace import Workspace
 
 SAMPLE_ROWS = 4_000_000
 LEAST_UNSEEN_ROWS = 20  # With fewer, the cuts are taken again when more have come.
-BINS = 40
-GROUPS_DRAWN = 12
-VERSIONS_DRAWN = 30
-EXAMPLE_CHARACTERS = 300
-NAMES = ("head", "middle", "tail")
 
 
 class Cutting(NamedTuple):
@@ -104,14 +96,7 @@ class CutBuckets(Step[ProjectModel, Cutting]):
             trained_groups=trained_cuts[1],
             provisional_until=job.views[-1].batch.number if is_provisional else None,
         )
-        tables = self._report_rows(job, unseen if len(unseen) else trained, thresholds, sign)
-        old = {
-            "model": model.name,
-            "version": [*range(1, version.number - VERSIONS_DRAWN), version.number],
-        }
-        change = Change(Ledger(cuts={version.key: thresholds}))
-        with_rows(self.store.objects, change, tables, {table: [old] for table in tables})
-        self.store.commit_work(snapshot, change)
+        self.store.commit_work(snapshot, Change(Ledger(cuts={version.key: thresholds})))
         return Done(rows=len(rows))
 
     def _scored_rows(self, job: Cutting, ledger: Ledger, score: str) -> pa.Table:
@@ -123,49 +108,11 @@ class CutBuckets(Step[ProjectModel, Cutting]):
         with connect() as connection, explained(f"buckets of {model.name}"):
             rows = corpus_sql(connection, self.store.objects, ledger, job.corpus, job.views, models)
             return connection.sql(
-                f'SELECT {value} AS score, ({group})::VARCHAR AS "group", _part, _row, '
+                f'SELECT {value} AS score, ({group})::VARCHAR AS "group", '
                 f"{trained_on(job.version)} AS trained FROM ({rows}) "
                 f"WHERE NOT _duplicate AND isfinite({value}) AND hash(_batch, _row) % {stride} = 0 "
                 "ORDER BY _place + _row"
             ).to_arrow_table()
-
-    def _report_rows(
-        self, job: Cutting, rows: pa.Table, thresholds: BucketThresholds, sign: int
-    ) -> dict[str, list[dict[str, Any]]]:
-        """A histogram and a typical row of each bucket, for all rows and for the largest groups."""
-        values = rows["score"].to_numpy()
-        groups = sorted(rows_by_value(rows["group"].combine_chunks()), key=lambda g: -len(g[1]))
-        ends = [0, job.buckets.head, job.buckets.head + job.buckets.middle, 1]
-        histograms, buckets = [], []
-        for group, members in [(None, np.arange(len(values))), *groups[:GROUPS_DRAWN]]:
-            place = {"model": job.version.model, "version": job.version.number}
-            place |= {"corpus": job.corpus.name, "group": group}
-            edges = _edges(values[members]).tolist()
-            counts = np.histogram(np.clip(values[members], edges[0], edges[-1]), edges)[0].tolist()
-            histograms += [
-                place | {"score": thresholds.score, "low": low, "high": high, "count": count}
-                for low, high, count in zip(edges, edges[1:], counts, strict=False)
-            ]
-            ranked = members[np.argsort(sign * values[members], kind="stable")]
-            cuts = (*(thresholds.overall if group is None else thresholds.groups[group]), None)
-            for bucket, start, stop, cut in zip(NAMES, ends, ends[1:], cuts, strict=False):
-                middle = ranked[int((start + stop) / 2 * (len(ranked) - 1))]
-                (typical,) = rows.slice(middle, 1).to_pylist()
-                example = {"example": self._text(job, typical), "example_score": typical["score"]}
-                buckets.append(place | {"bucket": bucket, "cut": cut} | example)
-        return {"histograms": histograms, "buckets": buckets}
-
-    def _text(self, job: Cutting, row: dict[str, Any]) -> str | None:
-        view = next(view for view in job.views if view.part.id == row["_part"])
-        table = as_models_read(
-            read_table(self.store.objects, view.part.file).slice(row["_row"], 1), view
-        )
-        model, columns = self.store.model(job.version), self.target.serving_columns(job.corpus)
-        (values,) = operations.bind_for(
-            model, table.to_batches()[0], columns, gold=False
-        ).to_pylist()
-        texts = [values.get(role.name) for role in model.roles if role.type == "text"]
-        return " ||| ".join(text[:EXAMPLE_CHARACTERS] for text in texts if text) or None
 
 
 def _cuts_by_group(
@@ -182,11 +129,3 @@ def _cuts(values: Float64Array, sign: int, buckets: Buckets) -> tuple[float, flo
     counts = [round(share * len(values)) for share in (buckets.head, buckets.head + buckets.middle)]
     head, middle = (sign * float(ordered[count - 1] if count else -1e300) for count in counts)
     return head, middle
-
-
-def _edges(values: Float64Array) -> Float64Array:
-    """Bins for all but the extremes, on a log scale where scores span orders of magnitude."""
-    low, high = np.quantile(values, [0.002, 0.998])
-    if low > 0 and high > 8 * low:
-        return np.geomspace(low, high, BINS + 1)
-    return np.linspace(low, max(high, low + max(abs(low), 1) * 1e-6), BINS + 1)

@@ -13,7 +13,7 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-pytest_plugins = ["servers", "projects"]
+pytest_plugins = ["servers", "projects", "browsers"]
 
 
 @pytest.fixture(scope="session")

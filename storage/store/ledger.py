@@ -114,6 +114,7 @@ class CleanedPart(Record, frozen=True):
     lines: str | None = None  # After the first of two passes: the file of its lines' hashes.
     common_lines: str = ""  # In the second: the identity of those of them that were common.
     blocks: list[str] = field(default_factory=list)  # The corpus's, if they kept any row out.
+    notes: str | None = None  # The file of what the report may show of it.
 
 
 class DuplicateRows(Record, frozen=True):
@@ -362,7 +363,7 @@ class Ledger(msgspec.Struct, omit_defaults=True):
                 yield batch.repeats.file
         for cleaned in self.cleaned.values():
             yield from (part.file for part in (cleaned.kept, cleaned.dropped) if part)
-            yield from filter(None, [cleaned.lines])
+            yield from filter(None, [cleaned.lines, cleaned.notes])
         yield from (record.hashes for record in self.exported.values() if record.hashes)
         yield from self.sketches
         yield from self.moves.values()

@@ -178,7 +178,7 @@ def test_a_promoted_version_loses_a_batch_that_is_discarded(project, lines):
     with pytest.raises(gramline.InputError, match="gramline restore main --batch 2"):
         project.rollback("lm")
     project.restore("main", 2)
-    assert project.did() == ["promote lm", "draw lm"]
+    assert project.did() == ["promote lm", "survey main", "compare lm", "draw lm"]
     assert project.knows("Wobbleton")
 
 

@@ -43,7 +43,7 @@ def test_an_export_follows_thresholds_and_new_files_without_rescoring(crawl, lin
     assert sorted(reasons) == ["duplicate"] + ["not lm.bucket != 'tail'"] * 100
 
     crawl.configure(base + export("lm.bucket = 'head'"))
-    assert crawl.did() == ["export clean"]
+    assert crawl.did() == ["export clean", "survey crawl"]
     assert len(exported(crawl)) == 50
 
     (first,) = (crawl.folder / "out").iterdir()

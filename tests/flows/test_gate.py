@@ -137,7 +137,7 @@ def test_an_alert_is_sent_once_and_holds_models_until_it_is_acknowledged(
 
     assert trained.did() == []
     trained.acknowledge("watch")
-    assert trained.did() == ["promote lm", "draw lm"]
+    assert trained.did() == ["promote lm", "survey main", "draw lm"]
     assert trained.promoted() == 2
     assert set(trained.values("SELECT status FROM drift WHERE alert")) == {"acknowledged"}
     assert len(webhook.alerts) == 1

@@ -229,7 +229,7 @@ def test_a_changed_setting_redoes_what_depends_on_it(project, lines):
     before = project.files()
     assert project.plan()[0] == ("train", "lm", "its parameters changed")
     assert project.files() == before
-    assert project.did() == ["train lm", "evaluate lm", "promote lm", "draw lm"]
+    assert project.did() == ["train lm", "evaluate lm", "promote lm", "compare lm", "draw lm"]
     project.configure(CORPUS + other + MODEL + "gate = { tolerance = 1 }")
     assert project.did() == ["promote lm", "draw lm"]
     assert project.promoted() == 1
@@ -257,7 +257,7 @@ def test_near_duplicates_are_found_across_batches(project, lines):
     project.run()
     assert len(project.texts()) == 60
     project.configure(CORPUS + 'dedup = "near"')
-    assert project.did() == ["rekey main", "deduplicate main"]
+    assert project.did() == ["rekey main", "deduplicate main", "survey main"]
     assert project.texts() == sorted(
         documents[:40] + [f"{text} Advert." for text in documents[40:]]
     )

@@ -8,11 +8,13 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pytest
+from browsers import FAULTS
 
 import gramline
 from gramline.core.pictures import AnyPicture
 from gramline.models import operations, saved
 from gramline.models.registry import BUILT_IN
+from gramline.reports.tables.schemas import TABLES
 
 
 class Trained:
@@ -101,6 +103,18 @@ def test_pictures_are_plain_data(trained):
     pictures = model.pictures(sample)
     assert pictures
     assert msgspec.json.decode(msgspec.json.encode(pictures), type=list[AnyPicture]) == pictures
+
+
+def test_a_phone_cuts_off_no_picture(trained, show):
+    model, version = trained.model.inner, {"model": "m", "version": 1}
+    sample = operations.bind_for(model, trained.table[:300].to_batches()[0], {}, gold=True)
+    drawn = [version | {"picture": msgspec.json.encode(p)} for p in model.pictures(sample)]
+    rows = {"pictures": drawn, "versions": [version | {"status": "promoted", "created": 0}]}
+    tables = {name: pa.Table.from_pylist(rows[name], TABLES[name].schema) for name in rows}
+    page = show(tables, viewport={"width": 390, "height": 800})
+    page.evaluate("location.hash = 'model-m'")
+    assert page.locator(":target figure").count() == len(drawn)
+    assert page.evaluate(FAULTS) == []
 
 
 def test_every_parameter_and_option_is_described(trained):

@@ -36,6 +36,7 @@ def generate(days=8, models=3, name=str, text=str):
         history.run(day)
     history.describe_corpora()
     history.assess()
+    history.survey()
     return {t: pa.Table.from_pylist(history.rows[t], table.schema) for t, table in TABLES.items()}
 
 
@@ -85,6 +86,19 @@ class _History:
             rows_rejected=rejected,
             bytes=kept * 400,
         )
+        fates = [("ingest", "bad row", 20), ("c4", self.name("c4: lorem ipsum"), rejected - 20)]
+        fates += [("deduplicate", "duplicate", repeated), ("kept", None, kept)]
+        if corpus == self.crawl:
+            fates += [
+                ("export", self.name("not length(text) > 9"), 900),
+                ("export", None, kept - 900),
+            ]
+            export = {"export": self.name("clean"), "corpus": corpus, "written": self.now}
+            self.add("exports", **export, rows=9000 * batch, joined=9000, left=0, files=1, bytes=9)
+        for position, (stage, reason, rows) in enumerate(fates):
+            fate = {"stage": stage, "reason": reason, "rows": rows, "position": position}
+            export = self.name("clean") if stage == "export" else None
+            self.add("funnel", corpus=corpus, batch=batch, export=export, **fate)
         for line in range(min(rejected, 100)):
             reason = self.text("Not valid JSON." if line % 4 else "Not valid UTF-8.")
             row = self.text('{"content": "' + WORDS[line % len(WORDS)])
@@ -189,6 +203,29 @@ class _History:
                     main=metric == "bits_per_byte",
                     measured=self.now,
                 )
+            estimate = {"value": usual * level, "low": 0.99 * usual * level, "high": usual * 1.3}
+            place = {"corpus": self.crawl, "split": "test", "metric": metric}
+            self.add("comparisons", **version, **place, **estimate, n=200, measured=self.now)
+
+    def survey(self):
+        for export, stage in ((None, "c4"), (self.name("clean"), "export")):
+            place = {"corpus": self.crawl, "export": export, "stage": stage}
+            quote = {"batch": 1, "text": self.text("Lorem\nipsum"), "url": self.text("a.example")}
+            reason = self.name("not length(text) > 9" if export else "c4: lorem ipsum")
+            self.add("examples", **place, **quote, reason=reason, detail=self.text("item"))
+            place["threshold"] = self.name("min_sentences")
+            rule = {"measure": self.name("Sentences"), "passes": ">=", "cut": 5}
+            self.add("thresholds", **place, **rule, rows=900, failing=500, failing_alone=50)
+            for value in range(1, 10):
+                counts = {"passing": 100 * (value >= 5), "failing": 100 * (value < 5)}
+                self.add("distributions", **place, **counts, low=value - 0.5, high=value + 0.5)
+            for value in (4, 5):
+                self.add("examples", **place, **quote, value=value, passed=value >= 5)
+        self.add("tallies", corpus=self.crawl, subject="language", value="en", rows=9, kept=8)
+        for subject in ("domain", "boilerplate", "benchmark"):
+            self.add(
+                "tallies", corpus=self.crawl, subject=subject, value=self.text("a" * 99), rows=9
+            )
 
     def cut(self, place):
         edges = np.geomspace(20, 9000, 41).tolist()

@@ -34,6 +34,7 @@ def test_labels_are_round():
     assert labels("linear", 0, 1.6e6) == ["0", "500k", "1M", "1.5M"]
     assert labels("log", 1, 1e4) == ["1", "10", "100", "1k", "10k"]
     assert labels("version", 1, 2) == ["v1", "v2"]
+    assert labels("linear", 1, 1) == ["0.90", "0.95", "1.00"]
     year = [datetime(2026, 1, 1, tzinfo=UTC), datetime(2026, 12, 1, tzinfo=UTC)]
     assert labels("time", *(t.timestamp() for t in year)) == ["2026", "Apr", "Jul", "Oct"]
 

@@ -178,6 +178,18 @@ def test_rows_change_vanish_and_repeat(database, tables_of):
         assert database.holds(tables)
 
 
+def test_rows_are_deleted_from_a_database_that_is_replicated(database, tables_of):
+    before, after = (tables_of(examples=[{"text": text} for text in each]) for each in ("ab", "a"))
+    database.publish(before)
+    database("ALTER TABLE examples REPLICA IDENTITY DEFAULT")  # As 0.1.0 left its tables.
+    database("CREATE PUBLICATION everything FOR ALL TABLES")
+    try:
+        database.publish(after)
+    finally:
+        database("DROP PUBLICATION everything")
+    assert database("SELECT text FROM examples") == [("a",)]
+
+
 def test_rows_that_someone_deleted_or_added_are_put_right(database, tables_of):
     tables = tables_of(versions=[{"status": status} for status in "abc"])
     database.publish(tables)

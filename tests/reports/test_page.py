@@ -2,81 +2,20 @@
 
 import math
 import re
-import shutil
 
 import msgspec
 import pyarrow as pa
 import pytest
+from browsers import FAULTS, visit_all
 
 from gramline.core.pictures import Bars, Grid, Histogram, Images, Listing, Plot, Series
 from gramline.reports.page.html import render
 from gramline.reports.tables.schemas import TABLES
 
-OFFLINE = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 MARKUP = """</script></title></svg>'"><marquee onstart=alert(1)>&amp;{{ 1 }}"""
-# What is wrong with the page that is showing.
-FAULTS = """() => {
-    const page = [...document.querySelectorAll(".page")].filter(p => p.checkVisibility());
-    if (page.length != 1) return [`${page.length} pages show`];
-    const faults = [];
-    if (document.documentElement.scrollWidth > innerWidth) faults.push("it scrolls sideways");
-    for (const plot of page[0].querySelectorAll(".plot")) {
-        const boxes = [...plot.querySelectorAll("text")].map(t => t.getBoundingClientRect());
-        const meet = (a, b) => a != b && a.left < b.right && b.left < a.right
-            && a.top + 2 < b.bottom && b.top + 2 < a.bottom;
-        const drawn = [...plot.querySelectorAll("path")].some(p => p.getBBox().width > 0);
-        if (!drawn || boxes.length < 3) faults.push(`${plot.ariaLabel} is empty`);
-        if (boxes.some(a => boxes.some(b => meet(a, b)))) faults.push(`${plot.ariaLabel} overlaps`);
-        if (boxes.some(b => b.height < 11 || b.left < 0)) faults.push(`${plot.ariaLabel} is cut`);
-    }
-    if ([...page[0].querySelectorAll("img")].some(i => !i.naturalWidth)) faults.push("bad image");
-    return faults;
-}"""
 
 
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    program = shutil.which("chromium") or pytest.skip("needs chromium")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program, args=OFFLINE)
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    """Opens a report. Any console message, script error or request fails the test."""
-    path, events, pages = tmp_path / "report.html", [], []
-
-    def show(tables, title="News", corpus_text=True, **options):
-        path.write_text(render(tables, title=title, corpus_text=corpus_text), "utf-8")
-        page = browser.new_page(**options)
-        pages.append(page)
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda happening: events.append(happening))
-        page.on("request", lambda request: request.url == path.as_uri() or events.append(request))
-        page.goto(path.as_uri())
-        return page
-
-    yield show
-    for page in pages:
-        page.close()
-    assert not events
-
-
-def visit_all(page):
-    for link in page.eval_on_selector_all("nav a", "links => links.map(a => a.hash)"):
-        page.evaluate("link => { location.hash = link }", link)
-        yield link[1:]
-
-
-@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (360, "dark")])
+@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (390, "dark"), (360, "light")])
 def test_every_section_draws(show, history, width, scheme):
     page = show(history, viewport={"width": width, "height": 800}, color_scheme=scheme)
     headings = {}
@@ -85,9 +24,15 @@ def test_every_section_draws(show, history, width, scheme):
         headings[name] = page.eval_on_selector_all(
             ":target h2", "all => all.map(h => h.firstChild.data.trim()).join('; ')"
         )
-    assert headings["overview"] == "What to do; What changed; Models; Corpora"
+    assert headings["overview"] == "What to do; What changed; Models; Corpora; Exports"
     assert headings["corpora"] == "Entropy, side by side"
-    assert headings["corpus-crawl"] == "Growth; Drift; Rejected rows; Entropy; Batches"
+    assert headings["corpus-crawl"] == (
+        "What became of the rows; Why rows went; Where the cuts fall; What is in it; Drift; "
+        "Bad rows; Entropy; Batches"
+    )
+    assert headings["export-clean"] == (
+        "What became of the rows; Why rows went; Where the cuts fall; Changes"
+    )
     assert headings["model-model-1"] == (
         "Metrics; What it learnt; Buckets; Slices; Training; Lineage; Decisions; Versions"
     )
@@ -99,7 +44,7 @@ def test_every_section_draws(show, history, width, scheme):
 def test_entropy_is_drawn_from_the_figures_that_gramline_makes(show, history):
     page = show(history)
     page.click("nav >> text=reference")
-    assert page.locator(":target figure h3").all_inner_texts()[1:] == [
+    assert page.locator(":target figure h3").all_inner_texts()[-5:] == [
         "Zipf curve",
         "Hill profile",
         "Entropy by context",
@@ -125,7 +70,7 @@ def test_charts_answer_the_pointer(show, history):
     page.click("nav >> text=model-1")
     plot = page.locator(":target .plot").first
     plot.hover(position={"x": plot.bounding_box()["width"] - 1, "y": 50})
-    assert page.locator("#tip").inner_text().startswith("v8, 8 Jan 2026")
+    assert page.locator("#tip").inner_text().startswith("v8, promoted")
 
 
 def test_links_and_long_tables_work_without_scripts(show, history):
@@ -157,6 +102,34 @@ def test_right_to_left_text_runs_right_to_left(show, history):
     for start, direction in (("اضغط هنا", "rtl"), ("委员会", "ltr")):
         cell = page.locator(":target td", has_text=start)
         assert cell.evaluate("cell => getComputedStyle(cell).direction") == direction
+
+
+def test_no_chart_uses_a_colour_twice_or_takes_a_share_past_one(show, tables_of, history):
+    run = history["runs"].slice(0, 1).to_pylist()[0]
+    runs = [run | {"run": str(n), "step": f"step {i}"} for n in range(2) for i in range(13)]
+    lines = [Series(name=str(i), x=[0, 1], y=[0.9, 1]) for i in range(13)]
+    plot = msgspec.json.encode(Plot(title="Accuracy", x_label="", y_label="", series=lines))
+    added = tables_of(runs=runs, pictures=[{"model": "model-1", "version": 8, "picture": plot}])
+    page = show(history | {name: added[name] for name in ("runs", "pictures")})
+    legends = page.eval_on_selector_all(
+        ".legend", "all => all.map(l => [...l.querySelectorAll('i')].map(i => i.className))"
+    )
+    assert max(map(len, legends)) == 10
+    assert all(len(set(colours)) == len(colours) for colours in legends)
+    assert page.locator("[aria-label=Accuracy] .y").all_text_contents()[-1] == "1.00"
+    assert "Fitting the model em" in page.locator("#model-model-1 h3").all_text_contents()
+
+
+def test_the_page_does_not_grow_with_the_history(generate):
+    def size(copies):
+        tables = generate(days=4, models=1)
+        for name, column in [("batches", "batch"), ("funnel", "batch"), ("drift", "batch")]:
+            rows = tables[name].to_pylist()
+            rows = [row | {column: row[column] + 9 * n} for n in range(copies) for row in rows]
+            tables[name] = pa.Table.from_pylist(rows, tables[name].schema)
+        return len(render(tables, title="", corpus_text=True))
+
+    assert size(1000) < 1.03 * size(250)
 
 
 def test_an_empty_store_says_how_to_begin(show, tables_of):

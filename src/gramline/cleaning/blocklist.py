@@ -76,7 +76,7 @@ class Blocklist(Cleaner[BlocklistSettings]):
         if self.settings.domains:
             entries = _entries(self.context.file(self.settings.domains))
             # Hosts files put an address first, and some lists mark subdomains with "*." or ".".
-            hosts = _hosts(pc.replace_substring_regex(entries, r"^(\S+\s+)?\*?\.?", ""))
+            hosts = hosts_of(pc.replace_substring_regex(entries, r"^(\S+\s+)?\*?\.?", ""))
             self._domains = _List(hosts, hash_strings(hosts))
         if self.settings.urls:
             entries = _entries(self.context.file(self.settings.urls))
@@ -96,7 +96,7 @@ class Blocklist(Cleaner[BlocklistSettings]):
     def clean(self, batch: pa.RecordBatch) -> Outcome:
         found = {}
         if self.settings.domains:
-            hosts = _hosts(self.context.read(batch, "url"))
+            hosts = hosts_of(self.context.read(batch, "url"))
             found["domain"] = self._domains.covering(hosts, _parent_domains)
         if self.settings.urls:
             urls = _plain_urls(self.context.read(batch, "url"))
@@ -147,7 +147,7 @@ def _plain_urls(urls: pa.Array) -> pa.Array:
     return pc.utf8_rtrim(pc.replace_substring_regex(urls, parts + "(?:#.*)?$", r"\1\2"), "/")
 
 
-def _hosts(urls: pa.Array) -> pa.Array:
+def hosts_of(urls: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(_plain_urls(urls), r"[/?].*", "")
 
 

@@ -82,11 +82,12 @@ class Boilerplate(Cleaner[BoilerplateSettings]):
         near_copy = (lost > self.settings.max_share * size) & (lost > _LEAST_ARTICLE_BYTES)
         changed = (lost > 0) & ~near_copy
         emptied = changed & (lines.per_row(has_letter & ~removed) == 0)
+        gone = trimmed.filter(changed[lines.rows] & removed)
         changed &= ~emptied
         rest = lines.filter(changed[lines.rows] & ~removed).joined()
         rest = pc.replace_substring_regex(pc.utf8_trim(rest, "\r\n"), r"\n\n\n+", "\n\n")
         batch = self.context.write(batch, pc.if_else(changed, rest, texts))
-        return Outcome(batch, reasons_from(emptied, ["nothing else"]))
+        return Outcome(batch, reasons_from(emptied, ["nothing else"]), removed_lines=gone)
 
 
 def _has_letter(lines: Lines) -> BoolArray:

@@ -1,7 +1,7 @@
 """A list of cleaners, run one after another over each batch."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from gramline.cleaning.boilerplate import Boilerplate, common_lines
 from gramline.cleaning.contract import Cleaner, Context, with_added
+from gramline.cleaning.cuts import Measured
 from gramline.cleaning.registry import Entry, make_cleaner
 from gramline.core.arrays import Int64Array, UInt64Array
 from gramline.core.errors import InputError
@@ -25,6 +26,15 @@ _TOKEN_BYTES = 80  # The most memory that a cleaner takes for each token of a ro
 _LARGE_FILE_BYTES = 1 << 20
 
 
+class Findings(NamedTuple):
+    """What one cleaner measured and removed, for the report."""
+
+    cleaner: str
+    rows: Int64Array  # The positions in the input of the rows that reached it.
+    measured: Sequence[Measured]
+    removed_lines: pa.Array | None
+
+
 class Cleaned(NamedTuple):
     """Both batches keep the order of the input."""
 
@@ -32,6 +42,7 @@ class Cleaned(NamedTuple):
     dropped: pa.RecordBatch  # Rows as the cleaner that dropped them left them, with the reason.
     kept_rows: Int64Array  # Each row's position in the input.
     dropped_rows: Int64Array
+    findings: list[Findings]  # One for each cleaner that ran.
 
 
 class Chain:
@@ -121,7 +132,7 @@ class Chain:
         rows = np.arange(len(batch))
         no_strings = pa.array([], pa.string())
         pieces = [self._concealed(with_reasons(batch[:0], no_strings), 0)]
-        piece_rows = [rows[:0]]
+        piece_rows, findings = [rows[:0]], []
         for step, cleaner in enumerate(cleaners):
             if not len(batch) and not cleaner.takes_empty_batches:
                 break
@@ -132,6 +143,7 @@ class Chain:
             else:
                 outcome = cleaner.clean(batch)
             batch = outcome.batch
+            findings.append(Findings(cleaner.name, rows, outcome.measured, outcome.removed_lines))
             if outcome.reasons is not None:
                 drop = np.asarray(outcome.reasons.is_valid())
                 reasons = outcome.reasons.filter(drop)
@@ -146,7 +158,7 @@ class Chain:
                 batch = outcome.kept
         dropped_rows = np.concatenate(piece_rows)
         order = np.argsort(dropped_rows)
-        return Cleaned(batch, _stacked(pieces).take(order), rows, dropped_rows[order])
+        return Cleaned(batch, _stacked(pieces).take(order), rows, dropped_rows[order], findings)
 
     def _prepare(self, cleaner: Cleaner[Any]) -> None:
         with self._lock:

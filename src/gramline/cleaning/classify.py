@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from gramline.cleaning.classifiers import Reference
 from gramline.cleaning.contract import Cleaner, Context, Outcome, reasons_from, with_added
+from gramline.cleaning.cuts import Measured, Threshold
 from gramline.core.errors import check_known
 from gramline.core.settings import Settings, about
 
@@ -45,4 +46,10 @@ class Classify(Cleaner[ClassifySettings]):
         batch = with_added(batch, {self.settings.column or f"{self._label}_score": scores})
         codes = (scores < self.settings.min_score) + 2 * (scores > self.settings.max_score)
         reasons = [f"low {self._label} score", f"high {self._label} score"]
-        return Outcome(batch, reasons_from(codes.clip(max=2), reasons))
+        measure, thresholds = f"Probability of {self._label}", []
+        if self.settings.min_score > 0:
+            thresholds.append(Threshold("min_score", measure, ">=", self.settings.min_score))
+        if self.settings.max_score < 1:
+            thresholds.append(Threshold("max_score", measure, "<=", self.settings.max_score))
+        measured = [Measured.of(threshold, scores) for threshold in thresholds]
+        return Outcome(batch, reasons_from(codes.clip(max=2), reasons), measured=measured)

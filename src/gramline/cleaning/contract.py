@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
 
+from gramline.cleaning.cuts import Measured
 from gramline.core.arrays import Array
 from gramline.core.batches import source_of
 from gramline.core.columns import renamed_clear_of
@@ -95,6 +96,8 @@ class Outcome(NamedTuple):
     reasons: pa.Array | None = None  # Why each row is dropped. Null keeps it.
     details: pa.Array | None = None  # More about a dropped row, but never a piece of it.
     kept: pa.RecordBatch | None = None  # The kept rows, if they are not as `batch` has them.
+    measured: Sequence[Measured] = ()  # For the report: its rows against each threshold.
+    removed_lines: pa.Array | None = None  # For the report, too.
 
 
 def reasons_from(codes: Array, reasons: Sequence[str]) -> pa.Array:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramline.cleaning.contract import Cleaner, Context, Outcome, reasons_from
+from gramline.cleaning.cuts import Measured, Threshold
 from gramline.cleaning.matching import WINDOW, WindowSet, fold, window_hashes
 from gramline.core.arrays import BoolArray, Int64Array, UInt64Array, offsets_of, owners_of
 from gramline.core.errors import InputError
@@ -117,14 +118,19 @@ class Decontaminate(Cleaner[DecontaminateSettings]):
         items = self._owners[self._first_owner[windows[hits]] + steps]
         pairs, found = np.unique(rows[hits] * len(self._sizes) + items, return_counts=True)
         rows, items = np.divmod(pairs, len(self._sizes))
+        shares, most = found / self._sizes[items], np.full(len(batch), np.nan)
+        np.fmax.at(most, rows, shares)
         # Of several items, a row is named after the one that it holds most of.
-        order = np.lexsort((items, -found, -found / self._sizes[items]))
+        order = np.lexsort((items, -found, -shares))
         order = order[(found >= self._needed[items])[order]]
         held, best = np.unique(rows[order], return_index=True)
         item_of_row = np.full(len(batch), -1)
         item_of_row[held] = items[order[best]]
         names = self._names.take(pa.array(item_of_row, mask=item_of_row < 0))
-        return Outcome(batch, reasons_from(item_of_row >= 0, ["benchmark item"]), names)
+        measure, holds = "Share of a benchmark item that the row holds", item_of_row >= 0
+        overlap = Threshold("min_overlap", measure, "<", self.settings.min_overlap)
+        reasons = reasons_from(holds, ["benchmark item"])
+        return Outcome(batch, reasons, names, measured=[Measured(overlap, most, holds)])
 
 
 def _several(names: str | tuple[str, ...]) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from gramline.cleaning.classifiers import Reference
 from gramline.cleaning.contract import Cleaner, Context, Outcome, reasons_from, with_added
+from gramline.cleaning.cuts import Measured, Threshold
 from gramline.core.errors import check_known
 from gramline.core.settings import Settings, about
 from gramline.models.common.language_codes import short_code, short_codes
@@ -67,8 +68,11 @@ class Language(Cleaner[LanguageSettings]):
             labels, scores = self._classifier.best(texts)
             languages = pc.if_else(scores < self._least_score, None, short_codes(labels))
         batch = with_added(batch, {"language": languages, "language_score": scores})
+        least = Threshold("min_score", "How sure the language is", ">=", self._least_score)
+        measured = [Measured(least, np.asarray(scores), np.asarray(languages.is_null()))]
         if not self._wanted:
-            return Outcome(batch)
+            return Outcome(batch, measured=measured)
         wanted = np.asarray(pc.is_in(languages, pa.array(sorted(self._wanted))))
         codes = np.select([np.asarray(languages.is_null()), ~wanted], [1, 2])
-        return Outcome(batch, reasons_from(codes, ["unsure", "not wanted"]), languages)
+        reasons = reasons_from(codes, ["unsure", "not wanted"])
+        return Outcome(batch, reasons, languages, measured=measured)

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from gramline.cleaning.contract import Cleaner, Context, Outcome, reasons_from
+from gramline.cleaning.cuts import Measured, Threshold, thresholds_in
 from gramline.core.duck import connect, explained, literal
 from gramline.core.errors import InputError
 from gramline.core.limits import limits
@@ -31,6 +32,8 @@ class Where(Cleaner[WhereSettings]):
     name = "where"
     settings_type = WhereSettings
 
+    _thresholds: dict[Threshold, str] | None = None  # Found with the first batch.
+
     def expressions(self) -> list[str]:
         return [self.settings.condition]
 
@@ -38,8 +41,22 @@ class Where(Cleaner[WhereSettings]):
         condition = self.settings.condition
         with _connection(self.context) as connection, explained(f'where "{condition}"'):
             met = _evaluate(connection, self.context, batch, f"CAST(({condition}\n) AS BOOLEAN)")
+            measured = self._measured(connection)
         reason = self.settings.reason or " ".join(condition.split())
-        return Outcome(batch, reasons_from(~np.asarray(met.fill_null(False)), [reason]))
+        return Outcome(
+            batch, reasons_from(~np.asarray(met.fill_null(False)), [reason]), measured=measured
+        )
+
+    def _measured(self, connection: "DuckDBPyConnection") -> list[Measured]:
+        if self._thresholds is None:
+            self._thresholds = thresholds_in(connection, self.settings.condition, "batch")
+        if not self._thresholds:
+            return []
+        query = f"SELECT {', '.join(self._thresholds.values())} FROM batch ORDER BY {_POSITION}"
+        columns = connection.sql(query).to_arrow_table().columns
+        return [
+            Measured.of(t, c.to_numpy()) for t, c in zip(self._thresholds, columns, strict=True)
+        ]
 
 
 class SetSettings(Settings, frozen=True, kw_only=True):

@@ -312,6 +312,10 @@ class _Erasure:
         quoting = set(self._touched)
         if any(is_small(b) for b in self._chooser.batches if b.number in self._touched):
             quoting |= {b.number for b in self._chooser.batches if is_small(b)}  # Judged together.
+        # A corpus that has left the project may have been made from this one.
+        tables = stored_tables(self._workspace.store.objects, ledger, ["examples", "tallies"])[0]
+        quoted = {name for table in tables.values() for name in table["corpus"].to_pylist()}
+        surveyed = {"corpus": [*heirs, *sorted(quoted - self._workspace.corpora.keys())]}
         # In format 1, a monitor compared its corpus with the words of its model's.
         monitors = [
             m.name
@@ -328,9 +332,11 @@ class _Erasure:
                 ],
                 "totals": [{"batch": [batch.number for batch in batches]}],
                 "metrics": [of_corpus | {"slice": slices}],
+                "examples": [surveyed],
+                "tallies": [surveyed],
             },
             blank={
-                "buckets": [("example", of_corpus)],
+                "buckets": [("example", surveyed)],
                 "runs": [("error", {})],
                 "versions": [("notes", {"model": v.model, "version": v.number}) for v in revoked],
             },

@@ -91,7 +91,7 @@ def compare(
     measured = [each for each in tally_a.measured if each in tally_b.measured]
     if not measured:
         raise InputError("The input has no rows that both models can be evaluated on.")
-    unfair = _unfair(a, b, measured, differing)
+    unfair = unfair_metrics(a, b, measured, differing)
     warnings = [
         f"{', '.join(name for name in unfair if unfair[name] == reason)}: not comparable. {reason}"
         for reason in dict.fromkeys(unfair.values())
@@ -170,7 +170,7 @@ def _difference(metric: Metric, a: Tally, b: Tally, fair: bool) -> Difference:
     )
 
 
-def _unfair(
+def unfair_metrics(
     a: Model[Any], b: Model[Any], metrics: list[Metric], differing: set[str]
 ) -> dict[str, str]:
     """Why a metric would reward seeing less. `differing` statistics differ on some row."""

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from gramline.cleaning.chain import REASON, Chain, with_reasons
+from gramline.cleaning.chain import REASON, Chain, Findings, with_reasons
 from gramline.cleaning.contract import Context
 from gramline.core.arrays import BoolArray, UInt64Array
 from gramline.core.batches import rebatch
@@ -50,6 +50,8 @@ from gramline.workspace.items import ProjectCorpus, ProjectModel
 from gramline.workspace.row_keys import content_of, first_names
 from gramline.workspace.sql import bucket_sql, corpus_sql
 from gramline.workspace.store import ProjectStore
+from gramline.workspace.survey.notes import notes_on, write_notes
+from gramline.workspace.survey.quotes import quotes_of
 
 PIECE_BYTES = 2 << 20  # For one thread at a time.
 BLOCKED = "forget: forgotten"  # The reason of rows whose cleaned text a block keeps out.
@@ -59,11 +61,12 @@ def dropped_views(ledger: Ledger, corpus: ProjectCorpus, batches: Iterable[Batch
     """The rows that a corpus's own cleaners dropped from some batches."""
     numbers, views = {batch.number for batch in batches}, []
     for batch in (corpus.upstream or corpus.raw).all_batches(ledger) if corpus.chain else ():
+        if batch.number not in numbers:
+            continue
         records = [r for part in batch.parts for r in passes_over(ledger, corpus.name, part)]
         parts = [record.dropped for record in records if record.dropped]
         columns = [*batch.columns, *(name for record in records for name in record.columns)]
-        if batch.number in numbers:
-            views += corpus.whole_parts([replace(batch, parts=parts, columns=columns)])
+        views += corpus.whole_parts([replace(batch, parts=parts, columns=columns)])
     return views
 
 
@@ -100,6 +103,7 @@ def cleaned_without(
                     kept=kept,
                     dropped=dropped,
                     funnel=_funnel(dropped_rows) + blocked,
+                    notes=None,
                 )
                 if record.kept and kept:
                     inputs.append((record.kept.id, kept.id))
@@ -152,6 +156,7 @@ class _Piece(NamedTuple):
     dropped: list[pa.RecordBatch]
     lines: pa.Table | None
     forgotten: int
+    findings: list[Findings]  # Their rows are numbered as in the ingested part.
 
 
 class _PartCleaner:
@@ -211,7 +216,24 @@ class _PartCleaner:
             funnel=funnel,
             lines=write_table(self._objects, "lines", pa.concat_tables(lines)) if lines else None,
             blocks=list(self._job.blocks) if forgotten else [],
+            notes=self._notes(view, pieces, kept, dropped),
         )
+
+    def _notes(
+        self, view: View, pieces: list[_Piece], kept: pa.Table, dropped: pa.Table
+    ) -> str | None:
+        """The file of what the report may show of this pass."""
+        findings = [each for piece in pieces for each in piece.findings]
+        if not len(dropped) and not any(f.measured or f.removed_lines for f in findings):
+            return None
+        notes = notes_on(findings, dropped, RAW_ROW)
+        wanted, columns = notes.rows_to_quote(), self._job.chain.context.columns
+        for table in (table for table in (kept, dropped) if len(table)):
+            chosen = table.filter(np.isin(table[RAW_ROW].to_numpy(), wanted))
+            named = with_aliases(chosen, self._corpus.aliases(view.batch))
+            quotes = quotes_of(named, columns, view.batch.number, table is dropped)
+            notes.quotes.update(zip(chosen[RAW_ROW].to_pylist(), quotes, strict=True))
+        return write_notes(self._objects, notes)
 
     def _written(self, table: pa.Table, view: View) -> Part | None:
         if not len(table):
@@ -257,12 +279,14 @@ class _PartCleaner:
         return batch
 
     def _piece(self, view: View, batch: pa.RecordBatch, carried: pa.RecordBatch) -> _Piece:
-        job, dropped = self._job, []
+        job, dropped, findings = self._job, [], []
         lent = [BATCH, SOURCE, DAY, *self._scored]  # Cleaners see these, but they are not stored.
         for segment, needs_scores in self._segments:
             for model in reversed(self._corpus.scoring_models) if needs_scores else ():
                 batch = self._with_scores(_without(batch, [model.name]), model)
             result = segment.clean(batch, job.common)
+            raw_rows = carried[RAW_ROW].to_numpy()
+            findings += [each._replace(rows=raw_rows[each.rows]) for each in result.findings]
             dropped.append(
                 _unkeyed(_without(result.dropped, lent), carried.take(result.dropped_rows))
             )
@@ -270,13 +294,13 @@ class _PartCleaner:
         if job.observer:
             staying = self._scored if self._corpus.upstream else []  # For the second pass.
             kept = _without(batch, [name for name in lent if name not in staying])
-            return _Piece(_unkeyed(kept, carried), dropped, job.observer.observe(kept), 0)
+            return _Piece(_unkeyed(kept, carried), dropped, job.observer.observe(kept), 0, findings)
 
         batch = _without(batch, lent).replace_schema_metadata({"source": "the cleaned rows"})
         allowed = self._blocklist.allows(batch) if len(batch) else np.zeros(0, np.bool_)
         batch, carried = batch.filter(allowed), carried.filter(allowed)
         if not len(batch):
-            return _Piece(_unkeyed(batch, carried), dropped, None, int((~allowed).sum()))
+            return _Piece(_unkeyed(batch, carried), dropped, None, int((~allowed).sum()), findings)
         content = content_of(
             with_aliases(batch, self._corpus.aliases(view.batch)), self._corpus.keying
         )
@@ -287,7 +311,7 @@ class _PartCleaner:
             dropped.append(
                 _unkeyed(with_reasons(batch.filter(lacking), reasons), carried.filter(lacking))
             )
-        return _Piece(kept.filter(~lacking), dropped, None, int((~allowed).sum()))
+        return _Piece(kept.filter(~lacking), dropped, None, int((~allowed).sum()), findings)
 
 
 def _columns_of(batch: pa.RecordBatch) -> dict[str, pa.Array]:

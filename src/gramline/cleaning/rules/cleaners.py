@@ -7,9 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramline.cleaning.contract import Cleaner, Outcome, reasons_from, with_added
+from gramline.cleaning.cuts import Measured, Threshold
 from gramline.cleaning.rules import signals
 from gramline.cleaning.rules.signals import ByLanguage, Signals, Text
-from gramline.cleaning.rules.thresholds import ENGLISH_STOP_WORDS, RULE_SETS, settings_of
+from gramline.cleaning.rules.thresholds import ENGLISH_STOP_WORDS, RULE_SETS, SIGNALS, settings_of
 from gramline.core.arrays import Array, BoolArray
 from gramline.models.common.language_codes import short_code, short_codes
 from gramline.models.common.languages import identify
@@ -46,7 +47,8 @@ class _Rules(Cleaner[Any]):
 
         plainly_english = (stop_words >= _PLAIN_STOP_WORDS) & (stop_share >= _PLAIN_STOP_SHARE)
         values = self._in_languages(found, text, batch, ~plainly_english)
-        reasons, details = self._verdicts(values, np.diff(text.token_offsets) == 0)
+        empty = np.diff(text.token_offsets) == 0
+        reasons, details, measured = self._verdicts(values, empty)
         if "c4" in self.rule_sets:
             # A dropped row keeps its text, so that people can see why it went.
             edited = pc.and_(reasons.is_null(), texts.is_valid())
@@ -55,7 +57,7 @@ class _Rules(Cleaner[Any]):
         if settings.signals:
             columns = {name: pa.array(each, from_pandas=True) for name, each in values.items()}
             batch = with_added(batch, columns)
-        return Outcome(batch, reasons, details)
+        return Outcome(batch, reasons, details, measured=measured)
 
     def _in_languages(
         self, found: Signals, text: Text, batch: pa.RecordBatch, in_doubt: BoolArray
@@ -84,21 +86,29 @@ class _Rules(Cleaner[Any]):
         codes = languages.fill_null("en").to_numpy(zero_copy_only=False)
         return np.where(np.isin(codes, _AS_ENGLISH), "en", codes)
 
-    def _verdicts(self, found: dict[str, Array], empty: BoolArray) -> tuple[pa.Array, pa.Array]:
-        """The first rule that each row breaks, and the value of its signal."""
+    def _verdicts(
+        self, found: dict[str, Array], empty: BoolArray
+    ) -> tuple[pa.Array, pa.Array, list[Measured]]:
+        """The first rule that each row breaks, the value of its signal, and all that was tried."""
         reasons, names, broken, values = ["empty"], ["words"], [empty], [np.zeros(len(empty))]
+        measured = []
         for rule_set in self.rule_sets:
             prefix = "" if rule_set == self.name else f"{rule_set}: "
             for rule in RULE_SETS[rule_set]:
                 value, bound = found[rule.signal], getattr(self.settings, rule.setting)
-                broken.append(value < bound if rule.bound == "min" else value > bound)
+                measure = SIGNALS[rule.signal].partition(".")[0]
+                threshold = Threshold(
+                    rule.setting, measure, ">=" if rule.bound == "min" else "<=", bound
+                )
+                measured.append(Measured.of(threshold, value))
+                broken.append(measured[-1].fails)
                 reasons.append(prefix + rule.reason)
                 names.append(rule.signal)
                 values.append(value)
         codes = np.select(broken, range(1, len(broken) + 1)) * self.settings.drop
         value_texts = pa.array(np.select(broken, values).round(4)).cast(pa.string())
         details = pc.binary_join_element_wise(reasons_from(codes, names), value_texts, " = ")
-        return reasons_from(codes, reasons), details
+        return reasons_from(codes, reasons), details, measured
 
 
 class GopherRepetition(_Rules):

@@ -20,12 +20,15 @@ class Rule(NamedTuple):
 
 SIGNALS = {
     "repeated_paragraphs": "Share of paragraphs that repeat an earlier one.",
-    "repeated_paragraph_characters": "Share of characters in those paragraphs.",
+    "repeated_paragraph_characters": "Share of characters in repeated paragraphs.",
     "repeated_lines": "Share of lines that repeat an earlier one.",
-    "repeated_line_characters": "Share of characters in those lines.",
-    **{f"top_{n}gram": f"Share of characters in the commonest {n}-gram." for n in (2, 3, 4)},
-    **{f"repeated_{n}grams": f"Share of characters in repeated {n}-grams." for n in range(5, 11)},
-    "words": "Tokens that are not all punctuation.",
+    "repeated_line_characters": "Share of characters in repeated lines.",
+    **{f"top_{n}gram": f"Share of characters in the commonest {n}-word phrase." for n in (2, 3, 4)},
+    **{
+        f"repeated_{n}grams": f"Share of characters in repeated {n}-word phrases."
+        for n in range(5, 11)
+    },
+    "words": "Number of words. Punctuation alone is not one.",
     "word_length": "Mean length of a word, in English.",
     "other_word_length": "Mean length of a word, in any other language.",
     "hash_signs": "# signs for each token.",

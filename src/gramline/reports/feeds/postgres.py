@@ -109,9 +109,15 @@ def _set_comment(connection: "Connection[Any]", target: str, text: str) -> None:
 
 
 def _define_table(connection: "Connection[Any]", name: str, exists: bool) -> None:
-    """Altering a table waits for its readers, so that is done only when a column is missing."""
+    """Altering a table waits for its readers, so that is done only when something is missing."""
     if not exists:
         connection.execute(f'CREATE TABLE "{name}" ()')
+    # Rows have no keys. Where the database is replicated, none could be deleted without this.
+    ((replica_identity,),) = connection.execute(
+        "SELECT relreplident::text FROM pg_class WHERE oid = %s::regclass", [f'"{name}"']
+    ).fetchall()
+    if replica_identity == "d":  # The default, which needs a primary key.
+        connection.execute(f'ALTER TABLE "{name}" REPLICA IDENTITY FULL')
     present = {c.name for c in connection.execute(f'TABLE "{name}" LIMIT 0').description or ()}
     for column, (column_type, meaning) in TABLES[name].columns.items():
         if column not in present:

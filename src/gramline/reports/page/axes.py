@@ -30,9 +30,12 @@ class Axis:
         if high - low <= _ROUNDING * abs(high) + 1e-300:  # All the values are the same.
             padding = {"time": _DAY, "linear": abs(high) / 10 or 1.0}.get(scale, 0.9)
             padding = max(padding, 1e-6 * abs(high), 1e-300)
-        # An axis that starts at zero, as for counts and rates, gets no padding below it.
-        self.low = low if low == 0 and scale != "log" else low - padding
-        self.high = high + padding
+        self.low, self.high = low - padding, high + padding
+        # Padding never takes counts below zero, nor shares past one.
+        if scale != "log" and low >= 0:
+            self.low = max(self.low, 0)
+        if scale == "linear" and high <= 1:
+            self.high = min(self.high, 1)
 
     def _scaled(self, values: Float64Array) -> Float64Array:
         with np.errstate(all="ignore"):

@@ -4,7 +4,7 @@ Shapes are drawn in a square that stretches to the page, and text is placed by p
 it. So labels keep their size at any width, and no script is needed to lay a chart out.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -20,10 +20,11 @@ Shape = Literal["line", "dashes", "dots", "specks", "band", "whiskers", "columns
 
 SIDE = 1000  # Of the square, in SVG units.
 MARKER_ROWS = 4  # Markers' labels take turns on this many rows above the plot.
-COLOURS = 10  # report.css defines c0 to c9, and the tones good, warn, bad and quiet.
+COLOURS = 9  # report.css defines c0 to c8, and the tones good, warn, bad and quiet.
+OTHERS = "others"
 
 _MOST_DOTS = 24  # A curve of more points is only a line.
-_HALF_COLUMN = 0.38  # Half the width of a stacked column, where neighbours are 1 apart.
+_COLUMN_SHARE = 0.76  # Of the distance between stacked columns, that each one fills.
 
 
 class Layer(NamedTuple):
@@ -48,13 +49,20 @@ class Chart:
     y_label: str = ""
     x_scale: Scale = "linear"
     y_scale: Scale = "linear"
+    column: str = ""  # The name in the tables of what it shows, for after the title.
     legend: dict[str, str] = field(default_factory=dict)  # The colour of each name.
     markers: dict[str, float] = field(default_factory=dict)  # Labelled vertical lines.
     _layers: list[Layer] = field(default_factory=list)
     _tooltips: list[tuple[float | None, float | None, str]] = field(default_factory=list)
 
     def colour_of(self, name: str) -> str:
-        return self.legend.setdefault(name, f"c{len(self.legend) % COLOURS}")
+        """No colour is used twice. When they run out, the other names share grey."""
+        if name not in self.legend:
+            free = (f"c{i}" for i in range(COLOURS) if f"c{i}" not in self.legend.values())
+            if (colour := next(free, None)) is None or name == OTHERS:
+                return self.legend.setdefault(OTHERS, "quiet")
+            self.legend[name] = colour
+        return self.legend[name]
 
     def draw(
         self,
@@ -77,15 +85,15 @@ class Chart:
         if few:
             self.draw("dots", colour, x, y)
 
-    def stack(self, heights: dict[str, list[float]], last: int, tooltips: list[str]) -> None:
-        """Columns at the whole numbers up to `last`, with a segment for each name in `heights`."""
-        x = np.arange(last - len(tooltips) + 1, last + 1, dtype=np.float64)
-        top = np.zeros(len(x))
+    def stack(
+        self, heights: Mapping[str, Values], x: Values, width: float, tooltips: list[str]
+    ) -> None:
+        """A column at each of `x`, with a segment for each name in `heights`."""
+        centres, half, top = _array(x), _COLUMN_SHARE * width / 2, np.zeros(len(x))
         for name, segment in heights.items():
-            base, top = top, top + segment
-            colour = self.colour_of(name)
-            self.draw("columns", colour, x - _HALF_COLUMN, top, base, right=x + _HALF_COLUMN)
-        self.add_tooltips(x, top, tooltips)
+            base, top = top, top + _array(segment)
+            self.draw("columns", self.colour_of(name), centres - half, top, base, centres + half)
+        self.add_tooltips(centres, top, tooltips)
 
     def add_tooltips(self, x: Values, y: Values, texts: Iterable[str]) -> None:
         """What to say when the pointer is near each point."""

@@ -1,29 +1,39 @@
 """What the page shows of the corpora."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from gramline.evaluation.watching.measures import MEASURES
 from gramline.reports.page.charts import Chart
 from gramline.reports.page.drawings import Span
+from gramline.reports.page.exports import ExportPage
+from gramline.reports.page.funnel import Funnel, seconds_of
+from gramline.reports.page.names import plain_name
 from gramline.reports.page.overview import file_name, has_risen
-from gramline.reports.page.wording import count, day, number
+from gramline.reports.page.wording import number
 from gramline.reports.state import ProjectState
 from gramline.reports.tables.records import Row, grouped, rows, where
 
-MOST_COLUMNS = 90
+MOST_BATCHES = 200
+MOST_MONITORED = 120  # Batches in a chart of drift.
 MOST_REJECTS = 200
 MOST_ALERTS = 8
-MOST_FATES = 20
 MOST_MOVED = 8  # In each direction.
-MOST_GROWTH_POINTS = 400
-MOST_TOOLTIPS = 500
-_OUTCOME_COLOURS = {"kept": "c0", "duplicate": "quiet", "rejected": "bad"}
+MOST_GROWTH_POINTS = 130
+_SUBJECTS = {  # The title of each tally, and what its rows are.
+    "language": ("Languages", "Rows"),
+    "domain": ("Top domains", "Rows"),
+    "boilerplate": ("Boilerplate removed", "Times"),
+    "benchmark": ("Benchmark items found", "Rows dropped"),
+    "blocklist": ("Blocklist entries found", "Rows dropped"),
+}
 # The meanings of the drift measures that are not a model's metrics.
 _MEASURES = {name: f"Past its limit, {meaning}." for name, meaning in MEASURES.items()} | {
     "rejected_share": "The share of the batch's rows that are malformed or have no input.",
@@ -35,6 +45,25 @@ _MEASURES = {name: f"Past its limit, {meaning}." for name, meaning in MEASURES.i
     "word_order": "How much more often neighbouring words form a pair that earlier batches have "
     "than distant words do. Shuffled words give 1, so lower is worse.",
 }
+
+
+class Counts(NamedTuple):
+    """All but the first add up to the rows read."""
+
+    read: int
+    kept: int
+    duplicate: int
+    dropped: int  # By cleaners, or as bad rows.
+    set_aside: int
+    forgotten: int
+
+
+class Tally(NamedTuple):
+    subject: str
+    title: str
+    unit: str
+    values: list[Row]
+    span: Span
 
 
 class MovedNgrams(NamedTuple):
@@ -57,16 +86,58 @@ class CorpusPage:
     state: ProjectState
     name: str
 
+    @cached_property
+    def _batches(self) -> pa.Table:
+        return where(self.state.tables["batches"], corpus=self.name).sort_by("batch")
+
     @property
-    def batches(self) -> list[Row]:
-        return self.state.batches.get(self.name, [])
+    def batch_count(self) -> int:
+        return len(self._batches)
 
-    def total(self, column: str) -> int:
-        return sum(getattr(batch, column) or 0 for batch in self.batches)
+    def latest_batches(self) -> list[Row]:
+        return rows(self._batches[-MOST_BATCHES:])[::-1]
 
-    def share(self, column: str) -> float | None:
-        read = self.total("rows_read")
-        return self.total(column) / read if read else None
+    @property
+    def last_arrival(self) -> datetime | None:
+        return cast("datetime | None", pc.max(self._batches["arrived"]).as_py())
+
+    def total(self, column: str, status: str | None = None) -> int:
+        batches = where(self._batches, status=status) if status else self._batches
+        return int(pc.sum(batches[column]).as_py() or 0)
+
+    @cached_property
+    def counts(self) -> Counts:
+        waiting = self.total("rows_kept", "waiting")
+        discarded = self.total("rows_rejected", "discarded") - self.total("forgotten", "discarded")
+        forgotten = self.total("forgotten")
+        return Counts(
+            read=self.total("rows_read"),
+            kept=self.total("rows_kept") - waiting,
+            duplicate=self.total("rows_duplicate"),
+            dropped=self.total("rows_rejected") - forgotten - discarded,
+            set_aside=waiting + discarded,
+            forgotten=forgotten,
+        )
+
+    def share(self, amount: int) -> float | None:
+        return amount / self.counts.read if self.counts.read else None
+
+    @cached_property
+    def funnel(self) -> Funnel:
+        return Funnel(self.state, self.name)
+
+    @cached_property
+    def exports(self) -> list[ExportPage]:
+        names = where(self.state.tables["funnel"], corpus=self.name)["export"].drop_null().unique()
+        return [ExportPage(self.state, self.name, name) for name in sorted(names.to_pylist())]
+
+    def tallies(self) -> list[Tally]:
+        found = grouped(rows(self.state.tables["tallies"], corpus=self.name), "subject")
+        return [
+            Tally(subject, *_SUBJECTS[subject], values, Span(0, max(v.rows for v in values)))
+            for subject in _SUBJECTS
+            if (values := found.get(subject))
+        ]
 
     @property
     def alerts(self) -> int:
@@ -75,40 +146,25 @@ class CorpusPage:
     @property
     def prominence(self) -> tuple[bool, int]:
         """Lists put corpora with alerts first, and then those with the newest batches."""
-        return self.alerts > 0, self.batches[-1].batch if self.batches else 0
+        return self.alerts > 0, self._batches["batch"][-1].as_py() if self.batch_count else 0
 
     @cached_property
     def growth(self) -> Chart | None:
         """Rows kept so far: by date, or by batch where all came within the hour."""
-        if len(self.batches) < 2:
+        if self.batch_count < 2:
             return None
-        batches = sorted(self.batches, key=lambda batch: batch.arrived)
-        x = [batch.arrived.timestamp() for batch in batches]
-        chart = Chart("Rows kept so far", x_scale="time")
-        if x[-1] - x[0] < 3600:
-            chart.x_scale, chart.x_label = "integer", "batches"
-            x = list(range(1, len(x) + 1))
-        y = np.cumsum([batch.rows_kept for batch in batches]).tolist()
+        batches = self._batches.sort_by("arrived")
+        times = seconds_of(batches["arrived"])
+        chart, places = Chart("Rows kept so far", x_scale="time"), times
+        if times[-1] - times[0] < 3600:
+            batches, chart.x_scale, chart.x_label = self._batches, "integer", "batch"
+            places = batches["batch"].to_numpy()
+        is_waiting = pc.equal(batches["status"], "waiting").fill_null(False)
+        x, y = places.tolist(), np.cumsum(pc.if_else(is_waiting, 0, batches["rows_kept"])).tolist()
         shown = np.unique(np.linspace(0, len(x) - 1, MOST_GROWTH_POINTS).astype(int)).tolist()
         x, y = [x[i] for i in shown], [y[i] for i in shown]
         chart.draw("band", "c0", x, y, [0] * len(x))
         chart.curve("c0", x, y)
-        dates = (day(batches[i].arrived) for i in shown)
-        chart.add_tooltips(x, y, (f"{d}\n{count(n, 'row')}" for d, n in zip(dates, y, strict=True)))
-        return chart
-
-    def batch_outcomes(self) -> Chart:
-        """What became of the rows of the last batches."""
-        batches = self.batches[-MOST_COLUMNS:]
-        chart = Chart("Rows in each batch", "batches, oldest first", x_scale="integer")
-        chart.legend |= _OUTCOME_COLOURS
-        heights = {name: [getattr(b, f"rows_{name}") for b in batches] for name in chart.legend}
-        tooltips = [
-            f"{file_name(b.source)}\n{b.rows_kept:,} kept, {b.rows_duplicate:,} duplicate, "
-            f"{b.rows_rejected:,} rejected"
-            for b in batches
-        ]
-        chart.stack(heights, len(self.batches), tooltips)
         return chart
 
     def rejects(self) -> tuple[list[Row], int]:
@@ -123,18 +179,12 @@ class CorpusPage:
         counted = recorded["reason"].drop_null().value_counts().to_pylist()
         return sorted(((c["values"], c["counts"]) for c in counted), key=lambda pair: -pair[1])
 
-    def funnel(self) -> list[tuple[str, int]]:
-        """What became of the rows of a corpus that has cleaners, commonest fate first."""
-        fates: Counter[str] = Counter()
-        if not self.total("dropped"):
-            return []
-        for row in rows(self.state.tables["funnel"], corpus=self.name):
-            if row.export is None:
-                fates[row.reason or row.stage] += row.rows
-        return fates.most_common(MOST_FATES)
-
     def monitors(self) -> Iterator[Monitor]:
-        drift = rows(self.state.tables["drift"], "batch", "measured", corpus=self.name)
+        table = where(self.state.tables["drift"], corpus=self.name)
+        latest = table["batch"].unique().sort()[-MOST_MONITORED:]
+        still_open = where(table, status="open")["batch"].unique().sort()[-MOST_ALERTS:]
+        table = table.filter(pc.is_in(table["batch"], pa.concat_arrays([latest, still_open])))
+        drift = rows(table, "batch", "measured")
         for name, measured in grouped(drift, "monitor").items():
             charts = [
                 (_drift_chart(measure, series), self._meaning(series[-1]))
@@ -162,8 +212,8 @@ class CorpusPage:
 
 
 def _drift_chart(measure: str, series: list[Row]) -> Chart:
-    chart = Chart(measure, "batches, oldest first", x_scale="integer")
-    x, y = range(1, len(series) + 1), [row.value for row in series]
+    chart = Chart(plain_name(measure), "batch", x_scale="integer", column=measure)
+    x, y = [row.batch for row in series], [row.value for row in series]
     for column, name, colour in (("reference", "usual", "quiet"), ("threshold", "limit", "warn")):
         levels = [getattr(row, column) for row in series]
         # Each level spans its batch, so that it shows beside a single point.
@@ -174,7 +224,6 @@ def _drift_chart(measure: str, series: list[Row]) -> Chart:
     if alerts := [i for i, row in enumerate(series) if row.alert]:
         chart.draw("dots", "bad", [x[i] for i in alerts], [y[i] for i in alerts])
         chart.legend["alert"] = "bad"
-    last = slice(-MOST_TOOLTIPS, None)
-    tips = (f"{file_name(r.source)}, batch {r.batch}\n{number(r.value)}" for r in series[last])
-    chart.add_tooltips(x[last], y[last], tips)
+    tips = (f"{file_name(r.source)}, batch {r.batch}\n{number(r.value)}" for r in series)
+    chart.add_tooltips(x, y, tips)
     return chart

@@ -18,6 +18,7 @@ _MOST_TOOLTIPS = 40  # A series of more points gets none.
 _LONGEST_WORD = 24  # The characters of a cell that is kept on one line.
 # What fits in half a row of the page.
 _NARROW_CHARACTERS, _NARROW_GRID_COLUMNS, _NARROW_IMAGES = 52, 14, 6
+_PHONE_CHARACTERS = 48
 
 
 def read_picture(text: str) -> AnyPicture:
@@ -30,9 +31,16 @@ def read_picture(text: str) -> AnyPicture:
     return picture
 
 
+def is_geometric(edges: list[float]) -> bool:
+    """Whether bins grow wider, and so belong on a log scale."""
+    return len(edges) > 2 and edges[0] > 0 and edges[-1] - edges[-2] > 2 * (edges[1] - edges[0])
+
+
 def histogram_chart(picture: Histogram) -> Chart:
     scale: Scale = "log" if picture.log_x else "linear"
     chart = Chart(picture.title, picture.x_label, x_scale=scale, markers=picture.marks)
+    if all(count % 1 == 0 for count in picture.counts):
+        chart.y_scale = "integer"
     bins = list(zip(picture.edges, picture.edges[1:], picture.counts, strict=False))
     counts = picture.counts[: len(bins)]
     chart.draw("columns", "c0", picture.edges, counts, [0] * len(bins), picture.edges[1:])
@@ -88,12 +96,20 @@ def _cell(value: str | float | None, decimals: int) -> tuple[str, str]:
     return "n", f"{value:,.{decimals}f}".replace("-", "−")
 
 
+def _characters_across(picture: Listing) -> int:
+    columns = zip_longest(picture.header, *picture.rows)
+    return sum(3 + max(len(c) if isinstance(c, str) else 7 for c in column) for column in columns)
+
+
+def is_crowded(picture: Listing) -> bool:
+    """Whether a phone must show each row's cells under one another."""
+    return len(picture.header) > 2 and _characters_across(picture) > _PHONE_CHARACTERS
+
+
 def is_wide(picture: AnyPicture) -> bool:
     """Whether it needs a whole row of the page."""
     if isinstance(picture, Listing):
-        columns = zip_longest(picture.header, *picture.rows)
-        widths = (max(len(c) if isinstance(c, str) else 7 for c in column) for column in columns)
-        return sum(width + 3 for width in widths) > _NARROW_CHARACTERS
+        return _characters_across(picture) > _NARROW_CHARACTERS
     if isinstance(picture, Grid):
         return len(picture.columns) > _NARROW_GRID_COLUMNS
     return isinstance(picture, Images) and len(picture.header) > _NARROW_IMAGES

@@ -14,6 +14,8 @@ from gramline.core.identity import identity
 from gramline.reports.page import drawings, entropy, overview, runs, wording
 from gramline.reports.page.corpora import CorpusPage
 from gramline.reports.page.models import ModelPage
+from gramline.reports.page.names import language_name, plain_name
+from gramline.reports.page.thresholds import short
 from gramline.reports.state import ProjectState
 from gramline.reports.tables.records import Tables, without_corpus_text
 
@@ -21,8 +23,14 @@ _TEMPLATES = "gramline.reports.page.templates"
 _FILTERS = [
     *(wording.anchor, wording.brief, wording.count, wording.day, wording.duration),
     *(wording.moment, wording.number, wording.percent, wording.signed, wording.size),
-    *(drawings.histogram_chart, drawings.is_wide, drawings.listing_cells, drawings.plot_chart),
-    *(overview.reason_for, overview.file_name),
+    *(
+        drawings.histogram_chart,
+        drawings.is_crowded,
+        drawings.is_wide,
+        drawings.listing_cells,
+        drawings.plot_chart,
+    ),
+    *(overview.reason_for, overview.file_name, plain_name, language_name, short),
 ]
 
 
@@ -30,7 +38,8 @@ def render(tables: Tables, *, title: str, corpus_text: bool) -> str:
     """The whole page. The same tables give the same page, whenever it is made."""
     state = ProjectState(tables if corpus_text else without_corpus_text(tables))
     entropies = entropy.entropies(state)
-    corpora = sorted({*state.batches, *entropies})
+    names = sorted({*state.tables["batches"]["corpus"].unique().to_pylist(), *entropies})
+    corpora = [CorpusPage(state, name) for name in names]
     script = files(_TEMPLATES).joinpath("report.js").read_text("utf-8")
     template = _environment().get_template("page.html")
     return template.render(
@@ -40,7 +49,8 @@ def render(tables: Tables, *, title: str, corpus_text: bool) -> str:
         health=state.health,
         command=state.health.command,
         models=[ModelPage(state, history) for history in state.models.values()],
-        corpora=[CorpusPage(state, name) for name in corpora],
+        corpora=corpora,
+        exports=[export for corpus in corpora for export in corpus.exports],
         entropies=entropies,
         style=Markup(files(_TEMPLATES).joinpath("report.css").read_text("utf-8")),
         script=Markup(script),

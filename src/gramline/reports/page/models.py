@@ -7,18 +7,23 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 
 from gramline.core.pictures import AnyPicture, Histogram
 from gramline.reports.page.charts import Chart
-from gramline.reports.page.drawings import Span, read_picture
-from gramline.reports.page.wording import count, day, duration, is_finite, number
+from gramline.reports.page.drawings import Span, is_geometric, read_picture
+from gramline.reports.page.names import plain_name, plain_phase
+from gramline.reports.page.overview import ACTIONS
+from gramline.reports.page.wording import count, duration, is_finite, number
 from gramline.reports.state import Inputs, ModelHistory, ProjectState
-from gramline.reports.tables.records import Row, grouped, newest, rows
+from gramline.reports.tables.records import Row, grouped, newest, rows, where
 
 TREND_VERSIONS = 30
 MOST_PHASES = 4
 MOST_GROUPS = 6
-_LOG_SCALE_RATIO = 20  # Scores get a log axis if the highest is this many times the lowest.
+MOST_VERSIONS = 100
+MOST_BATCHES = 100
+_NO_CUT = 1e300  # The cut of a bucket that was asked to be empty.
 
 
 class MetricCard(NamedTuple):
@@ -38,12 +43,22 @@ class Slices(NamedTuple):
     span: Span
 
 
+class Ranking(NamedTuple):
+    """One group's scores."""
+
+    histogram: Histogram
+    rows: int
+    buckets: list[Row]
+    near_cuts: list[tuple[Row, list[Row]]]  # For each bucket that has a cut, the rows beside it.
+
+
 class Origin(NamedTuple):
     """A version, the files that it was trained on, and the versions that it builds on."""
 
     reference: str
     version: Row | None  # None once it has left the store.
-    batches: list[Row]
+    batches: list[Row]  # The latest, newest first.
+    batch_count: int
     uses: dict[str, "Origin"]
 
 
@@ -72,10 +87,10 @@ class ModelPage:
     def trend(self) -> Chart | None:
         """The gate's metric over the last versions."""
         main = self.history.main_metric
-        series = self.history.series(main)[-TREND_VERSIONS:] if main else []
+        series = self._on_same_rows(main)[-TREND_VERSIONS:] if main else []
         if len(series) < 2:
             return None
-        chart = Chart(f"{series[0].metric} over the last {len(series)} versions")
+        chart = Chart(f"{plain_name(series[0].metric)} of {len(series)} versions, on the same rows")
         chart.draw("line", "c0", [m.version for m in series], [m.value for m in series])
         self._draw_statuses(chart, series)
         return chart
@@ -89,12 +104,22 @@ class ModelPage:
     def _status(self, version: int) -> str:
         return str(getattr(self.history.versions.get(version), "status", "removed"))
 
+    def _on_same_rows(self, like: Row) -> list[Row]:
+        """The versions' values of a metric. One that scores fewer of the rows is left out."""
+        place = {"model": self.history.name, "corpus": like.corpus, "split": like.split}
+        measured = rows(self.state.tables["comparisons"], "version", **place)
+        scored = {v: max(m.n for m in values) for v, values in grouped(measured, "version").items()}
+        wanted = scored.get(self.history.shown.version, max(scored.values(), default=0))
+        series = [m for m in measured if m.metric == like.metric and scored[m.version] == wanted]
+        return series[-MOST_VERSIONS:]
+
     def metric_cards(self) -> dict[tuple[str, str], list[MetricCard]]:
         """For each corpus and split, every metric. Held-out rows and the gate's metric lead."""
         cards: dict[tuple[str, str], list[MetricCard]] = {}
         for key, series in grouped(self.history.metrics, "corpus", "split", "metric").items():
             current = next((m for m in series if m.version == self.history.shown.version), None)
-            chart = self._over_versions(series) if len(series) > 1 else None
+            compared = self._on_same_rows(series[-1])
+            chart = self._over_versions(compared) if len(compared) > 1 else None
             cards.setdefault(key[:2], []).append(MetricCard(current, series[-1], chart))
         return {
             key: sorted(cards[key], key=lambda card: not card.latest.main)
@@ -102,12 +127,13 @@ class ModelPage:
         }
 
     def _over_versions(self, series: list[Row]) -> Chart:
-        chart = Chart(f"{series[0].metric} over versions", x_scale="version")
+        label = f"versions, all on the same {count(max(m.n for m in series), 'row')}"
+        chart = Chart(f"{plain_name(series[0].metric)} over versions", label, x_scale="version")
         x, y = [m.version for m in series], [m.value for m in series]
         chart.curve("c0", x, y, [m.low for m in series], [m.high for m in series])
         self._draw_statuses(chart, series)
         tips = (
-            f"v{m.version}, {day(m.measured)}\n"
+            f"v{m.version}, {self._status(m.version)}\n"
             f"{number(m.value)} ({number(m.low)} to {number(m.high)})"
             for m in series
         )
@@ -146,37 +172,54 @@ class ModelPage:
             phases[-1].append(row)
         curves = [iterations for iterations in phases if len(iterations) > 1]
         if len(curves) > MOST_PHASES:
-            yield _training_chart(f"All {len(curves):,} phases, end to end", curves)
+            yield _training_chart(f"All {len(curves):,} phases, end to end", "", curves)
             curves = curves[-1:]
         for iterations in curves:
-            yield _training_chart(iterations[0].phase, [iterations])
+            yield _training_chart(
+                plain_phase(iterations[0].phase), iterations[0].phase, [iterations]
+            )
 
     def pictures(self) -> list[AnyPicture]:
         return [read_picture(row.picture) for row in self._shown_rows("pictures", "position")]
 
-    def buckets(self) -> Iterator[tuple[Histogram, list[Row]]]:
-        """The scores of the largest groups, each with its buckets from head to tail."""
+    def buckets(self) -> Iterator[Ranking]:
+        """The scores of all rows, or of the largest groups, with their buckets."""
         all_bins = self._shown_rows("histograms", "low")
         finite_bins = [row for row in all_bins if is_finite(row.low) and is_finite(row.high)]
-        groups = grouped(finite_bins, "corpus", "group")
-        bucket_rows = grouped(self._shown_rows("buckets"), "corpus", "group")
-        largest = sorted(groups, key=lambda key: -sum(row.count for row in groups[key]))
-        for corpus, group in largest[:MOST_GROUPS]:
-            bins = groups[corpus, group]
+        key = "corpus", "group", "trained"
+        groups, bucket_rows = grouped(finite_bins, *key), grouped(self._shown_rows("buckets"), *key)
+        examples = grouped(self._shown_rows("examples", "value"), *key)
+        sizes = {place: sum(row.count for row in bins) for place, bins in groups.items()}
+        # Where the rows have groups, the cuts of all rows only serve for groups that are new.
+        named = [place for place in groups if place[1] is not None]
+        for place in sorted(named or groups, key=lambda place: -sizes[place])[:MOST_GROUPS]:
+            (corpus, group, trained), bins = place, groups[place]
             # Empty bins may be left out of the table.
             edges = sorted({edge for row in bins for edge in (row.low, row.high)})
             counts = {row.low: row.count for row in bins}
-            buckets = sorted(bucket_rows.get((corpus, group), []), key=lambda row: row.bucket)
-            score = bins[0].score
+            buckets = sorted(bucket_rows.get(place, []), key=lambda row: row.bucket)
+            cuts = [row for row in buckets if is_finite(row.cut) and abs(row.cut) < _NO_CUT]
+            which = " that it was trained on" if trained else ""
             picture = Histogram(
-                title=f"Rows of {corpus} by {score}" + (f": {group}" if group is not None else ""),
-                x_label=score,
+                title=f"Rows of {corpus}{which}" + (f": {group}" if group is not None else ""),
+                x_label=plain_name(bins[0].score).lower(),
                 edges=edges,
                 counts=[counts.get(edge, 0) for edge in edges[:-1]],
-                log_x=edges[0] > 0 and edges[-1] > _LOG_SCALE_RATIO * edges[0],
-                marks={f"{row.bucket} ends": row.cut for row in buckets if is_finite(row.cut)},
+                log_x=is_geometric(edges),
+                marks={f"{row.bucket} ends": row.cut for row in cuts},
             )
-            yield picture, buckets
+            near = grouped(examples.get(place, []), "threshold")
+            by_cut = [(row, near[row.bucket]) for row in cuts if row.bucket in near]
+            yield Ranking(picture, sizes[place], buckets, by_cut)
+
+    def decision_tag(self, decision: Row) -> tuple[int, str, str]:
+        """The version that a decision befell, and the tone and word for what became of it."""
+        if decision.action == "rollback" and decision.champion is not None:
+            return decision.champion, *ACTIONS["rollback"]
+        status = self._status(decision.challenger)
+        if decision.action == "hold" and status in ("revoked", "discarded"):
+            return decision.challenger, "quiet", status
+        return decision.challenger, *ACTIONS[decision.action]
 
     def lineage(self) -> Origin:
         return self._origin(f"{self.history.name}@{self.history.shown.version}")
@@ -186,15 +229,19 @@ class ModelPage:
         model = self.state.models.get(name)
         version = model.versions.get(int(version_number)) if model else None
         if version is None:
-            return Origin(reference, None, [], {})
+            return Origin(reference, None, [], 0, {})
         inputs = Inputs.of(version)
-        batches = [b for b in self.state.batches.get(version.corpus, []) if inputs.has(b.batch)]
+        batches = where(self.state.tables["batches"], corpus=version.corpus).sort_by("batch")
+        # Between the first and the last of a range, an odd number of these edges lie below.
+        edges = [edge for first, last in inputs.batches for edge in (first, last + 1)]
+        batches = batches.filter(np.searchsorted(edges, batches["batch"], side="right") % 2 == 1)
         uses = {role: self._origin(used) for role, used in inputs.uses.items()}
-        return Origin(reference, version, batches, uses)
+        return Origin(reference, version, rows(batches[-MOST_BATCHES:])[::-1], len(batches), uses)
 
 
-def _training_chart(title: str, phases: list[list[Row]]) -> tuple[Chart, str]:
-    chart = Chart(title, "iteration", "objective", x_scale="integer")
+def _training_chart(title: str, phase: str, phases: list[list[Row]]) -> tuple[Chart, str]:
+    chart = Chart(title, "round", "fit to the data", x_scale="integer")
+    chart.column = "" if phase.lower() == title.lower() else phase
     total = 0
     for iterations in phases:
         x = range(total + 1, total + len(iterations) + 1)
@@ -202,10 +249,10 @@ def _training_chart(title: str, phases: list[list[Row]]) -> tuple[Chart, str]:
         total += len(iterations)
         if len(phases) == 1:
             chart.curve("c0", x, y)
-            tips = (f"iteration {row.iteration}\n{number(row.objective, 6)}" for row in iterations)
+            tips = (f"round {row.iteration}\n{number(row.objective, 6)}" for row in iterations)
             chart.add_tooltips(x, y, tips)
         else:
             chart.draw("line", "c0", x, y)
             chart.add_tooltips(x[-1:], y[-1:], [f"{iterations[0].phase}\n{number(y[-1], 6)}"])
     seconds = sum(row.seconds or 0 for iterations in phases for row in iterations)
-    return chart, f"{count(total, 'iteration')} in {duration(seconds)}."
+    return chart, f"{count(total, 'round')} in {duration(seconds)}."

@@ -1,15 +1,15 @@
 """Where the runs' time went."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from gramline.reports.page.charts import Chart
+from gramline.reports.page.charts import OTHERS, Chart
 from gramline.reports.page.drawings import Span
 from gramline.reports.page.wording import duration, moment
 from gramline.reports.state import Run
 from gramline.reports.tables.records import Row, grouped
 
-CHARTED_RUNS = 60
+CHARTED_RUNS, CHARTED_STEPS = 60, 6
 _INVISIBLE_GAP = 1 / 200  # As a share of the timeline's width.
 
 
@@ -70,11 +70,18 @@ def history(runs: list[Run]) -> Chart | None:
         return None
     chart = Chart("Time spent in each run", "run", "seconds", x_scale="integer")
     spent = [seconds_by_step(run) for run in shown]
-    steps = dict.fromkeys(step for seconds in spent for step in seconds)
+    totals: Counter[str] = Counter()
+    for seconds in spent:
+        totals.update(seconds)
+    steps = [step for step, _ in totals.most_common(CHARTED_STEPS)]
     heights = {step: [seconds.get(step, 0) for seconds in spent] for step in steps}
+    if len(totals) > len(steps):
+        heights[OTHERS] = [
+            sum(t for s, t in seconds.items() if s not in steps) for seconds in spent
+        ]
     tooltips = [
         "\n".join([moment(run.started), *(f"{s} {duration(t)}" for s, t in seconds.items())])
         for run, seconds in zip(shown, spent, strict=True)
     ]
-    chart.stack(heights, len(whole), tooltips)
+    chart.stack(heights, range(len(whole) - len(shown) + 1, len(whole) + 1), 1, tooltips)
     return chart

@@ -14,9 +14,10 @@ from gramline.workspace.batches import (
     trusted_batches,
     views_of,
 )
-from gramline.workspace.config import Config, is_in_place
+from gramline.workspace.config import Config, as_list, is_in_place
 
 KEPT, DEDUPLICATE, FORGET = "kept", "deduplicate", "forget"
+SET_ASIDE, NOT_EXPORTED = "set aside", "not exported yet"
 OUR_STAGES = ("ingest", "clean", DEDUPLICATE, "discard", FORGET, KEPT)  # The others are cleaners.
 
 
@@ -85,22 +86,46 @@ def _summed(fates: list[Fate]) -> list[Fate]:
 
 def funnel_rows(ledger: Ledger, config: Config) -> list[dict[str, Any]]:
     """The rows of the `funnel` table."""
-    rows, row_bytes = [], {}
-    for name in config.corpora:
+    rows: list[dict[str, Any]] = []
+    kept: dict[str, dict[int, Fate]] = defaultdict(dict)  # By corpus and batch.
+    for name, settings in config.corpora.items():
+        cleaners = [e if isinstance(e, str) else e.get("kind") for e in settings.clean]
+        order = ["ingest", FORGET, "discard", *cleaners, "clean", DEDUPLICATE, KEPT]
+        positions = {stage: order.index(stage) for stage in order}
         for batch, fates in fates_by_batch(ledger, config.corpora, name):
-            rows += [{"corpus": name, "batch": batch.number} | fate._asdict() for fate in fates]
-            row_bytes[name, batch.number] = sum(p.bytes for p in batch.parts) / max(batch.rows, 1)
-    exported: dict[tuple[str, int], list[Fate]] = defaultdict(list)
-    for key, record in ledger.exported.items():
-        export = config.exports.get(record.export)
-        if export and is_in_place(config.path.parent, export, config.locate(key)):
-            for number, kept in record.batches.items():
-                size = row_bytes.get((export.corpus, number), 0)
-                counts = [(None, kept), *record.reasons.get(number, {}).items()]
-                exported[record.export, number] += [
-                    Fate("export", reason, count, int(count * size)) for reason, count in counts
-                ]
-    for (name, number), fates in exported.items():
-        place = {"corpus": config.exports[name].corpus, "batch": number, "export": name}
-        rows += [place | fate._asdict() for fate in _summed(fates)]
+            place = {"corpus": name, "batch": batch.number}
+            for fate in fates:
+                position = positions.get(fate.stage, positions["clean"])
+                rows.append(place | fate._asdict() | {"position": position})
+                if fate.stage == KEPT:
+                    kept[name][batch.number] = fate._replace(stage="export")
+    for name, export in config.exports.items():
+        conditions = [f"not {condition}" for condition in as_list(export.where)]
+        order = [SET_ASIDE, NOT_EXPORTED, *conditions, "over the budget", None]
+        positions = {reason: order.index(reason) for reason in order}
+        for number, fates in _export_fates(ledger, config, name, kept[export.corpus]).items():
+            place = {"corpus": export.corpus, "batch": number, "export": name}
+            for fate in _summed(fates):
+                position = positions.get(fate.reason, positions["over the budget"])
+                rows.append(place | fate._asdict() | {"position": position})
     return rows
+
+
+def _export_fates(
+    ledger: Ledger, config: Config, name: str, offered: dict[int, Fate]
+) -> dict[int, list[Fate]]:
+    """By batch. They add up to the rows that the corpus keeps, and any duplicates that stand in."""
+    export = config.exports[name]
+    fates: dict[int, list[Fate]] = defaultdict(list)
+    for key, record in ledger.exported.items():
+        if record.export == name and is_in_place(config.path.parent, export, config.locate(key)):
+            for number, kept in record.batches.items():
+                whole = offered.get(number)
+                size = whole.bytes / whole.rows if whole else 0
+                counts = [(None, kept), *record.reasons.get(number, {}).items()]
+                fates[number] += [Fate("export", why, n, int(n * size)) for why, n in counts]
+    alerted = {alert.batch for alert in ledger.open_alerts()}
+    for number in sorted(offered.keys() - fates.keys()):
+        reason = SET_ASIDE if number in alerted else NOT_EXPORTED
+        fates[number].append(offered[number]._replace(reason=reason))
+    return fates

@@ -24,6 +24,7 @@ _CORPUS_TEXT = {
     "decisions": ["reason"],
     "moved": ["ngram"],
     "buckets": ["example"],
+    "examples": ["text", "url", "detail", "original"],
 }
 
 
@@ -45,6 +46,7 @@ def without_corpus_text(tables: Tables) -> dict[str, pa.Table]:
     result = with_all_columns(tables)
     for name, columns in _CORPUS_TEXT.items():
         result[name] = result[name].drop_columns(columns)
+    result["tallies"] = where(result["tallies"], subject="language")
     pictures = result["pictures"]
     kept = [not msgspec.json.decode(p)["quotes_corpus"] for p in pictures["picture"].to_pylist()]
     result["pictures"] = pictures.filter(pa.array(kept, pa.bool_()))

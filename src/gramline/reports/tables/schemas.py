@@ -29,6 +29,13 @@ _SOURCE = {"source": ("text", "The file that the batch came from.")}
 _DAY = {"day": ("time", "The start of the rows' day, in UTC.")}
 _MEASURED = {"measured": ("time", "When it was measured.")}
 _GROUP = {"group": ("text", "The value of the buckets' `by` column, or null for all rows.")}
+_EXPORT = {"export": ("text", "The export, or null for the corpus's own cleaners.")}
+_TRAINED = {"trained": ("boolean", "Whether the version was trained on these rows.")}
+_ESTIMATED = {"estimated": ("boolean", "Whether the counts are scaled up from a sample.")}
+_THRESHOLD = {
+    "stage": ("text", "A cleaner's name, or `export`."),
+    "threshold": ("text", "The setting, or the comparison in SQL."),
+}
 _INTERVAL = {
     "low": ("number", "The lower end of the 95% interval."),
     "high": ("number", "The upper end of the 95% interval."),
@@ -114,7 +121,67 @@ TABLES = {
             "rows": ("integer", "How many."),
             "bytes": ("integer", "About how much text that is."),
             "export": ("text", "For the stage `export`, which one."),
+            "position": ("integer", "Sorts a corpus's or an export's rows in the order of work."),
         },
+    ),
+    "thresholds": Table(
+        "numeric rule of a cleaner, or comparison in a condition",
+        _CORPUS
+        | _EXPORT
+        | _THRESHOLD
+        | {
+            "measure": ("text", "What it measures."),
+            "passes": ("text", "How a passing value stands to the cut: `>=`, `>`, `<=` or `<`."),
+            "cut": ("number", "Where it cuts."),
+            "rows": ("integer", "The rows that it was tried on."),
+            "failing": ("integer", "Those that fail it."),
+            "failing_alone": ("integer", "Those that fail no other threshold of its stage."),
+        }
+        | _ESTIMATED,
+    ),
+    "distributions": Table(
+        "bin of the values that a threshold was tried on. The outermost bins take the extremes",
+        _CORPUS
+        | _EXPORT
+        | _THRESHOLD
+        | {
+            "low": ("number", "The bin's lower edge."),
+            "high": ("number", "The bin's upper edge."),
+            "passing": ("integer", "Its rows that pass."),
+            "failing": ("integer", "Its rows that fail."),
+        },
+    ),
+    "examples": Table(
+        "row that shows a reason for dropping, or lies next to a cut",
+        _CORPUS
+        | _EXPORT
+        | _BATCH
+        | {
+            "stage": ("text", "As in `funnel`, or `monitor` for an open alert, or `buckets`."),
+            "reason": ("text", "Why the row was dropped, if it was."),
+            "threshold": ("text", "The threshold or bucket whose cut it is next to, if any."),
+            "value": ("number", "What it measured there, or a duplicate's similarity."),
+            "passed": ("boolean", "Whether it is on the good side of that cut."),
+            "text": ("text", "The start of the row. Corpus text."),
+            "url": ("text", "Its URL. Corpus text."),
+            "detail": ("text", "More about the reason. It may be corpus text."),
+            "original": ("text", "The start of the row that a duplicate repeats. Corpus text."),
+            "model": ("text", "For `buckets`, the model."),
+            "version": ("integer", "Its version."),
+        }
+        | _GROUP
+        | _TRAINED,
+    ),
+    "tallies": Table(
+        "common value in a corpus, up to 30 for each subject",
+        _CORPUS
+        | {
+            "subject": ("text", "`language`, `domain`, `boilerplate`, `benchmark` or `blocklist`."),
+            "value": ("text", "The language, domain, removed line, item or entry. Corpus text."),
+            "rows": ("integer", "Rows that have it. For a line, how often it was removed."),
+            "kept": ("integer", "For a language or a domain, the rows that the corpus keeps."),
+        }
+        | _ESTIMATED,
     ),
     "exports": Table(
         "time that an export changed",
@@ -184,6 +251,19 @@ TABLES = {
             "meaning": ("text", "What it means, in plain words."),
             "main": ("boolean", "Whether it is the metric that the gate goes by."),
         }
+        | _MEASURED,
+    ),
+    "comparisons": Table(
+        "recent version and metric, on rows that are the same for all of a model's versions",
+        _MODEL
+        | _CORPUS
+        | {
+            "split": ("text", "`test` for held-out rows, or `all` for an `evaluate_on` corpus."),
+            "metric": ("text", "The metric's name."),
+            "value": ("number", "Its value."),
+        }
+        | _INTERVAL
+        | {"n": ("integer", "The rows behind it.")}
         | _MEASURED,
     ),
     "decisions": Table(
@@ -272,7 +352,7 @@ TABLES = {
         },
     ),
     "histograms": Table(
-        "bin of a version's scores on the corpus that its buckets were cut on",
+        "bin of the promoted version's scores on the corpus of its buckets, as that is now",
         _MODEL
         | _CORPUS
         | _GROUP
@@ -281,10 +361,11 @@ TABLES = {
             "low": ("number", "The bin's lower edge."),
             "high": ("number", "The bin's upper edge."),
             "count": ("integer", "Rows in the bin."),
-        },
+        }
+        | _TRAINED,
     ),
     "buckets": Table(
-        "bucket of a version",
+        "bucket of the promoted version",
         _MODEL
         | _CORPUS
         | _GROUP
@@ -293,7 +374,9 @@ TABLES = {
             "cut": ("number", "The worst score in the bucket. Null for the tail."),
             "example": ("text", "The start of a typical row. Corpus text."),
             "example_score": ("number", "That row's score."),
-        },
+            "rows": ("integer", "The rows that it now has."),
+        }
+        | _TRAINED,
     ),
     "pictures": Table(
         "picture of a promoted version",

@@ -48,6 +48,15 @@ VIEWS: Mapping[str, str] = {
         WHERE t.tokens > 0 AND b.status IS DISTINCT FROM 'discarded'
         GROUP BY 1, 2, 3
     """,
+    "daily_funnel": """
+        SELECT CAST(b.arrived AT TIME ZONE 'UTC' AS DATE) AS day, f.corpus, f.export, f.stage,
+               CASE WHEN f.stage = 'kept' AND b.status = 'waiting' THEN 'set aside'
+                    ELSE f.reason END AS reason,
+               min(f.position) AS position, sum(f.rows) AS rows, sum(f.bytes) AS bytes
+        FROM funnel AS f
+        JOIN batches AS b ON b.batch = f.batch AND b.corpus = f.corpus
+        GROUP BY 1, 2, 3, 4, 5
+    """,
     "open_alerts": """
         SELECT monitor, corpus, batch, source, model, version, measure, value, reference,
                threshold, measured

@@ -1,0 +1,149 @@
+"""Surveys an export: rows that each condition drops, and where its numeric comparisons cut."""
+
+from collections import defaultdict
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gramline.cleaning.chain import REASON, Findings
+from gramline.cleaning.cuts import Measured, Threshold, thresholds_in
+from gramline.core.duck import connect, explained, literal
+from gramline.core.identity import identity
+from gramline.storage.store.ledger import Ledger
+from gramline.storage.store.objects import Objects
+from gramline.storage.store.views import View, ids_of, rows_in
+from gramline.workspace.conditions import located
+from gramline.workspace.config import as_list
+from gramline.workspace.exports.files import owned_files
+from gramline.workspace.items import ProjectExport
+from gramline.workspace.row_keys import first_names
+from gramline.workspace.sql import corpus_sql
+from gramline.workspace.survey.findings import Survey
+from gramline.workspace.survey.notes import notes_on
+from gramline.workspace.survey.quotes import read_quotes
+from gramline.workspace.survey.sampling import MOST_ROWS, quotable, sample, sample_of_views
+
+STAGE = "export"
+OVER_BUDGET = "over the budget"
+_OTHERS = Threshold("", "", "<", 0)
+
+
+class ExportSurvey:
+    """It goes by the export as it was last written."""
+
+    def __init__(self, ledger: Ledger, export: ProjectExport) -> None:
+        self._ledger, self._export = ledger, export
+        self.place = {"corpus": export.corpus.name, "export": export.name}
+        views = export.corpus.trusted_views(ledger)
+        self._sampled = sample_of_views(views)
+        self._files = [r for r in owned_files(ledger, export).values() if not r.is_dropped]
+        rows: dict[str, dict[int, int]] = defaultdict(dict)  # By reason and batch.
+        for record in self._files:
+            for batch, reasons in record.reasons.items():
+                for reason, count in reasons.items():
+                    rows[reason][batch] = count
+        # For each reason, a part of a batch that has it, in case the sample has none.
+        self._holders = [
+            views[place]
+            for _, dropped in sorted(rows.items())
+            for place in sample(views, [dropped.get(view.batch.number, 0) for view in views], 1)
+        ]
+
+    def identity(self) -> str:
+        views = [*(view for view, _ in self._sampled), *self._holders]
+        parts = {view.part.id for view in views}
+        written = sorted(r.identity for r in self._files if not parts.isdisjoint(r.parts))
+        return identity(ids_of(views), written, self._export.settings) if views else ""
+
+    def run(self, objects: Objects) -> Survey:
+        weights = {view.part.id: weight for view, weight in self._sampled}
+        views = list(
+            {v.part.id: v for v in (*self._holders, *(v for v, _ in self._sampled))}.values()
+        )
+        table, thresholds, stride = self._judged(objects, views)
+        quoted, columns = (
+            quotable(views, len(self._holders)),
+            first_names(self._export.corpus.columns),
+        )
+        parts, sampled = table["_part"].to_numpy(), []
+        for view in views:
+            rows = table.filter(parts == view.part.id)
+            measured = [
+                Measured.of(t, rows[f"value {i}"].to_numpy()) for i, t in enumerate(thresholds)
+            ]
+            # It measures nothing, but makes rows that go anyway the last choice beside a cut.
+            unmeasured = np.full(len(rows), np.nan)
+            measured.append(Measured(_OTHERS, unmeasured, rows["fails_others"].to_numpy()))
+            findings = Findings(STAGE, rows["_row"].to_numpy(), measured, None)
+            notes = notes_on([findings], rows.filter(rows[REASON].is_valid()), "_row")
+            if view.part.id in quoted:
+                notes.quotes = read_quotes(objects, view, notes.rows_to_quote(), columns)
+                wanted = rows.filter(np.isin(findings.rows, list(notes.quotes)))
+                for row in wanted.select(["_row", REASON]).to_pylist():
+                    notes.quotes[row["_row"]].reason = row[REASON]
+            sampled.append((notes, weights.get(view.part.id, 0) * stride))
+        survey = Survey(**self.place)
+        survey.add_thresholds([pair for pair in sampled if pair[1]])
+        for reason in dict.fromkeys(reason for notes, _ in sampled for reason in notes.dropped):
+            survey.add_dropped(STAGE, reason, (notes for notes, _ in sampled))
+        return survey
+
+    def _judged(self, objects: Objects, views: list[View]) -> tuple[pa.Table, list[Threshold], int]:
+        """An even share of the views' rows, with their reasons and what each threshold compares."""
+        export, stride = self._export, rows_in(views) // MOST_ROWS + 1
+        folder = export.corpus.folder
+        conditions = {c: f"({located(c, folder)[0]}\n)" for c in as_list(export.settings.where)}
+        cases = "".join(
+            f" WHEN {sql} IS NOT TRUE THEN {literal(f'not {condition}')}"
+            for condition, sql in conditions.items()
+        )
+        with connect(0.25) as connection, explained(f"exports.{export.name}"):
+            rows = corpus_sql(
+                connection, objects, self._ledger, export.corpus, views, export.models
+            )
+            values: dict[Threshold, str] = {}
+            uncompared = []  # The reasons of the conditions that compare no number.
+            for condition, sql in conditions.items():
+                values |= (compared := thresholds_in(connection, sql, f"({rows})"))
+                uncompared += [] if compared else [f"not {condition}"]
+            selected = [f'{sql} AS "value {i}"' for i, sql in enumerate(values.values())]
+            selected.append(f"CASE WHEN false THEN ''{cases} END AS {REASON}")
+            if rank := export.settings.rank:
+                selected.append(f"({located(rank, folder)[0]}\n)::DOUBLE AS rank")
+            table = connection.sql(
+                f"SELECT _part, _row, _batch, {', '.join(selected)} FROM ({rows}) "
+                f"WHERE NOT _duplicate AND _row % {stride} = 0 ORDER BY _place + _row"
+            ).to_arrow_table()
+        fails_others = pc.is_in(table[REASON], pa.array(uncompared, pa.string()))
+        table = table.append_column("fails_others", fails_others)
+        if rank and (found := self._with_budget(table, rank, f"value {len(values)}")):
+            return found[0], [*values, found[1]], stride
+        return table, list(values), stride
+
+    def _with_budget(
+        self, table: pa.Table, rank: str, column: str
+    ) -> tuple[pa.Table, Threshold] | None:
+        """Finds the cut from the share of these batches' rows that the budget let in."""
+        batches, reasons = set(table["_batch"].to_pylist()), table[REASON].combine_chunks()
+        kept = sum(n for r in self._files for batch, n in r.batches.items() if batch in batches)
+        over = sum(
+            why.get(OVER_BUDGET, 0)
+            for record in self._files
+            for batch, why in record.reasons.items()
+            if batch in batches
+        )
+        competes = np.asarray(reasons.is_null())
+        ranks = np.where(competes, table["rank"].to_numpy(), np.nan)
+        order = np.argsort(np.where(np.isfinite(ranks), ranks, np.inf), kind="stable")
+        order = order[competes[order]]
+        fitting = round(len(order) * kept / max(kept + over, 1))
+        is_over = np.isin(np.arange(len(table)), order[fitting:])
+        last = ranks[order[max(fitting - 1, 0)]] if len(order) else np.nan
+        if not over or not np.isfinite(last):
+            return None
+        reasons = pc.if_else(is_over, OVER_BUDGET, reasons)
+        table = table.set_column(table.column_names.index(REASON), REASON, reasons)
+        return table.append_column(column, pa.array(ranks)), Threshold(
+            "rank", rank, "<=", float(last)
+        )
