@@ -50,6 +50,7 @@ VARIABLES = {
     "stores. By default `~/.cache/gramline`. It can be deleted whenever nothing is running.",
     "GRAMLINE_KERNEL_CACHE": "Set to 0 to compile kernels in each process, and cache none.",
     "NUMBA_DISABLE_JIT": "Set to 1 to run kernels as plain Python, for debugging. It is very slow.",
+    "GRAMLINE_TIMES": "Set to 1 to start each message with the time, as `serve` does.",
     "GRAMLINE_QUIET": "Set to 1 to turn off progress and notes.",
     "GRAMLINE_DEBUG": "Set to 1 to print the traceback of each step that fails.",
     "GRAMLINE_INSTANCE_CREDENTIALS": "Set to 1 to reach object stores with the machine's role.",

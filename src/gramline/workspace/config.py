@@ -201,7 +201,7 @@ class Schedule(Settings, frozen=True, kw_only=True):
     cron: Annotated[str | None, about("When `serve` runs everything that is out of date.")] = None
     timezone: Annotated[str, about("The time zone of `cron`, such as Europe/Paris.")] = "UTC"
     watch: Annotated[bool, about("Ingest, score and monitor files as they land.")] = True
-    quiet: Annotated[float, about("Seconds that a file must stay unchanged first.", ge=0)] = 2.0
+    quiet: Annotated[float, about("Seconds unchanged, for a file to count as whole.", ge=0)] = 2.0
 
 
 class Report(Settings, frozen=True, kw_only=True):
