@@ -105,7 +105,8 @@ class Watcher:
                 for change in self._changes.values():
                     change.offered_after = -math.inf  # A refused file may be welcome now.
             self._workspace = open_workspace(self._path, self._quiet)
-            self._follow_up(self._workspace)
+            with suppress(GramlineError):  # A damaged report must not hold up new files.
+                self._follow_up(self._workspace)
             self._opened = time.monotonic()
         return self._workspace
 

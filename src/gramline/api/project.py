@@ -51,12 +51,12 @@ class Project:
     @staticmethod
     def _report_interruptions(store: Store, config: Config) -> None:
         """A run that was killed could not say so itself."""
-        before = store.read()
-        record_interruptions(store)
-        if store.read() is not before and interrupted_runs(store):
-            from gramline.reports.publishing import publish_unless_running
+        with suppress(OSError, GramlineError):  # A damaged store must still open, to be repaired.
+            before = store.read()
+            record_interruptions(store)
+            if store.read() is not before and interrupted_runs(store):
+                from gramline.reports.publishing import publish_unless_running
 
-            with suppress(OSError, GramlineError):  # The next run says what is in the way.
                 publish_unless_running(store, config)
 
     def run(self) -> "Outcome":
