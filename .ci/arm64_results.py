@@ -16,10 +16,12 @@ import numpy as np
 import pyarrow as pa
 
 import gramline
+from gramline.demo.samples import languages
 from gramline.kernels import machine_code
 from gramline.models.registry import BUILT_IN
 
 TESTS = Path(__file__).parents[1] / "tests"
+CLEANING = "cleaning"  # It is tried beside the kinds, and can be named as one.
 ROWS = 200
 # Sums round differently with other vector widths, and iterations of training add to that.
 TOLERANCE = 1e-3
@@ -30,7 +32,21 @@ def instruction_results():
     return runpy.run_path(str(TESTS / "kernels" / "test_interpreter.py"))["exact_results"]()
 
 
+def cleaning_results():
+    """Pages in several languages, each followed by a near copy."""
+    sentences = languages.rows(400)["text"].to_pylist()
+    pages = [
+        "".join(f"<p>{sentence}</p>" for sentence in [*sentences[start : start + 20], *ending])
+        for start in range(0, len(sentences), 20)
+        for ending in ([], ["Again."])
+    ]
+    return gramline.clean(pages, ["html", "language"], dedup="near")
+
+
 def record(kind, folder):
+    if kind == CLEANING:
+        (folder / f"{kind}.pickle").write_bytes(pickle.dumps(cleaning_results()))
+        return
     table, arguments = runpy.run_path(str(TESTS / "models/examples" / f"{kind}.py"))["example"]()
     for name, value in arguments.items():
         if isinstance(value, str) and Path(value).is_file():  # It ends with this process.
@@ -42,17 +58,23 @@ def record(kind, folder):
 
 
 def check(kind, folder):
+    if kind == CLEANING:
+        expected = pickle.loads((folder / f"{kind}.pickle").read_bytes())
+        compare_tables(cleaning_results(), expected, kind)
+        return
     table, arguments, expected = pickle.loads((folder / f"{kind}.pickle").read_bytes())
     models = {
         "saved there": gramline.load(folder / kind),
         "trained here": gramline.train(kind, table, **arguments),
     }
     for origin, model in models.items():
-        results = model.apply(table[: len(expected)])
-        assert results.schema == expected.schema
-        for name in expected.column_names:
-            place = f"{kind}, {origin}, column {name}"
-            compare(results[name].combine_chunks(), expected[name].combine_chunks(), place)
+        compare_tables(model.apply(table[: len(expected)]), expected, f"{kind}, {origin}")
+
+
+def compare_tables(found, expected, place):
+    assert len(expected) and found.schema == expected.schema, place
+    for name in expected.column_names:
+        compare(found[name].combine_chunks(), expected[name].combine_chunks(), f"{place}, {name}")
 
 
 def compare(found, expected, place):
@@ -84,7 +106,7 @@ def main(folder, mode, *kinds):
         assert platform.machine() == "aarch64"
         assert repr(instruction_results()) == instructions.read_text("utf-8")
     differences = []
-    for kind in kinds or BUILT_IN:
+    for kind in kinds or [*BUILT_IN, CLEANING]:
         outcome = "done"
         try:
             (record if mode == "record" else check)(kind, folder)
