@@ -94,7 +94,10 @@ class _History:
                 ("export", None, kept - 900),
             ]
             export = {"export": self.name("clean"), "corpus": corpus, "written": self.now}
-            self.add("exports", **export, rows=9000 * batch, joined=9000, left=0, files=1, bytes=9)
+            if not self.last:
+                self.add(
+                    "exports", **export, rows=9000 * batch, joined=9000, left=0, files=1, bytes=9
+                )
         for position, (stage, reason, rows) in enumerate(fates):
             fate = {"stage": stage, "reason": reason, "rows": rows, "position": position}
             export = self.name("clean") if stage == "export" else None

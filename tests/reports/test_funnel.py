@@ -85,6 +85,8 @@ def test_the_funnel_its_cuts_and_its_tallies_are_those_of_the_rows(project, line
     }
     assert list(stages_of(project, "export-clean").items()) == list(expected.items())
 
+    assert f"clean has {len(project.exported())} rows" in words_of(page_of(project, "overview"))
+
     reasons = "SELECT DISTINCT reason FROM {} WHERE reason IS NOT NULL ORDER BY 1"
     quoted = project.values(reasons.format("(FROM examples WHERE threshold IS NULL AND text > '')"))
     assert quoted == project.values(reasons.format("funnel"))

@@ -11,6 +11,9 @@ import msgspec
 from gramline.reports.health.failures import LastRuns, standing
 from gramline.reports.health.findings import Finding, Health
 from gramline.reports.tables.records import Row, Tables, grouped, newest, rows, with_all_columns
+from gramline.reports.tables.retention import latest
+
+MOST_RUNS = 100
 
 
 @dataclass
@@ -122,7 +125,9 @@ class ProjectState:
 
     @cached_property
     def runs(self) -> list[Run]:
-        steps = rows(self.tables["runs"], "started")
+        """The latest of each flow, oldest first."""
+        table = self.tables["runs"]
+        steps = rows(table.filter(latest(table, "flow", "run", "started", MOST_RUNS)), "started")
         return [Run(run_steps) for run_steps in grouped(steps, "run").values()]
 
     @cached_property

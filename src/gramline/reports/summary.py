@@ -6,10 +6,18 @@ from typing import Any
 
 import msgspec
 
-from gramline.reports.tables.funnel import DEDUPLICATE, FORGET, KEPT, OUR_STAGES, fates_by_batch
-from gramline.storage.store.ledger import Ledger, Version
+from gramline.core.memo import each
+from gramline.reports.tables.fates import (
+    DEDUPLICATE,
+    FORGET,
+    KEPT,
+    OUR_STAGES,
+    Fate,
+    fates_by_batch,
+)
+from gramline.storage.store.ledger import Batch, Ledger, Version
 from gramline.storage.store.store import Store
-from gramline.workspace.config import Config
+from gramline.workspace.config import Config, Corpus
 from gramline.workspace.days import batch_time
 
 Row = dict[str, Any]
@@ -17,35 +25,39 @@ PAGE = "reports/report.html"
 
 
 def batch_rows(ledger: Ledger, config: Config) -> list[Row]:
-    """The rows of the `batches` table."""
+    """The rows of the `batches` table. They are remembered, so they must not be changed."""
     rows, alerted = [], {alert.batch for alert in ledger.open_alerts()}
     for name, settings in config.corpora.items():
-        is_ingested = settings.upstream is None
-        for batch, fates in fates_by_batch(ledger, config.corpora, name):
-            stages: Counter[str] = Counter()
-            for fate in fates:
-                stages[fate.stage] += fate.rows
-            waiting = "waiting" if batch.number in alerted else "accepted"
-            rows.append(
-                {
-                    "corpus": name,
-                    "batch": batch.number,
-                    "source": batch.name,
-                    "arrived": batch_time(settings, batch),
-                    "ingested": batch.ingested,
-                    "rows_read": stages.total(),
-                    "rows_kept": stages[KEPT],
-                    "rows_duplicate": stages[DEDUPLICATE],
-                    "rows_rejected": stages.total() - stages[KEPT] - stages[DEDUPLICATE],
-                    "bytes": batch.bytes if is_ingested else 0,
-                    "status": "discarded" if batch.discarded else waiting,
-                    "forgotten": stages[FORGET],
-                    "repeated": batch.repeats.rows if batch.repeats and is_ingested else 0,
-                    "lost": batch.lost if is_ingested else 0,
-                    "dropped": sum(n for stage, n in stages.items() if stage not in OUR_STAGES),
-                }
-            )
+        accounts = fates_by_batch(ledger, config.corpora, name)
+        waiting = [batch.number in alerted for batch, _ in accounts]
+        rows += each(_batch_row, accounts, waiting, shared=(name, settings))
     return rows
+
+
+def _batch_row(
+    name: str, settings: Corpus, account: tuple[Batch, list[Fate]], is_waiting: bool
+) -> Row:
+    (batch, fates), is_ingested = account, settings.upstream is None
+    stages: Counter[str] = Counter()
+    for fate in fates:
+        stages[fate.stage] += fate.rows
+    return {
+        "corpus": name,
+        "batch": batch.number,
+        "source": batch.name,
+        "arrived": batch_time(settings, batch),
+        "ingested": batch.ingested,
+        "rows_read": stages.total(),
+        "rows_kept": stages[KEPT],
+        "rows_duplicate": stages[DEDUPLICATE],
+        "rows_rejected": stages.total() - stages[KEPT] - stages[DEDUPLICATE],
+        "bytes": batch.bytes if is_ingested else 0,
+        "status": "discarded" if batch.discarded else "waiting" if is_waiting else "accepted",
+        "forgotten": stages[FORGET],
+        "repeated": batch.repeats.rows if batch.repeats and is_ingested else 0,
+        "lost": batch.lost if is_ingested else 0,
+        "dropped": sum(n for stage, n in stages.items() if stage not in OUR_STAGES),
+    }
 
 
 def version_status(ledger: Ledger, config: Config, version: Version, discarded: list[int]) -> str:
@@ -67,7 +79,7 @@ def status(store: Store, config: Config) -> Row:
     """Corpora, promoted versions, last decisions, open alerts, and the blocks of forgotten rows."""
     ledger = store.read()
     corpora = {name: Counter[str]() for name in config.corpora}
-    for row in batch_rows(ledger, config):
+    for row in map(dict, batch_rows(ledger, config)):
         row["rows_waiting"] = row["rows_kept"] if row["status"] == "waiting" else 0
         row["rows_kept"] -= row["rows_waiting"]
         corpora[row["corpus"]].update({"batches": 1} | {name: row[name] for name in _SUMMED})

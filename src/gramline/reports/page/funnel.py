@@ -16,7 +16,7 @@ from gramline.reports.page.drawings import Span
 from gramline.reports.page.thresholds import Cut, cuts_of
 from gramline.reports.page.wording import day, percent
 from gramline.reports.state import ProjectState
-from gramline.reports.tables.funnel import DEDUPLICATE, KEPT, NOT_EXPORTED, SET_ASIDE
+from gramline.reports.tables.fates import DEDUPLICATE, KEPT, NOT_EXPORTED, SET_ASIDE
 from gramline.reports.tables.records import Row, grouped, rows, where
 
 MOST_COLUMNS = 60

@@ -4,13 +4,15 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from gramline.reports.health.assessment import staleness
 from gramline.reports.health.findings import Finding, Health, listed
 from gramline.reports.page.wording import anchor, count, is_finite, signed
 from gramline.reports.state import ModelHistory, ProjectState
-from gramline.reports.tables.records import Row
+from gramline.reports.tables.records import Row, grouped, rows, where
 
 MOST_FINDINGS = 6  # Of each kind. A monitor that alerts on every batch must not bury the rest.
 MOST_PROMOTIONS = 4  # If there are more routine promotions than this, they share one line.
@@ -49,7 +51,8 @@ def link_of(state: ProjectState, finding: Finding) -> str:
     if finding.model:
         return anchor(finding.model, "model") if finding.model in state.models else "models"
     if finding.corpus:
-        return anchor(finding.corpus, "corpus") if finding.corpus in state.batches else "corpora"
+        has_page = len(where(state.tables["batches"], corpus=finding.corpus))
+        return anchor(finding.corpus, "corpus") if has_page else "corpora"
     return "runs"
 
 
@@ -107,9 +110,9 @@ def changes(state: ProjectState) -> Iterator[Change]:
     if not state.runs:
         return
     since = state.recent_runs[0].started
-    for corpus, batches in state.batches.items():
-        if new := [batch for batch in batches if batch.ingested >= since]:
-            yield _arrivals(corpus, new)
+    arrived = state.tables["batches"].filter(pc.field("ingested") >= since)
+    for corpus in sorted(arrived["corpus"].unique().to_pylist()):
+        yield _arrivals(corpus, where(arrived, corpus=corpus))
     decided = [
         (m, d) for m in state.models.values() for d in m.decisions[-1:] if d.decided >= since
     ]
@@ -123,19 +126,22 @@ def changes(state: ProjectState) -> Iterator[Change]:
     if summarised:
         tally = listed(f"{n} {result}" for result, n in Counter(summarised.values()).most_common())
         yield Change("good", "promoted", count(len(summarised), "model"), "models", tally)
-    steps = [step for run in state.recent_runs for step in run.steps if step.status == "done"]
-    for target, step in {step.target: step for step in steps if step.step == "export"}.items():
-        yield Change("quiet", "exported", target, "runs", count(step.rows, "row"))
+    written = state.tables["exports"].filter(pc.field("written") >= since)
+    for name, writes in grouped(rows(written, "written"), "export").items():
+        joined, left = sum(w.joined or 0 for w in writes), sum(w.left or 0 for w in writes)
+        text = f"has {count(writes[-1].rows, 'row')}: {joined:,} joined and {left:,} left"
+        yield Change("quiet", "exported", name, anchor(name, "export"), text)
 
 
-def _arrivals(corpus: str, batches: list[Row]) -> Change:
+def _arrivals(corpus: str, batches: pa.Table) -> Change:
     def total(column: str, status: str | None = None) -> int:
-        return sum(getattr(b, column) or 0 for b in batches if status in (None, b.status))
+        chosen = where(batches, status=status) if status else batches
+        return int(pc.sum(chosen[column]).as_py() or 0)
 
     waiting = total("rows_kept", "waiting")
     discarded = total("rows_rejected", "discarded") - total("forgotten", "discarded")
     bad = total("rows_rejected") - total("dropped") - total("forgotten") - discarded
-    files = count(len({batch.source for batch in batches}), "file")
+    files = count(len(batches["source"].unique()), "file")
     phrases = [f"+{count(total('rows_kept') - waiting, 'row')} from {files}"]
     if duplicates := total("rows_duplicate"):
         phrases.append(count(duplicates, "duplicate"))
@@ -146,7 +152,7 @@ def _arrivals(corpus: str, batches: list[Row]) -> Change:
         "discarded": discarded,
         "forgotten": total("forgotten"),
     }
-    phrases += [f"{rows:,} {fate}" for fate, rows in others.items() if rows]
+    phrases += [f"{amount:,} {fate}" for fate, amount in others.items() if amount]
     is_worrying = bad > WORRYING_REJECTS * total("rows_read")
     tone, tag = ("warn", "rejects") if is_worrying else ("quiet", "ingested")
     return Change(tone, tag, corpus, anchor(corpus, "corpus"), ", ".join(phrases))

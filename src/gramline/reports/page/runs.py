@@ -68,7 +68,9 @@ def history(runs: list[Run]) -> Chart | None:
     shown = whole[-CHARTED_RUNS:]
     if len(shown) < 2:
         return None
-    chart = Chart("Time spent in each run", "run", "seconds", x_scale="integer")
+    chart = Chart(
+        "Time spent in each run", "latest runs, oldest first", "seconds", x_scale="integer"
+    )
     spent = [seconds_by_step(run) for run in shown]
     totals: Counter[str] = Counter()
     for seconds in spent:
@@ -83,5 +85,5 @@ def history(runs: list[Run]) -> Chart | None:
         "\n".join([moment(run.started), *(f"{s} {duration(t)}" for s, t in seconds.items())])
         for run, seconds in zip(shown, spent, strict=True)
     ]
-    chart.stack(heights, range(len(whole) - len(shown) + 1, len(whole) + 1), 1, tooltips)
+    chart.stack(heights, range(1, len(shown) + 1), 1, tooltips)
     return chart

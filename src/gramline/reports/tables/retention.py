@@ -15,12 +15,12 @@ def thinned(name: str, table: pa.Table, ledger: Ledger) -> pa.Table:
     if len(table) <= LATEST:
         return table
     if name == "runs":
-        kept = _latest(table, "flow", "run", "started")
+        kept = latest(table, "flow", "run", "started")
     elif name == "exports":
-        kept = _latest(table, "export", "written") | _last_of_day(table, "export", "written")
+        kept = latest(table, "export", "written") | _last_of_day(table, "export", "written")
     elif name in ("drift", "moved"):
         alerted = [result.batch for result in ledger.watches.values() if result.status != "fine"]
-        kept = _latest(table, "monitor", "batch") | np.isin(table["batch"].to_numpy(), alerted)
+        kept = latest(table, "monitor", "batch") | np.isin(table["batch"].to_numpy(), alerted)
         if name == "drift":
             kept |= _last_of_day(table, "monitor", "batch", "measured")
     else:
@@ -28,14 +28,18 @@ def thinned(name: str, table: pa.Table, ledger: Ledger) -> pa.Table:
     return table if kept.all() else table.filter(kept)
 
 
-def _latest(table: pa.Table, group: str, unit: str, order: str | None = None) -> BoolArray:
+def latest(
+    table: pa.Table, group: str, unit: str, order: str | None = None, most: int | None = None
+) -> BoolArray:
     """The rows of each group's latest units. A unit is the rows that share a value of `unit`."""
     kept, order = np.zeros(len(table), np.bool_), order or unit
     for value in table[group].unique():
         is_member = np.asarray(pc.is_in(table[group], pa.array([value])))
         members = pa.table({"unit": table[unit], "order": table[order]}).filter(is_member)
         units = members.group_by("unit").aggregate([("order", "max")]).sort_by("order_max")
-        kept[is_member] = pc.is_in(members["unit"], units["unit"][-LATEST:].combine_chunks())
+        kept[is_member] = pc.is_in(
+            members["unit"], units["unit"][-(most or LATEST) :].combine_chunks()
+        )
     return kept
 
 

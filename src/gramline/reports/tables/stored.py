@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from gramline.core.threads import parallel_map
 from gramline.reports.health.assessment import assess
 from gramline.reports.summary import batch_rows, version_status
-from gramline.reports.tables.funnel import funnel_rows
+from gramline.reports.tables.funnel import funnel_table
 from gramline.reports.tables.retention import thinned
 from gramline.reports.tables.schemas import TABLES
 from gramline.storage.store.edits import Edit, read_edits
@@ -84,7 +84,7 @@ def completed(
     if "batches" in done:
         done["batches"] = with_added_rows("batches", done["batches"], batch_rows(ledger, config))
     if "funnel" in done:
-        done["funnel"] = with_added_rows("funnel", done["funnel"], funnel_rows(ledger, config))
+        done["funnel"] = funnel_table(ledger, config)
     if "rejects" in done:  # No cleaner sees a quarantined row, so its text is not masked.
         unquoted = Edit(blank={"rejects": [("text", {"corpus": _masked_corpora(config)})]})
         done["rejects"] = _edited(done["rejects"], "rejects", unquoted)
