@@ -107,12 +107,15 @@ def _walk_and_report(run: Run, name: str, scheduled: bool) -> None:
             run.workers = Cluster(store, config.top, resources)
         run.walk([step for step in steps if not step.concludes])
     outcome.tasks += run.workers.tasks if isinstance(run.workers, Cluster) else 0
+    if name == "update" and (scheduled or not outcome.steps):
+        run.check_store()
     if not outcome.steps and database_due(config, store.read()):
         run.note("the database is behind")  # Being recorded clears the earlier failure.
     elif not outcome.steps and (
         (scheduled and name == "update") or is_record_due(read_health(store, config))
     ):
-        run.note_idle()
+        say("Nothing to do: everything is up to date.")
+        run.note("nothing to do")  # The record tells a quiet project from a dead scheduler.
     run.conclude([step for step in steps if step.concludes])
     outcome.health = read_health(store, config, outcome.steps)
     try:

@@ -175,15 +175,12 @@ class Run:
         """Puts a run that has no other step on record."""
         self._record("plan", finding, time.time(), "done")
 
-    def note_idle(self) -> None:
-        """The record tells a quiet project from a dead scheduler, and from a damaged store."""
+    def check_store(self) -> None:
+        """Fails the run if a stored file is missing, though no step has needed it."""
         try:
             self._store.check_listing()
         except Damaged as error:
             self._record("plan", "store", time.time(), "failed", error=str(error))
-        else:
-            say("Nothing to do: everything is up to date.")
-            self.note("nothing to do")
 
     def _record(
         self,

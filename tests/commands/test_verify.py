@@ -92,6 +92,8 @@ def test_no_damaged_file_is_read_as_data(project):
 
 
 def test_a_run_is_not_up_to_date_over_a_missing_file(project, cli):
+    from gramline.flows.pipeline import update
+
     project.run()
     ledger = ledger_of(project)
     part = project.store / file_of(ledger.batches["2"].parts[0].file)
@@ -101,6 +103,8 @@ def test_a_run_is_not_up_to_date_over_a_missing_file(project, cli):
             project.run()
         (project.folder / "away").rename(path)
     part.unlink()
+    with pytest.raises(gramline.GramlineError, match=REMEDY):
+        update(str(project.path))
     assert "batch 2 of main" in cli("verify", "--project", project.folder, status=1).stderr
 
 

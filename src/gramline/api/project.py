@@ -251,9 +251,11 @@ class Project:
         for loss in found.lost:
             say(f"Lost: {loss}.")
         if repair and found.damaged:
-            self.run()
-            with workspace.limited():
-                recount(workspace)
+            try:
+                self.run()
+            finally:
+                with workspace.limited():
+                    recount(workspace)
         return found
 
     def backup(self, destination: str | os.PathLike[str]) -> "Backup":

@@ -54,7 +54,7 @@ def collect(workspace: Workspace, wait: bool = True, unasked: bool = False) -> F
         except OSError as error:
             if error.errno not in _NO_SPACE:
                 raise
-            say("The disk is still too full to write the report. The next run does that.")
+            say("The disk is still too full for gc to finish. Make more room, and use it again.")
     after = store.read()
     freed = [key for key, v in before.versions.items() if v.folder != after.versions[key].folder]
     return Freed(freed, len(deleted), sum(deleted.values()))
@@ -69,6 +69,7 @@ def _collect(workspace: Workspace, wait: bool, unasked: bool, deleted: dict[str,
         store.commit(lambda ledger: _unneeded(workspace, ledger, unasked))
         _trim_sketches(store)
         compact(store)
+        store.commit(lambda ledger: _erased(ledger, before.counters.get("forgets", 0)))
         if report_due(config, store.read()):
             publish(store, config)
             if not database_due(config, before) and database_due(config, store.read()):
@@ -77,6 +78,13 @@ def _collect(workspace: Workspace, wait: bool, unasked: bool, deleted: dict[str,
         objects.delete(_drafts(objects))
     deleted |= store.sweep(wait)
     store.compact()
+
+
+def _erased(ledger: Ledger, forgets: int) -> Change | None:
+    """Notes that no record names a file with the rows that so many requests forgot."""
+    if forgets <= ledger.counters.get("collected_forgets", 0):
+        return None
+    return with_report_due(Change(Ledger(counters={"collected_forgets": forgets})))
 
 
 def _drafts(objects: Objects) -> list[str]:
@@ -107,7 +115,7 @@ def _free_first(workspace: Workspace, unasked: bool, deleted: dict[str, int]) ->
         try:
             commit()
         except OSError as error:
-            if error.errno not in _NO_SPACE:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):  # Or deleting would not help.
                 raise
             if change := _unneeded(workspace, store.read(), unasked):
                 delete_all_but(change.applied_to(store.read()))
@@ -222,7 +230,5 @@ def _unneeded(workspace: Workspace, ledger: Ledger, unasked: bool) -> Change | N
             k for k in ledger.done if k.startswith("metrics:") and k.split(":")[1] not in kept
         ],
     }
-    if (forgets := ledger.counters.get("forgets", 0)) > ledger.counters.get("collected_forgets", 0):
-        change.put.counters["collected_forgets"] = forgets
     is_empty = change.put == Ledger() and not any(change.drop.values())
     return None if is_empty else with_report_due(change)
