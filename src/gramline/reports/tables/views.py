@@ -35,7 +35,10 @@ VIEWS: Mapping[str, str] = {
             ) AS place
             FROM decisions
         ) AS d ON d.model = v.model AND d.place = 1
-        WHERE v.status = 'promoted'
+        WHERE v.status = 'promoted' OR EXISTS (  -- A revoked one serves until a run replaces it.
+            SELECT 1 FROM findings AS f
+            WHERE f.kind = 'outdated' AND f.model = v.model AND f.version = v.version
+        )
     """,
     # A mean of the batches' perplexities would give a batch of one line the weight of any other.
     "daily_perplexity": """
