@@ -8,6 +8,8 @@ import signal
 import subprocess
 import sys
 import threading
+import time
+import uuid
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -16,6 +18,8 @@ from projects import CORPUS, EXPORT, MODEL, spam, wait_until
 import gramline
 from gramline.reports.feeds import webhook
 from gramline.reports.health.findings import Finding, Health, Remedy
+from gramline.storage.store.journal import Journal
+from gramline.storage.store.store import Store
 
 SERVICES = ["slack", "discord", "google-chat", "teams", "json"]
 NAME = "```<!channel> <users/all> @everyone <@U1> *bold* [a](b)\n.txt"
@@ -151,6 +155,13 @@ def test_each_finding_is_sent_once_and_tried_until_it_is(project, lines, hook):
     assert hook.kinds()[2:] == [["refused"]]
     assert not re.search("Zorblax|pills|secret", json.dumps(hook.bodies))
     assert not any(b"secret-" in content for content in project.files().values())
+
+
+def test_a_killed_run_is_sent_by_the_run_that_finishes_its_work(project, hook):
+    project.configure(CORPUS + HOOK).write("landing/1.txt", ["a row"])
+    step = {"run": str(uuid.uuid4()), "flow": "update", "step": "ingest", "target": "main"}
+    Journal(Store(str(project.store))).write([], step | {"started": time.time()})
+    assert (project.run().exit_status, hook.kinds()) == (0, [["interrupted"]])
 
 
 def test_a_feed_that_stays_down_is_sent_once(project, hook, postgres):
