@@ -5,6 +5,7 @@ it has loaded changes, and `serve` then starts another.
 """
 
 import gc
+import math
 import os
 import signal
 import sys
@@ -51,7 +52,7 @@ class WarmProcess:
         self._last_run: tuple[UUID, int] | None = None  # Its id, and how many tasks it had.
 
     def work(self) -> None:
-        brief, code_checked = self._brief, time.monotonic()
+        brief, code, code_checked = self._brief, LoadedCode(self._brief.started), -math.inf
         threading.Thread(target=self._follow_parent, daemon=True).start()
         if brief.watch and not brief.is_successor:
             say("Watching for new files. Stop with Ctrl-C.")
@@ -60,7 +61,7 @@ class WarmProcess:
             is_due = brief.watch and watcher.is_due()
             if is_due or time.monotonic() - code_checked > CODE_CHECK_SECONDS:
                 code_checked = time.monotonic()
-                if changed := changed_code(brief.started):
+                if changed := code.changed_file():
                     say(f"{changed} has changed, so the code is loaded again.")
                     break
             if is_due:
@@ -109,16 +110,31 @@ class WarmProcess:
         return bool(state.is_completed()) or isinstance(result, InputError)
 
 
-def changed_code(since: float) -> str | None:
-    """The file of a loaded module, if one has been edited or upgraded."""
-    now = time.time()
-    for name, module in list(sys.modules.items()):
-        file = getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(file, str) and name.partition(".")[0] not in sys.stdlib_module_names:
-            with suppress(OSError):
-                if since <= os.stat(file).st_ctime <= now:  # noqa: PTH116
-                    return file
-    return None
+class LoadedCode:
+    """The files of the modules that this process has imported since it `started`."""
+
+    def __init__(self, started: float) -> None:
+        self._started = started
+        self._seen: dict[str, tuple[int, int, int]] = {}
+
+    def changed_file(self) -> str | None:
+        """One that has been edited or upgraded, if there is any."""
+        for name, module in list(sys.modules.items()):
+            file = getattr(module, "__dict__", {}).get("__file__")
+            if isinstance(file, str) and name.partition(".")[0] not in sys.stdlib_module_names:
+                with suppress(OSError):
+                    if self._has_changed(file):
+                        return file
+        return None
+
+    def _has_changed(self, file: str) -> bool:
+        status = os.stat(file)  # noqa: PTH116
+        version = status.st_ino, status.st_size, status.st_mtime_ns
+        if file in self._seen:
+            return self._seen[file] != version
+        self._seen[file] = version
+        # It may have changed since its import. This time also moves when an installer links to it.
+        return self._started <= status.st_ctime <= time.time()
 
 
 def main(brief: str) -> None:

@@ -6,6 +6,7 @@ import signal
 import socket
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -68,6 +69,8 @@ def run(bench):
     finally:
         serving.send_signal(signal.SIGTERM)
         serving.wait()
+        if "loaded again" in log.read_text() or "Another starts" in log.read_text():
+            print(log.read_text()[-2000:], file=sys.stderr)  # Why the warm process was replaced.
     (early, early_files), (late, late_files) = sizes[files // 2], sizes[-1]
     growth = (
         f"over the last {files // 2} files, memory {(late - early) / 1e6:+.0f} MB "
