@@ -17,7 +17,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 CALLS_KEPT = 12  # For each function.
-LEAST_ROWS = 16  # A shorter pass is not kept, as it would only push out a longer one.
+LEAST_ROWS = 3  # A shorter pass is not kept, as it would only push out a longer one.
 _FEW_ROWS = 256  # Working out so many again is cheaper than looking for a better match.
 
 

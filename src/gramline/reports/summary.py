@@ -1,13 +1,13 @@
 """What the ledger alone says, without opening any other file."""
 
 from collections import Counter
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 
-from gramline.core.memo import each
-from gramline.reports.tables.fates import (
+from gramline.reports.tables.funnel import (
     DEDUPLICATE,
     FORGET,
     KEPT,
@@ -15,6 +15,7 @@ from gramline.reports.tables.fates import (
     Fate,
     fates_by_batch,
 )
+from gramline.reports.tables.stretches import Stretch, stretches_of
 from gramline.storage.store.ledger import Batch, Ledger, Version
 from gramline.storage.store.store import Store
 from gramline.workspace.config import Config, Corpus
@@ -24,40 +25,49 @@ Row = dict[str, Any]
 PAGE = "reports/report.html"
 
 
-def batch_rows(ledger: Ledger, config: Config) -> list[Row]:
-    """The rows of the `batches` table. They are remembered, so they must not be changed."""
-    rows, alerted = [], {alert.batch for alert in ledger.open_alerts()}
-    for name, settings in config.corpora.items():
-        accounts = fates_by_batch(ledger, config.corpora, name)
-        waiting = [batch.number in alerted for batch, _ in accounts]
-        rows += each(_batch_row, accounts, waiting, shared=(name, settings))
+def batch_rows(
+    name: str, settings: Corpus, stretch: Stretch, by_batch: Iterable[tuple[Batch, list[Fate]]]
+) -> list[Row]:
+    """The rows of the `batches` table."""
+    rows, is_ingested = [], settings.upstream is None
+    for batch, fates in by_batch:
+        stages = dict.fromkeys(OUR_STAGES, 0)
+        dropped = 0  # By cleaners.
+        for fate in fates:
+            if fate.stage in stages:
+                stages[fate.stage] += fate.rows
+            else:
+                dropped += fate.rows
+        read = sum(stages.values()) + dropped
+        waiting = "waiting" if batch.number in stretch.alerted else "accepted"
+        rows.append(
+            {
+                "corpus": name,
+                "batch": batch.number,
+                "source": batch.name,
+                "arrived": batch_time(settings, batch),
+                "ingested": batch.ingested,
+                "rows_read": read,
+                "rows_kept": stages[KEPT],
+                "rows_duplicate": stages[DEDUPLICATE],
+                "rows_rejected": read - stages[KEPT] - stages[DEDUPLICATE],
+                "bytes": batch.bytes if is_ingested else 0,
+                "status": "discarded" if batch.discarded else waiting,
+                "forgotten": stages[FORGET],
+                "repeated": batch.repeats.rows if batch.repeats and is_ingested else 0,
+                "lost": batch.lost if is_ingested else 0,
+                "dropped": dropped,
+            }
+        )
     return rows
 
 
-def _batch_row(
-    name: str, settings: Corpus, account: tuple[Batch, list[Fate]], is_waiting: bool
-) -> Row:
-    (batch, fates), is_ingested = account, settings.upstream is None
-    stages: Counter[str] = Counter()
-    for fate in fates:
-        stages[fate.stage] += fate.rows
-    return {
-        "corpus": name,
-        "batch": batch.number,
-        "source": batch.name,
-        "arrived": batch_time(settings, batch),
-        "ingested": batch.ingested,
-        "rows_read": stages.total(),
-        "rows_kept": stages[KEPT],
-        "rows_duplicate": stages[DEDUPLICATE],
-        "rows_rejected": stages.total() - stages[KEPT] - stages[DEDUPLICATE],
-        "bytes": batch.bytes if is_ingested else 0,
-        "status": "discarded" if batch.discarded else "waiting" if is_waiting else "accepted",
-        "forgotten": stages[FORGET],
-        "repeated": batch.repeats.rows if batch.repeats and is_ingested else 0,
-        "lost": batch.lost if is_ingested else 0,
-        "dropped": sum(n for stage, n in stages.items() if stage not in OUR_STAGES),
-    }
+def _totals(name: str, settings: Corpus, stretch: Stretch) -> Counter[str]:
+    rows = batch_rows(name, settings, stretch, fates_by_batch(settings, stretch))
+    for row in rows:
+        row["rows_waiting"] = row["rows_kept"] if row["status"] == "waiting" else 0
+        row["rows_kept"] -= row["rows_waiting"]
+    return Counter({"batches": len(rows)} | {n: sum(row[n] for row in rows) for n in _SUMMED})
 
 
 def version_status(ledger: Ledger, config: Config, version: Version, discarded: list[int]) -> str:
@@ -79,10 +89,9 @@ def status(store: Store, config: Config) -> Row:
     """Corpora, promoted versions, last decisions, open alerts, and the blocks of forgotten rows."""
     ledger = store.read()
     corpora = {name: Counter[str]() for name in config.corpora}
-    for row in map(dict, batch_rows(ledger, config)):
-        row["rows_waiting"] = row["rows_kept"] if row["status"] == "waiting" else 0
-        row["rows_kept"] -= row["rows_waiting"]
-        corpora[row["corpus"]].update({"batches": 1} | {name: row[name] for name in _SUMMED})
+    for name, settings in config.corpora.items():
+        for stretch in stretches_of(ledger, config, name):
+            corpora[name].update(_totals(name, settings, stretch))
     states = map(ledger.promotion_state, config.models)
     return {
         "corpora": [

@@ -1,24 +1,16 @@
 """The `funnel` table: the fates of each batch's rows, in a corpus and in its exports."""
 
 from collections import defaultdict
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from typing import NamedTuple
 
-import pyarrow as pa
+from gramline.reports.tables.stretches import Stretch
+from gramline.storage.store.ledger import Batch
+from gramline.storage.store.views import View
+from gramline.workspace.config import Corpus, Export, as_list
 
-from gramline.core.memo import each
-from gramline.reports.tables.fates import (
-    DEDUPLICATE,
-    FORGET,
-    KEPT,
-    NOT_EXPORTED,
-    SET_ASIDE,
-    Fate,
-    fates_by_batch,
-    summed,
-)
-from gramline.reports.tables.schemas import TABLES
-from gramline.storage.store.ledger import Batch, Ledger
-from gramline.workspace.config import Config, as_list, is_in_place
+FUNNEL_COLUMNS = ("corpus", "batch", "export", "position", "stage", "reason", "rows", "bytes")
+FunnelRow = tuple[str, int, str | None, int, str, str | None, int, int]
 
 T = TypeVar("T")
 Counts = list[tuple[str | None, int]]  # Rows for each reason, or None for those kept.
@@ -26,70 +18,102 @@ Counts = list[tuple[str | None, int]]  # Rows for each reason, or None for those
 BLOCK = 64  # Batches.
 
 
-def funnel_table(ledger: Ledger, config: Config) -> pa.Table:
-    """Blocks of batches that have not changed are not made again."""
-    pieces, offered = [], {}
-    for name, settings in config.corpora.items():
-        cleaners = [e if isinstance(e, str) else e.get("kind") for e in settings.clean]
-        order = ["ingest", FORGET, "discard", *cleaners, "clean", DEDUPLICATE, KEPT]
-        offered[name] = fates_by_batch(ledger, config.corpora, name)
-        pieces += each(_corpus_block, _blocks(offered[name]), shared=(name, order))
-    alerted = {alert.batch for alert in ledger.open_alerts()}
-    for name, export in config.exports.items():
-        conditions = [f"not {condition}" for condition in as_list(export.where)]
-        order = [SET_ASIDE, NOT_EXPORTED, *conditions, "over the budget", None]
-        written = _written(ledger, config, name)
-        entries = [
-            (batch.number, fates, written.pop(batch.number, None), batch.number in alerted)
-            for batch, fates in offered[export.corpus]
-        ]
-        entries += [(number, [], counts, False) for number, counts in written.items()]
-        pieces += each(_export_block, _blocks(entries), shared=(export.corpus, name, order))
-    return pa.Table.from_batches(pieces, TABLES["funnel"].schema).combine_chunks()
+class Fate(NamedTuple):
+    stage: str
+    reason: str | None
+    rows: int
+    bytes: int
 
 
-def _blocks(items: list[T]) -> list[list[T]]:
-    return [items[start : start + BLOCK] for start in range(0, len(items), BLOCK)]
+def _share(view: View, stage: str, reason: str | None, rows: int) -> Fate:
+    return Fate(stage, reason, rows, view.part.bytes * rows // view.part.rows)
 
 
-def _corpus_block(
-    corpus: str, order: list[Any], block: list[tuple[Batch, list[Fate]]]
-) -> pa.RecordBatch:
-    rows = [
-        {"corpus": corpus, "batch": batch.number, **fate._asdict()}
-        | {"position": order.index(fate.stage if fate.stage in order else "clean")}
-        for batch, fates in block
+def _by_batch(views: list[View]) -> dict[int, list[View]]:
+    by_batch = defaultdict(list)
+    for view in views:
+        by_batch[view.batch.number].append(view)
+    return by_batch
+
+
+def fates_by_batch(settings: Corpus, stretch: Stretch) -> Iterator[tuple[Batch, list[Fate]]]:
+    """A batch's fates add up to the rows read. Each stage and reason is there once."""
+    outputs, inputs = _by_batch(stretch.outputs), _by_batch(stretch.inputs)
+    ingested = {batch.number: batch for batch in stretch.ingested}
+    discarded = [batch for batch in stretch.ingested if batch.discarded and not batch.retired]
+    for batch in sorted(stretch.present + discarded, key=lambda batch: batch.number):
+        read, fates = inputs.get(batch.number, []), []
+        if raw := ingested.get(batch.number):
+            fates += [Fate("ingest", "bad row", part.rows, part.bytes) for part in raw.rejects]
+            fates += [Fate(FORGET, "forgotten", raw.forgotten, 0)] if raw.forgotten else []
+            if settings.is_cleaned or batch.discarded:
+                read = [View(raw, part) for part in raw.parts]
+        for view in read:
+            rows = view.part.rows - view.duplicates
+            if batch.discarded:
+                fates.append(_share(view, "discard", "discarded", rows))
+            elif passes := stretch.passes.get(view.part.id):
+                drops = (drop for record in passes for drop in record.funnel)
+                fates += [Fate(drop[0].partition(":")[0], *drop) for drop in drops]
+            else:
+                fates.append(_share(view, "clean", "not cleaned yet", rows))
+        for view in outputs.get(batch.number, ()):
+            fates.append(_share(view, DEDUPLICATE, "duplicate", duplicates := view.duplicates))
+            fates.append(_share(view, KEPT, None, view.part.rows - duplicates))
+        yield batch, _summed(fates)
+
+
+def _summed(fates: list[Fate]) -> list[Fate]:
+    if len({fate[:2] for fate in fates}) == len(fates):
+        return [fate for fate in fates if fate.rows]
+    sums: dict[tuple[str, str | None], tuple[int, int]] = {}
+    for stage, reason, rows, size in fates:
+        before = sums.get((stage, reason), (0, 0))
+        sums[stage, reason] = before[0] + rows, before[1] + size
+    return [Fate(*key, rows, size) for key, (rows, size) in sums.items() if rows]
+
+
+def corpus_rows(
+    name: str, settings: Corpus, by_batch: list[tuple[Batch, list[Fate]]]
+) -> list[FunnelRow]:
+    """A corpus's own rows in the `funnel` table."""
+    cleaners = [e if isinstance(e, str) else e.get("kind") for e in settings.clean]
+    order = ["ingest", FORGET, "discard", *cleaners, "clean", DEDUPLICATE, KEPT]
+    positions = {stage: order.index(stage) for stage in order}
+    return [
+        (name, batch.number, None, positions.get(fate.stage, positions["clean"]), *fate)
+        for batch, fates in by_batch
         for fate in fates
     ]
-    return pa.RecordBatch.from_pylist(rows, TABLES["funnel"].schema)
 
 
-def _written(ledger: Ledger, config: Config, name: str) -> dict[int, Counts]:
-    """By batch, as the export's files now have them."""
-    export = config.exports[name]
-    counts: dict[int, Counts] = defaultdict(list)
-    for key, record in ledger.exported.items():
-        if record.export == name and is_in_place(config.path.parent, export, config.locate(key)):
-            for number, kept in record.batches.items():
-                counts[number] += [(None, kept), *record.reasons.get(number, {}).items()]
-    return counts
+def export_rows(name: str, export: Export, stretch: Stretch) -> list[FunnelRow]:
+    """An export's rows in the `funnel` table."""
+    conditions = [f"not {condition}" for condition in as_list(export.where)]
+    order = [SET_ASIDE, NOT_EXPORTED, "duplicate", *conditions, "over the budget", None]
+    positions = {reason: order.index(reason) for reason in order}
+    others = positions["over the budget"]
+    return [
+        (export.corpus, number, name, positions.get(fate.reason, others), *fate)
+        for number, fates in _export_fates(name, stretch).items()
+        for fate in _summed(fates)
+    ]
 
 
-def _export_block(
-    corpus: str,
-    export: str,
-    order: list[Any],
-    block: list[tuple[int, list[Fate], Counts | None, bool]],
-) -> pa.RecordBatch:
-    """A batch's rows add up to those that its corpus keeps, and any duplicates that stand in."""
-    rows = []
-    for number, corpus_fates, counts, is_alerted in block:
-        kept = next((fate for fate in corpus_fates if fate.stage == KEPT), Fate(KEPT, None, 0, 0))
-        counts = counts or [(SET_ASIDE if is_alerted else NOT_EXPORTED, kept.rows)]
-        fates = [Fate("export", why, n, n * kept.bytes // max(kept.rows, 1)) for why, n in counts]
-        rows += [
-            {"corpus": corpus, "batch": number, "export": export, **fate._asdict()}
-            | {"position": order.index(fate.reason if fate.reason in order else "over the budget")}
-            for fate in summed(fates)
-        ]
-    return pa.RecordBatch.from_pylist(rows, TABLES["funnel"].schema)
+def _export_fates(name: str, stretch: Stretch) -> dict[int, list[Fate]]:
+    """By batch. They add up to the rows that the cleaners kept, once the export is up to date."""
+    offered = {
+        batch.number: (rows, sum([part.bytes for part in batch.parts]))
+        for batch in stretch.present
+        if (rows := batch.rows)
+    }
+    fates: dict[int, list[Fate]] = defaultdict(list)
+    for record in (record for record in stretch.exported if record.export == name):
+        for number in filter(record.batches.__contains__, stretch.numbers):
+            rows, size = offered.get(number, (1, 0))
+            counts = [(None, record.batches[number]), *record.reasons.get(number, {}).items()]
+            fates[number] += [Fate("export", why, n, int(n * (size / rows))) for why, n in counts]
+    for number in sorted(offered.keys() - fates.keys()):
+        reason = SET_ASIDE if number in stretch.alerted else NOT_EXPORTED
+        fates[number].append(Fate("export", reason, *offered[number]))
+    return fates

@@ -7,17 +7,19 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gramline.core.memo import each
 from gramline.core.threads import parallel_map
 from gramline.reports.health.assessment import assess
 from gramline.reports.summary import batch_rows, version_status
-from gramline.reports.tables.funnel import funnel_table
+from gramline.reports.tables.funnel import FUNNEL_COLUMNS, corpus_rows, export_rows, fates_by_batch
 from gramline.reports.tables.retention import thinned
 from gramline.reports.tables.schemas import TABLES
+from gramline.reports.tables.stretches import Stretch, stretches_of
 from gramline.storage.store.edits import Edit, read_edits
 from gramline.storage.store.ledger import Ledger
 from gramline.storage.store.objects import Objects
 from gramline.storage.store.parts import read_table
-from gramline.workspace.config import Config
+from gramline.workspace.config import Config, Corpus, Export
 
 Row = dict[str, Any]
 
@@ -81,10 +83,8 @@ def completed(
     if "runs" in done and done.keys() & {"health", "findings"}:
         for name, rows in assess(ledger, config, done["runs"]).table_rows().items():
             done[name] = with_added_rows(name, TABLES[name].schema.empty_table(), rows)
-    if "batches" in done:
-        done["batches"] = with_added_rows("batches", done["batches"], batch_rows(ledger, config))
-    if "funnel" in done:
-        done["funnel"] = funnel_table(ledger, config)
+    if done.keys() & {"batches", "funnel"}:
+        done |= {name: table for name, table in _by_batch(ledger, config).items() if name in done}
     if "rejects" in done:  # No cleaner sees a quarantined row, so its text is not masked.
         unquoted = Edit(blank={"rejects": [("text", {"corpus": _masked_corpora(config)})]})
         done["rejects"] = _edited(done["rejects"], "rejects", unquoted)
@@ -97,6 +97,30 @@ def completed(
     if "drift" in done:
         done["drift"] = _with_alert_statuses(done["drift"], ledger)
     return done
+
+
+def _by_batch(ledger: Ledger, config: Config) -> dict[str, pa.Table]:
+    """The tables `batches` and `funnel`."""
+    pieces = {name: [TABLES[name].schema.empty_table()] for name in ("batches", "funnel")}
+    for name, settings in config.corpora.items():
+        exports = {key: export for key, export in config.exports.items() if export.corpus == name}
+        stretches = stretches_of(ledger, config, name)
+        for batches, funnel in each(_tables_of, stretches, shared=(name, settings, exports)):
+            pieces["batches"].append(batches)
+            pieces["funnel"].append(funnel)
+    return {name: pa.concat_tables(some).combine_chunks() for name, some in pieces.items()}
+
+
+def _tables_of(
+    name: str, settings: Corpus, exports: dict[str, Export], stretch: Stretch
+) -> tuple[pa.Table, pa.Table]:
+    by_batch, schema = list(fates_by_batch(settings, stretch)), TABLES["funnel"].schema
+    rows = corpus_rows(name, settings, by_batch)
+    rows += [row for key, export in exports.items() for row in export_rows(key, export, stretch)]
+    columns = dict(zip(FUNNEL_COLUMNS, zip(*rows, strict=True), strict=False))
+    funnel = pa.table({field.name: columns.get(field.name, []) for field in schema}, schema)
+    empty = TABLES["batches"].schema.empty_table()
+    return with_added_rows("batches", empty, batch_rows(name, settings, stretch, by_batch)), funnel
 
 
 def _with_alert_statuses(drift: pa.Table, ledger: Ledger) -> pa.Table:
