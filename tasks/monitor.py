@@ -31,15 +31,15 @@ class Monitor(Step[ProjectMonitor, list[Batch]]):
         monitor = self.target
         check_stored(ledger, monitor.corpus)
         wanted = settings_identity(ledger, monitor)
-        # A monitor that has left the project may be this one under its old name.
-        inherited = {
-            result.batch
-            for result in ledger.watches.values()
-            if result.monitor not in monitor.project_monitors
-        }
         new, outdated, awaiting = [], [], []
         batches = monitor.corpus.present_batches(ledger)
         results = monitor_results(ledger, monitor.name, batches)
+        # A monitor that has left the project may be this one under its old name.
+        inherited = {
+            result.batch
+            for result in (() if all(results) else ledger.watches.values())
+            if result.monitor not in monitor.project_monitors
+        }
         for batch, result in zip(batches, results, strict=True):
             if result is None and batch.number not in inherited:
                 new.append(batch)

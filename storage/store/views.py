@@ -5,7 +5,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
-from gramline.core.memo import each
+from gramline.core.memo import each, remembered
 from gramline.storage.store.ledger import Batch, Counts, DuplicateRows, Ledger, Part
 from gramline.storage.store.packs import file_of
 
@@ -42,6 +42,11 @@ class View(NamedTuple):
 
 def lack_duplicates(views: Iterable[View]) -> list[View]:
     """The views whose duplicates have yet to be looked for."""
+    return _lack_duplicates(list(views)).copy()
+
+
+@remembered
+def _lack_duplicates(views: list[View]) -> list[View]:
     return [v for v in views if v.marks is None or v.marks.revision < DUPLICATES_REVISION]
 
 

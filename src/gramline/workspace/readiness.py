@@ -144,14 +144,15 @@ def unscored(
     """The views that the version in service has not scored."""
     if (version := fit_champion(ledger, model.name)) is None:
         return []
-    wanted = model.score_identity(corpus)
-    records = scores_for(ledger, version, views)
+    return _unscored(version.key, model.score_identity(corpus), views.copy(), ledger.scores).copy()
+
+
+@remembered
+def _unscored(
+    version: str, wanted: str, views: list[View], scores: dict[str, Scores]
+) -> list[View]:
+    records = map(scores.get, each(_scores_key, part_ids_of(views), shared=(version,)))
     return [view for view, r in zip(views, records, strict=True) if not r or r.settings != wanted]
-
-
-def scores_for(ledger: Ledger, version: Version, views: list[View]) -> list[Scores | None]:
-    keys = each(_scores_key, part_ids_of(views), shared=(version.key,))
-    return list(map(ledger.scores.get, keys))
 
 
 def _scores_key(version: str, part: str) -> str:

@@ -156,8 +156,7 @@ class LineageFinder:
         """By each new file's key, the lineages of files that have gone whose place it takes."""
         likely = {d.source: [c for c in self._candidates(d) if c in vanished] for d in drafts}
         # A small piece of a big file has none of its samples, so the latest are always compared.
-        latest = sorted(vanished, key=lambda name: self._lineages[name][-1].number)
-        compared = {*latest[-MOST_CANDIDATES:], *self._sampled_in(drafts, vanished)}
+        compared = {*self._latest(vanished), *self._sampled_in(drafts, vanished)}
         if not drafts or not (compared := compared.union(*likely.values())):
             return {}
         pool, found = self._pool(sorted(compared)), {}
@@ -174,6 +173,16 @@ class LineageFinder:
             found[draft.source] = [c for c in singly if self.continues([draft], self._lineages[c])]
             found[draft.source] += names if is_piece else mostly_within(rows)
         return found
+
+    def _latest(self, lineages: Container[str]) -> list[str]:
+        """The few of some lineages whose last batches are the newest."""
+        latest: dict[str, None] = {}
+        for batch in reversed(self._stored):
+            if not batch.retired and (name := lineage_of(self._sources, batch.source)) in lineages:
+                latest[name] = None
+                if len(latest) == MOST_CANDIDATES:
+                    break
+        return list(latest)
 
     def copied(self, drafts: list[Batch], present: Container[str]) -> dict[str, list[str]]:
         """By each new file's key, the lineages that it copies, alone or with the other new ones."""
