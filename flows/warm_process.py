@@ -143,7 +143,10 @@ def main(brief: str) -> None:
         import_module(module)
     gc.freeze()  # Or each full collection would walk all that was imported, and delay a file.
     with SyncClientContext():  # Every run shares this client, which takes long to make.
-        WarmProcess(msgspec.json.decode(brief, type=Brief)).work()
+        gc.set_threshold(
+            100_000
+        )  # As for commands. A large ledger makes each full collection slow.
+    WarmProcess(msgspec.json.decode(brief, type=Brief)).work()
 
 
 if __name__ == "__main__":

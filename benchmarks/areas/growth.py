@@ -1,5 +1,6 @@
 """What one more small file costs as batches and runs pile up, and what many cost at once."""
 
+import gc
 import shutil
 from statistics import median
 
@@ -39,6 +40,7 @@ def run(bench):
     corpus = "english/1m.train.txt.zst" if bench.size == "tiny" else "english/10m.train.txt.zst"
     lines = bench.plain(corpus).read_bytes().splitlines(keepends=True)
     lines = [lines[place] for place in np.random.default_rng(0).permutation(len(lines))]
+    gc.set_threshold(100_000)  # As in the warm process.
     with server(bench):
         yield from after_batches(bench, lines, batches)
         if runs:

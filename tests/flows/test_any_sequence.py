@@ -178,12 +178,14 @@ def test_no_sequence_loses_or_doubles_a_row_or_exports_one_that_is_set_aside(
     project, lines, seed, monkeypatch
 ):
     from gramline.core import memo
+    from gramline.reports.tables import stretches
     from gramline.workspace import compaction, rivals
     from gramline.workspace.exports import files
     from gramline.workspace.intake import reading
 
     if seed % 2:  # A few files then take all the paths that thousands do.
         monkeypatch.setattr(rivals, "MANY_VIEWS", 1)
+        monkeypatch.setattr(stretches, "STRETCH_BATCHES", 2)
         monkeypatch.setattr(memo, "LEAST_ROWS", 1)
         monkeypatch.setattr(reading, "MANY_FILES", 1)
         monkeypatch.setattr(files, "BLOCK_BATCHES", (4, 2))

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from gramline.reports.tables.funnel import (
+from gramline.reports.tables.fates import (
     DEDUPLICATE,
     FORGET,
     KEPT,

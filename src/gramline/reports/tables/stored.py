@@ -11,7 +11,8 @@ from gramline.core.memo import each
 from gramline.core.threads import parallel_map
 from gramline.reports.health.assessment import assess
 from gramline.reports.summary import batch_rows, version_status
-from gramline.reports.tables.funnel import FUNNEL_COLUMNS, corpus_rows, export_rows, fates_by_batch
+from gramline.reports.tables.fates import fates_by_batch
+from gramline.reports.tables.funnel import FUNNEL_COLUMNS, corpus_rows, export_rows
 from gramline.reports.tables.retention import thinned
 from gramline.reports.tables.schemas import TABLES
 from gramline.reports.tables.stretches import Stretch, stretches_of
@@ -116,7 +117,8 @@ def _tables_of(
 ) -> tuple[pa.Table, pa.Table]:
     by_batch, schema = list(fates_by_batch(settings, stretch)), TABLES["funnel"].schema
     rows = corpus_rows(name, settings, by_batch)
-    rows += [row for key, export in exports.items() for row in export_rows(key, export, stretch)]
+    for key, export in exports.items():
+        rows += export_rows(key, export, stretch, by_batch)
     columns = dict(zip(FUNNEL_COLUMNS, zip(*rows, strict=True), strict=False))
     funnel = pa.table({field.name: columns.get(field.name, []) for field in schema}, schema)
     empty = TABLES["batches"].schema.empty_table()
