@@ -13,7 +13,7 @@ from gramline.workspace.items import ProjectCorpus, ProjectExport, ProjectModel
 from gramline.workspace.readiness import Waiting, check_ready, check_scored
 from gramline.workspace.survey.buckets import BucketSurvey
 from gramline.workspace.survey.corpus import CorpusSurvey
-from gramline.workspace.survey.export import ExportSurvey
+from gramline.workspace.survey.export import ExportSurvey, is_selective
 from gramline.workspace.survey.quotes import masks_over
 from gramline.workspace.workers import Workers
 from gramline.workspace.workspace import Workspace
@@ -41,13 +41,12 @@ class TakeSurvey(Step[Subject, list[Due]]):  # type: ignore[type-var]
 
     @staticmethod
     def targets(workspace: Workspace) -> Iterable[Subject]:
-        choosing = [e for e in workspace.exports.values() if e.settings.where or e.settings.rank]
         ranking = [model for model in workspace.models.values() if model.spec.buckets]
         return [
             Subject(
                 name,
                 corpus,
-                [export for export in choosing if export.corpus is corpus],
+                [export for export in workspace.exports.values() if export.corpus is corpus],
                 [model for model in ranking if model.bucket_corpus is corpus],
             )
             for name, corpus in workspace.corpora.items()
@@ -55,7 +54,7 @@ class TakeSurvey(Step[Subject, list[Due]]):  # type: ignore[type-var]
 
     def reads(self) -> list[str]:
         _, corpus, exports, models = self.target
-        if not (corpus.chain or exports or models):
+        if not (corpus.chain or models or any(map(is_selective, exports))):
             return []  # It seldom has anything to show, so a dry run does not announce it.
         scoring = [*models, *(model for export in exports for model in export.models)]
         return [rows_of(corpus), *map(scores_of, scoring)]

@@ -225,3 +225,5 @@ def test_a_budget_has_a_cut_too(project):
     assert project.values("SELECT [cut, failing] FROM thresholds") == [[29, 70]]
     near = project.values("SELECT text FROM examples WHERE threshold = 'rank' ORDER BY value")
     assert near == [f"row {n}" for n in range(27, 33)]
+    project.configure(f"{CORPUS}[exports.best]\ncorpus = 'main'\nto = 'out'").run()
+    assert project.values("SELECT threshold FROM thresholds UNION SELECT text FROM examples") == []

@@ -45,8 +45,8 @@ def test_entropy_is_drawn_from_the_figures_that_gramline_makes(show, history):
     page = show(history)
     page.click("nav >> text=reference")
     assert page.locator(":target figure h3").all_inner_texts()[-5:] == [
-        "Zipf curve",
-        "Hill profile",
+        "How often words occur (Zipf curve)",
+        "How varied the words are (Hill profile)",
         "Entropy by context",
         "Entropy by amount of data",
         "Bounds on perplexity",

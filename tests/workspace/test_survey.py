@@ -3,11 +3,12 @@
 from types import SimpleNamespace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from gramline.cleaning.cuts import thresholds_in
 from gramline.core.duck import connect
-from gramline.workspace.survey.quotes import SHOWN_CHARACTERS, TAKEN_CHARACTERS, shown
+from gramline.workspace.survey.quotes import SHOWN_CHARACTERS, TAKEN_CHARACTERS, quotes_of, shown
 from gramline.workspace.survey.sampling import sample
 
 
@@ -48,6 +49,16 @@ def test_the_numeric_comparisons_of_a_condition_are_found(condition, names):
         found = thresholds_in(connection, condition, rows)
         assert [threshold.name for threshold in found] == names
         assert all(connection.sql(f"SELECT {sql} FROM {rows}").fetchall() for sql in found.values())
+
+
+def test_a_row_with_no_text_is_quoted_by_its_cells():
+    cells = {"n": [1.5], "day": pa.array([0], pa.date32()), "tags": [["a"]], "none": [None]}
+    cells |= {
+        "png": pa.array([b"\xff"], pa.large_binary()),
+        "kind": pa.array(["x"]).dictionary_encode(),
+    }
+    assert quotes_of(pa.table(cells), {}, 1)[0].text == "n = 1.5, day = 1970-01-01, kind = x"
+    assert quotes_of(pa.table({"source": ["a"], "target": ["b"]}), {}, 1)[0].text == "a ||| b"
 
 
 def test_wherever_a_quote_is_cut_no_piece_of_an_address_shows():

@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gramline.evaluation.names import plain_name
 from gramline.evaluation.watching.measures import MEASURES
 from gramline.reports.page.charts import Chart
 from gramline.reports.page.drawings import Span
 from gramline.reports.page.exports import ExportPage
 from gramline.reports.page.funnel import Funnel, seconds_of
-from gramline.reports.page.names import plain_name
 from gramline.reports.page.overview import file_name, has_risen
 from gramline.reports.page.wording import number
 from gramline.reports.state import ProjectState

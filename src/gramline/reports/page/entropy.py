@@ -26,7 +26,7 @@ CURVES = [
     Curve(
         "zipf_frequency",
         "size",
-        "Zipf curve",
+        "How often words occur (Zipf curve)",
         ("rank of the word", "log"),
         ("count", "log"),
         "Natural text falls along a straight line. Repeated boilerplate shows as a shelf.",
@@ -34,8 +34,8 @@ CURVES = [
     Curve(
         "hill_number",
         "alpha",
-        "Hill profile",
-        ("order α", "linear"),
+        "How varied the words are (Hill profile)",
+        ("weight given to common words (order α)", "linear"),
         ("effective words", "log"),
         "How many equally likely words would be as varied. Order 0 counts every word, order 1 is "
         "the perplexity, and higher orders heed only common words.",
@@ -44,7 +44,7 @@ CURVES = [
         "held_out_bits_per_character",
         "order",
         "Entropy by context",
-        ("n-gram order", "integer"),
+        ("length of the context (n-gram order)", "integer"),
         ("bits for each character", "linear"),
         "Measured on held-out text, so it overstates the true rate. Lower is more predictable.",
     ),

@@ -11,10 +11,11 @@ from markupsafe import Markup
 
 from gramline.core.files import cache_folder, made_writable
 from gramline.core.identity import identity
+from gramline.evaluation.names import plain_name
 from gramline.reports.page import drawings, entropy, overview, runs, wording
 from gramline.reports.page.corpora import CorpusPage
 from gramline.reports.page.models import ModelPage
-from gramline.reports.page.names import language_name, plain_name
+from gramline.reports.page.names import language_name
 from gramline.reports.page.thresholds import short
 from gramline.reports.state import ProjectState
 from gramline.reports.tables.records import Tables, without_corpus_text

@@ -10,9 +10,10 @@ import msgspec
 import numpy as np
 
 from gramline.core.pictures import AnyPicture, Histogram
+from gramline.evaluation.names import plain_name
 from gramline.reports.page.charts import Chart
 from gramline.reports.page.drawings import Span, is_geometric, read_picture
-from gramline.reports.page.names import plain_name, plain_phase
+from gramline.reports.page.names import plain_phase
 from gramline.reports.page.overview import ACTIONS
 from gramline.reports.page.wording import count, duration, is_finite, number
 from gramline.reports.state import Inputs, ModelHistory, ProjectState

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from gramline.core.errors import InputError
 from gramline.core.identity import identity
 from gramline.core.threads import parallel_map
+from gramline.evaluation.names import plain_name
 from gramline.evaluation.watching.watcher import (
     HISTORY_BATCHES,
     HISTORY_BYTES,
@@ -262,7 +263,7 @@ def _is_past(measure: Measure) -> bool:
 
 def _described(measure: Measure) -> str:
     figures = f"{measure.name} is {measure.value:.3g}, past {measure.threshold:.3g}"
-    meaning = MEANINGS.get(measure.name)
+    meaning = MEANINGS.get(measure.name) or f"it stands out by {plain_name(measure.name).lower()}"
     if measure.name == "rows":
         return MEANINGS["rows"]
-    return f"{meaning} ({figures})" if meaning else figures
+    return f"{meaning} ({figures})"

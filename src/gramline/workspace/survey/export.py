@@ -29,13 +29,17 @@ OVER_BUDGET = "over the budget"
 _OTHERS = Threshold("", "", "<", 0)
 
 
+def is_selective(export: ProjectExport) -> bool:
+    return bool(export.settings.where or export.settings.rank)
+
+
 class ExportSurvey:
     """It goes by the export as it was last written."""
 
     def __init__(self, ledger: Ledger, export: ProjectExport) -> None:
         self._ledger, self._export = ledger, export
         self.place = {"corpus": export.corpus.name, "export": export.name}
-        views = export.corpus.trusted_views(ledger)
+        views = export.corpus.trusted_views(ledger) if is_selective(export) else []
         self._sampled = sample_of_views(views)
         self._files = [r for r in owned_files(ledger, export).values() if not r.is_dropped]
         rows: dict[str, dict[int, int]] = defaultdict(dict)  # By reason and batch.
@@ -110,7 +114,12 @@ class ExportSurvey:
             selected = [f'{sql} AS "value {i}"' for i, sql in enumerate(values.values())]
             selected.append(f"CASE WHEN false THEN ''{cases} END AS {REASON}")
             if rank := export.settings.rank:
-                selected.append(f"({located(rank, folder)[0]}\n)::DOUBLE AS rank")
+                # The conditions may guard it against rows on which it would fail.
+                passes, value = (
+                    " AND ".join(["true", *conditions.values()]),
+                    located(rank, folder)[0],
+                )
+                selected.append(f"CASE WHEN {passes} THEN ({value}\n)::DOUBLE END AS rank")
             table = connection.sql(
                 f"SELECT _part, _row, _batch, {', '.join(selected)} FROM ({rows}) "
                 f"WHERE NOT _duplicate AND _row % {stride} = 0 ORDER BY _place + _row"

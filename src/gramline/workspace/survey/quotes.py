@@ -38,7 +38,7 @@ def quotes_of(rows: pa.Table, columns: Columns, batch: int, dropped: bool = Fals
 
     def cells(name: str) -> list[str | None]:
         column = column_at(rows, name)
-        if column is None or pa.types.is_binary(column.type) or pa.types.is_nested(column.type):
+        if column is None or "binary" in str(column.type) or pa.types.is_nested(column.type):
             return [None] * len(rows)
         starts: list[str | None] = pc.utf8_slice_codeunits(
             as_text(column), 0, TAKEN_CHARACTERS
