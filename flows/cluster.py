@@ -13,7 +13,7 @@ import numpy as np
 
 from gramline.core.arrays import Arrays, frozen
 from gramline.core.errors import GramlineError, InputError
-from gramline.core.limits import limited, processes
+from gramline.core.limits import PREFECT_BYTES, limited, memory_per_worker, processes
 from gramline.flows.prefect_tasks import task_for
 from gramline.flows.server import drain
 from gramline.models.common.shards import Shards, ShardStep
@@ -41,7 +41,8 @@ class Cluster(Workers):
     def __init__(self, store: ProjectStore, settings: Top, resources: ExitStack) -> None:
         super().__init__(store)
         self._address, self._resources = settings.cluster, resources
-        self.memory = settings.memory
+        is_local = settings.cluster == "local"
+        self.memory = settings.memory or (memory_per_worker() if is_local else None)
         self.tasks = 0
         self.temporary: list[str] = []  # Keys of shards, which no commit names.
 
@@ -127,7 +128,7 @@ class Cluster(Workers):
 
 def _on_worker(memory: str | int | None, function: Callable[..., R], *arguments: Any) -> R:
     """A worker runs one task on each of its threads, so a task there has one."""
-    with limited(1, memory):
+    with limited(1, memory, PREFECT_BYTES):
         return function(*arguments)
 
 

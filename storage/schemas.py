@@ -1,9 +1,11 @@
 """One schema for batches whose columns differ. Types that clash become text."""
 
+import sys
 from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 
+from gramline.core.batches import in_rows
 from gramline.storage.cells import as_text
 from gramline.storage.lists import is_list, with_items
 
@@ -67,15 +69,17 @@ def _widen(column: pa.Array, dtype: pa.DataType) -> pa.Array:
     return column.cast(dtype, safe=False)
 
 
-def in_sizes(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[list[pa.RecordBatch]]:
-    """The batches that have rows, in groups. Each but the last has at least `size` bytes."""
-    group, group_bytes = [], 0
-    for batch in filter(len, batches):
+def in_sizes(
+    batches: Iterable[pa.RecordBatch], size: int, rows: int = sys.maxsize
+) -> Iterator[list[pa.RecordBatch]]:
+    """The batches that have rows, in groups. Each but the last has `size` bytes, or `rows` rows."""
+    group, group_bytes, group_rows = [], 0, 0
+    for batch in (some for whole in filter(len, batches) for some in in_rows(whole, rows // 2)):
         group.append(batch)
-        group_bytes += batch.nbytes
-        if group_bytes >= size:
+        group_bytes, group_rows = group_bytes + batch.nbytes, group_rows + len(batch)
+        if group_bytes >= size or group_rows >= rows:
             yield group
-            group, group_bytes = [], 0
+            group, group_bytes, group_rows = [], 0, 0
     if group:
         yield group
 

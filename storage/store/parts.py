@@ -24,6 +24,8 @@ from gramline.storage.store.packs import file_of, fill_their_pack, is_packed, la
 from gramline.storage.store.views import View, in_groups
 
 PART_BYTES = 16 << 20
+# Short rows take more memory in their hashes than in their text, above all in MinHash keys.
+PART_ROWS, NEAR_PART_ROWS = 1 << 19, 1 << 17
 # Stored columns of our own: where the row is, its hash for the split, its hash for exact
 # duplicates, its MinHash keys for near-duplicates, and its day if it has a date.
 PART, ROW, KEY, CONTENT, BANDS, DAY = "_part", "_row", "_key", "_content", "_bands", "_day"

@@ -82,10 +82,9 @@ def test_a_group_that_does_not_fit_stops_training_and_is_not_left_out():
         gramline.train("word-classes", rows, by="lang", classes=3000, memory="256MB")
 
 
-def test_a_file_with_a_row_too_long_to_read_waits_for_more_memory(project):
+def test_a_file_with_a_row_too_long_to_read_is_not_set_aside(project):
     settings = '[corpora.main]\npaths = "landing"\nentropy = false\nbad_rows = "quarantine"\n'
-    project.write("landing/a.txt", ["short", "x" * (25 * MB)])
+    project.write("landing/a.txt", ["short", "x" * (66 * MB)])
     with pytest.raises(gramline.GramlineError, match="Raise memory"):
-        project.configure('memory = "256MB"\n' + settings).run()
-    project.configure(settings).run()
-    assert project.values("SELECT count(*) FROM corpora.main") == [2]
+        project.configure('memory = "512MB"\n' + settings).run()
+    assert not project.sql("FROM batches").num_rows

@@ -71,7 +71,7 @@ def test_a_load_gets_one_whole_model_while_other_threads_save(tmp_path):
 
 
 def test_a_model_may_have_more_arrays_than_a_process_may_open_files(tmp_path, monkeypatch):
-    monkeypatch.setattr(mapping, "_LEAST_MAPPED_BYTES", 0)
+    monkeypatch.setattr(mapping, "LEAST_MAPPED_BYTES", 0)
     before = resource.getrlimit(resource.RLIMIT_NOFILE)
     most = max(int(path.name) for path in Path("/dev/fd").iterdir()) + 30
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, before[1]))

@@ -117,7 +117,7 @@ def _deduplicated(
     from gramline.storage.schemas import in_sizes
     from gramline.storage.store.ledger import Batch, Keying, Part
     from gramline.storage.store.objects import FolderObjects
-    from gramline.storage.store.parts import PART_BYTES, read_table, write_part
+    from gramline.storage.store.parts import NEAR_PART_ROWS, PART_BYTES, read_table, write_part
     from gramline.storage.store.views import View
     from gramline.workspace.row_keys import content_of
 
@@ -137,7 +137,7 @@ def _deduplicated(
             table = read_table(objects, view.part.file, ["source", "target"]).take(rows)
             return [column.combine_chunks() for column in table.columns]
 
-        parts = list(parallel_map(stored, in_sizes(batches, PART_BYTES // 4)))
+        parts = list(parallel_map(stored, in_sizes(batches, PART_BYTES // 4, NEAR_PART_ROWS // 2)))
         blank = {"corpus": "", "source": "", "name": "", "keyed": "", "modified": 0, "ingested": 0}
         record = Batch(number=1, bytes=0, columns=[], parts=parts, **blank)  # type: ignore[arg-type]
         near = Nearness(similarity, texts_in) if similarity else None

@@ -57,6 +57,7 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 SIDES = 2  # A row has one text, or the two of a pair.
+_SHARES = 1, 8, 64
 _STEP = 1 << 18  # Arrays with an item for each row may be on disk, so few are copied at a time.
 
 _EXACT = """
@@ -67,7 +68,9 @@ _EXACT = """
 # Thousands of pages may share a key through their template. So a row meets only the first two rows
 # that have the key and the two before it. A true duplicate also shares keys that few others have.
 _CANDIDATES = """
-    WITH bands AS (SELECT unnest(bands) AS band, place, new FROM rows),
+    WITH bands AS (
+        FROM (SELECT unnest(bands) AS band, place, new FROM rows) WHERE band % {shares} = {share}
+    ),
     shared AS (SELECT band FROM {rivals} GROUP BY band HAVING count(*) > 1),
     met AS (
         SELECT place, new, unnest([
@@ -78,7 +81,7 @@ _CANDIDATES = """
         WINDOW alike AS (PARTITION BY band ORDER BY place ROWS UNBOUNDED PRECEDING)
     )
     SELECT DISTINCT place, candidate FROM met ANTI JOIN exact USING (place)
-    WHERE new AND candidate < place ORDER BY place, candidate
+    WHERE new AND candidate < place
 """
 
 
@@ -213,7 +216,27 @@ def _pairs(
         "CREATE TABLE exact AS" + _EXACT.format(rivals=rivals("rows", "content, key"))
     )
     exact = fetch("FROM exact ORDER BY place")
-    return exact, fetch(_CANDIDATES.format(rivals=rivals("bands", "band"))) if near else exact[:0]
+    if not near:
+        return exact, exact[:0]
+    _find_candidates(connection, rivals("bands", "band"))
+    return exact, fetch("SELECT DISTINCT * FROM candidates ORDER BY place, candidate")
+
+
+def _find_candidates(connection: "DuckDBPyConnection", rivals: str) -> None:
+    """Fills the table `candidates`. If DuckDB runs short, it takes the keys a share at a time."""
+    from duckdb import OutOfMemoryException
+
+    for shares in _SHARES:
+        connection.execute("CREATE OR REPLACE TABLE candidates (place BIGINT, candidate BIGINT)")
+        try:
+            for share in range(shares):
+                query = _CANDIDATES.format(rivals=rivals, shares=shares, share=share)
+                connection.execute("INSERT INTO candidates" + query)
+        except OutOfMemoryException:
+            if shares == _SHARES[-1]:
+                raise
+        else:
+            return
 
 
 def _on_disk(arrays: Iterable[Array], dtype: DTypeLike, scratch: Scratch) -> Array:

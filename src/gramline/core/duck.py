@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from gramline.core.errors import GramlineError, InputError
 from gramline.core.files import Scratch
 from gramline.core.limits import limits
-from gramline.core.memory import release_freed, room
+from gramline.core.memory import TooLarge, release_freed, room
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -53,16 +53,16 @@ def explained(place: str) -> Iterator[None]:
     try:
         yield
     except duckdb.OutOfMemoryException:
-        raise GramlineError(f"{place}: {_out_of_memory()}") from None
+        raise TooLarge(f"{place}: {_out_of_memory()}") from None
     except duckdb.Error as error:
         engine_failed = isinstance(error, duckdb.OperationalError | duckdb.InternalError)
         message = str(error).partition("\n\nLINE")[0].strip()
         raise (GramlineError if engine_failed else InputError)(f"{place}: {message}") from None
 
 
-def _out_of_memory() -> GramlineError:
+def _out_of_memory() -> TooLarge:
     limit = limits().memory + limits().reserved
-    return GramlineError(f"The query does not fit in {limit >> 20:,}MB. Raise memory.")
+    return TooLarge(f"The query does not fit in {limit >> 20:,}MB. Raise memory.")
 
 
 def identifier(name: str) -> str:

@@ -11,6 +11,7 @@ from gramline.core.errors import InputError
 
 DEFAULT_MEMORY = "4GB"
 LEAST_MEMORY = "256MB"
+LEAST_PROJECT_MEMORY = "512MB"
 TIGHT_BYTES = 2 << 30  # Under a lower limit, freed memory is given back at some cost in speed.
 _MACHINE_SHARE = 0.75  # The rest is for the system and for Prefect's server.
 PREFECT_BYTES = 96 << 20  # What a run of a project holds beyond what a command does.
@@ -56,6 +57,13 @@ def limits() -> Limits:
 def processes() -> int:
     """One for each thread. Each has its own `memory`, so that does not make them fewer."""
     return _current.get().threads
+
+
+def memory_per_worker() -> int | None:
+    """What local workers and the flow may each take, if the default would be too much for all."""
+    available = machine.memory()
+    each = default_limits(1, available and available // (processes() + 1)).memory
+    return each if each < _DEFAULT.memory else None
 
 
 @contextmanager

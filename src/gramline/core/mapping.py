@@ -17,7 +17,7 @@ import numpy as np
 from gramline.core.arrays import Array, ByteArray
 
 # Smaller files are read, since Linux allows a process only 65,530 mappings.
-_LEAST_MAPPED_BYTES = 16 << 10
+LEAST_MAPPED_BYTES = 16 << 10
 # Libraries that are large, are never unloaded, and use most of their pages only to start.
 _LIBRARY = r"/\S*/(?:libllvmlite|_duckdb|libarrow|libparquet)[^/\n]*\.so[.\d]*"
 
@@ -66,7 +66,7 @@ def _unmap(address: int, size: int) -> None:
 def map_open_file(file: IO[bytes], writable: bool = False) -> ByteArray:
     """All the bytes of a file, which may then be closed and even removed."""
     size = os.fstat(file.fileno()).st_size
-    if size < _LEAST_MAPPED_BYTES and not writable:
+    if size < LEAST_MAPPED_BYTES and not writable:
         file.seek(0)
         return np.fromfile(file, np.uint8)
     if os.name != "posix":

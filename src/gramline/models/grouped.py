@@ -13,6 +13,7 @@ import pyarrow as pa
 from gramline.core.arrays import Array, Arrays, Int64Array
 from gramline.core.batches import Spool
 from gramline.core.errors import InputError, unknown
+from gramline.core.mapping import LEAST_MAPPED_BYTES
 from gramline.core.memory import TooLarge
 from gramline.core.pictures import AnyPicture
 from gramline.core.spill import Spill
@@ -24,6 +25,7 @@ GROUP = Role("by", "label", keeps_column=True)
 MOST_GROUPS = 2000
 _PICTURED_GROUPS = 4
 _KEPT_SHARE = 0.25  # Of the spare memory, for finished members. The others wait in scratch files.
+_MEMBER_BYTES = 40 << 10  # Its Python objects.
 _ROUTER = "router"
 _MEMBER = "member:"
 
@@ -73,9 +75,12 @@ class Grouped(Model[GroupedParams]):
 
     @cached_property
     def working_bytes(self) -> int:
-        """The members take turns."""
-        largest = max(member.working_bytes for member in self.members.values())
-        return largest + (self.router.working_bytes if self.router else 0)
+        """The members take turns, but their small arrays are not mapped, and so stay."""
+        members = self.members.values()
+        arrays = (array for member in members for array in member.state.arrays.values())
+        held = sum(array.nbytes for array in arrays if array.nbytes < LEAST_MAPPED_BYTES)
+        held += _MEMBER_BYTES * len(members) + (self.router.working_bytes if self.router else 0)
+        return held + max(member.working_bytes for member in members)
 
     def row_bytes(self) -> int:
         return max(member.row_bytes() for member in self.members.values())

@@ -14,7 +14,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from gramline.core.errors import InputError, check_known, unknown
-from gramline.core.limits import limited, parse_size
+from gramline.core.limits import LEAST_PROJECT_MEMORY, limited, parse_size
 from gramline.core.settings import Settings, about
 
 FILE_NAME = "gramline.toml"
@@ -323,6 +323,11 @@ def load_config(path: str | os.PathLike[str] | None = None) -> Config:
             raise unknown("key", key, [*Top.describe(), *_SECTIONS])
         top = Top.parse(document, "key")
         with limited(top.threads, top.memory):
+            if top.memory is not None and parse_size(top.memory) < parse_size(LEAST_PROJECT_MEMORY):
+                raise InputError(
+                    f'memory is "{top.memory}", but a project needs at least '
+                    f"{LEAST_PROJECT_MEMORY}, since its runs also hold Prefect."
+                )
             return Config(file, top, corpora, models, exports, monitors, extras)
 
 

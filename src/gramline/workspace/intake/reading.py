@@ -19,7 +19,7 @@ from gramline.storage.schemas import concatenate, in_sizes
 from gramline.storage.store.ledger import ForgottenRows, Ledger
 from gramline.storage.store.objects import Objects
 from gramline.storage.store.packs import SMALL_BYTES, is_packed
-from gramline.storage.store.parts import PART_BYTES, RESERVED, write_part
+from gramline.storage.store.parts import NEAR_PART_ROWS, PART_BYTES, PART_ROWS, RESERVED, write_part
 from gramline.workspace.blocks import Blocklist
 from gramline.workspace.intake.deliveries import Delivery, Span, identified, undated_day
 from gramline.workspace.intake.rows import BadRows, as_rejects, blank_lines, with_keys
@@ -174,7 +174,8 @@ class _SpanReader:
 
         end = stop if self._delivery.complete is not None or stop < file.size else None
         batches = readers.read(file, corpus.reading, corpus.string_columns, start, end, reject)
-        groups = in_sizes(track(batches, f"Reading {file.name}", len), PART_BYTES)
+        rows = NEAR_PART_ROWS if corpus.similarity else PART_ROWS
+        groups = in_sizes(track(batches, f"Reading {file.name}", len), PART_BYTES, rows)
         for piece, rejects in parallel_map(lambda group: self._write(group, tail), groups):
             self._delivery.add(piece)
             for table in rejects:
