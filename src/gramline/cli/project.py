@@ -54,8 +54,18 @@ def run(dry_run: bool, as_json: bool, project: Path | None) -> None:
     if as_json:
         print_json(outcome.steps)
     if outcome.steps:
-        say(f"Report: {opened.status()['report']}")
+        say(f"Report: {_page_of(opened)}")
     sys.exit(outcome.exit_status)
+
+
+def _page_of(project: Project) -> str:
+    """Where the report is. `status` tells too, but reads the whole ledger again."""
+    from gramline.reports.summary import PAGE
+    from gramline.storage.store.store import Store
+    from gramline.workspace.config import load_config
+
+    config = load_config(project.path)
+    return Store(config.locate(config.top.store)).objects.url(PAGE)
 
 
 @click.command()

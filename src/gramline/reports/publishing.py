@@ -59,7 +59,7 @@ def publish(store: Store, config: Config) -> None:
 
     def put_feed(name: str) -> None:
         buffer = pa.BufferOutputStream()
-        pq.write_table(tables[name], buffer)
+        pq.write_table(tables[name], buffer, write_statistics=False)  # They take half the time.
         objects.put(f"reports/{name}.parquet", buffer.getvalue().to_pybytes())
 
     with ThreadPoolExecutor(WAITING_THREADS) as pool:

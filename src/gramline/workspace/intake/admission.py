@@ -134,7 +134,7 @@ class Admission:
 
         vanished = self._lineages.keys() - present
         vanished |= {name for name in recut & present if lacks_rows(self._lineages.get(name, []))}
-        return {name for name in vanished if self._lineages[name]}
+        return vanished - {name for name, batches in self._lineages.items() if not batches}
 
     def _count_losses(self, lineage: str, batches: list[Batch]) -> None:
         """A row that is in another file of the lineage is not lost. The last file tells of any."""
