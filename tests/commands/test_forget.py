@@ -248,7 +248,9 @@ def test_another_machines_cache_is_cleared_when_it_next_looks(project, s3, tmp_p
     from gramline.storage.store import remote_objects
 
     def on(machine):
-        monkeypatch.setattr(remote_objects, "cache_folder", lambda name: tmp_path / machine / name)
+        monkeypatch.setattr(
+            remote_objects, "writable_cache_folder", lambda name: tmp_path / machine / name
+        )
         return project
 
     project.configure(f'store = "{s3.url("two-machines")}"' + CORPUS)
