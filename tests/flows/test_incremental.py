@@ -299,4 +299,5 @@ def test_a_file_without_the_text_column_is_refused_and_blocks_nothing(project, l
     ):
         project.run()
     stray.unlink()
+    assert project.did() == ["plan nothing to do"]  # Being recorded clears the refusal.
     assert (project.promoted(), project.did()) == (1, [])
