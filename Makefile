@@ -16,7 +16,7 @@ lint: .venv/installed-test
 	$(BIN)/mypy
 
 docs: .venv/installed
-	$(BIN)/python docs/reference.py > docs/reference.md
+	$(BIN)/python docs/reference.py docs/reference
 
 benchmark: .venv/installed-peers
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python benchmarks/run.py $(ARGS)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from harness import Row
 
-PAGE = Path(__file__).parents[1] / "docs/benchmark-results.md"
+PAGE = Path(__file__).parents[1] / "docs/reference/benchmark-results.md"
 _OURS = "Size", "Job", "Through", "Input", "Runs", "Seconds", "CPU", "Peak MB", "Quality"
 _THEIRS = "Peer", "Its seconds", "Its CPU", "Its quality", "Speed-up", "By CPU"
 HEADER = f"| {' | '.join(_OURS + _THEIRS)} |\n{'|---' * len(_OURS + _THEIRS)}|"

@@ -1,4 +1,6 @@
-"""Prints reference.md from the code. `make docs` runs it, and a test checks that it was run.
+"""Writes four pages of the reference from the code, into the folder that it is given.
+
+`make docs` runs it, and a test checks that it was run.
 
 Nothing is left out in silence. An environment variable that is not described here is an error, and
 public names that lack a docstring are listed on standard error.
@@ -11,6 +13,7 @@ import pkgutil
 import re
 import sys
 import textwrap
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from importlib import import_module
@@ -63,16 +66,16 @@ KEYWORDS = {
     "Polars table.",
     "columns": 'Each role\'s column, as `--column`: `{"text": "body", "features": ["a", "b"]}`.',
     "uses": 'Models to build on, as `--use`: `{"lm": model}`. Each is a `Model` or its path. The '
-    "roles are listed with each [kind](#kinds).",
+    "roles are listed with each [kind](settings.md#kinds).",
     "dev": "Rows to tune on, in any form that `data` can have.",
     "threads": "How many threads to work on. By default, one for each core.",
     "memory": 'The memory to keep within, such as `"2GB"`.',
-    "**settings, **options": "The parameters or the options of the [kind](#kinds), and those for "
-    "[reading files](#reading-files).",
+    "**settings, **options": "The parameters or the options of the [kind](settings.md#kinds), "
+    "and those for [reading files](settings.md#reading-files).",
 }
 # Modules that are public as a whole, besides those at the top of the package.
 MODULES = ["core.pictures", "models.dataset", "models.metrics", "models.ngram.automaton"]
-
+SHARED_OPTION_USES = 5  # An option that this many commands have is described once.
 
 undocumented: set[str] = set()
 
@@ -104,19 +107,28 @@ def settings(settings_type: type[Settings], *shared: type[Settings]) -> Iterator
 
 
 def commands() -> Iterator[str]:
-    yield "## Commands"
+    usages, options = {}, {}
     for name in COMMANDS:
         command = gramline.get_command(click.Context(gramline), name)
         context = click.Context(command, info_name=name)
-        usage = " ".join(command.collect_usage_pieces(context)[1:])
-        yield f"### `{f'gramline {name} {usage}'.strip()}`"
-        yield " ".join(command.help.split())
+        usage = " ".join(["gramline", name, *command.collect_usage_pieces(context)[1:]])
+        usages[name] = usage, " ".join(command.help.split())
         params = getattr(command, "fixed", command.params)
         records = [p.get_help_record(context) for p in params if isinstance(p, click.Option)]
-        if records:
-            yield table(
-                "Option|Meaning", ((f"`{flag}`", " ".join(text.split())) for flag, text in records)
-            )
+        options[name] = [(f"`{flag}`", " ".join(text.split())) for flag, text in records]
+    uses = Counter(option for rows in options.values() for option in rows)
+    shared = [option for option, count in uses.items() if count >= SHARED_OPTION_USES]
+    yield "These options mean the same in every command that lists them."
+    yield table("Option|Meaning", shared)
+    for name, (usage, summary) in usages.items():
+        yield f"## `{usage}`"
+        yield summary
+        if rows := [option for option in options[name] if option not in shared]:
+            yield table("Option|Meaning", rows)
+        if flags := [
+            f"{f.split()[0].rstrip('`')}`" for f, text in shared if (f, text) in options[name]
+        ]:
+            yield f"Shared options: {', '.join(flags)}."
 
 
 def kinds() -> Iterator[str]:
@@ -222,7 +234,7 @@ def public_names() -> dict[str, object]:
             if name[0] != "_" and getattr(value, "__module__", None) == module.__name__
         ]
         paths += [f"{module.__name__}:{name}" for name in getattr(module, "__all__", defined)]
-    pages = [page for page in sorted(ROOT.glob("docs/*.md")) if page.name != "reference.md"]
+    pages = [page for page in sorted(ROOT.glob("docs/**/*.md")) if page.parent.name != "reference"]
     manual = "\n".join(page.read_text("utf-8") for page in (ROOT / "README.md", *pages))
     for module, names in sorted(re.findall(r"from (gramline[\w.]*) import ([\w, ]+)", manual)):
         paths += [f"{module}:{name.split()[0]}" for name in names.split(",") if name.strip()]
@@ -233,49 +245,56 @@ def public_names() -> dict[str, object]:
 
 
 def python() -> Iterator[str]:
-    yield "## Python"
     yield "These keywords mean the same in every function that has them."
     yield table("Keyword|Meaning", ((f"`{name}`", text) for name, text in KEYWORDS.items()))
     for name, value in public_names().items():
-        yield f"### `{name}`"
+        yield f"## `{name}`"
         if callable(value):
             yield f"```text\n{name.rpartition('.')[2]}{signature(value)}\n```"
         yield description(value, name)
         if inspect.isclass(value) or inspect.ismodule(value):
             yield from members(value)
-    yield "### What each kind adds to `gramline.Model`"
+    yield "## What each kind adds to `gramline.Model`"
     for name in BUILT_IN:
         for methods in members(kind_of(name), without=Model):
             yield f"A `{name}` model:\n\n{methods}"
 
 
-def page() -> Iterator[str]:
-    yield "# Reference"
+def all_settings() -> Iterator[str]:
     yield (
-        "Generated from the code by `make docs`. A setting `a_b` is `--a-b` on the command line, a "
-        "keyword in Python, and a key in `gramline.toml`."
+        "A setting `a_b` is `--a-b` on the command line, a keyword in Python, and a key in "
+        "`gramline.toml`."
     )
-    yield from commands()
-    yield from kinds()
-    yield from cleaners()
-    yield "## Reading files"
-    yield "Every command that reads files has these options, and so has each corpus."
-    yield from settings(ReadOptions)
     yield "## `gramline.toml`"
     for title, section in sections().items():
         yield f"### {title}"
         yield from settings(section)
-    yield "## Report tables"
-    for name, (row, columns) in TABLES.items():
-        yield f"### `{name}`"
-        yield f"One row for each {row}."
-        yield table("Column|Type|Meaning", ((f"`{c}`", *about) for c, about in columns.items()))
-    yield from python()
+    yield "## Reading files"
+    yield "Every command that reads files has these options, and so has each corpus."
+    yield from settings(ReadOptions)
+    yield from cleaners()
+    yield from kinds()
     yield "## Environment"
     yield table("Variable|Meaning", ((f"`{name}`", text) for name, text in variables().items()))
 
 
+def report_tables() -> Iterator[str]:
+    for name, (row, columns) in TABLES.items():
+        yield f"## `{name}`"
+        yield f"One row for each {row}."
+        yield table("Column|Type|Meaning", ((f"`{c}`", *about) for c, about in columns.items()))
+
+
+PAGES = {
+    "commands.md": ("Commands", commands),
+    "settings.md": ("Settings", all_settings),
+    "tables.md": ("Report tables", report_tables),
+    "python.md": ("Python", python),
+}
+
 if __name__ == "__main__":
-    print("\n\n".join(filter(None, page())))
+    for file, (title, content) in PAGES.items():
+        blocks = [f"# {title}", "Generated from the code by `make docs`.", *filter(None, content())]
+        Path(sys.argv[1], file).write_text("\n\n".join(blocks) + "\n", "utf-8")
     if undocumented:
         print(f"Listed without a docstring: {', '.join(sorted(undocumented))}.", file=sys.stderr)

@@ -18,18 +18,26 @@ from click.testing import CliRunner
 from gramline.cli import gramline
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 FILE_NAME = re.compile(r"# ([\w./-]+\.(?:toml|py|txt))\n")
+LINK = re.compile(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)")
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text("utf-8")), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_to_files(page):
     prose = BLOCK.sub("", page.read_text("utf-8"))
-    links = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", re.sub(r"`[^`]*`", "", prose))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for file, anchor in LINK.findall(re.sub(r"`[^`]*`", "", prose)):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
     if page.name != "README.md":
-        assert f"docs/{page.name}" in (ROOT / "README.md").read_text("utf-8")
+        assert page.relative_to(ROOT).as_posix() in (ROOT / "README.md").read_text("utf-8")
 
 
 def examples(page):
@@ -67,6 +75,9 @@ def test_commands_that_cannot_run_here_have_their_options():
         assert {word for word in words if word.startswith("--")} <= set(shown.output.split())
 
 
-def test_the_reference_is_up_to_date():
-    printed = subprocess.check_output([sys.executable, "-P", ROOT / "docs/reference.py"], text=True)
-    assert printed == (ROOT / "docs/reference.md").read_text("utf-8"), "Run `make docs`."
+def test_the_reference_is_up_to_date(tmp_path):
+    subprocess.run([sys.executable, "-P", ROOT / "docs/reference.py", tmp_path], check=True)
+    written = {page.name: page.read_text("utf-8") for page in tmp_path.iterdir()}
+    assert written
+    for name, text in written.items():
+        assert text == (ROOT / "docs/reference" / name).read_text("utf-8"), "Run `make docs`."

@@ -407,7 +407,7 @@ def test_near_copies_do_not_flatter_held_out_rows(project, lines):
 
 
 def test_editing_a_plugin_redoes_its_work(project, lines, cli, prefect):
-    page = (Path(__file__).parents[2] / "docs/adding-a-kind.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/guides/adding-a-kind.md").read_text("utf-8")
     code = page.partition("```python\n")[2].partition("```")[0]
     project.write("plugin/lengths.py", code)
     project.write("plugin/lengths-1.dist-info/METADATA", "Name: lengths\nVersion: 1\n")
