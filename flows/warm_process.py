@@ -21,6 +21,7 @@ import msgspec
 
 from gramline.core.errors import GramlineError, InputError
 from gramline.core.progress import say
+from gramline.core.resident import trim_allocators
 from gramline.core.telemetry import without_telemetry
 from gramline.flows.pipeline import arrivals
 from gramline.flows.run import cause_of
@@ -68,6 +69,8 @@ class WarmProcess:
                 never_quiet.set(watcher.streams())
                 watcher.note_run(self._run())
                 self._runs += 1
+                gc.collect()  # A run's models are in reference cycles, and would stay mapped.
+                trim_allocators()
             collector.collect_if_due(self._runs)
             if not is_due:
                 self._stopping.wait(watcher.seconds_to_next_look() if brief.watch else 1)
