@@ -37,16 +37,16 @@ from gramline.workspace import config
 ROOT = Path(__file__).parents[1]
 SECTIONS = {
     "The top of the file": config.Top,
-    "`[corpora.NAME]`": config.Corpus,
-    "A corpus's `split`": config.Split,
+    "`[corpora.NAME]`": config.CorpusSettings,
+    "A corpus's `split`": config.SplitSettings,
     "A `window`": config.Window,
     "`[models.NAME]`": config.ModelSpec,
-    "A model's `gate`": config.Gate,
+    "A model's `gate`": config.GateSettings,
     "A model's `buckets`": config.Buckets,
-    "`[exports.NAME]`": config.Export,
-    "`[monitors.NAME]`": config.Monitor,
+    "`[exports.NAME]`": config.ExportSettings,
+    "`[monitors.NAME]`": config.MonitorSettings,
     "`[schedule]`": config.Schedule,
-    "`[report]`": config.Report,
+    "`[report]`": config.ReportSettings,
 }
 VARIABLES = {
     "GRAMLINE_CACHE": "The folder for compiled kernels, converted ARPA files and copies of remote "

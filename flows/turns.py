@@ -90,7 +90,7 @@ def with_rows_of(earlier: Ledger, ledger: Ledger) -> Ledger:
         ledger,
         batches=earlier.batches,
         cleaned=earlier.cleaned,
-        marks=earlier.marks,
-        watches=earlier.watches,
+        duplicate_rows=earlier.duplicate_rows,
+        monitor_results=earlier.monitor_results,
         done=ledger.done | cleaning,
     )

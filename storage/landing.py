@@ -25,7 +25,7 @@ class Arrival(msgspec.Struct, frozen=True):
     file: Source
     key: str  # Of its record.
     why: Literal["is new", "was rewritten", "has grown", "is to be read another way", "is reread"]
-    known: ledger.Source | None = None  # Its record, if it begins with the bytes read before.
+    known: ledger.SourceRecord | None = None  # Its record, if it begins with the bytes read before.
     start: int = 0
     namesake: str | None = None  # The key of the record whose name it has taken.
     is_partial: bool = False  # The file goes on past `file.size`, which is the end of a row.
@@ -33,7 +33,7 @@ class Arrival(msgspec.Struct, frozen=True):
 
 class Survey(msgspec.Struct, frozen=True):
     arrivals: list[Arrival]
-    updated: dict[str, ledger.Source]  # Records that change with no row changing.
+    updated: dict[str, ledger.SourceRecord]  # Records that change with no row changing.
     gone: list[str]  # Records whose content is in no file now.
 
 
@@ -74,7 +74,9 @@ def held_still(file: Source, digest: str | None) -> bool:
     return False
 
 
-def survey(files: Iterable[Source], records: Mapping[str, ledger.Source], reading: str) -> Survey:
+def survey(
+    files: Iterable[Source], records: Mapping[str, ledger.SourceRecord], reading: str
+) -> Survey:
     """Compares files with their records. It opens only those whose size or stamp has changed."""
     key_by_name = {record.name: key for key, record in records.items() if not record.replaced}
     unclaimed, changed = dict(records), []
@@ -122,7 +124,7 @@ def survey(files: Iterable[Source], records: Mapping[str, ledger.Source], readin
 
 
 def _claims(
-    files: list[Source], key_by_name: Mapping[str, str], records: Mapping[str, ledger.Source]
+    files: list[Source], key_by_name: Mapping[str, str], records: Mapping[str, ledger.SourceRecord]
 ) -> dict[str, str]:
     """For each file that begins with the bytes of one of the records, that record's key."""
     claims = {}
@@ -144,7 +146,7 @@ def _claims(
     return claims
 
 
-def _begins_with(file: Source, record: ledger.Source) -> bool:
+def _begins_with(file: Source, record: ledger.SourceRecord) -> bool:
     sizes = sizes_of(file)
     if len(sizes) != len(record.sizes) or any(map(int.__lt__, sizes, record.sizes)):
         return False

@@ -66,8 +66,8 @@ class Announce(Step[ProjectMonitor, MonitorResult]):
 
         def decide(ledger: Ledger) -> Change:
             key = f"{job.monitor}:{job.batch}"
-            sent = msgspec.structs.replace(ledger.watches[key], notified=True)
-            return Change(Ledger(watches={key: sent}))
+            sent = msgspec.structs.replace(ledger.monitor_results[key], notified=True)
+            return Change(Ledger(monitor_results={key: sent}))
 
         self.store.commit(decide)
         return Done()

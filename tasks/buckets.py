@@ -60,7 +60,7 @@ class CutBuckets(Step[ProjectModel, Cutting]):
         views = corpus.trusted_views(ledger)
         files = files_identity([model.bucket_group], model.folder)
         settings = identity(buckets, model.score_identity(corpus), *files)
-        if (known := ledger.cuts.get(version.key)) and known.settings == settings:
+        if (known := ledger.bucket_thresholds.get(version.key)) and known.settings == settings:
             last = known.provisional_until
             if last is None or all(view.batch.number <= last for view in views):
                 return
@@ -96,7 +96,9 @@ class CutBuckets(Step[ProjectModel, Cutting]):
             trained_groups=trained_cuts[1],
             provisional_until=job.views[-1].batch.number if is_provisional else None,
         )
-        self.store.commit_work(snapshot, Change(Ledger(cuts={version.key: thresholds})))
+        self.store.commit_work(
+            snapshot, Change(Ledger(bucket_thresholds={version.key: thresholds}))
+        )
         return Done(rows=len(rows))
 
     def _scored_rows(self, job: Cutting, ledger: Ledger, score: str) -> pa.Table:

@@ -55,10 +55,12 @@ class Deduplicate(Step[ProjectCorpus, list[Selection]]):
             chains.update([view.chain for view in views])
             if new := lack_duplicates(views):
                 rivals = with_rivals(self.store.objects, views, bool(near))
-                change.put.marks |= find_duplicates(self.store.objects, rivals, near)
+                change.put.duplicate_rows |= find_duplicates(self.store.objects, rivals, near)
                 rows += rows_in(new)
-        unused = snapshot.marks.keys() - chains
+        unused = snapshot.duplicate_rows.keys() - chains
         parts = set(part_ids_of(corpus.whole_parts(corpus.all_batches(snapshot)))) if unused else ()
-        change.drop["marks"] = sorted(key for key in unused if snapshot.marks[key].part in parts)
+        change.drop["duplicate_rows"] = sorted(
+            key for key in unused if snapshot.duplicate_rows[key].part in parts
+        )
         self.store.commit_work(snapshot, with_report_due(change))
         return Done(rows=rows)

@@ -153,9 +153,11 @@ class Export(Step[ProjectExport, DueFiles]):
         for number, count in offered.items() if export.corpus.root.monitor_names else ():
             is_unlikely = not new[number] and (1 - min(usual, 0.5)) ** count < UNLIKELY
             key = f"{monitor}:{number}"
-            if key not in after.watches and (is_emptied or is_unlikely):
+            if key not in after.monitor_results and (is_emptied or is_unlikely):
                 summary = f"the export {export.name} keeps none of its rows"
-                change.put.watches[key] = MonitorResult(monitor, number, "", {}, "open", summary)
+                change.put.monitor_results[key] = MonitorResult(
+                    monitor, number, "", {}, "open", summary
+                )
                 batch = after.batches[str(number)]
                 rows.append(
                     {
@@ -169,7 +171,7 @@ class Export(Step[ProjectExport, DueFiles]):
                 )
         if rows:
             self.store.commit_work(before, with_plain_rows(change, {"drift": rows}))
-        return list(change.put.watches.values())
+        return list(change.put.monitor_results.values())
 
 
 def _rows_by_batch(views: Iterable[View]) -> Counter[int]:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from gramline.core.progress import quantity, say
 from gramline.storage.landing import Survey
-from gramline.storage.store.ledger import Batch, Change, Ledger, Source
+from gramline.storage.store.ledger import Batch, Change, Ledger, SourceRecord
 from gramline.tasks.step import Done, Step, each_raw_corpus, rows_of
 from gramline.workspace.intake.admission import Admission
 from gramline.workspace.intake.arrivals import survey
@@ -22,7 +22,7 @@ class Ingest(Step[ProjectCorpus, Survey]):
 
     name = "ingest"
     targets = staticmethod(each_raw_corpus)
-    _touched: dict[str, Source] | None = None
+    _touched: dict[str, SourceRecord] | None = None
 
     def reads(self) -> list[str]:
         return []

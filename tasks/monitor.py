@@ -37,7 +37,7 @@ class Monitor(Step[ProjectMonitor, list[Batch]]):
         # A monitor that has left the project may be this one under its old name.
         inherited = {
             result.batch
-            for result in (() if all(results) else ledger.watches.values())
+            for result in (() if all(results) else ledger.monitor_results.values())
             if result.monitor not in monitor.project_monitors
         }
         for batch, result in zip(batches, results, strict=True):
@@ -69,7 +69,7 @@ class Monitor(Step[ProjectMonitor, list[Batch]]):
                 }
             ]
         change = with_rows(
-            self.store.objects, Change(Ledger(watches=results)), inspection.rows, replaced
+            self.store.objects, Change(Ledger(monitor_results=results)), inspection.rows, replaced
         )
         self.store.commit_work(snapshot, change)
         were_open = snapshot.open_alerts()

@@ -95,7 +95,7 @@ class Score(Step[ScoredCorpus, Scoring]):
         def decide(ledger: Ledger) -> Change:
             change = Change(Ledger(scores={f"{r.version}:{r.part}": r for r in records}))
             # The version before stays scored, so that a rollback is instant.
-            kept = {f"{name}@{number}" for number in ledger.standings[name].promoted[-2:]}
+            kept = {f"{name}@{number}" for number in ledger.promotion_states[name].promoted[-2:]}
             scored_by = {record.version for record in ledger.scores.values()}
             if old := {key for key in scored_by - kept if key.startswith(f"{name}@")}:
                 change.drop["scores"] = [k for k, r in ledger.scores.items() if r.version in old]

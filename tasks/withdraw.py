@@ -57,12 +57,12 @@ def withdraw(
         if ledger.current(name) != champion:
             return None
         change = withdrawn(ledger, champion, reason)
-        states = change.put.standings
+        states = change.put.promotion_states
         states[name] = replace(states[name], trusted_settings=champion.number if held_for else None)
         return change
 
     ledger = store.commit_work(snapshot, decide)
     link_current(store.objects, ledger, name)
-    decision = ledger.standings[name].decision
+    decision = ledger.promotion_states[name].decision
     assert decision
     return Done(summary=f"{champion.key}. {decision.reason}", decisions=[decision])

@@ -2,7 +2,8 @@
 
 Files are named by their key in the store. That of a part, its duplicates or its scores may name a
 slice of a file (`packs.py`), and `file_of` then gives the file. Times are seconds since 1970, and
-days are days since then, in UTC. The names of fields and tables are part of the stored format.
+days are days since then, in UTC. The names of fields and tables are part of the stored format,
+so one that is renamed keeps its stored name with `field(name=...)`.
 """
 
 from collections.abc import Collection, Iterable, Iterator
@@ -20,7 +21,7 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """Fields that are added later need defaults, so that older stores keep opening."""
 
 
-class Source(Record, frozen=True):
+class SourceRecord(Record, frozen=True):
     """A landing file, as far as it has been read."""
 
     corpus: str
@@ -68,7 +69,7 @@ class Batch(Record, frozen=True, kw_only=True):
 
     number: int
     corpus: str
-    source: str  # The key of its Source.
+    source: str  # The key of its SourceRecord.
     name: str
     modified: float = field(name="arrived")  # The file's time of last change.
     ingested: float
@@ -191,7 +192,8 @@ class PromotionState(Record, frozen=True):
     """Which versions of a model have been promoted, and what the gate remembers."""
 
     promoted: list[int] = field(default_factory=list)  # The last is current. Rollback pops.
-    withdrawn: list[int] = field(default_factory=list)  # Only a person promotes these again.
+    # Only a person promotes these again.
+    rolled_back: list[int] = field(default_factory=list, name="withdrawn")
     judged: str = ""  # The identity of the comparison that the gate last held a version on.
     decision: Decision | None = None
     baseline: int | None = None  # The last promoted version that lost nothing on those before it.
@@ -290,18 +292,20 @@ class Exported(Record, frozen=True):
 class Ledger(msgspec.Struct, omit_defaults=True):
     """Every table of records. Treat it as read-only: changes go through `Store.commit`."""
 
-    sources: dict[str, Source] = {}
+    sources: dict[str, SourceRecord] = {}
     batches: dict[str, Batch] = {}
-    marks: dict[str, DuplicateRows] = {}  # By the identity of the part and all the parts before it.
+    # By the identity of the part and all the parts before it.
+    duplicate_rows: dict[str, DuplicateRows] = field(default_factory=dict, name="marks")
     cleaned: dict[str, CleanedPart] = {}  # By corpus and the part that was cleaned.
     sketches: dict[str, Sketches] = {}  # By file.
     moves: dict[str, str] = {}  # By corpus, a file of the rows that follow a near copy's split.
     counts: dict[str, Counts] = {}
     versions: dict[str, Version] = {}
-    standings: dict[str, PromotionState] = {}
-    cuts: dict[str, BucketThresholds] = {}  # By version.
+    promotion_states: dict[str, PromotionState] = field(default_factory=dict, name="standings")
+    # By version.
+    bucket_thresholds: dict[str, BucketThresholds] = field(default_factory=dict, name="cuts")
     scores: dict[str, Scores] = {}
-    watches: dict[str, MonitorResult] = {}
+    monitor_results: dict[str, MonitorResult] = field(default_factory=dict, name="watches")
     blocks: dict[str, ForgottenRows] = {}
     exported: dict[str, Exported] = {}  # By location.
     done: dict[str, str] = {}  # For other work, the identity of what it was last done on.
@@ -311,7 +315,7 @@ class Ledger(msgspec.Struct, omit_defaults=True):
     pending: dict[str, str] = {}
 
     def promotion_state(self, model: str) -> PromotionState:
-        return self.standings.get(model, PromotionState())
+        return self.promotion_states.get(model, PromotionState())
 
     def current(self, model: str) -> Version | None:
         """The promoted version."""
@@ -322,7 +326,7 @@ class Ledger(msgspec.Struct, omit_defaults=True):
         """All that the corpus has ever had, oldest first."""
         return _batches_of(corpus, self.batches).copy()
 
-    def sources_of(self, corpus: str) -> dict[str, Source]:
+    def sources_of(self, corpus: str) -> dict[str, SourceRecord]:
         return _sources_of(corpus, self.sources).copy()
 
     def blocks_of(self, corpus: str) -> dict[str, ForgottenRows]:
@@ -335,7 +339,7 @@ class Ledger(msgspec.Struct, omit_defaults=True):
         return [version for version in self.versions.values() if version.model == model]
 
     def open_alerts(self) -> list[MonitorResult]:
-        return _open_alerts(self.watches).copy()
+        return _open_alerts(self.monitor_results).copy()
 
     def set_aside(self) -> set[int]:
         """The batches that no export or promoted model may hold: discarded, or under an alert."""
@@ -348,7 +352,7 @@ class Ledger(msgspec.Struct, omit_defaults=True):
         """The records to put so that the alerts on some batches go from one status to another."""
         return {
             key: msgspec.structs.replace(result, status=new)
-            for key, result in self.watches.items()
+            for key, result in self.monitor_results.items()
             if result.status == old and result.batch in batches
         }
 
@@ -367,7 +371,7 @@ class Ledger(msgspec.Struct, omit_defaults=True):
         yield from (record.hashes for record in self.exported.values() if record.hashes)
         yield from self.sketches
         yield from self.moves.values()
-        yield from (marks.file for marks in self.marks.values() if marks.file)
+        yield from (record.file for record in self.duplicate_rows.values() if record.file)
         yield from (folder for counts in self.counts.values() for folder in counts.folders)
         yield from (version.folder for version in self.versions.values() if version.folder)
         yield from (key for v in self.versions.values() if v.folder for key in v.shared)
@@ -384,7 +388,7 @@ def _batches_of(corpus: str, batches: dict[str, Batch]) -> list[Batch]:
 
 
 @remembered
-def _sources_of(corpus: str, sources: dict[str, Source]) -> dict[str, Source]:
+def _sources_of(corpus: str, sources: dict[str, SourceRecord]) -> dict[str, SourceRecord]:
     return {key: source for key, source in sources.items() if source.corpus == corpus}
 
 

@@ -16,6 +16,10 @@ FORMAT = 2  # Format 1 lacks some fields and tables, which have defaults.
 CHECKPOINT = "checkpoint.json"
 T = TypeVar("T")
 
+# A change names the tables that it drops from, and some are stored under other names.
+_STORED_NAMES = {table.name: table.encode_name for table in msgspec.structs.fields(Ledger)}
+_TABLE_NAMES = {stored: name for name, stored in _STORED_NAMES.items()}
+
 
 class _Envelope(msgspec.Struct):
     format: int
@@ -41,6 +45,8 @@ def numbers_in(objects: Objects, folder: str) -> list[int]:
 
 
 def encode(number: int, value: Change | Ledger) -> bytes:
+    if isinstance(value, Change):
+        value = Change(value.put, {_STORED_NAMES[name]: keys for name, keys in value.drop.items()})
     body = msgspec.json.encode(value)
     envelope = _Envelope(
         FORMAT, number, uuid.uuid4().hex, _checksum(number, body), msgspec.Raw(body)
@@ -60,7 +66,10 @@ def decode(objects: Objects, key: str, content: bytes, kind: type[T]) -> tuple[i
             raise beyond_repair(objects, key, "its checksum does not match")
         if kind is Change and key != manifest_key(envelope.number):
             raise beyond_repair(objects, key, f"it holds manifest {envelope.number}")
-        return envelope.number, msgspec.json.decode(envelope.body, type=kind)
+        value = msgspec.json.decode(envelope.body, type=kind)
+        if isinstance(value, Change):
+            value.drop = {_TABLE_NAMES.get(name, name): keys for name, keys in value.drop.items()}
+        return envelope.number, value
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise beyond_repair(objects, key, str(error)) from None
 

@@ -210,8 +210,8 @@ def user_columns(table: pa.Table) -> pa.Table:
 
 def duplicate_rows(objects: Objects, view: View) -> BoolArray:
     duplicate = np.zeros(view.part.rows, np.bool_)
-    if view.marks and view.marks.file:
-        duplicate[read_table(objects, view.marks.file, [ROW])[ROW].to_numpy()] = True
+    if view.duplicate_rows and view.duplicate_rows.file:
+        duplicate[read_table(objects, view.duplicate_rows.file, [ROW])[ROW].to_numpy()] = True
     return duplicate
 
 

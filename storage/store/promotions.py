@@ -25,7 +25,7 @@ def decided(
     by_person = comparison_id is None
     before = ledger.promotion_state(decision.model)
     state = state or PromotionState(baseline=decision.challenger)
-    promoted, rolled_back = list(before.promoted), set(before.withdrawn)
+    promoted, rolled_back = list(before.promoted), set(before.rolled_back)
     if decision.action != "hold":
         going_back = decision.champion is not None and decision.champion > decision.challenger
         if decision.action == "rollback" or (going_back and by_person):
@@ -40,9 +40,9 @@ def decided(
     else:
         judged = ""  # A version that was held may now come up against the new champion.
     state = replace(
-        state, promoted=promoted, withdrawn=sorted(rolled_back), judged=judged, decision=decision
+        state, promoted=promoted, rolled_back=sorted(rolled_back), judged=judged, decision=decision
     )
-    change = Change(Ledger(standings={decision.model: state}))
+    change = Change(Ledger(promotion_states={decision.model: state}))
     return with_plain_rows(change, {"decisions": [asdict(decision)]})
 
 
@@ -57,7 +57,7 @@ def withdrawn(ledger: Ledger, champion: Version, reason: str) -> Change:
         champion.model, time.time(), champion.number, champion.number, "withdraw", reason
     )
     state = replace(state, promoted=fit, judged="", decision=decision, baseline=None, loss=0)
-    change = Change(Ledger(standings={champion.model: state}))
+    change = Change(Ledger(promotion_states={champion.model: state}))
     return with_plain_rows(change, {"decisions": [asdict(decision)]})
 
 
@@ -68,7 +68,7 @@ def kept(ledger: Ledger, model: str, reason: str, judged: str | None = None) -> 
     champion, challenger = state.promoted[-1], state.decision.challenger
     decision = Decision(model, time.time(), champion, challenger, "keep", reason)
     state = replace(state, decision=decision, judged=state.judged if judged is None else judged)
-    change = Change(Ledger(standings={model: state}))
+    change = Change(Ledger(promotion_states={model: state}))
     return with_plain_rows(change, {"decisions": [asdict(decision)]})
 
 

@@ -18,7 +18,7 @@ class View(NamedTuple):
     batch: Batch
     part: Part
     chain: str = ""  # The key of its duplicates' record: they depend on every part before it.
-    marks: DuplicateRows | None = None  # None until duplicates have been looked for.
+    duplicate_rows: DuplicateRows | None = None  # None until duplicates have been looked for.
     first_day: int | None = None  # If a window starts within the part.
     moves: str | None = None  # The corpus's file of rows that follow a near copy's split.
     # For a column that models read, the columns of this batch that stand for it.
@@ -28,7 +28,7 @@ class View(NamedTuple):
     def id(self) -> str:
         """Equal for views of the same rows."""
         window = "" if self.first_day is None else f":{self.first_day}"
-        return f"{self.part.id}:{self.marks.digest if self.marks else ''}{window}"
+        return f"{self.part.id}:{self.duplicate_rows.digest if self.duplicate_rows else ''}{window}"
 
     @property
     def first_place(self) -> int:
@@ -37,7 +37,7 @@ class View(NamedTuple):
 
     @property
     def duplicates(self) -> int:
-        return self.marks.count if self.marks else 0
+        return self.duplicate_rows.count if self.duplicate_rows else 0
 
 
 def lack_duplicates(views: Iterable[View]) -> list[View]:
@@ -47,7 +47,11 @@ def lack_duplicates(views: Iterable[View]) -> list[View]:
 
 @remembered
 def _lack_duplicates(views: list[View]) -> list[View]:
-    return [v for v in views if v.marks is None or v.marks.revision < DUPLICATES_REVISION]
+    return [
+        v
+        for v in views
+        if v.duplicate_rows is None or v.duplicate_rows.revision < DUPLICATES_REVISION
+    ]
 
 
 def ids_of(views: Iterable[View]) -> list[str]:

@@ -33,7 +33,7 @@ def originals(tmp_path):
         # One part at a time gives the same.
         for number in range(parts if parts > 1 else 0):
             (record,) = find_duplicates(objects, views[: number + 1], near).values()
-            views[number] = views[number]._replace(marks=record)
+            views[number] = views[number]._replace(duplicate_rows=record)
         assert parts == 1 or sum(view.duplicates for view in views) == np.count_nonzero(distances)
         return np.arange(len(table)) - distances
 

@@ -75,7 +75,7 @@ def test_no_damaged_file_is_read_as_data(project):
     ledger = ledger_of(project)
     readers = {
         ledger.batches["1"].parts[0].file: "FROM corpora.main",
-        next(marks.file for marks in ledger.marks.values() if marks.file): "FROM corpora.main",
+        next(r.file for r in ledger.duplicate_rows.values() if r.file): "FROM corpora.main",
         next(iter(ledger.scores.values())).file: "FROM scores",
         next(iter(ledger.counts.values())).folders[0]: "FROM counts",
         ledger.tables["metrics"]: "FROM metrics",

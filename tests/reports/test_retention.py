@@ -31,6 +31,6 @@ def test_old_drift_keeps_its_alerts_and_each_days_last_batch():
         {"monitor": "main", "batch": batch, "measured": START + timedelta(minutes=10 * batch)}
         for batch in range(1300)
     ]
-    ledger = Ledger(watches={"main:7": MonitorResult("main", 7, "", {}, "acknowledged")})
+    ledger = Ledger(monitor_results={"main:7": MonitorResult("main", 7, "", {}, "acknowledged")})
     kept = thinned("drift", table("drift", rows), ledger)["batch"].to_pylist()
     assert kept == [7, 143, 287, *range(300, 1300)]

@@ -4,7 +4,7 @@ import pytest
 from projects import CORPUS, MODEL, Folder
 
 import gramline
-from gramline.workspace.config import Split
+from gramline.workspace.config import SplitSettings
 
 EXPORT = '[exports.clean]\ncorpus = "main"\nto = "out"\n'
 
@@ -53,4 +53,4 @@ def test_wrong_settings_are_named(tmp_path, text, message):
     ],
 )
 def test_a_split_fills_in_what_is_left_out(given, shares):
-    assert Split.parse(given).shares() == pytest.approx(shares)
+    assert SplitSettings.parse(given).shares() == pytest.approx(shares)

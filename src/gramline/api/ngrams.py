@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from gramline.api.models import ColumnNames, Model, PathLike, opened
-from gramline.api.sources import Source
+from gramline.api.sources import RowSource
 from gramline.api.text_arguments import parse_text_arguments
 from gramline.core.errors import InputError
 from gramline.core.limits import limited
@@ -46,10 +46,10 @@ def ngrams(
         "ngrams", NgramOptions, settings, columns, uses or {}
     )
     with limited(threads, memory):
-        source = Source(data, roles, given, reading, project)
+        source = RowSource(data, roles, given, reading, project)
         sides = [source.rows(where)]
         if against is not None:
-            sides.append(Source(against, roles, given, reading, project).rows(against_where))
+            sides.append(RowSource(against, roles, given, reading, project).rows(against_where))
         elif against_where:
             sides.append(source.rows(against_where))
         used = {role: opened(model) for role, model in (uses or {}).items()}
@@ -62,7 +62,7 @@ def ngrams(
         return _listed_by_group(sides, tokenizer, options, params.by)
 
 
-def _tokenizer_of(source: Source) -> Tokenizer | None:
+def _tokenizer_of(source: RowSource) -> Tokenizer | None:
     """That of the first model that the source names, if it has one."""
     workspace = source.workspace() if source.names else None
     for name in source.names:

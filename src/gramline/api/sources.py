@@ -41,7 +41,7 @@ def name_or_path(argument: str, names: list[str]) -> str | Path:
     return path
 
 
-class Source:
+class RowSource:
     """`data` is as for `train`, or has the names of corpora and models, alone or among paths."""
 
     def __init__(

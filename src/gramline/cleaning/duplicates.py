@@ -257,7 +257,7 @@ def _load_originals(
     similarities: Float32Array,
 ) -> None:
     """Fills in what an earlier run found for one view."""
-    if (record := views[index].marks) and record.file:
+    if (record := views[index].duplicate_rows) and record.file:
         table = read_table(objects, record.file)
         part, row, similarity = (table[name] for name in ORIGINAL)
         owners = pc.index_in(part, pa.array([view.part.id for view in views])).to_numpy()

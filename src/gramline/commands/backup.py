@@ -48,7 +48,7 @@ def back_up(store: Store, destination: Store) -> Backup:
                 raise source.damaged(key, faults[key])
         destination.rest_on(number, ledger, number)
         _copy_reports(source, target)
-        for model in ledger.standings:
+        for model in ledger.promotion_states:
             link_current(target, ledger, model)
         needed = set(ledger.files())
         target.delete(target.units().keys() - needed)

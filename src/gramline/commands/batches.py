@@ -58,8 +58,8 @@ def _set_discarded(workspace: Workspace, corpus: str, number: int, discarded: bo
     settled = _settled(workspace, snapshot, replace(batch, discarded=discarded))
     change = Change(Ledger(batches=settled))
     statuses = ("open", "discarded") if discarded else ("discarded", "acknowledged")
-    change.put.watches = snapshot.with_status(*statuses, [number])
-    change.put.watches |= _cleared_results(snapshot, change, number)
+    change.put.monitor_results = snapshot.with_status(*statuses, [number])
+    change.put.monitor_results |= _cleared_results(snapshot, change, number)
     source = snapshot.sources.get(batch.source)
     if discarded and source and any(part.tail for part in batch.parts):
         # Its unfinished last line is read again when the file grows, and must stay aside.
@@ -88,7 +88,7 @@ def _cleared_results(ledger: Ledger, change: Change, decided: int) -> dict[str, 
     }
     return {
         key: MonitorResult(result.monitor, result.batch, settings="", excess={}, awaits_pool=True)
-        for key, result in ledger.watches.items()
+        for key, result in ledger.monitor_results.items()
         if result.batch in changed and result.status != "open"
     }
 

@@ -34,7 +34,7 @@ _QUOTED = re.compile(r"=\s*'((?:[^']|'')+)'")  # The values that a condition com
 _TEXT_SEARCH = re.compile(r"(?i)\btext(?=\s+i?like\s)|(?:(?<=contains\()|(?<=matches\())text\b")
 
 
-class Choice(NamedTuple):
+class ChosenRows(NamedTuple):
     rows: Masks
     hashes: UInt64Array  # Of the content that no row will have once these are gone.
     rejects: Masks  # The quarantined rows whose text is erased.
@@ -61,13 +61,13 @@ class Chooser:
             )
         ] + [self._raw]
 
-    def by_batches(self, batches: list[Batch], more: Masks | None = None) -> Choice:
+    def by_batches(self, batches: list[Batch], more: Masks | None = None) -> ChosenRows:
         """A file takes only its own rows, so junk that quotes good rows does not take those."""
         rows = {part.id: np.ones(part.rows, np.bool_) for batch in batches for part in batch.parts}
         rows |= more or {}
         hashes = self._raw.hashes_of(rows)
         copies = self._raw.rows_with(hashes, [part for part in self._raw.views if part not in rows])
-        return Choice(
+        return ChosenRows(
             rows=rows,
             hashes=np.setdiff1d(hashes, self._raw.hashes_of(copies)),
             rejects=self._quarantined(batches),
@@ -75,7 +75,7 @@ class Chooser:
             copies=count(copies),
         )
 
-    def by_id(self, ids: Sequence[str]) -> Choice:
+    def by_id(self, ids: Sequence[str]) -> ChosenRows:
         names = self._corpus.columns.get("id", ["id"])
         batches = self.batches + self._corpus.all_batches(self._ledger)
         columns = [name for batch in batches for name in batch.columns]
@@ -89,7 +89,7 @@ class Chooser:
         # A malformed row has no columns, so it goes if an id stands anywhere in it.
         return choice._replace(rejects=self._quarantined(self.batches, _any_word_of(ids)))
 
-    def by_condition(self, condition: str) -> Choice:
+    def by_condition(self, condition: str) -> ChosenRows:
         """A malformed row has no columns to test, so if any stored row is meant, it may be too."""
         condition = located(condition, self._corpus.folder)[0]
         choice = self._by_sql(condition)
@@ -129,7 +129,7 @@ class Chooser:
                 "only as ingested. Unless they are discarded, use `gramline run` and forget again."
             )
 
-    def _by_sql(self, condition: str) -> Choice:
+    def _by_sql(self, condition: str) -> ChosenRows:
         """The rows take their copies along, or their text would stay."""
         self._mention_uncleaned()
         # `_part` and `_row` name a row only in the corpus as SQL shows it.
@@ -149,7 +149,7 @@ class Chooser:
             raise errors[0]
         if self._forms[1:]:
             rows = self._raw.with_copies(rows)
-        return Choice(rows, self._raw.hashes_of(rows), {}, set(), 0, self._contents(rows))
+        return ChosenRows(rows, self._raw.hashes_of(rows), {}, set(), 0, self._contents(rows))
 
     def _contents(self, rows: Masks) -> list[Content]:
         root = self._corpus.root
@@ -178,7 +178,7 @@ class Chooser:
         parts = [part for batch in batches for part in batch.rejects]
         return {part.id: read_table(self._objects, part.file, ["raw"])["raw"] for part in parts}
 
-    def by_sources(self, sources: Sequence[str]) -> Choice:
+    def by_sources(self, sources: Sequence[str]) -> ChosenRows:
         """A file's rows may be stored in the batches of its other deliveries, beside other rows."""
         batches = [batch for source in sources for batch in self.batches_from(source)]
         named, records = {batch.number for batch in batches}, self._ledger.sources

@@ -73,7 +73,7 @@ def _keep(workspace: Workspace, name: str) -> Decision | None:
         return change
 
     ledger = workspace.store.commit(decide)
-    return ledger.standings[name].decision if change else None
+    return ledger.promotion_states[name].decision if change else None
 
 
 def acknowledge(
@@ -98,7 +98,7 @@ def acknowledge(
                 raise InputError(f"There is no batch {number}. `gramline status` lists the alerts.")
         accepted.clear()
         accepted.update(ledger.with_status("open", "acknowledged", batches))
-        return with_report_due(Change(Ledger(watches=accepted))) if accepted else None
+        return with_report_due(Change(Ledger(monitor_results=accepted))) if accepted else None
 
     workspace.store.commit(decide)
     if accepted:
@@ -109,7 +109,7 @@ def acknowledge(
 def _accepting_alerts(ledger: Ledger, version: Version, change: Change) -> Change:
     """A person who chooses a version accepts the batches that it was trained on."""
     batches = [a.batch for a in ledger.open_alerts() if is_unfit(ledger, version, [a.batch])]
-    change.put.watches = ledger.with_status("open", "acknowledged", batches)
+    change.put.monitor_results = ledger.with_status("open", "acknowledged", batches)
     return change
 
 
@@ -140,6 +140,6 @@ def _carry_out(
     name, ledger = reference.partition("@")[0], workspace.store.commit(decide)
     link_current(workspace.store.objects, ledger, name)
     publish_unless_running(workspace.store, workspace.config)
-    decision = ledger.standings[name].decision
+    decision = ledger.promotion_states[name].decision
     assert decision
     return decision

@@ -12,7 +12,7 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from gramline.commands.batches import find_batch
-from gramline.commands.choosing import Choice, Chooser, count
+from gramline.commands.choosing import Chooser, ChosenRows, count
 from gramline.core.errors import InputError, check_known, unknown
 from gramline.core.progress import say
 from gramline.reports.publishing import publish_everywhere, publish_unless_running
@@ -33,7 +33,7 @@ from gramline.storage.store.parts import filtered_part, read_table, write_part
 from gramline.storage.store.store import Conflict
 from gramline.workspace.blocks import block_number, block_of, without_text
 from gramline.workspace.cleaned import cleaned_without
-from gramline.workspace.config import Corpus
+from gramline.workspace.config import CorpusSettings
 from gramline.workspace.intake.tables import with_batch_rows
 from gramline.workspace.items import ProjectCorpus
 from gramline.workspace.monitoring.pools import is_small
@@ -132,7 +132,7 @@ def _with_former_corpus(workspace: Workspace, name: str) -> Workspace:
     if name not in former:
         return workspace
     columns = {role: names for b in batches if b.corpus == name for role, names in b.roles.items()}
-    corpora = config.corpora | {name: Corpus(columns=dict(columns))}
+    corpora = config.corpora | {name: CorpusSettings(columns=dict(columns))}
     extras = {**config.extras, f"corpora.{name}": dict[str, Any]()}
     return Workspace(dataclasses.replace(config, corpora=corpora, extras=extras))
 
@@ -144,13 +144,13 @@ def _on_the_same_files(workspace: Workspace, name: str, batches: Collection[Batc
     return sorted(others & workspace.corpora.keys() - {root})
 
 
-def _chosen_in(batch: Batch, choice: Choice) -> int:
+def _chosen_in(batch: Batch, choice: ChosenRows) -> int:
     return count({part.id: choice.rows[part.id] for part in batch.parts if part.id in choice.rows})
 
 
 class _Erasure:
     def __init__(
-        self, workspace: Workspace, corpus: ProjectCorpus, chooser: Chooser, choice: Choice
+        self, workspace: Workspace, corpus: ProjectCorpus, chooser: Chooser, choice: ChosenRows
     ) -> None:
         self._workspace, self._corpus, self._chooser, self._choice = (
             workspace,
@@ -238,7 +238,7 @@ class _Erasure:
                     k: replace(ledger.exported[k], forgotten=True)
                     for k in self.exported_files(ledger)
                 },
-                watches=ledger.with_status(
+                monitor_results=ledger.with_status(
                     "open", "forgotten", [b.number for b in changed if not b.parts]
                 ),
                 counters={"forgets": number},
@@ -347,7 +347,7 @@ class _Erasure:
     ) -> list[dict[str, Any]]:
         """A version is drawn on rows that it saw, or on any if its corpus has none of those."""
         patterns = [{"model": version.model, "version": version.number} for version in revoked]
-        for name in ledger.standings:
+        for name in ledger.promotion_states:
             model = self._workspace.models.get(name)
             corpus = model and (model.corpus or next(iter(model.evaluated_on), None))
             if corpus and corpus.name not in heirs:
@@ -360,7 +360,7 @@ class _Erasure:
 
 
 def _without(
-    objects: Objects, batch: Batch, choice: Choice, remains: dict[str, list[Part]]
+    objects: Objects, batch: Batch, choice: ChosenRows, remains: dict[str, list[Part]]
 ) -> Batch:
     """The batch less the chosen rows. `remains` is what is left of each part that had some."""
 

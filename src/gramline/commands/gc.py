@@ -221,11 +221,11 @@ def _unneeded(workspace: Workspace, ledger: Ledger, unasked: bool) -> Change | N
     change.drop = {
         "cleaned": list(ledger.cleaned.keys() - cleaned),
         "counts": list(ledger.counts.keys() - counts),
-        "marks": list(ledger.marks.keys() - {view.chain for view in views}),
+        "duplicate_rows": list(ledger.duplicate_rows.keys() - {view.chain for view in views}),
         "scores": [
             k for k, s in ledger.scores.items() if s.version not in kept or s.part not in parts
         ],
-        "cuts": list(ledger.cuts.keys() - kept),
+        "bucket_thresholds": list(ledger.bucket_thresholds.keys() - kept),
         "done": [
             k for k in ledger.done if k.startswith("metrics:") and k.split(":")[1] not in kept
         ],

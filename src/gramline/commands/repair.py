@@ -31,7 +31,7 @@ from gramline.workspace.recipes import next_recipe
 from gramline.workspace.workers import Workers
 from gramline.workspace.workspace import Workspace
 
-# The report tables that a step fills anew, once its marks in `Ledger.done` have gone.
+# The report tables that a step fills anew, once its entries in `Ledger.done` have gone.
 _REDONE_TABLES = ("metrics", "pictures", "entropy")
 _TABLES_OF_BATCHES = ("rejects", "days")
 
@@ -190,7 +190,7 @@ class _Mending:
             if state.baseline == version.number and state.promoted:
                 # What the champion has lost on the baseline still counts against later versions.
                 carried = state.carried_loss + state.loss
-                put.standings[version.model] = replace(
+                put.promotion_states[version.model] = replace(
                     state, baseline=state.promoted[-1], loss=0, carried_loss=carried
                 )
 

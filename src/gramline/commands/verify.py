@@ -67,7 +67,7 @@ def content_of(table: str, key: str, record: Any) -> str:
             return f"scores of {record.version}"
         case "cleaned":
             return f"cleaned rows of {key.rpartition(':')[0]}"
-        case "marks":
+        case "duplicate_rows":
             return "a list of duplicates"
         case "sketches" | "moves":
             return "hashes by which near copies are split"

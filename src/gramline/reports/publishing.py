@@ -66,7 +66,7 @@ def publish(store: Store, config: Config) -> None:
         list(pool.map(put_feed, tables))
     title = settings.title or config.path.parent.name
     objects.put(PAGE, render(tables, title=title, corpus_text=settings.corpus_text).encode())
-    for model in ledger.standings:
+    for model in ledger.promotion_states:
         link_current(objects, ledger, model)
     with objects.in_background() as background:
         files = {name: write_table(background, "tables", stored[name]) for name in changed}

@@ -18,7 +18,7 @@ from gramline.reports.tables.fates import (
 from gramline.reports.tables.stretches import Stretch, stretches_of
 from gramline.storage.store.ledger import Batch, Ledger, Version
 from gramline.storage.store.store import Store
-from gramline.workspace.config import Config, Corpus
+from gramline.workspace.config import Config, CorpusSettings
 from gramline.workspace.days import batch_time
 
 Row = dict[str, Any]
@@ -26,7 +26,10 @@ PAGE = "reports/report.html"
 
 
 def batch_rows(
-    name: str, settings: Corpus, stretch: Stretch, by_batch: Iterable[tuple[Batch, list[Fate]]]
+    name: str,
+    settings: CorpusSettings,
+    stretch: Stretch,
+    by_batch: Iterable[tuple[Batch, list[Fate]]],
 ) -> list[Row]:
     """The rows of the `batches` table."""
     rows, is_ingested = [], settings.upstream is None
@@ -62,7 +65,7 @@ def batch_rows(
     return rows
 
 
-def _totals(name: str, settings: Corpus, stretch: Stretch) -> Counter[str]:
+def _totals(name: str, settings: CorpusSettings, stretch: Stretch) -> Counter[str]:
     rows = batch_rows(name, settings, stretch, fates_by_batch(settings, stretch))
     for row in rows:
         row["rows_waiting"] = row["rows_kept"] if row["status"] == "waiting" else 0
@@ -82,7 +85,7 @@ def version_status(ledger: Ledger, config: Config, version: Version, discarded: 
         return "discarded"
     if version.number in state.promoted:
         return "superseded"
-    return "rolled back" if version.number in state.withdrawn else "held"
+    return "rolled back" if version.number in state.rolled_back else "held"
 
 
 def status(store: Store, config: Config) -> Row:

@@ -12,7 +12,7 @@ from gramline.core.identity import identity
 from gramline.core.memo import chained, each, remembered
 from gramline.storage.store.ledger import Batch, CleanedPart, DuplicateRows, Ledger, Part, in_ranges
 from gramline.storage.store.views import DUPLICATES_REVISION, View
-from gramline.workspace.config import Corpus, Window
+from gramline.workspace.config import CorpusSettings, Window
 from gramline.workspace.days import DAY_SECONDS, batch_time, typical_day, undated_time
 
 
@@ -23,7 +23,7 @@ class Selection(NamedTuple):
     since: float | None = None
 
 
-Corpora = Mapping[str, Corpus]
+Corpora = Mapping[str, CorpusSettings]
 
 
 def root_of(corpora: Corpora, name: str) -> str:
@@ -114,7 +114,7 @@ def _without(left_out: Collection[int], batches: list[Batch]) -> list[Batch]:
     ]
 
 
-def within(window: Window | None, batches: list[Batch], settings: Corpus) -> Selection:
+def within(window: Window | None, batches: list[Batch], settings: CorpusSettings) -> Selection:
     since = None
     if window and window.days:
         since = time.time() - window.days * DAY_SECONDS
@@ -136,7 +136,7 @@ def _reaches(moment: float, since: float) -> bool:
     return moment >= (_first_day(since) * DAY_SECONDS if is_date else since)
 
 
-def views_of(ledger: Ledger, selection: Selection, settings: Corpus) -> list[View]:
+def views_of(ledger: Ledger, selection: Selection, settings: CorpusSettings) -> list[View]:
     """Duplicates are those within the selection, so a window never loses a row to its past."""
     batches, parts = _parts_of(selection.batches.copy())
     first_days: list[int | None] = [None] * len(parts)
@@ -149,7 +149,7 @@ def views_of(ledger: Ledger, selection: Selection, settings: Corpus) -> list[Vie
         batches, parts = list(compress(batches, reaching)), list(compress(parts, reaching))
         first_days = [first_day if p.days and p.days[0] < first_day else None for p in parts]
     moves = ledger.moves.get(batches[0].corpus) if batches else None
-    return _views(settings.dedup, moves, batches, parts, first_days, ledger.marks).copy()
+    return _views(settings.dedup, moves, batches, parts, first_days, ledger.duplicate_rows).copy()
 
 
 @remembered
@@ -168,11 +168,11 @@ def _views(
     duplicates: dict[str, DuplicateRows],
 ) -> list[View]:
     if dedup == "none":
-        chains, marks = [dedup] * len(parts), each(_no_duplicates, parts)
+        chains, records = [dedup] * len(parts), each(_no_duplicates, parts)
     else:
         chains = chained(_next_chain, dedup, parts, first_days)
-        marks = list(map(duplicates.get, chains))
-    return each(_view, batches, parts, chains, marks, first_days, shared=(moves,))
+        records = list(map(duplicates.get, chains))
+    return each(_view, batches, parts, chains, records, first_days, shared=(moves,))
 
 
 def _no_duplicates(part: Part) -> DuplicateRows | None:
@@ -188,7 +188,7 @@ def _view(
     batch: Batch,
     part: Part,
     chain: str,
-    marks: DuplicateRows | None,
+    duplicate_rows: DuplicateRows | None,
     first_day: int | None,
 ) -> View:
-    return View(batch, part, chain, marks, first_day, moves)
+    return View(batch, part, chain, duplicate_rows, first_day, moves)

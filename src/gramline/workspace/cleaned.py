@@ -267,7 +267,7 @@ class _PartCleaner:
         columns = model.columns(self._corpus)
         scores = operations.added_columns(self._store.model(version), batch, columns, model.options)
         batch = _with_columns(batch, {model.name: scores.to_struct_array()})
-        if thresholds := self._job.ledger.cuts.get(version.key):
+        if thresholds := self._job.ledger.bucket_thresholds.get(version.key):
             bucket = bucket_sql(model, version, replace(thresholds, trained_overall=None))
             with connect() as connection, explained(f"corpora.{self._corpus.name}"):
                 connection.register("rows", pa.table(batch))

@@ -42,7 +42,9 @@ def has_loose_files(ledger: Ledger) -> bool:
         return dict(islice(reversed(records.items()), 4 * LOOSE_FILES))
 
     recent = Ledger(
-        batches=latest(ledger.batches), cleaned=latest(ledger.cleaned), marks=latest(ledger.marks)
+        batches=latest(ledger.batches),
+        cleaned=latest(ledger.cleaned),
+        duplicate_rows=latest(ledger.duplicate_rows),
     )
     families: dict[tuple[str, ...], int] = defaultdict(int)
     for table in _small_tables(recent):
@@ -93,7 +95,7 @@ def _small_tables(ledger: Ledger) -> Iterator[_Stored]:
         tables.append(_Stored(part.file, part.bytes, family))
     tables += [
         _Stored(record.file, record.count * _DUPLICATE_BYTES, ("marks", "", str(record.revision)))
-        for record in ledger.marks.values()
+        for record in ledger.duplicate_rows.values()
         if record.file
     ]
     tables += [  # Scores may be as large as the rows, as translations are.
@@ -156,8 +158,8 @@ def _with_keys(ledger: Ledger, keys: dict[str, str]) -> Change:
         if any(part and part.file in keys for part in (record.kept, record.dropped)):
             kept, dropped = (part and moved(part) for part in (record.kept, record.dropped))
             put.cleaned[key] = replace(record, kept=kept, dropped=dropped)
-    put.marks = {
-        k: replace(r, file=keys[r.file]) for k, r in ledger.marks.items() if r.file in keys
+    put.duplicate_rows = {
+        k: replace(r, file=keys[r.file]) for k, r in ledger.duplicate_rows.items() if r.file in keys
     }
     put.scores = {
         k: replace(r, file=keys[r.file]) for k, r in ledger.scores.items() if r.file in keys

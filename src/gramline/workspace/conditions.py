@@ -8,7 +8,7 @@ from pathlib import Path
 from gramline.core.duck import connect, explained, literal
 from gramline.core.errors import InputError
 from gramline.core.identity import content_identity
-from gramline.workspace.config import Export, as_list, locate
+from gramline.workspace.config import ExportSettings, as_list, locate
 
 _STRING = r"'(?:[^']|'')*'"
 # A string is passed over, unless it follows FROM or JOIN, or is what a reading function is given.
@@ -37,7 +37,7 @@ def models_named(models: Iterable[str], expressions: Iterable[str | None]) -> li
     ]
 
 
-def expressions_of(export: Export) -> list[str]:
+def expressions_of(export: ExportSettings) -> list[str]:
     """All that an export may have as SQL."""
     columns = export.columns.values() if isinstance(export.columns, dict) else []
     names = [] if isinstance(export.columns, dict) else export.columns

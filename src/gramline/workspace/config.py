@@ -35,7 +35,7 @@ class Window(Settings, frozen=True, kw_only=True):
             raise ValueError("A window must be longer than 0.")
 
 
-class Split(Settings, frozen=True, kw_only=True):
+class SplitSettings(Settings, frozen=True, kw_only=True):
     train: Annotated[float | None, about("Share of rows to train on. The rest by default.")] = None
     dev: Annotated[float | None, about("Share of rows to tune on. 0.02 by default.")] = None
     test: Annotated[float | None, about("Share of rows held out. 0.02 by default.")] = None
@@ -55,7 +55,7 @@ class Split(Settings, frozen=True, kw_only=True):
         return 1 - dev - test if self.train is None else self.train / scale, dev, test
 
 
-class Corpus(Settings, frozen=True, kw_only=True):
+class CorpusSettings(Settings, frozen=True, kw_only=True):
     paths: Annotated[str | list[str], about("Files, folders, globs or object-store URLs.")] = field(
         default_factory=list
     )
@@ -78,7 +78,7 @@ class Corpus(Settings, frozen=True, kw_only=True):
     similarity: Annotated[
         float, about("Share of word shingles that makes a near-duplicate.", ge=0.5, lt=1)
     ] = 0.8
-    split: Annotated[Split, about("The shares of train, dev and test.")] = Split()
+    split: Annotated[SplitSettings, about("The shares of train, dev and test.")] = SplitSettings()
     mirror: Annotated[bool, about("Drop the rows of files that were deleted or rewritten.")] = False
     window: Annotated[Window | None, about("The window of the models that set none.")] = None
     entropy: Annotated[bool, about("Fill the `entropy` table for this corpus's text.")] = True
@@ -103,7 +103,7 @@ class Corpus(Settings, frozen=True, kw_only=True):
         return bool(self.clean or self.upstream)
 
 
-class Gate(Settings, frozen=True, kw_only=True):
+class GateSettings(Settings, frozen=True, kw_only=True):
     tolerance: Annotated[
         float, about("How much worse a challenger may be, as a share of the champion.", ge=0)
     ] = 0.01
@@ -147,11 +147,13 @@ class ModelSpec(Settings, frozen=True, kw_only=True):
         field(default_factory=dict)
     )
     buckets: Annotated[Buckets | None, about("Cut scores into head, middle and tail.")] = None
-    gate: Annotated[Gate, about("How a new version is compared with the promoted one.")] = Gate()
+    gate: Annotated[GateSettings, about("How a new version is compared with the promoted one.")] = (
+        GateSettings()
+    )
     keep: Annotated[int, about("Versions that `gc` keeps, besides those in use.", ge=0)] = 5
 
 
-class Export(Settings, frozen=True, kw_only=True):
+class ExportSettings(Settings, frozen=True, kw_only=True):
     corpus: Annotated[str, about("The corpus to take rows from.")]
     to: Annotated[str, about("A folder of parts, or one file with its format's extension.")]
     where: Annotated[
@@ -186,7 +188,7 @@ class Export(Settings, frozen=True, kw_only=True):
             raise ValueError("max_file_size must be over 0.")
 
 
-class Monitor(Settings, frozen=True, kw_only=True):
+class MonitorSettings(Settings, frozen=True, kw_only=True):
     corpus: Annotated[str, about("The corpus whose new batches are watched.")]
     model: Annotated[str | None, about("A model to measure each batch under as well.")] = None
     thresholds: Annotated[
@@ -204,7 +206,7 @@ class Schedule(Settings, frozen=True, kw_only=True):
     quiet: Annotated[float, about("Seconds unchanged, for a file to count as whole.", ge=0)] = 2.0
 
 
-class Report(Settings, frozen=True, kw_only=True):
+class ReportSettings(Settings, frozen=True, kw_only=True):
     title: Annotated[str | None, about("The page's title. The folder's name by default.")] = None
     corpus_text: Annotated[bool, about("Show text from the corpora in reports and feeds.")] = True
     postgres: Annotated[
@@ -238,7 +240,7 @@ class Top(Settings, frozen=True, kw_only=True):
         str | None, about("A Dask scheduler's `tcp://` address, or `local` to start workers.")
     ] = None
     schedule: Annotated[Schedule, about("What `serve` does.")] = Schedule()
-    report: Annotated[Report, about("The report and the feeds.")] = Report()
+    report: Annotated[ReportSettings, about("The report and the feeds.")] = ReportSettings()
 
 
 @dataclass(frozen=True)
@@ -247,10 +249,10 @@ class Config:
 
     path: Path
     top: Top
-    corpora: dict[str, Corpus]
+    corpora: dict[str, CorpusSettings]
     models: dict[str, ModelSpec]
-    exports: dict[str, Export]
-    monitors: dict[str, Monitor]
+    exports: dict[str, ExportSettings]
+    monitors: dict[str, MonitorSettings]
     extras: dict[str, dict[str, Any]]  # By section, such as "models.quality".
 
     def locate(self, place: str) -> str:
@@ -265,7 +267,7 @@ def manifest_location(folder: Path, place: str) -> str:
     return f"{location}/_manifest.json" if is_top else f"{location}.manifest.json"
 
 
-def is_in_place(folder: Path, export: Export, location: str) -> bool:
+def is_in_place(folder: Path, export: ExportSettings, location: str) -> bool:
     """Whether a file is where an export now writes, perhaps in a `key=value` folder."""
     places = {locate(folder, place).rstrip("/") for place in (export.to, export.dropped) if place}
     parent = location.rpartition("/")[0]
@@ -302,7 +304,7 @@ def load_config(path: str | os.PathLike[str] | None = None) -> Config:
         for name, values in tables.items():
             with in_section(file, f"{group}.{name}"):
                 _check_name(name, parsed)
-                if "from" in values and kind is Corpus:
+                if "from" in values and kind is CorpusSettings:
                     values["upstream"] = values.pop("from")
                 if open_ended:
                     others = [key for key in values if key.replace("-", "_") not in kind.describe()]
@@ -311,13 +313,13 @@ def load_config(path: str | os.PathLike[str] | None = None) -> Config:
                     }
                     _check_required(kind, values, others)
                 if isinstance(split := values.get("split"), list):
-                    values["split"] = dict(zip(Split.describe(), split, strict=False))
+                    values["split"] = dict(zip(SplitSettings.describe(), split, strict=False))
                 parsed[name] = kind.parse(values, "key")
         return parsed
 
-    corpora, models = sections("corpora", Corpus, True), sections("models", ModelSpec, True)
+    corpora, models = sections("corpora", CorpusSettings, True), sections("models", ModelSpec, True)
     corpora = {name: _inheriting(file, name, corpora, written) for name in corpora}
-    exports, monitors = sections("exports", Export), sections("monitors", Monitor)
+    exports, monitors = sections("exports", ExportSettings), sections("monitors", MonitorSettings)
     with in_section(file, None):
         for key in document.keys() - Top.describe():
             raise unknown("key", key, [*Top.describe(), *_SECTIONS])
@@ -332,8 +334,8 @@ def load_config(path: str | os.PathLike[str] | None = None) -> Config:
 
 
 def _inheriting(
-    file: Path, name: str, corpora: dict[str, Corpus], written: dict[str, dict[str, Any]]
-) -> Corpus:
+    file: Path, name: str, corpora: dict[str, CorpusSettings], written: dict[str, dict[str, Any]]
+) -> CorpusSettings:
     """A corpus `from` another has that one's columns, split and dates, unless it sets them."""
     line, corpus = [name], corpora[name]
     with in_section(file, f"corpora.{name}"):

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 
 from gramline.storage.store.ledger import Batch
-from gramline.workspace.config import Corpus
+from gramline.workspace.config import CorpusSettings
 
 DAY_SECONDS = 86_400
 BY_PATH, BY_ARRIVAL, BY_MODIFICATION = "_path", "_arrival", "_modified"
@@ -20,7 +20,7 @@ _DATE_IN_PATH = re.compile(
 )
 
 
-def date_column(settings: Corpus) -> str | None:
+def date_column(settings: CorpusSettings) -> str | None:
     """The column that rows' dates are looked for in."""
     if settings.date in (BY_PATH, BY_ARRIVAL, BY_MODIFICATION):
         return None
@@ -40,7 +40,7 @@ def day_in_path(name: str) -> int | None:
     return None
 
 
-def file_time(settings: Corpus, name: str, modified: float, ingested: float) -> float:
+def file_time(settings: CorpusSettings, name: str, modified: float, ingested: float) -> float:
     """The time of a file's rows that have no date of their own."""
     if settings.date == BY_MODIFICATION:
         return modified
@@ -49,17 +49,17 @@ def file_time(settings: Corpus, name: str, modified: float, ingested: float) -> 
     return ingested
 
 
-def undated_time(settings: Corpus, batch: Batch) -> float:
+def undated_time(settings: CorpusSettings, batch: Batch) -> float:
     return file_time(settings, batch.name, batch.modified, batch.ingested)
 
 
-def batch_time(settings: Corpus, batch: Batch) -> float:
+def batch_time(settings: CorpusSettings, batch: Batch) -> float:
     """The time of a batch's latest rows."""
     last_days = [part.days[1] for part in batch.parts if part.days]
     return max(last_days) * DAY_SECONDS if last_days else undated_time(settings, batch)
 
 
-def typical_day(settings: Corpus, batch: Batch) -> int:
+def typical_day(settings: CorpusSettings, batch: Batch) -> int:
     """The day of a batch's middle row, which a stray date cannot move. At most its arrival's."""
     day = int(batch_time(settings, batch) // DAY_SECONDS)
     parts = [(part.median_day, part.rows) for part in batch.parts if part.median_day is not None]

@@ -52,7 +52,7 @@ def comparison_id(ledger: Ledger, model: ProjectModel, version: Version) -> str 
     state, champion = ledger.promotion_state(model.name), ledger.current(model.name)
     is_vacant = champion is None or is_unfit(ledger, champion, ledger.set_aside())
     if version.number in state.promoted[-1:] or (
-        version.number in state.withdrawn and not is_vacant
+        version.number in state.rolled_back and not is_vacant
     ):
         return None
     corpora = filter(None, [model.pinned, *model.evaluated_on])
@@ -180,7 +180,7 @@ class Gate:
             )
         if is_unfit(ledger, challenger, ledger.set_aside()):
             return "It uses a version that saw rows which are set aside."
-        for number in [] if self._recipe.replaces else self._state.withdrawn:
+        for number in [] if self._recipe.replaces else self._state.rolled_back:
             other = ledger.versions[f"{challenger.model}@{number}"]
             same_settings = all(other.inputs[key] == challenger.inputs[key] for key in _SETTINGS)
             if not same_settings or other.batches != challenger.batches:

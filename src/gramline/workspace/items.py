@@ -40,7 +40,7 @@ KEYS_REVISION = 2  # Raised when stored parts must be hashed or described again.
 @dataclass(eq=False)
 class ProjectCorpus:
     name: str
-    settings: config.Corpus
+    settings: config.CorpusSettings
     folder: Path  # The project's, which paths are relative to.
     reading: ReadOptions
     keying: Keying
@@ -243,7 +243,7 @@ class ProjectMonitor:
     """A `[monitors]` section, or the default monitor of a corpus, which has the corpus's name."""
 
     name: str
-    settings: config.Monitor
+    settings: config.MonitorSettings
     corpus: ProjectCorpus
     model: ProjectModel | None
     project_monitors: Collection[str] = ()  # The names of all, itself included.
@@ -256,7 +256,7 @@ class ProjectMonitor:
 @dataclass(eq=False)
 class ProjectExport:
     name: str
-    settings: config.Export
+    settings: config.ExportSettings
     corpus: ProjectCorpus
     models: list[ProjectModel]  # Those whose scores it needs.
     opened: float  # When the project was opened, which a condition that reads the clock goes by.

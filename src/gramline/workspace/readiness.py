@@ -90,7 +90,7 @@ def cleaning_surroundings(ledger: Ledger, corpus: ProjectCorpus) -> str:
     paths = [corpus.folder / name for name in corpus.chain.models if name not in versions]
     scored = corpus.upstream or corpus
     return identity(
-        [(version.key, ledger.cuts.get(version.key)) for version in versions.values()],
+        [(version.key, ledger.bucket_thresholds.get(version.key)) for version in versions.values()],
         [model.score_identity(scored) for model in corpus.scoring_models],
         [content_identity(path) for path in paths if path.exists()],
         files_identity(corpus.chain.expressions, corpus.folder),
@@ -124,7 +124,7 @@ def monitor_results(
     ledger: Ledger, monitor: str, batches: list[Batch]
 ) -> list[MonitorResult | None]:
     """What a monitor found in each of the batches, if it has seen it."""
-    return _monitor_results(monitor, batches.copy(), ledger.watches).copy()
+    return _monitor_results(monitor, batches.copy(), ledger.monitor_results).copy()
 
 
 @remembered
@@ -171,5 +171,5 @@ def check_scored(
             raise Stuck(f"{model.name} has no version in service. See `gramline status`")
         if unscored(ledger, model, corpus, views):
             raise Waiting(f"{model.name} has not scored every row")
-        if with_buckets and model.spec.buckets and version.key not in ledger.cuts:
+        if with_buckets and model.spec.buckets and version.key not in ledger.bucket_thresholds:
             raise Waiting(f"{model.name} has no buckets")

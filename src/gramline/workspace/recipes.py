@@ -22,7 +22,7 @@ from gramline.storage.store.parts import read_table
 from gramline.storage.store.promotions import is_unfit
 from gramline.storage.store.views import View, ids_of
 from gramline.workspace.batches import Selection, within
-from gramline.workspace.config import Split, as_list, locate
+from gramline.workspace.config import SplitSettings, as_list, locate
 from gramline.workspace.items import ProjectCorpus, ProjectModel, changed_settings
 from gramline.workspace.readiness import (
     Waiting,
@@ -219,7 +219,7 @@ def _as_trained(
     model = dataclasses.replace(model, used_models=used_models)
     if model.corpus and champion.shares and champion.columns is not None:
         train, dev, test = champion.shares
-        split = Split(train=train, dev=dev, test=test)
+        split = SplitSettings(train=train, dev=dev, test=test)
         corpus_settings = msgspec.structs.replace(model.corpus.settings, split=split)
         model.corpus = dataclasses.replace(model.corpus, settings=corpus_settings)
         model.spec = msgspec.structs.replace(model.spec, columns=dict(champion.columns))

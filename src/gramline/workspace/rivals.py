@@ -32,8 +32,10 @@ def with_rivals(objects: Objects, views: list[View], near: bool) -> list[View]:
     ids = part_ids_of(views)
     # A new row is compared with the original of the row that it meets.
     for view in list(compress(views, map(parts.__contains__, ids))) if near else ():
-        if view.marks and view.marks.file and not lack_duplicates([view]):
-            parts.update(read_table(objects, view.marks.file)[ORIGINAL[0]].unique().to_pylist())
+        if view.duplicate_rows and view.duplicate_rows.file and not lack_duplicates([view]):
+            parts.update(
+                read_table(objects, view.duplicate_rows.file)[ORIGINAL[0]].unique().to_pylist()
+            )
     return list(compress(views, map(parts.__contains__, ids)))
 
 

@@ -123,7 +123,7 @@ def content_of(batch: pa.RecordBatch, keying: Keying) -> Content:
 
 def texts_in(objects: Objects, keying: Keying, view: View, rows: Int64Array) -> list[pa.Array]:
     """The texts of some rows of a part, side by side."""
-    table = read_view(objects, view._replace(marks=None, first_day=None)).take(rows)
+    table = read_view(objects, view._replace(duplicate_rows=None, first_day=None)).take(rows)
     return content_of(table.combine_chunks().to_batches()[0], keying).texts
 
 

@@ -99,7 +99,9 @@ def corpus_sql(
         "_duplicate": "false",
     }
     original = _NO_ORIGINAL
-    if marked := [view.marks for view in views if view.marks and view.marks.file]:
+    if marked := [
+        view.duplicate_rows for view in views if view.duplicate_rows and view.duplicate_rows.file
+    ]:
         files = scan_sql(objects, [record.file for record in marked if record.file])
         joins.append(f"LEFT JOIN {files} m ON m._part = r._part AND m._row = r._row")
         added["_duplicate"] = "m._row IS NOT NULL"
@@ -119,7 +121,7 @@ def corpus_sql(
             f"ON {alias}._part = r._part AND {alias}._row = r._row"
         )
         added[model.name] = f"{alias}.s"
-        if (thresholds := ledger.cuts.get(version.key)) and model.spec.buckets:
+        if (thresholds := ledger.bucket_thresholds.get(version.key)) and model.spec.buckets:
             name, bucket = identifier(model.name), bucket_sql(model, version, thresholds)
             buckets.append(f"struct_insert({name}, bucket := {bucket}) AS {name}")
 
@@ -206,8 +208,14 @@ def score_records(ledger: Ledger, models: Iterable[ProjectModel], views: list[Vi
     keys = [f"{version.key}:{view.part.id}" for version in versions for view in views]
     return Ledger(
         versions={version.key: version for version in versions},
-        standings={version.model: ledger.standings[version.model] for version in versions},
-        cuts={v.key: ledger.cuts[v.key] for v in versions if v.key in ledger.cuts},
+        promotion_states={
+            version.model: ledger.promotion_states[version.model] for version in versions
+        },
+        bucket_thresholds={
+            v.key: ledger.bucket_thresholds[v.key]
+            for v in versions
+            if v.key in ledger.bucket_thresholds
+        },
         scores={key: ledger.scores[key] for key in keys if key in ledger.scores},
     )
 

@@ -52,7 +52,7 @@ class ProjectStore(Store):
         """The name of a model of format 1 does not give its size, so a promoted one is opened."""
         super().check_listing()
         ledger = self.read()
-        for version in filter(None, map(ledger.current, ledger.standings)):
+        for version in filter(None, map(ledger.current, ledger.promotion_states)):
             if version.folder and sealed_size(version.folder) is None:
                 self.objects.path(version.folder)
 

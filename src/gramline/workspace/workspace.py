@@ -26,7 +26,7 @@ from gramline.workspace.conditions import check_row_by_row, expressions_of, mode
 from gramline.workspace.config import (
     Config,
     ModelSpec,
-    Monitor,
+    MonitorSettings,
     as_list,
     in_section,
     load_config,
@@ -353,7 +353,7 @@ class Workspace:
         models = self.models_in(expressions_of(settings))
         return ProjectExport(name, settings, corpus, models, time.time())
 
-    def _default_monitors(self) -> dict[str, Monitor]:
+    def _default_monitors(self) -> dict[str, MonitorSettings]:
         config = self.config
         feeding = {model.corpus for model in self.models.values()}
         feeding |= {export.corpus for export in self.exports.values()}
@@ -362,12 +362,12 @@ class Workspace:
         watched = {monitor.corpus for monitor in config.monitors.values()}
         return {
             # Another corpus's monitor may have taken the name.
-            f"{name}.default" if name in config.monitors else name: Monitor(corpus=name)
+            f"{name}.default" if name in config.monitors else name: MonitorSettings(corpus=name)
             for name, corpus in self.corpora.items()
             if corpus in feeding and corpus.settings.monitor and name not in watched
         }
 
-    def _monitor(self, name: str, settings: Monitor) -> ProjectMonitor:
+    def _monitor(self, name: str, settings: MonitorSettings) -> ProjectMonitor:
         (corpus,) = self._named_corpora([settings.corpus])
         check_known("model", filter(None, [settings.model]), self.models)
         model = self.models[settings.model] if settings.model else None

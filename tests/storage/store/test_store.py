@@ -1,5 +1,6 @@
 """Commits are atomic under races, and a damaged manifest never gives a wrong ledger."""
 
+import json
 import subprocess
 import sys
 
@@ -10,7 +11,7 @@ import pytest
 from gramline import GramlineError
 from gramline.models.common.row_hashes import row_hashes
 from gramline.storage.store import store as stores
-from gramline.storage.store.ledger import Change, Keying, Ledger, ranges_of
+from gramline.storage.store.ledger import Change, Keying, Ledger, PromotionState, ranges_of
 from gramline.storage.store.manifests import combined
 from gramline.storage.store.store import Conflict, Store
 from gramline.workspace.row_keys import content_of
@@ -160,3 +161,13 @@ def test_combined_changes_do_what_they_do_in_turn():
         for change in changes[start : start + 6]:
             ledger = change.applied_to(ledger)
         assert list(whole.done.items()) == list(ledger.done.items())
+
+
+def test_a_renamed_table_is_put_and_dropped_under_its_name_of_format_1(tmp_path):
+    store, states = Store(str(tmp_path)), dict.fromkeys("ab", PromotionState(rolled_back=[2]))
+    store.commit(lambda ledger: Change(Ledger(promotion_states=states)))
+    store.commit(lambda ledger: Change(drop={"promotion_states": ["a"]}))
+    put, drop = (json.loads(p.read_text())["body"] for p in sorted(tmp_path.glob("manifests/0*")))
+    assert put["put"] == {"standings": {"a": {"withdrawn": [2]}, "b": {"withdrawn": [2]}}}
+    assert drop["drop"] == {"standings": ["a"]}
+    assert list(Store(str(tmp_path)).read().promotion_states) == ["b"]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gramline.reports.tables.stretches import Stretch
 from gramline.storage.store.ledger import Batch
 from gramline.storage.store.views import View
-from gramline.workspace.config import Corpus
+from gramline.workspace.config import CorpusSettings
 
 KEPT, DEDUPLICATE, FORGET = "kept", "deduplicate", "forget"
 SET_ASIDE, NOT_EXPORTED = "set aside", "not exported yet"
@@ -32,7 +32,9 @@ def _by_batch(views: list[View]) -> dict[int, list[View]]:
     return by_batch
 
 
-def fates_by_batch(settings: Corpus, stretch: Stretch) -> Iterator[tuple[Batch, list[Fate]]]:
+def fates_by_batch(
+    settings: CorpusSettings, stretch: Stretch
+) -> Iterator[tuple[Batch, list[Fate]]]:
     """A batch's fates add up to the rows read. Each stage and reason is there once."""
     outputs, inputs = _by_batch(stretch.outputs), _by_batch(stretch.inputs)
     ingested = {batch.number: batch for batch in stretch.ingested}

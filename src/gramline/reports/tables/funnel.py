@@ -13,14 +13,14 @@ from gramline.reports.tables.fates import (
 )
 from gramline.reports.tables.stretches import Stretch
 from gramline.storage.store.ledger import Batch
-from gramline.workspace.config import Corpus, Export, as_list
+from gramline.workspace.config import CorpusSettings, ExportSettings, as_list
 
 FUNNEL_COLUMNS = ("corpus", "batch", "export", "position", "stage", "reason", "rows", "bytes")
 FunnelRow = tuple[str, int, str | None, int, str, str | None, int, int]
 
 
 def corpus_rows(
-    name: str, settings: Corpus, by_batch: list[tuple[Batch, list[Fate]]]
+    name: str, settings: CorpusSettings, by_batch: list[tuple[Batch, list[Fate]]]
 ) -> list[FunnelRow]:
     """A corpus's own rows in the `funnel` table."""
     cleaners = [e if isinstance(e, str) else e.get("kind") for e in settings.clean]
@@ -34,7 +34,7 @@ def corpus_rows(
 
 
 def export_rows(
-    name: str, export: Export, stretch: Stretch, by_batch: list[tuple[Batch, list[Fate]]]
+    name: str, export: ExportSettings, stretch: Stretch, by_batch: list[tuple[Batch, list[Fate]]]
 ) -> list[FunnelRow]:
     """A batch's rows add up to those that its corpus keeps, and any duplicates that stand in."""
     conditions = [f"not {condition}" for condition in as_list(export.where)]

@@ -19,7 +19,9 @@ def thinned(name: str, table: pa.Table, ledger: Ledger) -> pa.Table:
     elif name == "exports":
         kept = latest(table, "export", "written") | _last_of_day(table, "export", "written")
     elif name in ("drift", "moved"):
-        alerted = [result.batch for result in ledger.watches.values() if result.status != "fine"]
+        alerted = [
+            result.batch for result in ledger.monitor_results.values() if result.status != "fine"
+        ]
         kept = latest(table, "monitor", "batch") | np.isin(table["batch"].to_numpy(), alerted)
         if name == "drift":
             kept |= _last_of_day(table, "monitor", "batch", "measured")

@@ -20,7 +20,7 @@ from gramline.storage.store.edits import Edit, read_edits
 from gramline.storage.store.ledger import Ledger
 from gramline.storage.store.objects import Objects
 from gramline.storage.store.parts import read_table
-from gramline.workspace.config import Config, Corpus, Export
+from gramline.workspace.config import Config, CorpusSettings, ExportSettings
 
 Row = dict[str, Any]
 
@@ -113,7 +113,7 @@ def _by_batch(ledger: Ledger, config: Config) -> dict[str, pa.Table]:
 
 
 def _tables_of(
-    name: str, settings: Corpus, exports: dict[str, Export], stretch: Stretch
+    name: str, settings: CorpusSettings, exports: dict[str, ExportSettings], stretch: Stretch
 ) -> tuple[pa.Table, pa.Table]:
     by_batch, schema = list(fates_by_batch(settings, stretch)), TABLES["funnel"].schema
     rows = corpus_rows(name, settings, by_batch)
@@ -129,7 +129,9 @@ def _with_alert_statuses(drift: pa.Table, ledger: Ledger) -> pa.Table:
     is_alert = drift["alert"].fill_null(False).combine_chunks()
     alerts = _pairs(drift.filter(is_alert), "monitor", "batch")
     keys = (f"{monitor}:{batch}" for monitor, batch in alerts)
-    statuses = pa.array([r and r.status for r in map(ledger.watches.get, keys)], pa.string())
+    statuses = pa.array(
+        [r and r.status for r in map(ledger.monitor_results.get, keys)], pa.string()
+    )
     nulls = pa.nulls(len(drift), pa.string())
     return _with(drift, "status", pc.replace_with_mask(nulls, is_alert, statuses))
 

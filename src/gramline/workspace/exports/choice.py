@@ -19,7 +19,7 @@ from gramline.storage.store.packs import file_of
 from gramline.storage.store.parts import read_schema, scan_sql
 from gramline.storage.store.views import View, part_ids_of
 from gramline.workspace.conditions import expressions_of, located
-from gramline.workspace.config import Export, as_list
+from gramline.workspace.config import ExportSettings, as_list
 from gramline.workspace.items import ProjectExport
 from gramline.workspace.sql import corpus_sql
 
@@ -30,14 +30,14 @@ DUPLICATE = "duplicate"
 _NO_ROWS = pa.table({"place": pa.array([], pa.int64())})
 
 
-class Choice(msgspec.Struct, frozen=True):
+class ExportChoice(msgspec.Struct, frozen=True):
     """What has to be settled over the whole corpus before any part can be filtered by itself."""
 
     stand_ins: pa.Table  # The places of the duplicates that are kept instead of their originals.
     budget: str | None  # The SQL condition of being within the share or the token budget.
 
 
-def chosen_columns(settings: Export) -> dict[str, str]:
+def chosen_columns(settings: ExportSettings) -> dict[str, str]:
     """For each column that `columns` asks for, the column or the SQL that it comes from."""
     if isinstance(settings.columns, dict):
         return settings.columns
@@ -45,7 +45,11 @@ def chosen_columns(settings: Export) -> dict[str, str]:
 
 
 def _duplicates_file(view: View) -> str | None:
-    return file_of(view.marks.file) if view.marks and view.marks.file else None
+    return (
+        file_of(view.duplicate_rows.file)
+        if view.duplicate_rows and view.duplicate_rows.file
+        else None
+    )
 
 
 class RowChooser:
@@ -114,10 +118,12 @@ class RowChooser:
                     ) from None
             raise
 
-    def settle(self, views: list[View], due: list[View]) -> Choice:
+    def settle(self, views: list[View], due: list[View]) -> ExportChoice:
         """`views` are all of the export's, and `due` those whose files are to be written."""
         stand_ins = self._stand_ins(views, due)
-        return Choice(stand_ins, self._budget(views, stand_ins) if self._rank and due else None)
+        return ExportChoice(
+            stand_ins, self._budget(views, stand_ins) if self._rank and due else None
+        )
 
     def _stand_ins(self, views: list[View], due: list[View]) -> pa.Table:
         """Where the filter drops an original, it keeps the first duplicate that it passes."""
@@ -140,7 +146,10 @@ class RowChooser:
 
         # Whole packs are read, since a part too many does no harm.
         stored = scan_sql(self._objects, filter(None, dict.fromkeys(each(_duplicates_file, views))))
-        of_due = scan_sql(self._objects, [v.marks.file for v in due if v.marks and v.marks.file])
+        of_due = scan_sql(
+            self._objects,
+            [v.duplicate_rows.file for v in due if v.duplicate_rows and v.duplicate_rows.file],
+        )
         with connect() as connection:
             parts = connection.sql(
                 f"SELECT DISTINCT unnest([_part, _original_part]) FROM {stored} a "
@@ -170,7 +179,7 @@ class RowChooser:
         return f"isfinite({rank}) AND {order} <= ('{last[0]!r}'::DOUBLE, {last[1]})"
 
     def judged(
-        self, choice: Choice, views: list[View], schema: pa.Schema
+        self, choice: ExportChoice, views: list[View], schema: pa.Schema
     ) -> Iterator[tuple[View, pa.Table]]:
         """For each row of each view: the `reason` to drop it or null, and then any scores.
 

@@ -162,7 +162,11 @@ def _settings_identity(ledger: Ledger, export: ProjectExport, views: list[View])
     ]
     for model in export.models:
         if version := ledger.current(model.name):
-            made_from += [version.key, model.score_identity(corpus), ledger.cuts.get(version.key)]
+            made_from += [
+                version.key,
+                model.score_identity(corpus),
+                ledger.bucket_thresholds.get(version.key),
+            ]
     if "_split" in str(settings).lower():
         made_from.append(ledger.moves.get(corpus.name))
     if settings.rank:  # A budget makes each row's fate depend on all the others.

@@ -33,7 +33,7 @@ from gramline.storage.store.parts import (
 from gramline.storage.store.views import View, in_groups, in_shares
 from gramline.storage.writers import write_rows
 from gramline.workspace.config import as_list
-from gramline.workspace.exports.choice import DUPLICATE, Choice, RowChooser, chosen_columns
+from gramline.workspace.exports.choice import DUPLICATE, ExportChoice, RowChooser, chosen_columns
 from gramline.workspace.exports.files import DueFiles, Unit, record_key, respelt
 from gramline.workspace.exports.shards import partition_folders, write_shards
 from gramline.workspace.items import ProjectExport
@@ -51,7 +51,7 @@ class Share(msgspec.Struct, frozen=True):
     ledger: Ledger
     examples: list[tuple[Batch, Part]]
     schema: pa.Schema
-    choice: Choice
+    choice: ExportChoice
     units: list[Unit]
 
 

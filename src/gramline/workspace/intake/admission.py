@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from gramline.storage import landing
-from gramline.storage.store.ledger import Batch, Change, Ledger, Source, ranges_of
+from gramline.storage.store.ledger import Batch, Change, Ledger, SourceRecord, ranges_of
 from gramline.storage.store.objects import Objects
 from gramline.workspace.intake.deliveries import Delivery
 from gramline.workspace.intake.lineages import (
@@ -54,7 +54,7 @@ class Admission:
         change.put.counters["batches"] = self._number
         return with_batch_rows(self._objects, change, range(self._last_old + 1))
 
-    def note(self, key: str, record: Source) -> None:
+    def note(self, key: str, record: SourceRecord) -> None:
         """Records a file's new name or stamp, or that other content has taken its name."""
         if key in self._sources:
             lineage = self._sources[key].lineage
@@ -205,7 +205,7 @@ class Admission:
             compare_whole = (
                 bool(batch.lost) or had_tail != has_tail or any(b.discarded for b in earlier)
             )
-        record = Source(
+        record = SourceRecord(
             corpus=self._corpus.name,
             name=arrival.file.name,
             sizes=landing.sizes_of(arrival.file),
@@ -327,7 +327,9 @@ class Admission:
 
     def _close_alerts(self, batches: list[int]) -> None:
         if batches:
-            self._change.put.watches |= self._ledger.with_status("open", "superseded", batches)
+            self._change.put.monitor_results |= self._ledger.with_status(
+                "open", "superseded", batches
+            )
 
 
 def _succeeded_by(batch: Batch, numbers: list[int]) -> Batch:

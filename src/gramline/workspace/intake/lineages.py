@@ -13,7 +13,7 @@ import numpy as np
 
 from gramline.core.arrays import Int64Array, UInt32Array, UInt64Array, among
 from gramline.core.memo import each
-from gramline.storage.store.ledger import Batch, Ledger, Source
+from gramline.storage.store.ledger import Batch, Ledger, SourceRecord
 from gramline.storage.store.objects import Objects
 from gramline.storage.store.parts import KEY, read_table
 from gramline.workspace.intake.repeats import counts_in
@@ -26,7 +26,7 @@ _SIEVE_BITS = 18
 _PACKAGING = re.compile(r"([.-]\d+)?(\.(gz|zstd?|bz2|xz))?")  # What rotating and compressing add.
 
 
-def lineage_of(sources: Mapping[str, Source], key: str) -> str:
+def lineage_of(sources: Mapping[str, SourceRecord], key: str) -> str:
     return (sources[key].lineage or key) if key in sources else key
 
 
@@ -85,7 +85,7 @@ class LineageFinder:
         self,
         objects: Objects,
         lineages: Mapping[str, list[Batch]],
-        sources: Mapping[str, Source],
+        sources: Mapping[str, SourceRecord],
         stored: list[Batch],
     ) -> None:
         """`lineages` and `sources` follow the wave, and `stored` are the batches from before it."""

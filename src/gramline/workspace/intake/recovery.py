@@ -19,7 +19,7 @@ from gramline.core.arrays import Int64Array, UInt64Array, offsets_of
 from gramline.storage import landing
 from gramline.storage.landing import Arrival
 from gramline.storage.schemas import concatenate
-from gramline.storage.store.ledger import Batch, Ledger, Part, Source
+from gramline.storage.store.ledger import Batch, Ledger, Part, SourceRecord
 from gramline.storage.store.objects import Objects
 from gramline.storage.store.packs import file_of
 from gramline.storage.store.parts import KEY, RESERVED, read_table, sample_of, write_part
@@ -200,7 +200,7 @@ class Recovery:
             rebuilt[part.id] = write_part(objects, table, part.tail)
         return rebuilt
 
-    def to_read_again(self, rebuilt: Container[str]) -> dict[str, Source]:
+    def to_read_again(self, rebuilt: Container[str]) -> dict[str, SourceRecord]:
         """The records of files that may yet bring lost rows, as a new batch for monitors to judge.
 
         Not if any of the lost rows were set aside, or nothing would keep forgotten rows out.

@@ -61,7 +61,7 @@ def finished_part(arrival: Arrival, corpus: ProjectCorpus, all_or_nothing: bool)
 
 
 def is_being_copied(
-    arrival: Arrival, files: list[Source], records: Iterable[ledger.Source]
+    arrival: Arrival, files: list[Source], records: Iterable[ledger.SourceRecord]
 ) -> bool:
     """Whether it is the start of a known file. Only a whole copy is sure to be seen as a repeat."""
     if not arrival.is_partial or arrival.known:

@@ -62,10 +62,10 @@ class Inspection:
         self.rows: dict[str, list[dict[str, Any]]] = defaultdict(list)  # For the report tables.
         self._settings = settings_identity(ledger, monitor)[0]
         self._statuses = defaultdict(set)  # By batch, those of its results that are not fine.
-        for result in ledger.watches.values():
+        for result in ledger.monitor_results.values():
             if result.status != "fine":
                 self._statuses[result.batch].add(result.status)
-        self._champions = list(filter(None, map(ledger.current, ledger.standings)))
+        self._champions = list(filter(None, map(ledger.current, ledger.promotion_states)))
         self._exported = set[int]().union(*(record.batches for record in ledger.exported.values()))
 
         version = monitor.model and ledger.current(monitor.model.name)
@@ -164,7 +164,7 @@ class Inspection:
             self._agreeing += 1
 
     def _earlier_result(self, batch: Batch) -> MonitorResult | None:
-        return self._ledger.watches.get(f"{self._monitor.name}:{batch.number}")
+        return self._ledger.monitor_results.get(f"{self._monitor.name}:{batch.number}")
 
     def _is_judged(self, batch: Batch) -> bool:
         """What is already in use was let in before there was a monitor, or by another one."""

@@ -67,7 +67,7 @@ class ModelMeasures:
         # How much worse than its own rows the model found the batches that were let in.
         self._history = [
             result.excess
-            for result in ledger.watches.values()
+            for result in ledger.monitor_results.values()
             if result.monitor == monitor.name and result.status in ("fine", "acknowledged")
         ]
         self._moves = ledger.moves.get(monitor.corpus.name)

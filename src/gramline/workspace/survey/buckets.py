@@ -30,10 +30,13 @@ _NO_CUT = 1e300  # The cut of a bucket that was asked to be empty.
 class BucketSurvey:
     def __init__(self, ledger: Ledger, model: ProjectModel) -> None:
         corpus, version = model.bucket_corpus, fit_champion(ledger, model.name)
-        if not (corpus and version and version.key in ledger.cuts):
+        if not (corpus and version and version.key in ledger.bucket_thresholds):
             raise Waiting(f"{model.name} has no buckets")
         self._ledger, self._model, self._corpus, self._version = ledger, model, corpus, version
-        self._cuts, self._sampled = ledger.cuts[version.key], sample_of_views(corpus.views(ledger))
+        self._cuts, self._sampled = (
+            ledger.bucket_thresholds[version.key],
+            sample_of_views(corpus.views(ledger)),
+        )
         self._views = [view for view, _ in self._sampled]
         self.place = {"corpus": corpus.name, "model": model.name}
         check_scored(ledger, with_group_models([model]), corpus, self._views, with_buckets=False)

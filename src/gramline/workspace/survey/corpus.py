@@ -127,17 +127,19 @@ class CorpusSurvey:
         """Those that are least like their originals, since they are the ones to doubt."""
         part_column, row_column, similarity = ORIGINAL
         for view in self._with_duplicates:
-            assert view.marks and view.marks.file
-            marks = read_table(objects, view.marks.file).sort_by(similarity)
-            marks = marks[: EXAMPLES // len(self._with_duplicates)].to_pylist()
-            copies = read_quotes(objects, view, [mark[ROW] for mark in marks], self._columns)
-            for mark in marks:
-                original, row = None, mark[row_column]
-                if its_view := self._views.get(mark[part_column]):
+            assert view.duplicate_rows and view.duplicate_rows.file
+            duplicates = read_table(objects, view.duplicate_rows.file).sort_by(similarity)
+            duplicates = duplicates[: EXAMPLES // len(self._with_duplicates)].to_pylist()
+            copies = read_quotes(
+                objects, view, [duplicate[ROW] for duplicate in duplicates], self._columns
+            )
+            for duplicate in duplicates:
+                original, row = None, duplicate[row_column]
+                if its_view := self._views.get(duplicate[part_column]):
                     original = read_quotes(objects, its_view, [row], self._columns)[row].text
                 place = {"stage": "deduplicate", "reason": "duplicate"}
                 survey.add_example(
-                    copies[mark[ROW]], **place, value=mark[similarity], original=original
+                    copies[duplicate[ROW]], **place, value=duplicate[similarity], original=original
                 )
 
     def _add_languages_and_domains(self, objects: Objects, survey: Survey) -> None:
