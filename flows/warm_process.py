@@ -145,11 +145,9 @@ def main(brief: str) -> None:
     for module in _NEEDED_LATER:
         import_module(module)
     gc.freeze()  # Or each full collection would walk all that was imported, and delay a file.
+    gc.set_threshold(100_000)  # As for commands. A large ledger makes each full collection slow.
     with SyncClientContext():  # Every run shares this client, which takes long to make.
-        gc.set_threshold(
-            100_000
-        )  # As for commands. A large ledger makes each full collection slow.
-    WarmProcess(msgspec.json.decode(brief, type=Brief)).work()
+        WarmProcess(msgspec.json.decode(brief, type=Brief)).work()
 
 
 if __name__ == "__main__":
