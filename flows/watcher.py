@@ -50,6 +50,7 @@ class Watcher:
         self._changes: dict[Name, _Change] = {}
         self._retry_at = math.inf
         self._complaint = ""
+        self._unlisted: dict[str, str] = {}  # Why a corpus's files cannot be listed, by its name.
         self._next_poll = 0.0
 
     def is_due(self) -> bool:
@@ -60,7 +61,11 @@ class Watcher:
         try:
             workspace = self._current_workspace()
             offered = self._changes
-            self._note(_differences(workspace), start)
+            differences, unlisted = _differences(workspace)
+            self._note(differences, start)
+            if unlisted != self._unlisted:  # A run puts the fault on record, or clears it.
+                self._retry_at = min(self._retry_at, start + self._quiet)
+            self._unlisted = unlisted
             if _any_left_untaken(workspace, self._quiet, offered, self._changes):
                 self._retry_at = 0.0  # A run clears the refusal of a file that has been removed.
             is_due = self._is_due(workspace)
@@ -180,16 +185,23 @@ def _any_left_untaken(
     return bool(gone - {(record.corpus, record.name, record.stamp) for record in records})
 
 
-def _differences(workspace: Workspace) -> dict[Name, Source | None]:
+def _differences(workspace: Workspace) -> tuple[dict[Name, Source | None], dict[str, str]]:
+    """With the fault of each corpus that cannot be listed, which must not hold up the others."""
     records = [record for record in workspace.store.read().sources.values() if not record.replaced]
     differences: dict[Name, Source | None] = {}
+    unlisted = {}
     for corpus in each_raw_corpus(workspace):
+        try:
+            files = landing_files(corpus)
+        except (GramlineError, OSError) as error:
+            unlisted[corpus.name] = str(error)
+            continue
         known = {record.name: record for record in records if record.corpus == corpus.name}
-        for file in landing_files(corpus):
+        for file in files:
             record = known.pop(file.name, None)
             listed = file.stamp, file.size, False
             if not record or (record.stamp, sum(record.sizes), record.reread) != listed:
                 differences[corpus.name, file.name] = file
         if corpus.settings.mirror:
             differences |= {(corpus.name, name): None for name in known}
-    return differences
+    return differences, unlisted

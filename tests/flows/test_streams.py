@@ -159,3 +159,30 @@ def test_the_watcher_offers_a_file_when_quiet_and_once_more_when_abandoned(proje
             watcher.note_run(is_settled=True)
         clock[0] += 50
     assert offers == [650, 700]
+
+
+def test_a_corpus_that_cannot_be_listed_holds_up_no_other(project, monkeypatch):
+    project.configure(CORPUS + '[corpora.lake]\npaths = "lake"')
+    log = project.folder / "lake" / "_delta_log" / "00000000000000000000.json"
+    log.parent.mkdir(parents=True)
+    log.write_text("{}")
+    clock, watcher = [time.time()], Watcher(project.path, QUIET)
+    monkeypatch.setattr(time, "time", lambda: clock[0])
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+
+    def runs():
+        """The errors of each run that the watcher asks for, until all is long quiet."""
+        errors = []
+        for _ in range(3):
+            if watcher.is_due():
+                errors.append(len(ingest(project)))
+                watcher.note_run(is_settled=True)
+            clock[0] += ABANDONED
+        return errors
+
+    assert runs() == [1]
+    put(project, "a.txt", b"one\n")
+    assert runs() == [1]
+    assert stored(project)[0] == ["one"]
+    log.unlink()
+    assert runs() == [0]
