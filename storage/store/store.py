@@ -212,8 +212,8 @@ class Store:
         finally:
             lock.release()
 
-    def sweep(self, wait: bool = True) -> dict[str, int]:
-        """Deletes the files that no record names, and gives their sizes.
+    def sweep(self, wait: bool = True) -> dict[str, int] | None:
+        """Deletes the files that no record names, and gives their sizes. None if it must wait.
 
         It holds no lease, so that two machines which both sweep do not wait for each other.
         """
@@ -223,11 +223,12 @@ class Store:
 
         with self.machine_lock(wait) as is_alone:
             if not is_alone:
-                return {}
+                return None
             listed, garbage = self.objects.units(), {}
             needed = set(self.read().files())
-            is_due = bool(listed.keys() - needed)
-            if is_due and (not self.objects.is_remote or await_leases(self.objects, wait)):
+            if listed.keys() - needed:
+                if self.objects.is_remote and not await_leases(self.objects, wait):
+                    return None
                 ledger = self.commit(fence)
                 self._fences, needed = ledger.counters[_FENCES], set(ledger.files())
                 garbage = {key: size for key, size in listed.items() if key not in needed}

@@ -2,10 +2,13 @@
 
 import shutil
 import subprocess
+from unittest.mock import Mock
 
 import pyarrow.parquet as pq
 import pytest
 from projects import CORPUS, MODEL, Folder
+
+from gramline.storage.store.store import Store
 
 
 def sketched_rows(project):
@@ -63,3 +66,20 @@ def test_gc_frees_space_on_a_full_disk(small_disk, prefect, lines):
     fill(small_disk)
     assert project.gc() == ([], 0, 0)
     assert project.texts() == sorted(lines[:900])
+
+
+def test_the_reminder_to_erase_stays_until_the_files_have_gone(project, monkeypatch):
+    project.configure(CORPUS).write("landing/a.txt", ["public", "private"])
+    project.run()
+    project.forget("main", where="text = 'private'")
+
+    def kinds():
+        return [finding["kind"] for finding in project.status()["health"]["findings"]]
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Store, "sweep", Mock(side_effect=KeyboardInterrupt))
+        project.gc()
+    assert kinds() == ["unerased"]
+    assert project.gc().files
+    assert kinds() == []
+    assert not project.gc().files

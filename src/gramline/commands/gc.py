@@ -61,7 +61,7 @@ def collect(workspace: Workspace, wait: bool = True, unasked: bool = False) -> F
 
 
 def _collect(workspace: Workspace, wait: bool, unasked: bool, deleted: dict[str, int]) -> None:
-    store, config, objects = workspace.store, workspace.config, workspace.store.objects
+    store, objects = workspace.store, workspace.store.objects
     with store.exclusively(wait) as is_alone:
         if not is_alone:
             return
@@ -69,19 +69,33 @@ def _collect(workspace: Workspace, wait: bool, unasked: bool, deleted: dict[str,
         store.commit(lambda ledger: _unneeded(workspace, ledger, unasked))
         _trim_sketches(store)
         compact(store)
-        store.commit(lambda ledger: _erased(ledger, before.counters.get("forgets", 0)))
-        if report_due(config, store.read()):
-            publish(store, config)
-            if not database_due(config, before) and database_due(config, store.read()):
-                with suppress(GramlineError):  # The next run tries again, and reports it.
-                    publish_to_database(store, config)
+        _publish_changes(workspace, before)
         objects.delete(_drafts(objects))
-    deleted |= store.sweep(wait)
+    if (swept := store.sweep(wait)) is None:
+        return
+    deleted |= swept
+    # Only now, or a `gc` that was cut short would end the reminder while the text is still there.
+    if _erased(store.read(), forgets := before.counters.get("forgets", 0)):
+        with store.exclusively(wait) as is_alone:
+            before = store.read()
+            store.commit(lambda ledger: _erased(ledger, forgets))
+            if is_alone:
+                _publish_changes(workspace, before)
+        deleted |= store.sweep(wait) or {}  # The report tables that this has replaced.
     store.compact()
 
 
+def _publish_changes(workspace: Workspace, before: Ledger) -> None:
+    store, config = workspace.store, workspace.config
+    if report_due(config, store.read()):
+        publish(store, config)
+        if not database_due(config, before) and database_due(config, store.read()):
+            with suppress(GramlineError):  # The next run tries again, and reports it.
+                publish_to_database(store, config)
+
+
 def _erased(ledger: Ledger, forgets: int) -> Change | None:
-    """Notes that no record names a file with the rows that so many requests forgot."""
+    """Notes that no file is left with the rows that so many requests forgot."""
     if forgets <= ledger.counters.get("collected_forgets", 0):
         return None
     return with_report_due(Change(Ledger(counters={"collected_forgets": forgets})))

@@ -114,7 +114,7 @@ def test_a_clock_that_is_a_day_fast_does_not_end_a_lease(s3, monkeypatch, tmp_pa
         with writer.objects.adding("tables", ".json") as new:
             new.path.write_text("{}")
         monkeypatch.setattr(time, "time", lambda: now() + 86400)
-        assert collector.sweep(wait=False) == {}
+        assert collector.sweep(wait=False) is None
         writer.commit(lambda ledger: Change(Ledger(tables={"table": new.key})))
     collector.check_listing()
 
