@@ -27,6 +27,7 @@ from gramline.flows.pipeline import arrivals
 from gramline.flows.run import cause_of
 from gramline.flows.server import await_final_states
 from gramline.flows.serving import FINISH_SECONDS, Brief
+from gramline.flows.settings_check import SettingsCheck
 from gramline.flows.upkeep import Collector
 from gramline.flows.watcher import Watcher
 from gramline.storage.store.journal import note_prefect_untold
@@ -58,7 +59,9 @@ class WarmProcess:
         if brief.watch and not brief.is_successor:
             say("Watching for new files. Stop with Ctrl-C.")
         watcher, collector = Watcher(Path(brief.project), brief.quiet), Collector(brief.project)
+        settings = SettingsCheck(Path(brief.project))
         while not self._stopping.is_set() and self._runs < MOST_RUNS:
+            settings.check_if_due()
             is_due = brief.watch and watcher.is_due()
             if is_due or time.monotonic() - code_checked > CODE_CHECK_SECONDS:
                 code_checked = time.monotonic()

@@ -16,6 +16,7 @@ import pytest
 from projects import CORPUS, EXPORT, MODEL, spam, wait_until
 
 import gramline
+from gramline.flows import settings_check
 from gramline.reports.feeds import webhook
 from gramline.reports.health.findings import Finding, Health, Remedy
 from gramline.storage.store.journal import Journal
@@ -202,3 +203,35 @@ def test_under_serve_findings_come_and_go_by_themselves(project, lines, hook, pr
         serving.send_signal(signal.SIGTERM)
         serving.wait(60)
     assert hook.kinds() == [["refused"], ["alert"]]
+
+
+def test_serve_tells_the_last_good_webhook_of_settings_that_do_not_load(project, hook, monkeypatch):
+    monkeypatch.setattr(settings_check, "CHECK_SECONDS", 0)
+    monkeypatch.setattr(settings_check, "RETRY_SECONDS", 0)
+    good = CORPUS + HOOK
+    project.configure(good).write("landing/a.txt", ["one"])
+    project.run()
+    check = settings_check.SettingsCheck(project.path)
+
+    def look(settings, times):
+        project.configure(settings)
+        for _ in range(times):
+            check.check_if_due()
+
+    look(good, 1)
+    look("[half saved", 1)
+    look(good, 1)
+    assert hook.paths == []
+
+    hook.status = 500
+    look(CORPUS + "dedupe = 1", 2)
+    hook.status = 200
+    look(CORPUS + "dedupe = 1", 3)
+    assert hook.kinds() == [["refused"]]
+    assert "gramline.toml" in hook.bodies[0]["text"]
+    assert "for gramline.toml" in (project.store / "reports" / "report.html").read_text()
+
+    look(good, 1)
+    assert project.status()["health"]["findings"] == []
+    look("[broken again", 2)
+    assert len(hook.bodies) == 2
