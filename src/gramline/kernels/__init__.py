@@ -8,11 +8,12 @@ With GRAMLINE_KERNEL_CACHE=0, or wherever the cache fails, kernels run through p
 NUMBA_DISABLE_JIT=1 they run as Python, for debugging.
 """
 
+import gc
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property, update_wrapper
 from importlib.util import find_spec
 from pathlib import Path
@@ -79,6 +80,18 @@ def specialized(function: F, *example: Any) -> F:
 def uses_cache() -> bool:
     """Whether compiled kernels are to be kept for later processes."""
     return not _INTERPRETING and os.environ.get("GRAMLINE_KERNEL_CACHE") != "0"
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Numba makes so many objects that looking for garbage takes a seventh of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class _Lazy(ABC):
@@ -148,6 +161,7 @@ class _Kernel(_Lazy):
                 return machine_code.load(folder("kernels") / self._file_name(types))
         return None
 
+    @_collector_paused()
     def _compile(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
         import numba
 
