@@ -1,4 +1,5 @@
 import faulthandler
+import gc
 import os
 import re
 import resource
@@ -13,7 +14,16 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+gc.set_threshold(100_000)  # As in the `gramline` command.
 pytest_plugins = ["servers", "projects", "browsers"]
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "tracked: runs of `project` are real Prefect flows")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection walks all that the tests have imported.
 
 
 @pytest.fixture(scope="session")

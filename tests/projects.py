@@ -1,13 +1,17 @@
 """Fixtures for tests that run projects, against a real Prefect server on loopback."""
 
 import atexit
+import inspect
 import json
 import os
 import shutil
 import tempfile
 import time
+import uuid
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -97,7 +101,38 @@ class Folder(gramline.Project):
 
 
 @pytest.fixture
-def project(tmp_path, prefect):
+def untracked(prefect, monkeypatch):
+    """Runs in this process call the flow's function and its steps directly, with no retries.
+
+    Prefect's records of flows and tasks are two thirds of the cost of a small run.
+    """
+    from prefect.states import Failed
+
+    from gramline.flows import launch, pipeline
+
+    function, flow_run = pipeline.update.fn, SimpleNamespace()
+
+    def update(path, scheduled, return_state):
+        flow_run.id = str(uuid.uuid4())
+        try:
+            return function(path, scheduled=scheduled)
+        except Exception as error:
+            return Failed(data=error)
+
+    monkeypatch.setattr(pipeline, "update", update)
+    monkeypatch.setattr(pipeline, "flow_run", flow_run)
+    monkeypatch.setattr(pipeline, "logged", nullcontext)
+    monkeypatch.setattr(pipeline, "show_artifacts", lambda workspace, decisions: None)
+    monkeypatch.setattr(pipeline.PrefectTasks, "do", lambda tasks, step, work: work())
+    monkeypatch.setattr(launch, "await_final_states", lambda url, flow_run, tasks: None)
+
+
+@pytest.fixture
+def project(tmp_path, prefect, request):
+    """Its runs are `untracked`, unless the test takes `prefect` or is marked `tracked`."""
+    takes_prefect = "prefect" in inspect.signature(request.function).parameters
+    if not takes_prefect and not request.node.get_closest_marker("tracked"):
+        request.getfixturevalue("untracked")
     return Folder(tmp_path / "my project")
 
 

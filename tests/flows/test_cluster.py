@@ -16,6 +16,7 @@ from gramline.storage.store.ledger import Change, Ledger
 from gramline.storage.store.store import Store
 from gramline.storage.writers import write_rows
 
+pytestmark = pytest.mark.tracked
 SETTINGS = """
 [corpora.main]
 paths = "{root}landing/text"

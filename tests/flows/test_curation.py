@@ -172,6 +172,7 @@ def test_a_filter_keeps_the_first_copy_that_it_can(project, lines, dedup):
     assert project.exported(column="id") == [2]
 
 
+@pytest.mark.tracked
 def test_buckets_and_daily_figures_come_from_rows_that_were_not_trained_on(project, lines):
     from gramline.flows.pipeline import arrivals
 

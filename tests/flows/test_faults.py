@@ -18,6 +18,7 @@ import gramline
 from gramline.flows import private_server
 from gramline.tasks.ingest import Ingest
 
+pytestmark = pytest.mark.tracked
 KILLS = int(os.environ.get("GRAMLINE_KILLS", "4"))
 RUN = [sys.executable, "-P", "-m", "gramline", "run"]
 EXPORT = """buckets = {}

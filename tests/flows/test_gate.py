@@ -122,6 +122,7 @@ def webhook():
         server.shutdown()
 
 
+@pytest.mark.tracked
 def test_an_alert_is_sent_once_and_holds_models_until_it_is_acknowledged(
     trained, lines, webhook, monkeypatch
 ):

@@ -138,6 +138,7 @@ def test_near_copies_that_trickle_in_are_judged_as_at_once(project, lines, tmp_p
     assert 4 <= len(fresh.sql(query)) < 7
 
 
+@pytest.mark.tracked
 def test_the_flow_for_new_files_notices_a_store_that_was_put_back(project, tmp_path):
     from gramline.flows.pipeline import arrivals
 

@@ -35,6 +35,7 @@ from gramline.flows import upkeep
 from gramline.tasks.train import Train
 from gramline.workspace.workspace import open_workspace
 
+pytestmark = pytest.mark.tracked
 PYTHON = [sys.executable, "-P", "-m"]
 
 

@@ -22,6 +22,7 @@ from gramline.reports.health.findings import Finding, Health, Remedy
 from gramline.storage.store.journal import Journal
 from gramline.storage.store.store import Store
 
+pytestmark = pytest.mark.tracked
 SERVICES = ["slack", "discord", "google-chat", "teams", "json"]
 NAME = "```<!channel> <users/all> @everyone <@U1> *bold* [a](b)\n.txt"
 HOOK = '[report]\nwebhook = "$HOOK"\n'
