@@ -1,6 +1,8 @@
 # `make demo` and `make test` set up all that they need, in .venv, from Python 3.11 or later.
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests start hundreds of processes, and each would compile all the modules that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint docs benchmark
 
@@ -8,7 +10,7 @@ demo: .venv/installed
 	$(BIN)/gramline demo
 
 test: .venv/installed-test
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .
@@ -25,7 +27,6 @@ $(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet uv
 
-export UV_COMPILE_BYTECODE ?= 1
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
 .venv/installed: pyproject.toml | $(BIN)/uv

@@ -17,9 +17,42 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 gc.set_threshold(100_000)  # As in the `gramline` command.
 pytest_plugins = ["servers", "projects", "browsers"]
 
+# The order in which workers take the tests, by how their paths start. The others come last.
+ORDER = [
+    # One worker compiles every kind, while the others take tests that need few of those kernels.
+    "tests/models/test_contract",
+    "tests/kernels/test_kernels",
+    "tests/test_architecture",
+    "tests/reports/test_page",
+    "tests/reports/test_feeds",
+    "tests/storage",
+    "tests/cleaning",
+    # A command that meets a new kernel has to start Numba, so these compile the rest first.
+    "tests/models",
+    "tests/evaluation",
+    # The slowest files, so that the workers end together.
+    "tests/test_docs",
+    "tests/flows/test_cluster",
+    "tests/flows/test_faults",
+    "tests/flows/test_serve",
+    "tests/flows/test_gate",
+    "tests/reports/test_health",
+    "tests/test_container",
+    "tests/flows",
+]
+
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "tracked: runs of `project` are real Prefect flows")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    def place(item):
+        matches = (at for at, start in enumerate(ORDER) if item.nodeid.startswith(start))
+        return next(matches, len(ORDER))
+
+    items.sort(key=place)
 
 
 def pytest_collection_finish():
