@@ -11,12 +11,13 @@ from typing import Any
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 
 from gramline.core.errors import InputError
 from gramline.storage.formats import format_of
 from gramline.storage.readers.json_values import ROWS_APART, value_blocks
-from gramline.storage.readers.lines import is_utf8
+from gramline.storage.readers.lines import block_of, is_utf8, pieces_of
 from gramline.storage.readers.options import MOST_NESTING
 from gramline.storage.readers.reading import BadRow, Reading
 from gramline.storage.readers.values import MOST_SPARSE_FIELDS, as_record, batch_of, no_rows
@@ -27,8 +28,6 @@ Lines = tuple[bytes, Sequence[int]]
 
 _ROWS_AT_ONCE = 8192
 _TOO_DEEP = f"values are nested more than {MOST_NESTING} deep"
-_NULL_FIRST = re.compile(rb"(\xef\xbb\xbf)?\s*null")
-_NULL_LATER = re.compile(rb"\n[ \t\r]*null")
 
 
 def read_json(reading: Reading) -> Iterator[pa.RecordBatch]:
@@ -44,12 +43,12 @@ def read_json(reading: Reading) -> Iterator[pa.RecordBatch]:
 
     def parse_ahead(block: Lines) -> tuple[Lines, pa.Schema | None, pa.Table | None]:
         known = schema
-        return block, known, _parse_as(*block, known)
+        return block, known, _parse_as(block[0], known)
 
     for (data, lines), known, table in reading.map(parse_ahead, blocks):
         # A thread may have run ahead with an older schema, and the result must not depend on that.
         if known is not schema:
-            table = _parse_as(data, lines, schema)
+            table = _parse_as(data, schema)
         if table is not None:
             yield from table.to_batches()
             continue
@@ -79,9 +78,23 @@ def _count_leaves(dtype: pa.DataType) -> int:
     return sum(_count_leaves(dtype.field(i).type) for i in range(dtype.num_fields)) or 1
 
 
-def _parse_as(data: bytes, lines: Sequence[int], schema: pa.Schema | None) -> pa.Table | None:
-    # Arrow 26 crashes on a first line of `null`, and takes a later one for a row of nulls.
-    if schema is None or _NULL_FIRST.match(data):
+def _count_object_lines(data: bytes) -> int | None:
+    """How many lines start with { and end with }. None if any other line is not blank."""
+    lines = pieces_of(data, block_of(data).offsets)
+    if not pc.and_(pc.starts_with(lines, "{"), pc.ends_with(lines, "}\n")).false_count:
+        return len(lines)  # The usual case, which needs no trimmed copy.
+    lines = pc.ascii_trim_whitespace(lines.view(pa.string()))
+    objects: int = pc.and_(pc.starts_with(lines, "{"), pc.ends_with(lines, "}")).true_count
+    return objects if objects + pc.equal(lines, "").true_count == len(lines) else None
+
+
+def _parse_as(data: bytes, schema: pa.Schema | None) -> pa.Table | None:
+    """None unless each line is blank, or is one object that fits the schema.
+
+    Arrow alone would also take rows that share a line or span several, and a line of `null`. If
+    that is the first line, Arrow 26 crashes.
+    """
+    if schema is None or (rows := _count_object_lines(data)) is None:
         return None
     try:
         table = pa.json.read_json(
@@ -91,12 +104,7 @@ def _parse_as(data: bytes, lines: Sequence[int], schema: pa.Schema | None) -> pa
         )
     except pa.ArrowException:
         return None
-    if all(column.null_count for column in table.columns) and _NULL_LATER.search(data):
-        return None
-    # Arrow also takes rows that share a line or span several, which here are bad rows.
-    if len(table) == len(lines) or len(table) == len(re.findall(rb"\S.*", data)):
-        return table
-    return None
+    return table if len(table) == rows else None
 
 
 def _records(

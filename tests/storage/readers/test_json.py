@@ -112,3 +112,16 @@ def test_a_bad_line_is_found_deep_in_a_file(put, quarantine, small_chunks, bad):
 def test_null_is_a_bad_row_at_the_start_of_a_chunk_too(put, quarantine, small_chunks):
     rows, rejects = quarantine(put("a.jsonl", '{"n": 1}\n' * 1500 + " null\n" * 3000))
     assert (len(rows["n"]), len(rejects)) == (1500, 3000)
+
+
+@pytest.mark.parametrize(
+    ("bad", "numbers"),
+    [('{"n": 2}{"n": 2}\n', [1501]), ('{"n": 2}{"n":\n2}', [1501, 1502])],
+    ids=["a blank line", "a row over two lines"],
+)
+def test_two_rows_on_a_line_are_bad_though_the_chunk_has_as_many_lines_as_rows(
+    put, quarantine, small_chunks, bad, numbers
+):
+    good = '{"n": 1}\n' * 1500
+    rows, rejects = quarantine(put("a.jsonl", f"{good}{bad}\n{good}"))
+    assert (rows["n"], [row["line"] for row in rejects]) == ([1] * 3000, numbers)
