@@ -82,9 +82,8 @@ def find_moves(
         return None
     sides = _followed(keys, sides)
     bounds = np.array([key_bound(shares[0]), key_bound(shares[0] + shares[1])], np.uint64)
-    moving = np.digitize(keys >> np.uint64(11), bounds) != np.digitize(
-        sides >> np.uint64(11), bounds
-    )
+    before, after = (np.digitize(some >> np.uint64(11), bounds) for some in (keys, sides))
+    moving = before != after
     moving &= ~np.isin(keys, old_keys)
     if not moving.any():
         return None

@@ -37,6 +37,12 @@ def owners_of(offsets: Array) -> Int64Array:
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
 
+def joined_ranges(starts: Array, sizes: Array) -> Int64Array:
+    """Every range(start, start + size), one after another in one array."""
+    offsets = offsets_of(sizes)
+    return np.asarray(np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1]))
+
+
 def among(values: Array, ordered: Array) -> BoolArray:
     """Which values are in a sorted array that is not empty."""
     places = np.minimum(np.searchsorted(ordered, values), len(ordered) - 1)

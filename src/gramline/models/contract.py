@@ -96,7 +96,8 @@ class Model(ABC, Generic[P]):
 
     @classmethod
     @abstractmethod
-    def train(cls, data: Dataset, params: P, uses: Uses) -> Self: ...
+    def train(cls, data: Dataset, params: P, uses: Uses) -> Self:
+        """A model of `data`. `uses` has the models that it builds on, by role."""
 
     @abstractmethod
     def apply(self, batch: pa.RecordBatch, options: Any) -> Mapping[str, pa.Array | Array]:
@@ -111,6 +112,7 @@ class Model(ABC, Generic[P]):
         raise NotImplementedError(format)
 
     def check_export(self, format: str) -> None:
+        """Raises unless the model can be exported in this format."""
         if format not in self.exports:
             raise unknown(f"export format of {self.kind},", format, self.exports)
 

@@ -24,6 +24,7 @@ class Metric(NamedTuple):
     formula: Callable[..., Array] = np.divide
 
     def of(self, totals: Mapping[str, Array]) -> Array:
+        """Its value, given the totals of its statistics."""
         with np.errstate(all="ignore"):
             return np.asarray(self.formula(*(totals[name] for name in self.statistics)))
 
@@ -52,6 +53,7 @@ class Tally:
         self.rows = 0
 
     def add(self, statistics: Arrays) -> None:
+        """Takes the statistics of the next rows, as `evaluate` gives them."""
         rows = len(next(iter(statistics.values()), ()))
         blocks = (self.rows + np.arange(rows)) % BLOCKS
         self.rows += rows
@@ -65,6 +67,7 @@ class Tally:
 
     @property
     def totals(self) -> Arrays:
+        """The sum of each statistic over all rows so far."""
         return {name: np.asarray(sums.sum()) for name, sums in self._sums.items()}
 
     @property
@@ -74,6 +77,7 @@ class Tally:
         return [m for m in self._metrics if self.counted[m.name] and not np.isnan(m.of(totals))]
 
     def estimates(self) -> list[Estimate]:
+        """Each measured metric, with its 95% bootstrap interval."""
         totals, replicates = self.totals, self._replicates()
         return [
             self._estimate(metric, metric.of(totals), metric.of(replicates))

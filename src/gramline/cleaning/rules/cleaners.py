@@ -48,7 +48,7 @@ class _Rules(Cleaner[Any]):
         plainly_english = (stop_words >= _PLAIN_STOP_WORDS) & (stop_share >= _PLAIN_STOP_SHARE)
         values = self._in_languages(found, text, batch, ~plainly_english)
         empty = np.diff(text.token_offsets) == 0
-        reasons, details, measured = self._verdicts(values, empty)
+        reasons, details, measured = self._first_broken_rules(values, empty)
         if "c4" in self.rule_sets:
             # A dropped row keeps its text, so that people can see why it went.
             edited = pc.and_(reasons.is_null(), texts.is_valid())
@@ -86,7 +86,7 @@ class _Rules(Cleaner[Any]):
         codes = languages.fill_null("en").to_numpy(zero_copy_only=False)
         return np.where(np.isin(codes, _AS_ENGLISH), "en", codes)
 
-    def _verdicts(
+    def _first_broken_rules(
         self, found: dict[str, Array], empty: BoolArray
     ) -> tuple[pa.Array, pa.Array, list[Measured]]:
         """The first rule that each row breaks, the value of its signal, and all that was tried."""

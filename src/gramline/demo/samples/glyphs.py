@@ -33,6 +33,7 @@ def draw(label: str, random: np.random.Generator) -> Array:
 
 
 def png(pixels: Array) -> bytes:
+    """The bytes of a PNG file of grey pixels from 0 to 255."""
     file = io.BytesIO()
     Image.fromarray(np.clip(pixels, 0, 255).astype(np.uint8)).save(file, "PNG")
     return file.getvalue()

@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import Arrays, BoolArray, Float64Array, offsets_of
+from gramline.core.arrays import Arrays, BoolArray, Float64Array, joined_ranges, offsets_of
 from gramline.models.aligner import foreign, partial
 from gramline.models.aligner.corpus import Corpus
 from gramline.models.aligner.pairs import Pairs, row_sums
 from gramline.models.aligner.params import AlignerOptions
 from gramline.models.aligner.words import Words, fold
-from gramline.models.common.parallel_text import SIDES, Sentences, ranges, read_nonempty_pairs
+from gramline.models.common.parallel_text import SIDES, Sentences, read_nonempty_pairs
 from gramline.models.contract import State
 from gramline.models.text.tokenizer import Tokenizer
 
@@ -32,7 +32,7 @@ def mismatched_scores(corpus: Corpus, parameters: Arrays, seed: int) -> Float64A
         return np.zeros(1)
     others = np.roll(cycle, 1)[np.argsort(cycle)]  # Each pair's predecessor in a random cycle.
     sizes = np.diff(target_offsets)[others]
-    mismatched = target[ranges(target_offsets[others], sizes)]
+    mismatched = target[joined_ranges(target_offsets[others], sizes)]
     pairs = Pairs([source, mismatched], [source_offsets, offsets_of(sizes)], parameters)
     return np.sort(pairs.scores(pairs.align(None)))
 

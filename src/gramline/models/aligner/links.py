@@ -12,6 +12,7 @@ from gramline.core.arrays import (
     Float32Array,
     Int32Array,
     Int64Array,
+    joined_ranges,
     owners_of,
     strings_from,
 )
@@ -19,7 +20,7 @@ from gramline.kernels import kernel
 from gramline.models.aligner.blocks import Block
 from gramline.models.aligner.counts import counting_argsort
 from gramline.models.aligner.inference import NEVER, Candidates
-from gramline.models.common.parallel_text import Sentences, ranges
+from gramline.models.common.parallel_text import Sentences
 
 Method = Literal["agreement", "forward", "reverse", "intersection", "union", "grow-diag-final-and"]
 
@@ -59,7 +60,8 @@ class Links(NamedTuple):
             links = links if kept.all() else TokenLinks._make(column[kept] for column in links)
         else:
             left, right = (
-                ranges(np.zeros_like(side.lengths), side.lengths).astype(np.int32) for side in sides
+                joined_ranges(np.zeros_like(side.lengths), side.lengths).astype(np.int32)
+                for side in sides
             )
         left, right = left.take(links.source), right.take(links.target)
         offsets, posteriors = np.searchsorted(links.source, source.offsets), links.posterior.copy()

@@ -212,12 +212,15 @@ class Aligner(TextModel[AlignerParams]):
 
     @cached_property
     def words(self) -> list[Words]:
+        """The words that it knows, of the source and of the target."""
         return [Words.from_arrays(self.state.arrays, side) for side in SIDES]
 
     def sentences(self, batch: pa.RecordBatch) -> list[Sentences]:
+        """The batch's source and target, each cut into tokens."""
         return [Sentences.read(batch.column(side), self.tokenizer) for side in SIDES]
 
     def pairs(self, sides: Sequence[Sentences | Text]) -> Pairs:
+        """Sentence pairs with the parameters of their words, ready to be aligned."""
         parameters = dict(self.state.arrays)
         for name, words, side in zip(SIDES, self.words, sides, strict=True):
             parameters |= word_parameters(self.state.arrays, name, words.forms(side.words))

@@ -8,7 +8,15 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from gramline.core.arrays import Array, Arrays, BoolArray, Float64Array, offsets_of, owners_of
+from gramline.core.arrays import (
+    Array,
+    Arrays,
+    BoolArray,
+    Float64Array,
+    joined_ranges,
+    offsets_of,
+    owners_of,
+)
 from gramline.models.aligner.pairs import Pairs, row_sums
 from gramline.models.aligner.words import LEVELS
 from gramline.models.common.parallel_text import (
@@ -16,7 +24,6 @@ from gramline.models.common.parallel_text import (
     SIDES,
     Text,
     ends_sentence,
-    ranges,
 )
 from gramline.models.text.patterns import has
 
@@ -126,7 +133,7 @@ def _endings(side: Text) -> tuple[Float64Array, BoolArray]:
 def _joined(side: Text, *spans: tuple[Array, Array]) -> Text:
     """Rows made of spans of the side's tokens. Each span has a start and a size for every row."""
     starts, sizes = (np.stack(column, axis=1) for column in zip(*spans, strict=True))
-    ids = side.ids[ranges(starts.ravel(), sizes.ravel())]
+    ids = side.ids[joined_ranges(starts.ravel(), sizes.ravel())]
     return Text(side.words, ids, offsets_of(sizes.sum(axis=1)))
 
 

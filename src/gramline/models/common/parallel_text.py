@@ -7,7 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import BoolArray, Int32Array, Int64Array, lists_from, offsets_of
+from gramline.core.arrays import (
+    BoolArray,
+    Int32Array,
+    Int64Array,
+    joined_ranges,
+    lists_from,
+    offsets_of,
+)
 from gramline.kernels import kernel
 from gramline.models.text.patterns import has
 from gramline.models.text.tokens import Tokens, split
@@ -27,7 +34,9 @@ class Text(NamedTuple):
 
     def take(self, rows: Int64Array) -> "Text":
         lengths = np.diff(self.offsets)[rows]
-        return Text(self.words, self.ids[ranges(self.offsets[rows], lengths)], offsets_of(lengths))
+        return Text(
+            self.words, self.ids[joined_ranges(self.offsets[rows], lengths)], offsets_of(lengths)
+        )
 
     def without_unused_words(self) -> "Text":
         encoded = pc.dictionary_encode(pa.array(self.ids))
@@ -99,12 +108,6 @@ def read_nonempty_pairs(
 
 def ends_sentence(words: pa.Array) -> BoolArray:
     return has(words, _SENTENCE_END)
-
-
-def ranges(starts: Int64Array, sizes: Int64Array) -> Int64Array:
-    """Every range(start, start + size), one after another in one array."""
-    offsets = offsets_of(sizes)
-    return np.asarray(np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1]))
 
 
 @kernel

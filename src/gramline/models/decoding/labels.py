@@ -18,6 +18,7 @@ END_BYTE = 0xFF  # Spells the end of the sentence. No UTF-8 text has it.
 _SPECIAL = re.compile(r"<.+>|\[.+\]|")
 _SPACES = (" ", "<space>", "<SPACE>")
 _WORD_STARTS = "▁Ġ"
+_ADDED = ("", " ", " ")  # What the blank, the space and the end write, after the model's labels.
 
 
 class Alphabet(NamedTuple):
@@ -64,7 +65,7 @@ class Labels:
                 texts.append(name[2:] if name.startswith("##") else " " + name)
             else:
                 texts.append(name.replace(mark, " ").replace("</w>", " "))
-        texts += ["", " ", " "]
+        texts += _ADDED
         return cls(
             texts=pa.array([text.strip(" ") for text in texts]),
             is_silent=np.array([not text for text in texts]),
@@ -73,7 +74,7 @@ class Labels:
         )
 
     def __len__(self) -> int:
-        return len(self.texts) - 3
+        return len(self.texts) - len(_ADDED)
 
     @property
     def space(self) -> int:
@@ -109,10 +110,10 @@ class Labels:
     def alphabet(self, spelt: Callable[[pa.Array], pa.Array], loose: bool) -> Alphabet:
         texts = [text.encode() for text in spelt(self.texts).to_pylist()[:-1]] + [bytes([END_BYTE])]
         return Alphabet(
-            np.frombuffer(b"".join(texts), np.uint8),
-            offsets_of(np.array([len(text) for text in texts])),
-            self.is_silent,
-            self.space_before,
-            self.space_after,
-            self.is_loose & loose,
+            data=np.frombuffer(b"".join(texts), np.uint8),
+            offsets=offsets_of(np.array([len(text) for text in texts])),
+            is_silent=self.is_silent,
+            space_before=self.space_before,
+            space_after=self.space_after,
+            is_loose=self.is_loose & loose,
         )

@@ -95,14 +95,13 @@ class Prior:
     def scoring(self, options: DecodeOptions) -> Scoring:
         scale = options.lm_weight * LN10
         unknown_bonus = scale * self._unknown_bonus - options.unknown_penalty
+        unknown_estimate = 0.0 if self.reads_text else scale * self._unknown + unknown_bonus
         return Scoring(
             scale=scale,
             end_scale=scale if self.model.ends_sentences else 0.0,
             word_bonus=float(options.word_bonus),
             hot_word_bonus=float(options.hot_word_bonus),
-            unknown_estimate=0.0
-            if self.reads_text
-            else float(scale * self._unknown + unknown_bonus),
+            unknown_estimate=float(unknown_estimate),
             unknown_bonus=float(unknown_bonus),
             rare_word=0.0 if self.reads_text else float(self._rare - self._unknown),
             most_gain=float(np.exp(options.hot_word_bonus)) if options.hot_words else 1.0,

@@ -103,7 +103,10 @@ class Searcher:
         ids[0, STEP] = ids[0, WORD_STEP] = NONE
         numbers[0, P_BLANK] = 1
         trail = np.empty((_FIRST_STEPS, 4), np.int32)
-        return Utterance(Beam(ids, numbers, trail, np.array([1, 0, 0]), np.zeros(1), np.zeros(1)))
+        counts = np.array([1, 0, 0])  # One hypothesis, with no steps and no frames.
+        return Utterance(
+            Beam(ids, numbers, trail, counts, log_scale=np.zeros(1), cutoff=np.zeros(1))
+        )
 
     def feed(self, utterances: Sequence[Utterance], frames: Sequence[Float32Array]) -> None:
         """All go on until they must ask, so that one call of the model answers them all."""

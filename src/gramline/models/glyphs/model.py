@@ -58,9 +58,11 @@ class Glyphs(Model[GlyphParams]):
 
     @cached_property
     def recognizer(self) -> Recognizer:
+        """The templates, made ready to be matched against images."""
         return Recognizer(self.state.arrays, self.state.meta["edge_price"])
 
     def recognize(self, contents: list[bytes | None], options: GlyphOptions) -> Answers:
+        """Each label's probability, for the bytes of each image file."""
         images = (decode(content) if content else None for content in contents)
         crops, present = crops_of(images, self.state.meta["blot"])
         analysis, count = self.recognizer.analyze(crops, options.proposals), len(self.labels)

@@ -7,9 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import Array, Int64Array, owners_of
+from gramline.core.arrays import Array, Int64Array, joined_ranges, owners_of
 from gramline.models.index.shard import Shard
-from gramline.models.index.words import spread
 from gramline.models.text.tokens import Tokens
 
 MOST_PLACES = 16  # How many of a stretch's places in a shard are tried as its source.
@@ -103,7 +102,7 @@ class _Sources:
         self, shard: Shard, stretches: _Stretches, lows: Int64Array, highs: Int64Array
     ) -> None:
         """Tries the rows of the suffixes from `lows` up to `highs`, for each stretch."""
-        rows = shard.rows_at(shard.index.suffixes.take(spread(lows, highs)))
+        rows = shard.rows_at(shard.index.suffixes.take(joined_ranges(lows, highs - lows)))
         found = np.repeat(np.arange(len(lows)), highs - lows)
         keys = stretches.texts[found] * shard.rows + rows
         order = np.argsort(keys, kind="stable")

@@ -70,6 +70,7 @@ class Index(TextModel[IndexParams]):
 
     @cached_property
     def shards(self) -> list[Shard]:
+        """Its own shards, and then those of the indexes among its parts."""
         arrays: dict[str, Arrays] = {}
         for key, array in self.state.arrays.items():
             number, _, name = key.partition(".")

@@ -10,6 +10,7 @@ from gramline.core.arrays import (
     ByteArray,
     Int32Array,
     Int64Array,
+    joined_ranges,
     offsets_of,
     string_bytes,
     strings_from,
@@ -44,19 +45,15 @@ class Words(NamedTuple):
 
     def take(self, ids: Array) -> pa.Array:
         starts, stops = self.word_offsets.take(ids), self.word_offsets.take(ids + 1)
-        return strings_from(self.letters[spread(starts, stops)], offsets_of(stops - starts))
+        return strings_from(
+            self.letters[joined_ranges(starts, stops - starts)], offsets_of(stops - starts)
+        )
 
     def find(self, tokens: Tokens) -> Int32Array:
         """The id of each token, or UNKNOWN."""
         ids = np.empty(len(tokens.spans), np.int32)
         _find(self, tokens.data, tokens.spans, ids)
         return ids
-
-
-def spread(starts: Array, stops: Array) -> Int64Array:
-    """The numbers of several ranges, one range after the other."""
-    offsets = offsets_of(stops - starts)
-    return np.asarray(np.repeat(starts - offsets[:-1], stops - starts) + np.arange(offsets[-1]))
 
 
 @kernel

@@ -218,6 +218,7 @@ class Mixture(LanguageModel[MixtureParams]):
     def scored(
         self, tokens: Tokens, bos: bool = True, eos: bool = True, context: str = ""
     ) -> Scored:
+        """The log10 probability of each token. Any cache also holds the words of `context`."""
         if not self.params.cache:
             return super().scored(tokens, bos, eos, context)
         sentences, history = self._frame(tokens), self.history(context, bos)[0]

@@ -27,6 +27,7 @@ class Automaton(NamedTuple):
 
     @classmethod
     def of(cls, trie: Trie) -> "Automaton":
+        """The automaton of a model's trie, whose arrays it shares."""
         links = frozen(all_links(trie, trie.order, Spill()))
         start = BOS if trie.order > 1 else NO_CONTEXT
         return cls(*trie[1:], links, int(trie.levels[1]), start)

@@ -82,6 +82,7 @@ class Ngram(LanguageModel[NgramParams]):
 
     @classmethod
     def from_counts(cls, counts: CountRun, params: NgramParams, tokenizer_state: State) -> Self:
+        """A model estimated from n-gram counts, which the given tokeniser has made."""
         return cls(params, training.fit_counts(counts, params, tokenizer_state))
 
     @classmethod
@@ -168,6 +169,7 @@ class Ngram(LanguageModel[NgramParams]):
 
     @cached_property
     def spelling(self) -> Spelling:
+        """As for any language model, but from no words if its file lacks them."""
         return super().spelling if self._has_words else Spelling(pa.array([], pa.string()))
 
     @cached_property
@@ -194,6 +196,7 @@ class Ngram(LanguageModel[NgramParams]):
 
     @cached_property
     def ceilings(self) -> Float32Array:
+        """The highest log10 probability in each span of nodes, which speeds up completion."""
         return completion.ceilings_of(self.plain_trie)
 
     @property

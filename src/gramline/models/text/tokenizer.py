@@ -111,6 +111,7 @@ class Tokenizer:
 
     @property
     def state(self) -> State:
+        """What a saved model must hold to make this tokeniser again."""
         state = State()
         if self._piece_model is not None:
             state.arrays["sentencepiece"] = self._piece_model

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import Arrays, lists_from, offsets_of, owners_of
+from gramline.core.arrays import Arrays, joined_ranges, lists_from, offsets_of, owners_of
 from gramline.core.errors import InputError
 from gramline.core.pictures import AnyPicture
-from gramline.models.common.parallel_text import SIDES, Text, ranges
+from gramline.models.common.parallel_text import SIDES, Text
 from gramline.models.contract import Uses
 from gramline.models.dataset import Dataset
 from gramline.models.ngram.model import Ngram
@@ -104,7 +104,7 @@ class Translator(TextModel[TranslatorParams]):
         places = arrays["phrase_places"], arrays["entry_places"]
         for side, vocabulary, side_places in zip(SIDES, self._vocabularies, places, strict=True):
             firsts, lengths = unpack_places(side_places)
-            ids = arrays[f"{side}_ids"][ranges(firsts, lengths)]
+            ids = arrays[f"{side}_ids"][joined_ranges(firsts, lengths)]
             words = pc.replace_substring(vocabulary.words, GLUE, "￭")
             columns[side] = Text(words, ids, offsets_of(lengths)).joined_by_spaces()
         columns["source"] = columns["source"].take(owners_of(arrays["phrase_entries"]))

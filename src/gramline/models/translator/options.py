@@ -4,9 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramline.core.arrays import Array, Arrays, Float64Array, Int64Array, offsets_of, owners_of
+from gramline.core.arrays import (
+    Array,
+    Arrays,
+    Float64Array,
+    Int64Array,
+    joined_ranges,
+    offsets_of,
+    owners_of,
+)
 from gramline.kernels import kernel
-from gramline.models.common.parallel_text import ranges
 from gramline.models.ngram.automaton import NO_CONTEXT
 from gramline.models.translator.features import BEFORE, DISTORTION, NAMES, UNKNOWN
 from gramline.models.translator.keys import extend_key
@@ -59,7 +66,7 @@ def find_options(
 
     bounds = arrays["phrase_entries"]
     sizes = bounds[phrases + 1] - bounds[phrases]
-    entries = ranges(bounds[phrases], sizes)
+    entries = joined_ranges(bounds[phrases], sizes)
     firsts, lengths = unpack_places(arrays["entry_places"][entries])
     missing = np.flatnonzero(phrase_at[:, 0] < 0)
     phrase_at[missing, 0] = len(phrases) + np.arange(len(missing))

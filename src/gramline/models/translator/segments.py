@@ -4,8 +4,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from gramline.core.arrays import BoolArray, Int64Array, offsets_of, owners_of
-from gramline.models.common.parallel_text import Text, ends_sentence, ranges
+from gramline.core.arrays import BoolArray, Int64Array, joined_ranges, offsets_of, owners_of
+from gramline.models.common.parallel_text import Text, ends_sentence
 from gramline.models.text.patterns import has
 from gramline.models.translator.paths import Translations
 from gramline.models.translator.search import LONGEST_SENTENCE
@@ -49,7 +49,7 @@ def join(decoded: Translations, sentences: Int64Array, nbest: int) -> Translatio
     scores, features = np.zeros(len(sizes)), np.zeros((len(sizes), decoded.features.shape[1]))
     np.add.at(scores, owners_of(groups), decoded.scores[chosen])
     np.add.at(features, owners_of(groups), decoded.features[chosen])
-    tokens = ranges(decoded.word_offsets[chosen], lengths)
+    tokens = joined_ranges(decoded.word_offsets[chosen], lengths)
     words, origins = decoded.words[tokens], decoded.origins[tokens]
     word_offsets = offsets_of(lengths)[groups]
     return Translations(offsets_of(counts), scores, features, word_offsets, words, origins)

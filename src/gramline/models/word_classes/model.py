@@ -64,6 +64,7 @@ class WordClasses(LanguageModel[WordClassesParams]):
 
     @classmethod
     def from_counts(cls, bigrams: CountRun, params: WordClassesParams) -> Self:
+        """Classes that are fitted to counts of bigrams."""
         return cls(params, training.fit_counts(bigrams, params, State()))
 
     def classes_of(self, words: pa.Array) -> Int32Array:

@@ -11,7 +11,7 @@ from functools import cache
 
 import numpy as np
 
-from gramline.core.arrays import Int64Array, UInt32Array, UInt64Array, among
+from gramline.core.arrays import Int64Array, UInt32Array, UInt64Array, among, joined_ranges
 from gramline.core.memo import each
 from gramline.storage.store.ledger import Batch, Ledger, SourceRecord
 from gramline.storage.store.objects import Objects
@@ -58,8 +58,7 @@ class _Pool:
         """Every position in the pool that holds one of the rows."""
         rows = np.unique(rows)
         starts, counts = np.searchsorted(self._hashes, rows), counts_in(rows, [self._hashes])
-        firsts = counts.cumsum() - counts
-        return np.asarray(np.repeat(starts - firsts, counts) + np.arange(counts.sum()))
+        return joined_ranges(starts, counts)
 
     def sharing(self, rows: UInt64Array) -> tuple[list[str], int]:
         """The lineages that have any of the rows, and how many of the rows they have."""

@@ -249,6 +249,7 @@ class LanguageModel(TextModel[T]):
     def scored(
         self, tokens: Tokens, bos: bool = True, eos: bool = True, context: str = ""
     ) -> Scored:
+        """The log10 probability of each token. Each row follows `context`, if one is given."""
         sentences = self._frame(tokens)
         ids, lines, rows, _ = sentences
         if context:
@@ -298,6 +299,7 @@ class LanguageModel(TextModel[T]):
 
     @cached_property
     def spelling(self) -> Spelling:
+        """A model of the bytes of its words, which scores the spelling of an unknown word."""
         return Spelling(self.vocabulary.words[FIRST_WORD:])
 
     @cached_property
