@@ -180,3 +180,14 @@ def test_a_damaged_manifest_that_the_checkpoint_covers_is_repaired(project, orig
     (project.store / "checkpoint.json").unlink()
     assert project.verify().damaged == []
     assert answers(project) == answers(original)
+
+
+def test_the_tables_that_show_the_present_rows_are_made_again(project):
+    project.configure(project.path.read_text().replace("[models.lm]", "[models.lm]\nbuckets = {}"))
+    project.run()
+    tables = ("histograms", "buckets", "examples")
+    before = [project.values(f"SELECT count(*) FROM {table}") for table in tables]
+    assert [0] not in before
+    remove(project.store / ledger_of(project).tables["histograms"])
+    assert project.verify(repair=True).lost == []
+    assert [project.values(f"SELECT count(*) FROM {table}") for table in tables] == before

@@ -31,8 +31,15 @@ from gramline.workspace.recipes import next_recipe
 from gramline.workspace.workers import Workers
 from gramline.workspace.workspace import Workspace
 
-# The report tables that a step fills anew, once its entries in `Ledger.done` have gone.
-_REDONE_TABLES = ("metrics", "pictures", "entropy")
+# The report tables that a step fills anew, with the names of its entries in `Ledger.done`.
+_REDONE_TABLES = {
+    "metrics": "metrics",
+    "pictures": "pictures",
+    "entropy": "entropy",
+    "comparisons": "compared",
+} | dict.fromkeys(
+    ["thresholds", "distributions", "examples", "tallies", "histograms", "buckets"], "survey"
+)
 _TABLES_OF_BATCHES = ("rejects", "days")
 
 
@@ -211,7 +218,7 @@ class _Mending:
             tables |= {*_REDONE_TABLES, *_TABLES_OF_BATCHES}
             if ledger.counters.get("forgets"):
                 with_edit(self._objects, change, _UNQUOTING)
-        redone = tuple(f"{name}:" for name in _REDONE_TABLES if name in tables)
+        redone = tuple(f"{entry}:" for name, entry in _REDONE_TABLES.items() if name in tables)
         self._drop("done", [key for key in ledger.done if key.startswith(redone)])
         if "totals" in tables:
             self._drop("scores", ledger.scores)
