@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import time
 import uuid
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
@@ -100,8 +100,8 @@ class Folder(gramline.Project):
         return {path: path.read_bytes() for path in paths}
 
 
-@pytest.fixture
-def untracked(prefect, monkeypatch):
+@contextmanager
+def untracked():
     """Runs in this process call the flow's function and its steps directly, with no retries.
 
     Prefect's records of flows and tasks are two thirds of the cost of a small run.
@@ -119,20 +119,27 @@ def untracked(prefect, monkeypatch):
         except Exception as error:
             return Failed(data=error)
 
-    monkeypatch.setattr(pipeline, "update", update)
-    monkeypatch.setattr(pipeline, "flow_run", flow_run)
-    monkeypatch.setattr(pipeline, "logged", nullcontext)
-    monkeypatch.setattr(pipeline, "show_artifacts", lambda workspace, decisions: None)
-    monkeypatch.setattr(pipeline.PrefectTasks, "do", lambda tasks, step, work: work())
-    monkeypatch.setattr(launch, "await_final_states", lambda url, flow_run, tasks: None)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pipeline, "update", update)
+        patch.setattr(pipeline, "flow_run", flow_run)
+        patch.setattr(pipeline, "logged", nullcontext)
+        patch.setattr(pipeline, "show_artifacts", lambda workspace, decisions: None)
+        patch.setattr(pipeline.PrefectTasks, "do", lambda tasks, step, work: work())
+        patch.setattr(launch, "await_final_states", lambda url, flow_run, tasks: None)
+        yield
 
 
 @pytest.fixture
-def project(tmp_path, prefect, request):
-    """Its runs are `untracked`, unless the test takes `prefect` or is marked `tracked`."""
+def tracking(prefect, request):
+    """Makes a test's runs `untracked`, unless it takes `prefect` or is marked `tracked`."""
     takes_prefect = "prefect" in inspect.signature(request.function).parameters
-    if not takes_prefect and not request.node.get_closest_marker("tracked"):
-        request.getfixturevalue("untracked")
+    is_tracked = takes_prefect or request.node.get_closest_marker("tracked")
+    with nullcontext() if is_tracked else untracked():
+        yield
+
+
+@pytest.fixture
+def project(tmp_path, tracking):
     return Folder(tmp_path / "my project")
 
 

@@ -48,7 +48,7 @@ def original(tmp_path_factory, prefect, lines):
 
 
 @pytest.fixture
-def project(original, tmp_path):
+def project(original, tmp_path, tracking):
     shutil.copytree(original.folder, tmp_path / "copy", symlinks=True)
     return Folder(tmp_path / "copy")
 
@@ -91,6 +91,7 @@ def test_no_damaged_file_is_read_as_data(project):
         project.load("lm")
 
 
+@pytest.mark.tracked
 def test_a_run_is_not_up_to_date_over_a_missing_file(project, cli):
     from gramline.flows.pipeline import update
 

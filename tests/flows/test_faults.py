@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from projects import CORPUS, MODEL, MONITOR, Folder, processes_with, wait_until
+from projects import CORPUS, MODEL, MONITOR, Folder, processes_with, untracked, wait_until
 
 import gramline
 from gramline.flows import private_server
@@ -38,7 +38,8 @@ def make(tmp_path_factory, lines, prefect):
         project = Folder(tmp_path_factory.mktemp("faults"))
         project.configure(CORPUS + 'dedup = "exact"' + MONITOR + MODEL + EXPORT)
         project.write("landing/0.txt", "\n".join(lines[:500]))
-        project.run()
+        with untracked():
+            project.run()
         project.write("landing/0.txt", ["", *lines[500:700]], "a")
         project.write("landing/1.txt", lines[600:1200])
         return project
