@@ -17,6 +17,7 @@ from gramline.storage.store.parts import EVERY_ROW, rows_within
 from gramline.storage.store.views import counted, rows_counted
 from gramline.tasks.step import Done, Step, each_model, inputs_of, versions_of
 from gramline.tasks.withdraw import withdraw
+from gramline.workspace.advice import for_project
 from gramline.workspace.datasets import counting_for, training_rows, used_by
 from gramline.workspace.items import ProjectModel
 from gramline.workspace.readiness import fit_champion
@@ -114,7 +115,7 @@ class Train(Step[ProjectModel, Recipe]):
                 "rows": rows,
                 "size": size,
                 "seconds": seconds,
-                "notes": "\n".join(trained.state.notes),
+                "notes": "\n".join(map(for_project, trained.state.notes)),
             }
             trace = [place | iteration._asdict() for iteration in trained.state.trace]
             records = Ledger(versions={version.key: version}, done={f"counts:{model.name}": counts})
@@ -122,7 +123,7 @@ class Train(Step[ProjectModel, Recipe]):
 
         self.store.commit_work(snapshot, decide)
         for note in trained.state.notes:
-            say(f"{model.name}: {note}")
+            say(f"{model.name}: {for_project(note)}")
         return Done(rows=rows)
 
     def _rows(self, recipe: Recipe, snapshot: Ledger, counts: str) -> int:

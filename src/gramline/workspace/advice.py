@@ -6,13 +6,24 @@ _SAID_ALREADY = re.compile(r" \(--[a-z][\w ,-]*\)")  # As in `bad_rows = "x" (--
 _BOTH_WAYS = re.compile(r"with --column \S+, or in a project with")
 _ROLES = re.compile(r"(?: ?(?<= )--(column|use) \w+=[^\s]*[^\s,.])+")
 _VALUE = re.compile(r"(?<=as in )--(encoding|language-pair) ([\w,-]*\w)")
+_SETTINGS = re.compile(r"(?<= )--(general|tokenizer) (FILE|word)")
+_BARE = re.compile(r"(?<= )--(cache|patterns|dictionary|column)\b")
+_DEV = re.compile(r"Add --dev FILE.*")  # A project tunes on its corpus's dev split.
+_COMMAND = re.compile(r"(`[^`]*`)")  # A whole command keeps its options.
 _TABLES = {"column": "columns", "use": "uses"}
 
 
 def for_project(message: str) -> str:
+    pieces = _COMMAND.split(message)
+    return "".join(p if place % 2 else _with_settings(p) for place, p in enumerate(pieces))
+
+
+def _with_settings(message: str) -> str:
     message = _BOTH_WAYS.sub("with", _SAID_ALREADY.sub("", message))
     message = _VALUE.sub(lambda m: f"{m[1].replace('-', '_')} = {_toml(m[2])}", message)
-    return _ROLES.sub(_as_table, message)
+    message = _SETTINGS.sub(r'\1 = "\2"', _ROLES.sub(_as_table, message))
+    message = _DEV.sub("Give the corpus more rows, or a larger dev share in `split`.", message)
+    return _BARE.sub(lambda m: f"`{_TABLES.get(m[1], m[1])}`", message)
 
 
 def _as_table(options: re.Match[str]) -> str:

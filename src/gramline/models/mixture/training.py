@@ -94,7 +94,7 @@ def count_patterns(data: Dataset, model: LanguageModel[Any]) -> Arrays:
         raise no_usable_rows("Patterns are counted in the input.")
     bigrams = merged(data.counts(model.tokenizer, 2))
     tokens, words = int(bigrams.occurrences.sum()), model.vocabulary.words
-    remedy = "count patterns in less text, and --use an ngram model of all of it"
+    remedy = "count patterns in less text, and mix in an ngram model of all of it"
     check_fits(patterns.BYTES_PER_TOKEN * tokens, f"The patterns of {tokens:,} words", remedy)
     if len(words) > patterns.MOST_WORDS:
         raise InputError(
