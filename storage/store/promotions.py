@@ -10,6 +10,8 @@ from gramline.storage.store.edits import with_plain_rows
 from gramline.storage.store.ledger import Change, Decision, Ledger, PromotionState, Version
 from gramline.storage.store.objects import Objects
 
+_SETTINGS = ("kind", "parameters", "columns", "sides")  # The inputs that only a user changes.
+
 
 def decided(
     ledger: Ledger,
@@ -80,6 +82,10 @@ def standing_hold(ledger: Ledger, model: str) -> Decision | None:
     version = ledger.versions[f"{model}@{decision.challenger}"]
     discarded = [batch.number for batch in ledger.batches.values() if batch.discarded]
     return decision if version.folder and not is_unfit(ledger, version, discarded) else None
+
+
+def differ_in_settings(one: Version, other: Version) -> bool:
+    return any(one.inputs.get(key) != other.inputs.get(key) for key in _SETTINGS)
 
 
 def is_unfit(ledger: Ledger, version: Version, set_aside: Collection[int]) -> bool:

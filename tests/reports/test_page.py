@@ -144,7 +144,7 @@ def test_one_setting_leaves_corpus_text_out(generate):
     page = render(tables, title="", corpus_text=False)
     assert "SECRET" not in page
     assert "None" not in page
-    assert "bits_per_byte changed by +0.21 against v2" in page
+    assert "Surprise for each byte (bits_per_byte) changed by +0.21 against v2" in page
     assert "Clusters" in page
 
 

@@ -46,3 +46,9 @@ _NAMES = {
 def plain_name(name: str) -> str:
     """Many, like `empty_rows`, need only their spaces."""
     return _NAMES.get(name) or name.replace("_", " ").capitalize()
+
+
+def in_a_sentence(name: str) -> str:
+    """Such as "typical error (rmse)". A name that is plain already stands alone."""
+    plain = plain_name(name).lower()
+    return plain if plain == name else f"{plain} ({name})"

@@ -17,6 +17,7 @@ from gramline.core.batches import Spool
 from gramline.core.errors import InputError
 from gramline.core.identity import identity
 from gramline.core.memory import TooLarge
+from gramline.evaluation.names import in_a_sentence
 from gramline.models import operations
 from gramline.models.contract import Model, Worse
 from gramline.models.metrics import Estimate, Metric, Tally
@@ -29,15 +30,15 @@ from gramline.storage.store.ledger import (
     ranges_of,
 )
 from gramline.storage.store.parts import BATCH
-from gramline.storage.store.promotions import is_unfit
+from gramline.storage.store.promotions import differ_in_settings, is_unfit
 from gramline.storage.store.views import ids_of
+from gramline.workspace.advice import for_project
 from gramline.workspace.datasets import training_rows
 from gramline.workspace.items import ProjectCorpus, ProjectModel
 from gramline.workspace.recipes import Recipe, fit_rows_of
 from gramline.workspace.redaction import without_row_text
 from gramline.workspace.store import ProjectStore
 
-_SETTINGS = ("kind", "parameters", "columns", "sides")  # The inputs that only a user changes.
 # Once a window has moved on, each version does better on its own rows. The challenger may lose this
 # many times as much on the other's rows as the other loses on the challenger's.
 HOME_ADVANTAGE = 2
@@ -127,7 +128,7 @@ class Gate:
             return self._decision("hold", str(error)), state
         except (InputError, _Incomparable) as error:
             cause = str(error).splitlines()[0].rstrip(".")
-            is_changed = any(champion.inputs[k] != self._challenger.inputs[k] for k in _SETTINGS)
+            is_changed = differ_in_settings(champion, self._challenger)
             if is_changed and isinstance(error, _Incomparable):
                 return self._ungated(f"its settings were changed, and {cause.partition('. ')[0]}")
             return self._decision(
@@ -182,8 +183,7 @@ class Gate:
             return "It uses a version that saw rows which are set aside."
         for number in [] if self._recipe.replaces else self._state.rolled_back:
             other = ledger.versions[f"{challenger.model}@{number}"]
-            same_settings = all(other.inputs[key] == challenger.inputs[key] for key in _SETTINGS)
-            if not same_settings or other.batches != challenger.batches:
+            if differ_in_settings(other, challenger) or other.batches != challenger.batches:
                 continue
             if other.revoked:
                 return f"It is version {number} less the forgotten rows, and that was rolled back."
@@ -199,7 +199,7 @@ class Gate:
             champion=self._champion.number if self._champion else None,
             challenger=self._challenger.number,
             action=action,
-            reason=without_row_text(reason),  # Manifests are kept for ever.
+            reason=without_row_text(for_project(reason)),  # Manifests are kept for ever.
         )
         if result is None:
             return decision
@@ -233,6 +233,8 @@ class Gate:
             new = [batch for batch in self._batches if not champion.saw(batch)]
             state = replace(state, suspect_batches=ranges_of(new))
             reason = f"{worse.reason} It adds {self._named(new)}." if new else worse.reason
+            if differ_in_settings(champion, self._challenger):
+                reason += " Its settings have changed."
             return self._decision("hold", reason, worse), state
         loss = max(result.loss for result in on_baseline)
         state = replace(state, baseline=baseline.number, loss=loss, suspect_batches=[])
@@ -363,11 +365,11 @@ class Gate:
             raise Worse(
                 f"On {trial.title}, it scores {scored[0]:,} rows and {other} {scored[1]:,}."
             )
-        difference = new.minus(old, metric)
+        difference, name = new.minus(old, metric), in_a_sentence(metric.name)
         sign = -1 if metric.higher_is_better else 1
         before, after = float(metric.of(old.totals)), float(metric.of(new.totals))
         if np.isnan(after) or (np.isinf(after) and after != before and sign * after > 0):
-            raise Worse(f"On {trial.title}, its {metric.name} is {after}.")
+            raise Worse(f"On {trial.title}, {name} is {after}.")
         allowed = trial.allowance * abs(before) if trial.allowance else 0
         beyond_tolerance = sign * difference.value > allowed + tolerance * abs(before)
         beyond_chance = min(sign * difference.low, sign * difference.high) > allowed
@@ -384,5 +386,5 @@ class Gate:
             loss=_share(sign * difference.value, before) - trial.allowance,
             lead=_share(-sign * difference.value, after),
             is_worse=beyond_tolerance and beyond_chance,
-            reason=f"On {trial.title}, {metric.name} {finding}: {after:.5g} against {before:.5g}.",
+            reason=f"On {trial.title}, {name} {finding}: {after:.5g} against {before:.5g}.",
         )

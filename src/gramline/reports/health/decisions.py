@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from gramline.core.progress import quantity
 from gramline.reports.health.findings import Finding, Remedy, command_in, listed
 from gramline.storage.store.ledger import Decision, Ledger, MonitorResult, Version, in_ranges
-from gramline.storage.store.promotions import is_unfit, standing_hold
+from gramline.storage.store.promotions import differ_in_settings, is_unfit, standing_hold
 from gramline.workspace.batches import root_of
 from gramline.workspace.config import Config, is_in_place
 
@@ -135,7 +135,9 @@ class Decisions:
             message = hold.reason
             if champion:
                 keep = Remedy(f"To keep v{champion.number}", [self._command("keep", name)])
-                remedies = [keep, *self._discarding_suspects(held), promote]
+                # If new settings made it worse, discarding rows would only bring another hold.
+                is_changed = differ_in_settings(champion, held)
+                remedies = [keep, *([] if is_changed else self._discarding_suspects(held)), promote]
         return Finding(
             kind=kind,
             id=f"{kind}:{held.key}",

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
+from gramline.evaluation.names import in_a_sentence
 from gramline.reports.health.assessment import staleness
 from gramline.reports.health.findings import Finding, Health, listed
 from gramline.reports.page.wording import anchor, count, is_finite, signed
@@ -81,8 +82,9 @@ def reason_for(decision: Row) -> str:
         return str(decision.reason)
     if not is_finite(decision.difference):
         return "The versions were not compared."
+    name = in_a_sentence(decision.metric)
     return (
-        f"{decision.metric} changed by {signed(decision.difference)} against "
+        f"{name[0].upper()}{name[1:]} changed by {signed(decision.difference)} against "
         f"v{decision.champion} (95% interval {signed(decision.low)} to {signed(decision.high)})."
     )
 
@@ -174,7 +176,7 @@ def _decision(model: ModelHistory, decision: Row) -> Change:
     if result := outcome(model, decision):
         against = "level with" if result == "level" else f"{result} than"
         text += f", {against} v{decision.champion}"
-        text += f" ({decision.metric} {signed(decision.difference)})"
+        text += f": {in_a_sentence(decision.metric)} {signed(decision.difference)}"
     elif decision.action == "promote":
         text += ", the first version" if decision.champion is None else ", not compared"
     return Change(*ACTIONS[decision.action], model.name, anchor(model.name, "model"), text)
