@@ -75,7 +75,7 @@ def curated(history, tables_of):
     """Of 100 rows 80 are kept, then 10 of 100, and then 100 wait under an alert."""
     batches = [
         {"corpus": "web", "batch": number, "status": status, "rows_kept": kept}
-        | {"rows_duplicate": 0, "rows_rejected": 100 - kept, "arrived": START}
+        | {"rows_duplicate": 0, "rows_rejected": 100 - kept, "ingested": START}
         for number, status, kept in [(1, "accepted", 80), (2, "accepted", 10), (3, "waiting", 100)]
     ]
     fates = [

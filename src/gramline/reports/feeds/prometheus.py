@@ -30,7 +30,7 @@ GAUGES = {
     "export_keep_ratio": "The share of its corpus's kept rows that the export has.",
     "corpus_batches": "Batches ingested.",
     "corpus_bytes": "Bytes read.",
-    "corpus_last_arrival_timestamp_seconds": "When the newest file arrived.",
+    "corpus_last_arrival_timestamp_seconds": "When the newest batch was ingested.",
     "model_version": "The promoted version, or 0 if there is none.",
     "model_held": "1 if a held version waits for a decision.",
     "model_created_timestamp_seconds": "When the promoted version was trained.",
@@ -102,7 +102,7 @@ def _corpora(state: ProjectState) -> Iterator[Sample]:
             yield "corpus_rows", labels | {"state": outcome}, total
         yield "corpus_batches", labels, len(batches)
         yield "corpus_bytes", labels, sum(batch.bytes or 0 for batch in batches)
-        last = max(batch.arrived for batch in batches)
+        last = max(batch.ingested for batch in batches)  # Its rows may be dated long ago.
         yield "corpus_last_arrival_timestamp_seconds", labels, last.timestamp()
 
 

@@ -99,7 +99,7 @@ class CorpusPage:
 
     @property
     def last_arrival(self) -> datetime | None:
-        return cast("datetime | None", pc.max(self._batches["arrived"]).as_py())
+        return cast("datetime | None", pc.max(self._batches["ingested"]).as_py())
 
     def total(self, column: str, status: str | None = None) -> int:
         batches = where(self._batches, status=status) if status else self._batches
