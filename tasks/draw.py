@@ -1,5 +1,6 @@
 """Has a promoted version draw its pictures for the report."""
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
@@ -54,7 +55,9 @@ class Draw(Step[ProjectModel, tuple[Version, str]]):
         for position, picture in enumerate(
             self.store.model(version).pictures(sample) if sample else ()
         ):
-            picture.caption += caveat
+            if caveat:
+                picture.title = _without_held_out(picture.title)
+                picture.caption = _without_held_out(picture.caption) + caveat
             place = {"model": name, "version": version.number, "position": position}
             rows.append(place | {"picture": msgspec.json.encode(picture).decode()})
         change = Change(Ledger(done={f"pictures:{name}": wanted}))
@@ -76,3 +79,8 @@ class Draw(Step[ProjectModel, tuple[Version, str]]):
         ]
         alike = [batch for batch in bound if batch.schema == bound[0].schema]
         return Dataset(lambda: alike, {}).sample(SAMPLE_ROWS) if alike else None
+
+
+def _without_held_out(text: str) -> str:
+    """Kinds call the rows of their pictures held-out, which is untrue of training rows."""
+    return re.sub(r"Held-out (\w)", lambda match: match[1].upper(), text.replace("held-out ", ""))
