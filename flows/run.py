@@ -25,8 +25,10 @@ from gramline.storage.store.store import Conflict
 from gramline.tasks.report import Report
 from gramline.tasks.step import Done
 from gramline.workspace.advice import for_project
+from gramline.workspace.batches import masks_of
 from gramline.workspace.readiness import Waiting
 from gramline.workspace.redaction import without_row_text
+from gramline.workspace.survey.quotes import masked
 from gramline.workspace.workers import Workers
 from gramline.workspace.workspace import Workspace
 
@@ -147,8 +149,8 @@ class Run:
         self.outcome.alerts += done.alerts
         if not isinstance(step, Report):  # It could not hold its own row.
             self._record(step.name, step.target_name, started, "done", rows=done.rows)
-        for refusal in done.refusals:
-            self._record(step.name, step.target_name, time.time(), "refused", error=refusal)
+        for file, why in done.refusals.items():
+            self._record(step.name, step.target_name, time.time(), "refused", error=why, file=file)
             self._failed.add((step.name, step.target_name))
         return done
 
@@ -190,10 +192,13 @@ class Run:
         status: str,
         rows: int | None = None,
         error: str | None = None,
+        file: str | None = None,
     ) -> None:
         error = error and for_project(error)
+        if error and status == "refused":  # It may quote a row that no `mask` has seen.
+            (error,) = masked([error], masks_of(self.workspace.config.corpora.values()))
         result = {"status": status, "seconds": time.time() - started, "rows": rows, "error": error}
-        self.outcome.steps.append(self._row(step, target, started) | result)
+        self.outcome.steps.append(self._row(step, target, started) | result | {"file": file})
         self._write_journal()
 
     def _row(self, step: str, target: str | None, started: float) -> Row:

@@ -57,7 +57,7 @@ class Ingest(Step[ProjectCorpus, Survey]):
         waiting = {arrival.file.name for arrival in job.arrivals}
         batches: list[Batch] = []
         for wave in list(in_waves(job.arrivals, workers.count)) or [[]]:
-            deliveries, refusals = read_wave(workers, ledger, corpus, wave) if wave else ([], [])
+            deliveries, refusals = read_wave(workers, ledger, corpus, wave) if wave else ([], {})
             admission = Admission(self.store.objects, ledger, corpus, job)
             admission.take(deliveries)
             waiting -= {delivery.arrival.file.name for delivery in deliveries}
@@ -76,7 +76,7 @@ class Ingest(Step[ProjectCorpus, Survey]):
                 return replace(done, summary="another run was first", again=True)
             ledger = after
             batches += admission.batches
-            done.refusals += refusals
+            done.refusals |= refusals
         for note in [note for batch in batches for note in _notes(batch)][:MOST_NOTES]:
             say(note)
         summary = quantity(len(job.arrivals) - len(waiting), "file")

@@ -31,7 +31,7 @@ class Done(msgspec.Struct):
     summary: str = ""
     decisions: list[Decision] = []
     alerts: list[MonitorResult] = []
-    refusals: list[str] = []  # Of some of its input. The rest was done.
+    refusals: dict[str, str] = {}  # Why each of some files was refused. The rest was done.
     again: bool = False  # Whether the steps for its target have more to do now.
 
 

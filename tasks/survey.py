@@ -5,16 +5,17 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from gramline.core.errors import InputError
 from gramline.core.identity import identity
 from gramline.storage.store.edits import with_rows
 from gramline.storage.store.ledger import Change, Ledger
 from gramline.tasks.step import Done, Step, rows_of, scores_of
+from gramline.workspace.batches import masks_over
 from gramline.workspace.items import ProjectCorpus, ProjectExport, ProjectModel
 from gramline.workspace.readiness import Waiting, check_ready, check_scored
 from gramline.workspace.survey.buckets import BucketSurvey
 from gramline.workspace.survey.corpus import CorpusSurvey
 from gramline.workspace.survey.export import ExportSurvey, is_selective
-from gramline.workspace.survey.quotes import masks_over
 from gramline.workspace.workers import Workers
 from gramline.workspace.workspace import Workspace
 
@@ -54,7 +55,7 @@ class TakeSurvey(Step[Subject, list[Due]]):  # type: ignore[type-var]
 
     def reads(self) -> list[str]:
         _, corpus, exports, models = self.target
-        if not (corpus.chain or models or any(map(is_selective, exports))):
+        if not (corpus.chain or corpus.similarity or models or any(map(is_selective, exports))):
             return []  # It seldom has anything to show, so a dry run does not announce it.
         scoring = [*models, *(model for export in exports for model in export.models)]
         return [rows_of(corpus), *map(scores_of, scoring)]
@@ -90,7 +91,13 @@ class TakeSurvey(Step[Subject, list[Due]]):  # type: ignore[type-var]
         )
         change = Change(Ledger(done={due.key: due.identity for due in job}))
         for _, wanted, surveyor in job:
-            tables = surveyor.run(objects).tables(masks) if wanted else {}
+            try:
+                tables = surveyor.run(objects).tables(masks) if wanted else {}
+            except InputError:
+                if not isinstance(surveyor, ExportSurvey):
+                    raise
+                # The export's own step reports a condition that fails, and one finding is enough.
+                tables = {}
             with_rows(objects, change, tables, _earlier_rows(surveyor.place))
         self.store.commit_work(snapshot, change)
         return Done()

@@ -34,7 +34,7 @@ codecs.register_error("gramline", lambda error: ("\udcff", error.end))
 
 class BadRow(NamedTuple):
     line: int
-    reason: str
+    reason: str  # It quotes no value, since it outlasts `forget` and no `mask` sees it.
     raw: bytes
 
 

@@ -53,7 +53,7 @@ def read_warc(reading: Reading) -> Iterator[pa.RecordBatch]:
         try:
             content = _content(record, block, reading.options.row_limit)
         except OSError as error:
-            reading.reject([BadRow(number, f"the page {url} is damaged ({error})", block)])
+            reading.reject([BadRow(number, f"the page is damaged ({error})", block)])
             continue
         if content.kind not in ("html", "text"):
             skipped[content.kind] += 1

@@ -1,5 +1,6 @@
 """Each state of a project is told alike everywhere, and the commands on its page lead out of it."""
 
+import ast
 import errno
 import html
 import json
@@ -202,6 +203,27 @@ def test_a_refusal_is_counted_gives_advice_for_a_project_and_clears(stage):
     assert_all_say(project, "All is well", 0)
 
 
+def test_each_refused_file_is_a_finding_also_once_errors_are_erased(stage):
+    project = stage.enter("well")
+    names = ["landing/a has: b.bin", "landing/a has: c.bin", "landing/d.bin"]
+    for name in names:
+        (project.folder / name).write_bytes(name.encode() + bytes(range(256)))
+    assert run(project).exit_status == 2
+    assert_all_say(project, "3 inputs were refused", 2)
+    project.forget("main", batch=[1])
+    titles = project.values("SELECT title FROM findings WHERE kind = 'refused' ORDER BY 1")
+    assert titles == [f"{name} was refused by main" for name in names]
+
+
+def test_a_hold_after_a_change_of_settings_does_not_blame_the_new_rows(stage, lines):
+    project = stage.enter("well")
+    project.configure(re.sub(r"order = \d", "order = 1", SETTINGS))
+    project.write("landing/3.txt", lines[600:650])
+    project.run()
+    assert list(read_overview(page_of(project))[1]) == ["To keep v1", "To use it anyway"]
+    assert "Its settings have changed." in page_of(project)
+
+
 def test_a_fault_that_planning_finds_is_on_record(stage):
     project = stage.enter("well")
     project.configure(
@@ -340,10 +362,31 @@ def test_a_report_in_an_object_store_leads_back_to_all_well(project, lines, s3):
         ),
         ("with --column features=a,b.", 'with columns = { features = ["a", "b"] }.'),
         ('with --column text=NAME, or in a project with x = "y".', 'with x = "y".'),
+        ("Give --general FILE, or", 'Give general = "FILE", or'),
+        ("Train it with --tokenizer word.", 'Train it with tokenizer = "word".'),
+        ("Add --dev FILE.", "Give the corpus more rows, or a larger dev share in `split`."),
+        ("Name them with --column.", "Name them with `columns`."),
+        ("Use `gramline train --use a=b`.", "Use `gramline train --use a=b`."),
     ],
 )
 def test_advice_names_settings_and_no_options(advice, in_a_project):
     assert for_project(advice) == in_a_project
+
+
+def test_no_advice_from_training_or_reading_keeps_an_option():
+    package = Path(gramline.__file__).parent
+    paths = [*(package / "models").glob("*/*.py"), *(package / "storage/readers").glob("*.py")]
+    only_for_commands = ("--blank", "--text=yes")
+    for path in paths:
+        nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
+        pieces = {id(v) for node in nodes if isinstance(node, ast.JoinedStr) for v in node.values}
+        for node in nodes:
+            is_text = isinstance(node, ast.Constant) and isinstance(node.value, str)
+            if isinstance(node, ast.JoinedStr) or (is_text and id(node) not in pieces):
+                values = getattr(node, "values", [node])
+                text = "".join(v.value if isinstance(v, ast.Constant) else "x" for v in values)
+                left = re.findall(r"(?<= )--[a-z][\w=-]*", re.sub("`.*?`", "", for_project(text)))
+                assert set(left) <= {*only_for_commands}, (path, text)
 
 
 @pytest.fixture(scope="module")

@@ -2,9 +2,9 @@
 
 import math
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -31,6 +31,22 @@ def root_of(corpora: Corpora, name: str) -> str:
     while upstream := corpora[name].upstream:
         name = upstream
     return name
+
+
+def masks_of(corpora: Iterable[CorpusSettings]) -> list[str | dict[str, Any]]:
+    """Their `mask` cleaners."""
+    return [
+        entry
+        for corpus in corpora
+        for entry in corpus.clean
+        if (entry if isinstance(entry, str) else entry.get("kind")) == "mask"
+    ]
+
+
+def masks_over(corpora: Corpora, name: str) -> list[str | dict[str, Any]]:
+    """The `mask` cleaners of all corpora that have the same ingested rows as this one."""
+    root = root_of(corpora, name)
+    return masks_of(corpora[other] for other in corpora if root_of(corpora, other) == root)
 
 
 def present_batches(ledger: Ledger, corpora: Corpora, name: str) -> list[Batch]:

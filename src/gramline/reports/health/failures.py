@@ -1,6 +1,5 @@
 """Which failures in the `runs` table still stand."""
 
-import re
 from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
@@ -19,7 +18,6 @@ _FEEDS = {
     "notify": "The webhook has not been told",
     "announce": "The monitor's webhook has not been told",
 }
-_FILE = re.compile(r"(.+?)(?:, line \d|: | has )")  # A refusal starts with its file.
 
 
 class LastRun(NamedTuple):
@@ -98,8 +96,8 @@ def failure_findings(steps: list[Row], project: str) -> Iterator[Finding]:
             if "gramline verify" in (message or ""):  # A stored file is damaged.
                 when = "To rebuild what is damaged"
                 commands.insert(0, command_in(project, "verify", "--repair"))
-        elif name == "ingest" and message == step["error"] and (file := _FILE.match(message or "")):
-            place, title = f"{place}:{file[1]}", f"{file[1]} was refused by {target}"
+        elif file := step["file"]:
+            place, title = f"{place}:{file}", f"{file} was refused by {target}"
             when = "Once it is mended or removed"
         else:
             title = f"The {name} step refused its input for {target}"

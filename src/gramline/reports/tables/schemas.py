@@ -54,6 +54,7 @@ TABLES = {
             "seconds": ("number", "How long it took."),
             "rows": ("integer", "How many rows it handled."),
             "error": ("text", "Why it failed or refused."),
+            "file": ("text", "The file that it refused. Each has a row of its own."),
         },
     ),
     "health": Table(

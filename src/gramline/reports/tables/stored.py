@@ -20,6 +20,7 @@ from gramline.storage.store.edits import Edit, read_edits
 from gramline.storage.store.ledger import Ledger
 from gramline.storage.store.objects import Objects
 from gramline.storage.store.parts import read_table
+from gramline.workspace.batches import masks_over
 from gramline.workspace.config import Config, CorpusSettings, ExportSettings
 
 Row = dict[str, Any]
@@ -87,7 +88,8 @@ def completed(
     if done.keys() & {"batches", "funnel"}:
         done |= {name: table for name, table in _by_batch(ledger, config).items() if name in done}
     if "rejects" in done:  # No cleaner sees a quarantined row, so its text is not masked.
-        unquoted = Edit(blank={"rejects": [("text", {"corpus": _masked_corpora(config)})]})
+        masked = [name for name in config.corpora if masks_over(config.corpora, name)]
+        unquoted = Edit(blank={"rejects": [("text", {"corpus": masked})]})
         done["rejects"] = _edited(done["rejects"], "rejects", unquoted)
     if "versions" in done:
         keys = _pairs(done["versions"], "model", "version")
@@ -134,15 +136,6 @@ def _with_alert_statuses(drift: pa.Table, ledger: Ledger) -> pa.Table:
     )
     nulls = pa.nulls(len(drift), pa.string())
     return _with(drift, "status", pc.replace_with_mask(nulls, is_alert, statuses))
-
-
-def _masked_corpora(config: Config) -> list[str]:
-    return [
-        name
-        for name, corpus in config.corpora.items()
-        for entry in corpus.clean
-        if (entry if isinstance(entry, str) else entry.get("kind")) == "mask"
-    ]
 
 
 def _pairs(table: pa.Table, first: str, second: str) -> list[tuple[Any, Any]]:

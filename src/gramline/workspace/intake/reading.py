@@ -58,12 +58,12 @@ def in_waves(arrivals: list[Arrival], workers: int) -> Iterator[list[Arrival]]:
 
 def read_wave(
     workers: Workers, ledger: Ledger, corpus: ProjectCorpus, wave: list[Arrival]
-) -> tuple[list[Delivery], list[str]]:
-    """The files that were read whole, and why others were refused."""
+) -> tuple[list[Delivery], dict[str, str]]:
+    """The files that were read whole, and why each of the others was refused."""
     blocks = list(ledger.blocks_of(corpus.name).values())
     loads = [Load(corpus, blocks, spans) for spans in _shares(corpus, wave, workers.count)]
     pieces = (piece for result in workers.map(read_load, loads) for piece in result)
-    deliveries, refusals = [], []
+    deliveries, refusals = [], {}
     for _, (delivery, *later) in groupby(pieces, lambda piece: piece.arrival.key):
         for piece in later:
             delivery.add(piece)
@@ -74,7 +74,7 @@ def read_wave(
         elif may_be_unfinished(file, corpus) and not is_partial and looks_cut_off(delivery):
             say(f"{file.name} looks unfinished, and waits for the rest.")
         elif delivery.refusal:
-            refusals.append(delivery.refusal)
+            refusals[file.name] = delivery.refusal
         else:
             deliveries.append(delivery)
             continue

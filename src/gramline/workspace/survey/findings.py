@@ -1,7 +1,7 @@
 """Adds up the notes on a sample of parts into rows of the report tables."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import zip_longest
 from typing import Any, TypeVar
 
@@ -16,6 +16,7 @@ from gramline.workspace.survey.quotes import Quote, shown
 T = TypeVar("T")
 Row = dict[str, Any]
 Sampled = list[tuple[Notes, float]]  # Each with how many parts it stands for.
+Weighted = tuple[Float64Array, Float64Array]  # Values, and how many rows each stands for.
 
 BINS = 40
 MOST_VALUES = 30  # Of one subject.
@@ -69,25 +70,11 @@ class Survey:
     ) -> None:
         passing = _weighted((spread.passing, weight) for spread, _, weight in parts)
         failing = _weighted((spread.failing, weight) for spread, _, weight in parts)
-        values, weights = map(np.concatenate, zip(passing, failing, strict=True))
-        if not len(values):
-            return
-        self.add(
-            "thresholds",
-            **key,
-            measure=threshold.measure,
-            passes=threshold.passes,
-            cut=threshold.cut,
-            rows=round(weights.sum()),
-            failing=round(failing[1].sum()),
-            failing_alone=round(sum(spread.failing_alone * weight for spread, _, weight in parts)),
-            estimated=any(weight > 1 for *_, weight in parts),
+        alone = round(sum(spread.failing_alone * weight for spread, _, weight in parts))
+        estimated = any(weight > 1 for *_, weight in parts)
+        self.add_distribution(
+            key, threshold, passing, failing, failing_alone=alone, estimated=estimated
         )
-        edges = bin_edges(values, weights, [threshold.cut])
-        counts = binned(*passing, edges), binned(*failing, edges)
-        for low, high, passed, failed in zip(edges, edges[1:], *counts, strict=False):
-            if passed or failed:
-                self.add("distributions", **key, low=low, high=high, passing=passed, failing=failed)
         for passed in (True, False):
             near = [
                 (row, notes.quotes[row.row])
@@ -99,7 +86,37 @@ class Survey:
             for row, quote in _distinct(near, lambda pair: pair[1])[:NEAREST]:
                 self.add_example(quote, **key, value=row.value, passed=passed)
 
-    def tables(self, masks: list[Entry]) -> dict[str, list[Row]]:
+    def add_distribution(
+        self,
+        key: Row,
+        threshold: Threshold,
+        passing: Weighted,
+        failing: Weighted,
+        *,
+        failing_alone: int,
+        estimated: bool,
+    ) -> None:
+        values, weights = map(np.concatenate, zip(passing, failing, strict=True))
+        if not len(values):
+            return
+        self.add(
+            "thresholds",
+            **key,
+            measure=threshold.measure,
+            passes=threshold.passes,
+            cut=threshold.cut,
+            rows=round(weights.sum()),
+            failing=round(failing[1].sum()),
+            failing_alone=failing_alone,
+            estimated=estimated,
+        )
+        edges = bin_edges(values, weights, [threshold.cut])
+        counts = binned(*passing, edges), binned(*failing, edges)
+        for low, high, passed, failed in zip(edges, edges[1:], *counts, strict=False):
+            if passed or failed:
+                self.add("distributions", **key, low=low, high=high, passing=passed, failing=failed)
+
+    def tables(self, masks: Sequence[Entry]) -> dict[str, list[Row]]:
         """All corpus text leaves through here, masked and shortened."""
         for table, columns in _QUOTING.items():
             cells = [
@@ -122,7 +139,7 @@ def _distinct(items: list[T], quote_of: Callable[[T], Quote]) -> list[T]:
     return list(firsts.values())
 
 
-def _weighted(sides: Iterable[tuple[Side, float]]) -> tuple[Float64Array, Float64Array]:
+def _weighted(sides: Iterable[tuple[Side, float]]) -> Weighted:
     """The sides' quantiles, with how many rows each stands for."""
     values, weights = [np.zeros(0)], [np.zeros(0)]
     for side, weight in sides:

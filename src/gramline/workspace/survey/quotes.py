@@ -17,7 +17,6 @@ from gramline.storage.store.aliases import column_at
 from gramline.storage.store.objects import Objects
 from gramline.storage.store.parts import RESERVED, as_models_read, read_table
 from gramline.storage.store.views import View
-from gramline.workspace.batches import Corpora, root_of
 
 SHOWN_CHARACTERS = 300
 # More is taken than is shown, since an address that is cut in two at the end would not be masked.
@@ -84,23 +83,11 @@ def read_quotes(
     return dict(zip(rows, quotes_of(table, columns, view.batch.number), strict=True))
 
 
-def masks_over(corpora: Corpora, name: str) -> list[Entry]:
-    """The `mask` cleaners of all corpora that have the same ingested rows as this one."""
-    return [
-        entry
-        for other, settings in corpora.items()
-        if root_of(corpora, other) == root_of(corpora, name)
-        for entry in settings.clean
-        if (entry if isinstance(entry, str) else entry.get("kind")) == "mask"
-    ]
-
-
-def shown(texts: Iterable[str | None], masks: list[Entry]) -> list[str | None]:
+def shown(texts: Iterable[str | None], masks: Sequence[Entry]) -> list[str | None]:
     """Texts masked and shortened. Any may be from a row that never got as far as `mask`."""
     taken = [text and text[:TAKEN_CHARACTERS] for text in texts]
-    masked = _masked(taken, masks) if masks and taken else taken
     results = []
-    for before, text in zip(taken, masked, strict=True):
+    for before, text in zip(taken, masked(taken, masks), strict=True):
         end = SHOWN_CHARACTERS
         if before and text and len(before) == TAKEN_CHARACTERS:
             end = max(min(end, len(text) - _UNSAFE_END), 0)
@@ -108,14 +95,16 @@ def shown(texts: Iterable[str | None], masks: list[Entry]) -> list[str | None]:
     return results
 
 
-def _masked(texts: list[str | None], masks: list[Entry]) -> list[str | None]:
+def masked(texts: list[str | None], masks: Sequence[Entry]) -> list[str | None]:
+    if not (texts and masks):
+        return texts
     # What only shows as an address once it is decoded, as in jo%40example.org, is hidden too.
     decoded = [text and unquote(unescape(text)) for text in texts]
     batch = pa.record_batch({"text": pa.array([*texts, *decoded], pa.string())})
     for entry in masks:
         batch = make_cleaner(entry, Context()).conceal(batch)
-    masked = batch["text"].to_pylist()
+    concealed = batch["text"].to_pylist()
     return [
         plain if after == before else after
-        for plain, before, after in zip(masked, decoded, masked[len(texts) :], strict=False)
+        for plain, before, after in zip(concealed, decoded, concealed[len(texts) :], strict=False)
     ]
