@@ -2,10 +2,14 @@
 
 import html
 import re
+import time
 
 import pyarrow.parquet as pq
 import pytest
 from projects import CORPUS, MODEL, spam
+
+import gramline
+from gramline.reports.feeds import prometheus
 
 BANNER = "Subscribe to our newsletter for more"
 ITEM = "Natalia sold clips to forty-eight of her friends in April, and half as many in May."
@@ -227,3 +231,68 @@ def test_a_budget_has_a_cut_too(project):
     assert near == [f"row {n}" for n in range(27, 33)]
     project.configure(f"{CORPUS}[exports.best]\ncorpus = 'main'\nto = 'out'").run()
     assert project.values("SELECT threshold FROM thresholds UNION SELECT text FROM examples") == []
+
+
+def test_near_copies_are_shown_on_both_sides_of_the_similarity(project, lines):
+    def page(number, changed):
+        """Changing the last k of 100 distinct words changes k + 4 of the 104 shingles."""
+        words = [f"w{number}x{n}" for n in range(100 - changed)]
+        return {"text": " ".join(words + [f"new{n}" for n in range(changed)])}
+
+    project.configure(f'{CORPUS}dedup = "near"')
+    project.write("landing/1.jsonl", [page(n, 0) for n in range(5)])
+    project.write("landing/2.jsonl", [page(n, k) for n, k in enumerate([0, 2, 6, 9, 60])])
+    project.run()
+
+    def shown(passed):
+        where = f"threshold = 'similarity' AND passed = {passed} AND original IS NOT NULL"
+        return project.values(f"SELECT value FROM examples WHERE {where} ORDER BY 1")
+
+    assert shown(False) == pytest.approx([94 / 114, 98 / 110])
+    assert shown(True) == pytest.approx([91 / 117])
+    assert project.values("SELECT [sum(passing), sum(failing)] FROM distributions") == [[1, 2]]
+    assert "under 0.8" in words_of(page_of(project, "corpus-main"))
+    assert project.did() == []
+
+
+def test_neither_a_bad_row_nor_an_error_shows_what_a_later_corpus_masks(project, lines):
+    project.configure(
+        f"""{CORPUS}bad_rows = "quarantine"
+        [corpora.safe]
+        from = "main"
+        entropy = false
+        clean = ["mask"]
+        [exports.numbers]
+        corpus = "main"
+        where = "text::INT > 0"
+        to = "out"
+        """
+    )
+    project.write("landing/1.jsonl", [{"text": "Write to zeb@mail.example.org"}])
+    with (project.folder / "landing/1.jsonl").open("a") as file:
+        file.write('{"text": "Ask jo@mail.example.org\n')
+    with pytest.raises(gramline.InputError, match=r"Write to \[EMAIL\]"):
+        project.run()
+    assert project.values("SELECT step FROM findings WHERE kind = 'refused'") == ["export"]
+    assert project.values("SELECT line FROM rejects") == [2]
+    tables = [pq.read_table(path).to_pydict() for path in project.store.glob("reports/*.parquet")]
+    assert "@mail." not in str(tables) + (project.store / "reports/report.html").read_text("utf-8")
+
+
+def test_a_file_of_old_rows_counts_as_having_just_arrived(project, lines):
+    project.configure(CORPUS)
+    project.write("landing/2020-01-01.jsonl", [{"text": line} for line in lines[:20]])
+    project.run()
+    tables = {path.stem: pq.read_table(path) for path in project.store.glob("reports/*.parquet")}
+    gauge = re.search(r"last_arrival_timestamp_seconds{.*} (\S+)", prometheus.render(tables))
+    assert float(gauge[1]) == pytest.approx(time.time(), abs=3600)
+    assert "2020" not in words_of(page_of(project, "overview"))
+
+
+def test_pictures_of_training_rows_are_not_called_held_out(project, lines):
+    project.configure(CORPUS + MODEL)
+    project.write("landing/1.jsonl", [{"text": line} for line in lines[:100]])
+    project.run()
+    pictures = " ".join(project.values("SELECT picture FROM pictures"))
+    assert "Perplexity of rows" in pictures
+    assert "held-out" not in pictures.lower()

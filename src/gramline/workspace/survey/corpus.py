@@ -31,6 +31,7 @@ from gramline.workspace.survey.findings import Survey
 from gramline.workspace.survey.notes import BOILERPLATE, EXAMPLES, TALLIED, Notes, read_notes
 from gramline.workspace.survey.quotes import read_quotes
 from gramline.workspace.survey.sampling import MOST_PARTS, sample, sample_of_views
+from gramline.workspace.survey.similarity import SimilaritySurvey
 
 MOST_ROWS = 5000  # Of one part, for its languages and domains.
 PARTS_QUOTED = 2  # Where the rows themselves must be read.
@@ -46,6 +47,8 @@ class CorpusSurvey:
         self._views = dict(zip(part_ids_of(views), views, strict=True))
         duplicates = [view.duplicates for view in views]
         self._with_duplicates = [views[i] for i in sample(views, duplicates, PARTS_QUOTED)]
+        cut = corpus.similarity
+        self._similarity = SimilaritySurvey(corpus, views, cut) if cut and views else None
 
         # The parts that the cleaners were given are known by their positions in this list.
         given = _given(ledger, corpus, batches)
@@ -92,12 +95,17 @@ class CorpusSurvey:
         views += [view for some in self._set_aside.values() for view in some]
         files = [r.notes for place in self._noted() for r in self._passes[place] if r.notes]
         aside = [len(some) for some in self._set_aside.values()]
-        return identity(ids_of(views), files, aside, self._columns) if views or files else ""
+        near = self._similarity.identity() if self._similarity else []
+        if not (views or files or near):
+            return ""
+        return identity(ids_of(views), files, aside, self._columns, near)
 
     def run(self, objects: Objects) -> Survey:
         survey = Survey(**self.place)
         self._add_notes(objects, survey)
         self._add_duplicates(objects, survey)
+        if self._similarity:
+            self._similarity.add_to(survey, objects)
         self._add_languages_and_domains(objects, survey)
         for (stage, reason), views in self._set_aside.items():
             for view in views:
