@@ -39,7 +39,7 @@ def agenda(workspace: Workspace, dry_run: bool) -> list[Due]:
                     ]
             except (InputError, Waiting) as error:
                 if isinstance(error, InputError | Stuck):
-                    waits = " waits" * isinstance(error, Stuck)
+                    waits = " waits" if isinstance(error, Stuck) else ""
                     problems.append(f"{step.name} {step.target_name}{waits}: {error}")
                 break
             due += [Due(step.name, step.target_name, reason) for reason in reasons]
@@ -48,8 +48,9 @@ def agenda(workspace: Workspace, dry_run: bool) -> list[Due]:
                 changing.update(filter(None, [step.changes(), EVERYTHING]))
             else:
                 idle.append(step)
-    for step in [] if dry_run else idle:
-        step.note_idle(ledger)
+    if not dry_run:
+        for step in idle:
+            step.note_idle(ledger)
     if not due:
         workspace.store.check_listing()
     if problems and not due:

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from gramline.core.progress import listener
-from gramline.flows.run import Run, may_pass
+from gramline.flows.run import Run, is_transient
 from gramline.flows.steps import STEPS, AnyStep
 from gramline.storage.store.journal import interrupted_runs
 from gramline.tasks.announce import Announce
@@ -53,7 +53,7 @@ class HeadStart:
         try:
             job.result = work()
         except Exception as error:
-            if may_pass(error):
+            if is_transient(error):
                 raise _HandOver from None  # Prefect is the one that tries a job again.
             job.result = error
         finally:

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 from gramline.core.progress import listener
 from gramline.core.telemetry import without_telemetry
 from gramline.flows.outcome import state_name
-from gramline.flows.run import cause_of, may_pass, title_of
+from gramline.flows.run import cause_of, is_transient, title_of
 from gramline.flows.steps import AnyStep
 from gramline.tasks.step import EVERYTHING, Done
 from gramline.workspace.redaction import without_row_text
@@ -28,7 +28,7 @@ class StepError(Exception):
     original: Exception
 
 
-def unwrapped(error: BaseException) -> BaseException:
+def unwrapped(error: Exception) -> Exception:
     return error.original if isinstance(error, StepError) else error
 
 
@@ -65,15 +65,15 @@ def _work(function: Callable[[], R]) -> R:
         with logged():
             return function()
     except Exception as error:
-        original = error.original if isinstance(error, StepError) else error
+        original = unwrapped(error)
     # Raised out here, it does not carry the original along as its context.
     wrapper = StepError(without_row_text(cause_of(original)))
     wrapper.original = original
     raise wrapper
 
 
-def _may_pass(task: Any, run: Any, state: Any) -> bool:
-    return may_pass(unwrapped(state.data))
+def _is_transient(task: Any, run: Any, state: Any) -> bool:
+    return is_transient(unwrapped(state.data))
 
 
 def task_for(step: str, run_name: str) -> Task[[Callable[[], Any]], Any]:
@@ -86,7 +86,7 @@ def task_for(step: str, run_name: str) -> Task[[Callable[[], Any]], Any]:
         persist_result=False,
         retries=len(RETRY_SECONDS),
         retry_delay_seconds=RETRY_SECONDS,
-        retry_condition_fn=_may_pass,
+        retry_condition_fn=_is_transient,
     )
 
 

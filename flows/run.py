@@ -50,7 +50,7 @@ def cause_of(error: Exception) -> str:
     return str(error) if isinstance(error, GramlineError | OSError) else repr(error)
 
 
-def may_pass(error: BaseException) -> bool:
+def is_transient(error: BaseException) -> bool:
     """Whether trying the job again could help."""
     return not isinstance(error, InputError | Conflict | Damaged)
 
@@ -85,19 +85,19 @@ class Run:
     def walk(self, steps: Sequence[type[AnyStep]]) -> None:
         """An alert or a withdrawal changes what earlier steps must do, and starts a new round."""
         for _ in range(MOST_ROUNDS):
-            self._waits, upsets = [], self._upsets()
+            self._waits, before = [], self._alerts_and_withdrawals()
             for stage in stages(self.workspace, steps):
                 for _ in range(MOST_ROUNDS):
                     if not self._run_stage(stage):
                         break
-            if self._upsets() == upsets:
+            if self._alerts_and_withdrawals() == before:
                 break
         for message in self._waits:
             if message not in self._said:
                 self._said.add(message)
                 say(message)
 
-    def _upsets(self) -> int:
+    def _alerts_and_withdrawals(self) -> int:
         withdrawals = [d for d in self.outcome.decisions if d.action == "withdraw"]
         return len(self.outcome.alerts) + len(withdrawals)
 
@@ -138,7 +138,7 @@ class Run:
             with self.workspace.limited():
                 done = step.run(job, ledger, self.workers)
             if not isinstance(step, Report):
-                self._announce(title_of(step), done, time.time() - started)
+                self._say_done(title_of(step), done, time.time() - started)
             return done
 
         self.workers.step = step.name, title_of(step)
@@ -154,10 +154,11 @@ class Run:
             self._failed.add((step.name, step.target_name))
         return done
 
-    def _announce(self, title: str, done: Done, seconds: float) -> None:
+    def _say_done(self, title: str, done: Done, seconds: float) -> None:
         details = ["" if done.rows is None else quantity(done.rows, "row"), done.summary]
         detail = ", ".join(filter(None, details))
-        say(f"{title}{': ' * bool(detail)}{detail} ({seconds:.1f} s)")
+        heading = f"{title}: {detail}" if detail else title
+        say(f"{heading} ({seconds:.1f} s)")
         for alert in done.alerts:
             batch = self._store.read().batches[str(alert.batch)]
             say(f"ALERT on batch {batch.number} of {batch.corpus}, {batch.name}: {alert.summary}.")
@@ -173,9 +174,9 @@ class Run:
         message = f"{title_of(step)}: {cause}"
         self._record(step.name, step.target_name, started, status, error=message)
 
-    def note(self, finding: str) -> None:
+    def note(self, remark: str) -> None:
         """Puts a run that has no other step on record."""
-        self._record("plan", finding, time.time(), "done")
+        self._record("plan", remark, time.time(), "done")
 
     def check_store(self) -> None:
         """Fails the run if a stored file is missing, though no step has needed it."""

@@ -18,7 +18,8 @@ from gramline.core.telemetry import without_telemetry
 from gramline.flows.private_server import LOOPBACK, PrivateServer
 
 SETTLE_SECONDS = 10
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_POLL_SECONDS = 0.03
+_LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
 _LOG_LEVELS = ("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "PREFECT_LOGGING_INTERNAL_LEVEL")
 running: dict[str, PrivateServer] = {}  # This process's private servers, which inner blocks reuse.
 
@@ -85,7 +86,7 @@ def prefect_environment() -> Iterator[None]:
     quiet = {name: os.getenv(name, "CRITICAL") for name in _LOG_LEVELS}
     with (
         without_telemetry(),
-        with_variables(quiet | _no_proxy_for(*_LOOPBACK) | _home_if_missing()),
+        with_variables(quiet | _no_proxy_for(*_LOOPBACK_NAMES) | _home_if_missing()),
     ):
         yield
 
@@ -152,7 +153,8 @@ def await_final_states(url: str, flow_run: Any, tasks: int) -> None:
             now = client.post(f"{url}/task_runs/count", json=finished).raise_for_status().json()
             if now > recorded:
                 recorded, deadline = now, time.monotonic() + SETTLE_SECONDS
-            time.sleep(0.03 * (recorded < tasks))
+            if recorded < tasks:
+                time.sleep(_POLL_SECONDS)
 
 
 def _check_usable(url: str) -> None:

@@ -82,7 +82,7 @@ def with_rows_of(earlier: Ledger, ledger: Ledger) -> Ledger:
     Only a version that has seen every row is evaluated and promoted, so under a steady stream none
     would be. But rows that have been forgotten or set aside meanwhile are never trained on.
     """
-    has_forgotten = ledger.counters.get("forgets") != earlier.counters.get("forgets")
+    has_forgotten = ledger.forget_requests != earlier.forget_requests
     if ledger.batches == earlier.batches or has_forgotten or newly_set_aside(earlier, ledger):
         return ledger
     cleaning = {key: state for key, state in earlier.done.items() if key.startswith("clean:")}

@@ -33,7 +33,7 @@ class Collector:
                 if not is_free:
                     return False
             with workspace.limited():
-                freed = collect(workspace, wait=False, unasked=True)
+                freed = collect(workspace, wait=False, automatic=True)
             if freed.files:
                 say(f"gc: freed {quantity(freed.files, 'file')}, {freed.bytes / 1e6:,.1f} MB.")
         except (GramlineError, OSError) as error:

@@ -19,11 +19,14 @@ from gramline.storage.store.journal import interrupted_runs, record_interruption
 from gramline.tasks.step import each_raw_corpus
 from gramline.workspace.config import as_list, load_config
 from gramline.workspace.intake import unfinished
-from gramline.workspace.intake.arrivals import landing_files, survey
+from gramline.workspace.intake.arrivals import inventory_of, landing_files
 from gramline.workspace.workspace import Workspace, open_workspace
 
 LOCAL_POLL_SECONDS = 0.25
 REMOTE_POLL_SECONDS = 10.0
+REMOTE_STORE_POLL_SECONDS = 0.5  # With local files. Each look at such a store is a request.
+FAULT_POLL_SECONDS = 1.0
+MOST_LISTING_SHARE = 0.2  # Of the time, however long a listing takes.
 LEAST_STREAM_SECONDS = 1.0  # Between the batches of a file that never goes quiet.
 RETRY_SECONDS = 300.0
 REOPEN_SECONDS = 60.0  # The store may have been restored from a backup.
@@ -73,14 +76,14 @@ class Watcher:
             if is_new := self._complaint != str(error):
                 say(str(error))
             self._complaint, self._workspace = str(error), None
-            self._next_poll = time.monotonic() + 4 * LOCAL_POLL_SECONDS
+            self._next_poll = time.monotonic() + FAULT_POLL_SECONDS
             return is_new and workspace is not None  # A run puts it on record.
         self._complaint = ""
         places = [p for corpus in workspace.config.corpora.values() for p in as_list(corpus.paths)]
-        is_remote = any(map(is_url, [*places, workspace.store.objects.location]))
         pause = REMOTE_POLL_SECONDS if any(map(is_url, places)) else LOCAL_POLL_SECONDS
-        # Each look at a store elsewhere is a request. A long listing takes a fifth of the time.
-        self._next_poll = start + max(pause, 0.5 * is_remote, 5 * (time.monotonic() - start))
+        if is_url(workspace.store.objects.location):
+            pause = max(pause, REMOTE_STORE_POLL_SECONDS)
+        self._next_poll = start + max(pause, (time.monotonic() - start) / MOST_LISTING_SHARE)
         return is_due
 
     def seconds_to_next_look(self) -> float:
@@ -162,7 +165,7 @@ class Watcher:
         try:
             for corpus in each_raw_corpus(workspace):
                 with suppress(GramlineError):  # A run reports it when the file is quiet.
-                    if any(a.file.name in streams for a in survey(ledger, corpus).arrivals):
+                    if any(a.file.name in streams for a in inventory_of(ledger, corpus).arrivals):
                         return True
         finally:
             unfinished.never_quiet.reset(token)

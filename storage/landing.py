@@ -1,6 +1,5 @@
 """Tells what has become of a corpus's files: new, grown, rewritten, renamed, touched or gone."""
 
-import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -11,6 +10,7 @@ import xxhash
 from msgspec.structs import replace
 
 from gramline.core.errors import InputError
+from gramline.core.identity import random_id
 from gramline.storage.locations import open_file
 from gramline.storage.readers import Source
 from gramline.storage.readers.listing import refreshed
@@ -31,7 +31,9 @@ class Arrival(msgspec.Struct, frozen=True):
     is_partial: bool = False  # The file goes on past `file.size`, which is the end of a row.
 
 
-class Survey(msgspec.Struct, frozen=True):
+class Inventory(msgspec.Struct, frozen=True):
+    """How a corpus's files differ from their records."""
+
     arrivals: list[Arrival]
     updated: dict[str, ledger.SourceRecord]  # Records that change with no row changing.
     gone: list[str]  # Records whose content is in no file now.
@@ -43,11 +45,6 @@ def sides_of(file: Source) -> tuple[Source, ...]:
 
 def sizes_of(file: Source) -> list[int]:
     return [side.size for side in file.sides] if file.sides else [file.size]
-
-
-def changed_at(file: Source) -> float:
-    """When its content last changed, in seconds since 1970."""
-    return file.modified
 
 
 def digest_of(file: Source, sizes: Sequence[int]) -> str:
@@ -74,9 +71,9 @@ def held_still(file: Source, digest: str | None) -> bool:
     return False
 
 
-def survey(
+def take_inventory(
     files: Iterable[Source], records: Mapping[str, ledger.SourceRecord], reading: str
-) -> Survey:
+) -> Inventory:
     """Compares files with their records. It opens only those whose size or stamp has changed."""
     key_by_name = {record.name: key for key, record in records.items() if not record.replaced}
     unclaimed, changed = dict(records), []
@@ -91,7 +88,7 @@ def survey(
     for key in claims.values():
         del unclaimed[key]
 
-    result = Survey([], {}, list(unclaimed))
+    result = Inventory([], {}, list(unclaimed))
     for file in changed:
         namesake = key_by_name.get(file.name)
         if namesake in unclaimed:
@@ -100,7 +97,7 @@ def survey(
             namesake = None  # Its content has moved to another name, as a rotated log's does.
         if file.name not in claims:
             why: Any = "was rewritten" if file.name in key_by_name else "is new"
-            result.arrivals.append(Arrival(file, uuid.uuid4().hex[-16:], why, namesake=namesake))
+            result.arrivals.append(Arrival(file, random_id(), why, namesake=namesake))
             continue
         key = claims[file.name]
         record = records[key]

@@ -19,7 +19,7 @@ from gramline.workspace.conditions import files_identity, located
 from gramline.workspace.config import Buckets
 from gramline.workspace.items import ProjectCorpus, ProjectModel, with_group_models
 from gramline.workspace.readiness import check_ready, check_scored, fit_champion
-from gramline.workspace.sql import corpus_sql, trained_on
+from gramline.workspace.sql import EMPTY_BUCKET_CUT, corpus_sql, trained_on
 from gramline.workspace.workers import Workers
 from gramline.workspace.workspace import Workspace
 
@@ -27,7 +27,7 @@ SAMPLE_ROWS = 4_000_000
 LEAST_UNSEEN_ROWS = 20  # With fewer, the cuts are taken again when more have come.
 
 
-class Cutting(NamedTuple):
+class BucketsJob(NamedTuple):
     version: Version
     buckets: Buckets
     corpus: ProjectCorpus
@@ -35,7 +35,7 @@ class Cutting(NamedTuple):
     settings: str
 
 
-class CutBuckets(Step[ProjectModel, Cutting]):
+class CutBuckets(Step[ProjectModel, BucketsJob]):
     name = "buckets"
 
     @staticmethod
@@ -53,7 +53,7 @@ class CutBuckets(Step[ProjectModel, Cutting]):
     def changes(self) -> str:
         return scores_of(self.target)
 
-    def due(self, ledger: Ledger) -> Iterator[Cutting]:
+    def due(self, ledger: Ledger) -> Iterator[BucketsJob]:
         model, corpus, buckets = self.target, self.target.bucket_corpus, self.target.spec.buckets
         if not (corpus and buckets and (version := fit_champion(ledger, model.name))):
             return
@@ -67,12 +67,12 @@ class CutBuckets(Step[ProjectModel, Cutting]):
         if views:
             check_ready(ledger, corpus, views)
             check_scored(ledger, with_group_models([model]), corpus, views, with_buckets=False)
-            yield Cutting(version, buckets, corpus, views, settings)
+            yield BucketsJob(version, buckets, corpus, views, settings)
 
-    def why(self, job: Cutting) -> str:
+    def why(self, job: BucketsJob) -> str:
         return "its promoted version has no cuts with these settings"
 
-    def run(self, job: Cutting, snapshot: Ledger, workers: Workers) -> Done:
+    def run(self, job: BucketsJob, snapshot: Ledger, workers: Workers) -> Done:
         model, version = self.target, job.version
         assert model.kind.ranking
         score, best = model.kind.ranking
@@ -101,7 +101,7 @@ class CutBuckets(Step[ProjectModel, Cutting]):
         )
         return Done(rows=len(rows))
 
-    def _scored_rows(self, job: Cutting, ledger: Ledger, score: str) -> pa.Table:
+    def _scored_rows(self, job: BucketsJob, ledger: Ledger, score: str) -> pa.Table:
         """Each row's score and group, or those of an even sample of a very large corpus."""
         model, stride = self.target, rows_in(job.views) // SAMPLE_ROWS + 1
         value = f"{identifier(model.name)}.{identifier(score)}::DOUBLE"
@@ -129,5 +129,7 @@ def _cuts(values: Float64Array, sign: int, buckets: Buckets) -> tuple[float, flo
     """The worst score within each share. The bucket of a share of 0 is left empty."""
     ordered = np.sort(sign * values)
     counts = [round(share * len(values)) for share in (buckets.head, buckets.head + buckets.middle)]
-    head, middle = (sign * float(ordered[count - 1] if count else -1e300) for count in counts)
+    head, middle = (
+        sign * float(ordered[count - 1] if count else -EMPTY_BUCKET_CUT) for count in counts
+    )
     return head, middle

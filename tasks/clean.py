@@ -77,10 +77,10 @@ class Clean(Step[ProjectCorpus, str]):
         raw_parts = {r.kept.id: r.raw_part for r in snapshot.cleaned.values() if r.kept}
 
         def start(view: View, *settings: object) -> CleanedPart:
+            """A record that says what the pass depends on, and has no results yet."""
             wanted = identity(view.id, view.aliases, *settings)
-            return CleanedPart(
-                wanted, raw_parts.get(view.part.id, view.part.id), None, None, [], []
-            )
+            raw_part = raw_parts.get(view.part.id, view.part.id)
+            return CleanedPart(wanted, raw_part, kept=None, dropped=None, columns=[], funnel=[])
 
         # A first pass is not redone for a model or a file that only the second reads.
         is_plain = not first.models and not first.expressions and not corpus.upstream
@@ -92,7 +92,16 @@ class Clean(Step[ProjectCorpus, str]):
         blocks = {
             k: b for k, b in snapshot.blocks_of(corpus.name).items() if k.endswith("-cleaned")
         }
-        job = Pass(corpus, Ledger(), first, True, observer, blocks, None, [])
+        job = Pass(
+            corpus=corpus,
+            ledger=Ledger(),
+            chain=first,
+            is_first=True,
+            observer=observer,
+            blocks=blocks,
+            common=None,
+            views=[],
+        )
         made = self._run_pass(
             job, [(view, start(view, *settings)) for view in views], snapshot, workers
         )
@@ -124,14 +133,16 @@ class Clean(Step[ProjectCorpus, str]):
         name, ledger, starts = self.target.name, self.store.read(), {}
         for view, start in wanted:
             known = ledger.cleaned.get(f"{name}:{view.part.id}")
-            is_same = known and (known.settings, known.common_lines) == (
-                start.settings,
-                start.common_lines,
+            is_current = (
+                known is not None
+                and known.settings == start.settings
+                and known.common_lines == start.common_lines
+                and set(known.blocks) <= job.blocks.keys()
             )
-            if not (known and is_same and set(known.blocks) <= job.blocks.keys()):
+            if not is_current:
                 starts[view.part.id] = view, start
         groups = in_shares([view for view, _ in starts.values()], workers.count, GROUP_BYTES)
-        models = [*self.target.scoring_models]
+        models = self.target.scoring_models
         jobs = [
             replace(
                 job,

@@ -42,7 +42,7 @@ class Yardstick(msgspec.Struct):
     last_version: int = 0
 
 
-class Comparing(NamedTuple):
+class ComparisonJob(NamedTuple):
     champion: Version
     versions: list[Version]
     corpus: ProjectCorpus
@@ -53,7 +53,7 @@ class Comparing(NamedTuple):
     is_new: bool  # Whether earlier measurements were on other rows.
 
 
-class Compare(Step[ProjectModel, Comparing]):
+class Compare(Step[ProjectModel, ComparisonJob]):
     name = "compare"
     on_arrival = False
 
@@ -64,7 +64,7 @@ class Compare(Step[ProjectModel, Comparing]):
     def reads(self) -> list[str]:
         return []  # It only adds to the report, so a dry run does not announce it.
 
-    def due(self, ledger: Ledger) -> Iterator[Comparing]:
+    def due(self, ledger: Ledger) -> Iterator[ComparisonJob]:
         model, champion = self.target, fit_champion(ledger, self.target.name)
         versions = [v for v in ledger.versions_of(model.name) if v.folder and not v.revoked]
         if champion is None or len(versions) < 2:
@@ -83,21 +83,31 @@ class Compare(Step[ProjectModel, Comparing]):
             chosen = views if is_new else chosen
             wanted = [v for v in versions if is_new or v.number > known.last_version]
             wanted = wanted[-VERSIONS_MEASURED:]
-            wanted += [champion] * (is_new and champion not in wanted)
+            if is_new and champion not in wanted:
+                wanted.append(champion)
             if wanted:
                 ends = chosen[0].batch.number, chosen[-1].batch.number
                 rows = self._identity(champion, corpus, chosen)
                 yardstick = Yardstick(*ends, rows, versions[-1].number)
-                yield Comparing(champion, wanted, corpus, held_out, chosen, key, yardstick, is_new)
+                yield ComparisonJob(
+                    champion=champion,
+                    versions=wanted,
+                    corpus=corpus,
+                    held_out=held_out,
+                    views=chosen,
+                    key=key,
+                    yardstick=yardstick,
+                    is_new=is_new,
+                )
 
     def _identity(self, champion: Version, corpus: ProjectCorpus, views: list[View]) -> str:
         columns = self.target.serving_columns(corpus)
         return identity(ids_of(views), columns, champion.inputs.get("sides"), champion.test_share)
 
-    def why(self, job: Comparing) -> str:
+    def why(self, job: ComparisonJob) -> str:
         return f"its versions are not all measured on the same rows of {job.corpus.name}"
 
-    def run(self, job: Comparing, snapshot: Ledger, workers: Workers) -> Done:
+    def run(self, job: ComparisonJob, snapshot: Ledger, workers: Workers) -> Done:
         views = spread_over(job.views, MOST_BYTES)
         views = views[:: len(views) // MOST_VIEWS + 1]
         share = min(job.champion.test_share if job.held_out else 1, MOST_ROWS / rows_in(views))
@@ -118,7 +128,7 @@ class Compare(Step[ProjectModel, Comparing]):
         self.store.commit_work(snapshot, change)
         return Done(summary=f"{quantity(len(job.versions), 'version')} on {job.corpus.name}")
 
-    def _measured(self, job: Comparing, version: Version, rows: Spool) -> list[dict[str, Any]]:
+    def _measured(self, job: ComparisonJob, version: Version, rows: Spool) -> list[dict[str, Any]]:
         """Its metrics, less those by which it cannot fairly be set beside the champion."""
         champion, model = self.store.model(job.champion), self.store.model(version)
         tally = operations.evaluate(model, rows, self.target.serving_columns(job.corpus))

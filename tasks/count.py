@@ -9,7 +9,7 @@ from gramline.models.text.tokenizer import TextParams, Tokenizer
 from gramline.storage.store.ledger import Change, Ledger
 from gramline.storage.store.parts import EVERY_ROW
 from gramline.storage.store.views import View, counted
-from gramline.tasks.step import Done, Step, each_model, inputs_of, rows_of
+from gramline.tasks.step import Done, Step, counts_of, each_model, inputs_of, rows_of
 from gramline.workspace.count_folders import Counting
 from gramline.workspace.counts import update_counts
 from gramline.workspace.datasets import counting_for
@@ -68,7 +68,7 @@ class Count(Step[ProjectModel, Job]):
         return inputs_of(self.target) if counts else []
 
     def changes(self) -> str:
-        return f"the counts of {self.target.name}"
+        return counts_of(self.target)
 
     def due(self, ledger: Ledger) -> Iterator[Job]:
         with suppress(InputError, Waiting):  # The next step says why there is nothing to train.

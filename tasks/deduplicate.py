@@ -35,7 +35,8 @@ class Deduplicate(Step[ProjectCorpus, list[Selection]]):
     def due(self, ledger: Ledger) -> Iterator[list[Selection]]:
         corpus, selections = self.target, list[Selection]()
         for selection in selections_in_use(ledger, corpus):
-            selections += [] if selection in selections else [selection]
+            if selection not in selections:
+                selections.append(selection)
         if any(lack_duplicates(corpus.views(ledger, selection)) for selection in selections):
             check_stored(ledger, corpus)
             yield selections

@@ -39,7 +39,7 @@ class Draw(Step[ProjectModel, tuple[Version, str]]):
 
     def due(self, ledger: Ledger) -> Iterator[tuple[Version, str]]:
         if version := fit_champion(ledger, self.target.name):
-            wanted = identity(version.number, ledger.counters.get("forgets", 0))
+            wanted = identity(version.number, ledger.forget_requests)
             if ledger.done.get(f"pictures:{version.model}") != wanted:
                 yield version, wanted
 

@@ -26,13 +26,13 @@ HELD_OUT_BYTES = 1 << 20
 SAMPLED_BYTES = 32 * HELD_OUT_BYTES
 
 
-class Measuring(NamedTuple):
+class EntropyJob(NamedTuple):
     views: list[View]
     column: str
     identity: str
 
 
-class MeasureEntropy(Step[ProjectCorpus, Measuring]):
+class MeasureEntropy(Step[ProjectCorpus, EntropyJob]):
     name = "entropy"
     on_arrival = False
 
@@ -43,18 +43,18 @@ class MeasureEntropy(Step[ProjectCorpus, Measuring]):
     def reads(self) -> list[str]:
         return [rows_of(self.target)]
 
-    def due(self, ledger: Ledger) -> Iterator[Measuring]:
+    def due(self, ledger: Ledger) -> Iterator[EntropyJob]:
         corpus, views = self.target, self.target.views(ledger)
         if column := corpus.column_for("text", (view.batch for view in views)):
             wanted = identity(ids_of(views), column)
             if ledger.done.get(f"entropy:{corpus.name}") != wanted:
                 check_ready(ledger, corpus, views)
-                yield Measuring(views, column, wanted)
+                yield EntropyJob(views, column, wanted)
 
-    def why(self, job: Measuring) -> str:
+    def why(self, job: EntropyJob) -> str:
         return "its rows changed"
 
-    def run(self, job: Measuring, snapshot: Ledger, workers: Workers) -> Done:
+    def run(self, job: EntropyJob, snapshot: Ledger, workers: Workers) -> Done:
         from gramline.evaluation.entropy.table import entropy_table, summed_words
 
         # Every corpus is counted under the default tokeniser, so that their figures compare.

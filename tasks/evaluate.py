@@ -21,7 +21,7 @@ from gramline.storage.store.edits import with_rows
 from gramline.storage.store.ledger import Change, Ledger, Version
 from gramline.storage.store.parts import SOURCE
 from gramline.storage.store.views import View, ids_of
-from gramline.tasks.step import Done, Step, each_model, rows_of, versions_of
+from gramline.tasks.step import Done, Step, each_model, metrics_of, rows_of, versions_of
 from gramline.workspace.config import as_list
 from gramline.workspace.gate import main_metric
 from gramline.workspace.items import ProjectCorpus, ProjectModel
@@ -32,7 +32,7 @@ SLICES_TRACKED = 500
 SLICES_REPORTED = 20  # For each column: the latest files, or else the commonest values.
 
 
-class Measuring(NamedTuple):
+class EvaluationJob(NamedTuple):
     """One version on one corpus."""
 
     version: Version
@@ -44,7 +44,7 @@ class Measuring(NamedTuple):
     identity: str
 
 
-class Evaluate(Step[ProjectModel, Measuring]):
+class Evaluate(Step[ProjectModel, EvaluationJob]):
     name = "evaluate"
     on_arrival = False
     targets = staticmethod(each_model)
@@ -53,9 +53,9 @@ class Evaluate(Step[ProjectModel, Measuring]):
         return [versions_of(self.target), *map(rows_of, self.target.evaluated_on)]
 
     def changes(self) -> str:
-        return f"the metrics of {self.target.name}"
+        return metrics_of(self.target)
 
-    def due(self, ledger: Ledger) -> Iterator[Measuring]:
+    def due(self, ledger: Ledger) -> Iterator[EvaluationJob]:
         recipe = next_recipe(self.store, ledger, self.target)
         model = recipe.model  # A replacement has its champion's columns.
         if (version := recipe.version(ledger)) is None:
@@ -69,14 +69,20 @@ class Evaluate(Step[ProjectModel, Measuring]):
                 ids_of(views), spec.slices, model.mapped_columns(corpus), spec.gate.metric
             )
             if views and ledger.done.get(key) != wanted:
-                yield Measuring(
-                    version, corpus, held_out, views, model.columns(corpus), key, wanted
+                yield EvaluationJob(
+                    version=version,
+                    corpus=corpus,
+                    held_out=held_out,
+                    views=views,
+                    columns=model.columns(corpus),
+                    key=key,
+                    identity=wanted,
                 )
 
-    def why(self, job: Measuring) -> str:
+    def why(self, job: EvaluationJob) -> str:
         return f"{job.version.key} is not measured on {job.corpus.name} as it stands"
 
-    def run(self, job: Measuring, snapshot: Ledger, workers: Workers) -> Done:
+    def run(self, job: EvaluationJob, snapshot: Ledger, workers: Workers) -> Done:
         version, spec, store = job.version, self.target.spec, self.store
         model = store.model(version)
         rows = store.held_out(job.views, version) if job.held_out else store.rows(job.views)

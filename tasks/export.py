@@ -34,8 +34,8 @@ from gramline.workspace.items import ProjectExport
 from gramline.workspace.workers import Workers
 from gramline.workspace.workspace import Workspace
 
-RECENT_BATCHES = 5
-UNLIKELY = 1e-3
+RECENT_BATCHES = 5  # That show what share of a batch an export usually keeps.
+UNLIKELY = 1e-3  # A batch alerts if, by that share, keeping none of it has a smaller chance.
 
 
 class Export(Step[ProjectExport, DueFiles]):
@@ -65,7 +65,7 @@ class Export(Step[ProjectExport, DueFiles]):
         summary = f"to {self.target.settings.to}, which has {total:,}: {joined:,} joined"
         summary += "" if left is None else f" and {left:,} left"
         if written and not rows:
-            summary += ". The filter kept nothing" + " new" * bool(total)
+            summary += ". The filter kept nothing new" if total else ". The filter kept nothing"
         return Done(rows=rows, summary=summary, alerts=self._alerts(snapshot, after, job))
 
     def _turnover(
@@ -156,7 +156,7 @@ class Export(Step[ProjectExport, DueFiles]):
             if key not in after.monitor_results and (is_emptied or is_unlikely):
                 summary = f"the export {export.name} keeps none of its rows"
                 change.put.monitor_results[key] = MonitorResult(
-                    monitor, number, "", {}, "open", summary
+                    monitor, number, settings="", excess={}, status="open", summary=summary
                 )
                 batch = after.batches[str(number)]
                 rows.append(

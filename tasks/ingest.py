@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from gramline.core.progress import quantity, say
-from gramline.storage.landing import Survey
+from gramline.storage.landing import Inventory
 from gramline.storage.store.ledger import Batch, Change, Ledger, SourceRecord
 from gramline.tasks.step import Done, Step, each_raw_corpus, rows_of
 from gramline.workspace.intake.admission import Admission
-from gramline.workspace.intake.arrivals import survey
+from gramline.workspace.intake.arrivals import inventory_of
 from gramline.workspace.intake.reading import in_waves, read_wave
 from gramline.workspace.items import ProjectCorpus
 from gramline.workspace.workers import Workers
@@ -17,7 +17,7 @@ from gramline.workspace.workers import Workers
 MOST_NOTES = 10
 
 
-class Ingest(Step[ProjectCorpus, Survey]):
+class Ingest(Step[ProjectCorpus, Inventory]):
     """Each file is taken whole or not at all."""
 
     name = "ingest"
@@ -30,8 +30,8 @@ class Ingest(Step[ProjectCorpus, Survey]):
     def changes(self) -> str:
         return rows_of(self.target)
 
-    def due(self, ledger: Ledger) -> Iterator[Survey]:
-        files = survey(ledger, self.target)
+    def due(self, ledger: Ledger) -> Iterator[Inventory]:
+        files = inventory_of(ledger, self.target)
         if files.arrivals or (files.gone and self.target.settings.mirror):
             yield files
         else:
@@ -39,7 +39,7 @@ class Ingest(Step[ProjectCorpus, Survey]):
                 k: record for k, record in files.updated.items() if not record.replaced
             }
 
-    def why(self, job: Survey) -> str:
+    def why(self, job: Inventory) -> str:
         reasons = [f"{arrival.file.name} {arrival.why}" for arrival in job.arrivals]
         if job.gone and self.target.settings.mirror:
             reasons.append(f"the old rows of {quantity(len(job.gone), 'file')} leave the mirror")
@@ -51,7 +51,7 @@ class Ingest(Step[ProjectCorpus, Survey]):
             change = Change(Ledger(sources=self._touched))
             self.store.commit(lambda now: change if now.sources == ledger.sources else None)
 
-    def run(self, job: Survey, snapshot: Ledger, workers: Workers) -> Done:
+    def run(self, job: Inventory, snapshot: Ledger, workers: Workers) -> Done:
         corpus, ledger, done = self.target, snapshot, Done()
         workers = workers.that_see([arrival.file for arrival in job.arrivals])
         waiting = {arrival.file.name for arrival in job.arrivals}

@@ -72,11 +72,6 @@ class Monitor(Step[ProjectMonitor, list[Batch]]):
             self.store.objects, Change(Ledger(monitor_results=results)), inspection.rows, replaced
         )
         self.store.commit_work(snapshot, change)
-        were_open = snapshot.open_alerts()
-        alerts = [r for r in results.values() if r.status == "open"]
-        alerts = [
-            a
-            for a in alerts
-            if not any((a.monitor, a.batch) == (o.monitor, o.batch) for o in were_open)
-        ]
+        were_open = {alert.batch for alert in snapshot.open_alerts() if alert.monitor == name}
+        alerts = [r for r in results.values() if r.status == "open" and r.batch not in were_open]
         return Done(rows=sum(batch.rows for batch in job), alerts=alerts)

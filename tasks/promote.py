@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gramline.storage.store.ledger import Change, Ledger, Version
-from gramline.storage.store.promotions import decided, kept, link_current, standing_hold
+from gramline.storage.store.promotions import decided, kept, link_current, open_hold
 from gramline.storage.store.store import Conflict
-from gramline.tasks.step import Done, Step, champion_of, each_model, versions_of
+from gramline.tasks.step import Done, Step, champion_of, each_model, metrics_of, versions_of
 from gramline.tasks.withdraw import withdraw
 from gramline.workspace.gate import Gate, comparison_id
 from gramline.workspace.items import ProjectModel
@@ -26,7 +26,7 @@ class Promote(Step[ProjectModel, Challenge]):
     targets = staticmethod(each_model)
 
     def reads(self) -> list[str]:
-        return [versions_of(self.target), f"the metrics of {self.target.name}"]
+        return [versions_of(self.target), metrics_of(self.target)]
 
     def changes(self) -> str:
         return champion_of(self.target.name)
@@ -37,7 +37,7 @@ class Promote(Step[ProjectModel, Challenge]):
             return
         if wanted := comparison_id(ledger, self.target, version):
             yield Challenge(recipe, version, wanted)
-        elif version == ledger.current(version.model) and standing_hold(ledger, version.model):
+        elif version == ledger.current(version.model) and open_hold(ledger, version.model):
             yield Challenge(recipe, version, None)
 
     def why(self, job: Challenge) -> str:

@@ -18,7 +18,7 @@ from gramline.storage.store.parts import (
 )
 from gramline.storage.store.store import Conflict
 from gramline.tasks.step import Done, Step, each_raw_corpus, rows_of
-from gramline.workspace.days import DAY_SECONDS, undated_time
+from gramline.workspace.days import undated_batch_day
 from gramline.workspace.intake.lineages import batches_by_lineage
 from gramline.workspace.intake.repeats import RowComparer
 from gramline.workspace.intake.rows import with_keys
@@ -98,7 +98,7 @@ class Rekey(Step[ProjectCorpus, list[Batch]]):
         """
         corpus, objects = self.target, self.store.objects
         old = read_table(objects, part.file)
-        day = int(undated_time(corpus.settings, batch) // DAY_SECONDS)
+        day = undated_batch_day(corpus.settings, batch)
         aliases = corpus.aliases(batch)
         try:
             rows = user_columns(old).replace_schema_metadata({"source": batch.name}).to_batches()

@@ -33,7 +33,7 @@ from gramline.workspace.workspace import Workspace
 GROUP_BYTES = 32 * PART_BYTES
 
 
-class Scoring(NamedTuple):
+class ScoringJob(NamedTuple):
     model: ProjectModel
     version: Version
     corpus: ProjectCorpus
@@ -48,7 +48,7 @@ class ScoredCorpus:
     corpus: ProjectCorpus
 
 
-class Score(Step[ScoredCorpus, Scoring]):
+class Score(Step[ScoredCorpus, ScoringJob]):
     name = "score"
 
     @staticmethod
@@ -65,7 +65,7 @@ class Score(Step[ScoredCorpus, Scoring]):
     def changes(self) -> str:
         return scores_of(self.target.model)
 
-    def due(self, ledger: Ledger) -> Iterator[Scoring]:
+    def due(self, ledger: Ledger) -> Iterator[ScoringJob]:
         model, corpus = self.target.model, self.target.corpus
         # Rows under an alert are scored too, which helps a person to judge them.
         trusted, present = corpus.trusted_views(ledger), corpus.views(ledger)
@@ -75,12 +75,12 @@ class Score(Step[ScoredCorpus, Scoring]):
             views = list({view.part.id: view for view in views}.values())
         if views and (version := fit_champion(ledger, model.name)):
             check_ready(ledger, corpus, views)
-            yield Scoring(model, version, corpus, views)
+            yield ScoringJob(model, version, corpus, views)
 
-    def why(self, job: Scoring) -> str:
+    def why(self, job: ScoringJob) -> str:
         return f"{job.corpus.name} has rows with no scores"
 
-    def run(self, job: Scoring, snapshot: Ledger, workers: Workers) -> Done:
+    def run(self, job: ScoringJob, snapshot: Ledger, workers: Workers) -> Done:
         shares = [
             job._replace(views=some) for some in in_shares(job.views, workers.count, GROUP_BYTES)
         ]
@@ -88,7 +88,7 @@ class Score(Step[ScoredCorpus, Scoring]):
             self._commit(snapshot, share, records)
         return Done(rows=rows_in(job.views), summary=f"of {job.corpus.name}")
 
-    def _commit(self, snapshot: Ledger, job: Scoring, records: list[Scores]) -> None:
+    def _commit(self, snapshot: Ledger, job: ScoringJob, records: list[Scores]) -> None:
         """Commits scores, and the totals of each batch that they complete."""
         version, name = job.version, job.model.name
 
@@ -122,7 +122,7 @@ class Score(Step[ScoredCorpus, Scoring]):
         self.store.commit_work(snapshot, decide)
 
 
-def score_views(store: ProjectStore, job: Scoring) -> list[Scores]:
+def score_views(store: ProjectStore, job: ScoringJob) -> list[Scores]:
     """Duplicates are scored too, since one comes back when its original goes."""
     model, columns = store.model(job.version), job.model.serving_columns(job.corpus)
     # After a change of kind, the champion may not know the options that the project now gives.

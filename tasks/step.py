@@ -98,6 +98,9 @@ def the_project(workspace: Workspace) -> Iterable[Workspace]:
     return [workspace]
 
 
+# These name the things that steps read and change, in the words of the dry run.
+
+
 def rows_of(corpus: ProjectCorpus) -> str:
     return f"the rows of {corpus.name}"
 
@@ -108,6 +111,14 @@ def versions_of(model: ProjectModel) -> str:
 
 def champion_of(model: str) -> str:
     return f"the promoted version of {model}"
+
+
+def counts_of(model: ProjectModel) -> str:
+    return f"the counts of {model.name}"
+
+
+def metrics_of(model: ProjectModel) -> str:
+    return f"the metrics of {model.name}"
 
 
 def scores_of(model: ProjectModel) -> str:

@@ -31,13 +31,13 @@ class Subject(NamedTuple):
     models: list[ProjectModel]
 
 
-class Due(NamedTuple):
+class SurveyJob(NamedTuple):
     key: str
     identity: str
     surveyor: Surveyor
 
 
-class TakeSurvey(Step[Subject, list[Due]]):  # type: ignore[type-var]
+class TakeSurvey(Step[Subject, list[SurveyJob]]):  # type: ignore[type-var]
     name = "survey"
 
     @staticmethod
@@ -60,7 +60,7 @@ class TakeSurvey(Step[Subject, list[Due]]):  # type: ignore[type-var]
         scoring = [*models, *(model for export in exports for model in export.models)]
         return [rows_of(corpus), *map(scores_of, scoring)]
 
-    def due(self, ledger: Ledger) -> Iterator[list[Due]]:
+    def due(self, ledger: Ledger) -> Iterator[list[SurveyJob]]:
         """Whatever waits for an earlier step is passed over, since that step says so itself."""
         name, corpus, exports, models = self.target
         try:
@@ -75,20 +75,18 @@ class TakeSurvey(Step[Subject, list[Due]]):  # type: ignore[type-var]
             with suppress(Waiting):
                 key, surveyor = f"survey:{subject}", plan()
                 wanted = surveyor.identity()
-                wanted = wanted and identity(wanted, masks, ledger.counters.get("forgets", 0))
+                wanted = wanted and identity(wanted, masks, ledger.forget_requests)
                 if ledger.done.get(key, "") != wanted:
-                    jobs.append(Due(key, wanted, surveyor))
+                    jobs.append(SurveyJob(key, wanted, surveyor))
         if jobs:
             yield jobs
 
-    def why(self, job: list[Due]) -> str:
+    def why(self, job: list[SurveyJob]) -> str:
         return "the rows that the report shows of it changed"
 
-    def run(self, job: list[Due], snapshot: Ledger, workers: Workers) -> Done:
-        objects, masks = (
-            self.store.objects,
-            masks_over(self.target.corpus.corpora, self.target.name),
-        )
+    def run(self, job: list[SurveyJob], snapshot: Ledger, workers: Workers) -> Done:
+        objects = self.store.objects
+        masks = masks_over(self.target.corpus.corpora, self.target.name)
         change = Change(Ledger(done={due.key: due.identity for due in job}))
         for _, wanted, surveyor in job:
             try:
@@ -119,10 +117,10 @@ def _earlier_rows(place: dict[str, str]) -> dict[str, list[dict[str, str | None]
         return {
             table: [{"export": export}] for table in ("thresholds", "distributions", "examples")
         }
-    own: dict[str, str | None] = {"corpus": place["corpus"], "export": None}
+    of_corpus: dict[str, str | None] = {"corpus": place["corpus"], "export": None}
     return {
-        "thresholds": [own],
-        "distributions": [own],
-        "examples": [own | {"model": None}],
+        "thresholds": [of_corpus],
+        "distributions": [of_corpus],
+        "examples": [of_corpus | {"model": None}],
         "tallies": [{"corpus": place["corpus"]}],
     }

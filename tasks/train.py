@@ -15,7 +15,7 @@ from gramline.storage.store.edits import with_rows
 from gramline.storage.store.ledger import Change, Ledger, Version, ranges_of
 from gramline.storage.store.parts import EVERY_ROW, rows_within
 from gramline.storage.store.views import counted, rows_counted
-from gramline.tasks.step import Done, Step, each_model, inputs_of, versions_of
+from gramline.tasks.step import Done, Step, counts_of, each_model, inputs_of, versions_of
 from gramline.tasks.withdraw import withdraw
 from gramline.workspace.advice import for_project
 from gramline.workspace.datasets import counting_for, training_rows, used_by
@@ -40,7 +40,7 @@ class Train(Step[ProjectModel, Recipe]):
     targets = staticmethod(each_model)
 
     def reads(self) -> list[str]:
-        return [*inputs_of(self.target), f"the counts of {self.target.name}"]
+        return [*inputs_of(self.target), counts_of(self.target)]
 
     def changes(self) -> str:
         return versions_of(self.target)

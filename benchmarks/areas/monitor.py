@@ -15,11 +15,11 @@ import pyarrow as pa
 from harness import Row, Timing
 
 from gramline.demo.samples import bitext, chinese, english, languages, points
-from gramline.evaluation.watching.watcher import (
+from gramline.evaluation.drift.detector import (
     HISTORY_BATCHES,
     HISTORY_BYTES,
     SAMPLE_BYTES,
-    Watcher,
+    DriftDetector,
 )
 from gramline.models.roles import feature_matrix, features_from
 
@@ -239,8 +239,8 @@ def sampled(batch):
     return batch.take(np.linspace(0, len(batch) - 1, count).astype(int))
 
 
-def alerts(watcher, batch):
-    return [measure for measure in watcher.measure(batch) if measure.excess > 0]
+def alerts(detector, batch):
+    return [measure for measure in detector.measure(batch) if measure.excess > 0]
 
 
 def trials(rows, own_sizes, junk, most):
@@ -250,13 +250,13 @@ def trials(rows, own_sizes, junk, most):
         plans["its own"] = own_sizes
     for size, sizes in plans.items():
         for episode in episodes(rows, sizes, len(sizes) if size == "its own" else most):
-            watcher = Watcher()
-            watcher.accept(episode[0])
+            detector = DriftDetector()
+            detector.accept(episode[0])
             for place, batch in enumerate(episode[1:], 1):
                 for name, (_, spoil) in junk.items() if place in JUNK_AT else ():
-                    yield size, place, name, alerts(watcher, with_junk(batch, spoil))
-                yield size, place, None, alerts(watcher, batch)
-                watcher.accept(batch)
+                    yield size, place, name, alerts(detector, with_junk(batch, spoil))
+                yield size, place, None, alerts(detector, batch)
+                detector.accept(batch)
 
 
 def harmless(series, junk):
@@ -314,19 +314,19 @@ def costs(bench):
             replayed += batches[-1].nbytes
 
         def one_run(batches=batches):
-            watcher = Watcher()
+            detector = DriftDetector()
             for batch in batches[:-1]:
-                watcher.accept(batch)
-            return watcher.measure(batches[-1]), watcher.moved(batches[-1], 20)
+                detector.accept(batch)
+            return detector.measure(batches[-1]), detector.moved(batches[-1], 20)
 
         job = "monitor, replay and judge one batch"
         yield Row(job, "python", f"batches of {size:,} sentences", bench.call(one_run))
 
     def first_run():
-        watcher = Watcher()
+        detector = DriftDetector()
         for start in range(0, 2000 * 20, 20):
-            watcher.measure(sentences.slice(start, 20))
-            watcher.accept(sentences.slice(start, 20))
+            detector.measure(sentences.slice(start, 20))
+            detector.accept(sentences.slice(start, 20))
 
     yield Row("monitor, 2,000 batches", "python", "batches of 20 sentences", bench.call(first_run))
 

@@ -1,11 +1,11 @@
 """Edits to the report tables. A step commits them, and the report step applies them later."""
 
-import uuid
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
 
+from gramline.core.identity import random_id
 from gramline.core.threads import parallel_map
 from gramline.storage.store.ledger import Change, Ledger
 from gramline.storage.store.objects import Objects
@@ -39,7 +39,7 @@ def with_rows(
 
 def with_plain_rows(change: Change, rows: Rows) -> Change:
     """Puts a few rows that hold no corpus text in the manifest itself."""
-    change.put.pending[uuid.uuid4().hex[-16:]] = msgspec.json.encode(Edit(dict(rows))).decode()
+    change.put.pending[random_id()] = msgspec.json.encode(Edit(dict(rows))).decode()
     return change
 
 

@@ -6,7 +6,6 @@ finds a journal whose run has died moves its steps to the `runs` table, and leav
 """
 
 import time
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,6 +14,7 @@ import msgspec
 
 from gramline.core.errors import GramlineError
 from gramline.core.files import remove
+from gramline.core.identity import random_id
 from gramline.storage.store.edits import Row, with_rows
 from gramline.storage.store.leases import LEASE_SECONDS, is_busy_elsewhere
 from gramline.storage.store.ledger import Change
@@ -31,7 +31,7 @@ class _Entry(msgspec.Struct):
 
 class Journal:
     def __init__(self, store: Store) -> None:
-        self._store, self._key = store, f"running/{uuid.uuid4().hex[-16:]}.json"
+        self._store, self._key = store, f"running/{random_id()}.json"
 
     @contextmanager
     def kept(self) -> Iterator[None]:

@@ -314,6 +314,11 @@ class Ledger(msgspec.Struct, omit_defaults=True):
     # Edits that are not in those files yet, in order: a file's key and "", or an id and JSON.
     pending: dict[str, str] = {}
 
+    @property
+    def forget_requests(self) -> int:
+        """How many times `forget` has erased rows."""
+        return self.counters.get("forgets", 0)
+
     def promotion_state(self, model: str) -> PromotionState:
         return self.promotion_states.get(model, PromotionState())
 

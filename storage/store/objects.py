@@ -15,6 +15,7 @@ from typing import Self
 
 from gramline.core.errors import GramlineError
 from gramline.core.files import remove, replacing
+from gramline.core.identity import random_id
 from gramline.storage.store.checksums import fault_in, files_in, sealed_name
 
 WAITING_THREADS = 8
@@ -138,7 +139,7 @@ class Objects(ABC):
     @contextmanager
     def adding(self, group: str, suffix: str = "") -> Iterator[NewFile]:
         """A file or folder to write. It has a key after the block, and counts once committed."""
-        id = uuid.uuid4().hex[-16:]
+        id = random_id()
         new = NewFile(id, self.home / f"data/{group}/{id}{suffix}")
         new.path.parent.mkdir(parents=True, exist_ok=True)
         try:

@@ -41,6 +41,7 @@ RESERVED = (
     *("_split", "_duplicate", "_place"),
 )
 NO_CONTENT = 0  # The content hash of a row without input, which repeats no other.
+KEY_SHIFT = 11  # A split goes by the top 53 bits of a key, which a float holds exactly.
 SAMPLED_HASHES = 8
 HEAD_ROWS = 1024
 _HEAD_BUFFER_BYTES = 1 << 20  # With no buffer, a column's bytes are read whole.
@@ -216,8 +217,8 @@ def duplicate_rows(objects: Objects, view: View) -> BoolArray:
 
 
 def key_bound(share: float) -> int:
-    """Where a share of the keys' top 53 bits ends."""
-    return round(round(share, 12) * 2**53)
+    """Where a share of the keys ends, once they are shifted by KEY_SHIFT."""
+    return round(round(share, 12) * (1 << (64 - KEY_SHIFT)))
 
 
 @lru_cache(maxsize=2)
@@ -238,7 +239,7 @@ def chosen_rows(objects: Objects, view: View, table: pa.Table, rows: Range) -> B
             old, new = read_moves(objects, view.moves)
             places = np.minimum(np.searchsorted(old, keys), len(old) - 1)
             keys = np.where(old[places] == keys, new[places], keys)
-        keys = keys >> np.uint64(11)
+        keys = keys >> np.uint64(KEY_SHIFT)
         chosen &= (keys >= key_bound(rows[0])) & (keys < key_bound(rows[1]))
     return chosen
 

@@ -44,8 +44,7 @@ def decided(
     state = replace(
         state, promoted=promoted, rolled_back=sorted(rolled_back), judged=judged, decision=decision
     )
-    change = Change(Ledger(promotion_states={decision.model: state}))
-    return with_plain_rows(change, {"decisions": [asdict(decision)]})
+    return _recorded(decision, state)
 
 
 def withdrawn(ledger: Ledger, champion: Version, reason: str) -> Change:
@@ -59,8 +58,7 @@ def withdrawn(ledger: Ledger, champion: Version, reason: str) -> Change:
         champion.model, time.time(), champion.number, champion.number, "withdraw", reason
     )
     state = replace(state, promoted=fit, judged="", decision=decision, baseline=None, loss=0)
-    change = Change(Ledger(promotion_states={champion.model: state}))
-    return with_plain_rows(change, {"decisions": [asdict(decision)]})
+    return _recorded(decision, state)
 
 
 def kept(ledger: Ledger, model: str, reason: str, judged: str | None = None) -> Change:
@@ -70,17 +68,21 @@ def kept(ledger: Ledger, model: str, reason: str, judged: str | None = None) -> 
     champion, challenger = state.promoted[-1], state.decision.challenger
     decision = Decision(model, time.time(), champion, challenger, "keep", reason)
     state = replace(state, decision=decision, judged=state.judged if judged is None else judged)
-    change = Change(Ledger(promotion_states={model: state}))
+    return _recorded(decision, state)
+
+
+def _recorded(decision: Decision, state: PromotionState) -> Change:
+    change = Change(Ledger(promotion_states={decision.model: state}))
     return with_plain_rows(change, {"decisions": [asdict(decision)]})
 
 
-def standing_hold(ledger: Ledger, model: str) -> Decision | None:
+def open_hold(ledger: Ledger, model: str) -> Decision | None:
     """The last decision, if it holds a version that a person could still promote."""
     decision = ledger.promotion_state(model).decision
     if decision is None or decision.action != "hold":
         return None
     version = ledger.versions[f"{model}@{decision.challenger}"]
-    discarded = [batch.number for batch in ledger.batches.values() if batch.discarded]
+    discarded = ledger.discarded()
     return decision if version.folder and not is_unfit(ledger, version, discarded) else None
 
 

@@ -267,7 +267,7 @@ class Store:
         if not self.objects.is_remote or not self.objects.home.exists():
             return
         ledger, marker = self.read(), self.objects.home / "erasures"
-        erasures = str(ledger.counters.get("forgets", 0) + ledger.counters.get(_FENCES, 0))
+        erasures = str(ledger.forget_requests + ledger.counters.get(_FENCES, 0))
         if not marker.exists() or marker.read_text() != erasures:
             # A run that holds the lock has files here that are not committed yet, and trims later.
             with self.machine_lock(wait=False) as is_alone:

@@ -197,7 +197,9 @@ def test_nothing_changes_without_a_match_or_in_a_dry_run(project, choice):
     project.write("landing/a.jsonl", [{"id": "a", "text": "kept"}, "{malformed"])
     project.run()
     before = project.files()
-    assert project.forget("main", **choice).rows == choice.get("dry_run", 0)
+    result = project.forget("main", **choice)
+    assert result.rows == choice.get("dry_run", 0)
+    assert repr(result).endswith(f"exported={result.exported}, block=None)")
     assert project.files() == before
 
 

@@ -54,10 +54,10 @@ def clean(
     entries = [{"kind": "python", "function": each} if callable(each) else each for each in listed]
     chain = Chain(entries, Context(columns=parse_columns(columns)))
     dropped: list[pa.RecordBatch] = []
-    set_aside = dropped.append if return_dropped else lambda batch: None
+    on_dropped = dropped.append if return_dropped else lambda batch: None
     with limited(threads, memory):
         reading = ReadOptions.parse(options, "option")
-        kept = concatenate(stream(data, chain, reading, set_aside, dedup, similarity))
+        kept = concatenate(stream(data, chain, reading, on_dropped, dedup, similarity))
     return (kept, concatenate(dropped)) if return_dropped else kept
 
 
@@ -65,11 +65,11 @@ def stream(
     data: Any,
     chain: Chain,
     reading: ReadOptions,
-    set_aside: Callable[[pa.RecordBatch], None],
+    on_dropped: Callable[[pa.RecordBatch], None],
     dedup: str = "none",
     similarity: float = DEFAULT_SIMILARITY,
 ) -> Batches:
-    """The kept rows, batch by batch, in bounded memory. The others go to `set_aside`."""
+    """The kept rows, batch by batch, in bounded memory. The others go to `on_dropped`."""
     columns = chain.context.columns
     check_roles(columns, _ROLES)
     check_known("kind of deduplication", [dedup], ["none", "exact", "near"])
@@ -82,7 +82,7 @@ def stream(
 
     def kept_by(some: Chain, batches: Iterable[pa.RecordBatch], common: Any = None) -> Batches:
         for cleaned in parallel_map(lambda batch: some.clean(batch, common), batches):
-            set_aside(cleaned.dropped)
+            on_dropped(cleaned.dropped)
             yield cleaned.kept
 
     def kept() -> Batches:
@@ -94,7 +94,7 @@ def stream(
 
     if dedup == "none":
         return kept()
-    return _deduplicated(Spool(kept()), chain, similarity if dedup == "near" else None, set_aside)
+    return _deduplicated(Spool(kept()), chain, similarity if dedup == "near" else None, on_dropped)
 
 
 def _is_strings(data: Any) -> bool:
@@ -106,7 +106,7 @@ def _deduplicated(
     batches: Spool,
     chain: Chain,
     similarity: float | None,
-    set_aside: Callable[[pa.RecordBatch], None],
+    on_dropped: Callable[[pa.RecordBatch], None],
 ) -> Batches:
     """Keeps the first of each group of duplicates, as a project does, through a scratch store."""
     import numpy as np
@@ -152,5 +152,5 @@ def _deduplicated(
         repeats = distances[rows] > 0
         alike = similarities[rows][repeats].astype(np.float64).round(3)
         reasons = reasons_from(1 + (alike < 1), ["dedup: exact duplicate", "dedup: near-duplicate"])
-        set_aside(with_reasons(batch.filter(repeats), reasons, pa.array(alike)))
+        on_dropped(with_reasons(batch.filter(repeats), reasons, pa.array(alike)))
         yield batch.filter(~repeats)

@@ -135,10 +135,8 @@ class Decoder:
                 raise _no_references()
             return float(metric.of(tally.totals))
 
-        before, self.options = (
-            error_rate(self.options),
-            tuned(self.options, self._given, error_rate),
-        )
+        before = error_rate(self.options)
+        self.options = tuned(self.options, self._given, error_rate)
         weights = {name: float(getattr(self.options, name)) for name in WEIGHTS}
         flags = " ".join(f"--{name.replace('_', '-')} {value:g}" for name, value in weights.items())
         change = f"from {before:.4f} to {error_rate(self.options):.4f}"

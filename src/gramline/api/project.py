@@ -122,7 +122,7 @@ class Project:
         from gramline.reports.publishing import publish_unless_running
 
         workspace = self._open()
-        workspace.store.read()
+        workspace.store.read()  # It raises if the store is damaged.
         publish_unless_running(workspace.store, workspace.config)
         return workspace.store.objects.url(summary.PAGE)
 

@@ -26,7 +26,7 @@ _TOKEN_BYTES = 80  # The most memory that a cleaner takes for each token of a ro
 _LARGE_FILE_BYTES = 1 << 20
 
 
-class Findings(NamedTuple):
+class Measurements(NamedTuple):
     """What one cleaner measured and removed, for the report."""
 
     cleaner: str
@@ -42,7 +42,7 @@ class Cleaned(NamedTuple):
     dropped: pa.RecordBatch  # Rows as the cleaner that dropped them left them, with the reason.
     kept_rows: Int64Array  # Each row's position in the input.
     dropped_rows: Int64Array
-    findings: list[Findings]  # One for each cleaner that ran.
+    measurements: list[Measurements]  # One for each cleaner that ran.
 
 
 class Chain:
@@ -132,7 +132,7 @@ class Chain:
         rows = np.arange(len(batch))
         no_strings = pa.array([], pa.string())
         pieces = [self._concealed(with_reasons(batch[:0], no_strings), 0)]
-        piece_rows, findings = [rows[:0]], []
+        piece_rows, measurements = [rows[:0]], []
         for step, cleaner in enumerate(cleaners):
             if not len(batch) and not cleaner.takes_empty_batches:
                 break
@@ -143,7 +143,9 @@ class Chain:
             else:
                 outcome = cleaner.clean(batch)
             batch = outcome.batch
-            findings.append(Findings(cleaner.name, rows, outcome.measured, outcome.removed_lines))
+            measurements.append(
+                Measurements(cleaner.name, rows, outcome.measured, outcome.removed_lines)
+            )
             if outcome.reasons is not None:
                 drop = np.asarray(outcome.reasons.is_valid())
                 reasons = outcome.reasons.filter(drop)
@@ -158,7 +160,7 @@ class Chain:
                 batch = outcome.kept
         dropped_rows = np.concatenate(piece_rows)
         order = np.argsort(dropped_rows)
-        return Cleaned(batch, _stacked(pieces).take(order), rows, dropped_rows[order], findings)
+        return Cleaned(batch, _stacked(pieces).take(order), rows, dropped_rows[order], measurements)
 
     def _prepare(self, cleaner: Cleaner[Any]) -> None:
         with self._lock:

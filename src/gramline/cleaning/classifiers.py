@@ -29,7 +29,7 @@ class Classifier(ABC):
         """0 for a blank text."""
 
 
-class Reference:
+class ClassifierReference:
     """What the setting `model` names. Nothing is read until `open`."""
 
     def __init__(self, name: str, context: Context) -> None:

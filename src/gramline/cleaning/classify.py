@@ -5,7 +5,7 @@ from typing import Annotated
 
 import pyarrow as pa
 
-from gramline.cleaning.classifiers import Reference
+from gramline.cleaning.classifiers import ClassifierReference
 from gramline.cleaning.contract import Cleaner, Context, Outcome, reasons_from, with_added
 from gramline.cleaning.cuts import Measured, Threshold
 from gramline.core.errors import check_known
@@ -28,7 +28,7 @@ class Classify(Cleaner[ClassifySettings]):
 
     def __init__(self, settings: ClassifySettings, context: Context) -> None:
         super().__init__(settings, context)
-        self._reference = Reference(settings.model, context)
+        self._reference = ClassifierReference(settings.model, context)
         self._label = settings.label.removeprefix("__label__")
 
     def files(self) -> list[Path]:

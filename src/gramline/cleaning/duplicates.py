@@ -57,7 +57,7 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 SIDES = 2  # A row has one text, or the two of a pair.
-_SHARES = 1, 8, 64
+_SHARES = 1, 8, 64  # Into how many shares the MinHash keys are cut, at each try.
 _STEP = 1 << 18  # Arrays with an item for each row may be on disk, so few are copied at a time.
 
 _EXACT = """
@@ -155,7 +155,7 @@ def find_duplicates(
         columns = {PART: pa.repeat(part.id, len(rows)), ROW: rows}
         table = pa.table(columns | dict(zip(ORIGINAL, original, strict=True)))
         digest = xxhash.xxh3_64_hexdigest(rows.tobytes())
-        return DuplicateRows(part.id, len(rows), digest, None, DUPLICATES_REVISION), table
+        return DuplicateRows(part.id, len(rows), digest, revision=DUPLICATES_REVISION), table
 
     records: dict[str, DuplicateRows] = {}
     places = [place for place, view in enumerate(views) if view.part.id in new]
@@ -193,7 +193,7 @@ def _pairs(
     in_window = f"(first_day IS NULL OR {DAY} >= first_day)" if windowed else "true"
     # The parts' other columns are left behind first, since they may have any name.
     key = CHECK if views[0].part.is_cleaned else KEY
-    stored = ", ".join([CONTENT, key, BANDS, PART, ROW, *[DAY] * windowed])
+    stored = ", ".join([CONTENT, key, BANDS, PART, ROW, *([DAY] if windowed else [])])
     files = scan_sql(objects, [view.part.file for view in views])
     connection.execute(
         f"CREATE VIEW rows AS SELECT {CONTENT} AS content, {key} AS key, {BANDS} AS bands, "

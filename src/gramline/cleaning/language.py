@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.cleaning.classifiers import Reference
+from gramline.cleaning.classifiers import ClassifierReference
 from gramline.cleaning.contract import Cleaner, Context, Outcome, reasons_from, with_added
 from gramline.cleaning.cuts import Measured, Threshold
 from gramline.core.errors import check_known
@@ -41,7 +41,7 @@ class Language(Cleaner[LanguageSettings]):
 
     def __init__(self, settings: LanguageSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self._reference = Reference(settings.model, context) if settings.model else None
+        self._reference = ClassifierReference(settings.model, context) if settings.model else None
         default = _LEAST_USER_SCORE if settings.model else LEAST_SCORE
         self._least_score = default if settings.min_score is None else settings.min_score
 

@@ -13,7 +13,7 @@ from gramline.cleaning.minhash import Banding, band_keys
 from gramline.core.arrays import UInt64Array, among
 from gramline.core.duck import connect
 from gramline.storage.store.objects import Objects
-from gramline.storage.store.parts import key_bound, read_moves, scan_sql
+from gramline.storage.store.parts import KEY_SHIFT, key_bound, read_moves, scan_sql
 
 # Two texts of 15 words that differ in one share a key 9 times in 10, and two of 30 nearly always.
 _SHINGLE_WORDS = 3
@@ -28,7 +28,7 @@ _LEADERS = """
         FROM sketches LEFT JOIN moves ON moves.old = key
     ),
     shared AS MATERIALIZED (
-        FROM bands SEMI JOIN (FROM bands WHERE side >> 11 >= {train}) USING (band)
+        FROM bands SEMI JOIN (FROM bands WHERE side >> {shift} >= {train}) USING (band)
     ),
     firsts AS (
         SELECT band, min(place) AS first, arg_min(side, place) AS leader
@@ -75,14 +75,14 @@ def find_moves(
     with connect() as connection:
         connection.register("moves", pa.table({"old": old_keys, "new": old_sides}))
         connection.execute(f"CREATE VIEW sketches AS {' UNION ALL '.join(selects)}")
-        query = _LEADERS.format(train=key_bound(shares[0]), common=common)
+        query = _LEADERS.format(shift=KEY_SHIFT, train=key_bound(shares[0]), common=common)
         leaders = connection.sql(query).to_arrow_table()
     keys, sides = (column.to_numpy() for column in leaders.columns)
     if not len(keys):
         return None
     sides = _followed(keys, sides)
     bounds = np.array([key_bound(shares[0]), key_bound(shares[0] + shares[1])], np.uint64)
-    before, after = (np.digitize(some >> np.uint64(11), bounds) for some in (keys, sides))
+    before, after = (np.digitize(some >> np.uint64(KEY_SHIFT), bounds) for some in (keys, sides))
     moving = before != after
     moving &= ~np.isin(keys, old_keys)
     if not moving.any():

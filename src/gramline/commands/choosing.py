@@ -72,7 +72,7 @@ class Chooser:
             hashes=np.setdiff1d(hashes, self._raw.hashes_of(copies)),
             rejects=self._quarantined(batches),
             whole={batch.number for batch in batches if batch.parts or batch.rejects},
-            copies=count(copies),
+            copies=count_chosen(copies),
         )
 
     def by_id(self, ids: Sequence[str]) -> ChosenRows:
@@ -110,7 +110,7 @@ class Chooser:
             return
         with suppress(InputError):  # There may be no HTML, or it may name a column of a cleaner's.
             matched = self._raw.matching(on_html).items()
-            if pages := count(
+            if pages := count_chosen(
                 {p: mask & ~chosen[p] if p in chosen else mask for p, mask in matched}
             ):
                 say(
@@ -149,7 +149,14 @@ class Chooser:
             raise errors[0]
         if self._forms[1:]:
             rows = self._raw.with_copies(rows)
-        return ChosenRows(rows, self._raw.hashes_of(rows), {}, set(), 0, self._contents(rows))
+        return ChosenRows(
+            rows=rows,
+            hashes=self._raw.hashes_of(rows),
+            rejects={},
+            whole=set(),
+            copies=0,
+            contents=self._contents(rows),
+        )
 
     def _contents(self, rows: Masks) -> list[Content]:
         root = self._corpus.root
@@ -221,5 +228,5 @@ def _any_word_of(values: Iterable[str]) -> str:
     return rf"(^|\W)({'|'.join(map(re.escape, values))})(\W|$)".replace("\\ ", " ")
 
 
-def count(masks: Masks) -> int:
+def count_chosen(masks: Masks) -> int:
     return sum(int(mask.sum()) for mask in masks.values())

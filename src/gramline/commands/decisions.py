@@ -15,7 +15,7 @@ from gramline.storage.store.ledger import (
     MonitorResult,
     Version,
 )
-from gramline.storage.store.promotions import decided, is_unfit, kept, link_current, standing_hold
+from gramline.storage.store.promotions import decided, is_unfit, kept, link_current, open_hold
 from gramline.workspace.store import find_version
 from gramline.workspace.workspace import Workspace
 
@@ -68,7 +68,7 @@ def _keep(workspace: Workspace, name: str) -> Decision | None:
         if ledger.current(name) is None:
             raise InputError(f"{name} has no version in service to keep. See `gramline status`.")
         last = ledger.promotion_state(name).decision
-        is_open = standing_hold(ledger, name) or (last and last.action == "withdraw")
+        is_open = open_hold(ledger, name) or (last and last.action == "withdraw")
         change = kept(ledger, name, "Declined by hand.") if is_open else None
         return change
 

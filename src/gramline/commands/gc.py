@@ -31,11 +31,11 @@ class Freed(NamedTuple):
     bytes: int
 
 
-def collect(workspace: Workspace, wait: bool = True, unasked: bool = False) -> Freed:
+def collect(workspace: Workspace, wait: bool = True, automatic: bool = False) -> Freed:
     """Drops the records that nothing needs, and then deletes the files that no record names.
 
     With nothing to free, it writes nothing. Without `wait`, it leaves what a run is in the way of.
-    If it is `unasked`, it also keeps what a person may yet bring back: the rows that a discard
+    If it is `automatic`, it also keeps what a person may yet bring back: the rows that a discard
     would return to the corpus, and the versions of a model whose section has left the settings.
     """
     store = workspace.store
@@ -44,13 +44,13 @@ def collect(workspace: Workspace, wait: bool = True, unasked: bool = False) -> F
         return Freed([], 0, 0)
     deleted: dict[str, int] = {}
     try:
-        _collect(workspace, wait, unasked, deleted)
+        _collect(workspace, wait, automatic, deleted)
     except OSError as error:
         if error.errno not in _NO_SPACE or store.objects.is_remote:
             raise
-        _free_first(workspace, unasked, deleted)
+        _free_first(workspace, automatic, deleted)
         try:
-            _collect(workspace, wait, unasked, deleted)
+            _collect(workspace, wait, automatic, deleted)
         except OSError as error:
             if error.errno not in _NO_SPACE:
                 raise
@@ -60,13 +60,13 @@ def collect(workspace: Workspace, wait: bool = True, unasked: bool = False) -> F
     return Freed(freed, len(deleted), sum(deleted.values()))
 
 
-def _collect(workspace: Workspace, wait: bool, unasked: bool, deleted: dict[str, int]) -> None:
+def _collect(workspace: Workspace, wait: bool, automatic: bool, deleted: dict[str, int]) -> None:
     store, objects = workspace.store, workspace.store.objects
     with store.exclusively(wait) as is_alone:
         if not is_alone:
             return
         before = store.read()
-        store.commit(lambda ledger: _unneeded(workspace, ledger, unasked))
+        store.commit(lambda ledger: _unneeded(workspace, ledger, automatic))
         _trim_sketches(store)
         compact(store)
         _publish_changes(workspace, before)
@@ -75,7 +75,7 @@ def _collect(workspace: Workspace, wait: bool, unasked: bool, deleted: dict[str,
         return
     deleted |= swept
     # Only now, or a `gc` that was cut short would end the reminder while the text is still there.
-    if _erased(store.read(), forgets := before.counters.get("forgets", 0)):
+    if _erased(store.read(), forgets := before.forget_requests):
         with store.exclusively(wait) as is_alone:
             before = store.read()
             store.commit(lambda ledger: _erased(ledger, forgets))
@@ -107,7 +107,7 @@ def _drafts(objects: Objects) -> list[str]:
     return [key for folder in folders for key in objects.names(folder) if "/." in key]
 
 
-def _free_first(workspace: Workspace, unasked: bool, deleted: dict[str, int]) -> None:
+def _free_first(workspace: Workspace, automatic: bool, deleted: dict[str, int]) -> None:
     """On a full disk even a commit cannot be written, so some files go before it.
 
     If this is cut short, records name files that nothing needs, and the next `gc` drops them.
@@ -121,7 +121,7 @@ def _free_first(workspace: Workspace, unasked: bool, deleted: dict[str, int]) ->
         deleted.update(garbage)
 
     def commit() -> None:
-        store.commit(lambda ledger: _unneeded(workspace, ledger, unasked))
+        store.commit(lambda ledger: _unneeded(workspace, ledger, automatic))
         delete_all_but(store.read())
 
     with store.exclusively():
@@ -131,7 +131,7 @@ def _free_first(workspace: Workspace, unasked: bool, deleted: dict[str, int]) ->
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):  # Or deleting would not help.
                 raise
-            if change := _unneeded(workspace, store.read(), unasked):
+            if change := _unneeded(workspace, store.read(), automatic):
                 delete_all_but(change.applied_to(store.read()))
             commit()
 
@@ -202,10 +202,10 @@ def _could_stand_in(ledger: Ledger, batch: Batch) -> bool:
     return any(not ledger.batches[str(number)].retired for number in successors)
 
 
-def _unneeded(workspace: Workspace, ledger: Ledger, unasked: bool) -> Change | None:
+def _unneeded(workspace: Workspace, ledger: Ledger, automatic: bool) -> Change | None:
     _check_replaced(workspace, ledger)
     kept, set_aside = _kept_versions(workspace, ledger), ledger.set_aside()
-    if unasked:
+    if automatic:
         versions = [v for v in ledger.versions.values() if v.folder and not v.revoked]
         kept |= {version.key for version in versions if version.model not in workspace.models}
     change = Change()
@@ -214,7 +214,7 @@ def _unneeded(workspace: Workspace, ledger: Ledger, unasked: bool) -> Change | N
             change.put.versions[key] = replace(version, folder=None)
     for key, batch in ledger.batches.items():
         is_needed = not batch.retired or batch.gave_way_to(set_aside)
-        is_needed = is_needed or (unasked and _could_stand_in(ledger, batch))
+        is_needed = is_needed or (automatic and _could_stand_in(ledger, batch))
         is_needed = is_needed or any(ledger.versions[version].saw(batch.number) for version in kept)
         if not is_needed and (batch.parts or batch.rejects):
             change.put.batches[key] = replace(batch, parts=[], rejects=[], repeats=None)

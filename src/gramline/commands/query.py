@@ -18,7 +18,7 @@ from gramline.storage.store.ledger import Ledger
 from gramline.storage.store.parts import ORIGINAL, scan_sql
 from gramline.storage.store.views import View, counted
 from gramline.workspace.cleaned import dropped_views
-from gramline.workspace.conditions import located
+from gramline.workspace.conditions import enclosed
 from gramline.workspace.count_folders import runs_in
 from gramline.workspace.items import ProjectCorpus
 from gramline.workspace.recipes import selections
@@ -109,7 +109,7 @@ def named_rows(
         if view.first_day is not None
     ]
     if where:
-        conditions.append(f"({located(where, corpus.folder)[0]}\n)")
+        conditions.append(enclosed(where, corpus.folder))
     with connect(memory_share=0.25) as connection, explained(where or name):
         rows = connection.sql(_rows(connection, workspace, ledger, corpus, views))
         paths = [column_path(rows.columns, columns.get(r.name, [r.name])[0]) for r in roles]

@@ -11,7 +11,7 @@ from contextlib import suppress
 import numpy as np
 from msgspec.structs import replace
 
-from gramline.commands.verify import Verification, content_of, records_naming, verify
+from gramline.commands.verify import Verification, describe_files, records_naming, verify
 from gramline.core.errors import InputError
 from gramline.core.progress import quantity
 from gramline.reports.publishing import publish
@@ -21,7 +21,7 @@ from gramline.storage.store.packs import file_of
 from gramline.storage.store.parts import user_columns
 from gramline.storage.store.store import Conflict
 from gramline.workspace import row_keys
-from gramline.workspace.blocks import block_of
+from gramline.workspace.blocks import write_block
 from gramline.workspace.counts import update_counts
 from gramline.workspace.datasets import counting_for
 from gramline.workspace.intake.recovery import Recovery
@@ -142,7 +142,7 @@ class _Mending:
             for batch in (batch for batch in batches if batch.corpus == name):
                 put.batches[str(batch.number)] = self._mended(batch, rebuilt)
         self.lost += [
-            f"{content_of('blocks', key, block)}, whose rows are no longer kept out"
+            f"{describe_files('blocks', key, block)}, whose rows are no longer kept out"
             for key, block in blocks.items()
             if key not in put.blocks
         ]
@@ -179,11 +179,18 @@ class _Mending:
         for key in keys if contents else ():
             old = self._ledger.blocks[key]
             hashes = np.concatenate([content.hashes() for content in contents])
-            block = block_of(
-                self._objects, old.corpus, corpus.keying, hashes, False, contents, old.similarity
+            block = write_block(
+                self._objects,
+                old.corpus,
+                corpus.keying,
+                hashes,
+                near=contents,
+                similarity=old.similarity,
             )
             self._change.put.blocks[key] = replace(block, created=old.created)
-            self.lost.append(f"of {content_of('blocks', key, old)}, any rows whose file has gone")
+            self.lost.append(
+                f"of {describe_files('blocks', key, old)}, any rows whose file has gone"
+            )
 
     def _mend_versions(self) -> None:
         ledger, put = self._ledger, self._change.put
@@ -216,8 +223,8 @@ class _Mending:
         if self._hit["pending"]:
             self.lost.append("some of the last run's rows in the report tables")
             tables |= {*_REDONE_TABLES, *_TABLES_OF_BATCHES}
-            if ledger.counters.get("forgets"):
-                with_edit(self._objects, change, _UNQUOTING)
+            if ledger.forget_requests:
+                with_edit(self._objects, change, _QUOTES_REMOVED)
         redone = tuple(f"{entry}:" for name, entry in _REDONE_TABLES.items() if name in tables)
         self._drop("done", [key for key in ledger.done if key.startswith(redone)])
         if "totals" in tables:
@@ -232,7 +239,7 @@ class _Mending:
 
 
 # A lost edit may have been the one that took forgotten text out of the tables.
-_UNQUOTING = Edit(
+_QUOTES_REMOVED = Edit(
     drop={"pictures": [{}], "moved": [{}], "metrics": [{}]},
     blank={"buckets": [("example", {})], "runs": [("error", {})], "versions": [("notes", {})]},
 )

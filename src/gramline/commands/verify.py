@@ -39,7 +39,7 @@ def verify(store: Store) -> Verification:
     contents = defaultdict(list)
     for table, key, files in records_naming(ledger, faults):
         for file in files:
-            contents[file].append(content_of(table, key, getattr(ledger, table)[key]))
+            contents[file].append(describe_files(table, key, getattr(ledger, table)[key]))
     damaged = [Damage(key, fault, "a copy of the ledger") for key, fault in history.items()]
     damaged += [Damage(key, faults[key], _some_of(contents[key])) for key in sorted(contents)]
     return Verification(len(keys), damaged, [])
@@ -54,7 +54,7 @@ def records_naming(ledger: Ledger, files: Collection[str]) -> Iterator[tuple[str
                 yield table, key, named
 
 
-def content_of(table: str, key: str, record: Any) -> str:
+def describe_files(table: str, key: str, record: Any) -> str:
     """What the files of a record hold, in a user's words."""
     match table:
         case "batches":
@@ -85,4 +85,5 @@ def content_of(table: str, key: str, record: Any) -> str:
 def _some_of(contents: list[str]) -> str:
     distinct = list(dict.fromkeys(contents))
     others = len(distinct) - NAMED_RECORDS
-    return ", ".join(distinct[:NAMED_RECORDS]) + f" and {quantity(others, 'other')}" * (others > 0)
+    named = ", ".join(distinct[:NAMED_RECORDS])
+    return f"{named} and {quantity(others, 'other')}" if others > 0 else named

@@ -1,6 +1,7 @@
 """Identities of work: equal for equal inputs, so that work already done is skipped."""
 
 import hashlib
+import os
 from pathlib import Path
 
 import msgspec
@@ -19,3 +20,8 @@ def content_identity(path: Path) -> str:
         return identity({child.name: content_identity(child) for child in path.iterdir()})
     with path.open("rb") as file:
         return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()
+
+
+def random_id() -> str:
+    """A new name for a file or a record, of 16 hexadecimal digits."""
+    return os.urandom(8).hex()

@@ -15,7 +15,7 @@ from gramline.core.arrays import Array, BoolArray, Int32Array
 from gramline.core.errors import InputError
 from gramline.core.files import Scratch
 from gramline.core.settings import Settings, about
-from gramline.evaluation.watching.divergence import divergence_parts
+from gramline.evaluation.drift.divergence import divergence_parts
 from gramline.models.counting import CountRun, count, merged, open_run, write_run
 from gramline.models.counting.grouping import duckdb_engine
 from gramline.models.counting.ngrams import spelled

@@ -29,7 +29,8 @@ def _with_settings(message: str) -> str:
 def _as_table(options: re.Match[str]) -> str:
     pairs = re.findall(r"(\w+)=(\S+)", options[0])
     entries = ", ".join(f"{role} = {_toml(value)}" for role, value in pairs)
-    return f"{' ' * options[0].startswith(' ')}{_TABLES[options[1]]} = {{ {entries} }}"
+    space = " " if options[0].startswith(" ") else ""
+    return f"{space}{_TABLES[options[1]]} = {{ {entries} }}"
 
 
 def _toml(value: str) -> str:

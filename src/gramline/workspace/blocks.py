@@ -25,7 +25,7 @@ def block_number(key: str) -> str:
     return key.partition("-")[0]
 
 
-def block_of(
+def write_block(
     objects: Objects,
     corpus: str,
     keying: Keying,
@@ -42,7 +42,9 @@ def block_of(
         signatures = np.concatenate([_signatures(content) for content in texts])
         table = pa.table({"bands": list(bands), "signature": list(signatures)})
         near_file = write_table(objects, "blocks", table)
-    return ForgottenRows(corpus, keying, by_id, file, time.time(), near_file, similarity)
+    return ForgottenRows(
+        corpus, keying, by_id, file, created=time.time(), near_file=near_file, similarity=similarity
+    )
 
 
 def _signatures(content: Content) -> ByteArray:
@@ -70,7 +72,7 @@ class _NearCopies:
         return blocked
 
 
-class Blocklist:
+class BlockFilter:
     """Takes the forgotten rows out of a batch. `keying` is the corpus's present one, if known."""
 
     def __init__(

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from gramline.cleaning.chain import REASON, Chain, Findings, with_reasons
+from gramline.cleaning.chain import REASON, Chain, Measurements, with_reasons
 from gramline.cleaning.contract import Context
 from gramline.core.arrays import BoolArray, UInt64Array
 from gramline.core.batches import rebatch
@@ -43,9 +43,9 @@ from gramline.storage.store.parts import (
 )
 from gramline.storage.store.views import View
 from gramline.workspace.batches import passes_over
-from gramline.workspace.blocks import Blocklist
+from gramline.workspace.blocks import BlockFilter
 from gramline.workspace.conditions import models_named
-from gramline.workspace.days import DAY_SECONDS, undated_time
+from gramline.workspace.days import undated_batch_day
 from gramline.workspace.items import ProjectCorpus, ProjectModel
 from gramline.workspace.row_keys import content_of, first_names
 from gramline.workspace.sql import bucket_sql, corpus_sql
@@ -156,14 +156,14 @@ class _Piece(NamedTuple):
     dropped: list[pa.RecordBatch]
     lines: pa.Table | None
     forgotten: int
-    findings: list[Findings]  # Their rows are numbered as in the ingested part.
+    measurements: list[Measurements]  # Their rows are numbered as in the ingested part.
 
 
 class _PartCleaner:
     def __init__(self, store: ProjectStore, objects: Objects, job: Pass) -> None:
         self._store, self._objects, self._job, self._corpus = store, objects, job, job.corpus
         self._scored = [model.name for model in job.corpus.scoring_models]
-        self._blocklist = Blocklist(objects, job.blocks.values())
+        self._block_filter = BlockFilter(objects, job.blocks.values())
         # Without stored scores, a model scores the rows as they reach the cleaner that asks.
         chain, self._segments = job.chain, []
         asking = [bool(models_named(self._scored, c.expressions())) for c in chain.cleaners]
@@ -223,10 +223,10 @@ class _PartCleaner:
         self, view: View, pieces: list[_Piece], kept: pa.Table, dropped: pa.Table
     ) -> str | None:
         """The file of what the report may show of this pass."""
-        findings = [each for piece in pieces for each in piece.findings]
-        if not len(dropped) and not any(f.measured or f.removed_lines for f in findings):
+        measurements = [each for piece in pieces for each in piece.measurements]
+        if not len(dropped) and not any(f.measured or f.removed_lines for f in measurements):
             return None
-        notes = notes_on(findings, dropped, RAW_ROW)
+        notes = notes_on(measurements, dropped, RAW_ROW)
         wanted, columns = notes.rows_to_quote(), self._job.chain.context.columns
         for table in (table for table in (kept, dropped) if len(table)):
             chosen = table.filter(np.isin(table[RAW_ROW].to_numpy(), wanted))
@@ -244,7 +244,7 @@ class _PartCleaner:
 
     def _carried(self, view: View, stored: pa.Table) -> pa.RecordBatch:
         """What a row keeps whatever its cleaners do: its key, its day and its raw row."""
-        undated = int(undated_time(self._corpus.settings, view.batch) // DAY_SECONDS)
+        undated = undated_batch_day(self._corpus.settings, view.batch)
         defaults = {RAW_ROW: np.arange(len(stored)), DAY: np.full(len(stored), undated, np.int32)}
         names = [name for name in (KEY, RAW_ROW, DAY) if name in stored.column_names]
         return pa.record_batch(defaults | {name: stored[name].to_numpy() for name in names})
@@ -279,28 +279,33 @@ class _PartCleaner:
         return batch
 
     def _piece(self, view: View, batch: pa.RecordBatch, carried: pa.RecordBatch) -> _Piece:
-        job, dropped, findings = self._job, [], []
-        lent = [BATCH, SOURCE, DAY, *self._scored]  # Cleaners see these, but they are not stored.
+        job, dropped, measurements = self._job, [], []
+        shown = [BATCH, SOURCE, DAY, *self._scored]  # Cleaners see these, but they are not stored.
         for segment, needs_scores in self._segments:
             for model in reversed(self._corpus.scoring_models) if needs_scores else ():
                 batch = self._with_scores(_without(batch, [model.name]), model)
             result = segment.clean(batch, job.common)
             raw_rows = carried[RAW_ROW].to_numpy()
-            findings += [each._replace(rows=raw_rows[each.rows]) for each in result.findings]
+            measurements += [
+                each._replace(rows=raw_rows[each.rows]) for each in result.measurements
+            ]
             dropped.append(
-                _unkeyed(_without(result.dropped, lent), carried.take(result.dropped_rows))
+                _unkeyed(_without(result.dropped, shown), carried.take(result.dropped_rows))
             )
             batch, carried = result.kept, carried.take(result.kept_rows)
         if job.observer:
             staying = self._scored if self._corpus.upstream else []  # For the second pass.
-            kept = _without(batch, [name for name in lent if name not in staying])
-            return _Piece(_unkeyed(kept, carried), dropped, job.observer.observe(kept), 0, findings)
+            kept = _without(batch, [name for name in shown if name not in staying])
+            return _Piece(
+                _unkeyed(kept, carried), dropped, job.observer.observe(kept), 0, measurements
+            )
 
-        batch = _without(batch, lent).replace_schema_metadata({"source": "the cleaned rows"})
-        allowed = self._blocklist.allows(batch) if len(batch) else np.zeros(0, np.bool_)
+        batch = _without(batch, shown).replace_schema_metadata({"source": "the cleaned rows"})
+        allowed = self._block_filter.allows(batch) if len(batch) else np.zeros(0, np.bool_)
         batch, carried = batch.filter(allowed), carried.filter(allowed)
+        forgotten = len(allowed) - len(batch)
         if not len(batch):
-            return _Piece(_unkeyed(batch, carried), dropped, None, int((~allowed).sum()), findings)
+            return _Piece(_unkeyed(batch, carried), dropped, None, forgotten, measurements)
         content = content_of(
             with_aliases(batch, self._corpus.aliases(view.batch)), self._corpus.keying
         )
@@ -311,7 +316,7 @@ class _PartCleaner:
             dropped.append(
                 _unkeyed(with_reasons(batch.filter(lacking), reasons), carried.filter(lacking))
             )
-        return _Piece(kept.filter(~lacking), dropped, None, int((~allowed).sum()), findings)
+        return _Piece(kept.filter(~lacking), dropped, None, forgotten, measurements)
 
 
 def _columns_of(batch: pa.RecordBatch) -> dict[str, pa.Array]:

@@ -69,6 +69,16 @@ def located(expression: str, folder: Path) -> tuple[str, list[str]]:
     return _FILE_NAMES.sub(locate_all, expression), [file for file in files if Path(file).is_file()]
 
 
+def enclosed(expression: str, folder: Path) -> str:
+    """`located`, in brackets. The line break keeps a comment from swallowing what follows it."""
+    return f"({located(expression, folder)[0]}\n)"
+
+
+def conditions_by_reason(export: ExportSettings, folder: Path) -> dict[str, str]:
+    """The SQL of each condition in `where`, by the reason that the rows which fail it are given."""
+    return {f"not {condition}": enclosed(condition, folder) for condition in as_list(export.where)}
+
+
 def files_identity(expressions: Iterable[str | None], folder: Path) -> list[str]:
     """The identity of each file that the expressions read."""
     files = [file for sql in filter(None, expressions) for file in located(sql, folder)[1]]

@@ -27,7 +27,7 @@ from gramline.storage.store.parts import (
     read_views,
 )
 from gramline.storage.store.views import View
-from gramline.workspace.blocks import Blocklist
+from gramline.workspace.blocks import BlockFilter
 from gramline.workspace.count_folders import Counting, can_store_counts, stored_runs
 from gramline.workspace.files import Files
 from gramline.workspace.recipes import Recipe
@@ -120,10 +120,10 @@ def all_rows(
     return Dataset(read, columns, host=host)
 
 
-def forgotten_rows(store: ProjectStore) -> Blocklist:
+def forgotten_rows(store: ProjectStore) -> BlockFilter:
     """For the files that parameters name, which may well be a corpus's landing files."""
     blocks = store.read().blocks.values()
-    return Blocklist(store.objects, [block for block in blocks if not block.by_id])
+    return BlockFilter(store.objects, [block for block in blocks if not block.by_id])
 
 
 def used_by(store: ProjectStore, recipe: Recipe) -> dict[str, Model[Any]]:

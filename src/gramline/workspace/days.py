@@ -53,6 +53,11 @@ def undated_time(settings: CorpusSettings, batch: Batch) -> float:
     return file_time(settings, batch.name, batch.modified, batch.ingested)
 
 
+def undated_batch_day(settings: CorpusSettings, batch: Batch) -> int:
+    """The day of a batch's rows that have no date of their own."""
+    return int(undated_time(settings, batch) // DAY_SECONDS)
+
+
 def batch_time(settings: CorpusSettings, batch: Batch) -> float:
     """The time of a batch's latest rows."""
     last_days = [part.days[1] for part in batch.parts if part.days]

@@ -99,12 +99,10 @@ class Gate:
     def __init__(
         self, store: ProjectStore, ledger: Ledger, recipe: Recipe, challenger: Version
     ) -> None:
-        self._store, self._ledger, self._recipe, self._challenger = (
-            store,
-            ledger,
-            recipe,
-            challenger,
-        )
+        self._store = store
+        self._ledger = ledger
+        self._recipe = recipe
+        self._challenger = challenger
         self._model = recipe.model
         self._champion = ledger.current(challenger.model)
         self._state = ledger.promotion_state(challenger.model)
@@ -131,9 +129,8 @@ class Gate:
             is_changed = differ_in_settings(champion, self._challenger)
             if is_changed and isinstance(error, _Incomparable):
                 return self._ungated(f"its settings were changed, and {cause.partition('. ')[0]}")
-            return self._decision(
-                "hold", f"It cannot be compared with the champion: {cause}."
-            ), state
+            reason = f"It cannot be compared with the champion: {cause}."
+            return self._decision("hold", reason), state
 
     def _replacing(self, replaced: Version) -> tuple[Decision, PromotionState]:
         state, number = self._state, replaced.number
@@ -158,7 +155,8 @@ class Gate:
                 "Put those back, or promote this version."
             )
             return self._decision("hold", reason), state
-        return self._ungated("it is the first version" + " in service" * bool(state.decision))
+        first = "the first version in service" if state.decision else "the first version"
+        return self._ungated(f"it is {first}")
 
     def _named(self, numbers: list[int]) -> str:
         """Batches as `discard` wants them, with their files."""
@@ -263,7 +261,7 @@ class Gate:
         results += results_of(self._past_window(ours, rival, results))
         # Corpora that the user measures on serve where nothing else does.
         results = results or results_of(
-            self._whole(corpus, False) for corpus in self._model.evaluated_on
+            self._whole(corpus, is_required=False) for corpus in self._model.evaluated_on
         )
         if not results:
             raise _Incomparable(
@@ -284,7 +282,7 @@ class Gate:
                 rows = (batch.filter(np.isin(batch[BATCH], older)) for batch in held_out)
                 yield _Trial("the older held-out rows", corpus, Spool(rows))
         if self._model.pinned:
-            yield self._whole(self._model.pinned, True)
+            yield self._whole(self._model.pinned, is_required=True)
 
     def _past_window(
         self, ours: Model[Any], rival: Version, results: list[_Result]
@@ -321,9 +319,9 @@ class Gate:
     def _measure_rival(self, theirs: Model[Any], rival: Version, trial: _Trial) -> Tally:
         """If other features have been chosen since, it keeps its own while the rows have them."""
         if self._challenger.inputs["columns"] != rival.inputs["columns"]:
-            own = self._model.serving_columns(trial.corpus)
+            columns = self._model.serving_columns(trial.corpus)
             with suppress(InputError):
-                return operations.evaluate(theirs, trial.rows, own)
+                return operations.evaluate(theirs, trial.rows, columns)
         return operations.evaluate(theirs, trial.rows, self._model.columns(trial.corpus))
 
     def _reads_otherwise(self, ours: Model[Any], theirs: Model[Any], rival: Version) -> bool:

@@ -47,6 +47,12 @@ def fit_champion(ledger: Ledger, model: str) -> Version | None:
     return None if is_unfit(ledger, version, ledger.set_aside()) else version
 
 
+def _in_service(ledger: Ledger, model: ProjectModel) -> Version:
+    if (version := fit_champion(ledger, model.name)) is None:
+        raise Stuck(f"{model.name} has no version in service. See `gramline status`")
+    return version
+
+
 def check_stored(ledger: Ledger, corpus: ProjectCorpus) -> None:
     """Whether its rows have been hashed and cleaned as the settings now ask."""
     raw = corpus.raw
@@ -75,12 +81,8 @@ def cleaning_input(ledger: Ledger, corpus: ProjectCorpus) -> list[View]:
 
 
 def cleaning_models(ledger: Ledger, corpus: ProjectCorpus) -> dict[str, Version]:
-    versions = {}
-    for model in (*corpus.opened_models, *corpus.scoring_models):
-        if (version := fit_champion(ledger, model.name)) is None:
-            raise Stuck(f"{model.name} has no version in service. See `gramline status`")
-        versions[model.name] = version
-    return versions
+    models = (*corpus.opened_models, *corpus.scoring_models)
+    return {model.name: _in_service(ledger, model) for model in models}
 
 
 def cleaning_surroundings(ledger: Ledger, corpus: ProjectCorpus) -> str:
@@ -167,8 +169,7 @@ def check_scored(
     with_buckets: bool,
 ) -> None:
     for model in models:
-        if (version := fit_champion(ledger, model.name)) is None:
-            raise Stuck(f"{model.name} has no version in service. See `gramline status`")
+        version = _in_service(ledger, model)
         if unscored(ledger, model, corpus, views):
             raise Waiting(f"{model.name} has not scored every row")
         if with_buckets and model.spec.buckets and version.key not in ledger.bucket_thresholds:

@@ -24,7 +24,7 @@ def with_rivals(objects: Objects, views: list[View], near: bool) -> list[View]:
     shared = " UNION ".join(
         f"SELECT {PART} FROM (SELECT {PART}, {key} AS hash FROM {stored}) "
         f"WHERE hash IN (SELECT {key} FROM {fresh})"
-        for key in [CONTENT, *[f"unnest({BANDS})"] * near]
+        for key in ([CONTENT, f"unnest({BANDS})"] if near else [CONTENT])
     )
     with connect() as connection:
         parts = {part for (part,) in connection.sql(shared).fetchall()}

@@ -18,6 +18,7 @@ from gramline.storage.store.parts import (
     CONTENT,
     DAY,
     KEY,
+    KEY_SHIFT,
     ORIGINAL,
     RAW_ROW,
     key_bound,
@@ -25,12 +26,13 @@ from gramline.storage.store.parts import (
 )
 from gramline.storage.store.views import DUPLICATES_REVISION, View
 from gramline.workspace.conditions import located
-from gramline.workspace.days import DAY_SECONDS, undated_time
+from gramline.workspace.days import DAY_SECONDS, undated_batch_day
 from gramline.workspace.items import ProjectCorpus, ProjectModel
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+EMPTY_BUCKET_CUT = 1e300  # Beyond any score. With a sign, the cut of a bucket whose share is 0.
 _NO_ORIGINAL = (
     "NULL::VARCHAR AS _original_part, NULL::BIGINT AS _original_row, NULL::FLOAT AS _similarity"
 )
@@ -93,19 +95,19 @@ def corpus_sql(
         "_batch": "o._batch",
         "_source": "o._source",
         "_place": "o._place",
-        "_split": f"CASE WHEN {key} >> 11 < {key_bound(train)} THEN 'train' "
-        f"WHEN {key} >> 11 < {key_bound(train + dev)} THEN 'dev' ELSE 'test' END",
+        "_split": f"CASE WHEN {key} >> {KEY_SHIFT} < {key_bound(train)} THEN 'train' "
+        f"WHEN {key} >> {KEY_SHIFT} < {key_bound(train + dev)} THEN 'dev' ELSE 'test' END",
         DAY: f"DATE '1970-01-01' + {f'coalesce(r.{DAY}, o.{DAY})' if has_days else f'o.{DAY}'}",
         "_duplicate": "false",
     }
     original = _NO_ORIGINAL
-    if marked := [
+    if with_duplicates := [
         view.duplicate_rows for view in views if view.duplicate_rows and view.duplicate_rows.file
     ]:
-        files = scan_sql(objects, [record.file for record in marked if record.file])
+        files = scan_sql(objects, [record.file for record in with_duplicates if record.file])
         joins.append(f"LEFT JOIN {files} m ON m._part = r._part AND m._row = r._row")
         added["_duplicate"] = "m._row IS NOT NULL"
-        if any(record.revision == DUPLICATES_REVISION for record in marked):
+        if any(record.revision == DUPLICATES_REVISION for record in with_duplicates):
             original = ", ".join(f"m.{name}" for name in ORIGINAL)
 
     buckets = []
@@ -127,7 +129,7 @@ def corpus_sql(
 
     roles, merged = _roles(corpus, views, columns)
     added |= roles
-    hidden = [KEY, CONTENT, BANDS, *[DAY] * has_days, *merged]
+    hidden = [KEY, CONTENT, BANDS, *([DAY] if has_days else []), *merged]
     hidden += [CHECK, RAW_ROW] if views[0].part.is_cleaned else []
     selected = [
         _stored_columns([name for name in columns if name not in merged], added, hidden),
@@ -144,7 +146,7 @@ def _register_origins(
 ) -> str:
     name = f"origins_{uuid.uuid4().hex}"
     batches = [view.batch for view in views]
-    days = [int(undated_time(corpus.settings, batch) // DAY_SECONDS) for batch in batches]
+    days = [undated_batch_day(corpus.settings, batch) for batch in batches]
     origins = {
         "_part": [view.part.id for view in views],
         "_batch": [batch.number for batch in batches],
@@ -176,7 +178,8 @@ def _roles(
 
     def first_of(names: Sequence[str], as_text: bool) -> str:
         paths = filter(None, (column_path(columns, name) for name in names))
-        values = [f"r.{'.'.join(map(identifier, path))}{'::VARCHAR' * as_text}" for path in paths]
+        cast = "::VARCHAR" if as_text else ""
+        values = [f"r.{'.'.join(map(identifier, path))}{cast}" for path in paths]
         return f"coalesce({', '.join(values)})" if values else "NULL"
 
     roles, merged = {}, []
@@ -194,7 +197,9 @@ def _roles(
             f"WHEN o._batch IN ({', '.join(batches)}) THEN {first_of(aliases, len(every_name) > 1)}"
             for aliases, batches in batches_by_names.items()
         )
-        roles[role] = f"CASE {cases} END" if len(every_name) > 1 else first_of([*every_name], False)
+        roles[role] = (
+            f"CASE {cases} END" if len(every_name) > 1 else first_of([*every_name], as_text=False)
+        )
         if every_name != {names[0]} and "." not in names[0]:
             roles[names[0]] = roles[role]  # So that a condition on the new name holds for old rows.
         replaced = {name.lower() for name in roles.keys() & {names[0], *every_name}}

@@ -42,7 +42,7 @@ class ProjectStore(Store):
         """Commits a step's work, unless rows were forgotten since it read the ledger."""
 
         def guarded(ledger: Ledger) -> Change | None:
-            if ledger.counters.get("forgets") != snapshot.counters.get("forgets"):
+            if ledger.forget_requests != snapshot.forget_requests:
                 raise Conflict("Rows were forgotten while this step ran. The next run redoes it.")
             return decide if isinstance(decide, Change) else decide(ledger)
 

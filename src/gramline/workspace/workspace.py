@@ -14,7 +14,7 @@ from gramline.core.duck import identifier
 from gramline.core.errors import InputError, check_known, unknown
 from gramline.core.limits import PREFECT_BYTES, limited
 from gramline.core.settings import Settings
-from gramline.evaluation.watching.measures import MEASURES
+from gramline.evaluation.drift.measures import MEASURES
 from gramline.models import operations
 from gramline.models.contract import Model
 from gramline.models.registry import kind_of
@@ -202,8 +202,8 @@ class Workspace:
             needs[model] = [*used, *model.evaluated_on, *filter(None, [model.corpus, model.pinned])]
         try:
             for item in TopologicalSorter(needs).static_order():
-                step = isinstance(item, ProjectCorpus)
-                item.level = max((needed.level + step for needed in needs[item]), default=0)
+                rise = 1 if isinstance(item, ProjectCorpus) else 0
+                item.level = max((needed.level + rise for needed in needs[item]), default=0)
         except CycleError as error:
             circle = ", ".join(item.name for item in error.args[1])
             raise InputError(
@@ -236,15 +236,13 @@ class Workspace:
         config = self.config
         places = [f"{config.path}/", f"{config.locate(config.top.store)}/"]
         for export in config.exports.values():
-            for place in (
-                (export.to, export.dropped) if corpus in self._line_of(export.corpus) else ()
-            ):
-                if place:
-                    location = config.locate(place)
-                    starts = ["part-", *(f"{key}=" for key in as_list(export.partition_by))]
-                    starts = [""] if format_of(place) else starts
-                    places += [f"{location}/{start}" for start in starts]
-                    places.append(manifest_location(config.path.parent, place) + "/")
+            if corpus not in self._line_of(export.corpus):
+                continue
+            in_folder = ["part-", *(f"{key}=" for key in as_list(export.partition_by))]
+            for place in filter(None, [export.to, export.dropped]):
+                starts = [""] if format_of(place) else in_folder
+                places += [f"{config.locate(place)}/{start}" for start in starts]
+                places.append(manifest_location(config.path.parent, place) + "/")
         return places
 
     def _reads(self, model: str, corpus: str) -> bool:
@@ -259,19 +257,19 @@ class Workspace:
         """The models whose scores the corpus's rows need."""
         models = self.config.models
         wanted = {name for name, spec in models.items() if corpus in as_list(spec.score)}
-        bucketed = {
+        with_buckets = {
             name
             for name, spec in models.items()
             if spec.buckets and (spec.buckets.on or spec.corpus) == corpus
         }
         for export in self.config.exports.values():
             if export.corpus == corpus:
-                bucketed.update(models_named(models, expressions_of(export)))
+                with_buckets.update(models_named(models, expressions_of(export)))
         for name, other in self.config.corpora.items():
             if other.upstream == corpus:
-                bucketed.update(models_named(models, self._chains[name].expressions))
-        groups = [buckets.by for name in bucketed if (buckets := models[name].buckets)]
-        return wanted | bucketed | set(models_named(models, groups))
+                with_buckets.update(models_named(models, self._chains[name].expressions))
+        groups = [buckets.by for name in with_buckets if (buckets := models[name].buckets)]
+        return wanted | with_buckets | set(models_named(models, groups))
 
     def _named_corpus(self, name: str | None) -> ProjectCorpus | None:
         check_known("corpus", filter(None, [name]), self.corpora)

@@ -222,9 +222,8 @@ def _walk(data: ByteArray, offsets: Int64Array, walked: _Walked) -> tuple[int, i
         elements, line = elements + 1, line + 1
         at, stop = offsets[page], offsets[page + 1]
         unread = preformatted = 0  # How many such elements are open.
-        closed = abutting = (
-            False  # Since the last text, an element has closed, and then one opened.
-        )
+        # Whether an element has closed since the last text, and whether another then opened.
+        closed = abutting = False
         while at < stop:
             if data[at] != _OPEN:
                 end = _find(data, at, stop, _OPEN)

@@ -89,11 +89,9 @@ def is_foreign(texts: pa.Array, other_texts: pa.Array, side: str, state: State) 
     usual = state.meta.get(f"{side}_usual")
     if usual is None:
         return np.zeros(len(texts), np.bool_)
-    tokens, others, distinct = (
-        _lower_case_words(texts),
-        _lower_case_words(other_texts),
-        Vocabulary(),
-    )
+    tokens = _lower_case_words(texts)
+    others = _lower_case_words(other_texts)
+    distinct = Vocabulary()
     ids, offsets = distinct.add(tokens), tokens.row_offsets
     shared = in_other_row(ids, offsets, distinct.add(others), others.row_offsets)
     known = Vocabulary.from_arrays(state.arrays, f"{side}_usual_words")

@@ -41,23 +41,29 @@ METRICS = (
     Metric(
         "cross_entropy",
         "Bits for each space-separated word of a side, given the other side.",
-        False,
-        ("bits", "words"),
+        higher_is_better=False,
+        statistics=("bits", "words"),
     ),
     Metric(
         "aer",
         "Alignment error rate: 0 if every sure link is found, and no wrong one.",
-        False,
-        ("proposed_sure", "proposed_possible", "proposed", "sure"),
-        lambda sure_hits, possible_hits, proposed, sure: (
+        higher_is_better=False,
+        statistics=("proposed_sure", "proposed_possible", "proposed", "sure"),
+        formula=lambda sure_hits, possible_hits, proposed, sure: (
             1 - (sure_hits + possible_hits) / (proposed + sure)
         ),
     ),
     Metric(
-        "precision", "The share of links that gold allows.", True, ("proposed_possible", "proposed")
+        "precision",
+        "The share of links that gold allows.",
+        higher_is_better=True,
+        statistics=("proposed_possible", "proposed"),
     ),
     Metric(
-        "recall", "The share of sure gold links that are found.", True, ("proposed_sure", "sure")
+        "recall",
+        "The share of sure gold links that are found.",
+        higher_is_better=True,
+        statistics=("proposed_sure", "sure"),
     ),
 )
 _DEFAULT = AlignerOptions()

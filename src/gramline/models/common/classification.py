@@ -11,12 +11,17 @@ from gramline.core.pictures import AnyPicture, Grid, Plot, Series
 from gramline.models.metrics import Metric
 
 METRICS = (
-    Metric("accuracy", "The share of rows that get the right label.", True, ("right", "labelled")),
+    Metric(
+        "accuracy",
+        "The share of rows that get the right label.",
+        higher_is_better=True,
+        statistics=("right", "labelled"),
+    ),
     Metric(
         "log_loss",
         "The mean of -ln(probability of the right label). Confident mistakes cost most.",
-        False,
-        ("loss", "labelled"),
+        higher_is_better=False,
+        statistics=("loss", "labelled"),
     ),
 )
 LEAST_PROBABILITY = 1e-15  # Given to a true label that the model does not know.

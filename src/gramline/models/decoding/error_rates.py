@@ -16,10 +16,15 @@ from gramline.models.text.vocabulary import Vocabulary
 WER = Metric(
     "wer",
     "Words changed, added or dropped, for each word of the reference.",
-    False,
-    ("word_errors", "words"),
+    higher_is_better=False,
+    statistics=("word_errors", "words"),
 )
-CER = Metric("cer", "The same for characters, without spaces.", False, ("errors", "characters"))
+CER = Metric(
+    "cer",
+    "The same for characters, without spaces.",
+    higher_is_better=False,
+    statistics=("errors", "characters"),
+)
 METRICS = (WER, CER)
 
 

@@ -40,11 +40,9 @@ class Lexicon(NamedTuple):
         """Of words that are spelt alike, the likeliest stands for all."""
         data, offsets = string_bytes(words)
         data, offsets = np.append(data, np.uint8(END_BYTE)), np.append(offsets, len(data) + 1)
-        ids, scores, hot = (
-            np.append(ids, np.int32(EOS)),
-            np.append(scores, 0),
-            np.append(hot, False),
-        )
+        ids = np.append(ids, np.int32(EOS))
+        scores = np.append(scores, 0)
+        hot = np.append(hot, False)
         size = len(data) + 1
         first_child, next_sibling, word = np.full((3, size), NONE, np.int32)
         best, hot_share = np.full(size, -np.inf, np.float32), np.zeros(size, np.float32)

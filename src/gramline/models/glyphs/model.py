@@ -42,7 +42,12 @@ class Glyphs(Model[GlyphParams]):
     roles = (Role("image", "bytes"), Role("label", "label", gold=True))
     metrics = (
         *METRICS,
-        Metric("rejected", f'The share answered "{NONE}".', False, ("rejected", "labelled")),
+        Metric(
+            "rejected",
+            f'The share answered "{NONE}".',
+            higher_is_better=False,
+            statistics=("rejected", "labelled"),
+        ),
     )
     main_output = "predicted"
     apply_bytes = 1 << 17

@@ -38,10 +38,15 @@ class Index(TextModel[IndexParams]):
         Metric(
             "overlap",
             "The share of tokens that are inside long matches with the index.",
-            False,
-            ("covered", "tokens"),
+            higher_is_better=False,
+            statistics=("covered", "tokens"),
         ),
-        Metric("found", "The share of rows that occur whole in it.", False, ("found", "rows")),
+        Metric(
+            "found",
+            "The share of rows that occur whole in it.",
+            higher_is_better=False,
+            statistics=("found", "rows"),
+        ),
     )
     main_output = "overlap"
     apply_bytes = SMALL_BATCH_BYTES // 4

@@ -146,10 +146,8 @@ def examples(
 def fit_weighting(examples: Iterator[Example], model: LanguageModel[Any], name: str) -> Arrays:
     """The arrays of the weighting that is saved as `name`."""
     evidence, probs = zip(*examples, strict=True)
-    joined, trace = (
-        Evidence(*map(np.concatenate, zip(*evidence, strict=True))),
-        Trace("Fitting weights"),
-    )
+    joined = Evidence(*map(np.concatenate, zip(*evidence, strict=True)))
+    trace = Trace("Fitting weights")
     size, seed = len(model.vocabulary), model.params.seed
     fitted = weighting.fit(joined, np.concatenate(probs), size, seed, trace, name)
     model.state.trace += trace.iterations

@@ -25,21 +25,21 @@ COMPLETION_METRICS = (
     Metric(
         "top_1_accuracy",
         "How often the first suggestion is the next word.",
-        True,
-        ("top_1", "words"),
+        higher_is_better=True,
+        statistics=("top_1", "words"),
     ),
     Metric(
         "top_k_accuracy",
         "How often the next word is among the suggestions.",
-        True,
-        ("top_k", "words"),
+        higher_is_better=True,
+        statistics=("top_k", "words"),
     ),
     Metric(
         "keystrokes_saved",
         "The share of keystrokes that a typist saves, who takes a word and its space with one "
         "key as soon as it is suggested.",
-        True,
-        ("keys_saved", "keys"),
+        higher_is_better=True,
+        statistics=("keys_saved", "keys"),
     ),
 )
 

@@ -52,12 +52,10 @@ class Shortcuts:
         self._settings = (*escaped, self._order, is_estimated)
 
     def word_scorer(self) -> Callable[[Context, str], tuple[float, Context] | None]:
-        table, tables, order, encode = (
-            self._table,
-            self._tables,
-            self._order,
-            self._tokenizer.shortcut,
-        )
+        table = self._table
+        tables = self._tables
+        order = self._order
+        encode = self._tokenizer.shortcut
         compiled = specialized(score_word, table, tables, b"", b"")
         packers = [struct.Struct(f"{size}i").pack for size in range(order)]
 

@@ -42,23 +42,28 @@ class Regression(Model[RegressionParams]):
         Metric(
             "rmse",
             "The root of the mean squared error, in the target's units.",
-            False,
-            ("squared_error", "rows"),
-            lambda errors, rows: np.sqrt(errors / rows),
+            higher_is_better=False,
+            statistics=("squared_error", "rows"),
+            formula=lambda errors, rows: np.sqrt(errors / rows),
         ),
         Metric(
             "r2",
             "The share of the target's variance that the model explains.",
-            True,
-            ("squared_error", "target", "squared_target", "rows"),
-            _r2,
+            higher_is_better=True,
+            statistics=("squared_error", "target", "squared_target", "rows"),
+            formula=_r2,
         ),
-        Metric("mae", "The mean absolute error.", False, ("absolute_error", "rows")),
+        Metric(
+            "mae",
+            "The mean absolute error.",
+            higher_is_better=False,
+            statistics=("absolute_error", "rows"),
+        ),
         Metric(
             "coverage",
             "The share of targets inside their 95% interval. It should be near 0.95.",
-            True,
-            ("covered", "intervals"),
+            higher_is_better=True,
+            statistics=("covered", "intervals"),
         ),
     )
     main_output = "predicted"

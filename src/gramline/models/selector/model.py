@@ -40,8 +40,8 @@ class Selector(TextModel[SelectorParams]):
             "mean_score",
             "The cross-entropy difference in bits a token. On in-domain rows, lower is a clearer "
             "contrast with general text.",
-            False,
-            ("difference", "tokens"),
+            higher_is_better=False,
+            statistics=("difference", "tokens"),
         ),
     )
     main_output = "score"

@@ -59,16 +59,16 @@ METRICS = (
     Metric(
         "bleu",
         "How many n-grams of one to four words the translations share with the references, of 100.",
-        True,
-        ("reference_words", *_names("word", WORD_ORDER, "matches", "outputs")),
-        bleu,
+        higher_is_better=True,
+        statistics=("reference_words", *_names("word", WORD_ORDER, "matches", "outputs")),
+        formula=bleu,
     ),
     Metric(
         "chrf",
         "The same for n-grams of one to six characters, with most weight on recall.",
-        True,
-        _names("character", CHARACTER_ORDER, "matches", "outputs", "references"),
-        chrf,
+        higher_is_better=True,
+        statistics=_names("character", CHARACTER_ORDER, "matches", "outputs", "references"),
+        formula=chrf,
     ),
 )
 

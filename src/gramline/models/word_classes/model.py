@@ -45,8 +45,8 @@ class WordClasses(LanguageModel[WordClassesParams]):
         Metric(
             "mutual_information",
             "Bits that a word's class tells about the class of the next word in its line.",
-            True,
-            ("information", "neighbours"),
+            higher_is_better=True,
+            statistics=("information", "neighbours"),
         ),
         *METRICS[1:],
     )

@@ -128,5 +128,5 @@ def post(url: str, text: str, fields: Body, service: str = "auto") -> None:
     finally:
         logging.getLogger("httpx").removeFilter(is_harmless)
     if not answer.is_success:
-        advice = " Set the address that it redirects to." * answer.is_redirect
+        advice = " Set the address that it redirects to." if answer.is_redirect else ""
         raise GramlineError(f"The webhook answered with status {answer.status_code}.{advice}")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from gramline.core.progress import quantity
 from gramline.reports.health.findings import Finding, Remedy, command_in, listed
 from gramline.storage.store.ledger import Decision, Ledger, MonitorResult, Version, in_ranges
-from gramline.storage.store.promotions import differ_in_settings, is_unfit, standing_hold
+from gramline.storage.store.promotions import differ_in_settings, is_unfit, open_hold
 from gramline.workspace.batches import root_of
 from gramline.workspace.config import Config, is_in_place
 
@@ -86,7 +86,7 @@ class Decisions:
             if model.corpus in self._config.corpora
             and root_of(self._config.corpora, model.corpus) == corpus
             and self._ledger.current(name)
-            and (not (hold := standing_hold(self._ledger, name)) or _is_for_an_alert(hold))
+            and (not (hold := open_hold(self._ledger, name)) or _is_for_an_alert(hold))
         ]
 
     def _of_model(self, name: str) -> Iterator[Finding]:
@@ -102,7 +102,7 @@ class Decisions:
                 version=champion.number,
                 remedies=[Remedy("To replace it with a version that lacks them", [self._run])],
             )
-        if hold := standing_hold(ledger, name):
+        if hold := open_hold(ledger, name):
             yield self._hold(hold, ledger.versions[f"{name}@{hold.challenger}"], champion)
         elif last and (champion is None or last.action == "withdraw"):
             yield self._withdrawal(last, champion)

@@ -29,10 +29,14 @@ KINDS = {  # The gravest first.
     "alert": Kind(3, "Alerted", "1 alert is open", "{} alerts are open"),
     "held": Kind(3, "Held", "1 model is held", "{} models are held"),
     "withdrawn": Kind(3, "Held", "1 model was withdrawn", "{} models were withdrawn"),
-    "untrained": Kind(3, "Waiting", "1 model is untrained", "{} models are untrained", False),
-    "outdated": Kind(3, "Waiting", "1 change waits for a run", "{} changes wait for a run", False),
-    "stale": Kind(3, "Waiting", "runs have stopped", "", False),
-    "unerased": Kind(0, "Completed", "", "", False),
+    "untrained": Kind(
+        3, "Waiting", "1 model is untrained", "{} models are untrained", is_sent=False
+    ),
+    "outdated": Kind(
+        3, "Waiting", "1 change waits for a run", "{} changes wait for a run", is_sent=False
+    ),
+    "stale": Kind(3, "Waiting", "runs have stopped", "", is_sent=False),
+    "unerased": Kind(0, "Completed", "", "", is_sent=False),
 }
 STATES = ("Failing", "Held", "Alerted", "Waiting")  # The first that applies names the run.
 

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gramline.evaluation.drift.measures import MEASURES
 from gramline.evaluation.names import plain_name
-from gramline.evaluation.watching.measures import MEASURES
 from gramline.reports.page.charts import Chart
 from gramline.reports.page.drawings import Span
 from gramline.reports.page.exports import ExportPage

@@ -18,7 +18,7 @@ from gramline.storage.store.objects import Objects
 from gramline.storage.store.packs import file_of
 from gramline.storage.store.parts import read_schema, scan_sql
 from gramline.storage.store.views import View, part_ids_of
-from gramline.workspace.conditions import expressions_of, located
+from gramline.workspace.conditions import conditions_by_reason, enclosed, expressions_of
 from gramline.workspace.config import ExportSettings, as_list
 from gramline.workspace.items import ProjectExport
 from gramline.workspace.sql import corpus_sql
@@ -26,7 +26,7 @@ from gramline.workspace.sql import corpus_sql
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-DUPLICATE = "duplicate"
+DUPLICATE, OVER_BUDGET = "duplicate", "over the budget"  # Reasons to drop a row.
 _NO_ROWS = pa.table({"place": pa.array([], pa.int64())})
 
 
@@ -63,9 +63,8 @@ class RowChooser:
         self._examples = examples
         self._objects, self._ledger, self._export = objects, ledger, export
         settings, folder = export.settings, export.corpus.folder
-        # A line break keeps a comment in an expression from swallowing what follows it.
-        self._conditions = {c: f"({located(c, folder)[0]}\n)" for c in as_list(settings.where)}
-        self._rank = settings.rank and f"({located(settings.rank, folder)[0]}\n)::DOUBLE"
+        self._conditions = conditions_by_reason(settings, folder)
+        self._rank = settings.rank and f"{enclosed(settings.rank, folder)}::DOUBLE"
 
     @contextmanager
     def _rows(
@@ -186,11 +185,9 @@ class RowChooser:
         A chosen column that is not stored as it is comes too, named `=` and its SQL.
         """
         export, settings = self._export, self._export.settings
-        tests = {DUPLICATE: "NOT _duplicate"} | {
-            f"not {c}": sql for c, sql in self._conditions.items()
-        }
+        tests = {DUPLICATE: "NOT _duplicate"} | self._conditions
         if choice.budget:
-            tests["over the budget"] = choice.budget
+            tests[OVER_BUDGET] = choice.budget
         cases = " ".join(
             f"WHEN ({sql}) IS NOT TRUE THEN {literal(why)}" for why, sql in tests.items()
         )
@@ -202,7 +199,7 @@ class RowChooser:
         ):
             is_stored = column_at(schema.empty_table(), source) is not None
             if not is_stored or export.corpus.columns.get(source, [source])[0] != source:
-                computed[f"={source}"] = f"({located(source, export.corpus.folder)[0]}\n)"
+                computed[f"={source}"] = enclosed(source, export.corpus.folder)
         selected = ", ".join([f"CASE {cases} END AS reason", *scores, *computed.values()])
         with self._rows(views, choice.stand_ins) as (connection, rows):
             result = connection.sql(

@@ -65,11 +65,9 @@ def record_key(folder: Path, location: str) -> str:
 
 
 def due_files(objects: Objects, ledger: Ledger, export: ProjectExport) -> DueFiles | None:
-    settings, folder, views = (
-        export.settings,
-        export.corpus.folder,
-        export.corpus.trusted_views(ledger),
-    )
+    settings = export.settings
+    folder = export.corpus.folder
+    views = export.corpus.trusted_views(ledger)
     check_ready(ledger, export.corpus, views)
     if views:
         check_scored(ledger, export.models, export.corpus, views, with_buckets=True)

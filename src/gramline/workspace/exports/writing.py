@@ -35,7 +35,7 @@ from gramline.storage.writers import write_rows
 from gramline.workspace.config import as_list
 from gramline.workspace.exports.choice import DUPLICATE, ExportChoice, RowChooser, chosen_columns
 from gramline.workspace.exports.files import DueFiles, Unit, record_key, respelt
-from gramline.workspace.exports.shards import partition_folders, write_shards
+from gramline.workspace.exports.partitions import partition_folders, write_partitions
 from gramline.workspace.items import ProjectExport
 from gramline.workspace.sql import score_records
 from gramline.workspace.store import ProjectStore
@@ -154,10 +154,10 @@ class _UnitWriter:
         files: list[tuple[str, str | None, Exported]] = []
         if self._partition_by or self._most_bytes:
             with closing(Scratch()) as scratch:
-                for shard in write_shards(tables, unit.location, self._most_bytes, scratch):
+                for file in write_partitions(tables, unit.location, self._most_bytes, scratch):
                     with self._objects.adding("exports", suffix) as new:
-                        shutil.move(shard.path, new.path)
-                    files.append((shard.location, new.key, self._record(new.path, shard.rows)))
+                        shutil.move(file.path, new.path)
+                    files.append((file.location, new.key, self._record(new.path, file.rows)))
         else:
             with self._objects.adding("exports", suffix) as new:
                 batches = (batch for table, _ in tables for batch in _batches(table))

@@ -24,18 +24,16 @@ from gramline.workspace.row_keys import roles_in
 
 
 class Admission:
-    """Builds one commit, for one wave of a survey's files."""
+    """Builds one commit, for one wave of an inventory's files."""
 
     def __init__(
-        self, objects: Objects, ledger: Ledger, corpus: ProjectCorpus, survey: landing.Survey
+        self, objects: Objects, ledger: Ledger, corpus: ProjectCorpus, inventory: landing.Inventory
     ) -> None:
-        self._objects, self._ledger, self._corpus, self._gone = (
-            objects,
-            ledger,
-            corpus,
-            set(survey.gone),
-        )
-        self._arriving = {arrival.key for arrival in survey.arrivals if not arrival.known}
+        self._objects = objects
+        self._ledger = ledger
+        self._corpus = corpus
+        self._gone = set(inventory.gone)
+        self._arriving = {arrival.key for arrival in inventory.arrivals if not arrival.known}
         self._change = Change(drop={"sources": []})
         self._last_old = self._number = ledger.counters.get("batches", 0)
         self._sources = ledger.sources_of(corpus.name)
@@ -156,7 +154,7 @@ class Admission:
             corpus=self._corpus.name,
             source=delivery.arrival.key,
             name=file.name,
-            modified=landing.changed_at(file),
+            modified=file.modified,
             ingested=time.time(),
             bytes=file.size - delivery.arrival.start,
             columns=columns,

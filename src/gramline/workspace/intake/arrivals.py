@@ -22,7 +22,9 @@ def landing_files(corpus: ProjectCorpus) -> list[Source]:
     """In order of date and name. A broad pattern never takes in the project's own files."""
     patterns = as_list(corpus.settings.paths)
     files = find_sources(patterns, corpus.reading, corpus.folder, corpus.string_columns)
-    excluded = tuple(_normal(place) + "/" * place.endswith("/") for place in corpus.excluded)
+    excluded = tuple(
+        _normal(place) + ("/" if place.endswith("/") else "") for place in corpus.excluded
+    )
     files = [
         f for f in files if not f.is_pipe and not f"{_normal(f.location)}/".startswith(excluded)
     ]
@@ -40,10 +42,10 @@ def _order(name: str) -> str:
     return "\0".join([f"{day_in_path(name) or 0:06}", *pieces])
 
 
-def survey(ledger: Ledger, corpus: ProjectCorpus) -> landing.Survey:
+def inventory_of(ledger: Ledger, corpus: ProjectCorpus) -> landing.Inventory:
     files = landing_files(corpus)
     records = ledger.sources_of(corpus.name)
-    result = landing.survey(files, records, corpus.reading_identity)
+    result = landing.take_inventory(files, records, corpus.reading_identity)
     if corpus.settings.mirror and result.gone:
         _check_still_mounted(ledger, corpus, set(result.gone), bool(files))
     # In a mirror, the start of a file must not take the place of a whole one.

@@ -61,5 +61,5 @@ def identified(corpus: ProjectCorpus, span: Span) -> Delivery:
 
 
 def undated_day(corpus: ProjectCorpus, file: readers.Source) -> int:
-    moment = file_time(corpus.settings, file.name, landing.changed_at(file), time.time())
+    moment = file_time(corpus.settings, file.name, file.modified, time.time())
     return int(moment // DAY_SECONDS)

@@ -20,7 +20,7 @@ from gramline.storage.store.ledger import ForgottenRows, Ledger
 from gramline.storage.store.objects import Objects
 from gramline.storage.store.packs import SMALL_BYTES, is_packed
 from gramline.storage.store.parts import NEAR_PART_ROWS, PART_BYTES, PART_ROWS, RESERVED, write_part
-from gramline.workspace.blocks import Blocklist
+from gramline.workspace.blocks import BlockFilter
 from gramline.workspace.intake.deliveries import Delivery, Span, identified, undated_day
 from gramline.workspace.intake.rows import BadRows, as_rejects, blank_lines, with_keys
 from gramline.workspace.intake.small_files import read_together
@@ -114,16 +114,16 @@ def read_load(store: ProjectStore, load: Load) -> list[Delivery]:
         and not is_url(span.arrival.file.location)
     ]
     label = f"Ingesting {load.corpus.name}"
-    blocklist = Blocklist(store.objects, load.blocks, load.corpus.keying)
+    block_filter = BlockFilter(store.objects, load.blocks, load.corpus.keying)
     with store.objects.in_background() as objects:
         together = {}
         if len(small) >= MANY_FILES:
             spans = track(small, label, lambda span: 1, "files")
-            deliveries = read_together(objects, load.corpus, blocklist, spans)
+            deliveries = read_together(objects, load.corpus, block_filter, spans)
             together = {delivery.arrival.key: delivery for delivery in deliveries}
 
         def read(span: Span) -> Delivery:
-            return _SpanReader(objects, load.corpus, blocklist, span).read()
+            return _SpanReader(objects, load.corpus, block_filter, span).read()
 
         alone = [span for span in load.spans if span.arrival.key not in together]
         pieces = (parallel_map if all_small else map)(read, alone)
@@ -133,9 +133,12 @@ def read_load(store: ProjectStore, load: Load) -> list[Delivery]:
 
 class _SpanReader:
     def __init__(
-        self, objects: Objects, corpus: ProjectCorpus, blocklist: Blocklist, span: Span
+        self, objects: Objects, corpus: ProjectCorpus, block_filter: BlockFilter, span: Span
     ) -> None:
-        self._objects, self._corpus, self._blocklist, self._span = objects, corpus, blocklist, span
+        self._objects = objects
+        self._corpus = corpus
+        self._block_filter = block_filter
+        self._span = span
         self._file = span.arrival.file
         self._undated_day = undated_day(corpus, self._file)
         self._delivery = Delivery(span.arrival)
@@ -168,7 +171,7 @@ class _SpanReader:
 
         def reject(rows: pa.Table) -> None:
             self._delivery.is_cut_short |= any(CUT_SHORT in str(r) for r in rows["reason"][-1:])
-            self._rejects.append(self._blocklist.screened(rows))
+            self._rejects.append(self._block_filter.screened(rows))
             if sum(table.nbytes for table in self._rejects) >= PART_BYTES:
                 self._write_rejects(tail)
 
@@ -195,7 +198,7 @@ class _SpanReader:
         for read in (
             concatenate(filled).replace_schema_metadata({"source": self._file.name}).to_batches()
         ):
-            batch = self._blocklist(read)
+            batch = self._block_filter(read)
             piece.forgotten += len(read) - len(batch)
             keyed, bad_rows = self._keyed(batch)
             good = np.ones(len(batch), np.bool_)
@@ -217,7 +220,7 @@ class _SpanReader:
             except InputError as error:
                 self._no_column = error
                 reason = str(error).removeprefix(f"{self._file.name}: ").partition(". It has")[0]
-                return batch, [BadRows(np.ones(len(batch), np.bool_), reason, True)]
+                return batch, [BadRows(np.ones(len(batch), np.bool_), reason, is_malformed=True)]
         return with_keys(batch, self._corpus, self._undated_day, {})
 
     def _check_allowed(self, batch: pa.RecordBatch, bad: BadRows) -> None:

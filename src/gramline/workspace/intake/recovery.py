@@ -67,10 +67,8 @@ class Recovery:
         lost_blocks: Collection[str],
     ) -> None:
         self.corpus, self._store, self._is_damaged = corpus, store, is_damaged
-        self._lacks_blocks, self._has_blocks = (
-            bool(lost_blocks),
-            bool(ledger.blocks_of(corpus.name)),
-        )
+        self._lacks_blocks = bool(lost_blocks)
+        self._has_blocks = bool(ledger.blocks_of(corpus.name))
         blocks = {key: block for key, block in ledger.blocks.items() if key not in lost_blocks}
         self._ledger = replace(ledger, blocks=blocks)
         self._lineages = batches_by_lineage(ledger, corpus.name)
@@ -82,11 +80,11 @@ class Recovery:
     def _present_files(self) -> dict[str, Arrival]:
         """By the key of its record, each file that still begins with all that was read of it."""
         records, files = self._ledger.sources_of(self.corpus.name), landing_files(self.corpus)
-        survey = landing.survey(files, records, self.corpus.reading_identity)
-        names = {key: record.name for key, record in (records | survey.updated).items()}
-        names |= {arrival.key: arrival.file.name for arrival in survey.arrivals if arrival.known}
+        inventory = landing.take_inventory(files, records, self.corpus.reading_identity)
+        names = {key: record.name for key, record in (records | inventory.updated).items()}
+        names |= {arrival.key: arrival.file.name for arrival in inventory.arrivals if arrival.known}
         by_name, present = {file.name: file for file in files}, {}
-        for key in records.keys() - set(survey.gone):
+        for key in records.keys() - set(inventory.gone):
             file, record = by_name[names[key]], records[key]
             if record.complete is not None and not file.sides:  # Leave out what came later.
                 file = file._replace(size=record.sizes[0])
@@ -155,10 +153,8 @@ class Recovery:
         damaged = [(b, part) for b in batches for part in b.parts if self._is_damaged(part)]
         if not damaged:
             return {}
-        rows, spare = (
-            _Rows(self._store.objects, delivery.parts),
-            self._spare_rows(delivery, lineage),
-        )
+        rows = _Rows(self._store.objects, delivery.parts)
+        spare = self._spare_rows(delivery, lineage)
         excess = len(spare) - sum(part.rows for _, part in damaged)
         may_be_forgotten = self._lacks_blocks or any(batch.forgotten for batch in batches)
         if excess < 0 or (excess and may_be_forgotten):

@@ -54,7 +54,9 @@ def with_keys(
         if corpus.needs_dates and days.null_count > dates.null_count:
             written = pc.not_equal(pc.utf8_trim_whitespace(as_text(dates)), "").fill_null(False)
             reason = f'the column "{name}" holds no date. To go without it, set date = "_path"'
-            bad.append(BadRows(np.asarray(pc.and_(days.is_null(), written)), reason, True))
+            bad.append(
+                BadRows(np.asarray(pc.and_(days.is_null(), written)), reason, is_malformed=True)
+            )
     clashing = {name for name in batch.schema.names if name.lower() in RESERVED}
     names = renamed_clear_of(batch.schema.names, clashing)
     keyed = pa.record_batch([*batch.columns, *added.values()], [*names, *added])
@@ -83,10 +85,10 @@ def _without_input(
         # With no good row to compare, only a column of prose gives itself away.
         if not lacking.all() or pc.mean(pc.count_substring(column, " ")).as_py() >= _PROSE_SPACES:
             remedy = f'If the column "{name}" is the same, list both names in `columns`'
-            bad.append(BadRows(filled, f"{reason}. {remedy}", True))
+            bad.append(BadRows(filled, f"{reason}. {remedy}", is_malformed=True))
             lacking = lacking & ~filled
             break
-    return [*bad, BadRows(lacking, reason, False)]
+    return [*bad, BadRows(lacking, reason, is_malformed=False)]
 
 
 def as_rejects(batch: pa.RecordBatch, bad: BadRows) -> pa.Table:

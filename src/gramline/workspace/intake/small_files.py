@@ -4,7 +4,6 @@ It takes only plain cases. A file with a bad row, an unfinished line or any othe
 be read alone, which gives the same parts and says what is wrong.
 """
 
-import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -17,6 +16,7 @@ from msgspec.structs import replace
 
 from gramline.core.arrays import offsets_of
 from gramline.core.errors import InputError
+from gramline.core.identity import random_id
 from gramline.storage import readers
 from gramline.storage.formats import partitions_of
 from gramline.storage.schemas import concatenate, in_sizes
@@ -25,7 +25,7 @@ from gramline.storage.store.ledger import Part
 from gramline.storage.store.objects import Objects
 from gramline.storage.store.packs import PACK_BYTES, SMALL_BYTES
 from gramline.storage.store.parts import PART, RESERVED, ROW, described, shape_of, write_packs
-from gramline.workspace.blocks import Blocklist
+from gramline.workspace.blocks import BlockFilter
 from gramline.workspace.days import date_column
 from gramline.workspace.intake.deliveries import Delivery, Span, identified, undated_day
 from gramline.workspace.intake.rows import blank_lines, with_keys
@@ -38,13 +38,13 @@ class _File(NamedTuple):
 
 
 def read_together(
-    objects: Objects, corpus: ProjectCorpus, blocklist: Blocklist, spans: Iterable[Span]
+    objects: Objects, corpus: ProjectCorpus, block_filter: BlockFilter, spans: Iterable[Span]
 ) -> Iterator[Delivery]:
     """What the plain files among the spans gave, in no order. Each span ends with its file."""
     alike: dict[object, list[_File]] = defaultdict(list)
     size = 0
     for span in spans:
-        if file := _read(corpus, blocklist, span):
+        if file := _read(corpus, block_filter, span):
             schema, folders = file.rows.schema, partitions_of(span.arrival.file.name)
             alike[(*schema.names, *schema.types, *folders)].append(file)
             size += file.rows.get_total_buffer_size()
@@ -54,7 +54,7 @@ def read_together(
     yield from _store(objects, corpus, alike.values())
 
 
-def _read(corpus: ProjectCorpus, blocklist: Blocklist, span: Span) -> _File | None:
+def _read(corpus: ProjectCorpus, block_filter: BlockFilter, span: Span) -> _File | None:
     file, rejects = span.arrival.file, list[pa.Table]()
     with suppress(InputError, OSError):
         delivery = identified(corpus, span)
@@ -65,7 +65,7 @@ def _read(corpus: ProjectCorpus, blocklist: Blocklist, span: Span) -> _File | No
             first, *more = list(islice(in_sizes(batches, SMALL_BYTES), 2)) or [[]]
             if first and not more and not rejects:
                 read = first[0] if len(first) == 1 else _joined(first)
-                rows = blocklist(read)
+                rows = block_filter(read)
                 delivery.forgotten = len(read) - len(rows)
                 return _File(delivery, rows) if len(rows) else None
     return None
@@ -115,7 +115,7 @@ def _parts(corpus: ProjectCorpus, files: list[_File]) -> Iterator[tuple[Delivery
     keyed, bad_rows = with_keys(rows, corpus, undated_day(corpus, first), {})
     faulty = {owner for bad in bad_rows for owner in np.unique(owners[bad.rows]).tolist()}
 
-    table, ids = pa.Table.from_batches([keyed]), [uuid.uuid4().hex[-16:] for _ in files]
+    table, ids = pa.Table.from_batches([keyed]), [random_id() for _ in files]
     shape, starts = shape_of(table), offsets_of(np.bincount(owners, minlength=len(files)))
     columns = {name: None for name in table.column_names if name not in RESERVED}
     placed = table.append_column(PART, pa.DictionaryArray.from_arrays(owners, ids))

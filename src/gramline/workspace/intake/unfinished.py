@@ -34,7 +34,7 @@ to be complete in a moment, and should be one batch. With no watcher, any file m
 
 def seconds_still(file: Source) -> float:
     """An object store shows a file only when it is whole."""
-    return math.inf if is_url(file.location) else abs(time.time() - landing.changed_at(file))
+    return math.inf if is_url(file.location) else abs(time.time() - file.modified)
 
 
 def may_be_unfinished(file: Source, corpus: ProjectCorpus) -> bool:

@@ -13,15 +13,15 @@ from msgspec.structs import replace
 from gramline.core.errors import InputError
 from gramline.core.identity import identity
 from gramline.core.threads import parallel_map
-from gramline.evaluation.names import plain_name
-from gramline.evaluation.watching.watcher import (
+from gramline.evaluation.drift.detector import (
     HISTORY_BATCHES,
     HISTORY_BYTES,
     MEASURES,
     SAMPLE_BYTES,
+    DriftDetector,
     Measure,
-    Watcher,
 )
+from gramline.evaluation.names import plain_name
 from gramline.storage.store.ledger import Batch, Ledger, MonitorResult
 from gramline.storage.store.parts import PART_BYTES, read_view
 from gramline.storage.store.views import spread_over
@@ -33,6 +33,7 @@ from gramline.workspace.row_keys import content_of
 from gramline.workspace.store import ProjectStore
 
 MOVED_NGRAMS = 20
+LEAST_SAMPLED_ROWS = 200  # Of a part, however long they are.
 SAMPLED_PARTS = 6  # Of a new batch. An earlier batch gives one.
 # A batch alerts if over half of its rows are bad, or if a good many are and that is unusual.
 MOSTLY_REJECTED, UNUSUALLY_REJECTED, MANY_REJECTS = 0.5, 0.25, 20
@@ -80,9 +81,9 @@ class Inspection:
             for batch in monitor.corpus.all_batches(ledger)
             if batch.number < batches[-1].number and batch.number not in left_out
         ]
-        self._watcher = Watcher()
+        self._detector = DriftDetector()
         for sample in self._latest_samples(history):
-            self._watcher.accept(sample)
+            self._detector.accept(sample)
         self._earlier_shares = [self._shares(batch) for batch in history[-HISTORY_BATCHES:]]
         self._pools = in_pools(batches)
         # Nothing says yet what this corpus should hold: its first files may well be a mix.
@@ -112,9 +113,9 @@ class Inspection:
         for view in views:
             table = read_view(self._store.objects, view)
             if stride > 1:  # At random, since every n-th row may be the same sort of row.
-                count = max(round(len(table) / stride), min(len(table), 200))
+                count = max(round(len(table) / stride), min(len(table), LEAST_SAMPLED_ROWS))
                 table = table.take(
-                    np.sort(np.random.default_rng(0).choice(len(table), count, False))
+                    np.sort(np.random.default_rng(0).choice(len(table), count, replace=False))
                 )
             with suppress(InputError):  # A batch that has left the corpus may lack today's columns.
                 samples += map(self._by_role, table.to_batches())
@@ -138,7 +139,7 @@ class Inspection:
         self, pool: list[Batch], samples: list[pa.RecordBatch | None]
     ) -> Iterator[MonitorResult]:
         sample = _joined(samples)
-        of_content = [] if sample is None else self._watcher.measure(sample)
+        of_content = [] if sample is None else self._detector.measure(sample)
         is_too_small = is_small(pool[0]) and not fill_a_pool(pool)
         is_too_early = self._is_mixed or (self._is_first_load and self._agreeing < AGREEING_BATCHES)
         if is_too_early and not is_too_small:
@@ -146,7 +147,7 @@ class Inspection:
         if is_too_early or is_too_small:
             of_content = [measure._replace(threshold=None) for measure in of_content]
         accepted = []
-        for batch, own_sample in zip(pool, samples, strict=True):
+        for batch, batch_sample in zip(pool, samples, strict=True):
             result = self._judge(batch, of_content, sample)
             if result.status == "fine" and is_too_small and self._is_judged(batch):
                 result = replace(result, awaits_pool=True)
@@ -154,13 +155,13 @@ class Inspection:
                 together = f"in {len(pool)} small batches together, {result.summary}"
                 result = replace(result, summary=together, pool=pool[0].number)
             if self._statuses[batch.number] | {result.status} <= {"fine", "acknowledged"}:
-                accepted.append(own_sample)
+                accepted.append(batch_sample)
                 self._earlier_shares.append(self._shares(batch))
                 if self._under_model:
                     self._under_model.accept(result.excess)
             yield result
         if (usual := _joined(accepted)) is not None:
-            self._watcher.accept(usual)
+            self._detector.accept(usual)
             self._agreeing += 1
 
     def _earlier_result(self, batch: Batch) -> MonitorResult | None:
@@ -202,7 +203,7 @@ class Inspection:
         alerts = list(filter(_is_past, measures))
         if sample is not None and is_judged and (alerts or monitor.model):
             self.rows["moved"] += [
-                place | m._asdict() for m in self._watcher.moved(sample, MOVED_NGRAMS)
+                place | m._asdict() for m in self._detector.moved(sample, MOVED_NGRAMS)
             ]
         status: Any = "open" if alerts else "fine"
         if alerts and "acknowledged" in self._statuses[batch.number]:
@@ -227,10 +228,8 @@ class Inspection:
 
     def _of_arrival(self, batch: Batch) -> Iterator[Measure]:
         """Whether the file brought rows at all, and good ones."""
-        raw, earlier = (
-            self._ledger.batches[str(batch.number)],
-            self._earlier_shares[-HISTORY_BATCHES:],
-        )
+        raw = self._ledger.batches[str(batch.number)]
+        earlier = self._earlier_shares[-HISTORY_BATCHES:]
         rejected, dropped = self._shares(batch)
         usually_rejected, usually_dropped = np.median(earlier or [(0, 0)], axis=0).tolist()
         if not (
@@ -241,13 +240,15 @@ class Inspection:
             threshold = min(usually_rejected + UNUSUALLY_REJECTED, 0.99)
             if raw.rejected_rows < MANY_REJECTS:
                 threshold = max(threshold, MOSTLY_REJECTED)
-            yield Measure("rejected_share", rejected, usually_rejected, threshold, True)
+            yield Measure(
+                "rejected_share", rejected, usually_rejected, threshold, higher_is_worse=True
+            )
         if self._monitor.corpus.chain and raw.rows:
             # Dropping junk is the cleaners' job. Only a day that they leave little of is news.
             worst = max((share for _, share in earlier), default=1)
             is_judged = raw.rows * (1 - worst) >= MANY_REJECTS and not self._is_first_load
             limit = 1 - LEAST_KEPT * (1 - worst) if is_judged else None
-            yield Measure("dropped_share", dropped, usually_dropped, limit, True)
+            yield Measure("dropped_share", dropped, usually_dropped, limit, higher_is_worse=True)
 
 
 def _joined(samples: Iterable[pa.RecordBatch | None]) -> pa.RecordBatch | None:

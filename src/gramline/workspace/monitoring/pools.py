@@ -1,6 +1,6 @@
 """Batches that are too small to judge alone are judged together, as a pool."""
 
-from gramline.evaluation.watching.shares import LEAST_ROWS
+from gramline.evaluation.drift.shares import LEAST_ROWS
 from gramline.storage.store.ledger import Batch
 
 POOL_ROWS = 20

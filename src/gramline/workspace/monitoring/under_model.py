@@ -7,7 +7,7 @@ import numpy as np
 from gramline.core.arrays import Arrays
 from gramline.core.columns import column_path
 from gramline.core.threads import parallel_map
-from gramline.evaluation.watching.watcher import Measure
+from gramline.evaluation.drift.detector import Measure
 from gramline.models import operations
 from gramline.models.metrics import Metric, Tally
 from gramline.storage.store.ledger import Batch, Ledger, Version

@@ -16,15 +16,14 @@ from gramline.storage.store.views import ids_of, rows_in
 from gramline.workspace.conditions import located
 from gramline.workspace.items import ProjectModel, with_group_models
 from gramline.workspace.readiness import Waiting, check_scored, fit_champion
-from gramline.workspace.sql import corpus_sql, trained_on
-from gramline.workspace.survey.findings import Survey, bin_edges, binned
+from gramline.workspace.sql import EMPTY_BUCKET_CUT, corpus_sql, trained_on
 from gramline.workspace.survey.quotes import Quote, read_quotes
 from gramline.workspace.survey.sampling import MOST_ROWS, quotable, sample_of_views
+from gramline.workspace.survey.tables import Survey, bin_edges, binned
 
 NAMES = ("head", "middle", "tail")
 GROUPS_DRAWN = 12
 NEAREST = 2  # Rows on each side of a cut.
-_NO_CUT = 1e300  # The cut of a bucket that was asked to be empty.
 
 
 class BucketSurvey:
@@ -33,10 +32,8 @@ class BucketSurvey:
         if not (corpus and version and version.key in ledger.bucket_thresholds):
             raise Waiting(f"{model.name} has no buckets")
         self._ledger, self._model, self._corpus, self._version = ledger, model, corpus, version
-        self._cuts, self._sampled = (
-            ledger.bucket_thresholds[version.key],
-            sample_of_views(corpus.views(ledger)),
-        )
+        self._cuts = ledger.bucket_thresholds[version.key]
+        self._sampled = sample_of_views(corpus.views(ledger))
         self._views = [view for view, _ in self._sampled]
         self.place = {"corpus": corpus.name, "model": model.name}
         check_scored(ledger, with_group_models([model]), corpus, self._views, with_buckets=False)
@@ -98,7 +95,7 @@ class BucketSurvey:
             typical = at(members[len(members) // 2]) if len(members) else None
             row = {"bucket": name, "cut": cut, "rows": round(weights[buckets == number].sum())}
             yield "buckets", row | {"example_score": typical and typical["score"]}, typical
-            if cut is not None and abs(cut) < _NO_CUT:
+            if cut is not None and abs(cut) < EMPTY_BUCKET_CUT:
                 within = buckets[ranked] <= number
                 for index in (*ranked[within][-NEAREST:], *ranked[~within][:NEAREST]):
                     side = {"value": float(scores[index]), "passed": bool(buckets[index] <= number)}
@@ -114,7 +111,7 @@ class BucketSurvey:
             "weight": [weight * stride for _, weight in self._sampled],
             "quotable": [view.part.id in quoted for view in views],
         }
-        with connect(0.25) as connection, explained(f"buckets of {model.name}"):
+        with connect(memory_share=0.25) as connection, explained(f"buckets of {model.name}"):
             models = with_group_models([model])
             rows = corpus_sql(connection, objects, self._ledger, self._corpus, views, models)
             connection.register("sampled", pa.table(parts))

@@ -27,11 +27,18 @@ from gramline.workspace.cleaned import BLOCKED, dropped_views
 from gramline.workspace.items import ProjectCorpus
 from gramline.workspace.row_keys import first_names
 from gramline.workspace.sql import examples_of
-from gramline.workspace.survey.findings import Survey
-from gramline.workspace.survey.notes import BOILERPLATE, EXAMPLES, TALLIED, Notes, read_notes
+from gramline.workspace.survey.notes import (
+    BOILERPLATE,
+    EXAMPLES,
+    MOST_TALLIED,
+    TALLIED,
+    Notes,
+    read_notes,
+)
 from gramline.workspace.survey.quotes import read_quotes
 from gramline.workspace.survey.sampling import MOST_PARTS, sample, sample_of_views
 from gramline.workspace.survey.similarity import SimilaritySurvey
+from gramline.workspace.survey.tables import Survey
 
 MOST_ROWS = 5000  # Of one part, for its languages and domains.
 PARTS_QUOTED = 2  # Where the rows themselves must be read.
@@ -183,9 +190,8 @@ class CorpusSurvey:
             sums = table.group_by(subject, use_threads=False).aggregate(
                 [(n, "sum") for n in names[1:]]
             )
-            top = sums.sort_by([("rows_sum", "descending"), (subject, "ascending")])[
-                :100
-            ].to_pylist()
+            sums = sums.sort_by([("rows_sum", "descending"), (subject, "ascending")])
+            top = sums[:MOST_TALLIED].to_pylist()
             rows, kept = (Counter({r[subject]: r[f"{n}_sum"] for r in top}) for n in names[1:])
             survey.add_tally(subject, rows, kept, pc.max(table["rows"]).as_py() > 1)
 

@@ -6,27 +6,26 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.cleaning.chain import REASON, Findings
+from gramline.cleaning.chain import REASON, Measurements
 from gramline.cleaning.cuts import Measured, Threshold, thresholds_in
 from gramline.core.duck import connect, explained, literal
 from gramline.core.identity import identity
 from gramline.storage.store.ledger import Ledger
 from gramline.storage.store.objects import Objects
 from gramline.storage.store.views import View, ids_of, rows_in
-from gramline.workspace.conditions import located
-from gramline.workspace.config import as_list
+from gramline.workspace.conditions import conditions_by_reason, enclosed
+from gramline.workspace.exports.choice import OVER_BUDGET
 from gramline.workspace.exports.files import owned_files
 from gramline.workspace.items import ProjectExport
 from gramline.workspace.row_keys import first_names
 from gramline.workspace.sql import corpus_sql
-from gramline.workspace.survey.findings import Survey
 from gramline.workspace.survey.notes import notes_on
 from gramline.workspace.survey.quotes import read_quotes
 from gramline.workspace.survey.sampling import MOST_ROWS, quotable, sample, sample_of_views
+from gramline.workspace.survey.tables import Survey
 
 STAGE = "export"
-OVER_BUDGET = "over the budget"
-_OTHERS = Threshold("", "", "<", 0)
+_OTHERS = Threshold("", "", "<", 0)  # Stands for the conditions that compare no number.
 
 
 def is_selective(export: ProjectExport) -> bool:
@@ -66,10 +65,8 @@ class ExportSurvey:
             {v.part.id: v for v in (*self._holders, *(v for v, _ in self._sampled))}.values()
         )
         table, thresholds, stride = self._judged(objects, views)
-        quoted, columns = (
-            quotable(views, len(self._holders)),
-            first_names(self._export.corpus.columns),
-        )
+        quoted = quotable(views, len(self._holders))
+        columns = first_names(self._export.corpus.columns)
         parts, sampled = table["_part"].to_numpy(), []
         for view in views:
             rows = table.filter(parts == view.part.id)
@@ -79,11 +76,11 @@ class ExportSurvey:
             # It measures nothing, but makes rows that go anyway the last choice beside a cut.
             unmeasured = np.full(len(rows), np.nan)
             measured.append(Measured(_OTHERS, unmeasured, rows["fails_others"].to_numpy()))
-            findings = Findings(STAGE, rows["_row"].to_numpy(), measured, None)
-            notes = notes_on([findings], rows.filter(rows[REASON].is_valid()), "_row")
+            measurements = Measurements(STAGE, rows["_row"].to_numpy(), measured, None)
+            notes = notes_on([measurements], rows.filter(rows[REASON].is_valid()), "_row")
             if view.part.id in quoted:
                 notes.quotes = read_quotes(objects, view, notes.rows_to_quote(), columns)
-                wanted = rows.filter(np.isin(findings.rows, list(notes.quotes)))
+                wanted = rows.filter(np.isin(measurements.rows, list(notes.quotes)))
                 for row in wanted.select(["_row", REASON]).to_pylist():
                     notes.quotes[row["_row"]].reason = row[REASON]
             sampled.append((notes, weights.get(view.part.id, 0) * stride))
@@ -97,29 +94,28 @@ class ExportSurvey:
         """An even share of the views' rows, with their reasons and what each threshold compares."""
         export, stride = self._export, rows_in(views) // MOST_ROWS + 1
         folder = export.corpus.folder
-        conditions = {c: f"({located(c, folder)[0]}\n)" for c in as_list(export.settings.where)}
+        conditions = conditions_by_reason(export.settings, folder)
         cases = "".join(
-            f" WHEN {sql} IS NOT TRUE THEN {literal(f'not {condition}')}"
-            for condition, sql in conditions.items()
+            f" WHEN {sql} IS NOT TRUE THEN {literal(reason)}" for reason, sql in conditions.items()
         )
-        with connect(0.25) as connection, explained(f"exports.{export.name}"):
+        with connect(memory_share=0.25) as connection, explained(f"exports.{export.name}"):
             rows = corpus_sql(
                 connection, objects, self._ledger, export.corpus, views, export.models
             )
             values: dict[Threshold, str] = {}
             uncompared = []  # The reasons of the conditions that compare no number.
-            for condition, sql in conditions.items():
+            for reason, sql in conditions.items():
                 values |= (compared := thresholds_in(connection, sql, f"({rows})"))
-                uncompared += [] if compared else [f"not {condition}"]
+                if not compared:
+                    uncompared.append(reason)
             selected = [f'{sql} AS "value {i}"' for i, sql in enumerate(values.values())]
             selected.append(f"CASE WHEN false THEN ''{cases} END AS {REASON}")
             if rank := export.settings.rank:
                 # The conditions may guard it against rows on which it would fail.
-                passes, value = (
-                    " AND ".join(["true", *conditions.values()]),
-                    located(rank, folder)[0],
+                passes = " AND ".join(["true", *conditions.values()])
+                selected.append(
+                    f"CASE WHEN {passes} THEN {enclosed(rank, folder)}::DOUBLE END AS rank"
                 )
-                selected.append(f"CASE WHEN {passes} THEN ({value}\n)::DOUBLE END AS rank")
             table = connection.sql(
                 f"SELECT _part, _row, _batch, {', '.join(selected)} FROM ({rows}) "
                 f"WHERE NOT _duplicate AND _row % {stride} = 0 ORDER BY _place + _row"
@@ -153,6 +149,5 @@ class ExportSurvey:
             return None
         reasons = pc.if_else(is_over, OVER_BUDGET, reasons)
         table = table.set_column(table.column_names.index(REASON), REASON, reasons)
-        return table.append_column(column, pa.array(ranks)), Threshold(
-            "rank", rank, "<=", float(last)
-        )
+        threshold = Threshold("rank", rank, "<=", float(last))
+        return table.append_column(column, pa.array(ranks)), threshold

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.cleaning.chain import DETAIL, REASON, Findings
+from gramline.cleaning.chain import DETAIL, REASON, Measurements
 from gramline.cleaning.cuts import Measured, Threshold
 from gramline.core.arrays import BoolArray, Float64Array, Int64Array
 from gramline.core.errors import GramlineError
@@ -66,11 +66,11 @@ class Notes(msgspec.Struct):
         return sorted(rows.union(*self.dropped.values()))
 
 
-def notes_on(findings: Iterable[Findings], dropped: pa.Table, row_column: str) -> Notes:
+def notes_on(measurements: Iterable[Measurements], dropped: pa.Table, row_column: str) -> Notes:
     """Notes with no quotes yet. `dropped` has each row's number and reason."""
     notes, lines = Notes(), []
     pieces = defaultdict(list)
-    for found in findings:
+    for found in measurements:
         lines += [] if found.removed_lines is None else [found.removed_lines]
         failures = np.sum([measured.fails for measured in found.measured], axis=0)
         for measured in found.measured:

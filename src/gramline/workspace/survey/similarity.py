@@ -13,10 +13,10 @@ from gramline.storage.store.parts import ORIGINAL, PART, ROW, duplicate_rows, re
 from gramline.storage.store.views import View, ids_of, part_ids_of
 from gramline.workspace.items import ProjectCorpus
 from gramline.workspace.row_keys import first_names, texts_in
-from gramline.workspace.survey.findings import Survey, Weighted
 from gramline.workspace.survey.notes import NEAREST
 from gramline.workspace.survey.quotes import Quote, read_quotes
 from gramline.workspace.survey.sampling import MOST_PARTS, sample
+from gramline.workspace.survey.tables import Survey, Weighted
 
 SEARCHED_PARTS, SEARCHED_BYTES = 8, 8 << 20
 MARGIN = 0.2  # How far under the cut rows are looked for. MinHash proposes few pairs below that.

@@ -34,25 +34,28 @@ METRICS = (
         "bits_per_byte",
         "Bits needed for each byte of the text, with unknown words spelt out. It can be compared "
         "across vocabularies.",
-        False,
-        ("bits", "bytes"),
+        higher_is_better=False,
+        statistics=("bits", "bytes"),
     ),
     Metric(
         "perplexity",
         "How many equally likely choices the model faces at each word or end of a sentence.",
-        False,
-        ("log10_prob", "tokens"),
-        perplexity,
+        higher_is_better=False,
+        statistics=("log10_prob", "tokens"),
+        formula=perplexity,
     ),
     Metric(
         "perplexity_known",
         "Perplexity without the unknown words.",
-        False,
-        ("log10_prob_known", "tokens_known"),
-        perplexity,
+        higher_is_better=False,
+        statistics=("log10_prob_known", "tokens_known"),
+        formula=perplexity,
     ),
     Metric(
-        "oov_rate", "The share of tokens that the model does not know.", False, ("oov", "tokens")
+        "oov_rate",
+        "The share of tokens that the model does not know.",
+        higher_is_better=False,
+        statistics=("oov", "tokens"),
     ),
 )
 

@@ -119,11 +119,9 @@ def _read_weight_formats(cursor: Cursor, header: Header, levels: Array) -> None:
 
 def _read_rises(cursor: Cursor, level: Any, last_pointer: int) -> None:
     """The file does not say how many high bits left the records: as many as save most space."""
-    section, bits, records = (
-        "its pointer tables",
-        last_pointer.bit_length(),
-        int(level["count"]) + 1,
-    )
+    section = "its pointer tables"
+    bits = last_pointer.bit_length()
+    records = int(level["count"]) + 1
     start = cursor.at
     version, most_high_bits = cursor.take(2, section).tolist()
     cursor.expect(version == 0, f"{section} have a wrong heading")

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gramline.core.arrays import Array, Float32Array, Int64Array, among
-from gramline.evaluation.watching.tally import Tally
-from gramline.evaluation.watching.words import END, NUMBER, SIGN, SYMBOL, Words, before, pair_keys
+from gramline.evaluation.drift.tally import Tally
+from gramline.evaluation.drift.words import END, NUMBER, SIGN, SYMBOL, Words, before, pair_keys
 
 SURGE = 3  # How many times its usual rate a pair must have.
 REPEATED_ROWS, REPEATED_SHARE = 3, 0.01  # A pair must be in this many rows, and this share.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gramline.core.arrays import Array, BoolArray
-from gramline.evaluation.watching.signals import Signals, median
+from gramline.evaluation.drift.signals import Signals, median
 
 DISORDERED = 0.4  # Of the way from a shuffled row's order up to a usual row's.
 LEAST_ORDER = 0.15  # With less between those two, the history shows no order.

@@ -3,9 +3,9 @@
 import numpy as np
 
 from gramline.core.arrays import Array, Int64Array
-from gramline.evaluation.watching.divergence import divergence_parts
-from gramline.evaluation.watching.measures import Moved
-from gramline.evaluation.watching.words import END, Words, before, pair_keys
+from gramline.evaluation.drift.divergence import divergence_parts
+from gramline.evaluation.drift.measures import Moved
+from gramline.evaluation.drift.words import END, Words, before, pair_keys
 
 COMMON_WORDS = 200  # Distances are over these and "any other", which holds sampling noise down.
 STRETCHES = 20

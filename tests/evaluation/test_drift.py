@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import jensenshannon
 
 from gramline.demo.samples import bitext, chinese, languages
-from gramline.evaluation.watching.divergence import divergence_parts
-from gramline.evaluation.watching.watcher import MEASURES, Watcher
+from gramline.evaluation.drift.detector import MEASURES, DriftDetector
+from gramline.evaluation.drift.divergence import divergence_parts
 from gramline.models.roles import features_from
 
 
@@ -22,26 +22,26 @@ def numbers(values):
     return pa.record_batch({"features": features_from(np.array(values, float))})
 
 
-def watching(*batches):
-    watcher = Watcher()
+def detector_after(*batches):
+    detector = DriftDetector()
     for batch in batches:
-        watcher.accept(batch)
-    return watcher
+        detector.accept(batch)
+    return detector
 
 
-def measures(watcher, batch):
-    return {measure.name: measure for measure in watcher.measure(batch)}
+def measures(detector, batch):
+    return {measure.name: measure for measure in detector.measure(batch)}
 
 
-def alerts(watcher, batch):
-    return {measure.name for measure in watcher.measure(batch) if measure.excess > 0}
+def alerts(detector, batch):
+    return {measure.name for measure in detector.measure(batch) if measure.excess > 0}
 
 
 def false_alarms(batches):
-    watcher, count = watching(batches[0]), 0
+    detector, count = detector_after(batches[0]), 0
     for batch in batches[1:]:
-        count += bool(alerts(watcher, batch))
-        watcher.accept(batch)
+        count += bool(alerts(detector, batch))
+        detector.accept(batch)
     return count
 
 
@@ -120,48 +120,48 @@ JUNK = [
 @pytest.mark.parametrize(("name", "spoil"), JUNK)
 @pytest.mark.parametrize("size", [60, 2100])
 def test_a_third_of_junk_alerts(paragraphs, name, spoil, size):
-    watcher, draw = watching(*cut(texts(paragraphs), [100] * 5)), random.Random(0)
+    detector, draw = detector_after(*cut(texts(paragraphs), [100] * 5)), random.Random(0)
     good = paragraphs[500 : 500 + size]
-    assert not alerts(watcher, texts(good))
+    assert not alerts(detector, texts(good))
     spaced = [text if row % 3 else spoil(text, draw) for row, text in enumerate(good)]
-    assert name in alerts(watcher, texts(spaced))
-    assert name in alerts(watcher, texts(spaced[1::3] + spaced[2::3] + spaced[::3]))
+    assert name in alerts(detector, texts(spaced))
+    assert name in alerts(detector, texts(spaced[1::3] + spaced[2::3] + spaced[::3]))
 
 
 def test_shuffled_words_are_known_pairs_only_by_chance():
     rows, draw = bitext.rows(3000)["source"].to_pylist(), random.Random(0)
-    watcher = watching(texts(rows[:2000]))
-    assert measures(watcher, texts(rows[2000:]))["word_order"].value > 2
+    detector = detector_after(texts(rows[:2000]))
+    assert measures(detector, texts(rows[2000:]))["word_order"].value > 2
     words = shuffle(" ".join(rows[2000:]).replace(".", " ."), draw).split()
     salad = [" ".join(words[start : start + 100]) for start in range(0, len(words), 100)]
-    assert measures(watcher, texts(salad))["word_order"].value == pytest.approx(1, abs=0.1)
+    assert measures(detector, texts(salad))["word_order"].value == pytest.approx(1, abs=0.1)
 
 
 def test_distances_and_moved_words_agree_with_scipy():
-    watcher, batch = watching(texts(["a a a b"] * 20)), texts(["A b c c"] * 20)
+    detector, batch = detector_after(texts(["a a a b"] * 20)), texts(["A b c c"] * 20)
     distance = jensenshannon([3, 1, 0], [1, 1, 2], base=2)
     assert divergence_parts(np.array([3, 1, 0]), np.array([1, 1, 2])).sum() == pytest.approx(
         distance**2
     )
-    assert measures(watcher, batch)["js_distance"].value == pytest.approx(distance)
-    assert watcher.moved(batch, 2) == [
+    assert measures(detector, batch)["js_distance"].value == pytest.approx(distance)
+    assert detector.moved(batch, 2) == [
         ("a a", pytest.approx(2 / 3), 0, pytest.approx(1 / 3)),
         ("c", 0, 0.5, 0.25),
     ]
 
 
 def test_a_few_rows_are_not_judged_but_build_up_a_history(paragraphs):
-    watcher = watching(*cut(texts(paragraphs), [1] * 100))
-    assert {measure.threshold for measure in watcher.measure(texts(["Error"] * 9))} == {None}
-    assert alerts(watcher, texts(["Page not found"] * 20))
+    detector = detector_after(*cut(texts(paragraphs), [1] * 100))
+    assert {measure.threshold for measure in detector.measure(texts(["Error"] * 9))} == {None}
+    assert alerts(detector, texts(["Page not found"] * 20))
 
 
 def test_accepting_an_odd_batch_makes_its_like_usual(paragraphs):
-    watcher = watching(*cut(texts(paragraphs), [100] * 20))
+    detector = detector_after(*cut(texts(paragraphs), [100] * 20))
     first, second = (texts(paragraphs[at : at + 60] + [""] * 40) for at in (2000, 2060))
-    assert alerts(watcher, first) == {"empty_rows"}
-    watcher.accept(first)
-    assert not alerts(watcher, second)
+    assert alerts(detector, first) == {"empty_rows"}
+    detector.accept(first)
+    assert not alerts(detector, second)
 
 
 @pytest.mark.parametrize("side", ["source", "target"])
@@ -169,7 +169,7 @@ def test_both_sides_of_a_pair_are_watched(side):
     rows = bitext.rows(600).select(["source", "target"]).to_batches()[0]
     new = rows[300:].to_pydict()
     new[side][:100] = [None] * 100
-    found = measures(watching(rows[:300]), pa.record_batch(new))["empty_rows"]
+    found = measures(detector_after(rows[:300]), pa.record_batch(new))["empty_rows"]
     assert found.value == pytest.approx(1 / 3)
     assert found.excess > 0
 
@@ -179,11 +179,11 @@ def labelled(labels):
 
 
 def test_labels_alert_when_they_are_missing_or_a_new_one_fills_a_batch():
-    watcher = watching(labelled(["a", "b", "c"] * 30))
-    assert alerts(watcher, labelled([None] * 50)) == {"missing_labels"}
-    assert alerts(watcher, labelled(["unknown"] * 50)) == {"new_label"}
-    assert not alerts(watcher, labelled(["a"] * 50))
-    assert not alerts(watcher, labelled(["a", "d"] * 25))
+    detector = detector_after(labelled(["a", "b", "c"] * 30))
+    assert alerts(detector, labelled([None] * 50)) == {"missing_labels"}
+    assert alerts(detector, labelled(["unknown"] * 50)) == {"new_label"}
+    assert not alerts(detector, labelled(["a"] * 50))
+    assert not alerts(detector, labelled(["a", "d"] * 25))
 
 
 @pytest.mark.parametrize("rows", [30, 100, 250])
@@ -219,14 +219,14 @@ def test_ordinary_numbers_and_a_clock_are_usual():
 def test_a_third_of_one_column_spoilt_alerts(name, column, spoil):
     values = table(150, 1)
     values[::3, column] = spoil(values[::3, column])
-    watcher = watching(*cut(numbers(table(600, 0)), [200] * 3))
-    assert alerts(watcher, numbers(values)) == {name}
+    detector = detector_after(*cut(numbers(table(600, 0)), [200] * 3))
+    assert alerts(detector, numbers(values)) == {name}
 
 
 def test_a_target_in_another_unit_alerts():
     usual, new = (table(100, seed)[:, 0].copy() for seed in (0, 1))
-    watcher = watching(pa.record_batch({"target": usual}))
-    assert alerts(watcher, pa.record_batch({"target": new / 100})) == {"wild_values"}
+    detector = detector_after(pa.record_batch({"target": usual}))
+    assert alerts(detector, pa.record_batch({"target": new / 100})) == {"wild_values"}
 
 
 ANY_TEXTS = st.lists(st.none() | st.text(max_size=30), max_size=25).map(texts)
@@ -238,10 +238,10 @@ ANY_NUMBERS = st.lists(st.none() | st.lists(st.none() | st.floats(), min_size=2,
 @pytest.mark.filterwarnings("error")
 @given(st.lists(ANY_TEXTS, max_size=4) | st.lists(ANY_NUMBERS, max_size=4))
 def test_any_rows_give_finite_named_measures(batches):
-    watcher = Watcher()
+    detector = DriftDetector()
     for batch in batches:
-        for measure in watcher.measure(batch):
+        for measure in detector.measure(batch):
             assert measure.name in MEASURES
             assert np.isfinite([measure.value, measure.reference, measure.threshold or 0]).all()
-        assert len(watcher.moved(batch, 5)) <= 5
-        watcher.accept(batch)
+        assert len(detector.moved(batch, 5)) <= 5
+        detector.accept(batch)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gramline.core.arrays import Array, BoolArray, Int64Array, offsets_of
-from gramline.evaluation.watching.repeats import find_repeats, seems_sorted
-from gramline.evaluation.watching.tally import Tally
-from gramline.evaluation.watching.words import (
+from gramline.evaluation.drift.repeats import find_repeats, seems_sorted
+from gramline.evaluation.drift.tally import Tally
+from gramline.evaluation.drift.words import (
     END,
     LETTER,
     NUMBER,

@@ -4,27 +4,27 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from gramline.evaluation.watching.history import HISTORY_BATCHES, History, Usual, sample_of
-from gramline.evaluation.watching.labels import UsualLabels
-from gramline.evaluation.watching.measures import MEASURES, Measure, Moved
-from gramline.evaluation.watching.numbers import UsualNumbers
-from gramline.evaluation.watching.texts import UsualText
+from gramline.evaluation.drift.history import HISTORY_BATCHES, History, Usual, sample_of
+from gramline.evaluation.drift.labels import UsualLabels
+from gramline.evaluation.drift.measures import MEASURES, Measure, Moved
+from gramline.evaluation.drift.numbers import UsualNumbers
+from gramline.evaluation.drift.texts import UsualText
 
 __all__ = [
     "HISTORY_BATCHES",
     "HISTORY_BYTES",
     "MEASURES",
     "SAMPLE_BYTES",
+    "DriftDetector",
     "Measure",
     "Moved",
-    "Watcher",
 ]
 
 SAMPLE_BYTES = 1 << 20  # More of a batch than this tells nothing new.
 HISTORY_BYTES = 5 * SAMPLE_BYTES  # Nor do more samples of earlier batches.
 
 
-class Watcher:
+class DriftDetector:
     """Rows come with their roles bound. A role with no history yet has no measures."""
 
     def __init__(self) -> None:

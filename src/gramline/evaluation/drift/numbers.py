@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 from gramline.core.arrays import BoolArray, Float64Array, Int64Array
-from gramline.evaluation.watching.measures import Measure, Moved
-from gramline.evaluation.watching.shares import Allowance, UsualShares
+from gramline.evaluation.drift.measures import Measure, Moved
+from gramline.evaluation.drift.shares import Allowance, UsualShares
 from gramline.models.roles import feature_matrix
 
 TAIL = 0.02  # The usual range leaves out this share of the values at each end.

@@ -19,10 +19,10 @@ from gramline.storage.writers import write_rows
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 MOST_PARTITIONS = 1000
 SLICES_IN_FILE = 32
-MARGIN = 0.95
+MARGIN = 0.95  # The share of the largest size that a file aims at.
 
 
-class Shard(NamedTuple):
+class PartitionFile(NamedTuple):
     location: str
     path: Path
     rows: int
@@ -42,12 +42,12 @@ def partition_folders(values: pa.Table) -> pa.Array:
     return pc.binary_join_element_wise(*folders, "/")
 
 
-def write_shards(
+def write_partitions(
     tables: Iterable[tuple[pa.Table, pa.Array | None]],
     location: str,
     most_bytes: int | None,
     scratch: Scratch,
-) -> Iterator[Shard]:
+) -> Iterator[PartitionFile]:
     """Each table comes with the folder of each of its rows, if there are partitions."""
     spools: dict[str, Spool] = defaultdict(Spool)
     for table, folders in tables:
@@ -63,9 +63,8 @@ def write_shards(
     for folder, spool in spools.items():
         place = "/".join(filter(None, [root, folder]))
         for number, (path, size) in enumerate(_cut(spool, dot + extension, most_bytes, scratch)):
-            yield Shard(
-                f"{place}/{stem}{f'-{number:04}' * bool(most_bytes)}{dot}{extension}", path, size
-            )
+            numbered = f"{stem}-{number:04}" if most_bytes else stem
+            yield PartitionFile(f"{place}/{numbered}{dot}{extension}", path, size)
 
 
 def _cut(

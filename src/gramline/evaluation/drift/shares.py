@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramline.core.arrays import Array, BoolArray, Float64Array, Int64Array
-from gramline.evaluation.watching.measures import Measure
+from gramline.evaluation.drift.measures import Measure
 
 LEAST_ROWS = 10  # Fewer, in the batch or in the history, are not judged.
 LEAST_ODD_ROWS = 5

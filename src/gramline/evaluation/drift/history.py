@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramline.core.arrays import offsets_of
-from gramline.evaluation.watching.labels import UsualLabels
-from gramline.evaluation.watching.measures import Measure
-from gramline.evaluation.watching.numbers import UsualNumbers
-from gramline.evaluation.watching.texts import UsualText
+from gramline.evaluation.drift.labels import UsualLabels
+from gramline.evaluation.drift.measures import Measure
+from gramline.evaluation.drift.numbers import UsualNumbers
+from gramline.evaluation.drift.texts import UsualText
 
 HISTORY_BATCHES = 100
 ROW_CHARACTERS = 1200  # Of a longer text, only the start is read.

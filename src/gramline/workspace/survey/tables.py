@@ -20,7 +20,7 @@ Weighted = tuple[Float64Array, Float64Array]  # Values, and how many rows each s
 
 BINS = 40
 MOST_VALUES = 30  # Of one subject.
-_ALIKE = 100  # Characters.
+_ALIKE = 100  # Quotes that share this many first characters count as one.
 _LOG_RATIO = 8  # Bins grow geometrically if the values span this ratio.
 _OUTLIERS = 0.005  # This share at each end is counted in the outermost bins.
 

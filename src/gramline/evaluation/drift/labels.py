@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramline.core.arrays import BoolArray, Int64Array
-from gramline.evaluation.watching.measures import Measure, Moved
-from gramline.evaluation.watching.shares import LEAST_ROWS, Allowance, UsualShares
+from gramline.evaluation.drift.measures import Measure, Moved
+from gramline.evaluation.drift.shares import LEAST_ROWS, Allowance, UsualShares
 
 FILLING = 0.9  # A label with over this share of a batch's rows fills it.
 

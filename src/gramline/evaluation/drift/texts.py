@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramline.core.arrays import BoolArray, Int64Array
-from gramline.evaluation.watching.frequencies import CommonWords, Ngrams
-from gramline.evaluation.watching.measures import Measure, Moved
-from gramline.evaluation.watching.order import UsualOrder, word_order
-from gramline.evaluation.watching.shares import LEAST_ROWS, Allowance, UsualShares
-from gramline.evaluation.watching.signals import Language, Signals, median
-from gramline.evaluation.watching.words import Words
+from gramline.evaluation.drift.frequencies import CommonWords, Ngrams
+from gramline.evaluation.drift.measures import Measure, Moved
+from gramline.evaluation.drift.order import UsualOrder, word_order
+from gramline.evaluation.drift.shares import LEAST_ROWS, Allowance, UsualShares
+from gramline.evaluation.drift.signals import Language, Signals, median
+from gramline.evaluation.drift.words import Words
 
 FOLDS = 8
 UNFAMILIAR = 0.65  # Of a usual row's familiarity. A row of few words may fall further.
