@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import sys
+import tempfile
 import threading
 import time
 from contextlib import suppress
@@ -38,6 +39,7 @@ class Brief(msgspec.Struct):
     watch: bool
     deployment: UUID
     private_url: str | None
+    last_good: int  # The descriptor of a nameless file, for the last settings that loaded.
     started: float = 0.0
     is_successor: bool = False
 
@@ -85,8 +87,9 @@ def _serve(workspace: Workspace, private: str | None) -> None:
             say(f"Prefect's UI is at {private.removesuffix('/api')}")
         when = f"Schedule: {schedule.cron} in {schedule.timezone}."
         say(when if cron else "No cron schedule is set.")
-        brief = Brief(project, quiet, schedule.watch, landing, private)
-        asyncio.run(_run_until_stopped(runner, brief, [nightly, landing] if private else []))
+        with tempfile.TemporaryFile() as last_good:
+            brief = Brief(project, quiet, schedule.watch, landing, private, last_good.fileno())
+            asyncio.run(_run_until_stopped(runner, brief, [nightly, landing] if private else []))
     except GramlineError:
         raise
     except Exception as error:
@@ -122,6 +125,7 @@ async def _keep_warm(brief: Brief) -> None:
             msgspec.json.encode(brief),
             stdin=asyncio.subprocess.PIPE,
             env=environment,
+            pass_fds=[brief.last_good],
             start_new_session=True,  # So that Ctrl-C lets its run end.
         )
         assert process.stdin

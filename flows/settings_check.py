@@ -3,7 +3,9 @@
 import math
 import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from gramline.core.errors import GramlineError
 from gramline.core.progress import say
@@ -12,7 +14,7 @@ from gramline.reports.publishing import publish_unless_running
 from gramline.storage.store.edits import with_rows
 from gramline.storage.store.ledger import Change
 from gramline.tasks.notify import Notify
-from gramline.workspace.config import Config, load_config
+from gramline.workspace.config import Config, parse_config
 from gramline.workspace.redaction import without_row_text
 from gramline.workspace.store import ProjectStore
 from gramline.workspace.workers import Workers
@@ -24,47 +26,60 @@ RETRY_SECONDS = 300.0
 
 
 class SettingsCheck:
-    """It goes by the last settings that loaded, for the store, the report and the webhook."""
+    """It goes by the last settings that loaded, for the store, the report and the webhook.
 
-    def __init__(self, path: Path) -> None:
-        self._path, self._due_at = path, -math.inf
-        self._good: Workspace | None = None
+    They are kept in the file `last_good`, which outlives this process: one deployment may bring
+    both new code, which ends the process, and wrong settings.
+    """
+
+    def __init__(self, path: Path, last_good: BinaryIO) -> None:
+        self._path, self._last_good, self._due_at = path, last_good, -math.inf
         self._fault: str | None = None  # At the last look. It is empty if they loaded.
         self._told: str | None = None
 
     def check_if_due(self) -> None:
         if time.monotonic() < self._due_at:
             return
-        self._due_at = time.monotonic() + CHECK_SECONDS
-        try:
-            self._good, fault = Workspace(load_config(self._path)), ""
-        except (GramlineError, OSError) as error:
-            fault = without_row_text(str(error))
+        self._due_at, fault = time.monotonic() + CHECK_SECONDS, self._look()
         # A file that is being edited or deployed is no news, so a fault must be seen twice.
         is_settled, self._fault = not fault or fault == self._fault, fault
-        if self._good and is_settled and fault != self._told:
+        if is_settled and fault != self._told:
             try:
-                self._tell(self._good, fault)
+                self._last_good.seek(0)
+                if content := self._last_good.read():
+                    _tell(parse_config(self._path, content), fault)
                 self._told = fault
             except (GramlineError, OSError) as error:
                 say(f"The check of {self._path.name} could not be reported: {error}")
                 self._due_at = time.monotonic() + RETRY_SECONDS
 
-    def _tell(self, workspace: Workspace, fault: str) -> None:
-        config = workspace.config
-        store = ProjectStore(workspace.store.objects.location)  # `gc` may have fenced the old one.
-        findings = read_health(store, config).findings
-        on_record = next((f.message for f in findings if f.step == LOADING), "")
-        if not fault and not on_record:
-            return
-        if fault != on_record:
-            _record(store, config, fault)
+    def _look(self) -> str:
         try:
-            for step in (Notify(store, target) for target in Notify.targets(workspace)):
-                for job in step.due(ledger := store.read()):
-                    step.run(job, ledger, Workers(store))
-        finally:
-            publish_unless_running(store, config)
+            content = self._path.read_bytes()
+            Workspace(parse_config(self._path, content))
+        except (GramlineError, OSError) as error:
+            return without_row_text(str(error))
+        with suppress(OSError):  # A full disk is no fault of the settings.
+            self._last_good.seek(0)
+            self._last_good.write(content)
+            self._last_good.truncate()
+        return ""
+
+
+def _tell(config: Config, fault: str) -> None:
+    store = ProjectStore(config.locate(config.top.store))
+    findings = read_health(store, config).findings
+    on_record = next((finding.message for finding in findings if finding.step == LOADING), "")
+    if not fault and not on_record:
+        return
+    if fault != on_record:
+        _record(store, config, fault)
+    try:
+        step, ledger = Notify(store, config), store.read()
+        for job in step.due(ledger) if config.top.report.webhook else ():
+            step.run(job, ledger, Workers(store))
+    finally:
+        publish_unless_running(store, config)
 
 
 def _record(store: ProjectStore, config: Config, fault: str) -> None:

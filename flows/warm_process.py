@@ -59,7 +59,7 @@ class WarmProcess:
         if brief.watch and not brief.is_successor:
             say("Watching for new files. Stop with Ctrl-C.")
         watcher, collector = Watcher(Path(brief.project), brief.quiet), Collector(brief.project)
-        settings = SettingsCheck(Path(brief.project))
+        settings = SettingsCheck(Path(brief.project), os.fdopen(brief.last_good, "r+b", 0))
         while not self._stopping.is_set() and self._runs < MOST_RUNS:
             settings.check_if_due()
             is_due = brief.watch and watcher.is_due()

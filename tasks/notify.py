@@ -13,7 +13,7 @@ from gramline.reports.health.findings import KINDS, Finding, Health
 from gramline.reports.health.reading import read_health
 from gramline.storage.store.ledger import Change, Ledger
 from gramline.tasks.step import EVERYTHING, Done, Step
-from gramline.workspace.config import from_environment
+from gramline.workspace.config import Config, from_environment
 from gramline.workspace.workers import Workers
 from gramline.workspace.workspace import Workspace
 
@@ -26,7 +26,7 @@ class News(NamedTuple):
     passed: list[str]  # The keys of those that no longer hold, and are news if they come back.
 
 
-class Notify(Step[Workspace, News]):
+class Notify(Step[Config, News]):
     """What could not be sent is sent by the next run, for as long as it is true."""
 
     name = "notify"
@@ -34,14 +34,14 @@ class Notify(Step[Workspace, News]):
     concludes = True
 
     @staticmethod
-    def targets(workspace: Workspace) -> Iterable[Workspace]:
-        return [workspace] if workspace.config.top.report.webhook else []
+    def targets(workspace: Workspace) -> Iterable[Config]:
+        return [workspace.config] if workspace.config.top.report.webhook else []
 
     def reads(self) -> list[str]:
         return [EVERYTHING]
 
     def due(self, ledger: Ledger) -> Iterator[News]:
-        config = self.target.config
+        config = self.target
         health = read_health(self.store, config)
         current = {
             _SENT + identity(finding.id): finding
@@ -63,7 +63,7 @@ class Notify(Step[Workspace, News]):
         return "a finding that it was told of has passed"
 
     def run(self, job: News, snapshot: Ledger, workers: Workers) -> Done:
-        settings, health = self.target.config.top.report, job.health
+        settings, health = self.target.top.report, job.health
         if findings := [webhook.shareable(f, settings.corpus_text) for f in job.new.values()]:
             fields = {
                 "project": health.project,

@@ -1,5 +1,6 @@
 """What reaches a webhook, which is a real HTTP server on loopback."""
 
+import io
 import json
 import logging
 import os
@@ -212,7 +213,8 @@ def test_serve_tells_the_last_good_webhook_of_settings_that_do_not_load(project,
     good = CORPUS + HOOK
     project.configure(good).write("landing/a.txt", ["one"])
     project.run()
-    check = settings_check.SettingsCheck(project.path)
+    last_good = io.BytesIO()
+    check = settings_check.SettingsCheck(project.path, last_good)
 
     def look(settings, times):
         project.configure(settings)
@@ -234,5 +236,6 @@ def test_serve_tells_the_last_good_webhook_of_settings_that_do_not_load(project,
 
     look(good, 1)
     assert project.status()["health"]["findings"] == []
+    check = settings_check.SettingsCheck(project.path, last_good)  # As in a new warm process.
     look("[broken again", 2)
     assert len(hook.bodies) == 2

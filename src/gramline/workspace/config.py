@@ -289,8 +289,12 @@ def load_config(path: str | os.PathLike[str] | None = None) -> Config:
         file /= FILE_NAME
     if not file.is_file():
         raise InputError(f"{file} does not exist. Make one with `gramline init`, or use --project.")
+    return parse_config(file, file.read_bytes())
+
+
+def parse_config(file: Path, content: bytes) -> Config:
     try:
-        document = tomllib.loads(file.read_text("utf-8-sig"))
+        document = tomllib.loads(content.decode("utf-8-sig"))
     except ValueError as error:
         raise InputError(f"{file.name}: {error}.") from None
     extras: dict[str, dict[str, Any]] = {}
