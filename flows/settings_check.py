@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 from gramline.core.errors import GramlineError
 from gramline.core.progress import say
+from gramline.reports.health.failures import LOADING
 from gramline.reports.health.reading import read_health
 from gramline.reports.publishing import publish_unless_running
 from gramline.storage.store.edits import with_rows
@@ -20,7 +21,6 @@ from gramline.workspace.store import ProjectStore
 from gramline.workspace.workers import Workers
 from gramline.workspace.workspace import Workspace
 
-LOADING = "load"  # The step, in the `runs` table.
 CHECK_SECONDS = 10.0
 RETRY_SECONDS = 300.0
 

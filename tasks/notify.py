@@ -26,7 +26,7 @@ class News(NamedTuple):
     passed: list[str]  # The keys of those that no longer hold, and are news if they come back.
 
 
-class Notify(Step[Config, News]):
+class Notify(Step[Config, News]):  # type: ignore[type-var]
     """What could not be sent is sent by the next run, for as long as it is true."""
 
     name = "notify"

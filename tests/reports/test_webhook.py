@@ -231,8 +231,8 @@ def test_serve_tells_the_last_good_webhook_of_settings_that_do_not_load(project,
     hook.status = 200
     look(CORPUS + "dedupe = 1", 3)
     assert hook.kinds() == [["refused"]]
-    assert "gramline.toml" in hook.bodies[0]["text"]
-    assert "for gramline.toml" in (project.store / "reports" / "report.html").read_text()
+    assert "gramline.toml cannot be loaded" in hook.bodies[0]["text"]
+    assert "cannot be loaded" in (project.store / "reports" / "report.html").read_text()
 
     look(good, 1)
     assert project.status()["health"]["findings"] == []

@@ -12,6 +12,7 @@ from gramline.reports.health.findings import Finding, Remedy, Row, command_in
 # Either flow tries these steps if they are due, so a run of either that has no such failure
 # shows that it has passed.
 OF_EVERY_RUN = ["ingest", "announce", "report", "publish", "notify"]
+LOADING = "load"  # The step as which `serve` records that the settings no longer load.
 _FEEDS = {
     "report": "The report is behind",
     "publish": "The PostgreSQL feed is behind",
@@ -88,6 +89,9 @@ def failure_findings(steps: list[Row], project: str) -> Iterator[Finding]:
         if kind == "interrupted":
             place, when = step["flow"], "To finish its work"
             title = "A run was stopped before its end"
+        elif name == LOADING:
+            title = f"{target} cannot be loaded, so nothing runs"
+            when, commands = "To see the whole fault", [command_in(project, "status")]
         elif name in _FEEDS:
             title = _FEEDS[name]
             kind = "behind" if kind == "failed" else kind

@@ -46,7 +46,7 @@ TABLES = {
         "step of a run",
         {
             "run": ("text", "The run's id in Prefect."),
-            "flow": ("text", "`update` for a whole run, or `arrivals` for new files alone."),
+            "flow": ("text", "`update`, `arrivals` for new files alone, or `serve` for a check."),
             "step": ("text", "Such as `ingest`, `count`, `train`, `evaluate` or `promote`."),
             "target": ("text", "The corpus, model, monitor or export."),
             "status": ("text", "`done`, `failed`, `refused` for wrong input, or `interrupted`."),
