@@ -26,12 +26,12 @@ from gramline.workspace.config import in_section
 from gramline.workspace.workspace import Workspace
 
 FINISH_SECONDS = 5.0  # That a run for new files gets to end, when `serve` is stopped.
-TRIM_SECONDS = 60.0
+DELETE_RUNS_SECONDS = 60.0
 LONGEST_PAUSE_SECONDS = 300.0  # Before a warm process that keeps dying is started again.
 LEAST_QUIET = 0.01  # With 0, a run takes every file as it is, as `gramline run` does.
 
 
-class Brief(msgspec.Struct):
+class WarmArguments(msgspec.Struct):
     """What a warm process is told."""
 
     project: str
@@ -88,8 +88,12 @@ def _serve(workspace: Workspace, private: str | None) -> None:
         when = f"Schedule: {schedule.cron} in {schedule.timezone}."
         say(when if cron else "No cron schedule is set.")
         with tempfile.TemporaryFile() as last_good:
-            brief = Brief(project, quiet, schedule.watch, landing, private, last_good.fileno())
-            asyncio.run(_run_until_stopped(runner, brief, [nightly, landing] if private else []))
+            arguments = WarmArguments(
+                project, quiet, schedule.watch, landing, private, last_good.fileno()
+            )
+            asyncio.run(
+                _run_until_stopped(runner, arguments, [nightly, landing] if private else [])
+            )
     except GramlineError:
         raise
     except Exception as error:
@@ -98,10 +102,15 @@ def _serve(workspace: Workspace, private: str | None) -> None:
         raise GramlineError(f"Prefect's runner stopped: {cause_of(error)}") from None
 
 
-async def _run_until_stopped(runner: Any, brief: Brief, trimmed: list[UUID]) -> None:
+async def _run_until_stopped(
+    runner: Any, arguments: WarmArguments, private_deployments: list[UUID]
+) -> None:
     """The runner returns on SIGTERM, and raises if it has lost its server."""
     others = set(multiprocessing.active_children())
-    helpers = [asyncio.create_task(_keep_warm(brief)), asyncio.create_task(_keep_trim(trimmed))]
+    helpers = [
+        asyncio.create_task(_keep_warm(arguments)),
+        asyncio.create_task(_keep_deleting_old_runs(private_deployments)),
+    ]
     try:
         await runner.start()
     finally:
@@ -112,20 +121,20 @@ async def _run_until_stopped(runner: Any, brief: Brief, trimmed: list[UUID]) -> 
         await asyncio.wait(helpers)
 
 
-async def _keep_warm(brief: Brief) -> None:
+async def _keep_warm(arguments: WarmArguments) -> None:
     from prefect.settings import get_current_settings
 
     environment = os.environ | get_current_settings().to_environment_variables(exclude_unset=True)
     pause = 1.0
     while True:
-        brief.started = time.time()
+        arguments.started = time.time()
         command = [sys.executable, "-P", "-m", "gramline.flows.warm_process"]
         process = await asyncio.create_subprocess_exec(
             *command,
-            msgspec.json.encode(brief),
+            msgspec.json.encode(arguments),
             stdin=asyncio.subprocess.PIPE,
             env=environment,
-            pass_fds=[brief.last_good],
+            pass_fds=[arguments.last_good],
             start_new_session=True,  # So that Ctrl-C lets its run end.
         )
         assert process.stdin
@@ -134,8 +143,8 @@ async def _keep_warm(brief: Brief) -> None:
         finally:
             process.stdin.close()
             await process.wait()
-        brief.is_successor = True
-        if time.time() - brief.started > LONGEST_PAUSE_SECONDS:
+        arguments.is_successor = True
+        if time.time() - arguments.started > LONGEST_PAUSE_SECONDS:
             pause = 1.0
         if status:
             cause = f"signal {-status}" if status < 0 else f"status {status}"
@@ -144,11 +153,11 @@ async def _keep_warm(brief: Brief) -> None:
             pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
 
 
-async def _keep_trim(deployments: list[UUID]) -> None:
+async def _keep_deleting_old_runs(deployments: list[UUID]) -> None:
     from prefect import get_client
 
     while deployments:
-        await asyncio.sleep(TRIM_SECONDS)
+        await asyncio.sleep(DELETE_RUNS_SECONDS)
         with suppress(Exception):  # The server may be starting again. The next time will do.
             async with get_client() as client:
                 for deployment in deployments:

@@ -1,7 +1,7 @@
 """The process in which `serve` runs the `arrivals` flow, with everything imported already.
 
-It takes a `Brief` as JSON. It ends when its standard input closes. It also ends when any code that
-it has loaded changes, and `serve` then starts another.
+It takes `WarmArguments` as JSON. It ends when its standard input closes. It also ends when any
+code that it has loaded changes, and `serve` then starts another.
 """
 
 import gc
@@ -26,7 +26,7 @@ from gramline.core.telemetry import without_telemetry
 from gramline.flows.pipeline import arrivals
 from gramline.flows.run import cause_of
 from gramline.flows.server import await_final_states
-from gramline.flows.serving import FINISH_SECONDS, Brief
+from gramline.flows.serving import FINISH_SECONDS, WarmArguments
 from gramline.flows.settings_check import SettingsCheck
 from gramline.flows.upkeep import Collector
 from gramline.flows.watcher import Watcher
@@ -47,22 +47,26 @@ _NEEDED_LATER = ("duckdb", "gramline.reports.page.html", "prefect.artifacts")
 
 
 class WarmProcess:
-    def __init__(self, brief: Brief) -> None:
-        self._brief = brief
+    def __init__(self, arguments: WarmArguments) -> None:
+        self._arguments = arguments
         self._stopping = threading.Event()
         self._runs = 0
         self._last_run: tuple[UUID, int] | None = None  # Its id, and how many tasks it had.
 
     def work(self) -> None:
-        brief, code, code_checked = self._brief, LoadedCode(self._brief.started), -math.inf
+        arguments = self._arguments
+        code, code_checked = LoadedCode(arguments.started), -math.inf
         threading.Thread(target=self._follow_parent, daemon=True).start()
-        if brief.watch and not brief.is_successor:
+        if arguments.watch and not arguments.is_successor:
             say("Watching for new files. Stop with Ctrl-C.")
-        watcher, collector = Watcher(Path(brief.project), brief.quiet), Collector(brief.project)
-        settings = SettingsCheck(Path(brief.project), os.fdopen(brief.last_good, "r+b", 0))
+        watcher = Watcher(Path(arguments.project), arguments.quiet)
+        collector = Collector(arguments.project)
+        settings_check = SettingsCheck(
+            Path(arguments.project), os.fdopen(arguments.last_good, "r+b", 0)
+        )
         while not self._stopping.is_set() and self._runs < MOST_RUNS:
-            settings.check_if_due()
-            is_due = brief.watch and watcher.is_due()
+            settings_check.check_if_due()
+            is_due = arguments.watch and watcher.is_due()
             if is_due or time.monotonic() - code_checked > CODE_CHECK_SECONDS:
                 code_checked = time.monotonic()
                 if changed := code.changed_file():
@@ -76,9 +80,9 @@ class WarmProcess:
                 trim_allocators()
             collector.collect_if_due(self._runs)
             if not is_due:
-                self._stopping.wait(watcher.seconds_to_next_look() if brief.watch else 1)
-        if brief.private_url and self._last_run:
-            await_final_states(brief.private_url, *self._last_run)
+                self._stopping.wait(watcher.seconds_to_next_look() if arguments.watch else 1)
+        if arguments.private_url and self._last_run:
+            await_final_states(arguments.private_url, *self._last_run)
 
     def _follow_parent(self) -> None:
         """A run gets some seconds to end, and then some to record that it did not."""
@@ -97,9 +101,9 @@ class WarmProcess:
             with get_client(sync_client=True) as client:
                 # As it is not Scheduled, the runner leaves it alone.
                 run = client.create_flow_run_from_deployment(
-                    self._brief.deployment, state=Pending()
+                    self._arguments.deployment, state=Pending()
                 )
-            parameters = {"project": self._brief.project, "quiet": self._brief.quiet}
+            parameters = {"project": self._arguments.project, "quiet": self._arguments.quiet}
             state: Any = run_flow_sync(arrivals, run, parameters, return_type="state")
             result = state.result(raise_on_failure=False)
         except (Exception, Abort, Pause) as error:
@@ -107,7 +111,7 @@ class WarmProcess:
             say(f"The run for the new files did not end: {cause}")
             with suppress(GramlineError, OSError):
                 if run:
-                    note_prefect_untold(open_workspace(self._brief.project).store, str(run.id))
+                    note_prefect_untold(open_workspace(self._arguments.project).store, str(run.id))
             return False
         outcome = result.outcome if isinstance(result, GramlineError) else result
         self._last_run = run.id, getattr(outcome, "tasks", 0)
@@ -143,14 +147,14 @@ class LoadedCode:
         return self._started <= status.st_ctime <= time.time()
 
 
-def main(brief: str) -> None:
+def main(arguments: str) -> None:
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     for module in _NEEDED_LATER:
         import_module(module)
     gc.freeze()  # Or each full collection would walk all that was imported, and delay a file.
     gc.set_threshold(100_000)  # As for commands. A large ledger makes each full collection slow.
     with SyncClientContext():  # Every run shares this client, which takes long to make.
-        WarmProcess(msgspec.json.decode(brief, type=Brief)).work()
+        WarmProcess(msgspec.json.decode(arguments, type=WarmArguments)).work()
 
 
 if __name__ == "__main__":

@@ -321,7 +321,8 @@ def parse_config(file: Path, content: bytes) -> Config:
                 parsed[name] = kind.parse(values, "key")
         return parsed
 
-    corpora, models = sections("corpora", CorpusSettings, True), sections("models", ModelSpec, True)
+    corpora = sections("corpora", CorpusSettings, open_ended=True)
+    models = sections("models", ModelSpec, open_ended=True)
     corpora = {name: _inheriting(file, name, corpora, written) for name in corpora}
     exports, monitors = sections("exports", ExportSettings), sections("monitors", MonitorSettings)
     with in_section(file, None):
@@ -379,11 +380,9 @@ def _check_name(name: str, earlier: Mapping[str, object]) -> None:
 
 def _check_required(kind: type[Settings], values: Mapping[str, Any], others: list[str]) -> None:
     """A required key that is missing is most likely among the others, misspelt."""
-    for name in (
-        {"paths", "kind"} & kind.describe().keys() - values.keys()
-        if "upstream" not in values
-        else ()
-    ):
+    if "upstream" in values:
+        return
+    for name in {"paths", "kind"} & (kind.describe().keys() - values.keys()):
         for key in others:
             if f'"{name}"?' in str(error := unknown("key", key, [name])):
                 raise error
