@@ -9,12 +9,15 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 from uuid import UUID
 
 import msgspec
 
+from gramline.commands.gc import awaiting_replacement
 from gramline.core.environment import with_variables
 from gramline.core.errors import GramlineError, InputError, unknown
 from gramline.core.identity import identity
@@ -23,10 +26,11 @@ from gramline.flows.run import cause_of
 from gramline.flows.server import prefect_environment, prefect_server
 from gramline.flows.upkeep import delete_old_runs
 from gramline.workspace.config import in_section
-from gramline.workspace.workspace import Workspace
+from gramline.workspace.workspace import Workspace, open_workspace
 
 FINISH_SECONDS = 5.0  # That a run for new files gets to end, when `serve` is stopped.
 DELETE_RUNS_SECONDS = 60.0
+FORGET_POLL_SECONDS = 2.0
 LONGEST_PAUSE_SECONDS = 300.0  # Before a warm process that keeps dying is started again.
 LEAST_QUIET = 0.01  # With 0, a run takes every file as it is, as `gramline run` does.
 
@@ -91,9 +95,12 @@ def _serve(workspace: Workspace, private: str | None) -> None:
             arguments = WarmArguments(
                 project, quiet, schedule.watch, landing, private, last_good.fileno()
             )
-            asyncio.run(
-                _run_until_stopped(runner, arguments, [nightly, landing] if private else [])
-            )
+            duties = [
+                partial(_keep_warm, arguments),
+                partial(_update_after_forgetting, workspace, nightly),
+                partial(_keep_deleting_old_runs, [nightly, landing] if private else []),
+            ]
+            asyncio.run(_run_until_stopped(runner, duties))
     except GramlineError:
         raise
     except Exception as error:
@@ -103,14 +110,11 @@ def _serve(workspace: Workspace, private: str | None) -> None:
 
 
 async def _run_until_stopped(
-    runner: Any, arguments: WarmArguments, private_deployments: list[UUID]
+    runner: Any, duties: Sequence[Callable[[], Coroutine[Any, Any, None]]]
 ) -> None:
     """The runner returns on SIGTERM, and raises if it has lost its server."""
     others = set(multiprocessing.active_children())
-    helpers = [
-        asyncio.create_task(_keep_warm(arguments)),
-        asyncio.create_task(_keep_deleting_old_runs(private_deployments)),
-    ]
+    helpers = [asyncio.create_task(duty()) for duty in duties]
     try:
         await runner.start()
     finally:
@@ -151,6 +155,26 @@ async def _keep_warm(arguments: WarmArguments) -> None:
             say(f"The process for new files stopped ({cause}). Another starts in {pause:.0f} s.")
             await asyncio.sleep(pause)
             pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+
+
+async def _update_after_forgetting(workspace: Workspace, update: UUID) -> None:
+    """Only the `update` flow can replace a model, and its exports cannot wait for the schedule."""
+    from httpx import HTTPError
+    from prefect import get_client
+    from prefect.exceptions import PrefectException
+
+    handled = 0
+    while True:
+        # The store or the server may be away, or the settings half edited. The next look will do.
+        with suppress(GramlineError, OSError, HTTPError, PrefectException):
+            ledger = await asyncio.to_thread(workspace.store.read)
+            if (forgets := ledger.forget_requests) != handled:
+                if awaiting_replacement(open_workspace(workspace.config.path), ledger):
+                    async with get_client() as client:
+                        await client.create_flow_run_from_deployment(update)
+                    say("Rows were forgotten, so an update starts now.")
+                handled = forgets
+        await asyncio.sleep(FORGET_POLL_SECONDS)
 
 
 async def _keep_deleting_old_runs(deployments: list[UUID]) -> None:

@@ -125,6 +125,16 @@ def test_serve_takes_files_as_they_land_and_retrains_on_schedule(service, lines)
     assert "bits_per_byte" in artifacts["my-project-metrics"]
 
 
+def test_serve_replaces_a_model_that_saw_forgotten_rows(service):
+    project, before = service.project, service.project.promoted()
+    project.forget("main", where="_batch = 1 AND _row < 5")
+    service.await_log("an update starts now")
+    wait_until(lambda: project.promoted() != before, pause=0.3)
+    updates = {"flows": {"name": {"any_": ["gramline-update"]}}}
+    updates["flow_runs"] = {"state": {"type": {"any_": ["RUNNING"]}}}
+    wait_until(lambda: not service.server.ask("/flow_runs/filter", **updates), pause=0.3)
+
+
 def test_serve_takes_rows_from_a_file_that_is_never_quiet(service):
     """The file ends in half a row at every moment."""
     project, runs = service.project, service.log().count("New files:")

@@ -159,12 +159,16 @@ def _trim_sketches(store: ProjectStore) -> None:
         store.commit_work(ledger, lambda now: change if now.sketches == ledger.sketches else None)
 
 
-def _check_replaced(workspace: Workspace, ledger: Ledger) -> None:
-    """After `forget`, `gc` would take a model out of service, and leave the rows in exports."""
+def awaiting_replacement(workspace: Workspace, ledger: Ledger) -> list[str]:
+    """The versions in service and the exported files that may hold forgotten rows."""
     champions = filter(None, map(ledger.current, workspace.models))
     waiting = [champion.key for champion in champions if champion.revoked and champion.folder]
-    waiting += [key for key, record in ledger.exported.items() if record.forgotten]
-    if waiting:
+    return waiting + [key for key, record in ledger.exported.items() if record.forgotten]
+
+
+def _check_replaced(workspace: Workspace, ledger: Ledger) -> None:
+    """After `forget`, `gc` would take a model out of service, and leave the rows in exports."""
+    if waiting := awaiting_replacement(workspace, ledger):
         raise InputError(
             f"Use `gramline run` first, and then `gramline gc`. {', '.join(waiting[:3])} may hold "
             "forgotten rows and must be replaced before the old files go. Nothing was freed."
