@@ -22,6 +22,7 @@ chinese = { paths = "landing/chinese*", entropy = false }
 points = { paths = "landing/points*" }
 curve = { paths = "landing/curve*" }
 letters = { paths = "landing/letters*" }
+long = { from = "text", clean = ["mask", { kind = "where", condition = "length(text) > 40" }] }
 
 [models]
 lm = { kind = "ngram", corpus = "text", order = 3, buckets = {} }
@@ -34,6 +35,7 @@ spell = { kind = "corrector", corpus = "text" }
 themes = { kind = "topics", corpus = "text", topics = 3 }
 language = { kind = "naive-bayes", corpus = "text" }
 documents = { kind = "gaussian-mixture", corpus = "text", clusters = 2 }
+phrases = { kind = "index", corpus = "text" }
 links = { kind = "aligner", corpus = "pairs" }
 french = { kind = "translator", corpus = "pairs" }
 words = { kind = "segmenter", corpus = "chinese" }
@@ -79,7 +81,7 @@ with tempfile.TemporaryDirectory() as temporary, prefect_server():
             corpus,
             model.apply(ROWS[corpus][:5])[model.main_output].to_pylist(),
         )
-    for name in (*project.tables(), "counts", "scores", "corpora.text"):
+    for name in (*project.tables(), "counts", "scores", "corpora.text", "dropped.long"):
         expected["rows"][name] = project.sql(f"SELECT count(*) FROM {name}")[0][0].as_py()
     (folder / "expected.json").write_text(json.dumps(expected))
     with tarfile.open(sys.argv[1], "x:xz") as archive:

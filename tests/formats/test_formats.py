@@ -24,7 +24,7 @@ def keep_one_model(project):
     project.configure([line for line in settings if "kind =" not in line or line[:3] == "lm "])
 
 
-@pytest.fixture(scope="module", params=["format-1"])
+@pytest.fixture(scope="module", params=["format-1", "format-2"])
 def released(request, tmp_path_factory):
     project = extracted(request.param, tmp_path_factory.mktemp(request.param))
     return project, json.loads((project.folder / "expected.json").read_text())
@@ -32,7 +32,7 @@ def released(request, tmp_path_factory):
 
 def test_every_model_gives_what_it_gave(released):
     project, expected = released
-    assert len(expected["models"]) == 16
+    assert len(expected["models"]) >= 16
     for name, (corpus, results) in expected["models"].items():
         model = gramline.load(project.store / "current" / name)
         rows = pq.read_table(project.folder / f"landing/{corpus}.parquet")[:5]
