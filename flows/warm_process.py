@@ -1,7 +1,7 @@
 """The process in which `serve` runs the `arrivals` flow, with everything imported already.
 
 It takes `WarmArguments` as JSON. It ends when its standard input closes. It also ends when any
-code that it has loaded changes, and `serve` then starts another.
+code that it has loaded changes or when it has grown, and `serve` then starts another.
 """
 
 import gc
@@ -21,7 +21,7 @@ import msgspec
 
 from gramline.core.errors import GramlineError, InputError
 from gramline.core.progress import say
-from gramline.core.resident import trim_allocators
+from gramline.core.resident import resident, trim_allocators
 from gramline.core.telemetry import without_telemetry
 from gramline.flows.pipeline import arrivals
 from gramline.flows.run import cause_of
@@ -42,7 +42,9 @@ with without_telemetry():
     from prefect.states import Pending
 
 CODE_CHECK_SECONDS = 5.0
-MOST_RUNS = 20_000  # A new process then takes over, in case a plug-in leaks.
+# A new process takes over once this one holds so much more between runs than it did after its
+# first, since libraries and plug-ins may keep something of every run.
+MOST_GROWTH_BYTES = 256 << 20
 _NEEDED_LATER = ("duckdb", "gramline.reports.page.html", "prefect.artifacts")
 
 
@@ -64,7 +66,8 @@ class WarmProcess:
         settings_check = SettingsCheck(
             Path(arguments.project), os.fdopen(arguments.last_good, "r+b", 0)
         )
-        while not self._stopping.is_set() and self._runs < MOST_RUNS:
+        least_held = math.inf
+        while not self._stopping.is_set():
             settings_check.check_if_due()
             is_due = arguments.watch and watcher.is_due()
             if is_due or time.monotonic() - code_checked > CODE_CHECK_SECONDS:
@@ -78,6 +81,10 @@ class WarmProcess:
                 self._runs += 1
                 gc.collect()  # A run's models are in reference cycles, and would stay mapped.
                 trim_allocators()
+                least_held = min(least_held, held := resident().allocated)
+                if held > least_held + MOST_GROWTH_BYTES:
+                    say("The process for new files has grown, so a fresh one takes over.")
+                    break
             collector.collect_if_due(self._runs)
             if not is_due:
                 self._stopping.wait(watcher.seconds_to_next_look() if arguments.watch else 1)

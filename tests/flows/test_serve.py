@@ -176,6 +176,24 @@ def test_serve_runs_changed_code_and_outlives_its_server(service):
         assert project.values("SELECT tag FROM corpora.tagged WHERE text = 'two'") == ["newer"]
 
 
+def test_a_cleaner_that_leaks_does_not_make_serve_grow_for_ever(service):
+    project = service.project
+    service.library.joinpath("hoard.py").write_text("KEPT = []")
+    project.write(
+        "ours.py",
+        "import hoard\n"
+        "def tag(batch):\n"
+        "    if 'leak' in batch['text'].to_pylist():\n"
+        "        hoard.KEPT.append(b'x' * (300 << 20))\n"
+        "    return batch",
+    )
+    service.deliver("tagged/3.txt", ["three"])
+    service.deliver("tagged/4.txt", ["leak"])
+    service.await_log("a fresh one takes over")
+    service.deliver("tagged/5.txt", ["five"])
+    assert "five" in project.texts("tagged")
+
+
 def test_sigterm_stops_serve_and_all_that_it_started(service):
     service.process.send_signal(signal.SIGTERM)
     assert service.process.wait(60) == 0
