@@ -88,3 +88,16 @@ def test_a_file_with_a_row_too_long_to_read_is_not_set_aside(project):
     with pytest.raises(gramline.GramlineError, match="Raise memory"):
         project.configure('memory = "512MB"\n' + settings).run()
     assert not project.sql("FROM batches").num_rows
+
+
+def test_one_thread_also_holds_for_numpy():
+    from threadpoolctl import threadpool_info
+
+    def blas_threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    np.ones((2, 2)) @ np.ones((2, 2))
+    before = blas_threads()
+    with limited(threads=1):
+        assert blas_threads() <= {1}
+    assert blas_threads() == before

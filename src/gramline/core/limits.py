@@ -1,6 +1,7 @@
 """How many threads and how much memory the current work may use."""
 
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -82,6 +83,10 @@ def limited(
         raise InputError(f'memory is "{memory}", but must be at least {LEAST_MEMORY}.')
     budget, ceiling = max(whole - max(reserved, outer.reserved), least), outer.ceiling
     with ExitStack() as stack:
+        if threads and threads < outer.threads and "numpy" in sys.modules:
+            from threadpoolctl import threadpool_limits
+
+            stack.enter_context(threadpool_limits(threads))  # NumPy's BLAS has threads of its own.
         if whole < TIGHT_BYTES and not _is_thrifty.get():
             from gramline.core.resident import thrifty_allocators
 
