@@ -7,6 +7,8 @@ from projects import CORPUS, EXPORT, MODEL, Folder
 
 import gramline
 from gramline.core.files import remove
+from gramline.storage.store.edits import Edit, with_edit, with_rows
+from gramline.storage.store.ledger import Change
 from gramline.storage.store.packs import file_of
 from gramline.storage.store.store import Store
 
@@ -181,6 +183,21 @@ def test_a_damaged_manifest_that_the_checkpoint_covers_is_repaired(project, orig
     (project.store / "checkpoint.json").unlink()
     assert project.verify().damaged == []
     assert answers(project) == answers(original)
+
+
+def test_a_lost_edit_leaves_no_quote_that_a_forget_may_have_removed(project):
+    """The corpus has left the project, so no survey replaces its rows."""
+    store, tables = Store(str(project.store)), ("examples", "tallies")
+    quotes = {table: [{"corpus": "gone"}] for table in tables}
+    store.commit(lambda ledger: with_rows(store.objects, Change(), quotes))
+    project.report()
+    counts = [f"SELECT count(*) FROM {table} WHERE corpus = 'gone'" for table in tables]
+    assert list(map(project.values, counts)) == [[1], [1]]
+    erasure = Edit(drop=quotes)
+    pending = store.commit(lambda ledger: with_edit(store.objects, Change(), erasure)).pending
+    remove(project.store / list(pending)[-1])
+    project.verify(repair=True)
+    assert list(map(project.values, counts)) == [[0], [0]]
 
 
 def test_the_tables_that_show_the_present_rows_are_made_again(project):

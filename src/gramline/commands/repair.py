@@ -240,6 +240,6 @@ class _Mending:
 
 # A lost edit may have been the one that took forgotten text out of the tables.
 _QUOTES_REMOVED = Edit(
-    drop={"pictures": [{}], "moved": [{}], "metrics": [{}]},
+    drop={table: [{}] for table in ("pictures", "moved", "metrics", "examples", "tallies")},
     blank={"buckets": [("example", {})], "runs": [("error", {})], "versions": [("notes", {})]},
 )
