@@ -65,9 +65,7 @@ class Cluster(Workers):
                 f"The Dask cluster at {address} has no worker to offer: {error}"
             ) from None
         home = self.store.objects.home
-        if not is_url(self.store.objects.location) and not all(
-            runner.client.run(home.is_dir).values()
-        ):
+        if not self.store.objects.is_remote and not all(runner.client.run(home.is_dir).values()):
             raise InputError(
                 f"The workers cannot see {home}. Put the store on S3 or a shared disk."
             )

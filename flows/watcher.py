@@ -81,7 +81,7 @@ class Watcher:
         self._complaint = ""
         places = [p for corpus in workspace.config.corpora.values() for p in as_list(corpus.paths)]
         pause = REMOTE_POLL_SECONDS if any(map(is_url, places)) else LOCAL_POLL_SECONDS
-        if is_url(workspace.store.objects.location):
+        if workspace.store.objects.is_remote:
             pause = max(pause, REMOTE_STORE_POLL_SECONDS)
         self._next_poll = start + max(pause, (time.monotonic() - start) / MOST_LISTING_SHARE)
         return is_due

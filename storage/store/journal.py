@@ -97,7 +97,7 @@ def _record_if_dead(store: Store, key: str) -> None:
     from filelock import FileLock, Timeout
 
     objects, lock = store.objects, _lock_file(store, key)
-    is_of_other_machine = "://" in objects.location and not lock.exists()
+    is_of_other_machine = objects.is_remote and not lock.exists()
     if is_of_other_machine:
         entry = _read(store, key)
         if entry and time.time() - entry.written > LEASE_SECONDS and not is_busy_elsewhere(objects):

@@ -32,8 +32,7 @@ class Decisions:
         for model in self._config.models:
             yield from self._of_model(model)
         yield from self._of_exports()
-        counters = self._ledger.counters
-        if counters.get("forgets", 0) > counters.get("collected_forgets", 0):
+        if self._ledger.forget_requests > self._ledger.counters.get("collected_forgets", 0):
             yield Finding(
                 kind="unerased",
                 id="unerased",
