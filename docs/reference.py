@@ -2,8 +2,9 @@
 
 `make docs` runs it, and a test checks that it was run.
 
-Nothing is left out in silence. An environment variable that is not described here is an error, and
-public names that lack a docstring are listed on standard error.
+Each thing is described once. Where it comes again, the page only names it. Nothing is left out in
+silence: an environment variable that is not described here is an error, and public names that lack
+a docstring are listed on standard error.
 """
 
 import ast
@@ -13,8 +14,9 @@ import pkgutil
 import re
 import sys
 import textwrap
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from enum import Enum
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -27,9 +29,10 @@ import gramline as package
 from gramline.cleaning.registry import CLEANERS, cleaner_type
 from gramline.cli import COMMANDS, gramline
 from gramline.core.settings import Settings, choices
+from gramline.models.common.language.model import LanguageModel
 from gramline.models.contract import Model, Params
 from gramline.models.registry import BUILT_IN, kind_of
-from gramline.models.text.tokenizer import TextParams
+from gramline.models.text.tokenizer import TextModel, TextParams
 from gramline.reports.tables.schemas import TABLES
 from gramline.storage.readers import ReadOptions
 from gramline.workspace import config
@@ -75,35 +78,60 @@ KEYWORDS = {
 }
 # Modules that are public as a whole, besides those at the top of the package.
 MODULES = ["core.pictures", "models.dataset", "models.metrics", "models.ngram.automaton"]
-SHARED_OPTION_USES = 5  # An option that this many commands have is described once.
+SHARED_OPTION_USES = 5  # An option that this many commands have is described at the top.
+SHARED_COLUMN_USES = 2  # So is a column that this many tables have.
 
+Row = tuple[str, ...]  # A name, and what the page says about it.
 undocumented: set[str] = set()
 
 
-def table(header: str, rows: Iterable[Iterable[object]]) -> str:
-    lines = [" | ".join(str(cell).replace("|", "\\|") for cell in row) for row in rows]
+def table(header: str, rows: Iterable[Row]) -> str:
+    """A Markdown table, or nothing if it has no rows."""
+    lines = [" | ".join(cell.replace("|", "\\|") for cell in row) for row in rows]
     head = [header.replace("|", " | "), " | ".join(["---"] * len(header.split("|")))]
-    return "\n".join(f"| {line} |" for line in (*head, *lines))
+    return "\n".join(f"| {line} |" for line in (*head, *lines)) if lines else ""
 
 
-def settings(settings_type: type[Settings], *shared: type[Settings]) -> Iterator[str]:
-    """A table of the settings that it does not inherit from `shared` with the same default."""
+def names(rows: Iterable[Row]) -> str:
+    """The rows' names, without the defaults of settings."""
+    return ", ".join(re.sub(r"=.*`", "`", row[0]) for row in rows)
+
+
+class Described:
+    """Remembers the first section that has each row, so that later sections can point to it."""
+
+    def __init__(self) -> None:
+        self.first_section: dict[Row, str] = {}
+
+    def section(self, link: str, header: str, rows: list[Row]) -> Iterator[str]:
+        """A table of the new rows, and the names of the others. `link` leads to this section."""
+        by_section = defaultdict(list)
+        for row in rows:
+            by_section[self.first_section.setdefault(row, link)].append(row)
+        yield table(header, by_section.pop(link, []))
+        for other, known in by_section.items():
+            yield f"As for {other}: {names(known)}."
+
+
+def settings(settings_type: type[Settings], *shared: type[Settings]) -> list[Row]:
+    """The settings that it does not inherit from `shared` with the same default."""
     bases = [base for base in shared if issubclass(settings_type, base)]
     known = [(s.name, s.default) for base in bases for s in base.describe().values()]
     rows = []
     for setting in settings_type.describe().values():
-        if (setting.name, setting.default) not in known:
-            default = setting.default
-            if default is msgspec.NODEFAULT:
-                shown = "required"
-            elif isinstance(default, Settings) or default in (None, "", [], (), {}):
-                shown = ""
-            else:
-                shown = f"`{json.dumps(default)}`"
-            options = ", ".join(f"`{choice}`" for choice in choices(setting.type))
-            rows.append((f"`{setting.name}`", shown, f"{setting.description} {options}".strip()))
-    if rows:
-        yield table("Name|Default|Meaning", rows)
+        if (setting.name, setting.default) in known:
+            continue
+        default = setting.default
+        if default is msgspec.NODEFAULT:
+            name = f"`{setting.name}` (required)"
+        elif isinstance(default, Settings) or default in (None, "", [], (), {}):
+            name = f"`{setting.name}`"
+        else:
+            name = f"`{setting.name}={json.dumps(default)}`"
+        values = [f"`{choice}`" for choice in choices(setting.type) if choice != default]
+        alternatives = f" Or: {', '.join(values)}." if values else ""
+        rows.append((name, setting.description + alternatives))
+    return rows
 
 
 def commands() -> Iterator[str]:
@@ -111,57 +139,63 @@ def commands() -> Iterator[str]:
     for name in COMMANDS:
         command = gramline.get_command(click.Context(gramline), name)
         context = click.Context(command, info_name=name)
-        usage = " ".join(["gramline", name, *command.collect_usage_pieces(context)[1:]])
+        usage = " ".join([name, *command.collect_usage_pieces(context)[1:]])
         usages[name] = usage, " ".join(command.help.split())
         params = getattr(command, "fixed", command.params)
         records = [p.get_help_record(context) for p in params if isinstance(p, click.Option)]
         options[name] = [(f"`{flag}`", " ".join(text.split())) for flag, text in records]
+
+    def commands_with(option: Row) -> str:
+        having = [name for name in COMMANDS if option in options[name]]
+        lacking = [name for name in COMMANDS if option not in options[name]]
+        return ", ".join(having) if len(having) < len(lacking) else f"All but {', '.join(lacking)}"
+
     uses = Counter(option for rows in options.values() for option in rows)
     shared = [option for option, count in uses.items() if count >= SHARED_OPTION_USES]
-    yield "These options mean the same in every command that lists them."
-    yield table("Option|Meaning", shared)
+    yield "`gramline COMMAND --help` lists all of a command's options. Many commands share these:"
+    yield table("Option|Meaning|Commands", [(*option, commands_with(option)) for option in shared])
     for name, (usage, summary) in usages.items():
         yield f"## `{usage}`"
         yield summary
-        if rows := [option for option in options[name] if option not in shared]:
-            yield table("Option|Meaning", rows)
-        if flags := [
-            f"{f.split()[0].rstrip('`')}`" for f, text in shared if (f, text) in options[name]
-        ]:
-            yield f"Shared options: {', '.join(flags)}."
+        yield table("Option|Meaning", [option for option in options[name] if option not in shared])
 
 
 def kinds() -> Iterator[str]:
     yield "## Kinds"
-    yield "Every kind has these parameters:"
-    yield from settings(Params)
+    yield (
+        "Each kind's table has its parameters, the models that it can `--use`, its options for "
+        "`apply`, its formats for `export`, and its metrics. ↑ means that higher is better, and ↓ "
+        "lower. Every kind has these parameters:"
+    )
+    yield table("Parameter|Meaning", settings(Params))
     yield "Every kind that reads words also has these:"
-    yield from settings(TextParams, Params)
+    yield table("Parameter|Meaning", settings(TextParams, Params))
+    described = Described()
     for name in BUILT_IN:
         kind = kind_of(name)
         roles = (f"`{r.name}`{' (gold)' * r.gold}{' (optional)' * r.optional}" for r in kind.roles)
+        reads_words = issubclass(kind.params_type, TextParams)
         yield f"### `{name}`"
-        yield f"Input roles: {', '.join(roles)}."
-        if issubclass(kind.params_type, TextParams):
-            yield "It reads words, and so has the parameters above for that."
-        yield from settings(kind.params_type, Params, TextParams)
-        for options in settings(kind.options_type):
-            yield f"Options of `apply`:\n\n{options}"
-        better = {True: "higher", False: "lower"}
-        metrics = ((f"`{m.name}`", better[m.higher_is_better], m.meaning) for m in kind.metrics)
-        yield table("Metric|Better|Meaning", metrics)
-        for title, entries in (("`--use` role", kind.uses), ("Export format", kind.exports)):
-            if entries:
-                yield table(f"{title}|Meaning", ((f"`{k}`", v) for k, v in entries.items()))
+        yield f"Input roles: {', '.join(roles)}.{' It reads words.' * reads_words}"
+        rows = settings(kind.params_type, Params, TextParams)
+        rows += [(f"`--use {role}`", text) for role, text in kind.uses.items()]
+        rows += [(f"apply {option}", text) for option, text in settings(kind.options_type)]
+        rows += [(f"export `{format}`", text) for format, text in kind.exports.items()]
+        for metric in kind.metrics:
+            better = "↑" if metric.higher_is_better else "↓"
+            rows.append((f"metric `{metric.name}` {better}", metric.meaning))
+        yield from described.section(f"[`{name}`](#{name})", "Name|Meaning", rows)
 
 
 def cleaners() -> Iterator[str]:
     yield "## Cleaners"
+    described = Described()
     for name in CLEANERS:
         cleaner = cleaner_type(name)
-        yield f"### The cleaner `{name}`"
+        yield f"### `{name}`"
         yield description(cleaner, f"the cleaner {name}")
-        yield from settings(cleaner.settings_type)
+        rows = settings(cleaner.settings_type)
+        yield from described.section(f"[`{name}`](#{name})", "Setting|Meaning", rows)
 
 
 def sections() -> dict[str, type[Settings]]:
@@ -190,24 +224,31 @@ def description(value: object, name: str) -> str:
 
 
 def signature(value: object) -> str:
-    """A function's parameters and result as the source has them, or a class's parameters."""
+    """The parameters with their defaults, and a function's result, as the source has them."""
     function = value.__init__ if inspect.isclass(value) else getattr(value, "py_func", value)
     try:
         (definition,) = ast.parse(textwrap.dedent(inspect.getsource(function))).body
     except (OSError, TypeError):  # A dataclass, a named tuple, an enumeration or an exception.
-        if issubclass(value, BaseException | int):
+        if issubclass(value, BaseException | Enum):
             return ""
         parameters = inspect.signature(value).parameters.values()
         return f"({', '.join(str(p.replace(annotation=p.empty)) for p in parameters)})"
+    for node in ast.walk(definition.args):
+        if isinstance(node, ast.arg):
+            node.annotation = None
     parameters = re.sub(r"^(self|cls)(, |$)", "", ast.unparse(definition.args))
-    has_result = definition.returns and not inspect.isclass(value)
-    written = f"({parameters})" + (f" -> {ast.unparse(definition.returns)}" if has_result else "")
-    return re.sub(r"(?<=: )'([^']*)'|(?<=-> )'([^']*)'", lambda quoted: quoted[0][1:-1], written)
+    result = ast.unparse(definition.returns).replace("'", "") if definition.returns else "None"
+    return f"({parameters})" if result == "None" else f"({parameters}) -> {result}"
 
 
-def members(owner: type | ModuleType, without: type = object) -> Iterator[str]:
-    """A table of the public functions and properties that Gramline defines, and `without` lacks."""
-    rows = []
+def entry(name: str, meaning: str) -> str:
+    return f"- `{name}`: {' '.join(meaning.split())}"
+
+
+def members(owner: type | ModuleType, *described: type) -> str:
+    """The public functions and properties that Gramline defines, less those of a described base."""
+    bases = [base for base in described if base is not owner and issubclass(owner, base)]
+    entries = []
     for name in dir(owner):
         member = inspect.getattr_static(owner, name)
         is_property = isinstance(member, property | cached_property)
@@ -215,12 +256,10 @@ def members(owner: type | ModuleType, without: type = object) -> Iterator[str]:
         function = getattr(function, "__func__", function)  # That of a class method.
         home = owner.__name__ if inspect.ismodule(owner) else "gramline"
         is_ours = inspect.isfunction(function) and function.__module__.startswith(home)
-        if is_ours and not name.startswith("_") and not hasattr(without, name):
+        if is_ours and not name.startswith("_") and not any(hasattr(b, name) for b in bases):
             meaning = description(getattr(owner, name), function.__qualname__)
-            shown = name if is_property else name + signature(function)
-            rows.append((f"`{shown}`", meaning.replace("\n\n", " ")))
-    if rows:
-        yield table("Name|Meaning", rows)
+            entries.append(entry(name if is_property else name + signature(function), meaning))
+    return "\n".join(entries)
 
 
 def public_names() -> dict[str, object]:
@@ -245,33 +284,49 @@ def public_names() -> dict[str, object]:
 
 
 def python() -> Iterator[str]:
-    yield "These keywords mean the same in every function that has them."
-    yield table("Keyword|Meaning", ((f"`{name}`", text) for name, text in KEYWORDS.items()))
-    for name, value in public_names().items():
-        yield f"## `{name}`"
-        if callable(value):
-            yield f"```text\n{name.rpartition('.')[2]}{signature(value)}\n```"
-        yield description(value, name)
+    yield "The source has each parameter's type. These mean the same in every function:"
+    yield table("Parameter|Meaning", ((f"`{name}`", text) for name, text in KEYWORDS.items()))
+    modules, first_paths = defaultdict(list), {}
+    for path, value in public_names().items():
+        module, _, name = path.rpartition(".")
+        if (first_path := first_paths.setdefault(value, path)) != path:
+            modules[module].append(entry(name, f"The same as `{first_path}`."))
+            continue
+        shown = name + signature(value) if callable(value) else name
+        modules[module].append(entry(shown, description(value, path)))
         if inspect.isclass(value) or inspect.ismodule(value):
-            yield from members(value)
+            modules[module].append(textwrap.indent(members(value), "  "))
+    for module, entries in modules.items():
+        yield f"## `{module}`"
+        yield "\n".join(filter(None, entries))
+        if module == "gramline":
+            yield from methods_of_kinds()
+
+
+def methods_of_kinds() -> Iterator[str]:
     yield "## What each kind adds to `gramline.Model`"
+    language_models = [f"`{name}`" for name in BUILT_IN if issubclass(kind_of(name), LanguageModel)]
+    yield "Every kind that reads words has `tokenizer`, its tokeniser and normaliser."
+    yield f"Every language model ({', '.join(language_models)}) has these:"
+    yield members(LanguageModel, TextModel)
     for name in BUILT_IN:
-        for methods in members(kind_of(name), without=Model):
-            yield f"A `{name}` model:\n\n{methods}"
+        if methods := members(kind_of(name), Model, TextModel, LanguageModel):
+            yield f"### `{name}`"
+            yield methods
 
 
 def all_settings() -> Iterator[str]:
     yield (
         "A setting `a_b` is `--a-b` on the command line, a keyword in Python, and a key in "
-        "`gramline.toml`."
+        "`gramline.toml`. Its default follows the `=`, and its other choices follow *Or*."
     )
     yield "## `gramline.toml`"
     for title, section in sections().items():
         yield f"### {title}"
-        yield from settings(section)
+        yield table("Setting|Meaning", settings(section))
     yield "## Reading files"
     yield "Every command that reads files has these options, and so has each corpus."
-    yield from settings(ReadOptions)
+    yield table("Option|Meaning", settings(ReadOptions))
     yield from cleaners()
     yield from kinds()
     yield "## Environment"
@@ -279,10 +334,23 @@ def all_settings() -> Iterator[str]:
 
 
 def report_tables() -> Iterator[str]:
-    for name, (row, columns) in TABLES.items():
+    columns = {
+        name: [(f"`{column}`", *about) for column, about in report_table.columns.items()]
+        for name, report_table in TABLES.items()
+    }
+    shared: dict[str, Row] = {}  # Of the columns that have one name, the commonest.
+    for column, count in Counter(c for rows in columns.values() for c in rows).most_common():
+        if count >= SHARED_COLUMN_USES:
+            shared.setdefault(column[0], column)
+    yield "Several tables share these columns:"
+    yield table("Column|Type|Meaning", sorted(shared.values()))
+    for name, rows in columns.items():
+        common = [row for row in rows if row in shared.values()]
         yield f"## `{name}`"
-        yield f"One row for each {row}."
-        yield table("Column|Type|Meaning", ((f"`{c}`", *about) for c, about in columns.items()))
+        yield f"One row for each {TABLES[name].row}."
+        if common:
+            yield f"Shared: {names(common)}."
+        yield table("Column|Type|Meaning", [row for row in rows if row not in common])
 
 
 PAGES = {
@@ -295,6 +363,8 @@ PAGES = {
 if __name__ == "__main__":
     for file, (title, content) in PAGES.items():
         blocks = [f"# {title}", "Generated from the code by `make docs`.", *filter(None, content())]
-        Path(sys.argv[1], file).write_text("\n\n".join(blocks) + "\n", "utf-8")
+        # Markdown would take a bare <s> for an HTML tag, and strike the text through.
+        text = re.sub(r"(?<!`)</?(s|unk)>", r"`\g<0>`", "\n\n".join(blocks))
+        Path(sys.argv[1], file).write_text(text + "\n", "utf-8")
     if undocumented:
         print(f"Listed without a docstring: {', '.join(sorted(undocumented))}.", file=sys.stderr)
