@@ -25,7 +25,7 @@ from gramline.core.progress import TIMES, say
 from gramline.flows.run import cause_of
 from gramline.flows.server import prefect_environment, prefect_server
 from gramline.flows.upkeep import delete_old_runs
-from gramline.workspace.config import in_section
+from gramline.workspace.config_file import in_section
 from gramline.workspace.workspace import Workspace, open_workspace
 
 FINISH_SECONDS = 5.0  # That a run for new files gets to end, when `serve` is stopped.

@@ -15,7 +15,8 @@ from gramline.reports.publishing import publish_unless_running
 from gramline.storage.store.edits import with_rows
 from gramline.storage.store.ledger import Change
 from gramline.tasks.notify import Notify
-from gramline.workspace.config import Config, parse_config
+from gramline.workspace.config import Config
+from gramline.workspace.config_file import parse_config
 from gramline.workspace.redaction import without_row_text
 from gramline.workspace.store import ProjectStore
 from gramline.workspace.workers import Workers
@@ -67,7 +68,7 @@ class SettingsCheck:
 
 
 def _tell(config: Config, fault: str) -> None:
-    store = ProjectStore(config.locate(config.top.store))
+    store = ProjectStore(config.store_location)
     findings = read_health(store, config).findings
     on_record = next((finding.message for finding in findings if finding.step == LOADING), "")
     if not fault and not on_record:

@@ -17,7 +17,8 @@ from gramline.storage.locations import is_url
 from gramline.storage.readers import Source
 from gramline.storage.store.journal import interrupted_runs, record_interruptions
 from gramline.tasks.step import each_raw_corpus
-from gramline.workspace.config import as_list, load_config
+from gramline.workspace.config import as_list
+from gramline.workspace.config_file import load_config
 from gramline.workspace.intake import unfinished
 from gramline.workspace.intake.arrivals import inventory_of, landing_files
 from gramline.workspace.workspace import Workspace, open_workspace

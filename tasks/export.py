@@ -18,7 +18,8 @@ from gramline.storage.store.views import View
 from gramline.storage.writers import write_bytes
 from gramline.storage.writers.delivery import deliver, sizes_at
 from gramline.tasks.step import Done, Step, rows_of, scores_of
-from gramline.workspace.config import locate, manifest_location
+from gramline.workspace.config import locate
+from gramline.workspace.export_places import manifest_location
 from gramline.workspace.exports.files import (
     DueFiles,
     check_replaceable,

@@ -10,7 +10,7 @@ from gramline.core.progress import quantity, say
 from gramline.storage.store.ledger import Change, Ledger
 from gramline.storage.writers.delivery import deliver, sizes_at
 from gramline.tasks.step import Done, Step, the_project
-from gramline.workspace.config import is_in_place
+from gramline.workspace.export_places import is_in_place
 from gramline.workspace.workers import Workers
 from gramline.workspace.workspace import Workspace
 

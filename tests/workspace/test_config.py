@@ -5,6 +5,7 @@ from projects import CORPUS, MODEL, Folder
 
 import gramline
 from gramline.workspace.config import SplitSettings
+from gramline.workspace.config_file import load_config
 
 EXPORT = '[exports.clean]\ncorpus = "main"\nto = "out"\n'
 
@@ -29,6 +30,7 @@ EXPORT = '[exports.clean]\ncorpus = "main"\nto = "out"\n'
         (CORPUS + MODEL, "main has no usable rows"),
         (CORPUS + EXPORT + 'where = "a <"', r"\[exports.clean\]: a <: .*syntax error"),
         (CORPUS + EXPORT + 'where = "rank() OVER (ORDER BY a) < 9"', "window function"),
+        ('[corpora.a]\npaths = "x"\nsplit = [80, 10, 10, 5]', "split has 4 shares"),
         ('memory = "lots"', "not a size"),
         ('[corpora."../up"]\npaths = "x"', "A name may hold"),
         ("store = ", "end of document"),
@@ -54,3 +56,9 @@ def test_wrong_settings_are_named(tmp_path, text, message):
 )
 def test_a_split_fills_in_what_is_left_out(given, shares):
     assert SplitSettings.parse(given).shares() == pytest.approx(shares)
+
+
+@pytest.mark.parametrize("key", ["date_order", "date-order"])
+def test_a_corpus_inherits_a_setting_however_its_key_is_spelt(tmp_path, key):
+    project = Folder(tmp_path).configure(f'{CORPUS}{key} = "mdy"\n[corpora.next]\nfrom = "main"')
+    assert load_config(project.path).corpora["next"].date_order == "mdy"

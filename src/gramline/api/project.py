@@ -12,7 +12,8 @@ from gramline.reports import summary
 from gramline.storage.store.journal import interrupted_runs, record_interruptions
 from gramline.storage.store.ledger import Batch, Decision, MonitorResult
 from gramline.storage.store.store import Store
-from gramline.workspace.config import Config, load_config, locate
+from gramline.workspace.config import Config, locate
+from gramline.workspace.config_file import load_config
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -83,7 +84,7 @@ class Project:
         from gramline.reports.health.reading import read_health
 
         config = load_config(self.path)
-        store = Store(config.locate(config.top.store))
+        store = Store(config.store_location)
         store.drop_erased_copies()
         self._report_interruptions(store, config)
         return {"health": read_health(store, config).to_dict()} | summary.status(store, config)
@@ -132,7 +133,7 @@ class Project:
         from gramline.workspace.store import ProjectStore, find_version
 
         config = load_config(self.path)
-        store = ProjectStore(config.locate(config.top.store))
+        store = ProjectStore(config.store_location)
         store.drop_erased_copies()
         version = find_version(store.read(), config.models, reference)
         if version.revoked and "@" in reference:
@@ -265,5 +266,5 @@ class Project:
         from gramline.workspace.store import ProjectStore
 
         config = load_config(self.path)
-        store = ProjectStore(config.locate(config.top.store))
+        store = ProjectStore(config.store_location)
         return back_up(store, ProjectStore(locate(Path.cwd(), normalized(destination))))

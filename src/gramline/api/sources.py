@@ -25,7 +25,7 @@ def project_names(project: PathLike | None) -> list[str]:
     """The corpora and models of a project, or of the one in this folder, if there is one."""
     if project is None and not Path("gramline.toml").exists():
         return []
-    from gramline.workspace.config import load_config
+    from gramline.workspace.config_file import load_config
 
     config = load_config(project)
     return [*config.corpora, *config.models]

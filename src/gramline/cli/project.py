@@ -62,10 +62,10 @@ def _page_of(project: Project) -> str:
     """Where the report is. `status` tells too, but reads the whole ledger again."""
     from gramline.reports.summary import PAGE
     from gramline.storage.store.store import Store
-    from gramline.workspace.config import load_config
+    from gramline.workspace.config_file import load_config
 
     config = load_config(project.path)
-    return Store(config.locate(config.top.store)).objects.url(PAGE)
+    return Store(config.store_location).objects.url(PAGE)
 
 
 @click.command()

@@ -59,7 +59,7 @@ def _opened(reference: str, project: Path | None) -> Model[Any]:
             f"Make one with `gramline train index {path} --out INDEX`."
         )
     if not (path / saved.HEADER).is_file() and (project or Path("gramline.toml").exists()):
-        from gramline.workspace.config import load_config
+        from gramline.workspace.config_file import load_config
 
         config = load_config(project)
         indexes = {name: spec for name, spec in config.models.items() if spec.kind == Index.kind}

@@ -1,29 +1,29 @@
-"""`gramline.toml`: the sections of a project, as typed settings."""
+"""The sections of `gramline.toml`, as typed settings. `config_file.py` reads them."""
 
-import copy
 import os
 import re
-import tomllib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from msgspec import field
-from msgspec.structs import replace
 
-from gramline.core.errors import InputError, check_known, unknown
-from gramline.core.limits import LEAST_PROJECT_MEMORY, limited, parse_size
+from gramline.core.errors import InputError
+from gramline.core.limits import parse_size
 from gramline.core.settings import Settings, about
 
 FILE_NAME = "gramline.toml"
-S = TypeVar("S", bound=Settings)
+DEFAULT_SHARE = 0.02  # Of the rows, for the dev split and for the test split.
 ColumnMap = dict[str, str | list[str]]
 
 
 def as_list(value: str | list[str]) -> list[str]:
     return [value] if isinstance(value, str) else value
+
+
+def cleaner_name(entry: str | dict[str, Any]) -> str | None:
+    """An entry of `clean` is a name, or a table with a `kind`."""
+    return entry if isinstance(entry, str) else entry.get("kind")
 
 
 class Window(Settings, frozen=True, kw_only=True):
@@ -49,10 +49,14 @@ class SplitSettings(Settings, frozen=True, kw_only=True):
         """Train, dev and test. Percentages are taken too."""
         given = (self.train, self.dev, self.test)
         scale = 100 if any(share and share > 1 for share in given) else 1
-        rest = 1 - sum(share or 0 for share in given) / scale
-        default = 0.02 if self.train is None else max(rest, 0) / max(given.count(None), 1)
-        dev, test = (default if share is None else share / scale for share in given[1:])
-        return 1 - dev - test if self.train is None else self.train / scale, dev, test
+        default = DEFAULT_SHARE
+        if self.train is not None:  # Then the splits that are left out divide what remains.
+            rest = 1 - sum(share or 0 for share in given) / scale
+            default = max(rest, 0) / max(given.count(None), 1)
+        dev = default if self.dev is None else self.dev / scale
+        test = default if self.test is None else self.test / scale
+        train = 1 - dev - test if self.train is None else self.train / scale
+        return train, dev, test
 
 
 class CorpusSettings(Settings, frozen=True, kw_only=True):
@@ -179,8 +183,8 @@ class ExportSettings(Settings, frozen=True, kw_only=True):
     tokens: Annotated[int | None, about("Keep the best rows, up to this many words.")] = None
 
     def __post_init__(self) -> None:
-        budgets = (self.share is not None) + (self.tokens is not None)
-        if budgets != (self.rank is not None):
+        budgets = [budget for budget in (self.share, self.tokens) if budget is not None]
+        if len(budgets) != (0 if self.rank is None else 1):
             raise ValueError("rank goes with exactly one of share and tokens.")
         if self.share is not None and not 0 <= self.share <= 1:
             raise ValueError("share must be between 0 and 1.")
@@ -259,133 +263,13 @@ class Config:
         """A path made absolute from the project's folder, or a URL as it is."""
         return locate(self.path.parent, place)
 
-
-def manifest_location(folder: Path, place: str) -> str:
-    """Beside an export, since loaders take every file inside it for data."""
-    location = locate(folder, place).rstrip("/")
-    is_top = location == str(folder) or "/" not in location.rpartition("://")[2]
-    return f"{location}/_manifest.json" if is_top else f"{location}.manifest.json"
-
-
-def is_in_place(folder: Path, export: ExportSettings, location: str) -> bool:
-    """Whether a file is where an export now writes, perhaps in a `key=value` folder."""
-    places = {locate(folder, place).rstrip("/") for place in (export.to, export.dropped) if place}
-    parent = location.rpartition("/")[0]
-    while parent not in places and "=" in parent.rpartition("/")[2]:
-        parent = parent.rpartition("/")[0]
-    return location in places or parent in places
+    @property
+    def store_location(self) -> str:
+        return self.locate(self.top.store)
 
 
 def locate(folder: Path, place: str) -> str:
     return place if "://" in place else str(folder / Path(place).expanduser())
-
-
-_SECTIONS = ("corpora", "models", "exports", "monitors")
-
-
-def load_config(path: str | os.PathLike[str] | None = None) -> Config:
-    file = Path(path or ".").resolve()
-    if file.is_dir():
-        file /= FILE_NAME
-    if not file.is_file():
-        raise InputError(f"{file} does not exist. Make one with `gramline init`, or use --project.")
-    return parse_config(file, file.read_bytes())
-
-
-def parse_config(file: Path, content: bytes) -> Config:
-    try:
-        document = tomllib.loads(content.decode("utf-8-sig"))
-    except ValueError as error:
-        raise InputError(f"{file.name}: {error}.") from None
-    extras: dict[str, dict[str, Any]] = {}
-    written = copy.deepcopy(document.get("corpora", {}))
-
-    def sections(group: str, kind: type[S], open_ended: bool = False) -> dict[str, S]:
-        tables = document.pop(group, {})
-        if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
-            raise InputError(f"{file.name}: give each of the {group} a section [{group}.NAME].")
-        parsed: dict[str, S] = {}
-        for name, values in tables.items():
-            with in_section(file, f"{group}.{name}"):
-                _check_name(name, parsed)
-                if "from" in values and kind is CorpusSettings:
-                    values["upstream"] = values.pop("from")
-                if open_ended:
-                    others = [key for key in values if key.replace("-", "_") not in kind.describe()]
-                    extras[f"{group}.{name}"] = {
-                        key.replace("-", "_"): values.pop(key) for key in others
-                    }
-                    _check_required(kind, values, others)
-                if isinstance(split := values.get("split"), list):
-                    values["split"] = dict(zip(SplitSettings.describe(), split, strict=False))
-                parsed[name] = kind.parse(values, "key")
-        return parsed
-
-    corpora = sections("corpora", CorpusSettings, open_ended=True)
-    models = sections("models", ModelSpec, open_ended=True)
-    corpora = {name: _inheriting(file, name, corpora, written) for name in corpora}
-    exports, monitors = sections("exports", ExportSettings), sections("monitors", MonitorSettings)
-    with in_section(file, None):
-        for key in document.keys() - Top.describe():
-            raise unknown("key", key, [*Top.describe(), *_SECTIONS])
-        top = Top.parse(document, "key")
-        with limited(top.threads, top.memory):
-            if top.memory is not None and parse_size(top.memory) < parse_size(LEAST_PROJECT_MEMORY):
-                raise InputError(
-                    f'memory is "{top.memory}", but a project needs at least '
-                    f"{LEAST_PROJECT_MEMORY}, since its runs also hold Prefect."
-                )
-            return Config(file, top, corpora, models, exports, monitors, extras)
-
-
-def _inheriting(
-    file: Path, name: str, corpora: dict[str, CorpusSettings], written: dict[str, dict[str, Any]]
-) -> CorpusSettings:
-    """A corpus `from` another has that one's columns, split and dates, unless it sets them."""
-    line, corpus = [name], corpora[name]
-    with in_section(file, f"corpora.{name}"):
-        if bool(corpus.paths) == bool(corpus.upstream):
-            raise InputError("Give either `paths`, or `from` with the name of another corpus.")
-        while upstream := corpora[line[-1]].upstream:
-            check_known("corpus", [upstream], corpora)
-            if upstream in line:
-                raise InputError(f"Corpora are from each other: {', '.join([*line, upstream])}.")
-            line.append(upstream)
-    inherited = {
-        key: getattr(corpora[other], key)
-        for other in reversed(line)
-        for key in ("columns", "split", "date", "date_order")
-        if key in written[other]
-    }
-    return replace(corpus, **inherited)
-
-
-@contextmanager
-def in_section(file: Path, section: str | None) -> Iterator[None]:
-    """Adds the place in the file to any error inside the block."""
-    try:
-        yield
-    except InputError as error:
-        place = f"{file.name}, [{section}]" if section else file.name
-        raise InputError(f"{place}: {error}") from None
-
-
-def _check_name(name: str, earlier: Mapping[str, object]) -> None:
-    """Names go into paths and SQL, where letter case may not count."""
-    if not re.fullmatch(r"\w[\w-]*", name):
-        raise InputError("A name may hold letters, digits, _ and - only.")
-    if name.lower() in map(str.lower, earlier):
-        raise InputError("Another name differs from this one only in letter case.")
-
-
-def _check_required(kind: type[Settings], values: Mapping[str, Any], others: list[str]) -> None:
-    """A required key that is missing is most likely among the others, misspelt."""
-    if "upstream" in values:
-        return
-    for name in {"paths", "kind"} & (kind.describe().keys() - values.keys()):
-        for key in others:
-            if f'"{name}"?' in str(error := unknown("key", key, [name])):
-                raise error
 
 
 def from_environment(value: str) -> str:

@@ -23,15 +23,9 @@ from gramline.storage.formats import format_of
 from gramline.storage.readers import ReadOptions
 from gramline.storage.store.ledger import Keying
 from gramline.workspace.conditions import check_row_by_row, expressions_of, models_named
-from gramline.workspace.config import (
-    Config,
-    ModelSpec,
-    MonitorSettings,
-    as_list,
-    in_section,
-    load_config,
-    manifest_location,
-)
+from gramline.workspace.config import Config, ModelSpec, MonitorSettings, as_list
+from gramline.workspace.config_file import in_section, load_config
+from gramline.workspace.export_places import manifest_location
 from gramline.workspace.items import (
     ProjectCorpus,
     ProjectExport,
@@ -111,7 +105,7 @@ class Workspace:
             monitor.project_monitors = list(self.monitors)
         for name, model in self.models.items():
             model.scored = [c for c in self.corpora.values() if name in self._scorers(c.name)]
-        self.store = ProjectStore(config.locate(config.top.store))
+        self.store = ProjectStore(config.store_location)
 
     def limited(self) -> AbstractContextManager[None]:
         return limited(self.config.top.threads, self.config.top.memory, PREFECT_BYTES)
@@ -234,7 +228,7 @@ class Workspace:
 
     def _written_places(self, corpus: str) -> list[str]:
         config = self.config
-        places = [f"{config.path}/", f"{config.locate(config.top.store)}/"]
+        places = [f"{config.path}/", f"{config.store_location}/"]
         for export in config.exports.values():
             if corpus not in self._line_of(export.corpus):
                 continue

@@ -8,7 +8,8 @@ from gramline.reports.health.findings import Finding, Remedy, command_in, listed
 from gramline.storage.store.ledger import Decision, Ledger, MonitorResult, Version, in_ranges
 from gramline.storage.store.promotions import differ_in_settings, is_unfit, open_hold
 from gramline.workspace.batches import root_of
-from gramline.workspace.config import Config, is_in_place
+from gramline.workspace.config import Config
+from gramline.workspace.export_places import is_in_place
 
 NAMED_FILES = 3
 MOST_SUSPECTS = 20  # With more new batches than this, discarding them all is poor advice.

@@ -19,7 +19,8 @@ from gramline.workspace.batches import (
     trusted_batches,
     views_of,
 )
-from gramline.workspace.config import Config, is_in_place
+from gramline.workspace.config import Config
+from gramline.workspace.export_places import is_in_place
 
 STRETCH_BATCHES = 128
 

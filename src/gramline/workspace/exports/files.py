@@ -28,7 +28,8 @@ from gramline.storage.store.parts import PART_BYTES, read_schema, user_columns
 from gramline.storage.store.views import View, ids_of, in_groups
 from gramline.storage.writers.delivery import sizes_at
 from gramline.workspace.conditions import expressions_of, files_identity, reads_clock
-from gramline.workspace.config import is_in_place, locate, manifest_location
+from gramline.workspace.config import locate
+from gramline.workspace.export_places import is_in_place, manifest_location
 from gramline.workspace.items import ProjectExport
 from gramline.workspace.readiness import check_ready, check_scored
 from gramline.workspace.sql import examples_of
