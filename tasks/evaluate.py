@@ -23,9 +23,9 @@ from gramline.storage.store.parts import SOURCE
 from gramline.storage.store.views import View, ids_of
 from gramline.tasks.step import Done, Step, each_model, metrics_of, rows_of, versions_of
 from gramline.workspace.config import as_list
-from gramline.workspace.gate import main_metric
 from gramline.workspace.items import ProjectCorpus, ProjectModel
 from gramline.workspace.recipes import next_recipe
+from gramline.workspace.trials import main_metric
 from gramline.workspace.workers import Workers
 
 SLICES_TRACKED = 500

@@ -17,7 +17,8 @@ from gramline.workspace.workers import Workers
 class Challenge(NamedTuple):
     recipe: Recipe
     version: Version
-    comparison_id: str | None  # None if it is the champion, so that a held version is not wanted.
+    # None if `version` is the champion itself. The job is then to close the hold on another one.
+    comparison_id: str | None
 
 
 class Promote(Step[ProjectModel, Challenge]):
@@ -55,8 +56,7 @@ class Promote(Step[ProjectModel, Challenge]):
             return withdraw(self.store, snapshot, job.recipe.replaces, decision.reason)
 
         def decide(ledger: Ledger) -> Change:
-            has_moved = ledger.promotion_state(name) != snapshot.promotion_state(name)
-            if has_moved or newly_set_aside(snapshot, ledger):
+            if _was_decided_on(name, snapshot, ledger) or newly_set_aside(snapshot, ledger):
                 raise Conflict("A person or another run decided something meanwhile. Run again.")
             return decided(ledger, decision, job.comparison_id, state)
 
@@ -71,14 +71,19 @@ class Promote(Step[ProjectModel, Challenge]):
         name, reason = self.target.name, "The settings and rows are those of the champion again."
 
         def decide(ledger: Ledger) -> Change | None:
-            has_moved = ledger.promotion_state(name) != snapshot.promotion_state(name)
-            # Should the held version be wanted again, the gate says so again.
-            return None if has_moved else kept(ledger, name, reason, judged="")
+            if _was_decided_on(name, snapshot, ledger):
+                return None
+            # Clearing `judged` has the gate judge the held version anew, if it is wanted again.
+            return kept(ledger, name, reason, judged="")
 
         self.store.commit_work(snapshot, decide)
         return Done(summary=reason)
 
 
+def _was_decided_on(model: str, earlier: Ledger, later: Ledger) -> bool:
+    return later.promotion_state(model) != earlier.promotion_state(model)
+
+
 def newly_set_aside(earlier: Ledger, later: Ledger) -> set[int]:
-    """Among the batches that were there already."""
+    """The batches that `earlier` has, and that were set aside after it."""
     return {n for n in later.set_aside() - earlier.set_aside() if str(n) in earlier.batches}

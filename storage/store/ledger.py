@@ -186,6 +186,15 @@ class Decision(Record, frozen=True):
     difference: float | None = None
     low: float | None = None
     high: float | None = None
+    for_alert: bool | None = (
+        None  # Whether the gate held it for an open alert, if that is recorded.
+    )
+
+    @property
+    def is_hold_for_alert(self) -> bool:
+        if self.for_alert is None:  # In an older store, only the reason says so.
+            return self.action == "hold" and "under an open alert" in self.reason
+        return self.for_alert
 
 
 class PromotionState(Record, frozen=True):

@@ -75,6 +75,17 @@ def test_a_pinned_corpus_can_hold_a_version(trained, lines):
     assert "the corpus pinned" in decision.reason
 
 
+def test_a_comparison_that_lacked_memory_is_made_once_there_is_more(trained, monkeypatch):
+    # Only the champion is made to be too large: a real one would take minutes to train.
+    sizes = property(lambda model: 1 << 50 if model.params.order == 3 else 0)
+    monkeypatch.setattr("gramline.models.contract.Model.working_bytes", sizes)
+    settings = CORPUS + MODEL.replace("3", "2") + "gate = { tolerance = 10 }"
+    with pytest.raises(gramline.InputError, match="Raise memory"):
+        trained.configure('memory = "64GB"' + settings).run()
+    (decision,) = trained.configure(settings).run().decisions
+    assert (decision.action, decision.challenger, decision.gated) == ("promote", 2, True)
+
+
 def test_a_lossy_normaliser_waits_for_a_person(trained):
     (decision,) = trained.configure(CORPUS + MODEL + "lowercase = true").run().decisions
     assert decision.action == "hold"

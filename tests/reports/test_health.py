@@ -13,12 +13,14 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 import pytest
 from click.testing import CliRunner
 from projects import CORPUS, EXPORT, MODEL, Folder, spam
 
 import gramline
 from gramline.cli import gramline as command_line
+from gramline.storage.store.ledger import Decision
 
 SETTINGS = CORPUS + MODEL + "gate = { tolerance = 0 }" + EXPORT
 HEALTH_QUERY = (Path(__file__).parents[2] / "deploy/dashboards/queries/health.sql").read_text()
@@ -249,6 +251,25 @@ def test_a_hold_never_cites_a_closed_alert(stage):
     project.run()
     follow(project, "If the rows that it adds are junk")
     assert_all_say(project, "All is well", 0)
+
+
+def test_a_hold_for_an_alert_is_known_though_its_reason_is_cut_short(stage):
+    project = stage.enter("well")
+    project.write("landing/'tis spam.txt", spam(300))
+    (hold,) = project.run().decisions
+    assert "alert" not in hold.reason  # A reason ends where it may start to quote a row.
+    project.acknowledge("main")
+    (finding,) = project.status()["health"]["findings"]
+    assert finding["title"] == "lm v2 has yet to meet the gate"
+
+
+@pytest.mark.parametrize(
+    ("reason", "for_alert"),
+    [("It was trained on a.txt, under an open alert.", True), ("lowercase changed.", False)],
+)
+def test_an_older_stores_hold_is_known_by_its_reason(reason, for_alert):
+    stored = {"model": "lm", "decided": 0, "champion": 1, "challenger": 2, "action": "hold"}
+    assert msgspec.convert(stored | {"reason": reason}, Decision).is_hold_for_alert == for_alert
 
 
 def test_a_hold_goes_with_the_setting_that_caused_it_and_comes_back_with_it(stage):

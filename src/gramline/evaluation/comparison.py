@@ -170,13 +170,22 @@ def _difference(metric: Metric, a: Tally, b: Tally, fair: bool) -> Difference:
     )
 
 
+def lossy_differences(a: Model[Any], b: Model[Any]) -> list[str]:
+    """The parameters that hide part of the input, such as `lowercase`, in which the two differ."""
+    of_a, of_b = (
+        {name: value for name, value in model.params.lossy().items() if value} for model in (a, b)
+    )
+    return sorted(name for name in of_a | of_b if of_a.get(name) != of_b.get(name))
+
+
 def unfair_metrics(
     a: Model[Any], b: Model[Any], metrics: list[Metric], differing: set[str]
 ) -> dict[str, str]:
-    """Why a metric would reward seeing less. `differing` statistics differ on some row."""
-    lossy_a, lossy_b = ({k: v for k, v in m.params.lossy().items() if v} for m in (a, b))
-    hidden = sorted(key for key in lossy_a | lossy_b if lossy_a.get(key) != lossy_b.get(key))
-    reasons = {}
+    """The metrics that would reward a model for seeing less, each with the reason.
+
+    `differing` names the statistics in which the two models differ on some row.
+    """
+    hidden, reasons = lossy_differences(a, b), {}
     for metric in metrics:
         by_vocabulary = metric.name in _BY_VOCABULARY
         for_gate = metric in (a.metrics[0], b.metrics[0])

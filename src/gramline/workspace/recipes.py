@@ -50,11 +50,16 @@ class Recipe(msgspec.Struct, frozen=True):
                 return version
         return None
 
+    def batch_numbers(self) -> list[int]:
+        return sorted({view.batch.number for view in self.views})
+
     def has_settings_of(self, version: Version) -> bool:
         """Whether only its rows, and the versions that it uses, differ from that version's."""
         kind, code = self.model.kind, self.model.code
         kinds = [self.inputs["kind"]]
-        if version.folder is None:  # Nothing can be compared with it, nor an upgrade be undone.
+        # Once a version's files are gone, nothing can be compared with it. A newer revision of its
+        # kind must then pass as the same setting, since the user cannot put the old one back.
+        if version.folder is None:
             kinds += [identity(kind.kind, earlier, *code) for earlier in range(kind.revision)]
         is_changed = any(self.inputs[k] != version.inputs[k] for k in ("parameters", "columns"))
         if is_changed or version.inputs["kind"] not in kinds:
@@ -65,7 +70,10 @@ class Recipe(msgspec.Struct, frozen=True):
 
 
 def preparation_of(model: ProjectModel) -> str:
-    """The identity of the settings that a version's inputs mix up with its rows and versions."""
+    """The identity of a model's cleaners, `dedup` and outside models.
+
+    A version's `inputs` cannot tell a change in these from a change in its rows or used versions.
+    """
     corpus = model.corpus
     duplicates = corpus and (corpus.settings.dedup, corpus.similarity)
     return identity(_cleaners(corpus), duplicates, _outside_models(model))

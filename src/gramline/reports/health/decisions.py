@@ -80,14 +80,14 @@ class Decisions:
 
     def _gated_on(self, corpus: str) -> list[str]:
         """The corpus's models that have a champion, and wait for no other decision."""
-        return [
-            name
-            for name, model in self._config.models.items()
-            if model.corpus in self._config.corpora
-            and root_of(self._config.corpora, model.corpus) == corpus
-            and self._ledger.current(name)
-            and (not (hold := open_hold(self._ledger, name)) or _is_for_an_alert(hold))
-        ]
+        corpora, names = self._config.corpora, []
+        for name, model in self._config.models.items():
+            if model.corpus not in corpora or root_of(corpora, model.corpus) != corpus:
+                continue
+            hold = open_hold(self._ledger, name)
+            if self._ledger.current(name) and (hold is None or hold.is_hold_for_alert):
+                names.append(name)
+        return names
 
     def _of_model(self, name: str) -> Iterator[Finding]:
         ledger = self._ledger
@@ -124,7 +124,7 @@ class Decisions:
         if any(held.saw(alert.batch) for alert in self._open_alerts):
             detail = "It was trained on rows under an open alert. Decide on that alert first."
             remedies = [Remedy("To use it anyway, and accept those rows", promote.commands)]
-        elif _is_for_an_alert(hold):
+        elif hold.is_hold_for_alert:
             kind, title = "outdated", f"{name} v{held.number} has yet to meet the gate"
             detail = f"The alert that held it is closed. Meanwhile {serving}."
             remedies = [Remedy("To compare them", [self._run])]
@@ -196,7 +196,3 @@ class Decisions:
                 title=f"The export {name} still has rows that are {cause}",
                 remedies=[Remedy("To write it again without them", [self._run])],
             )
-
-
-def _is_for_an_alert(hold: Decision) -> bool:
-    return not hold.gated and "open alert" in hold.reason
