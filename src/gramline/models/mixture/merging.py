@@ -4,16 +4,15 @@ from functools import partial
 
 import numpy as np
 
-from gramline.core.arrays import Array, Float64Array, Int32Array, owners_of
+from gramline.core.arrays import Int32Array
 from gramline.core.progress import track
 from gramline.core.spill import Spill
 from gramline.core.threads import parallel_map
 from gramline.models.common.language.assembly import Block, assemble
+from gramline.models.common.language.backoffs import backoff_weights
 from gramline.models.common.language.scoring import Scorer, score_ids, score_last
-from gramline.models.common.language.trie import Trie, chunks, context_chunks, ngrams_of
+from gramline.models.common.language.trie import Trie, chunks, context_chunks, ngrams_of, parents_in
 from gramline.models.text.sentences import BOS
-
-_LEAST_MASS = 1e-7  # Less than this is lost in the rounding of float32 probabilities.
 
 
 def merge(tries: list[tuple[Trie, Int32Array]], size: int, mixed: Scorer) -> Trie:
@@ -39,19 +38,15 @@ def merge(tries: list[tuple[Trie, Int32Array]], size: int, mixed: Scorer) -> Tri
 
 
 def _fill(merged: Trie, mixed: Scorer, n: int, chunk: tuple[slice, slice]) -> int:
-    """gamma(c) = (1 - sum p(w | c)) / (1 - sum p(w | shorter c)), over the listed w."""
+    """Sets the probabilities and backoffs of a chunk, and gives its number of n-grams."""
     contexts, nodes = chunk
     trie = merged.frozen()
     if nodes.start == nodes.stop:
         return 0
     ngrams = ngrams_of(trie, n, nodes)
-    parents = owners_of(trie.child_offsets(contexts))
     log_probs = merged.log_probs[nodes] = score_last(mixed, ngrams)
     shorter = score_last(partial(score_ids, trie), ngrams[:, 1:])
-
-    def mass_left(listed: Float64Array) -> Array:
-        sums = np.bincount(parents, 10**listed, contexts.stop - contexts.start)
-        return np.maximum(1 - sums, _LEAST_MASS)
-
-    merged.backoffs[contexts] = np.log10(mass_left(log_probs) / mass_left(shorter))
+    parents, count = parents_in(trie, contexts), contexts.stop - contexts.start
+    weights = backoff_weights(parents, 10**log_probs, 10**shorter, count)
+    merged.backoffs[contexts] = np.log10(weights)
     return len(ngrams)

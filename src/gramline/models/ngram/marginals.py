@@ -1,21 +1,28 @@
 """How often each n-gram occurs in text drawn from a model, which is all that is left of its counts.
 
 Multiplying probabilities along an n-gram would not do: the lower orders of a Kneser-Ney model
-describe the words after unseen contexts, and are far from the words' frequencies.
+describe the words after unseen contexts, and are far from the words' frequencies. So the model is
+stepped from the empty context, one word at a time, until it settles.
+
+Each step carries the *use* of every context: the weight with which its probabilities are applied.
+That is the share of tokens for which it is the longest context, and what longer ones pass down.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from gramline.core.arrays import Array, Float32Array, Float64Array, Int64Array, UInt32Array
+from gramline.core.arrays import Float64Array, UInt32Array
 from gramline.core.progress import track
 from gramline.core.spill import Spill
 from gramline.kernels import kernel
-from gramline.models.common.language.trie import Trie, chunks
+from gramline.kernels.intrinsics import prefetch
+from gramline.models.common.language.trie import Trie
+from gramline.models.ngram.chain import Chain
 from gramline.models.text.sentences import BOS, EOS
 
 _SETTLING_WORDS = 6  # Steps beyond the order, after which the start no longer shows.
+_PREFETCH_DISTANCE = 128
 
 
 class Marginals(NamedTuple):
@@ -26,52 +33,57 @@ class Marginals(NamedTuple):
 
 
 def marginals_of(trie: Trie, links: UInt32Array, spill: Spill) -> Marginals:
-    """The model as a Markov chain, stepped from the empty context until it settles."""
-    probs, weights = _powers_of_ten(trie.log_probs, spill), _powers_of_ten(trie.backoffs, spill)
-    probs[BOS] = 0
-    ngrams, contexts = spill.zeros(len(probs), np.float64), spill.zeros(len(weights), np.float64)
-    reach = spill.zeros(len(weights), np.float64)
-    for _ in track(range(trie.order + _SETTLING_WORDS), "Weighing n-grams", lambda _: 1, "passes"):
-        for chunk in chunks(range(len(contexts))):
-            contexts[chunk] = ngrams[chunk] * (trie.words[chunk] != EOS)
-        contexts[BOS : BOS + 1] = ngrams[EOS]  # A new sentence starts wherever one ends.
-        ngrams.fill(0)
-        reach[:] = contexts
-        _step(trie.levels, trie.first, links, probs, weights, contexts, reach, ngrams)
+    chain = Chain.of(trie, links, spill)
+    if trie.order == 1:
+        return Marginals(chain.probs.astype(np.float64), np.zeros(0))
+    size = len(chain.weights)
+    # A context that ends a sentence predicts nothing. All of its use goes down to </s>.
+    ends = np.flatnonzero(trie.words[:size] == EOS)
+    chain.weights[ends] = 1
+
+    def advance(uses: Float64Array, longest: int, as_uses: bool, after: Float64Array) -> None:
+        """One step, after which a new sentence starts wherever one has ended."""
+        after.fill(0)
+        _step(chain, uses, longest, as_uses, after)
+        after[BOS] = after[EOS]
+        after[ends] = 0
+
+    earlier, uses = spill.zeros(size, np.float64), spill.zeros(size, np.float64)
+    steps = range(1, trie.order + _SETTLING_WORDS)
+    for words in track(steps, "Weighing n-grams", lambda _: 1, "passes"):
+        earlier, uses = uses, earlier
+        advance(earlier, min(words, trie.order), True, uses)
+    ngrams = spill.zeros(len(chain.probs), np.float64)
+    _step(chain, uses, trie.order, False, ngrams)
+    # The contexts of those tokens are the n-grams of the step before.
+    contexts = uses
+    advance(earlier, trie.order, False, contexts)
     return Marginals(ngrams, contexts)
-
-
-def _powers_of_ten(logs: Float32Array, spill: Spill) -> Array:
-    powers = spill.zeros(len(logs), np.float32)
-    return np.asarray(np.power(np.float32(10), logs, out=powers))
 
 
 @kernel
 def _step(
-    levels: Int64Array,
-    first: UInt32Array,
-    links: UInt32Array,
-    probs: Float32Array,
-    weights: Float32Array,
-    contexts: Float64Array,
-    reach: Float64Array,
-    ngrams: Float64Array,
+    chain: Chain, uses: Float64Array, longest: int, as_uses: bool, after: Float64Array
 ) -> None:
-    """One more word. A context's `reach` is the weight with which its probabilities are used.
+    """Adds to `after` the share of the next tokens that end each n-gram, or else its next use.
 
-    That is the share of tokens for which it is the longest context, and what longer ones pass down.
+    No n-gram beyond the length `longest` is reached. `after` may lack the top order.
     """
-    empty_reach = 1.0
-    for context in range(contexts.size - 1, -1, -1):  # Longer contexts come first.
-        used = max(reach[context], 0.0)
-        passed_down = used * weights[context]
-        if context < levels[1]:
-            empty_reach += passed_down - contexts[context]
-        else:
-            reach[links[context]] += passed_down - contexts[context]
-        for node in range(first[context], first[context + 1]):
-            ngrams[node] = max(ngrams[node] + used * probs[node], 0.0)
+    levels, parents, links, probs, suffix_probs, weights = chain
+    for n in range(longest, 1, -1):
+        start, stop = np.uint64(levels[n - 1]), np.uint64(levels[n])
+        for node in range(start, stop):
+            prefetch(after, links[min(node + np.uint64(_PREFETCH_DISTANCE), stop - np.uint64(1))])
+            use = uses[parents[node]]
+            share = use * probs[node]
+            if levels[n] <= after.size:
+                share = after[node] = max(after[node] + share, 0.0)
+                if as_uses:
+                    share *= weights[node]
             # The suffix ends here too, but is not reached by backing off from this context.
-            ngrams[links[node]] += ngrams[node] - passed_down * probs[links[node]]
+            after[links[node]] += share - use * weights[parents[node]] * suffix_probs[node]
+    empty_use = 1.0 if longest == 1 else 0.0
     for word in range(levels[1]):
-        ngrams[word] = max(ngrams[word] + empty_reach * probs[word], 0.0)
+        empty_use += uses[word] * weights[word]
+    for word in range(levels[1]):
+        after[word] = max(after[word] + empty_use * probs[word], 0.0)

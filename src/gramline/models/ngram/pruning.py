@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -12,11 +13,12 @@ from gramline.core.arrays import (
     Int32Array,
     Int64Array,
     UInt32Array,
-    owners_of,
 )
 from gramline.core.spill import Spill
 from gramline.core.threads import parallel_map
-from gramline.models.common.language.trie import Trie, chunks, context_chunks
+from gramline.kernels import kernel
+from gramline.kernels.intrinsics import prefetch
+from gramline.models.common.language.trie import Trie, chunks, context_chunks, parents_in
 from gramline.models.ngram.estimation import Fit
 from gramline.models.ngram.links import all_links
 from gramline.models.text.sentences import FIRST_WORD
@@ -24,8 +26,10 @@ from gramline.models.text.sentences import FIRST_WORD
 _DROPPED_BITS = 11  # A gain's bin is its float32, which is positive, without this many low bits.
 _BINS = 1 << (31 - _DROPPED_BITS)
 _LEAST_GAIN = 1e-30  # Keeps every kept n-gram out of bin 0, which holds those already dropped.
+_PREFETCH_DISTANCE = 64
 
-Gain = Callable[[int, slice, slice], Array]  # Of the n-grams in one of `context_chunks`.
+Gain = Callable[[int, slice, slice, UInt32Array], Array]
+"""What each n-gram of a chunk adds, given n, one of `context_chunks`, and its `parents_in`."""
 
 
 def by_words(trie: Trie, allowed: BoolArray, spill: Spill) -> BoolArray:
@@ -33,10 +37,16 @@ def by_words(trie: Trie, allowed: BoolArray, spill: Spill) -> BoolArray:
     kept = spill.zeros(len(trie.words), np.bool_)
     kept[: len(allowed)] = allowed
     kept[:FIRST_WORD] = True
-    for n in range(2, trie.order + 1):
-        for contexts, nodes in context_chunks(trie, n):
-            inherited = np.repeat(kept[contexts], np.diff(trie.child_offsets(contexts)))
-            kept[nodes] = inherited & kept[trie.words[nodes]]
+
+    def inherit(chunk: tuple[slice, slice]) -> None:
+        contexts, nodes = chunk
+        kept[nodes] = kept[contexts].take(parents_in(trie, contexts)) & kept.take(trie.words[nodes])
+
+    if kept[: len(allowed)].all():
+        kept.fill(True)
+    else:
+        for n in range(2, trie.order + 1):
+            list(parallel_map(inherit, context_chunks(trie, n)))
     return kept
 
 
@@ -60,10 +70,10 @@ def by_size(
     trie = fit.trie
     links = all_links(trie, trie.order, spill)
 
-    def gain(n: int, contexts: slice, nodes: slice) -> Array:
+    def gain(n: int, contexts: slice, nodes: slice, parents: UInt32Array) -> Array:
         discounts = np.array([0, *fit.discounts[n - 1]], np.float32)
-        backoffs = np.repeat(trie.backoffs[contexts], np.diff(trie.child_offsets(contexts)))
-        log_ratio = trie.log_probs[nodes] - backoffs - trie.log_probs[links[nodes]]
+        backoffs = trie.backoffs[contexts].take(parents)
+        log_ratio = trie.log_probs[nodes] - backoffs - trie.log_probs.take(links[nodes])
         discounted = counts[nodes].astype(np.float32) - discounts[np.minimum(counts[nodes], 3)]
         return np.asarray(discounted * log_ratio)
 
@@ -98,14 +108,29 @@ def _worth(
 ) -> Float32Array:
     """An n-gram is worth its gain, and as much as any that needs it as its prefix or suffix."""
     worth = spill.zeros(len(kept), np.float32)
+
+    def gains_of(n: int, chunk: tuple[slice, slice]) -> tuple[UInt32Array, Float32Array]:
+        contexts, nodes = chunk
+        parents = parents_in(trie, contexts)
+        gains = np.fmax(gain(n, contexts, nodes, parents), _LEAST_GAIN, dtype=np.float32)
+        return contexts.start + parents, gains
+
     for n in range(trie.order, 1, -1):
-        for contexts, nodes in context_chunks(trie, n):
-            gains = np.fmax(gain(n, contexts, nodes), _LEAST_GAIN)
+        level = context_chunks(trie, n)
+        results = parallel_map(partial(gains_of, n), level)
+        for (_, nodes), (parents, gains) in zip(level, results, strict=True):
             worth[nodes] = np.maximum(worth[nodes], gains) * kept[nodes]
-            values = worth[nodes].copy()  # NumPy would copy all of `worth` for a view of it.
-            np.maximum.at(worth, contexts.start + owners_of(trie.child_offsets(contexts)), values)
-            np.maximum.at(worth, links[nodes], values)
+            _raise_to(worth[nodes], parents, worth)
+            _raise_to(worth[nodes], links[nodes], worth)
     return worth
+
+
+@kernel
+def _raise_to(values: Float32Array, places: UInt32Array, worth: Float32Array) -> None:
+    """`np.maximum.at(worth, places, values)`, without the waits for memory."""
+    for i in range(values.size):
+        prefetch(worth, places[min(i + _PREFETCH_DISTANCE, values.size - 1)])
+        worth[places[i]] = max(worth[places[i]], values[i])
 
 
 def subset(trie: Trie, kept: BoolArray, spill: Spill) -> Trie:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramline.core.arrays import Int32Array, Int64Array, frozen
+from gramline.core.arrays import Int32Array, Int64Array, UInt32Array, frozen
 from gramline.core.errors import InputError
 from gramline.core.spill import Spill
 from gramline.kernels import inline, kernel
@@ -70,6 +70,27 @@ def context_chunks(trie: Trie, n: int) -> list[tuple[slice, slice]]:
         (slice(start, stop), slice(int(trie.first[start]), int(trie.first[stop])))
         for start, stop in pairwise(sorted({*contexts[::CHUNK], *cuts.tolist(), contexts.stop}))
     ]
+
+
+def parents_in(trie: Trie, contexts: slice) -> UInt32Array:
+    """For each child of the `contexts`, which of them it extends, counted from the first."""
+    offsets = frozen(trie.child_offsets(contexts))
+    parents = np.zeros(offsets[-1] - offsets[0] + 1, np.uint32)
+    _write_parents(offsets, parents)
+    return parents[:-1]
+
+
+@kernel
+def _write_parents(offsets: UInt32Array, parents: UInt32Array) -> None:
+    """Each context is written at its first child, and a running maximum carries it to the others.
+
+    A loop over each context's children would be mispredicted.
+    """
+    for context in range(offsets.size - 1):
+        parents[offsets[context] - offsets[0]] = context
+    parent = parents[0]
+    for child in range(parents.size):
+        parent = parents[child] = max(parent, parents[child])
 
 
 def check_size(ngrams: int) -> None:
