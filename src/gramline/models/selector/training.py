@@ -1,12 +1,13 @@
 """The models that a selector compares, which must have seen about as much text as each other."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import Float64Array
+from gramline.core.arrays import BoolArray, Float64Array
 from gramline.core.batches import Spool
 from gramline.core.errors import InputError
 from gramline.models.common.language.model import LanguageModel, language_models
@@ -49,7 +50,10 @@ def train(data: Dataset, params: SelectorParams, uses: Uses) -> State:
             )
     else:
         general = data.read_file(params.general, (Role("text"),))
-        size = _guess_text_bytes(domain) if "domain" in given else _text_bytes(data)
+        if "domain" in given:
+            size = _guess_text_bytes(domain)
+        else:
+            size = sum(map(_text_bytes, data.column("text")))
         order = domain.order if isinstance(domain, Ngram) else params.order
         for half, sample in enumerate(_two_samples(general, size, params.seed)):
             state.parts[f"general_{half}"] = _fit(sample, tokenizer, order)
@@ -69,8 +73,8 @@ def draws(texts: pa.Array, seed: int) -> Float64Array:
     return uniform(row_hashes([texts], len(texts), seed + 2))
 
 
-def _text_bytes(data: Dataset) -> int:
-    return sum(pc.sum(pc.binary_length(texts)).as_py() or 0 for texts in data.column("text"))
+def _text_bytes(texts: pa.Array) -> int:
+    return int(pc.sum(pc.binary_length(texts)).as_py() or 0)
 
 
 def _guess_text_bytes(model: LanguageModel[Any]) -> int:
@@ -82,20 +86,32 @@ def _guess_text_bytes(model: LanguageModel[Any]) -> int:
 
 def _two_samples(general: Dataset, size: int, seed: int) -> list[Dataset]:
     """A sample of about `size` bytes of the rows that draw below 1/2, and one of the others."""
-    total = max(_text_bytes(general), 1)
-    share = min(size / total, 0.5)
+    # The share to sample is known only at the end. It can only fall, so one reading is enough.
+    total, candidates = 0, Spool()
+    for batch in general:
+        total += _text_bytes(batch["text"])
+        low, high = _at_ends(batch, size / max(total, 1), seed)
+        candidates.add(batch.filter(low | high))
+    rows: Iterable[pa.RecordBatch] = candidates
+    share = min(size / max(total, 1), 0.5)
     while True:
         spools = Spool(), Spool()
-        for batch in general:
-            drawn = draws(batch["text"], seed)
-            spools[0].add(batch.filter(drawn < share))
-            spools[1].add(batch.filter(drawn >= 1 - share))
+        for batch in rows:
+            for spool, chosen in zip(spools, _at_ends(batch, share, seed), strict=True):
+                spool.add(batch.filter(chosen))
         samples = [Dataset(spool.__iter__, general.columns) for spool in spools]
         if all(map(_has_words, samples)):
             return samples
         if share == 0.5:
             return [general]
-        share = min(4 * share + 1 / total, 0.5)  # Long rows may leave a sample empty.
+        # Long rows may leave a sample empty.
+        rows, share = general, min(4 * share + 1 / max(total, 1), 0.5)
+
+
+def _at_ends(batch: pa.RecordBatch, share: float, seed: int) -> tuple[BoolArray, BoolArray]:
+    """Which rows have their draws in the lowest `share` of [0, 1), and which in the highest."""
+    drawn = draws(batch["text"], seed)
+    return drawn < share, drawn >= 1 - share
 
 
 def _has_words(data: Dataset) -> bool:

@@ -94,7 +94,7 @@ class Scored(NamedTuple):
         return sums
 
     def columns(self) -> dict[str, pa.Array | Array]:
-        log_probs, tokens = self.by_row(self.log_probs), self._token_counts()
+        log_probs, tokens = self.by_row(self.log_probs), self.token_counts()
         return {
             "log10_prob": pa.array(log_probs, mask=tokens == 0),
             "tokens": tokens,
@@ -108,7 +108,7 @@ class Scored(NamedTuple):
         tokens = self.tokens.strings().take(pa.array(sources, mask=sources < 0))
         tokens = tokens.fill_null(MARKS[EOS])
         fields = [tokens, log_probs, self.lengths[counted], self.sentences.ids[counted] == UNK]
-        sizes = self._token_counts()
+        sizes = self.token_counts()
         offsets = offsets_of(sizes)
         rows = owners_of(offsets)
         ranks = np.arange(len(rows)) - offsets[rows]
@@ -119,15 +119,21 @@ class Scored(NamedTuple):
             "explanation": lists_from(scores, offsets),
         }
 
+    def bits(self, spelling: Spelling) -> Float64Array:
+        """What it takes to write each row down, with its unknown words spelt out."""
+        unknown = np.flatnonzero(self.sentences.ids == UNK)
+        spans = self.tokens.spans.take(self.sentences.sources[unknown], axis=0)
+        log_probs = self.log_probs.copy()
+        log_probs[unknown] += spelling.of_spans(self.tokens.data, spans)
+        return np.asarray(-self.by_row(log_probs) * np.log2(10))
+
     def statistics(self, texts: pa.Array, spelling: Spelling) -> Arrays:
         """Each row's statistics for METRICS."""
         unknown, rows = self._unknown()
-        spans = self.tokens.spans[self.sentences.sources[unknown]]
-        spellings = np.bincount(rows, spelling.of_spans(self.tokens.data, spans), len(texts))
-        log_probs, tokens = self.by_row(self.log_probs), self._token_counts()
+        log_probs, tokens = self.by_row(self.log_probs), self.token_counts()
         oov = np.bincount(rows, minlength=len(texts))
         return {
-            "bits": -(log_probs + spellings) * np.log2(10),
+            "bits": self.bits(spelling),
             # The end of a row is predicted too, so it counts as a line break's one byte.
             "bytes": (np.diff(string_bytes(texts)[1]) + 1) * (tokens > 0),
             "log10_prob": log_probs,
@@ -137,7 +143,7 @@ class Scored(NamedTuple):
             "oov": oov,
         }
 
-    def _token_counts(self) -> Int64Array:
+    def token_counts(self) -> Int64Array:
         """How many tokens of each row were scored: never <s>, and not always </s>."""
         _, lines, rows, _ = self.sentences
         unscored_ends = self.lengths[lines[1:] - 1] == 0
