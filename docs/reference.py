@@ -317,8 +317,9 @@ def methods_of_kinds() -> Iterator[str]:
 
 def all_settings() -> Iterator[str]:
     yield (
-        "A setting `a_b` is `--a-b` on the command line, a keyword in Python, and a key in "
-        "`gramline.toml`. Its default follows the `=`, and its other choices follow *Or*."
+        "A setting `a_b` is a key in `gramline.toml`, a keyword in Python, and `--a-b` (or "
+        "`--no-a-b`) on the command line. Its default follows the `=`, and *Or* lists other "
+        "choices."
     )
     yield "## `gramline.toml`"
     for title, section in sections().items():
