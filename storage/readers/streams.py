@@ -1,16 +1,17 @@
 """A source's bytes, as stored and decompressed."""
 
 import bz2
-import gzip
 import io
 import lzma
 import select
 import sys
 import time
-import zlib
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any, BinaryIO
+
+from isal import isal_zlib
 
 from gramline.core.batches import BATCH_BYTES
 from gramline.core.errors import InputError
@@ -23,10 +24,12 @@ else:
     from backports import zstd
 
 HEAD_BYTES = 1 << 16
-DAMAGE = (OSError, zlib.error, lzma.LZMAError, zstd.ZstdError)  # Data cut short is an EOFError.
+# What damaged data raises. Data that is only cut short raises EOFError.
+DAMAGE = (OSError, isal_zlib.error, lzma.LZMAError, zstd.ZstdError)
+_GZIP_READ_BYTES = 16 << 10  # Few, since they may grow a thousandfold.
+_GZIP_FORMAT = 16 + isal_zlib.MAX_WBITS
 _PIPE_WAIT_SECONDS = 0.02  # How long lines from a pipe wait for others to share their batch.
 _OPENERS: dict[str, Any] = {
-    "gzip": gzip.open,
     "bz2": bz2.open,
     "xz": lzma.open,
     # Public dumps are made with `zstd --long=31`, a window that is refused by default.
@@ -90,14 +93,41 @@ class ChunkFile(io.RawIOBase):
 
 def decompressed(compression: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
     """If the data is cut short, all that it has comes before the EOFError."""
-    file, pieces, size, chunk_size = _OPENERS[compression](ChunkFile(chunks)), [], 0, HEAD_BYTES
+    pieces, size, chunk_size = [], 0, HEAD_BYTES
     try:
-        while piece := file.read1(chunk_size - size):
+        for piece in _decompressed_pieces(compression, ChunkFile(chunks)):
             pieces.append(piece)
-            if (size := size + len(piece)) == chunk_size:
+            size += len(piece)
+            if size >= chunk_size:
                 yield b"".join(pieces)
                 pieces, size, chunk_size = [], 0, BATCH_BYTES
     except EOFError:
         yield b"".join(pieces)
         raise
     yield b"".join(pieces)
+
+
+def _decompressed_pieces(compression: str, file: ChunkFile) -> Iterator[bytes]:
+    if compression == "gzip":
+        return _gzip_pieces(file)
+    return iter(partial(_OPENERS[compression](file).read1, HEAD_BYTES), b"")
+
+
+def _gzip_pieces(file: ChunkFile) -> Iterator[bytes]:
+    """A gzip file is a series of members, which zeros may follow.
+
+    ISA-L is three times as fast as zlib, but its own reader loses the last bytes before a cut.
+    """
+    member = None
+    while data := file.read(_GZIP_READ_BYTES):
+        while data:
+            if member is None:
+                if not (data := data.lstrip(b"\0")):
+                    break
+                member = isal_zlib.decompressobj(_GZIP_FORMAT)
+            yield member.decompress(data)
+            data = member.unused_data
+            if member.eof:
+                member = None
+    if member:
+        raise EOFError

@@ -93,9 +93,9 @@ def _write_to_pipe(pieces: Iterable[bytes | memoryview], pipe: Any) -> None:
 
 def _compressing(file: BinaryIO, compression: str | None) -> Any:
     if compression == "gzip":
-        import gzip
+        from isal import igzip
 
-        return gzip.GzipFile("", "wb", compresslevel=3, fileobj=file, mtime=0)
+        return igzip.IGzipFile("", "wb", compresslevel=2, fileobj=file, mtime=0)
     if compression == "xz":
         import lzma
 

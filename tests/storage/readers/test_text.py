@@ -1,11 +1,14 @@
 import bz2
 import gzip
+import io
 import lzma
+import zlib
 
 import pyarrow as pa
 import pytest
 
 from gramline.core.errors import InputError
+from gramline.storage.readers.streams import decompressed
 
 PAIR = "source target"
 PACKERS = {
@@ -65,6 +68,25 @@ def test_quarantine_keeps_line_and_bytes(put, quarantine, blocks):
 def test_compressed_files_with_several_members(put, load, ending):
     pack = PACKERS[ending]
     assert load(put(f"a.txt.{ending}", pack(b"a\n") + pack(b"b\n"))) == {"text": ["a", "b"]}
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 7, 11, 1000])
+def test_gzip_is_read_as_zlib_reads_it_wherever_chunks_and_the_file_end(size):
+    text, file = b"".join(b"line %d\n" % number**3 for number in range(20)), io.BytesIO()
+    with gzip.GzipFile("a name in the header", "wb", fileobj=file) as named:
+        named.write(text)
+    member = file.getvalue()
+
+    def pieces(data):
+        return decompressed("gzip", (data[at : at + size] for at in range(0, len(data), size)))
+
+    whole = member + gzip.compress(b"") + b"\0\0" + member + gzip.compress(text, 0) + b"\0"
+    assert b"".join(pieces(whole)) == gzip.decompress(whole) == text * 3
+    for end in range(1, len(member)):
+        read = []
+        with pytest.raises(EOFError):
+            read.extend(pieces(member + member[:end]))
+        assert b"".join(read) == text + zlib.decompressobj(31).decompress(member[:end])
 
 
 @pytest.mark.parametrize("ending", PACKERS)
