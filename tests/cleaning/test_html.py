@@ -4,6 +4,7 @@ import pyarrow as pa
 import pytest
 
 from gramline.cleaning.html.cleaner import main_text
+from gramline.cleaning.html.tree import parse
 
 PAGE = """<!doctype html><html><head><title>Site</title><style>p {{ color: red }}</style></head>
 <body><div class="cookie-banner"><p>We use cookies to improve your stay. Please accept.</p></div>
@@ -54,6 +55,42 @@ def test_a_page_with_no_telling_markup_loses_its_menu_and_notice(run, article):
 )
 def test_markup_is_read_as_a_browser_reads_it(page, text):
     assert main_text(pa.array([page]), 0).to_pylist() == [text]
+
+
+def many(piece, times=30_000):
+    return "".join(piece.format(number) for number in range(times))
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        f"<div{many(' a{}')}>",
+        f"<DIV{many('/a{}')}>",
+        "<div " + many("a{} = '>'") + ">",
+        many("<body a{}>"),
+        many("<div></x>"),
+    ],
+    ids=["attributes", "slashes", "quotes", "merged attributes", "stray end tags"],
+)
+def test_a_page_ends_where_parsing_would_become_quadratic(odd):
+    assert main_text(pa.array([f"<p>Start.{odd}<p>End."]), 0).to_pylist() == ["Start."]
+
+
+@pytest.mark.parametrize("frame", ["<script>{}</SCRIPT>", "<!--{}-->", "<br title='{}'>"])
+def test_what_only_looks_like_a_long_tag_costs_no_text(frame):
+    page = "<p>Start." + frame.format(f"a <b{many(' a{}')}>") + "<p>End."
+    assert main_text(pa.array([page]), 0).to_pylist() == ["Start.\nEnd."]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [many("<p><font color={}>x</p>", 1000), f"<p><a href={'x' * 300_000}>" + "<p>x" * 1000],
+    ids=["many", "long"],
+)
+def test_formatting_that_is_left_open_is_not_copied_without_end(page):
+    tree, runs = parse([page])
+    assert runs.texts.to_pylist() == ["x"] * 1000
+    assert len(tree.tags) <= 2 + page.count("<") - page.count("</")  # With the root and the body.
 
 
 def test_small_pages_keep_their_text_and_empty_ones_go(run):

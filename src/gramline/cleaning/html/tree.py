@@ -4,13 +4,14 @@ Lexbor parses each page as a browser would and writes it out again, with every e
 only five entities. A kernel then walks that regular markup.
 """
 
-import re
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gramline.cleaning.html.bounds import within_bounds
+from gramline.cleaning.html.tags import BLOCKS, KEY_BYTES, RAW, UNREAD, VOID, key_of, keys_of
 from gramline.core.arrays import (
     Array,
     BoolArray,
@@ -25,37 +26,20 @@ from gramline.core.arrays import (
 from gramline.kernels import inline, kernel
 from gramline.kernels.hashing import short_word
 
-_BLOCKS = """address article aside blockquote body br caption center dd details dialog div dl dt
-fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 header hgroup hr legend li main menu nav ol
-noscript p pre section summary table tr ul"""
-_VOID = """area base basefont bgsound br col embed frame hr img input keygen link meta param source
-track wbr"""
-# Nothing inside these is text to read. The first kind hold raw text, with stray "<".
-_RAW = "script style xmp iframe noembed noframes"
-_UNREAD = "audio canvas datalist object rp rt select svg template textarea title video"
 _OTHERS = "a button label td th time"
 
-_KEY_BYTES = 7  # A tag is known by its first letters.
 _BLOCK, _IS_VOID, _IS_RAW, _IS_UNREAD, _CELL, _PREFORMATTED = (1 << bit for bit in range(6))
-_MOST_CHARACTERS, _MANY_TAGS, _DEEPEST = 5_000_000, 10_000, 1000
-# Pages may leave these open, and they then close by themselves.
-_SELF_CLOSING = "|".join(f"{_VOID} a p li dd dt td th tr option path use circle rect".split())
-_NESTING_TAG = re.compile(rf"<(/)?(?!(?:{_SELF_CLOSING})\b)[a-z]", re.IGNORECASE)
 _SPACE, _OPEN, _CLOSE, _QUOTE = map(ord, ' <>"')
 
 
-def _key(name: str) -> int:
-    return int.from_bytes(name.encode()[:_KEY_BYTES], "little")
-
-
-TAGS = sorted({"", *f"{_BLOCKS} {_VOID} {_RAW} {_UNREAD} {_OTHERS}".split()}, key=_key)
-_KEYS = np.array([_key(name) for name in TAGS])
+TAGS = sorted({"", *f"{BLOCKS} {VOID} {RAW} {UNREAD} {_OTHERS}".split()}, key=key_of)
+_KEYS = np.array([key_of(name) for name in TAGS])
 _KINDS = np.array(
     [
-        _BLOCK * (name in _BLOCKS.split())
-        | _IS_VOID * (name in _VOID.split())
-        | _IS_RAW * (name in _RAW.split())
-        | _IS_UNREAD * (name in f"{_RAW} {_UNREAD}".split())
+        _BLOCK * (name in BLOCKS.split())
+        | _IS_VOID * (name in VOID.split())
+        | _IS_RAW * (name in RAW.split())
+        | _IS_UNREAD * (name in f"{RAW} {UNREAD}".split())
         | _CELL * (name in ("td", "th"))
         | _PREFORMATTED * (name == "pre")
         for name in TAGS
@@ -140,22 +124,11 @@ def parse(pages: list[str]) -> tuple[Tree, Runs]:
 
 
 def _regular(page: str) -> bytes:
-    from selectolax.lexbor import LexborHTMLParser
+    from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser
 
-    body = LexborHTMLParser(_within_bounds(page)).body
+    # With events, each option of a `select` makes Lexbor look through all the others.
+    body = LexborHTMLParser(within_bounds(page), options=LexborDocumentOptions.WO_EVENTS).body
     return (body.html or "").encode() if body else b""
-
-
-def _within_bounds(page: str) -> str:
-    """The page up to where it is too long, or nested so deeply that parsing would take hours."""
-    page = page[:_MOST_CHARACTERS]
-    if page.count("<") > _MANY_TAGS:
-        depth = 0
-        for tag in _NESTING_TAG.finditer(page):
-            depth = max(depth - 1, 0) if tag[1] else depth + 1
-            if depth > _DEEPEST:
-                return page[: tag.start()]
-    return page
 
 
 def unescaped(texts: pa.Array) -> pa.Array:
@@ -164,15 +137,13 @@ def unescaped(texts: pa.Array) -> pa.Array:
     return texts
 
 
-_TELLING_ATTRIBUTES = np.array(
-    [_key(name) for name in "class id role itemprop style hidden aria-hidden".split()]  # noqa: SIM905
-)
-_NO_BREAK_SPACE, _COMMENT, _COMMENT_END = _key("&nbsp;"), _key("<!--"), _key("-->")
+_TELLING_ATTRIBUTES = keys_of("class id role itemprop style hidden aria-hidden")
+_NO_BREAK_SPACE, _COMMENT, _COMMENT_END = key_of("&nbsp;"), key_of("<!--"), key_of("-->")
 
 
 @inline
 def _word(data: ByteArray, start: Any, length: Any) -> Any:
-    return np.int64(short_word(data, start, min(length, _KEY_BYTES)))
+    return np.int64(short_word(data, start, min(length, KEY_BYTES)))
 
 
 @inline
@@ -285,7 +256,7 @@ def _walk(data: ByteArray, offsets: Int64Array, walked: _Walked) -> tuple[int, i
                     preformatted += kind & _PREFORMATTED != 0
                 elements += 1
                 if kind & _IS_RAW:
-                    closing = key << 16 & (1 << 8 * _KEY_BYTES) - 1 | ord("/") << 8 | _OPEN
+                    closing = key << 16 & (1 << 8 * KEY_BYTES) - 1 | ord("/") << 8 | _OPEN
                     length = 2 + _name_end(data, name, stop) - name
                     while at < stop and _word(data, at, length) != closing:
                         at += 1
