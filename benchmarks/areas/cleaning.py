@@ -26,9 +26,12 @@ from gramline.models.common.languages import known_languages
 
 PEER_PYTHON = os.environ.get("DATATROVE_PYTHON")
 TIMED = """
-start, cpu = time.perf_counter(), time.process_time()
-result = work()
-print(json.dumps([time.perf_counter() - start, time.process_time() - cpu, result]))
+timings = []
+for _ in range(int(sys.argv[2])):
+    start, cpu = time.perf_counter(), time.process_time()
+    result = work()
+    timings.append([time.perf_counter() - start, time.process_time() - cpu])
+print(json.dumps([*min(timings), result]))
 """
 FILTERS = """
 import json, sys, time
@@ -129,13 +132,13 @@ def sized(bench, rows):
 
 
 def run(bench):
-    """The peers take up to minutes, so each side runs once, after a warm-up on a few rows."""
-    bench = bench.one_thread().once()
+    """Each side is warmed up on a few rows. The whole crawl runs once: its peer takes minutes."""
+    bench = bench.one_thread()
     peer_python = PEER_PYTHON if bench.size != "large" else None
     pages = load(bench.data, "pages")
     yield from each_cleaner(bench, peer_python, pages)
     if bench.wants(CRAWL_JOB):
-        yield from crawl(bench, peer_python, pages)
+        yield from crawl(bench.once(), peer_python, pages)
 
 
 def each_cleaner(bench, peer_python, every_page):
@@ -149,9 +152,9 @@ def each_cleaner(bench, peer_python, every_page):
 
     def peer(script, texts):
         (bench.work / "texts.json").write_text(json.dumps(texts))
-        printed = bench.process([peer_python, "-c", script + TIMED, "texts.json"]).result
-        seconds, cpu_seconds, result = json.loads(printed)
-        return Timing(seconds, cpu_seconds, result=result)
+        command = [peer_python, "-c", script + TIMED, "texts.json", bench.repeats]
+        seconds, cpu_seconds, result = json.loads(bench.process(command, repeats=1).result)
+        return Timing(seconds, cpu_seconds, result=result, runs=bench.repeats)
 
     documents = [row["text"] for row in sized(bench, load(bench.data, "documents"))]
     label, ours = f"web/documents, {len(documents):,}", clean("fineweb", text=documents)

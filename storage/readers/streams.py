@@ -25,7 +25,7 @@ else:
 
 HEAD_BYTES = 1 << 16
 # What damaged data raises. Data that is only cut short raises EOFError.
-DAMAGE = (OSError, isal_zlib.error, lzma.LZMAError, zstd.ZstdError)
+DAMAGE: tuple[Any, ...] = (OSError, isal_zlib.error, lzma.LZMAError, zstd.ZstdError)
 _GZIP_READ_BYTES = 16 << 10  # Few, since they may grow a thousandfold.
 _GZIP_FORMAT = 16 + isal_zlib.MAX_WBITS
 _PIPE_WAIT_SECONDS = 0.02  # How long lines from a pipe wait for others to share their batch.

@@ -95,7 +95,7 @@ def _compressing(file: BinaryIO, compression: str | None) -> Any:
     if compression == "gzip":
         from isal import igzip
 
-        return igzip.IGzipFile("", "wb", compresslevel=2, fileobj=file, mtime=0)
+        return igzip.IGzipFile("", "wb", compresslevel=2, fileobj=file, mtime=0)  # type: ignore[no-untyped-call]
     if compression == "xz":
         import lzma
 
