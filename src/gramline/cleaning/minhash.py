@@ -7,7 +7,7 @@ With b bands of r hashes, they share a key with probability 1 - (1 - J^r)^b.
 import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -37,6 +37,7 @@ RECALL = 0.995  # At the threshold. It is higher above it.
 _MOST_BANDS = 32
 _MOST_HASHES = 512
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+_HALF_BITS = np.uint64(32)
 _MEANINGFUL_PUNCTUATION = "%‰#&*/@"
 _HYPHEN, _ZERO, _NINE = b"-09"
 
@@ -149,41 +150,65 @@ def _shingle(
     hashes: UInt64Array,
     offsets: Int64Array,
 ) -> None:
-    latest = np.empty(words, np.uint64)
-    count = 0
+    """Every token's hash is written, and kept only if it is a word's. That saves a branch."""
+    count = np.uint64(0)
     for row in range(len(offsets) - 1):
-        first, stop = rows[row], rows[row + 1]
-        for i in range(words):
-            latest[i] = 0
-        word_count, punctuation = 0, np.uint64(0)
-        for token in range(first, stop + words - 1):
-            word = np.uint64(0)  # Past the end of the text.
-            if token < stop:
-                start, end = spans[token, 0], spans[token, 1]
-                word = hash_bytes(data, start, end, 1)
-                point, width = decode(data, start)
-                is_ignored = end - start == width < 4 and ignored[point]
-                if is_ignored and not _is_minus_sign(data, spans, token, first, stop):
-                    punctuation = mix(punctuation + word)
-                    continue
-                word_count += 1
-            shingle = word
-            for i in range(words - 1):
-                latest[i] = latest[i + 1]
-                shingle = shingle * _GOLDEN_RATIO + latest[i]
-            latest[words - 1] = word
-            hashes[count] = mix(shingle)
-            count += 1
-        if not word_count:  # Such a text matches only the same punctuation.
-            hashes[offsets[row]] = punctuation
-            count = offsets[row] + 1
+        first, stop, row_start = rows[row], rows[row + 1], count
+        punctuation = np.uint64(0)
+        for token in range(np.uint64(first), np.uint64(stop)):
+            start, end = np.uint64(spans[token, 0]), np.uint64(spans[token, 1])
+            word = hashes[count] = hash_bytes(data, np.int64(start), np.int64(end), 1)
+            point, width = decode(data, start)
+            is_ignored = (np.int64(end - start) == width) & (width < 4) & ignored[np.uint16(point)]
+            if data[start] == _HYPHEN and _is_minus_sign(data, spans, np.int64(token), first, stop):
+                is_ignored = False
+            if count == row_start:
+                punctuation = mix(punctuation + word)
+            count += np.uint64(not is_ignored)
+        if count == row_start:  # A text without words matches only the same punctuation.
+            hashes[count] = punctuation
+            count += np.uint64(1)
+        else:
+            count = _words_to_shingles(hashes, row_start, count, words)
         offsets[row + 1] = count
 
 
+@inline
+def _words_to_shingles(hashes: UInt64Array, start: Any, stop: Any, words: int) -> Any:
+    """Works in place, and so from the last word back. Gives where the shingles end."""
+    end = stop + np.uint64(words - 1)
+    for at in range(stop, end):
+        hashes[at] = 0  # Past the end of the text.
+    for back in range(np.int64(end - start)):
+        at = end - np.uint64(1 + back)
+        shingle = hashes[at]
+        for distance in range(words - 1, 0, -1):
+            shingle *= _GOLDEN_RATIO
+            if at >= start + np.uint64(distance):
+                shingle += hashes[at - np.uint64(distance)]
+        hashes[at] = mix(shingle)
+    return end
+
+
+@inline
+def _hashed(shingle: Any, factor: Any, is_low: bool) -> Any:
+    """Half of the hashes see each half of a shingle's 64 bits, or large corpora would collide."""
+    return np.uint32(factor * (np.uint32(shingle) if is_low else np.uint32(shingle >> _HALF_BITS)))
+
+
 @kernel
-def _lower(least: UInt32Array, factors: UInt32Array, value: np.uint32) -> None:
-    for i in range(least.size):
-        least[i] = min(least[i], np.uint32(factors[i] * value))
+def _lower(least: UInt32Array, factors: UInt32Array, shingles: UInt64Array, salt: Any) -> None:
+    """Lowers each of `least` to the smallest hash of the shingles under its factor."""
+    last, half = shingles.size - 1, np.int32(factors.size // 2)
+    # Four shingles share each pass over `least`. Taking the last one twice changes no minimum.
+    for at in range(0, shingles.size, 4):
+        a, b = shingles[at] + salt, shingles[min(at + 1, last)] + salt
+        c, d = shingles[min(at + 2, last)] + salt, shingles[min(at + 3, last)] + salt
+        for i in range(least.size):
+            factor, is_low = factors[i], np.int32(i) < half
+            first_two = min(_hashed(a, factor, is_low), _hashed(b, factor, is_low))
+            last_two = min(_hashed(c, factor, is_low), _hashed(d, factor, is_low))
+            least[i] = min(least[i], min(first_two, last_two))
 
 
 @kernel
@@ -192,21 +217,16 @@ def _sign(
 ) -> None:
     """Folds each band's smallest hashes into `keys`, which start as the rows' seeds."""
     rows, bands = keys.shape
-    half = factors.size // 2
     least = np.empty(factors.size, np.uint32)
-    # Half of the hashes see each half of a shingle's 64 bits, or large corpora would collide.
-    low, high = (least[:half], factors[:half]), (least[half:], factors[half:])
     for row in range(rows):
         for i in range(least.size):
             least[i] = 0xFFFFFFFF
         for side in range(sides):
             text = side * rows + row
-            for at in range(offsets[text], offsets[text + 1]):
-                shingle = hashes[at] + np.uint64(side) * _GOLDEN_RATIO
-                _lower(low[0], low[1], np.uint32(shingle))
-                _lower(high[0], high[1], np.uint32(shingle >> np.uint64(32)))
+            shingles = hashes[offsets[text] : offsets[text + 1]]
+            _lower(least, factors, shingles, np.uint64(side) * _GOLDEN_RATIO)
         for band in range(bands):
-            key = mix(mix(keys[row, band]) + np.uint64(band))
-            for i in range(band, least.size, bands):
-                key = mix(key ^ np.uint64(least[i]))
-            keys[row, band] = key
+            keys[row, band] = mix(mix(keys[row, band]) + np.uint64(band))
+        for first in range(0, least.size, bands):
+            for band in range(bands):
+                keys[row, band] = mix(keys[row, band] ^ np.uint64(least[np.uint64(first + band)]))
