@@ -63,6 +63,6 @@ def _idle_outcome(workspace: Workspace) -> Outcome | None:
 
 
 def _load() -> None:
-    """Imports what the end of nearly every run needs."""
-    for module in ("gramline.flows.pipeline", "gramline.reports.page.html"):
+    """Imports what nearly every run needs later. Prefect encodes a flow's arguments by FastAPI."""
+    for module in ("gramline.flows.pipeline", "fastapi.encoders", "gramline.reports.page.html"):
         import_module(module)

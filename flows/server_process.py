@@ -12,8 +12,10 @@ import sys
 import threading
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from gramline.core.files import made_writable, remove, writable_cache_folder
+from gramline.flows.retry_advice import RetryAdvice
 
 _BRIEF = {
     "PREFECT_SERVER_UI_ENABLED": "false",
@@ -24,6 +26,7 @@ _BRIEF = {
     "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "1",
     "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",
 }
+_USED_ROUTES = ("/flows", "/flow_runs", "/task_runs", "/logs", "/artifacts", "/events", "/admin")
 _ROUTINE_EVENTS = [
     f"prefect.{kind}-run.{state}"
     for kind in ("flow", "task")
@@ -45,6 +48,11 @@ def private_home() -> Path:
     if made_writable(users_home / own):
         return users_home / own
     return writable_cache_folder("prefect") / own
+
+
+def _used_first(routers: Any) -> Any:
+    """FastAPI builds each group of routes that a request has to pass, which is slow."""
+    return tuple(sorted(routers, key=lambda router: router.prefix not in _USED_ROUTES))
 
 
 def main(mode: str, descriptor: str) -> None:
@@ -71,9 +79,10 @@ def main(mode: str, descriptor: str) -> None:
     gc.disable()  # Importing makes no garbage, and looking for some takes a third of the time.
     import uvicorn
     from filelock import FileLock
-    from prefect.server.api.server import create_app
+    from prefect.server.api import server as api
     from prefect.settings import temporary_settings
 
+    api.API_ROUTERS = _used_first(api.API_ROUTERS)
     wanted.wait()
     # Two servers that migrate one database at once collide.
     lock, migrated = FileLock(home / "gramline.lock"), home / "migrated"
@@ -92,7 +101,7 @@ def main(mode: str, descriptor: str) -> None:
             gc.enable()
 
     with temporary_settings({"server.database.migrate_on_start": not is_ready}):
-        app = create_app(ephemeral=mode == "brief")
+        app = RetryAdvice(api.create_app(ephemeral=mode == "brief"))
         config = uvicorn.Config(app, log_level="error", lifespan="on", timeout_keep_alive=60)
         Server(config).run([socket.socket(fileno=int(descriptor))])
 
