@@ -7,13 +7,14 @@ from contextvars import copy_context
 from itertools import chain, islice
 from typing import TypeVar
 
-from gramline.core.limits import limits
+from gramline.core.limits import TIGHT_BYTES, limits
 from gramline.core.memory import room
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _WORK_PER_BYTE = 24  # About the memory that work takes for each byte of its rows.
+_QUEUED_ITEMS = 4  # They keep the threads busy while the caller is slow to take a result.
 
 
 def _usual_cost(item: object) -> int:
@@ -40,7 +41,8 @@ def parallel_map(
         yield from map(function, source)
         return
     pending: deque[Future[R]] = deque()
-    costs: deque[int] = deque(maxlen=threads + 1)  # Of the latest items.
+    ahead = threads + (0 if limits().memory < TIGHT_BYTES else _QUEUED_ITEMS)
+    costs: deque[int] = deque(maxlen=ahead + 1)  # Of the latest items.
     pool, spare = ThreadPoolExecutor(threads, "gramline"), room()
     try:
         for item in source:
@@ -50,7 +52,7 @@ def parallel_map(
             pending.append(pool.submit(copy_context().run, function, item))
             del item
             # An item that fills the memory leaves none for reading the next.
-            most = threads if costs[-1] <= spare else 0
+            most = ahead if costs[-1] <= spare else 0
             while pending and (len(pending) > most or pending[0].done()):
                 yield pending.popleft().result()
         while pending:
