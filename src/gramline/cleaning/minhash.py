@@ -129,7 +129,7 @@ def _ignored() -> BoolArray:
 
 
 @inline
-def _is_minus_sign(data: ByteArray, spans: Int32Array, token: int, first: int, stop: int) -> bool:
+def _is_minus_sign(data: ByteArray, spans: Int32Array, token: Any, first: int, stop: int) -> bool:
     """A hyphen that has a digit straight after it, and no word straight before it."""
     at = spans[token, 0]
     return bool(
@@ -191,7 +191,7 @@ def _words_to_shingles(hashes: UInt64Array, start: Any, stop: Any, words: int) -
 
 
 @inline
-def _hashed(shingle: Any, factor: Any, is_low: bool) -> Any:
+def _hashed(shingle: Any, factor: Any, is_low: Any) -> Any:
     """Half of the hashes see each half of a shingle's 64 bits, or large corpora would collide."""
     return np.uint32(factor * (np.uint32(shingle) if is_low else np.uint32(shingle >> _HALF_BITS)))
 
