@@ -20,8 +20,9 @@ lint: .venv/installed-test
 docs: .venv/installed
 	$(BIN)/python docs/reference.py docs/reference
 
-benchmark: .venv/installed-peers
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python benchmarks/run.py $(ARGS)
+benchmark: .venv/installed-peers .venv/installed-alone
+	PATH="$(abspath $(BIN)):$$PATH" GRAMLINE_PYTHON="$(abspath .venv/alone/bin/python)" \
+		$(BIN)/python benchmarks/run.py $(ARGS)
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -40,4 +41,9 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 .venv/installed-peers: .venv/installed-test
 	$(INSTALL) --group test-oracles --group peers
 	$(INSTALL) --group peers-alone --no-deps
+	touch $@
+
+.venv/installed-alone: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/alone
+	$(BIN)/uv pip install --quiet --python .venv/alone/bin/python -e ".[cluster]"
 	touch $@

@@ -17,7 +17,9 @@ import pyarrow as pa
 
 from gramline.core.limits import limited
 
-GRAMLINE = (sys.executable, "-P", "-m", "gramline")
+# `make benchmark` names an environment without the peers, which bring pandas. Arrow would import it.
+PYTHON = os.environ.get("GRAMLINE_PYTHON", sys.executable)
+GRAMLINE = (PYTHON, "-P", "-m", "gramline")
 SIZES = ("tiny", "usual", "large")
 ONE_THREAD = ", one thread"  # Ends the name of a job, or else of a peer that has no more.
 

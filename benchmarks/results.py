@@ -2,44 +2,61 @@
 
 from pathlib import Path
 
-from harness import Row
+from harness import Row, Timing
 
 PAGE = Path(__file__).parents[1] / "docs/reference/benchmark-results.md"
-_OURS = "Size", "Job", "Through", "Input", "Runs", "Seconds", "CPU", "Peak MB", "Quality"
-_THEIRS = "Peer", "Its seconds", "Its CPU", "Its quality", "Speed-up", "By CPU"
-HEADER = f"| {' | '.join(_OURS + _THEIRS)} |\n{'|---' * len(_OURS + _THEIRS)}|"
+_COLUMNS = (
+    "Job",
+    "Input",
+    "Runs",
+    "Seconds (CPU)",
+    "Peak MB",
+    "Peer",
+    "Its seconds (CPU)",
+    "Speed-up (by CPU)",
+    "Quality",
+)
+HEADER = f"| {' | '.join(_COLUMNS)} |\n{'|---' * len(_COLUMNS)}|"
 
 
 def line_of(row: Row, size: str) -> str:
     ours, theirs = row.ours, row.theirs
     cells = [
-        size,
-        row.job,
-        row.interface,
-        row.input,
+        f"{row.job} ({row.interface})",
+        row.input if size == "usual" else f"{row.input} ({size})",
         f"{ours.runs} and {theirs.runs}" if theirs and theirs.runs != ours.runs else str(ours.runs),
-        _seconds(ours.seconds),
-        _seconds(ours.cpu_seconds),
-        f"{'+' * (row.interface == 'python')}{ours.peak_bytes >> 20:,}" if ours.peak_bytes else "",
-        row.quality,
+        _seconds(ours),
+        _peak(row),
         row.peer,
-        _seconds(theirs and theirs.seconds),
-        _seconds(theirs and theirs.cpu_seconds),
-        row.peer_quality,
-        _ratio(theirs and theirs.seconds, ours.seconds),
-        _ratio(theirs and theirs.cpu_seconds, ours.cpu_seconds),
+        _seconds(theirs) if theirs else "",
+        _speed_up(ours, theirs) if theirs else "",
+        f"{row.quality}; peer: {row.peer_quality}" if row.peer_quality else row.quality,
     ]
     return f"| {' | '.join(cells)} |"
 
 
-def _seconds(seconds: float | None) -> str:
-    return "" if seconds is None else f"{seconds:.3g}"
+def _seconds(timing: Timing) -> str:
+    if timing.cpu_seconds is None:
+        return f"{timing.seconds:.3g}"
+    return f"{timing.seconds:.3g} ({timing.cpu_seconds:.3g})"
 
 
-def _ratio(theirs: float | None, ours: float | None) -> str:
-    if not (theirs and ours):
+def _peak(row: Row) -> str:
+    if not row.ours.peak_bytes:
         return ""
-    return f"{theirs / ours:,.{1 if theirs / ours > 0.2 else 2}f}x"
+    sign = "+" if row.interface == "python" else ""  # A call only adds to its process's memory.
+    return f"{sign}{row.ours.peak_bytes >> 20:,}"
+
+
+def _speed_up(ours: Timing, theirs: Timing) -> str:
+    by_clock = f"**{_times(theirs.seconds / ours.seconds)}**"
+    if ours.cpu_seconds and theirs.cpu_seconds:
+        return f"{by_clock} ({_times(theirs.cpu_seconds / ours.cpu_seconds)})"
+    return by_clock
+
+
+def _times(ratio: float) -> str:
+    return f"{ratio:,.{1 if ratio > 0.2 else 2}f}x"
 
 
 def record(area: str, lines: list[str]) -> None:
