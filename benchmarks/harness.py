@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from gramline.core.limits import limited
 
-# `make benchmark` names an environment without the peers, which bring pandas. Arrow would import it.
+# `make benchmark` names an environment without the peers. They bring pandas, which Arrow imports.
 PYTHON = os.environ.get("GRAMLINE_PYTHON", sys.executable)
 GRAMLINE = (PYTHON, "-P", "-m", "gramline")
 SIZES = ("tiny", "usual", "large")
