@@ -12,7 +12,14 @@ from gramline.core.columns import column_path
 from gramline.core.errors import InputError
 from gramline.kernels.hashing import hash_pieces, hash_pieces_twice
 from gramline.models.common.row_hashes import row_bytes, row_hashes
-from gramline.models.roles import Columns, Role, bind, numeric_columns
+from gramline.models.roles import (
+    Columns,
+    Role,
+    bind,
+    naming_source,
+    numeric_columns,
+    refuse_stray_text,
+)
 from gramline.models.text.tokenizer import composed
 from gramline.storage.cells import as_text
 from gramline.storage.store.aliases import column_at, with_aliases
@@ -106,6 +113,7 @@ def content_of(batch: pa.RecordBatch, keying: Keying) -> Content:
     except InputError as error:
         if not keying.any_row:
             if role.name == "text" and "text" not in columns and keying.numbers:
+                check_spoilt_features(batch, keying)
                 remedy = 'For a table of features, name those: columns = { features = "a,b" }.'
                 raise InputError(f"{error} {remedy}") from None
             raise
@@ -119,6 +127,13 @@ def content_of(batch: pa.RecordBatch, keying: Keying) -> Content:
 
     values = composed(values) if values.type == pa.string() else values
     return Content(role.name, values, answer("target"), answer("label"))
+
+
+def check_spoilt_features(batch: pa.RecordBatch, keying: Keying) -> None:
+    """For rows with no input: a stray word may have made text of their only column of numbers."""
+    if keying.numbers and "text" not in keying.columns | keying.fallback and not _has_prose(batch):
+        with naming_source(batch):
+            refuse_stray_text(batch, set())
 
 
 def texts_in(objects: Objects, keying: Keying, view: View, rows: Int64Array) -> list[pa.Array]:

@@ -26,7 +26,7 @@ from gramline.workspace.intake.rows import BadRows, as_rejects, blank_lines, wit
 from gramline.workspace.intake.small_files import read_together
 from gramline.workspace.intake.unfinished import CUT_SHORT, looks_cut_off, may_be_unfinished
 from gramline.workspace.items import ProjectCorpus
-from gramline.workspace.row_keys import content_of
+from gramline.workspace.row_keys import check_spoilt_features, content_of
 from gramline.workspace.store import ProjectStore
 from gramline.workspace.workers import Workers
 
@@ -214,10 +214,12 @@ class _SpanReader:
         return piece, rejects
 
     def _keyed(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, list[BadRows]]:
+        """Under quarantine, a stretch of a file that lacks the input column is all bad rows."""
         if self._corpus.reading.bad_rows == "quarantine":
             try:
                 content_of(batch[:0], self._corpus.keying)
             except InputError as error:
+                check_spoilt_features(batch, self._corpus.keying)
                 self._no_column = error
                 reason = str(error).removeprefix(f"{self._file.name}: ").partition(". It has")[0]
                 return batch, [BadRows(np.ones(len(batch), np.bool_), reason, is_malformed=True)]
