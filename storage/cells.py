@@ -38,23 +38,23 @@ _JSON_ESCAPES = _escape_table(lambda byte: msgspec.json.encode(byte.decode())[1:
 _CSV_ESCAPES = _escape_table(lambda byte: byte.replace(b'"', b'""'))
 
 
-def _decoded(column: pa.Array) -> pa.Array:
+def decoded(column: pa.Array) -> pa.Array:
     """The same values without a dictionary, run-end, map or extension type."""
     dtype = column.type
     if pa.types.is_dictionary(dtype):
-        return _decoded(column.dictionary_decode())
+        return decoded(column.dictionary_decode())
     if pa.types.is_run_end_encoded(dtype):
-        return _decoded(pc.run_end_decode(column))
+        return decoded(pc.run_end_decode(column))
     if pa.types.is_map(dtype):
         return column.cast(pa.list_(pa.struct([dtype.key_field, dtype.item_field])))
     if isinstance(dtype, pa.BaseExtensionType) and dtype != pa.uuid():
-        return _decoded(column.storage)
+        return decoded(column.storage)
     return column
 
 
 def as_text(column: pa.Array) -> pa.Array:
     """Values as strings: dates as ISO 8601, bytes as base64, nested values as JSON."""
-    column = _decoded(column)
+    column = decoded(column)
     dtype = column.type
     if is_list(dtype) or pa.types.is_struct(dtype):
         return pc.if_else(column.is_valid(), as_json(column), None)
@@ -83,7 +83,7 @@ def _with_decimal_point(text: pa.Array, numbers: pa.Array) -> pa.Array:
 
 def as_json(column: pa.Array) -> pa.Array:
     """Each value as JSON. JSON has no NaN or infinity, so they become null."""
-    column = _decoded(column)
+    column = decoded(column)
     dtype = column.type
     if pa.types.is_struct(dtype):
         text = json_objects(dtype.names, column.flatten(), len(column))

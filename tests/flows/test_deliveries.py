@@ -10,7 +10,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from projects import CORPUS, EXPORT, MODEL, days_ago, spam
+from projects import CORPUS, EXPORT, MODEL, REGRESSION, days_ago, spam
 
 import gramline
 
@@ -105,6 +105,97 @@ def test_other_column_types_make_no_new_rows(project, lines):
     dump(project, "2.parquet", lines[:50], **{k: v[1] for k, v in types.items()})
     project.run()
     assert project.texts() == sorted([*lines[:50], lines[9]])
+
+
+THIRDS = [n / 3 for n in range(30)]
+HUGE = [2**60 + 1000 * n + 1 for n in range(30)]
+MOMENTS = [1_767_236_400_123_456_789 + n for n in range(30)]
+RETYPED = {
+    "widened": (pa.array(THIRDS, pa.float32()), pa.array(THIRDS, pa.float32()).cast(pa.float64())),
+    "exact": (pa.array(THIRDS, pa.float32()), THIRDS),
+    "half": (pa.array(THIRDS).cast(pa.float16()), [f"{x:.9f}" for x in THIRDS]),
+    "huge": (HUGE, list(map(float, HUGE))),
+    "huge_text": (list(map(str, HUGE)), list(map(float, HUGE))),
+    "moment": (
+        pa.array(MOMENTS, pa.timestamp("ns")),
+        pa.array([moment // 1000 for moment in MOMENTS], pa.timestamp("us")),
+    ),
+    "vector": (
+        pa.array([[x, 1] for x in THIRDS], pa.list_(pa.float32())),
+        [[x, 1] for x in THIRDS],
+    ),
+    "meta": (
+        [{"n": n, "links": [{"to": n}]} for n in range(30)],
+        [{"added": "x", "links": [{"to": float(n)}], "n": float(n)} for n in range(30)],
+    ),
+    "counts": tuple(
+        pa.array([{"a": n} for n in range(30)], pa.map_(pa.string(), number))
+        for number in (pa.int8(), pa.float64())
+    ),
+    "target": (pa.array(THIRDS, pa.float32()), THIRDS),
+    "label": ([[n] for n in range(30)], [[float(n)] for n in range(30)]),
+}
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_values_are_compared_in_the_narrower_of_their_types(project, lines, order):
+    project.configure(CORPUS)
+    for side in order:
+        shutil.rmtree(project.folder / "landing", ignore_errors=True)
+        dump(project, f"{side}.parquet", lines[:30], **{k: v[side] for k, v in RETYPED.items()})
+        project.run()
+    assert project.values("SELECT rows_read FROM batches ORDER BY batch") == [30, 0]
+
+
+def test_the_hashes_that_format_2_stored_for_repeated_rows_still_match(tmp_path):
+    from gramline.storage.store.objects import FolderObjects
+    from gramline.storage.store.parts import write_part
+    from gramline.workspace.intake.sameness import PartFile, hashes_of
+
+    row = {"_key": pa.array([7], pa.uint64()), "Label": [[1]], "meta": [{"n": 1.0}]}
+    row |= {"x": pa.array([0.1], pa.float32()), "at": [datetime(2026, 1, 2)], "n": ["2.50"]}
+    objects = FolderObjects(str(tmp_path))
+    part = write_part(objects, pa.table(row))
+    file = PartFile(part.file, part.shape, (("target",), ("label",)))
+    assert hashes_of(objects, file, ("at", "label", "meta", "n", "x")).tolist() == [
+        3776339948128761982
+    ]
+
+
+def test_a_table_of_features_may_come_again_with_more_digits(project):
+    path = project.configure(CORPUS).write("landing/a.parquet", "")
+    for dtype in (pa.float32(), pa.float64()):
+        pq.write_table(pa.table({"x": pa.array(THIRDS, dtype), "target": range(30)}), path)
+        project.run()
+    assert project.values("SELECT count(*) FROM corpora.main") == [30]
+
+
+def test_no_digit_is_ignored_that_both_deliveries_have(project):
+    project.configure(CORPUS)
+    first = {"id": 2**60, "meta": {"at": 1767236400.25, "tags": [["a"], []]}}
+    others = [{"at": 1767236400.5, "tags": [["a"], []]}, {"at": 1767236400.25, "tags": [[], ["a"]]}]
+    for row in (first, first | {"id": 2**60 + 1}, *(first | {"meta": meta} for meta in others)):
+        project.write("landing/a.jsonl", [row | {"text": "ok"}])
+        project.run()
+    assert project.texts() == ["ok"] * 4
+
+
+def test_rows_are_taken_over_once_whatever_their_types_and_columns(project, lines):
+    project.configure(CORPUS)
+    dump(project, "a.parquet", [*lines[:9], "junk"], x=pa.array(THIRDS[:10], pa.float32()))
+    project.run()
+    for rows in (9, 12):
+        dump(project, "a.parquet", lines[:rows], x=THIRDS[:rows], added=range(rows))
+        project.run()
+    project.discard("main", 1)
+    assert project.texts() == sorted(lines[:12])
+
+
+@pytest.mark.parametrize("settings", ["", 'bad_rows = "quarantine"', REGRESSION])
+def test_a_lone_feature_column_with_a_stray_word_is_refused_for_that(project, settings):
+    project.configure(CORPUS + settings).write("landing/a.csv", "x,target\n1,2\n2,4\nn/k,5\n3,6\n")
+    with pytest.raises(gramline.InputError, match='csv: the column "x" holds numbers, but also'):
+        project.run()
 
 
 def test_a_delivery_with_fewer_columns_does_not_blur_the_others(project):

@@ -17,7 +17,7 @@ from gramline.storage.store.ledger import Batch, Ledger, SourceRecord
 from gramline.storage.store.objects import Objects
 from gramline.storage.store.parts import KEY, read_table
 from gramline.workspace.intake.repeats import counts_in
-from gramline.workspace.intake.sameness import PartFile, files_of, hashes_of
+from gramline.workspace.intake.sameness import PartFile, files_of, rough_hashes_of
 
 CONVINCING_ROWS = 20  # Two files may share fewer distinct rows by chance.
 COPIED_SHARE = 0.9
@@ -89,7 +89,7 @@ class LineageFinder:
     ) -> None:
         """`lineages` and `sources` follow the wave, and `stored` are the batches from before it."""
         self._objects, self._lineages, self._sources = objects, lineages, sources
-        self._hashes = cache(lambda file: hashes_of(objects, file))
+        self._hashes = cache(lambda file: rough_hashes_of(objects, file))
         self._by_sample: dict[int, list[str]] = defaultdict(list)
         self._noted: set[str] = set()
         samples = each(_sample_bytes, stored)

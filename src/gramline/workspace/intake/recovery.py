@@ -29,7 +29,7 @@ from gramline.workspace.intake.deliveries import Delivery
 from gramline.workspace.intake.lineages import batches_by_lineage, lineage_of
 from gramline.workspace.intake.reading import read_wave
 from gramline.workspace.intake.repeats import matched
-from gramline.workspace.intake.sameness import files_of, hashes_of
+from gramline.workspace.intake.sameness import Bases, files_of, hashes_of
 from gramline.workspace.items import ProjectCorpus
 from gramline.workspace.row_keys import reject_hashes
 from gramline.workspace.store import ProjectStore
@@ -137,13 +137,20 @@ class Recovery:
 
     def _spare_rows(self, delivery: Delivery, lineage: list[Batch]) -> Int64Array:
         objects, draft = self._store.objects, replace(lineage[-1], parts=delivery.parts)
-        names = [delivery.columns, *(batch.columns for batch in lineage if batch.parts)]
-        columns = sorted(set.intersection(*({n.strip().lower() for n in some} for some in names)))
-        found = [hashes_of(objects, file, columns) for file in files_of([draft])]
-        held = [
-            None if self._is_damaged(part) else hashes_of(objects, file, columns)
+        whole_files = [
+            [
+                None if self._is_damaged(part) else file
+                for part, file in zip(batch.parts, files_of([batch]), strict=True)
+            ]
             for batch in lineage
-            for part, file in zip(batch.parts, files_of([batch]), strict=True)
+        ]
+        compared = [list(filter(None, files)) for files in whole_files if any(files)]
+        basis = Bases(objects).shared_by(files_of([draft]), *compared)
+        found = [hashes_of(objects, file, basis) for file in files_of([draft])]
+        held = [
+            hashes_of(objects, file, basis) if file else None
+            for files in whole_files
+            for file in files
         ]
         return self._spare(np.concatenate([_NONE, *found]), held)
 
