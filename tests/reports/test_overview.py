@@ -1,5 +1,7 @@
 """What the overview says has changed."""
 
+import numpy as np
+
 from gramline.reports.page import overview
 from gramline.reports.state import Inputs, ProjectState
 from gramline.reports.tables.records import Row
@@ -25,4 +27,4 @@ def test_many_routine_promotions_share_a_line(generate):
 
 def test_lineage_has_the_batches_in_a_versions_ranges():
     inputs = Inputs.of(Row(inputs='{"batches": [[7, 7], [2, 4]]}'))
-    assert [batch for batch in range(10) if inputs.has(batch)] == [2, 3, 4, 7]
+    assert np.flatnonzero(inputs.has(np.arange(10))).tolist() == [2, 3, 4, 7]

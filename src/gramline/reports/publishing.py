@@ -19,7 +19,8 @@ from gramline.workspace.config import Config, from_environment
 
 
 def visible_tables(store: Store, config: Config, ledger: Ledger) -> dict[str, pa.Table]:
-    return _visible(config, ledger, stored_tables(store.objects, ledger)[0])
+    """The tables as users see them: complete, and without corpus text if the project says so."""
+    return _visible(config, ledger, stored_tables(store.objects, ledger).tables)
 
 
 def _visible(config: Config, ledger: Ledger, stored: dict[str, pa.Table]) -> dict[str, pa.Table]:
@@ -30,6 +31,7 @@ def _visible(config: Config, ledger: Ledger, stored: dict[str, pa.Table]) -> dic
 
 
 def _report_identity(config: Config) -> str:
+    """Of the settings that change the report without any step's having run."""
     report, corpora = config.top.report, config.corpora
     return identity(
         report.title,
@@ -41,8 +43,9 @@ def _report_identity(config: Config) -> str:
 
 
 def report_due(config: Config, ledger: Ledger) -> bool:
-    changed = ledger.done.get("report", _report_identity(config)) != _report_identity(config)
-    return changed or bool(ledger.pending)
+    published = ledger.done.get("report")
+    has_new_settings = published is not None and published != _report_identity(config)
+    return has_new_settings or bool(ledger.pending)
 
 
 def publish(store: Store, config: Config) -> None:
@@ -70,11 +73,12 @@ def publish(store: Store, config: Config) -> None:
         link_current(objects, ledger, model)
     with objects.in_background() as background:
         files = {name: write_table(background, "tables", stored[name]) for name in changed}
-    done = {"report": _report_identity(config), "postgres": ""}
+    done = {"report": _report_identity(config), "postgres": ""}  # The database is now behind.
     change = Change(Ledger(tables=files, done=done), {"pending": list(ledger.pending)})
     after = store.commit(lambda now: change if now.tables == ledger.tables else None)
     store.checkpoint()
-    if after.tables != ledger.tables | files:  # Another machine's newer feeds were overwritten.
+    if after.tables != ledger.tables | files:
+        # Another machine published meanwhile, and this one may have overwritten its newer feeds.
         publish(store, config)
 
 

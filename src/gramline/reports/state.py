@@ -1,14 +1,14 @@
 """A project's current runs, models and alerts, which the page and the Prometheus feed both show."""
 
-from bisect import bisect_right
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
-from operator import itemgetter
 
 import msgspec
+import numpy as np
 
-from gramline.reports.health.failures import LastRuns, standing
+from gramline.core.arrays import BoolArray, Int64Array
+from gramline.reports.health.failures import LastRuns, open_failures
 from gramline.reports.health.findings import Finding, Health
 from gramline.reports.tables.records import Row, Tables, grouped, newest, rows, with_all_columns
 from gramline.reports.tables.retention import latest
@@ -60,9 +60,11 @@ class Inputs(msgspec.Struct):
         inputs.batches.sort()
         return inputs
 
-    def has(self, batch: int) -> bool:
-        after = bisect_right(self.batches, batch, key=itemgetter(0))
-        return after > 0 and batch <= self.batches[after - 1][1]
+    def has(self, batches: Int64Array) -> BoolArray:
+        """Which of some batches' numbers are in its ranges."""
+        # Each range has two edges, so a number inside one has an odd count of edges up to it.
+        edges = [edge for first, last in self.batches for edge in (first, last + 1)]
+        return np.asarray(np.searchsorted(edges, batches, side="right") % 2 == 1)
 
 
 @dataclass
@@ -83,11 +85,13 @@ class ModelHistory:
     def promoted(self) -> Row | None:
         """The version in service. One that is revoked serves until a run replaces it."""
         promoted = (v for v in self.versions.values() if v.status == "promoted")
-        return self._version_in("outdated") or next(promoted, None)
+        return self._version_with_finding("outdated") or next(promoted, None)
 
-    def _version_in(self, kind: str) -> Row | None:
-        numbers = (f.version for f in self.findings if f.kind == kind and f.version)
-        return self.versions.get(next(numbers, 0))
+    def _version_with_finding(self, kind: str) -> Row | None:
+        for finding in self.findings:
+            if finding.kind == kind and finding.version:
+                return self.versions.get(finding.version)
+        return None
 
     @property
     def shown(self) -> Row:
@@ -97,7 +101,7 @@ class ModelHistory:
     @property
     def held(self) -> Row | None:
         """The version that waits for someone to decide."""
-        return self._version_in("held")
+        return self._version_with_finding("held")
 
     @property
     def is_missing(self) -> bool:
@@ -109,11 +113,6 @@ class ModelHistory:
         """The shown version's value of the gate's metric, on held-out rows if it has any."""
         values = [m for m in self.metrics if m.main and m.version == self.shown.version]
         return max(values, key=lambda m: (m.split == "test", m.measured), default=None)
-
-    def series(self, like: Row) -> list[Row]:
-        """Every version's value of the metric, on the corpus and split, that `like` has."""
-        key = like.corpus, like.split, like.metric
-        return [m for m in self.metrics if (m.corpus, m.split, m.metric) == key]
 
     def higher_is_better(self, metric: str) -> bool | None:
         return next((m.higher_is_better for m in self.metrics if m.metric == metric), None)
@@ -127,28 +126,30 @@ class ProjectState:
     def runs(self) -> list[Run]:
         """The latest of each flow, oldest first."""
         table = self.tables["runs"]
-        steps = rows(table.filter(latest(table, "flow", "run", "started", MOST_RUNS)), "started")
+        is_recent = latest(table, group="flow", unit="run", order="started", most=MOST_RUNS)
+        steps = rows(table.filter(is_recent), "started")
         return [Run(run_steps) for run_steps in grouped(steps, "run").values()]
 
     @cached_property
     def recent_runs(self) -> list[Run]:
-        """The last whole run and those after it. A run for new files must not hide its failures."""
+        """The last whole run, and then the runs for new files that have come since."""
         whole = [i for i, run in enumerate(self.runs) if run.is_whole]
         return self.runs[whole[-1] if whole else 0 :]
 
     @cached_property
     def failures(self) -> list[Row]:
         runs = self.tables["runs"]
-        return [Row(**step) for step in standing(runs, LastRuns.of(runs))]
+        return [Row(**step) for step in open_failures(runs, LastRuns.of(runs))]
 
     @cached_property
     def health(self) -> Health:
-        return Health.from_table_rows(*(self.tables[t].to_pylist() for t in ("health", "findings")))
+        health, findings = self.tables["health"], self.tables["findings"]
+        return Health.from_table_rows(health.to_pylist(), findings.to_pylist())
 
     @cached_property
-    def batches(self) -> dict[str, list[Row]]:
-        """Each corpus's batches."""
-        return grouped(rows(self.tables["batches"], "corpus", "batch"), "corpus")
+    def corpora(self) -> list[str]:
+        """Those that have batches."""
+        return sorted(self.tables["batches"]["corpus"].unique().to_pylist())
 
     @cached_property
     def alerts(self) -> list[list[Row]]:

@@ -1,1 +1,1 @@
-"""The report tables for other systems: PostgreSQL and Prometheus."""
+"""The report tables for other systems: PostgreSQL, Prometheus and webhooks."""

@@ -26,7 +26,8 @@ _TYPES = {
 _DEFAULT_TIMEOUTS = {"connect_timeout": 5, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
 # Starts the comment on each table and view, which tells ours from a user's of the same name.
 _COMMENT_PREFIX = "Gramline: "
-_MOST_NAME_BYTES = 63
+_MOST_NAME_BYTES = 63  # PostgreSQL would silently cut a longer name short.
+_CHUNK_ROWS = 20_000
 
 
 def publish(tables: Tables, url: str, schema: str) -> None:
@@ -180,7 +181,7 @@ def _copy(connection: "Connection[Any]", name: str, table: pa.Table) -> None:
 def _csv_chunks(table: pa.Table) -> Iterator[bytes]:
     from pyarrow import csv
 
-    for batch in table.to_batches(max_chunksize=20_000):
+    for batch in table.to_batches(max_chunksize=_CHUNK_ROWS):
         sink = io.BytesIO()
         csv.write_csv(batch, sink, csv.WriteOptions(include_header=False))
         # PostgreSQL's text cannot hold NUL.

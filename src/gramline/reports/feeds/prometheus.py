@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 
 from gramline.reports.health.findings import KINDS
 from gramline.reports.state import ProjectState
-from gramline.reports.tables.records import Tables, rows, where
+from gramline.reports.tables.records import Tables, rows, total, where
+from gramline.reports.tables.row_counts import RowCounts
 
 GAUGES = {
     "exit_status": "0 if all is well, and otherwise what `gramline status --check` exits with.",
@@ -43,7 +44,7 @@ GAUGES = {
     "drift_threshold": "The value of that measure that raises an alert.",
 }
 
-Sample = tuple[str, dict[str, str], float | None]
+Sample = tuple[str, dict[str, str], float | None]  # A gauge, its labels, and its value if any.
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
@@ -70,7 +71,9 @@ def _labels(labels: dict[str, str]) -> str:
 def _number(value: float) -> str:
     if math.isfinite(value):
         return repr(float(value)).removesuffix(".0")
-    return "NaN" if math.isnan(value) else "+Inf" if value > 0 else "-Inf"
+    if math.isnan(value):
+        return "NaN"
+    return "+Inf" if value > 0 else "-Inf"
 
 
 def _health(state: ProjectState) -> Iterator[Sample]:
@@ -83,32 +86,28 @@ def _health(state: ProjectState) -> Iterator[Sample]:
 
 
 def _runs(state: ProjectState) -> Iterator[Sample]:
-    for flow, run in {run.flow: run for run in state.runs}.items():
+    last_runs = {run.flow: run for run in state.runs}
+    for flow, run in last_runs.items():
         yield "last_run_timestamp_seconds", {"flow": flow}, run.ended.timestamp()
         yield "last_run_duration_seconds", {"flow": flow}, run.seconds
         yield "last_run_success", {"flow": flow}, not run.failures
 
 
 def _corpora(state: ProjectState) -> Iterator[Sample]:
-    for corpus, batches in state.batches.items():
-        labels = {"corpus": corpus}
-        totals = {
-            outcome: sum(getattr(batch, f"rows_{outcome}") for batch in batches)
-            for outcome in ("kept", "duplicate", "rejected")
-        }
-        totals["waiting"] = sum(batch.rows_kept for batch in batches if batch.status == "waiting")
-        totals["kept"] -= totals["waiting"]
-        for outcome, total in totals.items():
-            yield "corpus_rows", labels | {"state": outcome}, total
+    for corpus in state.corpora:
+        labels, batches = {"corpus": corpus}, where(state.tables["batches"], corpus=corpus)
+        counts = RowCounts.of(batches)
+        for outcome in ("kept", "duplicate", "rejected", "waiting"):
+            yield "corpus_rows", labels | {"state": outcome}, getattr(counts, outcome)
         yield "corpus_batches", labels, len(batches)
-        yield "corpus_bytes", labels, sum(batch.bytes or 0 for batch in batches)
-        last = max(batch.ingested for batch in batches)  # Its rows may be dated long ago.
+        yield "corpus_bytes", labels, total(batches, "bytes")
+        last = pc.max(batches["ingested"]).as_py()  # `arrived` may be a date of long ago.
         yield "corpus_last_arrival_timestamp_seconds", labels, last.timestamp()
 
 
 def _funnel(state: ProjectState) -> Iterator[Sample]:
     funnel, batches = state.tables["funnel"], state.tables["batches"]
-    for corpus in state.batches:
+    for corpus in state.corpora:
         accepted = where(batches, corpus=corpus, status="accepted")["batch"].combine_chunks()
         fates = where(funnel, corpus=corpus)
         fates = fates.filter(
@@ -127,12 +126,12 @@ def _funnel(state: ProjectState) -> Iterator[Sample]:
 
 
 def _kept_rows(fates: pa.Table) -> int:
-    return int(pc.sum(fates["rows"].filter(pc.is_null(fates["reason"]))).as_py() or 0)
+    return total(fates.filter(pc.is_null(fates["reason"])), "rows")
 
 
 def _keep_ratio(fates: pa.Table) -> float | None:
-    total = pc.sum(fates["rows"]).as_py()
-    return _kept_rows(fates) / total if total else None
+    read = total(fates, "rows")
+    return _kept_rows(fates) / read if read else None
 
 
 def _models(state: ProjectState) -> Iterator[Sample]:

@@ -28,6 +28,7 @@ _HOSTS = {
     "teams": r".+\.(logic\.azure\.\w+|powerplatform\.(com|microsoft\.us)|webhook\.office\.com)",
 }
 _NO_LINK_PREVIEWS = 1 << 2  # One of Discord's message flags.
+# A URL's user and password, or else its address and the query after that.
 _URL_SECRETS = re.compile(r"(?<=://)[^/\s]*@|(?P<address>://[^\s?]*)\?\S*")
 _MENTION = re.compile(r"@(?=[^\W\d])|<(?=\S)")  # Not `lm@2`, which stands in commands.
 
@@ -41,10 +42,10 @@ def service_of(url: str) -> str:
 
 
 def shareable(finding: Finding, with_message: bool) -> Finding:
-    """The finding for a place that `forget` cannot reach."""
+    """The finding without rows or secrets, since `forget` cannot erase a chat message."""
     message = None
     if with_message and finding.message:
-        # Later lines show rows, and a table without a header has a row for its columns' names.
+        # An error's later lines show rows. So does its list of columns, if a file has no header.
         start = finding.message.splitlines()[0].partition(" It has: ")[0]
         message = _without_secrets(without_row_text(start))[:MOST_MESSAGE_CHARACTERS]
     return msgspec.structs.replace(finding, message=message)
@@ -103,7 +104,7 @@ def body_for(service: str, text: str, fields: Body) -> Body:
 
 
 def post(url: str, text: str, fields: Body, service: str = "auto") -> None:
-    """It raises unless the answer is a success. A redirect is none, since it drops the body."""
+    """It raises unless the answer is a success. Following a redirect would drop the message."""
     import httpx
 
     try:
@@ -116,17 +117,17 @@ def post(url: str, text: str, fields: Body, service: str = "auto") -> None:
     if service == "discord":  # Or it answers before it knows whether the message was saved.
         address = address.copy_set_param("wait", "true")
 
-    def is_harmless(record: logging.LogRecord) -> bool:
+    def omits_the_url(record: logging.LogRecord) -> bool:
         return address.host not in record.getMessage()
 
-    logging.getLogger("httpx").addFilter(is_harmless)
+    logging.getLogger("httpx").addFilter(omits_the_url)
     try:
         answer = httpx.post(address, json=body_for(service, text, fields), timeout=TIMEOUT_SECONDS)
     except httpx.HTTPError as error:
         cause = str(error) if isinstance(error, httpx.ConnectError) else type(error).__name__
         raise GramlineError(f"The webhook could not be reached: {cause}.") from None
     finally:
-        logging.getLogger("httpx").removeFilter(is_harmless)
+        logging.getLogger("httpx").removeFilter(omits_the_url)
     if not answer.is_success:
         advice = " Set the address that it redirects to." if answer.is_redirect else ""
         raise GramlineError(f"The webhook answered with status {answer.status_code}.{advice}")

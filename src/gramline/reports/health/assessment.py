@@ -6,16 +6,22 @@ from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 
-from gramline.reports.health.decisions import Decisions
-from gramline.reports.health.failures import LastRuns, failure_findings, standing
+from gramline.reports.health.decisions import PendingDecisions
+from gramline.reports.health.failures import LastRuns, failure_findings, open_failures
 from gramline.reports.health.findings import KINDS, Finding, Health, Remedy, command_in
 from gramline.storage.store.ledger import Ledger
 from gramline.workspace.config import FILE_NAME, Config, Schedule
 from gramline.workspace.days import DAY_SECONDS
 
 SCHEDULE_GRACE = DAY_SECONDS  # How long a scheduled run may take before it is overdue.
-_CRON_NAMES = {"@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
-_CRON_NAMES |= dict.fromkeys(["@yearly", "@annually"], "0 0 1 1 *")
+USUAL_STALE_SECONDS = 2 * DAY_SECONDS  # With no run, unless a schedule or a setting allows more.
+# Schedules that run at least daily need no entry, since the usual time covers them.
+_CRON_NAMES = {
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
 
 
 def assess(ledger: Ledger, config: Config, runs: pa.Table) -> Health:
@@ -23,26 +29,28 @@ def assess(ledger: Ledger, config: Config, runs: pa.Table) -> Health:
     project = str(config.path.parent if config.path.name == FILE_NAME else config.path)
     run_command, last = command_in(project, "run"), LastRuns.of(runs)
     # With a schedule, runs for new files alone must not hide that the whole ones have stopped.
-    alive = (last.whole if config.top.schedule.cron else None) or last.of_any_flow
-    last_run = alive.ended if alive else None
+    sign_of_life = last.whole if config.top.schedule.cron and last.whole else last.of_any_flow
+    last_run = sign_of_life.ended if sign_of_life else None
     stale_at = _stale_at(last_run, config) if last_run else None
 
-    failed = standing(runs, last)
+    failed = open_failures(runs, last)
     findings = list(failure_findings(failed, project))
-    if alive or ledger.batches:
-        explained = {step["target"] for step in failed}
+    if last_run or ledger.batches:
+        # If a step failed for a model, that already says why the model is untrained.
+        failed_targets = {step["target"] for step in failed}
         findings += [
             finding
-            for finding in Decisions(ledger, config, project).findings()
-            if finding.kind != "untrained" or finding.model not in explained
+            for finding in PendingDecisions(ledger, config, project).findings()
+            if finding.kind != "untrained" or finding.model not in failed_targets
         ]
     if last_run and stale_at and time.time() > stale_at:
         findings.append(staleness(last_run, stale_at, run_command))
-    order = list(KINDS)
+    distinct = {finding.id: finding for finding in findings}.values()
+    gravest_first = list(KINDS)
     return Health(
         project=config.top.report.title or config.path.parent.name,
         path=project,
-        findings=sorted({f.id: f for f in findings}.values(), key=lambda f: order.index(f.kind)),
+        findings=sorted(distinct, key=lambda finding: gravest_first.index(finding.kind)),
         last_run=last_run,
         stale_at=stale_at,
     )
@@ -65,7 +73,7 @@ def _stale_at(last_run: float, config: Config) -> float | None:
     if days is not None:
         return last_run + days * DAY_SECONDS if days else None
     next_run = _next_scheduled(config.top.schedule, last_run) or last_run
-    return max(last_run + 2 * DAY_SECONDS, next_run + SCHEDULE_GRACE)
+    return max(last_run + USUAL_STALE_SECONDS, next_run + SCHEDULE_GRACE)
 
 
 def _next_scheduled(schedule: Schedule, after: float) -> float | None:

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from gramline.core.progress import quantity
 from gramline.reports.health.findings import Finding, Remedy, command_in, listed
 from gramline.storage.store.ledger import Decision, Ledger, MonitorResult, Version, in_ranges
@@ -15,7 +17,9 @@ NAMED_FILES = 3
 MOST_SUSPECTS = 20  # With more new batches than this, discarding them all is poor advice.
 
 
-class Decisions:
+class PendingDecisions:
+    """`project` is what `--project` takes, for the commands in the remedies."""
+
     def __init__(self, ledger: Ledger, config: Config, project: str) -> None:
         self._ledger, self._config, self._project = ledger, config, project
         self._set_aside = ledger.set_aside()
@@ -26,7 +30,8 @@ class Decisions:
         return command_in(self._project, *words)
 
     def _on_batches(self, verb: str, corpus: str, batches: list[int]) -> str:
-        return self._command(verb, corpus, *(word for n in batches for word in ("--batch", n)))
+        options = [word for number in batches for word in ("--batch", number)]
+        return self._command(verb, corpus, *options)
 
     def findings(self) -> Iterator[Finding]:
         yield from self._alerts()
@@ -56,18 +61,20 @@ class Decisions:
         batches = [self._ledger.batches[str(n)] for n in numbers]
         corpus, files = batches[0].corpus, list(dict.fromkeys(batch.name for batch in batches))
         if len(files) > NAMED_FILES:
-            files[NAMED_FILES - 1 :] = [f"{len(files) - NAMED_FILES + 1} more files"]
+            named = files[: NAMED_FILES - 1]
+            files = [*named, f"{len(files) - len(named)} more files"]
+        verb = "is" if len(files) == 1 else "are"
         rows = quantity(sum(batch.rows for batch in batches), "row")
         causes = dict.fromkeys(cause for alert in alerts for cause in alert.summary.split("; "))
         lines = [f"{rows} set aside until you decide.", *(f"• {cause}" for cause in causes)]
         accept = [self._on_batches("acknowledge", corpus, numbers), self._run]
         if gated := self._gated_on(corpus):
-            # Fine rows may still make a worse version, and then the champion stays.
+            # Even fine rows may make a worse version. `keep` then closes the hold on that.
             accept.append(self._command("keep", *gated))
         return Finding(
             kind="alert",
             id=f"alert:{number}",
-            title=f"{listed(files)} {'are' if files[1:] else 'is'} unlike the rest of {corpus}",
+            title=f"{listed(files)} {verb} unlike the rest of {corpus}",
             detail="\n".join(lines),
             since=batches[-1].ingested,
             corpus=corpus,
@@ -116,39 +123,44 @@ class Decisions:
             )
 
     def _hold(self, hold: Decision, held: Version, champion: Version | None) -> Finding:
-        name = held.model
         serving = f"v{champion.number} stays in use" if champion else "none is in use"
-        promote = Remedy("To use it anyway", [self._command("promote", held.key), self._run])
-        kind, title = "held", f"{name} v{held.number} is held, and {serving}"
-        detail, message, remedies = None, None, [promote]
-        if any(held.saw(alert.batch) for alert in self._open_alerts):
-            detail = "It was trained on rows under an open alert. Decide on that alert first."
-            remedies = [Remedy("To use it anyway, and accept those rows", promote.commands)]
-        elif hold.is_hold_for_alert:
-            kind, title = "outdated", f"{name} v{held.number} has yet to meet the gate"
-            detail = f"The alert that held it is closed. Meanwhile {serving}."
-            remedies = [Remedy("To compare them", [self._run])]
-            if champion:
-                when = "To compare them, and keep the better"
-                remedies = [Remedy(when, [self._run, self._command("keep", name)])]
-        else:
-            message = hold.reason
-            if champion:
-                keep = Remedy(f"To keep v{champion.number}", [self._command("keep", name)])
-                # If new settings made it worse, discarding rows would only bring another hold.
-                is_changed = differ_in_settings(champion, held)
-                remedies = [keep, *([] if is_changed else self._discarding_suspects(held)), promote]
-        return Finding(
-            kind=kind,
-            id=f"{kind}:{held.key}",
-            title=title,
-            detail=detail,
-            message=message,
+        finding = Finding(
+            kind="held",
+            id=f"held:{held.key}",
+            title=f"{held.model} v{held.number} is held, and {serving}",
             since=hold.decided,
-            model=name,
-            version=held.number if kind == "held" else None,
-            remedies=remedies,
+            model=held.model,
+            version=held.number,
         )
+        promote = [self._command("promote", held.key), self._run]
+        keep = self._command("keep", held.model)
+        if any(held.saw(alert.batch) for alert in self._open_alerts):
+            return replace(
+                finding,
+                detail="It was trained on rows under an open alert. Decide on that alert first.",
+                remedies=[Remedy("To use it anyway, and accept those rows", promote)],
+            )
+        if hold.is_hold_for_alert:
+            compare = Remedy("To compare them", [self._run])
+            if champion:
+                compare = Remedy("To compare them, and keep the better", [self._run, keep])
+            return replace(
+                finding,
+                kind="outdated",
+                id=f"outdated:{held.key}",
+                title=f"{held.model} v{held.number} has yet to meet the gate",
+                detail=f"The alert that held it is closed. Meanwhile {serving}.",
+                version=None,  # That of an `outdated` finding is taken for the one in service.
+                remedies=[compare],
+            )
+        remedies = []
+        if champion:
+            remedies.append(Remedy(f"To keep v{champion.number}", [keep]))
+            # If new settings made it worse, discarding rows would only bring another hold.
+            if not differ_in_settings(champion, held):
+                remedies += self._discarding_suspects(held)
+        remedies.append(Remedy("To use it anyway", promote))
+        return replace(finding, message=hold.reason, remedies=remedies)
 
     def _discarding_suspects(self, held: Version) -> Iterator[Remedy]:
         """Later versions would have the batches that made this one worse, and be held too."""

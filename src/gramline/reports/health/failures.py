@@ -1,4 +1,4 @@
-"""Which failures in the `runs` table still stand."""
+"""The failures in the `runs` table that no later run has cleared, and their findings."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -9,11 +9,10 @@ import pyarrow.compute as pc
 
 from gramline.reports.health.findings import Finding, Remedy, Row, command_in
 
-# Either flow tries these steps if they are due, so a run of either that has no such failure
-# shows that it has passed.
+# Both flows run these steps when they are due, so any later run clears a failure of one of them.
 OF_EVERY_RUN = ["ingest", "announce", "report", "publish", "notify"]
-LOADING = "load"  # The step as which `serve` records that the settings no longer load.
-_FEEDS = {
+LOADING = "load"  # `serve` records settings that no longer load as a failure of this step.
+_FEED_TITLES = {
     "report": "The report is behind",
     "publish": "The PostgreSQL feed is behind",
     "notify": "The webhook has not been told",
@@ -27,7 +26,7 @@ class LastRun(NamedTuple):
 
 
 class LastRuns(NamedTuple):
-    """Of those that came to their end. A run for new files may fall within a whole one."""
+    """The last runs that were not interrupted. A run for new files may fall within a whole one."""
 
     whole: LastRun | None
     of_any_flow: LastRun | None
@@ -52,10 +51,10 @@ class LastRuns(NamedTuple):
         return cls(whole, max(filter(None, [whole, last("arrivals")]), default=None))
 
 
-def standing(runs: pa.Table, last: LastRuns) -> list[Row]:
+def open_failures(runs: pa.Table, last: LastRuns) -> list[Row]:
     """The steps that failed, and that no later run has done or found to be needless."""
 
-    def is_made_good(step: Row) -> bool:
+    def was_done_later(step: Row) -> bool:
         is_same = pc.and_(*(pc.equal(runs[name], step[name]) for name in ("step", "target")))
         is_later = pc.greater(runs["started"], step["started"])
         later = runs["status"].filter(pc.and_(is_same, is_later))
@@ -67,45 +66,47 @@ def standing(runs: pa.Table, last: LastRuns) -> list[Row]:
         return list(steps.to_pylist())
 
     failed = runs.filter(pc.not_equal(runs["status"], "done"))
-    is_tried_by_any = pc.or_(
+    is_cleared_by_any_run = pc.or_(
         pc.equal(failed["flow"], "arrivals"),
         pc.and_(
             pc.is_in(failed["step"], pa.array(OF_EVERY_RUN)),
             pc.not_equal(failed["status"], "interrupted"),
         ),
     )
-    of_whole_runs = since(last.whole, failed.filter(pc.invert(is_tried_by_any)))
-    return since(last.of_any_flow, failed.filter(is_tried_by_any)) + [
-        step for step in of_whole_runs if step["status"] == "interrupted" or not is_made_good(step)
-    ]
+    steps = since(last.of_any_flow, failed.filter(is_cleared_by_any_run))
+    # The others stand until the next whole run, unless a run for new files has done that very step.
+    for step in since(last.whole, failed.filter(pc.invert(is_cleared_by_any_run))):
+        if step["status"] == "interrupted" or not was_done_later(step):
+            steps.append(step)
+    return steps
 
 
 def failure_findings(steps: list[Row], project: str) -> Iterator[Finding]:
     for step in steps:
         name, target, kind = step["step"], step["target"], step["status"]
         message = (step["error"] or "").removeprefix(f"{name} {target}: ") or None
-        place, when = f"{name}:{target}", "Once the cause has passed"
-        commands = [command_in(project, "run")]
+        place, run = f"{name}:{target}", command_in(project, "run")
+        remedy = Remedy("Once the cause has passed", [run])
         if kind == "interrupted":
-            place, when = step["flow"], "To finish its work"
-            title = "A run was stopped before its end"
+            place, title = step["flow"], "A run was stopped before its end"
+            remedy = Remedy("To finish its work", [run])
         elif name == LOADING:
             title = f"{target} cannot be loaded, so nothing runs"
-            when, commands = "To see the whole fault", [command_in(project, "status")]
-        elif name in _FEEDS:
-            title = _FEEDS[name]
+            remedy = Remedy("To see the whole fault", [command_in(project, "status")])
+        elif name in _FEED_TITLES:
+            title = _FEED_TITLES[name]
             kind = "behind" if kind == "failed" else kind
         elif kind == "failed":
             title = f"The {name} step failed for {target}"
             if "gramline verify" in (message or ""):  # A stored file is damaged.
-                when = "To rebuild what is damaged"
-                commands.insert(0, command_in(project, "verify", "--repair"))
+                repair = command_in(project, "verify", "--repair")
+                remedy = Remedy("To rebuild what is damaged", [repair, run])
         elif file := step["file"]:
             place, title = f"{place}:{file}", f"{file} was refused by {target}"
-            when = "Once it is mended or removed"
+            remedy = Remedy("Once it is mended or removed", [run])
         else:
             title = f"The {name} step refused its input for {target}"
-            when = "Once the input or the setting is right"
+            remedy = Remedy("Once the input or the setting is right", [run])
         yield Finding(
             kind=kind,
             id=f"{kind}:{place}",
@@ -113,5 +114,5 @@ def failure_findings(steps: list[Row], project: str) -> Iterator[Finding]:
             message=message,
             since=step["started"].timestamp(),
             step=name,
-            remedies=[Remedy(when, commands)],
+            remedies=[remedy],
         )

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 Row = dict[str, Any]
+_AS_JSON = ("batches", "remedies")  # The fields that the tables hold as JSON text.
+_TIMES = ("since", "last_run", "stale_at")
 # A file's name or a row must not move the cursor, start a line or turn the text around.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
@@ -16,9 +18,9 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 class Kind(NamedTuple):
     exit_status: int  # With 0 it is a reminder, and all is still well.
     state: str  # What Prefect calls a run that did its work and leaves this behind.
-    one: str  # For the headline.
-    many: str
-    is_sent: bool = True  # To the webhook. People know of what they have just done themselves.
+    one: str  # What the headline says of one such finding,
+    many: str  # and of several, with {} for their number.
+    is_sent: bool = True  # Whether the webhook is told. It is not of what a person has just done.
 
 
 KINDS = {  # The gravest first.
@@ -68,7 +70,8 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def tone(self) -> str:
-        return ("quiet", "bad", "bad", "warn")[self.exit_status]
+        """Its colour on the page."""
+        return {0: "quiet", 1: "bad", 2: "bad", 3: "warn"}[self.exit_status]
 
     def lines(self) -> list[str]:
         """As plain text."""
@@ -151,10 +154,6 @@ class Health(msgspec.Struct, frozen=True, kw_only=True):
         return msgspec.convert(whole | {"findings": list(map(values, findings))}, cls)
 
 
-_AS_JSON = ("batches", "remedies")
-_TIMES = ("since", "last_run", "stale_at")
-
-
 def command_in(project: str, *words: object) -> str:
     """A command that can be pasted into a shell in any folder."""
     place = ["--project", project] if project else []
@@ -162,5 +161,6 @@ def command_in(project: str, *words: object) -> str:
 
 
 def listed(words: Iterable[str]) -> str:
+    """Such as "a, b and c"."""
     *others, last = list(words) or [""]
     return f"{', '.join(others)} and {last}" if others else last

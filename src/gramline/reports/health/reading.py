@@ -14,14 +14,14 @@ SIGN_OF_LIFE_SECONDS = 3600  # A run that finds nothing to do is recorded at mos
 
 
 def read_health(store: Store, config: Config, unstored: Sequence[Row] = ()) -> Health:
-    """`unstored` are steps of a run that may have failed to store them, as on a full disk."""
+    """`unstored` are more rows for `runs`, which a run may have failed to store on a full disk."""
     ledger = store.read()
-    runs = stored_tables(store.objects, ledger, ["runs"])[0]["runs"]
+    runs = stored_tables(store.objects, ledger, ["runs"]).tables["runs"]
     return assess(ledger, config, with_added_rows("runs", runs, list(unstored)))
 
 
 def is_record_due(health: Health) -> bool:
-    """Whether a run with no work is news: it clears a failure, or shows a sign of life."""
+    """Whether a run that had no work is recorded: to clear a failure, or as a sign of life."""
     if any(finding.step for finding in health.findings):
         return True
     if health.last_run is None:

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from gramline.core.arrays import Float64Array
+from gramline.workspace.days import DAY_SECONDS
 
 Scale = Literal["linear", "integer", "log", "time", "version"]
 Tick = tuple[float, str]
@@ -14,8 +15,12 @@ Tick = tuple[float, str]
 MOST_TICKS = 5  # As many as fit across a phone.
 _ROUNDING = 1e-9  # Allows for the error of floating-point arithmetic.
 _LEAST_LOG_DECADES = 0.8  # A log axis that spans fewer has evenly spaced values as labels.
-_HOUR, _DAY = 3600, 86_400
-_TIME_STEPS = [60, 300, 900, _HOUR, 3 * _HOUR, 6 * _HOUR, *(d * _DAY for d in (1, 2, 7, 14))]
+_TINY = 1e-300  # Keeps an axis's length above 0.
+_HOUR = 3600
+# The distances that labels of time may have.
+_SECOND_STEPS = [60, 300, 900, _HOUR, 3 * _HOUR, 6 * _HOUR]
+_SECOND_STEPS += [days * DAY_SECONDS for days in (1, 2, 7, 14)]
+_MONTH_STEPS = [1, 2, 3, 6, 12, 24, 60, 240, 24_000]
 
 
 class Axis:
@@ -27,9 +32,8 @@ class Axis:
         scaled = scaled[np.isfinite(scaled)]
         low, high = (float(scaled.min()), float(scaled.max())) if scaled.size else (0.0, 1.0)
         padding = margin * (high - low)
-        if high - low <= _ROUNDING * abs(high) + 1e-300:  # All the values are the same.
-            padding = {"time": _DAY, "linear": abs(high) / 10 or 1.0}.get(scale, 0.9)
-            padding = max(padding, 1e-6 * abs(high), 1e-300)
+        if high - low <= _ROUNDING * abs(high) + _TINY:  # All the values are the same.
+            padding = max(_padding_of_one_value(scale, high), 1e-6 * abs(high), _TINY)
         self.low, self.high = low - padding, high + padding
         # Padding never takes counts below zero, nor shares past one.
         if scale != "log" and low >= 0:
@@ -60,6 +64,14 @@ class Axis:
         return list(zip(places.tolist(), labels.values(), strict=True))
 
 
+def _padding_of_one_value(scale: Scale, value: float) -> float:
+    if scale == "time":
+        return DAY_SECONDS
+    if scale == "linear":
+        return abs(value) / 10 or 1.0
+    return 0.9  # Just short of the next whole number, or on a log scale of a factor of ten.
+
+
 def _multiples(low: float, high: float, step: float) -> list[float]:
     return [i * step for i in range(math.ceil(low / step), math.floor(high / step + _ROUNDING) + 1)]
 
@@ -83,10 +95,10 @@ def _label(value: float, step: float) -> str:
     power = math.floor(math.log10(step) + _ROUNDING)
     if value == 0:
         text = "0"
-    elif not -5 <= power < 15:
+    elif not -5 <= power < 15:  # Such as 2.5e-7.
         digits = math.floor(math.log10(abs(value)) + _ROUNDING) - power
         text = f"{value:.{max(digits, 0)}e}".replace("e-0", "e-").replace("e+", "e")
-    elif power >= 3:
+    elif power >= 3:  # Such as 2.5M.
         thousands = min(math.floor(math.log10(abs(value)) + _ROUNDING) // 3, (power + 1) // 3, 4)
         text = f"{value / 1000**thousands:,.10g}{' kMBT'[thousands]}"
     else:
@@ -112,7 +124,7 @@ def _log_labels(low: float, high: float, most: int) -> dict[float, str]:
 
 
 def _time_labels(low: float, high: float) -> dict[float, str]:
-    for step in _TIME_STEPS:
+    for step in _SECOND_STEPS:
         if (high - low) / step < MOST_TICKS:
             times = [datetime.fromtimestamp(t, UTC) for t in _multiples(low, high, step)]
             return {
@@ -121,6 +133,6 @@ def _time_labels(low: float, high: float) -> dict[float, str]:
             }
     first, last = (datetime.fromtimestamp(t, UTC) for t in (low, high))
     months = range(12 * first.year + first.month, 12 * last.year + last.month)
-    step = next(s for s in (1, 2, 3, 6, 12, 24, 60, 240, 24_000) if len(months) <= s * MOST_TICKS)
+    step = next(s for s in _MONTH_STEPS if len(months) <= s * MOST_TICKS)
     times = [datetime(m // 12, m % 12 + 1, 1, tzinfo=UTC) for m in months if m % step == 0]
     return {t.timestamp(): f"{t:%b}" if t.month > 1 else str(t.year) for t in times}

@@ -23,6 +23,9 @@ MARKER_ROWS = 4  # Markers' labels take turns on this many rows above the plot.
 COLOURS = 9  # report.css defines c0 to c8, and the tones good, warn, bad and quiet.
 OTHERS = "others"
 
+_MOST_Y_TICKS = 7
+_MARKER_ROW_PIXELS = 15
+_FAR_RIGHT = 0.55  # If markers are centred beyond this share of the width, labels go to their left.
 _MOST_DOTS = 24  # A curve of more points is only a line.
 _COLUMN_SHARE = 0.76  # Of the distance between stacked columns, that each one fills.
 
@@ -70,6 +73,7 @@ class Chart:
         colour: str,
         x: Values,
         y: Values,
+        *,
         base: Values | None = None,
         right: Values | None = None,
     ) -> None:
@@ -80,10 +84,15 @@ class Chart:
     def curve(self, colour: str, x: Values, y: Values, low: Values = (), high: Values = ()) -> None:
         """A line with its interval. A few points are shown one by one."""
         few = len(x) <= _MOST_DOTS
-        self.draw("whiskers" if few else "band", colour, x, high, low)
+        self.draw("whiskers" if few else "band", colour, x, high, base=low)
         self.draw("line", colour, x, y)
         if few:
             self.draw("dots", colour, x, y)
+
+    def area(self, colour: str, x: Values, y: Values) -> None:
+        """A line, shaded down to 0."""
+        self.draw("band", colour, x, y, base=[0] * len(x))
+        self.curve(colour, x, y)
 
     def stack(
         self, heights: Mapping[str, Values], x: Values, width: float, tooltips: list[str]
@@ -92,7 +101,8 @@ class Chart:
         centres, half, top = _array(x), _COLUMN_SHARE * width / 2, np.zeros(len(x))
         for name, segment in heights.items():
             base, top = top, top + _array(segment)
-            self.draw("columns", self.colour_of(name), centres - half, top, base, centres + half)
+            colour = self.colour_of(name)
+            self.draw("columns", colour, centres - half, top, base=base, right=centres + half)
         self.add_tooltips(centres, top, tooltips)
 
     def add_tooltips(self, x: Values, y: Values, texts: Iterable[str]) -> None:
@@ -124,7 +134,7 @@ class Chart:
 
     def __html__(self) -> str:
         x_axis, y_axis = self._axes()
-        y_ticks, parts = y_axis.ticks(most=7), []
+        y_ticks, parts = y_axis.ticks(_MOST_Y_TICKS), []
         for place, text in y_ticks:
             position = f"{1 - place:.2%}"
             parts.append(f'<line class="grid" x2="100%" y1="{position}" y2="{position}"/>')
@@ -148,12 +158,13 @@ class Chart:
         placed = sorted(
             (p, name) for p, name in zip(places, self.markers, strict=True) if 0 <= p <= 1
         )
-        side = "before" if placed and placed[0][0] + placed[-1][0] > 1.1 else "after"
+        is_far_right = placed and (placed[0][0] + placed[-1][0]) / 2 > _FAR_RIGHT
+        side = "before" if is_far_right else "after"
         for i, (place, name) in enumerate(placed):
             position = f"{place:.2%}"
             # Labels step down towards the side that they extend to, so no line crosses one.
             row = (i if side == "before" else len(placed) - 1 - i) % MARKER_ROWS
-            y = -15 * (1 + row)
+            y = -_MARKER_ROW_PIXELS * (1 + row)
             yield f'<line class="marker" x1="{position}" x2="{position}" y1="{y}" y2="100%"/>'
             yield f'<text class="{side}" x="{position}" y="{y + 10}">{escape(name)}</text>'
 

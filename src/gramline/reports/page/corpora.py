@@ -16,10 +16,11 @@ from gramline.reports.page.charts import Chart
 from gramline.reports.page.drawings import Span
 from gramline.reports.page.exports import ExportPage
 from gramline.reports.page.funnel import Funnel, seconds_of
-from gramline.reports.page.overview import file_name, has_risen
-from gramline.reports.page.wording import number
+from gramline.reports.page.overview import has_risen
+from gramline.reports.page.wording import file_name, number
 from gramline.reports.state import ProjectState
-from gramline.reports.tables.records import Row, grouped, rows, where
+from gramline.reports.tables.records import Row, grouped, rows, total, where
+from gramline.reports.tables.row_counts import RowCounts
 
 MOST_BATCHES = 200
 MOST_MONITORED = 120  # Batches in a chart of drift.
@@ -27,6 +28,7 @@ MOST_REJECTS = 200
 MOST_ALERTS = 8
 MOST_MOVED = 8  # In each direction.
 MOST_GROWTH_POINTS = 130
+_HOUR_SECONDS = 3600
 _SUBJECTS = {  # The title of each tally, and what its rows are.
     "language": ("Languages", "Rows"),
     "domain": ("Top domains", "Rows"),
@@ -45,17 +47,6 @@ _MEASURES = {name: f"Past its limit, {meaning}." for name, meaning in MEASURES.i
     "word_order": "How much more often neighbouring words form a pair that earlier batches have "
     "than distant words do. Shuffled words give 1, so lower is worse.",
 }
-
-
-class Counts(NamedTuple):
-    """All but the first add up to the rows read."""
-
-    read: int
-    kept: int
-    duplicate: int
-    dropped: int  # By cleaners, or as bad rows.
-    set_aside: int
-    forgotten: int
 
 
 class Tally(NamedTuple):
@@ -101,23 +92,13 @@ class CorpusPage:
     def last_arrival(self) -> datetime | None:
         return cast("datetime | None", pc.max(self._batches["ingested"]).as_py())
 
-    def total(self, column: str, status: str | None = None) -> int:
-        batches = where(self._batches, status=status) if status else self._batches
-        return int(pc.sum(batches[column]).as_py() or 0)
+    @property
+    def bytes_read(self) -> int:
+        return total(self._batches, "bytes")
 
     @cached_property
-    def counts(self) -> Counts:
-        waiting = self.total("rows_kept", "waiting")
-        discarded = self.total("rows_rejected", "discarded") - self.total("forgotten", "discarded")
-        forgotten = self.total("forgotten")
-        return Counts(
-            read=self.total("rows_read"),
-            kept=self.total("rows_kept") - waiting,
-            duplicate=self.total("rows_duplicate"),
-            dropped=self.total("rows_rejected") - forgotten - discarded,
-            set_aside=waiting + discarded,
-            forgotten=forgotten,
-        )
+    def counts(self) -> RowCounts:
+        return RowCounts.of(self._batches)
 
     def share(self, amount: int) -> float | None:
         return amount / self.counts.read if self.counts.read else None
@@ -156,15 +137,13 @@ class CorpusPage:
         batches = self._batches.sort_by("arrived")
         times = seconds_of(batches["arrived"])
         chart, places = Chart("Rows kept so far", x_scale="time"), times
-        if times[-1] - times[0] < 3600:
+        if times[-1] - times[0] < _HOUR_SECONDS:
             batches, chart.x_scale, chart.x_label = self._batches, "integer", "batch"
             places = batches["batch"].to_numpy()
         is_waiting = pc.equal(batches["status"], "waiting").fill_null(False)
-        x, y = places.tolist(), np.cumsum(pc.if_else(is_waiting, 0, batches["rows_kept"])).tolist()
-        shown = np.unique(np.linspace(0, len(x) - 1, MOST_GROWTH_POINTS).astype(int)).tolist()
-        x, y = [x[i] for i in shown], [y[i] for i in shown]
-        chart.draw("band", "c0", x, y, [0] * len(x))
-        chart.curve("c0", x, y)
+        kept_so_far = np.cumsum(pc.if_else(is_waiting, 0, batches["rows_kept"]))
+        shown = np.unique(np.linspace(0, len(places) - 1, MOST_GROWTH_POINTS).astype(int))
+        chart.area("c0", places[shown], kept_so_far[shown].tolist())
         return chart
 
     def rejects(self) -> tuple[list[Row], int]:
@@ -173,7 +152,7 @@ class CorpusPage:
         latest = recorded.sort_by([("batch", "descending"), ("line", "ascending")])[:MOST_REJECTS]
         return rows(latest), len(recorded)
 
-    def reasons(self) -> list[tuple[str, int]]:
+    def reject_reasons(self) -> list[tuple[str, int]]:
         """Why the recorded rows were rejected, commonest first."""
         recorded = where(self.state.tables["rejects"], corpus=self.name)
         counted = recorded["reason"].drop_null().value_counts().to_pylist()
@@ -192,7 +171,7 @@ class CorpusPage:
             ]
             newest = {measured[-1].batch: measured[-1]}
             alerts = {row.batch: row for row in measured if row.alert and row.status != "forgotten"}
-            # Open alerts lead, then the newest batch, then the alerts that were acknowledged.
+            # Open alerts come first, and then the others by age.
             chosen = sorted(
                 (newest | alerts).values(), key=lambda row: (row.status != "open", -row.batch)
             )

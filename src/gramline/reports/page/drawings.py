@@ -19,6 +19,7 @@ _LONGEST_WORD = 24  # The characters of a cell that is kept on one line.
 # What fits in half a row of the page.
 _NARROW_CHARACTERS, _NARROW_GRID_COLUMNS, _NARROW_IMAGES = 52, 14, 6
 _PHONE_CHARACTERS = 48
+_NUMBER_CHARACTERS, _GAP_CHARACTERS = 7, 3  # What a number, and the gap between cells, take.
 
 
 def read_picture(text: str) -> AnyPicture:
@@ -43,7 +44,9 @@ def histogram_chart(picture: Histogram) -> Chart:
         chart.y_scale = "integer"
     bins = list(zip(picture.edges, picture.edges[1:], picture.counts, strict=False))
     counts = picture.counts[: len(bins)]
-    chart.draw("columns", "c0", picture.edges, counts, [0] * len(bins), picture.edges[1:])
+    chart.draw(
+        "columns", "c0", picture.edges, counts, base=[0] * len(bins), right=picture.edges[1:]
+    )
     chart.add_tooltips(
         [(low + high) / 2 for low, high, _ in bins],
         counts,
@@ -67,7 +70,7 @@ def plot_chart(picture: Plot) -> Chart:
     # Lines go over points, which would otherwise bury them.
     for series in sorted(picture.series, key=lambda series: series.line):
         colour, x, y = chart.colour_of(series.name), series.x, series.y
-        chart.draw("band" if series.line else "whiskers", colour, x, series.high, series.low)
+        chart.draw("band" if series.line else "whiskers", colour, x, series.high, base=series.low)
         chart.draw("line" if series.line else point_shape, colour, x, y)
         if len(x) == len(y) <= _MOST_TOOLTIPS:
             texts = (f"{series.name}\n{number(a)}, {number(b)}" for a, b in zip(x, y, strict=True))
@@ -82,7 +85,7 @@ def listing_cells(picture: Listing) -> tuple[list[str], list[list[tuple[str, str
         numbers = [abs(cell) for cell in cells if isinstance(cell, float)]
         headers.append(f"{'n' if numbers else ''}:{name or ''}")
         decimals = 0
-        if any(value % 1 for value in numbers):
+        if any(value % 1 for value in numbers):  # The largest gets four digits.
             decimals = min(max(3 - math.floor(math.log10(max(numbers))), 0), 6)
         columns.append([_cell(cell, decimals) for cell in cells])
     return headers, [list(row) for row in zip(*columns, strict=True)]
@@ -97,8 +100,11 @@ def _cell(value: str | float | None, decimals: int) -> tuple[str, str]:
 
 
 def _characters_across(picture: Listing) -> int:
+    def width(cell: str | float | None) -> int:
+        return len(cell) if isinstance(cell, str) else _NUMBER_CHARACTERS
+
     columns = zip_longest(picture.header, *picture.rows)
-    return sum(3 + max(len(c) if isinstance(c, str) else 7 for c in column) for column in columns)
+    return sum(_GAP_CHARACTERS + max(map(width, column)) for column in columns)
 
 
 def is_crowded(picture: Listing) -> bool:

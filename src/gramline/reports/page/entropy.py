@@ -24,37 +24,38 @@ class Curve(NamedTuple):
 
 CURVES = [
     Curve(
-        "zipf_frequency",
-        "size",
-        "How often words occur (Zipf curve)",
-        ("rank of the word", "log"),
-        ("count", "log"),
-        "Natural text falls along a straight line. Repeated boilerplate shows as a shelf.",
+        metric="zipf_frequency",
+        x_column="size",
+        title="How often words occur (Zipf curve)",
+        x=("rank of the word", "log"),
+        y=("count", "log"),
+        caption="Natural text falls along a straight line. Repeated boilerplate shows as a shelf.",
     ),
     Curve(
-        "hill_number",
-        "alpha",
-        "How varied the words are (Hill profile)",
-        ("weight given to common words (order α)", "linear"),
-        ("effective words", "log"),
-        "How many equally likely words would be as varied. Order 0 counts every word, order 1 is "
-        "the perplexity, and higher orders heed only common words.",
+        metric="hill_number",
+        x_column="alpha",
+        title="How varied the words are (Hill profile)",
+        x=("weight given to common words (order α)", "linear"),
+        y=("effective words", "log"),
+        caption="How many equally likely words would be as varied. Order 0 counts every word, "
+        "order 1 is the perplexity, and higher orders heed only common words.",
     ),
     Curve(
-        "held_out_bits_per_character",
-        "order",
-        "Entropy by context",
-        ("length of the context (n-gram order)", "integer"),
-        ("bits for each character", "linear"),
-        "Measured on held-out text, so it overstates the true rate. Lower is more predictable.",
+        metric="held_out_bits_per_character",
+        x_column="order",
+        title="Entropy by context",
+        x=("length of the context (n-gram order)", "integer"),
+        y=("bits for each character", "linear"),
+        caption="Measured on held-out text, so it overstates the true rate. "
+        "Lower is more predictable.",
     ),
     Curve(
-        "held_out_bits_per_character_by_size",
-        "size",
-        "Entropy by amount of data",
-        ("characters of training text", "log"),
-        ("bits for each character", "linear"),
-        "While the curve still falls, more text makes a better model.",
+        metric="held_out_bits_per_character_by_size",
+        x_column="size",
+        title="Entropy by amount of data",
+        x=("characters of training text", "log"),
+        y=("bits for each character", "linear"),
+        caption="While the curve still falls, more text makes a better model.",
     ),
 ]
 # Pairs of bounds on perplexity: the suffix of the lower's metric, of the upper's, and their basis.
@@ -80,6 +81,7 @@ class Entropy:
     estimates: dict[str, list[Row]]
 
     def value(self, metric: str) -> float | None:
+        """Of a metric with several values, such as one for each order, the lowest."""
         estimates = self.estimates.get(metric, ())
         return min((row.value for row in estimates if is_finite(row.value)), default=None)
 
@@ -102,7 +104,7 @@ class Entropy:
 
     def between(self, low: float | None, high: float | None) -> str:
         """The CSS that places a range of perplexities among the bounds, on a log scale."""
-        span = Span.of(math.log(end) for bound in self.bounds() for end in bound[1:])
+        span = Span.of(math.log(end) for bound in self.bounds() for end in (bound.low, bound.high))
         return span.between(*(math.log(max(end or 1, 1)) for end in (low, high)))
 
 
@@ -118,7 +120,7 @@ def charts(corpora: list[Entropy]) -> Iterator[tuple[Chart, str]]:
     """Each chart that the estimates allow, with how to read it."""
     for curve in CURVES:
         (x_label, x_scale), (y_label, y_scale) = curve.x, curve.y
-        chart = Chart(curve.title, x_label, y_label, x_scale, y_scale)
+        chart = Chart(curve.title, x_label, y_label, x_scale=x_scale, y_scale=y_scale)
         for entropy in corpora:
             x, y = entropy.curve(curve.metric, curve.x_column)
             if len(x) < 2:

@@ -36,7 +36,6 @@ class ExportPage:
         chart = Chart("Rows in the export", "times that it was written", x_scale="integer")
         last = len(where(self.state.tables["exports"], export=self.name))
         x, y = range(last - len(changes) + 1, last + 1), [row.rows for row in changes]
-        chart.draw("band", "c0", x, y, [0] * len(x))
-        chart.curve("c0", x, y)
+        chart.area("c0", x, y)
         chart.add_tooltips(x, y, (f"{moment(c.written)}\n{count(c.rows, 'row')}" for c in changes))
         return chart

@@ -1,6 +1,6 @@
 """What became of the rows of a corpus or an export: stage by stage, over time, and by example."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -10,61 +10,31 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import Float64Array
+from gramline.core.arrays import Array, Float64Array
 from gramline.reports.page.charts import COLOURS, OTHERS, Chart
 from gramline.reports.page.drawings import Span
+from gramline.reports.page.names import KEPT_TITLE, Label, reason_label, stage_label
 from gramline.reports.page.thresholds import Cut, cuts_of
 from gramline.reports.page.wording import day, percent
 from gramline.reports.state import ProjectState
-from gramline.reports.tables.fates import DEDUPLICATE, KEPT, NOT_EXPORTED, SET_ASIDE
-from gramline.reports.tables.records import Row, grouped, rows, where
+from gramline.reports.tables.fates import DEDUPLICATE, KEPT, SET_ASIDE
+from gramline.reports.tables.records import Row, grouped, rows, where, with_column
+from gramline.workspace.days import DAY_SECONDS
 
 MOST_COLUMNS = 60
 MOST_REASONS = 40
-_DAY = 86_400
 _AFTER_CLEANING = 1000  # Added to an export's positions, to put them after its corpus's.
-_LEFT = "Kept"
-# Our own stages and reasons. Any other stage is a cleaner, and any other reason a condition.
-_LABELS = {
-    "bad row": "Bad rows",
-    "forgotten": "Forgotten",
-    "forget: forgotten": "Forgotten",
-    "discarded": "Discarded batches",
-    "not cleaned yet": "Not cleaned yet",
-    "clean: no input is left": "Nothing left after cleaning",
-    "duplicate": "Duplicates",
-    SET_ASIDE: "Set aside under an alert",
-    NOT_EXPORTED: "Not exported yet",
-    "over the budget": "Over the budget",
-}
-_CLEANERS = {
-    "html": "No text in the page",
-    "language": "Other or unsure language",
-    "classify": "Classifier's score",
-    "gopher-repetition": "Repetitive text",
-    "gopher-quality": "Not like prose",
-    "c4": "Code and stubs",
-    "fineweb-quality": "Short or repeated lines",
-    "fineweb": "Quality rules",
-    "boilerplate": "Only boilerplate",
-    "blocklist": "On a blocklist",
-    "decontaminate": "Holds a benchmark item",
-    "where": "Fails a condition",
-    "python": "Your function",
-}
 
 
 class Reason(NamedTuple):
-    title: str
-    source: str  # The cleaner and its rule set, or the condition.
+    label: Label
     rows: int
     colour: str
     examples: list[Row]
 
 
 class Stage(NamedTuple):
-    title: str
-    name: str  # The cleaner or the condition, as the project has it.
+    label: Label
     rows: int
     left: int  # After it.
     colour: str
@@ -76,7 +46,7 @@ def seconds_of(times: pa.ChunkedArray) -> Float64Array:
 
 @dataclass
 class Funnel:
-    """An export's goes on from where its corpus's ends."""
+    """Of a corpus, or of an export. An export's has its corpus's stages, and then its own."""
 
     state: ProjectState
     corpus: str
@@ -84,23 +54,20 @@ class Funnel:
 
     @cached_property
     def _table(self) -> pa.Table:
-        """Its rows of `funnel` with their batches' times, and a `fate` that numbers `_fates`."""
-        table = where(self.state.tables["funnel"], corpus=self.corpus)
-        own = table.filter(table["export"].is_null())
+        """Its rows of `funnel`, with `arrived`, and a number `fate` for each stage and reason."""
+        funnel = where(self.state.tables["funnel"], corpus=self.corpus)
         batches = where(self.state.tables["batches"], corpus=self.corpus)
+        table = funnel.filter(funnel["export"].is_null())
         if self.export:
-            later = where(table, export=self.export)
-            later = _with(later, "position", pc.add(later["position"], _AFTER_CLEANING))
-            own = _less_stand_ins(own, later)
-            own = pa.concat_tables([own.filter(pc.not_equal(own["stage"], KEPT)), later])
+            table = _followed_by(table, where(funnel, export=self.export))
         else:
-            waiting = pc.is_in(own["batch"], where(batches, status="waiting")["batch"])
-            aside = pc.and_(waiting, own["reason"].is_null())
-            own = _with(own, "reason", pc.if_else(aside, SET_ASIDE, own["reason"]))
-        arrived = batches["arrived"].take(pc.index_in(own["batch"], batches["batch"]))
-        key = pc.binary_join_element_wise(own["stage"], own["reason"].fill_null(""), "\n")
+            is_waiting = pc.is_in(table["batch"], where(batches, status="waiting")["batch"])
+            is_aside = pc.and_(is_waiting, table["reason"].is_null())
+            table = with_column(table, "reason", pc.if_else(is_aside, SET_ASIDE, table["reason"]))
+        arrived = batches["arrived"].take(pc.index_in(table["batch"], batches["batch"]))
+        key = pc.binary_join_element_wise(table["stage"], table["reason"].fill_null(""), "\n")
         fate = key.combine_chunks().dictionary_encode().indices
-        return own.append_column("arrived", arrived).append_column("fate", fate)
+        return table.append_column("arrived", arrived).append_column("fate", fate)
 
     @cached_property
     def _fates(self) -> list[Row]:
@@ -108,7 +75,7 @@ class Funnel:
         sums = self._table.group_by(["fate", "stage", "reason"], use_threads=False)
         fates = rows(sums.aggregate([("rows", "sum"), ("position", "min")]), "position_min")
         for fate in fates:
-            fate.label = _label(fate.stage, fate.reason)
+            fate.label = stage_label(fate.stage, fate.reason)
         return fates
 
     @property
@@ -134,29 +101,22 @@ class Funnel:
         for label, amount in taken.items():
             left -= amount
             colour = f"c{coloured.index(label) + 1}" if label in coloured else "quiet"
-            stages.append(Stage(label[0], label[1], amount, left, colour))
+            stages.append(Stage(label, rows=amount, left=left, colour=colour))
         return stages
 
     def reasons(self) -> list[Reason]:
-        """Commonest first. An export leaves those of the cleaners to its corpus's page."""
+        """Commonest first. An export shows only its own, since its corpus's page has the rest."""
         quoted = where(self.state.tables["examples"], corpus=self.corpus)
         quoted = quoted.filter(quoted["threshold"].is_null())
         examples = grouped(rows(quoted), "export", "reason")
-        colours = {(stage.title, stage.name): stage.colour for stage in self.stages}
+        colours = {stage.label: stage.colour for stage in self.stages}
         reasons = []
         for fate in self._fates:
             if fate.reason is None or (self.export and fate.stage != "export"):
                 continue
-            title, source = fate.label
-            if source == fate.stage:  # A cleaner, whose reason reads "fineweb: c4: curly bracket".
-                source, _, title = fate.reason.rpartition(": ")
-                title = f"{title[:1].upper()}{title[1:]}"
-                if fate.stage in ("where", "python"):
-                    title, source = fate.label[0], fate.reason.partition(": ")[2]
-            shown = examples.get((self.export, fate.reason)) or examples.get(
-                (None, fate.reason), []
-            )
-            reasons.append(Reason(title, source, fate.rows_sum, colours[fate.label], shown))
+            shown = examples.get((self.export, fate.reason)) or examples.get((None, fate.reason))
+            label = reason_label(fate.stage, fate.reason)
+            reasons.append(Reason(label, fate.rows_sum, colours[fate.label], shown or []))
         return sorted(reasons, key=lambda reason: -reason.rows)[:MOST_REASONS]
 
     def cuts(self) -> list[Cut]:
@@ -165,74 +125,73 @@ class Funnel:
     def over_time(self) -> Chart | None:
         """A column for each day, or for each batch if all are of one day. Long spans are pooled."""
         table = self._table.filter(self._table["arrived"].is_valid())
-        days, batches = seconds_of(table["arrived"]) // _DAY, table["batch"].to_numpy()
+        days, batches = seconds_of(table["arrived"]) // DAY_SECONDS, table["batch"].to_numpy()
         if len(np.unique(batches)) < 2:
             return None
-        by_day = days.min() < days.max()
-        places = days if by_day else batches
-        pooled = int(places.max() - places.min()) // MOST_COLUMNS + 1
-        starts, columns = np.unique(places - (places - places.min()) % pooled, return_inverse=True)
+        by_day = bool(days.min() < days.max())
+        if by_day:
+            places, unit = days, DAY_SECONDS
+            chart = Chart("Day by day", y_label="rows", x_scale="time", y_scale="integer")
+        else:
+            places, unit = batches, 1
+            chart = Chart("Batch by batch", "batch", "rows", x_scale="integer", y_scale="integer")
+        width = int(places.max() - places.min()) // MOST_COLUMNS + 1  # In days or batches.
+        starts, columns = np.unique(places - (places - places.min()) % width, return_inverse=True)
 
         coloured = [stage for stage in self.stages if stage.colour != "quiet"]
-        titles = Counter(stage.title for stage in coloured)
-        names = {(s.title, s.name): s.title if titles[s.title] == 1 else s.name for s in coloured}
-        chart = Chart(
-            "Day by day" if by_day else "Batch by batch", "" if by_day else "batch", "rows"
-        )
-        chart.x_scale, chart.y_scale = "time" if by_day else "integer", "integer"
-        chart.legend[_LEFT] = "c0"
-        chart.legend |= {names[stage.title, stage.name]: stage.colour for stage in coloured}
-        heights: dict[str, Float64Array] = defaultdict(lambda: np.zeros(len(starts)))
-        heights |= {name: np.zeros(len(starts)) for name in (_LEFT, *reversed(names.values()))}
+        names = _legend_names([stage.label for stage in coloured])
+        chart.legend[KEPT_TITLE] = "c0"
+        chart.legend |= {names[stage.label]: stage.colour for stage in coloured}
+        # A column has the kept rows at its foot, and the first stage's at its top.
+        heights: dict[str, Array] = {
+            name: np.zeros(len(starts)) for name in (KEPT_TITLE, *reversed(names.values()))
+        }
         fate_of, amounts = table["fate"].to_numpy(), table["rows"].to_numpy()
         for fate in self._fates:
-            name = _LEFT if fate.reason is None else names.get(fate.label, OTHERS)
-            sums = np.bincount(columns, amounts * (fate_of == fate.fate), len(starts))
-            heights[name] += sums
+            name = KEPT_TITLE if fate.reason is None else names.get(fate.label, OTHERS)
+            sums = np.bincount(columns, np.where(fate_of == fate.fate, amounts, 0), len(starts))
+            heights[name] = heights.get(name, 0) + sums
 
-        def tooltip(column: int) -> str:
-            first, last = int(starts[column]), int(starts[column]) + pooled - 1
-            ends = [_day_name(n) if by_day else f"batch {n}" for n in dict.fromkeys([first, last])]
-            total = sum(values[column] for values in heights.values())
-            lines = [
-                f"{name}: {values[column]:,.0f} ({percent(values[column] / total)})"
-                for name, values in heights.items()
-                if values[column]
-            ]
-            return "\n".join([" to ".join(ends), *lines])
-
-        unit = _DAY if by_day else 1
-        centres, tips = (starts + (pooled - 1) / 2) * unit, list(map(tooltip, range(len(starts))))
-        chart.stack(heights, centres, pooled * unit, tips)
+        tooltips = []
+        for column, first in enumerate(starts.astype(int).tolist()):
+            ends = dict.fromkeys([first, first + width - 1])
+            heading = " to ".join(_day_name(end) if by_day else f"batch {end}" for end in ends)
+            tooltips.append(_tooltip(heading, {name: heights[name][column] for name in heights}))
+        centres = (starts + (width - 1) / 2) * unit
+        chart.stack(heights, centres, width=width * unit, tooltips=tooltips)
         return chart
 
 
-def _less_stand_ins(own: pa.Table, exported: pa.Table) -> pa.Table:
-    """A corpus's rows of `funnel`, less the duplicates that an export takes for their originals."""
+def _legend_names(labels: list[Label]) -> dict[Label, str]:
+    """A stage goes by its title, unless another has the same one."""
+    titles = Counter(label.title for label in labels)
+    return {label: label.title if titles[label.title] == 1 else label.source for label in labels}
+
+
+def _tooltip(heading: str, amounts: dict[str, float]) -> str:
+    whole = sum(amounts.values())
+    lines = [f"{name}: {n:,.0f} ({percent(n / whole)})" for name, n in amounts.items() if n]
+    return "\n".join([heading, *lines])
+
+
+def _followed_by(of_corpus: pa.Table, of_export: pa.Table) -> pa.Table:
+    """A corpus's rows of `funnel`, with an export's in place of those that the corpus keeps."""
 
     def rows_in_batch(table: pa.Table) -> Float64Array:
+        """For each row of `of_corpus`, the sum that `table` has for the same batch."""
         sums = table.group_by("batch").aggregate([("rows", "sum")])
-        found = sums["rows_sum"].take(pc.index_in(own["batch"], sums["batch"]))
+        found = sums["rows_sum"].take(pc.index_in(of_corpus["batch"], sums["batch"]))
         return np.asarray(found.fill_null(0), np.float64)
 
-    amounts = own["rows"].to_numpy()
-    extra = (rows_in_batch(exported) - rows_in_batch(where(own, stage=KEPT))).clip(0, amounts)
-    left = amounts - extra.astype(np.int64) * pc.equal(own["stage"], DEDUPLICATE).to_numpy()
-    return _with(own, "rows", pa.array(left)).filter(left > 0)
-
-
-def _label(stage: str, reason: str | None) -> tuple[str, str]:
-    """A stage in plain words, and its name in the project if it has one."""
-    if reason is None or reason in _LABELS:
-        return _LABELS.get(reason or "", _LEFT), ""
-    if stage == "export":
-        return _CLEANERS["where"], reason.removeprefix("not ")
-    return _CLEANERS.get(stage, "Dropped"), stage
+    # An export may take a duplicate in place of its original. That row must not count twice.
+    amounts = of_corpus["rows"].to_numpy()
+    taken = rows_in_batch(of_export) - rows_in_batch(where(of_corpus, stage=KEPT))
+    is_duplicate = pc.equal(of_corpus["stage"], DEDUPLICATE).to_numpy()
+    left = amounts - np.where(is_duplicate, taken.clip(0, amounts), 0).astype(np.int64)
+    of_corpus = with_column(of_corpus, "rows", pa.array(left)).filter(left > 0)
+    of_export = with_column(of_export, "position", pc.add(of_export["position"], _AFTER_CLEANING))
+    return pa.concat_tables([of_corpus.filter(pc.not_equal(of_corpus["stage"], KEPT)), of_export])
 
 
 def _day_name(number: int) -> str:
-    return day(datetime.fromtimestamp(number * _DAY, UTC))
-
-
-def _with(table: pa.Table, name: str, column: pa.ChunkedArray) -> pa.Table:
-    return table.set_column(table.column_names.index(name), name, column)
+    return day(datetime.fromtimestamp(number * DAY_SECONDS, UTC))

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -16,22 +17,31 @@ from gramline.reports.page import drawings, entropy, overview, runs, wording
 from gramline.reports.page.corpora import CorpusPage
 from gramline.reports.page.models import ModelPage
 from gramline.reports.page.names import language_name
-from gramline.reports.page.thresholds import short
 from gramline.reports.state import ProjectState
 from gramline.reports.tables.records import Tables, without_corpus_text
 
 _TEMPLATES = "gramline.reports.page.templates"
-_FILTERS = [
-    *(wording.anchor, wording.brief, wording.count, wording.day, wording.duration),
-    *(wording.moment, wording.number, wording.percent, wording.signed, wording.size),
-    *(
-        drawings.histogram_chart,
-        drawings.is_crowded,
-        drawings.is_wide,
-        drawings.listing_cells,
-        drawings.plot_chart,
-    ),
-    *(overview.reason_for, overview.file_name, plain_name, language_name, short),
+_FILTERS: list[Callable[..., object]] = [
+    drawings.histogram_chart,
+    drawings.is_crowded,
+    drawings.is_wide,
+    drawings.listing_cells,
+    drawings.plot_chart,
+    language_name,
+    overview.reason_for,
+    plain_name,
+    wording.anchor,
+    wording.as_setting,
+    wording.brief,
+    wording.count,
+    wording.day,
+    wording.duration,
+    wording.file_name,
+    wording.moment,
+    wording.number,
+    wording.percent,
+    wording.signed,
+    wording.size,
 ]
 
 
@@ -39,8 +49,7 @@ def render(tables: Tables, *, title: str, corpus_text: bool) -> str:
     """The whole page. The same tables give the same page, whenever it is made."""
     state = ProjectState(tables if corpus_text else without_corpus_text(tables))
     entropies = entropy.entropies(state)
-    names = sorted({*state.tables["batches"]["corpus"].unique().to_pylist(), *entropies})
-    corpora = [CorpusPage(state, name) for name in names]
+    corpora = [CorpusPage(state, name) for name in sorted({*state.corpora, *entropies})]
     script = files(_TEMPLATES).joinpath("report.js").read_text("utf-8")
     template = _environment().get_template("page.html")
     return template.render(
@@ -65,6 +74,7 @@ def _base64(data: bytes) -> str:
 
 def _compiled_templates() -> jinja2.BytecodeCache | None:
     """A cache, since compiling takes longer than rendering. Jinja notices a changed template."""
+    # It would not notice a change in the environment's settings, which are in this file.
     settings = identity(jinja2.__version__, Path(__file__).read_text("utf-8"))
     folder = cache_folder("templates") / settings
     return jinja2.FileSystemBytecodeCache(str(folder)) if made_writable(folder) else None

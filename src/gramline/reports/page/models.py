@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import msgspec
-import numpy as np
 
 from gramline.core.pictures import AnyPicture, Histogram
 from gramline.evaluation.names import plain_name
@@ -24,7 +23,7 @@ MOST_PHASES = 4
 MOST_GROUPS = 6
 MOST_VERSIONS = 100
 MOST_BATCHES = 100
-_NO_CUT = 1e300  # The cut of a bucket that was asked to be empty.
+_NO_CUT = 1e300  # The cut of a bucket whose share is 0, as `workspace/sql.py` has it.
 
 
 class MetricCard(NamedTuple):
@@ -45,7 +44,7 @@ class Slices(NamedTuple):
 
 
 class Ranking(NamedTuple):
-    """One group's scores."""
+    """One group's scores, and the buckets that they are cut into."""
 
     histogram: Histogram
     rows: int
@@ -103,10 +102,14 @@ class ModelPage:
                 chart.draw("dots", colour, [m.version for m in points], [m.value for m in points])
 
     def _status(self, version: int) -> str:
-        return str(getattr(self.history.versions.get(version), "status", "removed"))
+        row = self.history.versions.get(version)
+        return str(row.status) if row else "removed"
 
     def _on_same_rows(self, like: Row) -> list[Row]:
-        """The versions' values of a metric. One that scores fewer of the rows is left out."""
+        """Each version's value of the metric, on the corpus and split, that `like` has.
+
+        A version that scores another number of rows than the shown one is left out.
+        """
         place = {"model": self.history.name, "corpus": like.corpus, "split": like.split}
         measured = rows(self.state.tables["comparisons"], "version", **place)
         scored = {v: max(m.n for m in values) for v, values in grouped(measured, "version").items()}
@@ -117,21 +120,21 @@ class ModelPage:
     def metric_cards(self) -> dict[tuple[str, str], list[MetricCard]]:
         """For each corpus and split, every metric. Held-out rows and the gate's metric lead."""
         cards: dict[tuple[str, str], list[MetricCard]] = {}
-        for key, series in grouped(self.history.metrics, "corpus", "split", "metric").items():
+        by_metric = grouped(self.history.metrics, "corpus", "split", "metric")
+        for (corpus, split, _), series in by_metric.items():
             current = next((m for m in series if m.version == self.history.shown.version), None)
             compared = self._on_same_rows(series[-1])
             chart = self._over_versions(compared) if len(compared) > 1 else None
-            cards.setdefault(key[:2], []).append(MetricCard(current, series[-1], chart))
-        return {
-            key: sorted(cards[key], key=lambda card: not card.latest.main)
-            for key in sorted(cards, key=lambda key: key[1] != "test")
-        }
+            cards.setdefault((corpus, split), []).append(MetricCard(current, series[-1], chart))
+        for of_one_set in cards.values():
+            of_one_set.sort(key=lambda card: not card.latest.main)
+        return dict(sorted(cards.items(), key=lambda item: item[1][0].latest.split != "test"))
 
     def _over_versions(self, series: list[Row]) -> Chart:
         label = f"versions, all on the same {count(max(m.n for m in series), 'row')}"
         chart = Chart(f"{plain_name(series[0].metric)} over versions", label, x_scale="version")
         x, y = [m.version for m in series], [m.value for m in series]
-        chart.curve("c0", x, y, [m.low for m in series], [m.high for m in series])
+        chart.curve("c0", x, y, low=[m.low for m in series], high=[m.high for m in series])
         self._draw_statuses(chart, series)
         tips = (
             f"v{m.version}, {self._status(m.version)}\n"
@@ -192,29 +195,12 @@ class ModelPage:
         examples = grouped(self._shown_rows("examples", "value"), *key)
         sizes = {place: sum(row.count for row in bins) for place, bins in groups.items()}
         # Where the rows have groups, the cuts of all rows only serve for groups that are new.
-        named = [place for place in groups if place[1] is not None]
+        named = [place for place, bins in groups.items() if bins[0].group is not None]
         for place in sorted(named or groups, key=lambda place: -sizes[place])[:MOST_GROUPS]:
-            (corpus, group, trained), bins = place, groups[place]
-            # Empty bins may be left out of the table.
-            edges = sorted({edge for row in bins for edge in (row.low, row.high)})
-            counts = {row.low: row.count for row in bins}
-            buckets = sorted(bucket_rows.get(place, []), key=lambda row: row.bucket)
-            cuts = [row for row in buckets if is_finite(row.cut) and abs(row.cut) < _NO_CUT]
-            which = " that it was trained on" if trained else ""
-            picture = Histogram(
-                title=f"Rows of {corpus}{which}" + (f": {group}" if group is not None else ""),
-                x_label=plain_name(bins[0].score).lower(),
-                edges=edges,
-                counts=[counts.get(edge, 0) for edge in edges[:-1]],
-                log_x=is_geometric(edges),
-                marks={f"{row.bucket} ends": row.cut for row in cuts},
-            )
-            near = grouped(examples.get(place, []), "threshold")
-            by_cut = [(row, near[row.bucket]) for row in cuts if row.bucket in near]
-            yield Ranking(picture, sizes[place], buckets, by_cut)
+            yield _ranking(groups[place], bucket_rows.get(place, []), examples.get(place, []))
 
     def decision_tag(self, decision: Row) -> tuple[int, str, str]:
-        """The version that a decision befell, and the tone and word for what became of it."""
+        """The version that a decision is about, and the tone and word for what became of it."""
         if decision.action == "rollback" and decision.champion is not None:
             return decision.champion, *ACTIONS["rollback"]
         status = self._status(decision.challenger)
@@ -230,14 +216,47 @@ class ModelPage:
         model = self.state.models.get(name)
         version = model.versions.get(int(version_number)) if model else None
         if version is None:
-            return Origin(reference, None, [], 0, {})
+            return Origin(reference, version=None, batches=[], batch_count=0, uses={})
         inputs = Inputs.of(version)
         batches = where(self.state.tables["batches"], corpus=version.corpus).sort_by("batch")
-        # Between the first and the last of a range, an odd number of these edges lie below.
-        edges = [edge for first, last in inputs.batches for edge in (first, last + 1)]
-        batches = batches.filter(np.searchsorted(edges, batches["batch"], side="right") % 2 == 1)
-        uses = {role: self._origin(used) for role, used in inputs.uses.items()}
-        return Origin(reference, version, rows(batches[-MOST_BATCHES:])[::-1], len(batches), uses)
+        batches = batches.filter(inputs.has(batches["batch"].to_numpy()))
+        return Origin(
+            reference,
+            version=version,
+            batches=rows(batches[-MOST_BATCHES:])[::-1],
+            batch_count=len(batches),
+            uses={role: self._origin(used) for role, used in inputs.uses.items()},
+        )
+
+
+def _ranking(bins: list[Row], buckets: list[Row], examples: list[Row]) -> Ranking:
+    """From one group's rows of the tables `histograms`, `buckets` and `examples`."""
+    first = bins[0]
+    title = f"Rows of {first.corpus}"
+    if first.trained:
+        title += " that it was trained on"
+    if first.group is not None:
+        title += f": {first.group}"
+    # Empty bins may be left out of the table.
+    edges = sorted({edge for row in bins for edge in (row.low, row.high)})
+    counts = {row.low: row.count for row in bins}
+    buckets = sorted(buckets, key=lambda row: row.bucket)
+    cuts = [row for row in buckets if is_finite(row.cut) and abs(row.cut) < _NO_CUT]
+    histogram = Histogram(
+        title=title,
+        x_label=plain_name(first.score).lower(),
+        edges=edges,
+        counts=[counts.get(edge, 0) for edge in edges[:-1]],
+        log_x=is_geometric(edges),
+        marks={f"{row.bucket} ends": row.cut for row in cuts},
+    )
+    near = grouped(examples, "threshold")
+    return Ranking(
+        histogram,
+        rows=sum(row.count for row in bins),
+        buckets=buckets,
+        near_cuts=[(row, near[row.bucket]) for row in cuts if row.bucket in near],
+    )
 
 
 def _training_chart(title: str, phase: str, phases: list[list[Row]]) -> tuple[Chart, str]:

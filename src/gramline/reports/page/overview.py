@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from datetime import datetime
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -14,11 +15,19 @@ from gramline.reports.health.findings import Finding, Health, listed
 from gramline.reports.page.wording import anchor, count, is_finite, signed
 from gramline.reports.state import ModelHistory, ProjectState
 from gramline.reports.tables.records import Row, grouped, rows, where
+from gramline.reports.tables.row_counts import RowCounts
 
 MOST_FINDINGS = 6  # Of each kind. A monitor that alerts on every batch must not bury the rest.
 MOST_PROMOTIONS = 4  # If there are more routine promotions than this, they share one line.
 MOST_RISEN_NGRAMS = 6
 WORRYING_REJECTS = 0.05  # The share of rejected rows above which new batches get a warning.
+ACTIONS = {  # The tone and the tag of each.
+    "promote": ("good", "promoted"),
+    "hold": ("warn", "held"),
+    "keep": ("quiet", "declined"),
+    "rollback": ("quiet", "rolled back"),
+    "withdraw": ("bad", "withdrawn"),
+}
 
 
 class Change(NamedTuple):
@@ -40,7 +49,7 @@ def shown_findings(health: Health) -> list[Finding]:
 
 
 def once_stale(health: Health) -> Health | None:
-    """What a reader must be told who opens the page after the next run is overdue."""
+    """The health that the page's script shows, should the next run be overdue when it is opened."""
     if not (health.last_run and health.stale_at) or health.of_kind("stale"):
         return None
     stale = staleness(health.last_run, health.stale_at, health.command("run"))
@@ -52,8 +61,7 @@ def link_of(state: ProjectState, finding: Finding) -> str:
     if finding.model:
         return anchor(finding.model, "model") if finding.model in state.models else "models"
     if finding.corpus:
-        has_page = len(where(state.tables["batches"], corpus=finding.corpus))
-        return anchor(finding.corpus, "corpus") if has_page else "corpora"
+        return anchor(finding.corpus, "corpus") if finding.corpus in state.corpora else "corpora"
     return "runs"
 
 
@@ -69,7 +77,7 @@ def risen_ngrams(state: ProjectState, finding: Finding) -> list[str]:
 
 
 def message_of(state: ProjectState, finding: Finding) -> str | None:
-    """Where messages are left out, a hold still has its figures."""
+    """If corpus text is left out, so is the gate's reason. A hold then shows its figures."""
     if finding.kind != "held" or finding.message or finding.detail:
         return finding.message
     decisions = state.models[finding.model].decisions if finding.model in state.models else []
@@ -103,10 +111,6 @@ def has_risen(moved: Row) -> bool:
     return bool((moved.batch_share or 0) > (moved.reference_share or 0))
 
 
-def file_name(source: str) -> str:
-    return source.rstrip("/").rpartition("/")[2]
-
-
 def changes(state: ProjectState) -> Iterator[Change]:
     """What happened in and since the last whole run."""
     if not state.runs:
@@ -115,8 +119,38 @@ def changes(state: ProjectState) -> Iterator[Change]:
     arrived = state.tables["batches"].filter(pc.field("ingested") >= since)
     for corpus in sorted(arrived["corpus"].unique().to_pylist()):
         yield _arrivals(corpus, where(arrived, corpus=corpus))
+    yield from _decisions(state, since)
+    written = state.tables["exports"].filter(pc.field("written") >= since)
+    for name, writes in grouped(rows(written, "written"), "export").items():
+        joined, left = sum(w.joined or 0 for w in writes), sum(w.left or 0 for w in writes)
+        text = f"has {count(writes[-1].rows, 'row')}: {joined:,} joined and {left:,} left"
+        yield Change("quiet", "exported", name, anchor(name, "export"), text)
+
+
+def _arrivals(corpus: str, batches: pa.Table) -> Change:
+    counts, files = RowCounts.of(batches), count(len(batches["source"].unique()), "file")
+    phrases = [f"+{count(counts.kept, 'row')} from {files}"]
+    if counts.duplicate:
+        phrases.append(count(counts.duplicate, "duplicate"))
+    others = {
+        "waiting under an alert": counts.waiting,
+        "dropped by cleaners": counts.cleaned_away,
+        "rejected": counts.bad,
+        "discarded": counts.discarded,
+        "forgotten": counts.forgotten,
+    }
+    phrases += [f"{amount:,} {fate}" for fate, amount in others.items() if amount]
+    is_worrying = counts.bad > WORRYING_REJECTS * counts.read
+    tone, tag = ("warn", "rejects") if is_worrying else ("quiet", "ingested")
+    return Change(tone, tag, corpus, anchor(corpus, "corpus"), ", ".join(phrases))
+
+
+def _decisions(state: ProjectState, since: datetime) -> Iterator[Change]:
+    """Each model's last decision, if it is that recent."""
     decided = [
-        (m, d) for m in state.models.values() for d in m.decisions[-1:] if d.decided >= since
+        (model, model.decisions[-1])
+        for model in state.models.values()
+        if model.decisions and model.decisions[-1].decided >= since
     ]
     routine = {
         model.name: outcome(model, last) or ("new" if last.champion is None else "not compared")
@@ -128,45 +162,6 @@ def changes(state: ProjectState) -> Iterator[Change]:
     if summarised:
         tally = listed(f"{n} {result}" for result, n in Counter(summarised.values()).most_common())
         yield Change("good", "promoted", count(len(summarised), "model"), "models", tally)
-    written = state.tables["exports"].filter(pc.field("written") >= since)
-    for name, writes in grouped(rows(written, "written"), "export").items():
-        joined, left = sum(w.joined or 0 for w in writes), sum(w.left or 0 for w in writes)
-        text = f"has {count(writes[-1].rows, 'row')}: {joined:,} joined and {left:,} left"
-        yield Change("quiet", "exported", name, anchor(name, "export"), text)
-
-
-def _arrivals(corpus: str, batches: pa.Table) -> Change:
-    def total(column: str, status: str | None = None) -> int:
-        chosen = where(batches, status=status) if status else batches
-        return int(pc.sum(chosen[column]).as_py() or 0)
-
-    waiting = total("rows_kept", "waiting")
-    discarded = total("rows_rejected", "discarded") - total("forgotten", "discarded")
-    bad = total("rows_rejected") - total("dropped") - total("forgotten") - discarded
-    files = count(len(batches["source"].unique()), "file")
-    phrases = [f"+{count(total('rows_kept') - waiting, 'row')} from {files}"]
-    if duplicates := total("rows_duplicate"):
-        phrases.append(count(duplicates, "duplicate"))
-    others = {
-        "waiting under an alert": waiting,
-        "dropped by cleaners": total("dropped"),
-        "rejected": bad,
-        "discarded": discarded,
-        "forgotten": total("forgotten"),
-    }
-    phrases += [f"{amount:,} {fate}" for fate, amount in others.items() if amount]
-    is_worrying = bad > WORRYING_REJECTS * total("rows_read")
-    tone, tag = ("warn", "rejects") if is_worrying else ("quiet", "ingested")
-    return Change(tone, tag, corpus, anchor(corpus, "corpus"), ", ".join(phrases))
-
-
-ACTIONS = {  # The tone and the tag of each.
-    "promote": ("good", "promoted"),
-    "hold": ("warn", "held"),
-    "keep": ("quiet", "declined"),
-    "rollback": ("quiet", "rolled back"),
-    "withdraw": ("bad", "withdrawn"),
-}
 
 
 def _decision(model: ModelHistory, decision: Row) -> Change:

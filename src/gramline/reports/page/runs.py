@@ -21,11 +21,11 @@ class TimelineRow(NamedTuple):
     status: str
     seconds: float
     rows: int
-    stretches: list[tuple[float, float]]
+    bars: list[tuple[float, float]]  # The start and end of each.
 
 
 def timeline(run: Run) -> tuple[list[TimelineRow], Span]:
-    def stretch(step: Row) -> tuple[float, float]:
+    def bar(step: Row) -> tuple[float, float]:
         start = (step.started - run.started).total_seconds()
         return start, start + (step.seconds or 0)
 
@@ -36,17 +36,17 @@ def timeline(run: Run) -> tuple[list[TimelineRow], Span]:
             status=attempts[-1].status,
             seconds=sum(attempt.seconds or 0 for attempt in attempts),
             rows=sum(attempt.rows or 0 for attempt in attempts if attempt.status == "done"),
-            stretches=_merged(list(map(stretch, attempts)), gap=run.seconds * _INVISIBLE_GAP),
+            bars=_merged(list(map(bar, attempts)), gap=run.seconds * _INVISIBLE_GAP),
         )
         for (step, target), attempts in grouped(run.steps, "step", "target").items()
     ]
     return work, Span(0, run.seconds)
 
 
-def _merged(stretches: list[tuple[float, float]], gap: float) -> list[tuple[float, float]]:
-    """Joins stretches up to `gap` apart, so that a step over many files is drawn as a few bars."""
-    merged = stretches[:1]
-    for start, stop in stretches[1:]:
+def _merged(bars: list[tuple[float, float]], gap: float) -> list[tuple[float, float]]:
+    """Joins bars that are up to `gap` apart, so that a step over many files has only a few."""
+    merged = bars[:1]
+    for start, stop in bars[1:]:
         if start <= merged[-1][1] + gap:
             merged[-1] = merged[-1][0], max(stop, merged[-1][1])
         else:
@@ -85,5 +85,5 @@ def history(runs: list[Run]) -> Chart | None:
         "\n".join([moment(run.started), *(f"{s} {duration(t)}" for s, t in seconds.items())])
         for run, seconds in zip(shown, spent, strict=True)
     ]
-    chart.stack(heights, range(1, len(shown) + 1), 1, tooltips)
+    chart.stack(heights, range(1, len(shown) + 1), width=1, tooltips=tooltips)
     return chart

@@ -5,23 +5,26 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gramline.reports.tables.stretches import Stretch
-from gramline.storage.store.ledger import Batch
+from gramline.storage.store.ledger import Batch, CleanedPart
 from gramline.storage.store.views import View
 from gramline.workspace.config import CorpusSettings
 
 KEPT, DEDUPLICATE, FORGET = "kept", "deduplicate", "forget"
-SET_ASIDE, NOT_EXPORTED = "set aside", "not exported yet"
+SET_ASIDE, NOT_EXPORTED, OVER_BUDGET = "set aside", "not exported yet", "over the budget"
 OUR_STAGES = ("ingest", "clean", DEDUPLICATE, "discard", FORGET, KEPT)  # The others are cleaners.
 
 
 class Fate(NamedTuple):
+    """Some rows that ended at one stage, for one reason."""
+
     stage: str
-    reason: str | None
+    reason: str | None  # None for rows that are kept.
     rows: int
     bytes: int
 
 
-def _share(view: View, stage: str, reason: str | None, rows: int) -> Fate:
+def _fate_in(view: View, stage: str, reason: str | None, rows: int) -> Fate:
+    """Of some of a view's rows, which are taken to be of its mean size."""
     return Fate(stage, reason, rows, view.part.bytes * rows // view.part.rows)
 
 
@@ -40,29 +43,38 @@ def fates_by_batch(
     ingested = {batch.number: batch for batch in stretch.ingested}
     discarded = [batch for batch in stretch.ingested if batch.discarded and not batch.retired]
     for batch in sorted(stretch.present + discarded, key=lambda batch: batch.number):
-        read, fates = inputs.get(batch.number, []), []
+        before_cleaning, fates = inputs.get(batch.number, []), []
         if raw := ingested.get(batch.number):
             fates += [Fate("ingest", "bad row", part.rows, part.bytes) for part in raw.rejects]
-            fates += [Fate(FORGET, "forgotten", raw.forgotten, 0)] if raw.forgotten else []
+            if raw.forgotten:
+                fates.append(Fate(FORGET, "forgotten", raw.forgotten, 0))
             if settings.is_cleaned or batch.discarded:
-                read = [View(raw, part) for part in raw.parts]
-        for view in read:
+                before_cleaning = [View(raw, part) for part in raw.parts]
+        for view in before_cleaning:
             rows = view.part.rows - view.duplicates
             if batch.discarded:
-                fates.append(_share(view, "discard", "discarded", rows))
+                fates.append(_fate_in(view, "discard", "discarded", rows))
             elif passes := stretch.passes.get(view.part.id):
-                drops = (drop for record in passes for drop in record.funnel)
-                fates += [Fate(drop[0].partition(":")[0], *drop) for drop in drops]
+                fates += _dropped_in(passes)
             else:
-                fates.append(_share(view, "clean", "not cleaned yet", rows))
+                fates.append(_fate_in(view, "clean", "not cleaned yet", rows))
         for view in outputs.get(batch.number, ()):
-            fates.append(_share(view, DEDUPLICATE, "duplicate", duplicates := view.duplicates))
-            fates.append(_share(view, KEPT, None, view.part.rows - duplicates))
+            duplicates = view.duplicates
+            fates.append(_fate_in(view, DEDUPLICATE, "duplicate", duplicates))
+            fates.append(_fate_in(view, KEPT, None, view.part.rows - duplicates))
         yield batch, summed(fates)
 
 
+def _dropped_in(passes: list[CleanedPart]) -> Iterator[Fate]:
+    """A cleaner's reason starts with its name, as in "language: de"."""
+    for record in passes:
+        for reason, rows, size in record.funnel:
+            yield Fate(reason.partition(":")[0], reason, rows, size)
+
+
 def summed(fates: list[Fate]) -> list[Fate]:
-    if len({fate[:2] for fate in fates}) == len(fates):
+    """One fate for each stage and reason that has any rows."""
+    if len({(fate.stage, fate.reason) for fate in fates}) == len(fates):  # As for most batches.
         return [fate for fate in fates if fate.rows]
     sums: dict[tuple[str, str | None], tuple[int, int]] = {}
     for stage, reason, rows, size in fates:

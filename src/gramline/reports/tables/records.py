@@ -59,6 +59,15 @@ def where(table: pa.Table, **equal: Any) -> pa.Table:
     return table
 
 
+def total(table: pa.Table, column: str) -> int:
+    return int(pc.sum(table[column]).as_py() or 0)
+
+
+def with_column(table: pa.Table, name: str, values: pa.Array | pa.ChunkedArray) -> pa.Table:
+    """The table with other values in one of its columns."""
+    return table.set_column(table.column_names.index(name), name, values)
+
+
 def rows(table: pa.Table, *order: str, **equal: Any) -> list[Row]:
     """The rows whose columns have the `equal` values, sorted by the columns in `order`."""
     table = where(table, **equal)

@@ -1,7 +1,7 @@
-"""The ledger's records for neighbouring batches. Most such stretches never change again.
+"""The ledger's records, cut into stretches of neighbouring batches.
 
-The tables that have rows for every batch are worked out stretch by stretch, so that a process
-which publishes again and again does so only for the latest.
+The tables that have rows for every batch are worked out stretch by stretch. Old stretches seldom
+change, so a process that publishes again and again can reuse their rows.
 """
 
 from bisect import bisect_left
@@ -25,10 +25,11 @@ from gramline.workspace.export_places import is_in_place
 STRETCH_BATCHES = 128
 
 T = TypeVar("T")
+_BATCH_NUMBER, _VIEWS_BATCH_NUMBER = attrgetter("number"), attrgetter("batch.number")
 
 
 class Stretch(NamedTuple):
-    """Of one corpus."""
+    """One corpus's records for the batches in `numbers`."""
 
     numbers: range
     present: list[Batch]
@@ -47,44 +48,48 @@ def stretches_of(ledger: Ledger, config: Config, name: str) -> list[Stretch]:
     if upstream := settings.upstream:
         trusted = Selection(trusted_batches(ledger, corpora, upstream))
         ingested, inputs = [], views_of(ledger, trusted, corpora[upstream])
-    alerted, exported = {alert.batch for alert in ledger.open_alerts()}, defaultdict(list)
-    for key, record in ledger.exported.items():
-        export = config.exports.get(record.export)
-        if not (export and export.corpus == name and record.batches):
-            continue
-        if is_in_place(config.path.parent, export, config.locate(key)):
-            first, last = (end(record.batches) // STRETCH_BATCHES for end in (min, max))
-            for place in range(first, last + 1):
-                exported[place].append(record)
+    alerted = {alert.batch for alert in ledger.open_alerts()}
+    exported = _exported_by_stretch(ledger, config, name)
+    last_batch = max((batch.number for batch in (*present[-1:], *ingested[-1:])), default=0)
+    last_stretch = max([last_batch // STRETCH_BATCHES, *exported])
 
     stretches = []
-    last = max((batch.number for batch in (*present[-1:], *ingested[-1:])), default=0)
-    for place in range(max([last // STRETCH_BATCHES, *exported]) + 1):
+    for place in range(last_stretch + 1):
         numbers = range(place * STRETCH_BATCHES, (place + 1) * STRETCH_BATCHES)
-        its_present, its_ingested = (_within(numbers, b, _of_batch) for b in (present, ingested))
-        its_inputs, its_outputs = (_within(numbers, v, _of_view) for v in (inputs, outputs))
-        passes = {}
+        stretch = Stretch(
+            numbers=numbers,
+            present=_within(numbers, present, _BATCH_NUMBER),
+            ingested=_within(numbers, ingested, _BATCH_NUMBER),
+            inputs=_within(numbers, inputs, _VIEWS_BATCH_NUMBER),
+            outputs=_within(numbers, outputs, _VIEWS_BATCH_NUMBER),
+            passes={},
+            alerted={number for number in alerted if number in numbers},
+            exported=exported.get(place, []),
+        )
         if settings.is_cleaned:
-            parts = [v.part for v in its_inputs] + [p for b in its_ingested for p in b.parts]
-            passes = {part.id: passes_over(ledger, name, part) for part in parts}
-        if its_present or its_ingested or place in exported:
-            stretch = Stretch(
-                numbers=numbers,
-                present=its_present,
-                ingested=its_ingested,
-                inputs=its_inputs,
-                outputs=its_outputs,
-                passes=passes,
-                alerted={number for number in alerted if number in numbers},
-                exported=exported.get(place, []),
-            )
+            parts = [view.part for view in stretch.inputs]
+            parts += [part for batch in stretch.ingested for part in batch.parts]
+            stretch.passes.update({part.id: passes_over(ledger, name, part) for part in parts})
+        if stretch.present or stretch.ingested or stretch.exported:
             stretches.append(stretch)
     return stretches
 
 
-_of_batch, _of_view = attrgetter("number"), attrgetter("batch.number")
+def _exported_by_stretch(ledger: Ledger, config: Config, corpus: str) -> dict[int, list[Exported]]:
+    """The files of a corpus's exports, under each stretch that they may have rows of."""
+    by_stretch = defaultdict(list)
+    for key, record in ledger.exported.items():
+        export = config.exports.get(record.export)
+        if not (export and export.corpus == corpus and record.batches):
+            continue
+        if is_in_place(config.path.parent, export, config.locate(key)):
+            first, last = min(record.batches), max(record.batches)
+            for place in range(first // STRETCH_BATCHES, last // STRETCH_BATCHES + 1):
+                by_stretch[place].append(record)
+    return by_stretch
 
 
 def _within(numbers: range, items: list[T], number_of: Callable[[T], int]) -> list[T]:
-    start, stop = (bisect_left(items, end, key=number_of) for end in (numbers.start, numbers.stop))
-    return items[start:stop]
+    """The items must be sorted by their numbers."""
+    start = bisect_left(items, numbers.start, key=number_of)
+    return items[start : bisect_left(items, numbers.stop, key=number_of)]

@@ -11,11 +11,16 @@ function markCurrentPage() {
 addEventListener("hashchange", markCurrentPage);
 addEventListener("load", markCurrentPage);
 
-// Show each time's age.
+// Show each time's age. Sizes are in minutes.
+const UNITS = [
+  { unit: "minute", size: 1, below: 90 },
+  { unit: "hour", size: 60, below: 2 * 24 * 60 },
+  { unit: "day", size: 24 * 60, below: Infinity },
+];
 for (const time of document.querySelectorAll("time")) {
   const minutes = (Date.now() - Date.parse(time.dateTime)) / 60000;
   if (minutes < 0) continue;
-  const [size, unit] = minutes < 90 ? [1, "minute"] : minutes < 2880 ? [60, "hour"] : [1440, "day"];
+  const { unit, size } = UNITS.find(({ below }) => minutes < below);
   const age = document.createElement(unit === "day" ? "strong" : "span");
   const words = new Intl.RelativeTimeFormat("en").format(-Math.round(minutes / size), unit);
   age.textContent = ` (${minutes < 1 ? "just now" : words})`;
@@ -60,6 +65,7 @@ function warnIfStale() {
 warnIfStale();
 setInterval(warnIfStale, 60000);
 
+const SIDE = 1000; // Of the square that charts.py draws in.
 const tip = document.getElementById("tip");
 function showNearestTip(event) {
   const plot = event.target.closest(".plot");
@@ -67,10 +73,14 @@ function showNearestTip(event) {
   tip.hidden = !tips.length;
   if (tip.hidden) return;
   const box = plot.getBoundingClientRect();
-  const [x, y, text] = tips
-    .map(([x, y, text]) => [box.left + (x * box.width) / 1000, box.top + (y * box.height) / 1000, text])
-    .map((point) => [...point, Math.abs(point[0] - event.clientX) + Math.abs(point[1] - event.clientY) / 8])
-    .reduce((best, point) => (point[3] < best[3] ? point : best));
+  const points = tips.map(([x, y, text]) => ({
+    x: box.left + (x * box.width) / SIDE,
+    y: box.top + (y * box.height) / SIDE,
+    text,
+  }));
+  // Height counts for little, so that the pointer need only be above or below a point.
+  const distance = ({ x, y }) => Math.abs(x - event.clientX) + Math.abs(y - event.clientY) / 8;
+  const { x, y, text } = points.reduce((best, point) => (distance(point) < distance(best) ? point : best));
   const label = tip.lastChild;
   label.textContent = text;
   tip.style.translate = `${x}px ${y}px`;
