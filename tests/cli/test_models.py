@@ -55,6 +55,7 @@ def test_a_pipe_is_answered_line_by_line(folder):
         ("train ngram train.jsonl --out x", 'train.jsonl: no column "text". It has: Body.'),
         ("train ngram test.txt --out x --order many", "order cannot be 'many'"),
         ("train ngram test.txt --out x --odrer 2", "--order"),
+        ("train ngram test.txt --out x --lowercase=yes", "does not take a value"),
         ("train ngram test.txt --out test.txt", "is a file"),
         ("train ngram missing.txt --out x", "missing.txt does not exist"),
         ("apply nowhere test.txt", "nowhere is not a saved model"),

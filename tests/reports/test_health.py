@@ -243,6 +243,13 @@ def test_an_idle_run_exits_as_the_project_stands(stage):
     assert (corpus["rows_kept"], corpus["rows_waiting"]) == (600, 300)
 
 
+def test_a_batch_named_by_a_string_is_not_taken_digit_by_digit(stage):
+    project = stage.enter("well")
+    with pytest.raises(gramline.InputError, match="12"):
+        project.discard("main", "12")
+    assert project.values("SELECT status FROM batches") == ["accepted", "accepted"]
+
+
 def test_a_hold_never_cites_a_closed_alert(stage):
     project = stage.enter("alert")
     project.acknowledge("main")

@@ -1,7 +1,6 @@
 """Cleaning without a project."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing
 from typing import Any, Literal, overload
 
 import pyarrow as pa
@@ -12,7 +11,6 @@ from gramline.cleaning.contract import ROLES, Context
 from gramline.cleaning.registry import Entry
 from gramline.core.batches import Spool
 from gramline.core.errors import InputError, check_known
-from gramline.core.files import Scratch
 from gramline.core.limits import limited
 from gramline.core.progress import track
 from gramline.core.threads import parallel_map
@@ -51,13 +49,18 @@ def clean(
     `data` is as for `Model.apply`, and `options` say how files are read.
     """
     listed = [cleaners] if isinstance(cleaners, str | Mapping) or callable(cleaners) else cleaners
-    entries = [{"kind": "python", "function": each} if callable(each) else each for each in listed]
+    entries = [
+        {"kind": "python", "function": cleaner} if callable(cleaner) else cleaner
+        for cleaner in listed
+    ]
     chain = Chain(entries, Context(columns=parse_columns(columns)))
     dropped: list[pa.RecordBatch] = []
     on_dropped = dropped.append if return_dropped else lambda batch: None
     with limited(threads, memory):
         reading = ReadOptions.parse(options, "option")
-        kept = concatenate(stream(data, chain, reading, on_dropped, dedup, similarity))
+        kept = concatenate(
+            stream(data, chain, reading, on_dropped, dedup=dedup, similarity=similarity)
+        )
     return (kept, concatenate(dropped)) if return_dropped else kept
 
 
@@ -66,6 +69,7 @@ def stream(
     chain: Chain,
     reading: ReadOptions,
     on_dropped: Callable[[pa.RecordBatch], None],
+    *,
     dedup: str = "none",
     similarity: float = DEFAULT_SIMILARITY,
 ) -> Batches:
@@ -80,8 +84,8 @@ def stream(
     if chain.input_role == "html" and _is_strings(data):
         batches = (batch.rename_columns(["html"]) for batch in batches)
 
-    def kept_by(some: Chain, batches: Iterable[pa.RecordBatch], common: Any = None) -> Batches:
-        for cleaned in parallel_map(lambda batch: some.clean(batch, common), batches):
+    def kept_by(cleaners: Chain, batches: Iterable[pa.RecordBatch], common: Any = None) -> Batches:
+        for cleaned in parallel_map(lambda batch: cleaners.clean(batch, common), batches):
             on_dropped(cleaned.dropped)
             yield cleaned.kept
 
@@ -89,68 +93,18 @@ def stream(
         before, after = chain.split()
         if not after.needs_corpus:
             return kept_by(chain, batches)
+        # `boilerplate` must see every row before it can tell which lines are common.
         halfway = Spool(kept_by(before, batches))
-        return kept_by(after, halfway, after.common(parallel_map(after.observe, halfway)))
+        common_lines = after.common(parallel_map(after.observe, halfway))
+        return kept_by(after, halfway, common_lines)
 
     if dedup == "none":
         return kept()
-    return _deduplicated(Spool(kept()), chain, similarity if dedup == "near" else None, on_dropped)
+    from gramline.api.deduplication import deduplicated
+
+    return deduplicated(Spool(kept()), columns, similarity if dedup == "near" else None, on_dropped)
 
 
 def _is_strings(data: Any) -> bool:
     """Whether it is a list of texts, whose column has no name."""
     return isinstance(data, list | tuple) and bool(data) and isinstance(data[0], str)
-
-
-def _deduplicated(
-    batches: Spool,
-    chain: Chain,
-    similarity: float | None,
-    on_dropped: Callable[[pa.RecordBatch], None],
-) -> Batches:
-    """Keeps the first of each group of duplicates, as a project does, through a scratch store."""
-    import numpy as np
-
-    from gramline.cleaning.chain import with_reasons
-    from gramline.cleaning.contract import reasons_from
-    from gramline.cleaning.duplicates import Nearness, find_originals
-    from gramline.storage.schemas import in_sizes
-    from gramline.storage.store.ledger import Batch, Keying, Part
-    from gramline.storage.store.objects import FolderObjects
-    from gramline.storage.store.parts import NEAR_PART_ROWS, PART_BYTES, read_table, write_part
-    from gramline.storage.store.views import View
-    from gramline.workspace.row_keys import content_of
-
-    keying = Keying(chain.context.columns)
-    with closing(Scratch()) as scratch:
-        objects = FolderObjects(str(scratch.folder))
-
-        def keyed(batch: pa.RecordBatch) -> pa.RecordBatch:
-            content = content_of(batch, keying)
-            texts = dict(zip(("source", "target"), content.texts, strict=False))
-            return pa.record_batch(content.key_columns(similarity) | (texts if similarity else {}))
-
-        def stored(group: list[pa.RecordBatch]) -> Part:
-            return write_part(objects, concatenate(map(keyed, group)))
-
-        def texts_in(view: View, rows: Any) -> list[pa.Array]:
-            table = read_table(objects, view.part.file, ["source", "target"]).take(rows)
-            return [column.combine_chunks() for column in table.columns]
-
-        parts = list(parallel_map(stored, in_sizes(batches, PART_BYTES // 4, NEAR_PART_ROWS // 2)))
-        blank = {"corpus": "", "source": "", "name": "", "keyed": "", "modified": 0, "ingested": 0}
-        record = Batch(number=1, bytes=0, columns=[], parts=parts, **blank)  # type: ignore[arg-type]
-        near = Nearness(similarity, texts_in) if similarity else None
-        distances, similarities = np.zeros(0, np.int64), np.zeros(0, np.float32)
-        if parts:
-            views = [View(record, part) for part in parts]
-            _, distances, similarities = find_originals(objects, views, near)
-
-    start = 0
-    for batch in batches:
-        rows = slice(start, start := start + len(batch))
-        repeats = distances[rows] > 0
-        alike = similarities[rows][repeats].astype(np.float64).round(3)
-        reasons = reasons_from(1 + (alike < 1), ["dedup: exact duplicate", "dedup: near-duplicate"])
-        on_dropped(with_reasons(batch.filter(repeats), reasons, pa.array(alike)))
-        yield batch.filter(~repeats)

@@ -43,7 +43,7 @@ def compare(
     strings = text_columns(roles, given, *(model.state.columns for model in models))
     with limited(threads):
         batches = Input(data, ReadOptions.parse(options, "option"), strings, once=True)
-        return as_tables(comparison.compare(*models, batches, given, rows, metric))
+        return as_tables(comparison.compare(*models, batches, given, rows=rows, metric=metric))
 
 
 def as_tables(result: comparison.Comparison) -> Comparison:

@@ -158,11 +158,14 @@ class Decoder:
             is_null = np.asarray(logits_of(piece.rows, given).is_null())
             return piece.rows, self._transcribe(self._frames(piece, given), is_null, self.options)
 
-        # Reading ahead in a pipe would hold results back until more rows come.
-        mapper = map if getattr(batches, "is_live", False) else parallel_map
-        results = mapper(whole_rows, pieces_of(batches))
+        results: Iterable[tuple[pa.RecordBatch, dict[str, pa.Array]]]
         if RECORDING.name in given:
             results = self._chunks(pieces_of(batches), given)
+        elif getattr(batches, "is_live", False):
+            # Reading ahead in a pipe would hold results back until more rows come.
+            results = map(whole_rows, pieces_of(batches))
+        else:
+            results = parallel_map(whole_rows, pieces_of(batches))
         for rows, added in track(results, "Decoding", lambda result: len(result[0])):
             if RECORDING.name not in given and resolve(rows.schema, [REFERENCE], given):
                 references = bind(rows, [REFERENCE], given)[0]

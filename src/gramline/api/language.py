@@ -2,16 +2,14 @@
 
 from typing import Any
 
-from gramline.api.models import Model
+from gramline.api.models import Model, one_model
 from gramline.core.errors import InputError
 from gramline.models.common.language.model import LanguageModel
 
 
 def language_model(model: Model, name: str, group: str | None) -> LanguageModel[Any]:
     """The model itself, or one member of a model trained with `by`. `name` is for messages."""
-    inner = (model if group is None else model[group]).inner
-    if members := getattr(inner, "members", None):
-        raise InputError(f"{name} has one model for each of {', '.join(members)}. Add --group.")
+    inner = one_model(model.inner, name, group)
     if not isinstance(inner, LanguageModel):
         raise InputError(f"{name} is of the kind {inner.kind}, which predicts no words.")
     return inner

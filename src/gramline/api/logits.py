@@ -22,7 +22,7 @@ from gramline.models.roles import (
 )
 from gramline.storage.readers import Input, ReadOptions
 
-LOGITS = Role("logits", "bytes")  # Only found by this role. No role's type is a matrix.
+LOGITS = Role("logits", "bytes")  # It only finds the column: no type of role fits a matrix.
 REFERENCE = Role("text", optional=True)
 RECORDING = Role("recording", "label")
 _ROLES = (LOGITS, REFERENCE, RECORDING)

@@ -37,11 +37,11 @@ class Model:
         self.inner = model
 
     def __getattr__(self, name: str) -> Any:
-        if name == "inner":
+        if name == "inner":  # It is not set yet, and looking for it would never end.
             raise AttributeError(name)
         value = getattr(self.inner, name)
         if isinstance(value, MethodType):
-            vars(self)[name] = value  # Coming through here takes as long as scoring a word.
+            vars(self)[name] = value  # Kept, since this look-up takes as long as scoring a word.
         return value
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -80,6 +80,7 @@ class Model:
         self, data: Any, columns: ColumnNames = None, threads: int | None = None, **options: Any
     ) -> pa.Table:
         """The input's rows and columns, with the kind's columns added."""
+        # A kind may have a short cut for a few lines, which skips the readers and the threads.
         is_plain_list = isinstance(data, list) and not (columns or options)
         quick = is_plain_list and getattr(self.inner, "apply_to_lines", None)
         if quick and (table := quick(data)) is not None:
@@ -202,6 +203,14 @@ def load(path: PathLike, **settings: Any) -> Model:
 def opened(model: Model | PathLike) -> contract.Model[Any]:
     """The instance of the kind's class, given a model or its path."""
     return (model if isinstance(model, Model) else load(model)).inner
+
+
+def one_model(model: contract.Model[Any], name: str, group: str | None) -> contract.Model[Any]:
+    """The model itself, or the member `group` of one trained with `by`. `name` is for messages."""
+    chosen = model if group is None else model.member(group)
+    if members := getattr(chosen, "members", None):
+        raise InputError(f"{name} has one model for each of {', '.join(members)}. Add --group.")
+    return chosen
 
 
 def take_settings(settings: type[S], values: dict[str, Any]) -> S:

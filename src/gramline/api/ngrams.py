@@ -53,8 +53,8 @@ def ngrams(
         elif against_where:
             sides.append(source.rows(against_where))
         used = {role: opened(model) for role, model in (uses or {}).items()}
-        is_chosen = used or (settings.keys() & TextParams.describe()) - {"by"}
-        tokenizer = None if is_chosen else _tokenizer_of(source)
+        tokenizer_settings = (settings.keys() & TextParams.describe()) - {"by"}
+        tokenizer = None if used or tokenizer_settings else _tokenizer_of(source)
         texts = chain.from_iterable(side.column("text") for side in sides)
         tokenizer = tokenizer or Tokenizer.fit(params, used, texts)
         if params.by is None:
@@ -64,12 +64,14 @@ def ngrams(
 
 def _tokenizer_of(source: RowSource) -> Tokenizer | None:
     """That of the first model that the source names, if it has one."""
-    workspace = source.workspace() if source.names else None
+    if not source.names:
+        return None
+    workspace = source.workspace()
     for name in source.names:
-        is_model = workspace and name not in workspace.corpora
-        if workspace and is_model and (version := workspace.store.read().current(name)):
+        if name not in workspace.corpora and (version := workspace.store.read().current(name)):
             model = workspace.store.model(version)
-            model = next(iter(getattr(model, "members", {}).values()), model)
+            if members := getattr(model, "members", None):
+                model = next(iter(members.values()))
             return model.tokenizer if isinstance(model, TextModel) else None
     return None
 

@@ -28,9 +28,16 @@ if TYPE_CHECKING:
     from gramline.models.roles import Columns
     from gramline.workspace.workspace import Workspace
 
+_SQL_BATCH_ROWS = 8192
+
+
+def _listed(given: Any) -> list[Any]:
+    """An argument that is one value or several. A string is one."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
 
 def _numbers(batch: int | Sequence[int]) -> list[int]:
-    return list(map(int, batch if isinstance(batch, Sequence) else [batch]))
+    return [int(number) for number in _listed(batch)]
 
 
 class Project:
@@ -107,7 +114,7 @@ class Project:
             with workspace.limited():
                 connection = stack.enter_context(session(workspace, query))
             if (result := connection.sql(query)) is not None:
-                reader = result.to_arrow_reader(8192)
+                reader = result.to_arrow_reader(_SQL_BATCH_ROWS)
                 yield pa.RecordBatch.from_pylist([], reader.schema)
                 yield from reader
 
@@ -214,12 +221,8 @@ class Project:
         """
         from gramline.commands.forget import Request, forget
 
-        def strings(given: Any) -> list[str]:
-            return (
-                [str(given)] if isinstance(given, str | int | os.PathLike) else [*map(str, given)]
-            )
-
-        request = Request(strings(id), strings(source), [*map(int, strings(batch))], where)
+        ids, sources = list(map(str, _listed(id))), list(map(str, _listed(source)))
+        request = Request(ids=ids, sources=sources, batches=_numbers(batch), where=where)
         workspace = self._open()
         with workspace.limited():
             return forget(workspace, corpus, request, dry_run)

@@ -48,7 +48,9 @@ def prune(
             f"{out} can hold one model, but there is one for each of "
             f"{', '.join(source.inner.members)}. Save them in a folder, and export each from that."
         )
-    settings |= {"threads": threads, "memory": memory} | (for_file if source is model else {})
+    settings |= {"threads": threads, "memory": memory}
+    if isinstance(model, Model):  # No file has taken the tokeniser's settings, so training does.
+        settings |= for_file
     if out is not None and as_arpa:
         return _pruned_to_arpa(source, settings, Path(out))
     small = _pruned(source, settings)
@@ -70,7 +72,7 @@ def _pruned(source: Model, settings: dict[str, Any]) -> Model:
 
 
 def _pruned_to_arpa(source: Model, settings: dict[str, Any], path: Path) -> Model:
-    """Here `max_size` is that of the file, which is only known once it is written."""
+    """Here `max_size` is that of the file, so it is written with more or fewer n-grams to fit."""
     max_size = settings.pop("max_size", None)
     if max_size is None:
         small = _pruned(source, settings)

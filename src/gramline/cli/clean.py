@@ -14,8 +14,16 @@ from gramline.api.cleaning import DEFAULT_SIMILARITY, stream
 from gramline.cleaning.chain import REASON, Chain
 from gramline.cleaning.contract import Context
 from gramline.cleaning.registry import CLEANERS, Entry
-from gramline.cli.models import open_model, out_option, output_format_option
-from gramline.cli.options import Command, column_option, given, inputs_argument, project_option
+from gramline.cli.named_models import open_model
+from gramline.cli.options import (
+    Command,
+    column_option,
+    given,
+    inputs_argument,
+    out_option,
+    output_format_option,
+    project_option,
+)
 from gramline.core.batches import Spool
 from gramline.core.errors import InputError
 from gramline.core.progress import quantity, say
@@ -71,42 +79,41 @@ def clean(
         raise InputError(f"Name a cleaner with --with. Choose from: {', '.join(CLEANERS)}.")
     if dropped and Path(dropped).resolve() == Path(out or "-").resolve():
         raise InputError(f"Kept and dropped rows cannot both go to {dropped}. Name two files.")
-    models: dict[str, Any] = {}
-    chain = Chain(
-        map(_entry, cleaners), Context(Path.cwd(), parse_columns(columns), models.__getitem__)
-    )
+    models: dict[str, Any] = {}  # It is filled once the chain has said which models it needs.
+    context = Context(Path.cwd(), parse_columns(columns), models.__getitem__)
+    chain = Chain(map(_parse_cleaner, cleaners), context)
     models.update({name: open_model(name).inner for name in chain.models})
     reading = ReadOptions.parse(given(settings), "option")
     text_column = columns.get("text", "text")
     reasons: Counter[str] = Counter()
-    others = Spool()
+    dropped_rows = Spool()
 
-    def set_aside(batch: pa.RecordBatch) -> None:
+    def on_dropped(batch: pa.RecordBatch) -> None:
         counts = pc.value_counts(batch.column(REASON)).to_pylist()
         reasons.update({count["values"]: count["counts"] for count in counts})
         if dropped:
-            others.add(batch)
+            dropped_rows.add(batch)
 
     if dropped:
         _check_writable(dropped)
-    rows = stream(list(inputs), chain, reading, set_aside, dedup, similarity)
+    rows = stream(list(inputs), chain, reading, on_dropped, dedup=dedup, similarity=similarity)
     kept = write_rows(rows, out, output_format, text_column)
     if dropped:
-        write_rows(others, dropped, text_column=text_column)
+        write_rows(dropped_rows, dropped, text_column=text_column)
     say(f"Kept {kept:,} of {quantity(kept + reasons.total(), 'row')}.")
     for reason, count in reasons.most_common():
         say(f"{count:>10,}  {reason}")
 
 
 def _check_writable(destination: str) -> None:
-    """Dropped rows are written last, which would be late to find that they cannot be."""
+    """Dropped rows are written last, so a wrong destination would show only after all the work."""
     refuse_unsupported(destination)
     if not is_stream(destination):
         with suppress(InterruptedError), drafting(destination):
-            raise InterruptedError  # Leaves the destination as it is.
+            raise InterruptedError  # Discards the draft, so the destination stays as it is.
 
 
-def _entry(text: str) -> Entry:
+def _parse_cleaner(text: str) -> Entry:
     if not text.lstrip().startswith("{"):
         return text
     try:

@@ -6,12 +6,13 @@ from typing import Any
 import click
 
 from gramline.api import comparison
-from gramline.cli.models import model_settings, open_model
+from gramline.cli.named_models import model_settings, open_model
 from gramline.cli.options import Command, column_option, given, json_option, project_option
 from gramline.cli.output import Row, print_json, print_rows
 from gramline.core.errors import InputError
 from gramline.core.settings import Settings
 from gramline.evaluation.comparison import compare as compare_rows
+from gramline.evaluation.comparison import shortened
 from gramline.models.roles import parse_columns
 from gramline.storage.readers import ReadOptions
 
@@ -21,12 +22,12 @@ _CONCLUSIONS = {
     "neither": "no clear difference",
     None: "unfair",
 }
-_WIDTH = 72
+_SHOWN_CHARACTERS = 72  # Of a row's input or output.
 
 
 def _settings(context: click.Context, arguments: list[str]) -> list[type[Settings]]:
-    for_arpa = model_settings(context, arguments) or model_settings(context, arguments[1:])
-    return [*for_arpa, ReadOptions]
+    of_either = model_settings(context, arguments) or model_settings(context, arguments[1:])
+    return [*of_either, ReadOptions]
 
 
 @click.command(cls=Command, settings=_settings)
@@ -53,7 +54,7 @@ def compare(
 
     With no INPUT, two models of a project are compared on rows that neither was trained on.
     """
-    # Each ARPA file takes the tokeniser's settings out of a separate copy.
+    # Opening an ARPA file takes the tokeniser's settings out of its copy. The rest are for reading.
     settings_a, settings_b = given(settings), given(settings)
     model_a, model_b = open_model(a, settings_a), open_model(b, settings_b)
     if inputs:
@@ -69,7 +70,7 @@ def compare(
         batches, project_columns = Project(project or Path()).held_out(a, b)
         named = project_columns | parse_columns(columns)
         result = comparison.as_tables(
-            compare_rows(model_a.inner, model_b.inner, batches, named, rows, metric)
+            compare_rows(model_a.inner, model_b.inner, batches, named, rows=rows, metric=metric)
         )
     metrics, moved = result.metrics.to_pylist(), result.moved.to_pylist()
     if as_json:
@@ -96,22 +97,21 @@ def _metric_line(row: Row) -> Row:
 
 
 def _moved_lines(rows: list[Row], with_source: bool) -> list[Row]:
-    """Outputs are shown where they are answers. A score would only repeat the metric."""
-    answers = not any(all(_is_score(row[f"output_{side}"]) for row in rows) for side in "ab")
+    """The models' outputs are shown too, unless they are scores, which only repeat the metric."""
+    are_scores = any(
+        all(_is_score(row[column]) for row in rows) for column in ("output_a", "output_b")
+    )
     lines = []
     for row in rows:
         place = f"{row['source']}:{row['row']}" if with_source else row["row"]
         line = {"row": place, "A": row["a"], "B": row["b"]}
-        lines.append(line | {"input": _shortened(row["input"])})
-        if answers:
+        lines.append(line | {"input": shortened(row["input"], _SHOWN_CHARACTERS)})
+        if not are_scores:
             for output in (f"  A: {row['output_a']}", f"  B: {row['output_b']}"):
-                lines.append(dict.fromkeys(line) | {"input": _shortened(output)})
+                blank = dict.fromkeys(line)
+                lines.append(blank | {"input": shortened(output, _SHOWN_CHARACTERS)})
     return lines
 
 
 def _is_score(text: str) -> bool:
     return "." in text and text.replace(".", "").lstrip("-").isdigit()
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= _WIDTH else text[: _WIDTH - 1] + "…"

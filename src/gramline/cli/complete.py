@@ -7,18 +7,22 @@ import click
 
 from gramline.api import models as api
 from gramline.api.language import language_model
-from gramline.cli.models import model_settings, open_model
-from gramline.cli.options import Command, given, json_option, project_option
+from gramline.cli.named_models import model_settings, open_model
+from gramline.cli.options import Command, given, group_option, json_option, project_option
 from gramline.cli.output import print_json, print_rows
 from gramline.core.errors import InputError
 from gramline.models.ngram.model import Ngram
+
+SAMPLE_WORDS = 50
 
 
 @click.command(cls=Command, settings=model_settings)
 @click.argument("model")
 @click.argument("text", default="")
 @click.option("-k", "--top", default=5, show_default=True, help="How many suggestions.")
-@click.option("--words", type=int, help="Words in a suggestion [1], or most in a sample [50].")
+@click.option(
+    "--words", type=int, help=f"Words in a suggestion [1], or most in a sample [{SAMPLE_WORDS}]."
+)
 @click.option(
     "--partial/--no-partial",
     default=None,
@@ -36,7 +40,7 @@ from gramline.models.ngram.model import Ngram
     metavar="FILE",
     help="Measure top-k accuracy and keystrokes saved on this text instead.",
 )
-@click.option("--group", metavar="VALUE", help="The member to use, of a model trained with --by.")
+@group_option
 @json_option
 @project_option
 def complete(
@@ -63,11 +67,16 @@ def complete(
             )
         print_rows(api.Model(inner.suggesting(top)).evaluate(list(held_out)).to_pylist(), as_json)
     elif sample:
-        sentences = inner.sample(text, sample, seed, 50 if words is None else words, temperature)
+        most_words = SAMPLE_WORDS if words is None else words
+        sentences = inner.sample(
+            text, count=sample, seed=seed, most_words=most_words, temperature=temperature
+        )
         if as_json:
             print_json([{"text": sentence} for sentence in sentences])
         else:
             click.echo("\n".join(sentences))
     else:
-        suggestions = inner.complete(text, top, 1 if words is None else words, partial)
+        suggestions = inner.complete(
+            text, k=top, words=1 if words is None else words, partial=partial
+        )
         print_rows([suggestion._asdict() for suggestion in suggestions], as_json)

@@ -9,13 +9,16 @@ import pyarrow as pa
 from gramline.api.decoding import Decoder
 from gramline.api.language import language_model
 from gramline.api.models import Model, take_settings
-from gramline.cli.models import open_model, out_option, output_format_option, reading_settings
+from gramline.cli.named_models import open_model, reading_settings
 from gramline.cli.options import (
     Command,
     column_option,
     given,
+    group_option,
     inputs_argument,
     json_option,
+    out_option,
+    output_format_option,
     project_option,
 )
 from gramline.cli.output import print_rows
@@ -46,7 +49,7 @@ def _settings(context: click.Context, arguments: list[str]) -> list[type[Setting
 )
 @click.option("--evaluate", is_flag=True, help="Print error rates against `text`, and no rows.")
 @click.option("--keep-logits", is_flag=True, help="Write the logits out too.")
-@click.option("--group", metavar="VALUE", help="The member to use, of a model trained with --by.")
+@group_option
 @out_option
 @output_format_option
 @json_option
@@ -79,7 +82,8 @@ def decode(
     reading = take_settings(ReadOptions, settings).to_dict()
     decoder = Decoder(prior, labels, **settings)
     if dev:
-        decoder.tune(list(dev), {k: v for k, v in columns.items() if k != "recording"}, **reading)
+        whole_rows = {role: name for role, name in columns.items() if role != "recording"}
+        decoder.tune(list(dev), whole_rows, **reading)
     if evaluate:
         print_rows(decoder.evaluate(list(inputs), columns, **reading).to_pylist(), as_json)
         return

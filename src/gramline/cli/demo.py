@@ -23,7 +23,7 @@ def demo(folder: Path) -> None:
     It downloads nothing. On the last day junk arrives, which raises an alert and holds a model.
     """
     settings = files("gramline.demo").joinpath("project.toml").read_bytes()
-    first_sentence = settings.partition(b".")[0]
+    first_sentence = settings.partition(b".")[0]  # Marks a demo, also after its file was edited.
     path = folder / FILE_NAME
     is_earlier_demo = path.is_file() and path.read_bytes().startswith(first_sentence)
     if not is_earlier_demo:
@@ -40,13 +40,15 @@ def demo(folder: Path) -> None:
         reached = len(list(folder.glob("landing/docs/day-*.jsonl")))
         for day in range(max(reached, 1), DAYS + 1):
             say(f"\nDay {day} of {DAYS}")
-            if day > reached or not project.status()["report"]:
+            if day > reached or not project.status()["report"]:  # Day 1 may have landed in part.
                 land(folder, day)
             project.run()
-    for alert in project.status()["alerts"][:1]:
+    overview = project.status()
+    if overview["alerts"]:
+        alert = overview["alerts"][0]
         say(
             f"\nDay {DAYS}'s file was junk, so the model trained on it was held. To recover:\n"
             f"  cd {quote(str(folder))}\n"
             f"  gramline discard {alert['corpus']} --batch {alert['batch']} && gramline run\n"
         )
-    print_status(project.status())
+    print_status(overview)

@@ -1,4 +1,4 @@
-"""The command that measures a corpus's entropy."""
+"""`gramline entropy`: how varied and how predictable a corpus is."""
 
 from pathlib import Path
 from typing import Any
@@ -6,15 +6,15 @@ from typing import Any
 import click
 
 from gramline.api import entropy as measures
-from gramline.cli.models import open_model
+from gramline.cli.named_models import open_used
 from gramline.cli.options import (
     Command,
     column_option,
     given,
     inputs_argument,
     json_option,
-    pairs_option,
     project_option,
+    segmenter_option,
 )
 from gramline.cli.output import print_rows
 from gramline.evaluation.entropy.table import ZIPF_POINTS
@@ -23,7 +23,7 @@ from gramline.evaluation.entropy.table import ZIPF_POINTS
 @click.command(cls=Command, settings=lambda context, arguments: measures.ENTROPY_SETTINGS)
 @inputs_argument
 @json_option
-@pairs_option("--use", "uses", "ROLE=MODEL", "Cut text into words with segmenter=MODEL.")
+@segmenter_option
 @column_option
 @project_option
 def entropy(
@@ -38,7 +38,7 @@ def entropy(
 
     --json also gives the points of the Zipf curve. --by COLUMN measures each value's rows apart.
     """
-    used = {role: open_model(reference) for role, reference in uses.items()}
+    used = open_used(uses)
     rows = measures.entropy(list(inputs), columns=columns, uses=used, **given(settings)).to_pylist()
     if not as_json:
         rows = [_with_whole_counts(row) for row in rows if row["metric"] != ZIPF_POINTS]

@@ -1,17 +1,20 @@
 """Commands on one model, which need no project."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from gramline.api import models as api
+from gramline.cli.named_models import open_model, open_used, reading_settings
 from gramline.cli.options import (
     Command,
     column_option,
     given,
     inputs_argument,
     json_option,
+    out_option,
+    output_format_option,
     pairs_option,
     project_option,
 )
@@ -23,59 +26,6 @@ from gramline.models.loading import is_foreign
 from gramline.models.registry import BUILT_IN, kind_of, kinds
 from gramline.storage.readers import ReadOptions
 from gramline.storage.writers import write_rows
-
-if TYPE_CHECKING:
-    from gramline.api.project import Project
-
-out_option = click.option(
-    "--out", metavar="FILE", help="Write here, in the format that the extension names."
-)
-output_format_option = click.option(
-    "--output-format", metavar="FORMAT", help="jsonl, parquet, arrow, csv, tsv or text."
-)
-
-
-def open_model(reference: str, settings: dict[str, Any] | None = None) -> api.Model:
-    """A model by its path or its name in the project. A model file's settings leave `settings`."""
-    context = click.get_current_context()
-    opened: dict[str, api.Model] = context.meta.setdefault("models", {})
-    if reference not in opened and (project := _project_of(reference)):
-        opened[reference] = project.load(reference)
-    elif reference not in opened:
-        for_file = {}
-        if settings and is_foreign(Path(reference)):
-            names = _text_settings().describe()
-            for_file = {name: settings.pop(name) for name in names if name in settings}
-        opened[reference] = api.load(reference, **for_file)
-    return opened[reference]
-
-
-def _project_of(reference: str) -> "Project | None":
-    """The project in which `reference` is a name. A model's path comes first."""
-    path, context = Path(reference), click.get_current_context()
-    named = context.params.get("project") or context.meta.get("project")
-    if path.is_file() or (path / saved.HEADER).is_file() or len(path.parts) > 1 or is_foreign(path):
-        return None
-    if not named and not Path("gramline.toml").exists():
-        return None
-    from gramline.api.project import Project
-
-    return Project(named)
-
-
-def _text_settings() -> type[Settings]:
-    from gramline.models.text.tokenizer import TextParams
-
-    return TextParams
-
-
-def model_settings(context: click.Context, arguments: list[str]) -> list[type[Settings]]:
-    """The options that come with the MODEL among the arguments: a model file's tokeniser."""
-    return [_text_settings()] if arguments and is_foreign(Path(arguments[0])) else []
-
-
-def reading_settings(context: click.Context, arguments: list[str]) -> list[type[Settings]]:
-    return [*model_settings(context, arguments), ReadOptions]
 
 
 def _apply_settings(context: click.Context, arguments: list[str]) -> list[type[Settings]]:
@@ -90,6 +40,7 @@ def _train_settings(context: click.Context, arguments: list[str]) -> list[type[S
     if not arguments:
         context.command.epilog = f"Kinds: {', '.join(kinds())}."
         return []
+    # The value of an option that is not known yet may come before the kind.
     kind = next((word for word in arguments if word in BUILT_IN), arguments[0])
     return [kind_of(kind).params_type, ReadOptions]
 
@@ -114,7 +65,7 @@ def train(
 ) -> None:
     """Train a model on every row of the inputs. `train KIND --help` lists a kind's parameters."""
     saved.check_destination(out)
-    used = {role: open_model(reference) for role, reference in uses.items()}
+    used = open_used(uses)
     model = api.train(
         kind, list(inputs), columns=columns, uses=used, dev=list(dev) or None, **given(settings)
     )

@@ -7,14 +7,14 @@ import click
 
 from gramline.api import ngrams as api
 from gramline.api.sources import name_or_path, project_names
-from gramline.cli.models import open_model
+from gramline.cli.named_models import open_used
 from gramline.cli.options import (
     Command,
     column_option,
     given,
     json_option,
-    pairs_option,
     project_option,
+    segmenter_option,
 )
 from gramline.cli.output import print_rows
 from gramline.core.progress import say
@@ -30,7 +30,7 @@ from gramline.core.progress import say
     help="The same for the other side, which is SOURCE itself unless --against is given.",
 )
 @json_option
-@pairs_option("--use", "uses", "ROLE=MODEL", "Cut text into words with segmenter=MODEL.")
+@segmenter_option
 @column_option
 @project_option
 def ngrams(
@@ -56,7 +56,7 @@ def ngrams(
         where=where,
         against_where=against_where,
         columns=columns,
-        uses={role: open_model(reference) for role, reference in uses.items()},
+        uses=open_used(uses),
         project=project,
         **given(settings),
     )

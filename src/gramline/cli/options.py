@@ -1,4 +1,4 @@
-"""Command-line options, made from classes of settings."""
+"""The options that several commands share, and those that are made from classes of settings."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -13,6 +13,15 @@ from gramline.core.settings import Setting, Settings, choices
 
 inputs_argument = click.argument("inputs", nargs=-1, required=True, metavar="INPUT...", type=Path)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+out_option = click.option(
+    "--out", metavar="FILE", help="Write here, in the format that the extension names."
+)
+output_format_option = click.option(
+    "--output-format", metavar="FORMAT", help="jsonl, parquet, arrow, csv, tsv or text."
+)
+group_option = click.option(
+    "--group", metavar="VALUE", help="The member to use, of a model trained with --by."
+)
 project_option = click.option(
     "--project", type=Path, help="A gramline.toml, or its folder.  [default: this folder]"
 )
@@ -30,6 +39,9 @@ def pairs_option(flag: str, name: str, metavar: str, help: str) -> Callable[[Any
 
 
 column_option = pairs_option("--column", "columns", "ROLE=NAME", "Read a role from this column.")
+segmenter_option = pairs_option(
+    "--use", "uses", "ROLE=MODEL", "Cut text into words with segmenter=MODEL."
+)
 
 
 def options_of(*classes: type[Settings]) -> list[click.Parameter]:
@@ -38,7 +50,7 @@ def options_of(*classes: type[Settings]) -> list[click.Parameter]:
 
 
 def option_of(setting: Setting) -> click.Option:
-    flag = "--" + setting.name.replace("_", "-")
+    name = setting.name.replace("_", "-")
     default = setting.default
     if isinstance(default, list | tuple):
         default = ",".join(map(str, default))
@@ -46,24 +58,29 @@ def option_of(setting: Setting) -> click.Option:
     if default not in (None, "") and default is not False:
         text += f"  [default: {default}]"
     if setting.type is bool:
-        return click.Option([f"{flag}/--no-{flag[2:]}"], default=None, help=text)
+        return click.Option([f"--{name}/--no-{name}"], default=None, help=text)
     values = choices(setting.type)
     if setting.accepts(int):
         values.append("N")
     metavar = "FILE" if setting.is_file else "|".join(values) or "VALUE"
-    return click.Option([flag], metavar=metavar, help=text)
+    return click.Option([f"--{name}"], metavar=metavar, help=text)
 
 
 def given(settings: dict[str, Any]) -> dict[str, Any]:
     """The settings that the user typed."""
     source = click.get_current_context().get_parameter_source
-    return {k: v for k, v in settings.items() if source(k) is not ParameterSource.DEFAULT}
+    return {
+        name: value
+        for name, value in settings.items()
+        if source(name) is not ParameterSource.DEFAULT
+    }
 
 
 class Command(click.Command):
     """A command that runs within `--threads` and `--memory`, with options from its `settings`.
 
-    `settings` gets the plain arguments, so that options can depend on the kind or model named.
+    `settings` gives classes of settings. It is called with the words that are no options, so that
+    the options can depend on the kind or the model that is named.
     """
 
     def __init__(
@@ -104,14 +121,15 @@ class Command(click.Command):
 
 def _resolve_switches(args: list[str], params: list[click.Parameter]) -> list[str]:
     """Lets a switch be written as any other parameter is: `--lowercase true`."""
-    switches = {p.opts[0]: p.secondary_opts[0] for p in params if p.secondary_opts}
+    negations = {param.opts[0]: param.secondary_opts[0] for param in params if param.secondary_opts}
     words: list[str] = []
     for arg in args:
         name, _, value = arg.partition("=")
-        for word in (name, value) if name in switches and value else (arg,):
-            if words and words[-1] in switches and word.lower() in ("true", "false"):
-                if word.lower() == "false":
-                    words[-1] = switches[words[-1]]
-            else:
-                words.append(word)
+        if name in negations and value.lower() in ("true", "false"):
+            words.append(name if value.lower() == "true" else negations[name])
+        elif words and words[-1] in negations and arg.lower() in ("true", "false"):
+            if arg.lower() == "false":
+                words[-1] = negations[words[-1]]
+        else:
+            words.append(arg)
     return words

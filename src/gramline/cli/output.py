@@ -43,4 +43,5 @@ def _cell(value: Any) -> str:
 def _width(text: str) -> int:
     """The columns that the text takes in a terminal."""
     wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
-    return len(text) + wide - sum(map(bool, map(unicodedata.combining, text)))
+    combining = sum(unicodedata.combining(c) != 0 for c in text)
+    return len(text) + wide - combining

@@ -8,7 +8,7 @@ import click
 import msgspec
 
 from gramline.api.project import Project
-from gramline.cli.options import json_option, project_option
+from gramline.cli.options import json_option, out_option, project_option
 from gramline.cli.output import Row, print_json, print_rows
 from gramline.core.errors import InputError
 from gramline.core.progress import say
@@ -97,7 +97,10 @@ def status(as_json: bool, format: str, check: bool, project: Path | None) -> Non
         exit_status = tables["health"]["exit_status"][0].as_py()
     else:
         overview = Project(project).status()
-        (print_json if as_json or format == "json" else print_status)(overview)
+        if as_json or format == "json":
+            print_json(overview)
+        else:
+            print_status(overview)
         exit_status = overview["health"]["exit_status"]
     if check:
         sys.exit(exit_status)
@@ -127,7 +130,7 @@ def print_status(overview: Row) -> None:
 @click.command()
 @click.argument("query")
 @json_option
-@click.option("--out", metavar="FILE", help="Write here, in the format that the extension names.")
+@out_option
 @project_option
 def sql(query: str, as_json: bool, out: str | None, project: Path | None) -> None:
     """Query corpora.NAME, its duplicates, counts and scores, and the report tables and views."""
@@ -143,12 +146,10 @@ def sql(query: str, as_json: bool, out: str | None, project: Path | None) -> Non
         if len(rows) > ROWS_SHOWN:
             break
     print_rows(rows[:ROWS_SHOWN])
-    if len(rows) > ROWS_SHOWN or not rows:
-        say(
-            f"Only the first {ROWS_SHOWN} rows are shown. Use --out or --json."
-            if rows
-            else "No rows."
-        )
+    if len(rows) > ROWS_SHOWN:
+        say(f"Only the first {ROWS_SHOWN} rows are shown. Use --out or --json.")
+    elif not rows:
+        say("No rows.")
 
 
 @click.command()
@@ -160,7 +161,9 @@ def report(show: bool | None, project: Path | None) -> None:
     """Rebuild the HTML report, and print where it is."""
     location = Project(project).report()
     click.echo(location)
-    if (sys.stdout.isatty() if show is None else show) and "://" not in location:
+    if show is None:
+        show = sys.stdout.isatty()
+    if show and "://" not in location:
         import webbrowser
 
         webbrowser.open(Path(location).as_uri())

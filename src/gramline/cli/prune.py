@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from gramline.api import pruning
-from gramline.cli.models import model_settings, open_model
+from gramline.cli.named_models import model_settings, open_model
 from gramline.cli.options import Command, given, option_of, project_option
 from gramline.core.progress import say
 from gramline.models.ngram.params import NgramParams

@@ -6,11 +6,12 @@ from typing import Any
 import click
 import msgspec
 
-from gramline.cli.models import open_model
+from gramline.api.models import one_model
+from gramline.cli.named_models import open_model
 from gramline.cli.options import Command, json_option, project_option
 from gramline.cli.output import print_json, print_rows
 from gramline.core.errors import InputError
-from gramline.core.progress import say
+from gramline.core.progress import quantity, say
 from gramline.models import saved
 from gramline.models.contract import Model
 from gramline.models.index.model import Index
@@ -38,10 +39,7 @@ def search(
 
     INDEX is a folder from `train index`. In a project it may be an index's name or a corpus's.
     """
-    model = _opened(index, project)
-    model = model if group is None else model.member(group)
-    if members := getattr(model, "members", None):
-        raise InputError(f"{index} has one model for each of {', '.join(members)}. Add --group.")
+    model = one_model(_opened(index, project), index, group)
     if not isinstance(model, Index):
         raise InputError(f"{index} is of the kind {model.kind}, and only an index can be searched.")
     found = model.search(phrase, limit, context)
@@ -52,6 +50,7 @@ def search(
 
 
 def _opened(reference: str, project: Path | None) -> Model[Any]:
+    """A corpus's name stands for its first index, or else for one that is made now."""
     path = Path(reference)
     if path.is_file() and path.name != saved.HEADER:
         raise InputError(
@@ -91,7 +90,7 @@ def _indexed_now(name: str, project: Path) -> Index:
 def _print_found(found: dict[str, Any]) -> None:
     count, matches = found["count"], found["matches"]
     shown = f", the first {len(matches):,} shown" if 0 < len(matches) < count else ""
-    click.echo(f"{count:,} {'match' if count == 1 else 'matches'}{shown}")
+    click.echo(quantity(count, "match", "matches") + shown)
     following = [{"next": t["token"] or "(end of row)", "count": t["count"]} for t in found["next"]]
     for rows in filter(None, [matches, following]):
         click.echo()

@@ -5,8 +5,16 @@ from typing import Any
 
 import click
 
-from gramline.cli.models import open_model, out_option, output_format_option, reading_settings
-from gramline.cli.options import Command, column_option, given, inputs_argument, project_option
+from gramline.cli.named_models import open_model, reading_settings
+from gramline.cli.options import (
+    Command,
+    column_option,
+    given,
+    inputs_argument,
+    out_option,
+    output_format_option,
+    project_option,
+)
 from gramline.core.errors import InputError
 from gramline.models.selector import selection
 from gramline.storage.writers import write_rows

@@ -23,8 +23,8 @@ def verify(repair: bool, project: Path | None) -> None:
     if not damaged:
         say(f"Checked {quantity(files, 'file')}, and none is damaged.")
     elif repair:
-        exception = ", less what is named as lost above" if lost else ""
-        say(f"The store is whole again{exception}.")
+        caveat = ", less what is named as lost above" if lost else ""
+        say(f"The store is whole again{caveat}.")
     else:
         found = quantity(len(damaged), "damaged file")
         raise GramlineError(f"Found {found} among {files:,}. Use `gramline verify --repair`.")

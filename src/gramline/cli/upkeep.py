@@ -104,26 +104,24 @@ def forget(
 
     This is for text that must not be kept. For junk, use `gramline discard`.
     """
-    result = Project(project).forget(corpus, ids, sources, where, batches, dry_run)
+    result = Project(project).forget(
+        corpus, id=ids, source=sources, where=where, batch=batches, dry_run=dry_run
+    )
     if not result.rows and not result.quarantined:
         say(f"No row of {corpus} matches, so nothing is erased.")
         return
-
-    def did(past: str, verb: str) -> str:
-        return f"Would {verb}" if dry_run else past
-
-    say(f"{did('Forgot', 'forget')} {quantity(result.rows, 'row')} of {corpus}.")
+    say(f"{'Would forget' if dry_run else 'Forgot'} {quantity(result.rows, 'row')} of {corpus}.")
     for batch, rows in result.batches[:BATCHES_SHOWN]:
         say(f"  {rows:,} of the {batch.rows:,} in batch {batch.number}, {batch.name}")
     if others := [rows for _, rows in result.batches[BATCHES_SHOWN:]]:
         say(f"  {sum(others):,} in {quantity(len(others), 'other batch', 'other batches')}")
     if result.quarantined:
         quarantined = quantity(result.quarantined, "quarantined row")
-        say(f"{did('Erased', 'erase')} the text of {quarantined}.")
+        say(f"{'Would erase' if dry_run else 'Erased'} the text of {quarantined}.")
     if result.copies:
         say(f"Other batches keep {quantity(result.copies, 'row')} with the same text.")
     if result.revoked:
-        say(f"{did('Revoked', 'revoke')} {', '.join(result.revoked)}.")
+        say(f"{'Would revoke' if dry_run else 'Revoked'} {', '.join(result.revoked)}.")
     if result.exported:
         files = quantity(len(result.exported), "exported file")
         say(f"The next run {'would' if dry_run else 'will'} rewrite or delete {files}.")
@@ -148,4 +146,4 @@ def gc(project: Path | None) -> None:
     """Free what no kept version needs. It waits for a running flow."""
     versions, files, size = Project(project).gc()
     freed = f", among them {', '.join(versions)}" if versions else ""
-    say(f"Freed {size / 2**20:,.1f} MB in {files:,} files{freed}.")
+    say(f"Freed {size / 2**20:,.1f} MB in {quantity(files, 'file')}{freed}.")

@@ -18,8 +18,8 @@ from gramline.models.metrics import Metric, Tally
 from gramline.models.roles import Columns
 
 SHOWN_CHARACTERS = 200
-_KEPT_PER_SHOWN = 20
-# Which words these cover, or what an unknown one costs, depends on the model's vocabulary.
+_KEPT_PER_SHOWN = 20  # Candidates for each row that is shown. `_Movers` says why.
+# Metrics that depend on a model's vocabulary: on which words count, or what an unknown one costs.
 _BY_VOCABULARY = ("perplexity", "perplexity_known", "oov_recall")
 
 
@@ -88,7 +88,7 @@ def compare(
         tally_b.add(of_b)
         movers.add(piece, of_a, of_b, tally_a)
 
-    measured = [each for each in tally_a.measured if each in tally_b.measured]
+    measured = [m for m in tally_a.measured if m in tally_b.measured]
     if not measured:
         raise InputError("The input has no rows that both models can be evaluated on.")
     unfair = unfair_metrics(a, b, measured, differing)
@@ -102,9 +102,9 @@ def compare(
         )
     ranked = _ranking_metric(measured, unfair, metric)
     return Comparison(
-        [_difference(each, tally_a, tally_b, fair=each.name not in unfair) for each in measured],
-        list(movers.describe(ranked, tally_a, a, b, columns)),
-        warnings,
+        metrics=[_difference(m, tally_a, tally_b, fair=m.name not in unfair) for m in measured],
+        moved=list(movers.describe(ranked, tally_a, a, b, columns)),
+        warnings=warnings,
     )
 
 
@@ -123,7 +123,7 @@ def _shared_metrics(a: Model[Any], b: Model[Any], wanted: str | None) -> list[Me
 
 def _ranking_metric(measured: list[Metric], unfair: dict[str, str], wanted: str | None) -> Metric:
     if wanted is None:
-        return min(measured, key=lambda metric: metric.name in unfair)
+        return next((metric for metric in measured if metric.name not in unfair), measured[0])
     for metric in measured:
         if metric.name == wanted:
             return metric
@@ -228,9 +228,9 @@ def _obstacle(a: Model[Any], b: Model[Any]) -> str | None:
 class _Movers:
     """The rows that may turn out to have moved most, in any metric.
 
-    A row's effect depends on the totals, which are known only at the end. For a ratio whose
-    denominator both models share, the order of rows does not. For others, such as BLEU, it barely
-    does, so many more rows are kept than will be shown.
+    A row's effect depends on the totals, which are known only at the end. Rows are therefore ranked
+    by the totals so far. That is exact for a ratio whose denominator both models share, and close
+    for other metrics, such as BLEU. So many more rows are kept than will be shown.
     """
 
     def __init__(self, shown: int) -> None:
@@ -309,4 +309,8 @@ def _text(value: Any) -> str:
     if isinstance(value, list):
         value = " ".join(map(_text, value[:SHOWN_CHARACTERS]))
     text = f"{value:.6g}" if isinstance(value, float) else str(value)
-    return text if len(text) <= SHOWN_CHARACTERS else text[: SHOWN_CHARACTERS - 1] + "…"
+    return shortened(text, SHOWN_CHARACTERS)
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
