@@ -14,6 +14,7 @@ from projects import Trial, server
 
 from gramline.core.files import cache_folder
 from gramline.core.identity import identity
+from gramline.storage.writers import write_bytes
 
 PROJECT = """
 [corpora.main]
@@ -63,6 +64,7 @@ def on_s3(bench):
     os.environ.update(s3.environment, NO_PROXY="127.0.0.1")
     s3.start()
     try:
+        write_bytes([b"warm-up"], s3.url("first"))  # A new server holds this for about 15 seconds.
         local = Trial(bench, "disk", PROJECT).land(text).run()
         remote = Trial(bench, "remote", f'store = "{s3.url("timed")}"{PROJECT}').land(text).run()
         yield Row("run with the store on S3", "flow", "english/10m", remote, "", "on disk", local)
