@@ -17,13 +17,13 @@ import pyarrow.json
 from gramline.core.errors import InputError
 from gramline.storage.formats import format_of
 from gramline.storage.readers.json_values import ROWS_APART, value_blocks
-from gramline.storage.readers.lines import block_of, is_utf8, pieces_of
+from gramline.storage.readers.lines import Block, block_of, is_utf8, pieces_of
 from gramline.storage.readers.options import MOST_NESTING
 from gramline.storage.readers.reading import BadRow, Reading
 from gramline.storage.readers.values import MOST_SPARSE_FIELDS, as_record, batch_of, no_rows
 from gramline.storage.schemas import unified
 
-Lines = tuple[bytes, Sequence[int]]
+Lines = tuple[Block, Sequence[int]]
 """A value on each line, and the line of the file on which each starts."""
 
 _ROWS_AT_ONCE = 8192
@@ -33,26 +33,26 @@ _TOO_DEEP = f"values are nested more than {MOST_NESTING} deep"
 def read_json(reading: Reading) -> Iterator[pa.RecordBatch]:
     blocks: Iterable[Lines]
     if reading.format == "json":
-        blocks = value_blocks(reading)
+        blocks = ((block_of(data), lines) for data, lines in value_blocks(reading))
     else:
-        blocks = ((block.data, block.numbers.tolist()) for block in reading.blocks())
+        blocks = ((block, block.numbers.tolist()) for block in reading.blocks())
     schema: pa.Schema | None = None
     yield no_rows(sorted(reading.wanted))
     # Text and lists are rows only in a file that does not start with an object.
     objects_only = reading.head.lstrip(b"[ \t\r\n").startswith(b"{")
 
-    def parse_ahead(block: Lines) -> tuple[Lines, pa.Schema | None, pa.Table | None]:
+    def parse_ahead(numbered: Lines) -> tuple[Lines, pa.Schema | None, pa.Table | None]:
         known = schema
-        return block, known, _parse_as(block[0], known)
+        return numbered, known, _parse_as(numbered[0], known)
 
-    for (data, lines), known, table in reading.map(parse_ahead, blocks):
+    for (block, lines), known, table in reading.map(parse_ahead, blocks):
         # A thread may have run ahead with an older schema, and the result must not depend on that.
         if known is not schema:
-            table = _parse_as(data, schema)
+            table = _parse_as(block, schema)
         if table is not None:
             yield from table.to_batches()
             continue
-        texts = data.split(b"\n")
+        texts = block.data.split(b"\n")
         for first in range(0, len(texts), _ROWS_AT_ONCE):
             rows = zip(lines[first:], texts[first : first + _ROWS_AT_ONCE], strict=False)
             if records := _unwrapped(reading, _records(reading, rows, objects_only)):
@@ -78,9 +78,9 @@ def _count_leaves(dtype: pa.DataType) -> int:
     return sum(_count_leaves(dtype.field(i).type) for i in range(dtype.num_fields)) or 1
 
 
-def _count_object_lines(data: bytes) -> int | None:
+def _count_object_lines(block: Block) -> int | None:
     """How many lines start with { and end with }. None if any other line is not blank."""
-    lines = pieces_of(data, block_of(data).offsets)
+    lines = pieces_of(block.data, block.offsets)
     if not pc.and_(pc.starts_with(lines, "{"), pc.ends_with(lines, "}\n")).false_count:
         return len(lines)  # The usual case, which needs no trimmed copy.
     lines = pc.ascii_trim_whitespace(lines.view(pa.string()))
@@ -88,18 +88,18 @@ def _count_object_lines(data: bytes) -> int | None:
     return objects if objects + pc.equal(lines, "").true_count == len(lines) else None
 
 
-def _parse_as(data: bytes, schema: pa.Schema | None) -> pa.Table | None:
+def _parse_as(block: Block, schema: pa.Schema | None) -> pa.Table | None:
     """None unless each line is blank, or is one object that fits the schema.
 
     Arrow alone would also take rows that share a line or span several, and a line of `null`. If
     that is the first line, Arrow 26 crashes.
     """
-    if schema is None or (rows := _count_object_lines(data)) is None:
+    if schema is None or (rows := _count_object_lines(block)) is None:
         return None
     try:
         table = pa.json.read_json(
-            pa.BufferReader(data),
-            pa.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+            pa.BufferReader(block.data),
+            pa.json.ReadOptions(use_threads=False, block_size=len(block.data) + 1),
             pa.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
         )
     except pa.ArrowException:
