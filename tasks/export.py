@@ -1,9 +1,7 @@
 """Writes the trusted rows that an SQL condition keeps, with their original columns."""
 
 import time
-from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import groupby, islice
 
 import msgspec
 import numpy as np
@@ -14,12 +12,12 @@ from gramline.core.progress import quantity
 from gramline.storage.store.edits import with_plain_rows
 from gramline.storage.store.ledger import Change, Exported, Ledger, MonitorResult
 from gramline.storage.store.parts import read_table
-from gramline.storage.store.views import View
 from gramline.storage.writers import write_bytes
 from gramline.storage.writers.delivery import deliver, sizes_at
 from gramline.tasks.step import Done, Step, rows_of, scores_of
 from gramline.workspace.config import locate
 from gramline.workspace.export_places import manifest_location
+from gramline.workspace.exports.alerts import alerts_on_new_batches
 from gramline.workspace.exports.files import (
     DueFiles,
     check_replaceable,
@@ -30,13 +28,10 @@ from gramline.workspace.exports.files import (
 )
 from gramline.workspace.exports.manifest import manifest_of
 from gramline.workspace.exports.writing import Written, write_files
-from gramline.workspace.intake.repeats import counts_in
+from gramline.workspace.intake.repeats import matched
 from gramline.workspace.items import ProjectExport
 from gramline.workspace.workers import Workers
 from gramline.workspace.workspace import Workspace
-
-RECENT_BATCHES = 5  # That show what share of a batch an export usually keeps.
-UNLIKELY = 1e-3  # A batch alerts if, by that share, keeping none of it has a smaller chance.
 
 
 class Export(Step[ProjectExport, DueFiles]):
@@ -67,12 +62,15 @@ class Export(Step[ProjectExport, DueFiles]):
         summary += "" if left is None else f" and {left:,} left"
         if written and not rows:
             summary += ". The filter kept nothing new" if total else ". The filter kept nothing"
-        return Done(rows=rows, summary=summary, alerts=self._alerts(snapshot, after, job))
+        return Done(rows=rows, summary=summary, alerts=self._raise_alerts(snapshot, after, job))
 
     def _turnover(
         self, snapshot: Ledger, written: list[Written], replaced: list[str]
     ) -> tuple[int, int | None]:
-        """How many rows join the export, and how many leave it. A row is known by its content."""
+        """How many rows join the export, and how many leave it. A row is known by its content.
+
+        The second is None if a file of format 1 is replaced, since those have no hashes.
+        """
 
         def hashes(records: Iterable[Exported]) -> UInt64Array:
             files = [record.hashes for record in records if record.hashes]
@@ -82,9 +80,9 @@ class Export(Step[ProjectExport, DueFiles]):
         owned = owned_files(snapshot, self.target)
         before = [owned[location] for location in replaced]
         old, new = hashes(before), hashes(file.record for file in written)
-        values, counts = np.unique(new, return_counts=True) if len(old) else (new[:0], new[:0])
-        staying = int(np.minimum(counts, counts_in(values, [old])).sum())
-        return len(new) - staying, len(old) - staying if all(r.unit for r in before) else None
+        staying = int(matched(new, [old]).sum()) if len(old) else 0
+        left = len(old) - staying if all(record.unit for record in before) else None
+        return len(new) - staying, left
 
     def _deliver(self, snapshot: Ledger, written: list[Written], replaced: list[str]) -> Ledger:
         """Claims the names first, so that after a crash the export knows the files as its own."""
@@ -127,57 +125,9 @@ class Export(Step[ProjectExport, DueFiles]):
         )
         return int(manifest["rows"])
 
-    def _kept(self, ledger: Ledger) -> Counter[int]:
-        """How many rows of each batch the export holds."""
-        kept: Counter[int] = Counter()
-        for record in owned_files(ledger, self.target).values():
-            shared = {number: kept[number] for number in kept.keys() & record.batches.keys()}
-            dict.update(kept, record.batches)  # Far quicker than adding, and most batches are new.
-            kept.update(shared)
-        return kept
-
-    def _alerts(self, before: Ledger, after: Ledger, job: DueFiles) -> list[MonitorResult]:
-        """Raises an alert on a new batch that empties the export, or should have added to it."""
-        export, old, new = self.target, self._kept(before), self._kept(after)
-        offered = _rows_by_batch(view for view in job.views if view.batch.number not in old)
-        earlier = (view for view in reversed(job.views) if view.batch.number in old)
-        by_batch = (_rows_by_batch(some) for _, some in groupby(earlier, lambda v: v.batch.number))
-        recent = sum(islice(filter(Counter.total, by_batch), RECENT_BATCHES), Counter[int]())
-        usual = 0.0
-        if recent and all(new[number] for number in recent) and not export.settings.rank:
-            usual = sum(new[number] for number in recent) / recent.total()
-        had_rows = any(
-            old[n] and after.batches[str(n)].parts for n in old.keys() - after.set_aside()
-        )
-        is_emptied = had_rows and not any(new.values())
-        monitor, change, rows = f"exports.{export.name}", Change(), []
-        for number, count in offered.items() if export.corpus.root.monitor_names else ():
-            is_unlikely = not new[number] and (1 - min(usual, 0.5)) ** count < UNLIKELY
-            key = f"{monitor}:{number}"
-            if key not in after.monitor_results and (is_emptied or is_unlikely):
-                summary = f"the export {export.name} keeps none of its rows"
-                change.put.monitor_results[key] = MonitorResult(
-                    monitor, number, settings="", excess={}, status="open", summary=summary
-                )
-                batch = after.batches[str(number)]
-                rows.append(
-                    {
-                        "monitor": monitor,
-                        "corpus": batch.corpus,
-                        "batch": number,
-                        "source": batch.name,
-                    }
-                    | {"measure": "exported_share", "value": 0.0, "reference": usual}
-                    | {"threshold": 0.0, "alert": True, "measured": time.time()}
-                )
-        if rows:
-            self.store.commit_work(before, with_plain_rows(change, {"drift": rows}))
+    def _raise_alerts(self, before: Ledger, after: Ledger, job: DueFiles) -> list[MonitorResult]:
+        change = alerts_on_new_batches(self.target, job.views, before, after)
+        if change is None:
+            return []
+        self.store.commit_work(before, change)
         return list(change.put.monitor_results.values())
-
-
-def _rows_by_batch(views: Iterable[View]) -> Counter[int]:
-    """Less their duplicates."""
-    rows: Counter[int] = Counter()
-    for view in views:
-        rows[view.batch.number] += view.part.rows - view.duplicates
-    return rows

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from gramline.core.threads import parallel_map
 from gramline.models import operations
-from gramline.storage.store.edits import with_rows
+from gramline.storage.store.edits import Row, with_rows
 from gramline.storage.store.ledger import Change, Ledger, Scores, Version
 from gramline.storage.store.objects import Objects
 from gramline.storage.store.parts import (
@@ -90,36 +90,38 @@ class Score(Step[ScoredCorpus, ScoringJob]):
 
     def _commit(self, snapshot: Ledger, job: ScoringJob, records: list[Scores]) -> None:
         """Commits scores, and the totals of each batch that they complete."""
-        version, name = job.version, job.model.name
+        name = job.model.name
 
         def decide(ledger: Ledger) -> Change:
             change = Change(Ledger(scores={f"{r.version}:{r.part}": r for r in records}))
-            # The version before stays scored, so that a rollback is instant.
-            kept = {f"{name}@{number}" for number in ledger.promotion_states[name].promoted[-2:]}
-            scored_by = {record.version for record in ledger.scores.values()}
-            if old := {key for key in scored_by - kept if key.startswith(f"{name}@")}:
-                change.drop["scores"] = [k for k, r in ledger.scores.items() if r.version in old]
-            after, rows = change.applied_to(ledger), []
-            place = {"model": name, "version": version.number, "corpus": job.corpus.name}
-            for batch in {view.batch.number: view.batch for view in job.views}.values():
-                scored = list(
-                    filter(None, (after.scores_of(version, part) for part in batch.parts))
-                )
-                if len(scored) == len(batch.parts):
-                    totals = DailyTotals(
-                        entry for record in scored for entry in record.daily_totals
-                    )
-                    rows += [place | {"batch": batch.number} | row for row in totals.rows()]
-            replaced = [
-                {
-                    "model": name,
-                    "corpus": job.corpus.name,
-                    "batch": list({row["batch"] for row in rows}),
-                }
-            ]
+            if outdated := _outdated_scores(ledger, name):
+                change.drop["scores"] = outdated
+            rows = _totals_of_whole_batches(change.applied_to(ledger), job)
+            batches = sorted({row["batch"] for row in rows})
+            replaced = [{"model": name, "corpus": job.corpus.name, "batch": batches}]
             return with_rows(self.store.objects, change, {"totals": rows}, {"totals": replaced})
 
         self.store.commit_work(snapshot, decide)
+
+
+def _outdated_scores(ledger: Ledger, model: str) -> list[str]:
+    """The keys of a model's old scores. The version before stays scored, for a quick rollback."""
+    kept = {f"{model}@{number}" for number in ledger.promotion_states[model].promoted[-2:]}
+    scored_by = {record.version for record in ledger.scores.values()}
+    old = {version for version in scored_by - kept if version.startswith(f"{model}@")}
+    return [key for key, record in ledger.scores.items() if record.version in old] if old else []
+
+
+def _totals_of_whole_batches(ledger: Ledger, job: ScoringJob) -> list[Row]:
+    """Rows of the `totals` table, for those of the job's batches that have every part scored."""
+    place = {"model": job.model.name, "version": job.version.number, "corpus": job.corpus.name}
+    rows = []
+    for batch in {view.batch.number: view.batch for view in job.views}.values():
+        scored = [scores for part in batch.parts if (scores := ledger.scores_of(job.version, part))]
+        if len(scored) == len(batch.parts):
+            totals = DailyTotals(entry for scores in scored for entry in scores.daily_totals)
+            rows += [place | {"batch": batch.number} | row for row in totals.rows()]
+    return rows
 
 
 def score_views(store: ProjectStore, job: ScoringJob) -> list[Scores]:
@@ -136,9 +138,9 @@ def score_views(store: ProjectStore, job: ScoringJob) -> list[Scores]:
     def scored(view: View) -> tuple[pa.Table, DailyTotals]:
         table = read_table(store.objects, view.part.file)
         pieces = operations.pieces(model, as_models_read(table, view).to_batches())
-        scores = pa.Table.from_batches(
-            (parallel_map if len(job.views) == 1 else map)(score, pieces)
-        )
+        # Several parts are scored side by side. A lone one has the threads for its pieces.
+        scored_pieces = parallel_map(score, pieces) if len(job.views) == 1 else map(score, pieces)
+        scores = pa.Table.from_batches(scored_pieces)
         totals = DailyTotals()
         if {"log10_prob", "tokens", "perplexity"} <= set(scores.column_names):
             rows = held_out_range(job.version) if job.version.saw(view.batch.number) else EVERY_ROW

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import count, groupby
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
@@ -83,10 +83,10 @@ def _cut(
     memory_per_byte = sample.nbytes / max(written([sample])[0].stat().st_size, 1)
     budget = MARGIN * most_bytes * memory_per_byte
     while True:
-        files, slices, numbers = [], rebatch(spool, int(budget / SLICES_IN_FILE) + 1), count()
+        # A file is written in slices, to save memory. Rows that outgrow a slice get a file each.
+        slices = rebatch(spool, int(budget / SLICES_IN_FILE) + 1)
         per_file = SLICES_IN_FILE if budget >= SLICES_IN_FILE * sample.nbytes / len(sample) else 1
-        for _, group in groupby(slices, lambda _: next(numbers) // per_file):  # noqa: B023
-            files.append(written(group))
+        files = [written(chain([start], islice(slices, per_file - 1))) for start in slices]
         largest = max((path.stat().st_size for path, rows in files if rows > 1), default=0)
         if largest <= most_bytes:
             return files

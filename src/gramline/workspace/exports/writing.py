@@ -73,11 +73,11 @@ def write_files(
 ) -> list[Written]:
     chooser = RowChooser(workers.store.objects, ledger, export, due.examples)
     choice = chooser.settle(due.views, _views_of(due.to_write))
+    # A unit of several parts is a share by itself. Units of one part are shared out by size.
     groups = [[unit] for unit in due.to_write if len(unit.views) > 1]
     by_part = _by_part(unit for unit in due.to_write if len(unit.views) == 1)
-    for some in in_shares(
-        [units[0].views[0] for units in by_part.values()], workers.count, GROUP_BYTES
-    ):
+    lone_views = [units[0].views[0] for units in by_part.values()]
+    for some in in_shares(lone_views, workers.count, GROUP_BYTES):
         groups.append([unit for view in some for unit in by_part[view.part.id]])
     shares = [
         Share(
@@ -114,12 +114,13 @@ def write_share(store: ProjectStore, share: Share) -> list[Written]:
     )
 
     def read(pair: tuple[View, pa.Table]) -> _JudgedPart:
-        stored = read_table(store.objects, pair[0].part.file)
-        batches = respelt(as_models_read(stored, pair[0]), spellings).to_batches()
+        view, reasons = pair
+        stored = read_table(store.objects, view.part.file)
+        batches = respelt(as_models_read(stored, view), spellings).to_batches()
         rows = pa.Table.from_batches(
             [conform(batch, share.schema) for batch in batches], share.schema
         )
-        return _JudgedPart(pair[0], rows, stored[CONTENT].to_numpy(), pair[1])
+        return _JudgedPart(view, rows, stored[CONTENT].to_numpy(), reasons)
 
     with store.objects.in_background() as objects:
         if len(share.units[0].views) > 1:
@@ -129,10 +130,10 @@ def write_share(store: ProjectStore, share: Share) -> list[Written]:
         by_part = _by_part(share.units)
 
         def write_part(pair: tuple[View, pa.Table]) -> list[Written]:
-            part, units = read(pair), by_part[pair[0].part.id]
-            return [
-                w for unit in units for w in _UnitWriter(objects, share.export, unit).write([part])
-            ]
+            part, files = read(pair), []
+            for unit in by_part[part.view.part.id]:
+                files += _UnitWriter(objects, share.export, unit).write([part])
+            return files
 
         return [written for some in parallel_map(write_part, judged) for written in some]
 
@@ -143,10 +144,11 @@ class _UnitWriter:
         self._kept: Counter[int] = Counter({view.batch.number: 0 for view in unit.views})
         self._reasons: dict[int, Counter[str]] = defaultdict(Counter)
         self._hashes = [np.zeros(0, np.uint64)]
-        is_folder = not format_of(export.settings.dropped or "") or not unit.dropped
-        self._partition_by = as_list(export.settings.partition_by) if is_folder else []
+        # The dropped rows may go to one named file, while the kept rows are cut into many.
+        is_one_file = unit.dropped and format_of(export.settings.dropped or "")
+        self._partition_by = [] if is_one_file else as_list(export.settings.partition_by)
         size = export.settings.max_file_size
-        self._most_bytes = parse_size(size) if size and is_folder else None
+        self._most_bytes = parse_size(size) if size and not is_one_file else None
 
     def write(self, parts: Iterable[_JudgedPart]) -> list[Written]:
         unit, tables = self._unit, map(self._table, parts)
@@ -253,4 +255,5 @@ class _UnitWriter:
 
 
 def _batches(table: pa.Table) -> Iterator[pa.RecordBatch]:
+    """At least one, so that a file with no rows still has its columns."""
     yield from table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]
