@@ -9,10 +9,11 @@ from datetime import timedelta
 from functools import cache, lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO
 
-from gramline.core.errors import GramlineError, InputError
+from gramline.core.errors import InputError
 from gramline.core.progress import say
+from gramline.storage.services import SERVICES, check_credentials, plain_error
 
 if TYPE_CHECKING:
     from obstore import ObjectMeta
@@ -37,45 +38,6 @@ _CONTENT_TYPES = {
 }
 
 
-class _Service(NamedTuple):
-    prefix: str  # The start of the names of its environment variables.
-    credentials: tuple[str, ...]  # Each names variables that are together enough to sign in.
-    anonymous: str  # The variable that turns signing off.
-    remedy: str  # The variables that messages tell the user to set.
-
-
-_S3 = _Service(
-    "AWS_",
-    (
-        "AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY",
-        "AWS_WEB_IDENTITY_TOKEN_FILE AWS_ROLE_ARN",
-        "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
-        "AWS_CONTAINER_CREDENTIALS_FULL_URI AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
-    ),
-    "AWS_SKIP_SIGNATURE",
-    "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
-)
-_GOOGLE = _Service(
-    "GOOGLE_",
-    ("GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_SERVICE_ACCOUNT", "GOOGLE_SERVICE_ACCOUNT_KEY"),
-    "GOOGLE_SKIP_SIGNATURE",
-    "GOOGLE_APPLICATION_CREDENTIALS",
-)
-_AZURE = _Service(
-    "AZURE_",
-    (
-        "AZURE_STORAGE_ACCOUNT_KEY",
-        "AZURE_STORAGE_SAS_KEY",
-        "AZURE_STORAGE_TOKEN",
-        "AZURE_CLIENT_ID AZURE_TENANT_ID AZURE_CLIENT_SECRET",
-        "AZURE_CLIENT_ID AZURE_TENANT_ID AZURE_FEDERATED_TOKEN_FILE",
-    ),
-    "AZURE_SKIP_SIGNATURE",
-    "AZURE_STORAGE_ACCOUNT_NAME and AZURE_STORAGE_ACCOUNT_KEY",
-)
-_SERVICES = {"s3": _S3, "gs": _GOOGLE, "az": _AZURE}
-
-
 def normalized(location: Location) -> str:
     """The location as text. `Path` turns the `//` of a URL into `/`, which this undoes."""
     return re.sub(r"^(s3|gs|az|https?):/(?!/)", r"\1://", os.fspath(location))
@@ -95,29 +57,18 @@ def open_location(location: Location) -> "ObjectStore":
     scheme, _, rest = url.partition("://")
     if "@" in rest.partition("/")[0]:
         raise InputError(f"Put credentials in the environment, not in the {scheme}:// URL.")
-    if scheme not in _SERVICES:
+    if scheme not in SERVICES:
         raise InputError(f"Cannot open {scheme}:// URLs. Use a path, or s3://, gs:// or az://.")
-    service = _SERVICES[scheme]
-    _check_credentials(url, service)
+    service = SERVICES[scheme]
+    check_credentials(url, service)
     settings = frozenset(item for item in os.environ.items() if item[0].startswith(service.prefix))
     with explained(url):
         return _connect(url, settings)
 
 
-def _check_credentials(url: str, service: _Service) -> None:
-    """A client without credentials asks the cloud's metadata address, which hangs off the cloud."""
-    opt_outs = (service.anonymous, "GRAMLINE_INSTANCE_CREDENTIALS")
-    if any(os.environ.get(name, "").lower() in ("1", "true") for name in opt_outs):
-        return
-    if not any(all(map(os.environ.get, names.split())) for names in service.credentials):
-        raise InputError(
-            f"{url}: no credentials. Set {service.remedy}; or {service.anonymous}=true for public "
-            "data; or GRAMLINE_INSTANCE_CREDENTIALS=1 to use this cloud machine's own role."
-        )
-
-
 @lru_cache(maxsize=64)
 def _connect(url: str, settings: frozenset[tuple[str, str]]) -> "ObjectStore":
+    """obstore reads the environment itself. With `settings`, a change there gives a new client."""
     from obstore.store import AzureStore, GCSStore, S3Store
 
     scheme, _, rest = url.partition("://")
@@ -155,7 +106,10 @@ def list_objects(folder: str) -> "dict[str, ObjectMeta]":
 
 
 def listed(store: "ObjectStore", bucket: str, prefix: str) -> "list[ObjectMeta]":
-    """obstore drops a whole page of keys if one has `//`, so the listing goes around such keys."""
+    """obstore drops a whole page of keys if one has `//`, so the listing goes around such keys.
+
+    `bucket` is the URL that the keys are relative to.
+    """
     from obstore.exceptions import InvalidPathError
 
     with suppress(InvalidPathError):
@@ -164,6 +118,7 @@ def listed(store: "ObjectStore", bucket: str, prefix: str) -> "list[ObjectMeta]"
         level = store.list_with_delimiter(prefix or None)
     except InvalidPathError:  # The second slash comes right after this folder's.
         _note_double_slash(bucket + prefix)
+        # "0" is the character after "/", so this starts past all such keys.
         return list(store.list(prefix, offset=prefix + "0", chunk_size=1000).collect())
     below = [listed(store, bucket, f"{name}/") for name in level["common_prefixes"]]
     return list(chain(level["objects"], *below))
@@ -185,44 +140,7 @@ def explained(location: Location) -> Iterator[None]:
     try:
         yield
     except (BaseError, FileNotFoundError) as error:
-        raise _explain(normalized(location), error) from None
-
-
-def _explain(place: str, error: Exception) -> GramlineError:
-    service, text = _SERVICES.get(place.partition("://")[0]), str(error)
-    summary = text.partition("\n")[0]
-    if service is None:
-        return GramlineError(f"{place}: {summary}")
-    text = f"{type(error).__name__} {text}"
-    if re.search("NoSuchBucket|ContainerNotFound|bucket does not exist", text):
-        return InputError(f"{place}: the bucket does not exist. Create it, or correct the URL.")
-    # The server's name for the fault, such as SlowDown, is the only safe part of its reply.
-    code = re.search(r'(?:<Code>|"reason": ?")(\w+)', text)
-    cause = f" ({code[1]})" if code else ""
-    if re.search("Expired|InvalidToken|TokenRefreshRequired", cause):
-        return InputError(
-            f"{place}: the credentials have expired or are not valid{cause}. Renew them."
-        )
-    if re.search("PermissionDenied|Unauthenticated|403 Forbidden|401 Unauthorized", text):
-        return InputError(
-            f"{place}: access was refused{cause}. Check {service.remedy}, and their rights."
-        )
-    if re.search("NotFoundError|404 Not Found", text):
-        return InputError(f"{place} does not exist.")
-    if re.search("redirect|AuthorizationHeaderMalformed", text):
-        return InputError(f"{place}: the bucket is in another region. Set AWS_REGION.")
-    if "error sending request" in text:
-        endpoint = "AWS_ENDPOINT_URL" if service is _S3 else f"{service.prefix}ENDPOINT"
-        return GramlineError(
-            f"{place}: the server did not answer, even after retries. "
-            f"Check the network and {endpoint}."
-        )
-    # Remove secrets: a URL's query holds the signature, and a reply's body can echo the key.
-    summary = re.sub(r"\?\S+|<.*|(?<=://)[^/\s]+@", "", summary)
-    for name, value in os.environ.items():
-        if len(value) > 3 and re.match(service.prefix + ".*(KEY|SECRET|TOKEN)", name):
-            summary = summary.replace(value, "***")
-    return GramlineError(f"{place}: {summary.rstrip(': ')}{cause}")
+        raise plain_error(normalized(location), error) from None
 
 
 def upload_part_bytes(size: int) -> int:
@@ -259,7 +177,8 @@ class _RemoteFile(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = (0, self._position, self._size)[whence] + offset
+        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}
+        self._position = origins[whence] + offset
         return self._position
 
     def readall(self) -> bytes:

@@ -47,6 +47,7 @@ def _size_and_checksum(path: Path) -> tuple[int, str]:
 
 
 def sealed_name(id: str, suffix: str, path: Path) -> str:
+    """The name to store a file or folder under. Its *seal* is the size and the checksum."""
     size, checksum = _size_and_checksum(path)
     return f"{id}{'.' if suffix else '-'}{size:x}-{checksum}{suffix}"
 
@@ -85,6 +86,8 @@ def fault_in(key: str, path: Path, is_whole_model: Callable[[Path], bool]) -> st
 
 
 def _unsealed_fault(key: str, path: Path, is_whole_model: Callable[[Path], bool]) -> str | None:
+    """Checks a file or folder of format 1 by what is inside it."""
+    path.stat()  # It raises if nothing is there.
     if not (files := files_in(path)):
         return MISSING
     if key.startswith("data/models/"):
@@ -99,7 +102,6 @@ def _unsealed_fault(key: str, path: Path, is_whole_model: Callable[[Path], bool]
             json.loads(path.read_bytes())
         except ValueError:
             return "it is not JSON"
-    path.stat()
     return None if all(map(_is_whole_parquet, tables)) else _FAILS
 
 

@@ -15,15 +15,16 @@ from gramline.storage.store.objects import Objects
 
 LEASE_SECONDS = 120
 _CLOCK = "leases/clock.txt"
+_KEY_FILE = "lease"  # On this machine. It holds the key of the lease that was last taken here.
 
 
 @contextmanager
 def leased(objects: Objects) -> Iterator[None]:
     """Call it with this machine's lock held."""
-    key, last_key = f"leases/{uuid.uuid4().hex}.txt", objects.home / "lease"
+    key, key_file = f"leases/{uuid.uuid4().hex}.txt", objects.home / _KEY_FILE
     if killed := _key_here(objects):
         objects.delete([killed])
-    last_key.write_text(key)
+    key_file.write_text(key)
     finished = threading.Event()
 
     def renew() -> None:
@@ -41,13 +42,13 @@ def leased(objects: Objects) -> Iterator[None]:
         renewer.join()
         with suppress(GramlineError):
             objects.delete([key])
-            last_key.unlink(missing_ok=True)
+            key_file.unlink(missing_ok=True)
 
 
 def _key_here(objects: Objects) -> str:
     """The lease of this machine's run, which may have been killed."""
     try:
-        return (objects.home / "lease").read_text()
+        return (objects.home / _KEY_FILE).read_text()
     except FileNotFoundError:
         return ""
 

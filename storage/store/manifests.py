@@ -33,9 +33,9 @@ def manifest_key(number: int) -> str:
     return f"manifests/{number:010}.json"
 
 
-def base_key(freed: int) -> str:
+def base_key(last_void: int) -> str:
     """A base holds the whole ledger. Its name says that manifests up to that number are void."""
-    return f"bases/{freed:010}.json"
+    return f"bases/{last_void:010}.json"
 
 
 def numbers_in(objects: Objects, folder: str) -> list[int]:

@@ -38,7 +38,7 @@ class Objects(ABC):
     """Keys are paths with forward slashes. What a call has written survives a power cut."""
 
     is_remote: bool
-    request_bytes: int  # How many bytes of a ledger take as long to read as one more small file.
+    request_bytes: int  # The cost of one more request, as the bytes that could be read meanwhile.
     _keep_later: Callable[[str], None] | None = None
 
     def __init__(self, location: str, home: Path) -> None:
@@ -287,7 +287,7 @@ def _entries(folder: str) -> "list[os.DirEntry[str]]":
 
 
 def _state_of(path: Path) -> tuple[int, ...] | None:
-    """It changes when the file is written, and as time passes."""
+    """A value that changes when the file is written, and when it is due for another check."""
     try:
         status = path.stat()
     except FileNotFoundError:

@@ -31,6 +31,7 @@ def file_of(key: str) -> str:
 
 
 def id_of(key: str) -> str:
+    """The id of a table, which stays the same when it is moved into a pack."""
     return key.rpartition("/")[2].partition(".")[0]
 
 

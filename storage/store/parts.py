@@ -108,9 +108,9 @@ def described(part: Part, table: pa.Table) -> Part:
 
 
 def sample_of(hashes: UInt64Array) -> list[int]:
-    """Files that have most rows in common have their smallest hashes in common.
+    """The smallest hashes and the first row's, by which a file is known when it comes again.
 
-    A file that has grown far past another still has the same first row.
+    Files with most rows in common share the smallest, and one that has grown keeps its first row.
     """
     smallest = np.partition(hashes, min(SAMPLED_HASHES, len(hashes) - 1))[:SAMPLED_HASHES]
     return list(np.unique(np.append(smallest, hashes[0]).astype(np.uint32)).tolist())
@@ -176,7 +176,7 @@ def read_table(
 
 @lru_cache(maxsize=PACKS_KEPT_OPEN)
 def _read_pack(objects: Objects, key: str, columns: frozenset[str] | None) -> pa.Table:
-    """Its slices are mostly read one after another."""
+    """It is cached, since a pack's slices are mostly read one after another."""
     return read_table(objects, key, columns)
 
 
@@ -189,8 +189,8 @@ def scan_sql(objects: Objects, keys: Iterable[str]) -> str:
     """Stored files and slices as one SQL relation."""
     labels: dict[str, list[str]] = defaultdict(list)  # By file.
     for key in keys:
-        file, *inside = key.rsplit("/", 2) if is_packed(key) else [key]
-        labels[file] += inside[:1]
+        labels[file_of(key)] += [slice_of(key).label] if is_packed(key) else []
+    # DuckDB takes each path as a pattern, in which brackets make a wildcard literal.
     paths = (re.sub(r"[*?[]", r"[\g<0>]", str(path)) for path in parallel_map(objects.path, labels))
     listed = ", ".join(map(literal, paths))
     files = f"read_parquet([{listed}], union_by_name = true, hive_partitioning = false)"

@@ -60,6 +60,7 @@ class RemoteObjects(Objects):
 
     def check_writable(self) -> None:
         """A server that ignores the condition would let one commit overwrite another."""
+        # A sound server refuses the second request, or both if the probe is there already.
         if not self._is_probed and self.create(_PROBE, b"") and self.create(_PROBE, b""):
             self.delete([_PROBE])
             raise InputError(
@@ -90,15 +91,18 @@ class RemoteObjects(Objects):
     def units(self) -> dict[str, int]:
         sizes: Counter[str] = Counter()
         for key, size in self.list("data").items():
-            if len(names := key.split("/")) > 2:
-                sizes["/".join(names[:3])] += 0 if names[-1].startswith(".") else size
+            names = key.split("/")
+            if len(names) >= 3:  # As in `data/GROUP/NAME`, or in a file below that.
+                is_hidden = names[-1].startswith(".")
+                sizes["/".join(names[:3])] += 0 if is_hidden else size
         return dict(sizes)
 
     def delete(self, keys: Iterable[str]) -> None:
-        files = []
+        files: list[str] = []
         for key in keys:
             remove(self.home / key)
-            files += [key] if Path(key).suffix else [*self.list(key)] or [key]
+            inside = {} if Path(key).suffix else self.list(key)  # Only a folder has no extension.
+            files += inside or [key]
         with explained(self.location):
             try:
                 if files:
@@ -154,7 +158,9 @@ class RemoteObjects(Objects):
                 to.write_bytes(content)
             return content is not None
         with explained(self.url(key)), suppress(FileNotFoundError):
-            return bool([*parallel_map(fetch, self.list(key).items())])
+            sizes = self.list(key)
+            list(parallel_map(fetch, sizes.items()))
+            return bool(sizes)
         return False
 
     def copy_in(self, key: str, source: Path) -> None:
@@ -171,8 +177,7 @@ class RemoteObjects(Objects):
 
         self.check_writable()
         with explained(self.location):
-            for _ in parallel_map(send, files_in(source)):
-                pass
+            list(parallel_map(send, files_in(source)))
 
     def _keep(self, key: str) -> None:
         self.copy_in(key, self.home / key)

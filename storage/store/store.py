@@ -34,7 +34,7 @@ from gramline.storage.store.objects import Damaged, FolderObjects, Objects
 COMMITS_BETWEEN_CHECKPOINTS = 200
 MANIFESTS_KEPT = 500  # Compaction leaves so many, and is due at twice as many.
 BUSY_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4)  # Seconds.
-_FENCES = "collections"  # The counter.
+_FENCES = "collections"  # The name of the ledger's counter of fences.
 
 
 class Conflict(GramlineError):
@@ -78,7 +78,7 @@ class Store:
                 is_opening = self._ledger is None
                 ledger, number = self._ledger or self._read_whole(), self._number
                 changes, size = self._changes_after(number)
-                if number >= self._freed():
+                if number >= self._last_void():
                     break
                 self._ledger = None  # It has fallen behind a compaction.
             if changes:
@@ -125,13 +125,13 @@ class Store:
         for pause in BUSY_PAUSES:
             # A request that was retried can find that its own first try got through.
             found = content if self.objects.create(key, content) else self.objects.get(key)
-            if found == content and number <= self._freed():
+            if found == content and number <= self._last_void():
                 self._ledger = None
                 raise Conflict(
                     "The store moved on by hundreds of commits while this one was being made, so "
                     "it may not count. Try again."
                 )
-            if found is not None or number <= self._freed():
+            if found is not None or number <= self._last_void():
                 return found == content
             sleep(pause)  # The server has a rival's write of this key in hand.
         raise GramlineError(
@@ -161,18 +161,18 @@ class Store:
         """Replaces old manifests by a base, if there are many. `wholly` replaces them all."""
         with self._lock:
             number, ledger = self.numbered()
-            if not wholly and number - self._freed() < 2 * MANIFESTS_KEPT:
+            if not wholly and number - self._last_void() < 2 * MANIFESTS_KEPT:
                 return
-            # Those that stay let a writer who has just committed see that its manifest counts.
-            self.rest_on(number, ledger, number if wholly else number - MANIFESTS_KEPT)
+            # The latest manifests stay, so a writer who has just committed sees that it counts.
+            self.write_base(number, ledger, number if wholly else number - MANIFESTS_KEPT)
 
-    def rest_on(self, number: int, ledger: Ledger, freed: int) -> None:
-        """Writes the ledger as of a commit as the base, in place of the manifests up to `freed`."""
+    def write_base(self, number: int, ledger: Ledger, last_void: int) -> None:
+        """Makes the ledger of commit `number` the base, which voids manifests up to `last_void`."""
         content, objects = encode(number, ledger), self.objects
-        objects.put(base_key(freed), content)
+        objects.put(base_key(last_void), content)
         self._put_checkpoint(content)  # Either copy is enough to open the store.
-        objects.delete(base_key(n) for n in numbers_in(objects, "bases") if n < freed)
-        objects.delete(manifest_key(n) for n in numbers_in(objects, "manifests") if n <= freed)
+        objects.delete(base_key(n) for n in numbers_in(objects, "bases") if n < last_void)
+        objects.delete(manifest_key(n) for n in numbers_in(objects, "manifests") if n <= last_void)
 
     @contextmanager
     def exclusively(self, wait: bool = True) -> Iterator[bool]:
@@ -240,23 +240,24 @@ class Store:
         """Raises if a file that a record names is missing or has the wrong size. It opens none."""
         named, listed = set(self.read().files()), self.objects.units()
         faults = {key: fault for key in named if (fault := size_fault(key, listed.get(key)))}
-        # `gc` may have freed some meanwhile.
-        for key in sorted(faults.keys() & self.read().files()) if faults else ():
+        # `gc` may have freed some meanwhile, so the ledger is read again.
+        if faults and (still_named := faults.keys() & self.read().files()):
+            key = min(still_named)
             raise self.objects.damaged(key, faults[key])
 
     def history_faults(self) -> dict[str, str]:
         """What is wrong with the files that hold the ledger, among those that it can do without."""
-        later = numbers_in(self.objects, "manifests")[-1:]
-        number, freed, faults = self.numbered()[0], self._freed(), {}
-        if later and later[0] > number:
+        last_listed = max(numbers_in(self.objects, "manifests"), default=0)
+        number, last_void, faults = self.numbered()[0], self._last_void(), {}
+        if last_listed > number:
             raise beyond_repair(self.objects, manifest_key(number + 1), MISSING)
-        kinds: dict[str, type] = {manifest_key(n + 1): Change for n in range(freed, number)}
-        kinds |= dict.fromkeys([CHECKPOINT, *([base_key(freed)] if freed else [])], Ledger)
+        kinds: dict[str, type] = {manifest_key(n + 1): Change for n in range(last_void, number)}
+        kinds |= dict.fromkeys([CHECKPOINT, *([base_key(last_void)] if last_void else [])], Ledger)
         for key, kind in kinds.items():
             try:
                 if (content := self.objects.get(key)) is not None:
                     decode(self.objects, key, content, kind)
-                elif key != CHECKPOINT and freed == self._freed():
+                elif key != CHECKPOINT and last_void == self._last_void():
                     faults[key] = MISSING
             except Damaged:
                 faults[key] = "it fails its checksum"
@@ -275,27 +276,28 @@ class Store:
                     self.objects.trim_cache(set(ledger.files()))
                     marker.write_text(erasures)
 
-    def _freed(self) -> int:
+    def _last_void(self) -> int:
         """The number of the last manifest that is void."""
         return max(numbers_in(self.objects, "bases"), default=0)
 
     def _read_whole(self) -> Ledger:
         """The checkpoint if it will do, and else the base."""
         while True:
-            freed = self._freed()
+            last_void = self._last_void()
             with suppress(Damaged):
-                if (ledger := self._read_ledger(CHECKPOINT)) and self._number >= freed:
+                if (ledger := self._read_ledger(CHECKPOINT)) and self._number >= last_void:
                     return ledger
-            if not freed:
+            if not last_void:
                 self._number = 0
                 self._note_checkpoint(b"")
                 return Ledger()
-            if ledger := self._read_ledger(base_key(freed)):  # Or a later base has replaced it.
-                if self._number < freed:
-                    raise beyond_repair(self.objects, base_key(freed), "it holds an older ledger")
+            base = base_key(last_void)
+            if ledger := self._read_ledger(base):  # Or a later base has replaced it.
+                if self._number < last_void:
+                    raise beyond_repair(self.objects, base, "it holds an older ledger")
                 return ledger
-            if freed == self._freed():
-                raise beyond_repair(self.objects, base_key(freed), MISSING)
+            if last_void == self._last_void():
+                raise beyond_repair(self.objects, base, MISSING)
 
     def _read_ledger(self, key: str) -> Ledger | None:
         if (content := self.objects.get(key)) is None:
@@ -305,7 +307,7 @@ class Store:
         return ledger
 
     def _changes_after(self, number: int) -> tuple[list[Change], int]:
-        """With their size."""
+        """The commits after a number, and the bytes of their manifests."""
         changes: list[Change] = []
         size = 0
         while True:
@@ -316,13 +318,13 @@ class Store:
             size += len(content)
 
     def _check_last(self, number: int) -> None:
-        """Manifests appear in order, so a later one without the next means that that was lost."""
+        """Raises if there is a gap after this manifest. They appear in order, so one was lost."""
         if number:
             has_later = self.objects.get(manifest_key(number + 2)) is not None
         else:
             has_later = bool(numbers_in(self.objects, "manifests"))
         key = manifest_key(number + 1)
-        if has_later and self.objects.get(key) is None and number >= self._freed():
+        if has_later and self.objects.get(key) is None and number >= self._last_void():
             raise beyond_repair(self.objects, key, MISSING)
 
 

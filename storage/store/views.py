@@ -48,9 +48,9 @@ def lack_duplicates(views: Iterable[View]) -> list[View]:
 @remembered
 def _lack_duplicates(views: list[View]) -> list[View]:
     return [
-        v
-        for v in views
-        if v.duplicate_rows is None or v.duplicate_rows.revision < DUPLICATES_REVISION
+        view
+        for view in views
+        if view.duplicate_rows is None or view.duplicate_rows.revision < DUPLICATES_REVISION
     ]
 
 
@@ -63,7 +63,7 @@ def part_ids_of(views: Iterable[View]) -> list[str]:
 
 
 def rows_in(views: Iterable[View]) -> int:
-    """With their duplicates."""
+    """How many rows their parts have, duplicates included."""
     return sum(view.part.rows for view in views)
 
 

@@ -35,7 +35,9 @@ def write_rows(
     name = os.fspath(destination or "-")
     if format is None:
         refuse_unsupported(name)
-    format = "text" if format == "txt" else format or format_of(name) or default_format
+    format = format or format_of(name) or default_format
+    if format == "txt":
+        format = "text"
     if format not in FORMATS:
         raise unknown("output format", format, FORMATS)
     rows = 0

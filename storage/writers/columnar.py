@@ -23,7 +23,8 @@ def write_columnar(batches: Iterable[pa.RecordBatch], path: Path, format: str) -
     """Writes in the first batch's schema, and starts again only if a later one does not fit."""
     remaining = (_without_dictionaries(batch) for batch in batches)
     first = next(remaining, pa.record_batch({}))
-    schema, misfits = unified([first.schema]), Spool()
+    schema = unified([first.schema])
+    misfits = Spool()  # The first batch that does not fit, and all those after it.
     wider = schema
 
     def fitting() -> Iterator[pa.RecordBatch]:
@@ -59,7 +60,7 @@ def _write(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path, for
     )
     first = next(tables, pa.Table.from_batches([], schema))
     with _writer(first, path, format) as writer, ThreadPoolExecutor(1) as thread:
-        writing = thread.submit(lambda: None)
+        writing = thread.submit(lambda: None)  # So that there is always a write to wait for.
         for table in filter(len, chain([first], tables)):
             writing.result()
             writing = thread.submit(writer.write_table, table)

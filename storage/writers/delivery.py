@@ -86,17 +86,21 @@ def _replacing_file(location: str, path: Path | None) -> Iterator[None]:
 
 
 def _is_replaceable(folder: str, with_partitions: bool) -> bool:
-    """Whether it is new, or is the user's, holds no foreign folder and is in a writable folder."""
+    """Whether another folder can be put in its place.
+
+    One that exists must be the user's own, and hold no folder but the export's partitions.
+    """
     if is_url(folder):
         return False
     path = Path(folder or "/").resolve()
     if not path.exists():
         nearest = next(parent for parent in path.parents if parent.exists())
         return nearest.is_dir() and os.access(nearest, os.W_OK)
-    subfolders = [entry for entry in path.iterdir() if entry.is_dir()] if path.is_dir() else []
+    if not path.is_dir():
+        return False
+    subfolders = [entry for entry in path.iterdir() if entry.is_dir()]
     return (
-        path.is_dir()
-        and path.stat().st_uid == os.getuid()
+        path.stat().st_uid == os.getuid()
         and not path.is_mount()
         and not Path.cwd().is_relative_to(path)
         and os.access(path, os.W_OK)

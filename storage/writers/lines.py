@@ -72,8 +72,10 @@ def text_lines(batches: Batches, name: str) -> Pieces:
 
 
 def delimited_lines(batches: Batches, delimiter: str, streaming: bool) -> Pieces:
-    """CSV or TSV. TSV has no quoting unless a cell needs it, which a quoted header then signals.
-    In CSV, quotes around the first name alone signal that formulas are escaped.
+    """CSV or TSV, with a header that tells the reader how the cells were written.
+
+    TSV has no quoting unless a cell needs it, and then every name is quoted. In CSV, quotes around
+    the first name alone say that formulas are escaped.
 
     The header must suit every row. A file waits for them all; a stream goes by its first batch.
     """

@@ -46,7 +46,7 @@ def back_up(store: Store, destination: Store) -> Backup:
             # A file that is still named is damaged. The others have been freed by `gc` meanwhile.
             for key in sorted(faults.keys() & set(store.read().files())):
                 raise source.damaged(key, faults[key])
-        destination.rest_on(number, ledger, number)
+        destination.write_base(number, ledger, number)
         _copy_reports(source, target)
         for model in ledger.promotion_states:
             link_current(target, ledger, model)
