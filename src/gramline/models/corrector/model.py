@@ -57,7 +57,6 @@ class Corrector(Model[CorrectorParams]):
         ),
     )
     main_output = "correction"
-    apply_bytes = 1 << 16
     token_bytes = 320
 
     @classmethod

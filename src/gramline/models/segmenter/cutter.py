@@ -56,7 +56,7 @@ _TRIED_BONUSES = np.geomspace(0.5, 512, 21)  # In nats, to make a counted entry 
 _EXTRA_BONUS = 2.0  # In nats: what such an entry gets on top of the least bonus that works.
 _HINT_BONUS = 7.0  # In nats of the word model, for an unknown word that a general list has.
 _SAVED_TABLES = [f"tables_{field}" for field in Tables._fields]
-_SAVED_PINS = [f"pins_{field}" for field in Pins._fields]
+_SAVED_PINS = ["pins_pilots", "pins_links", "pins_complete"]
 _SAVED_BIGRAMS = ["bigrams_own", "bigrams_pilots", "bigrams_gains"]
 
 
@@ -105,8 +105,7 @@ class Cutter(NamedTuple):
             cutter._hint(dictionary.favoured, entry_nodes, nodes)
         else:
             cutter._favour(dictionary.favoured, dictionary.counts, entry_nodes, nodes)
-        pins = build_pins(dictionary.pinned, variants)
-        return cutter._replace(pins=Pins._make(map(frozen, pins)))
+        return cutter._replace(pins=build_pins(dictionary.pinned, variants))
 
     def _hint(self, words: pa.Array, entry_nodes: Array, nodes: Int32Array) -> None:
         """Makes an unknown entry a likelier unknown word, unless training shows it to be cut."""
@@ -143,14 +142,16 @@ class Cutter(NamedTuple):
         lm, arrays = state.parts["lm"], state.arrays
         assert isinstance(lm, Ngram)
         tables = Tables._make(arrays[name] for name in _SAVED_TABLES)
-        pins = Pins._make(arrays[name] for name in _SAVED_PINS)
+        pins = Pins.of(*(arrays[name] for name in _SAVED_PINS))
         bigrams = Bigrams(*(arrays[name] for name in _SAVED_BIGRAMS)) if fits_bigrams(lm) else None
         return cls(
             tables, pins, bigrams, lm, state.meta["weight"], arrays.get("variants", NO_VARIANTS)
         )
 
     def to_arrays(self) -> Arrays:
-        arrays = dict(zip(_SAVED_TABLES + _SAVED_PINS, (*self.tables, *self.pins), strict=True))
+        arrays = dict(zip(_SAVED_TABLES, self.tables, strict=True))
+        pins = self.pins.pilots, self.pins.links, self.pins.complete
+        arrays.update(zip(_SAVED_PINS, pins, strict=True))
         arrays["variants"] = self.variants
         if self.bigrams:
             arrays.update(zip(_SAVED_BIGRAMS, self.bigrams, strict=True))

@@ -6,13 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import Array, BoolArray, Int32Array, offsets_of
+from gramline.core.arrays import Array, BoolArray, Int32Array, frozen, offsets_of
 from gramline.kernels import kernel
-from gramline.models.segmenter.trie import CHILD, NO_NODE, build_trie, checked_slot, link_slot
-from gramline.models.segmenter.units import GAP, MARGIN, PINNED, Units, half_width, with_end_margin
+from gramline.models.segmenter.trie import CHILD, NO_NODE, PARENT, SYMBOL, build_trie, checked_slot, link_slot
+from gramline.models.segmenter.units import GAP, MARGIN, PINNED, SYMBOLS, Units, half_width, with_end_margin
 from gramline.models.text.characters import decode
 
 _ROOT = 0
+_ASCII = 0x80
 
 
 class Pins(NamedTuple):
@@ -21,6 +22,16 @@ class Pins(NamedTuple):
     pilots: Array
     links: Int32Array
     complete: BoolArray  # For each node, whether an entry ends there.
+    openers: BoolArray  # For each symbol, whether an entry may start with such a unit.
+
+    @classmethod
+    def of(cls, pilots: Array, links: Int32Array, complete: BoolArray) -> "Pins":
+        first_points = links[links[:, PARENT] == _ROOT, SYMBOL]
+        openers = np.zeros(SYMBOLS, np.bool_)
+        openers[first_points[first_points < SYMBOLS]] = True
+        openers[:_ASCII] = True  # These include the shapes, which do not tell a first character.
+        openers[GAP] = False
+        return cls(*map(frozen, (pilots, links, complete, openers)))
 
 
 @kernel
@@ -47,7 +58,7 @@ def build_pins(entries: pa.Array, variants: Array) -> Pins:
     trie, nodes, count = build_trie(points, offsets, np.zeros(0, np.int64), no_weights)
     complete = np.zeros(count, np.bool_)
     complete[nodes] = True
-    return Pins(*trie, complete)
+    return Pins.of(*trie, complete)
 
 
 def merge_pinned(units: Units, pins: Pins, variants: Array) -> Units:
@@ -61,14 +72,15 @@ def merge_pinned(units: Units, pins: Pins, variants: Array) -> Units:
 def _merge(units: Units, pins: Pins, variants: Array) -> int:
     """Gives the number of units that are left."""
     data, symbols, starts, rows = units
-    pilots, links, complete = pins
+    pilots, links, complete, openers = pins
     unit = count = MARGIN
     for row in range(rows.size - 1):
         rows[row], stop = count, rows[row + 1]
         while unit < stop:
-            symbol, end, node = symbols[unit], unit + 1, _ROOT
+            symbol, end = symbols[unit], unit + 1
+            node = _ROOT if openers[symbol] else NO_NODE
             at, reached = np.int64(starts[unit]), unit
-            while node != NO_NODE and symbols[unit] != GAP and at < starts[stop - 1]:
+            while node != NO_NODE and at < starts[stop - 1]:
                 point, width = decode(data, at)
                 point, at = _folded(point, variants), at + width
                 slot = checked_slot(links, link_slot(pilots, links, node, point), node, point)
