@@ -64,6 +64,33 @@ def test_an_address_that_starts_a_sentence_keeps_its_case(translator):
     assert found == "www.a.org voit Marie. www.b.org voit Jean. Le chat voit Marie."
 
 
+@pytest.mark.parametrize(
+    "word", ["U.S.", "U.S.A.", "U.S.A", "e.g.", "Ph.D.", "a.m.", "É.-U.", "c.-à-d.", "т.е.", "AT&T"]
+)
+def test_an_abbreviation_stays_whole_and_takes_no_second_stop(translator, word):
+    ending = f"{word.rstrip('.')}."
+    expected = {
+        f"The {word} sees a red car.": f" {word} voit une voiture rouge.",
+        f"The <b>{word}</b> sees Mary.": f" <b>{word}</b> voit Marie.",
+        f"John sees {ending}": f"Jean voit {ending}",
+        f"John sees {ending} The cat sees Mary.": f"Jean voit {ending} Le chat voit Marie.",
+    }
+    found = translator.apply(pa.table({"source": list(expected)}))["translation"].to_pylist()
+    for text, end in zip(found, expected.values(), strict=True):
+        assert text.endswith(end)
+
+
+def test_an_abbreviation_is_learnt_as_a_word_without_the_full_stop():
+    pairs = {"U.S.": "Amérique.", "U.S. wins.": "Amérique gagne.", "Tom wins.": "Tom gagne."}
+    model = train(pairs | {"Tom.": "Tom.", "Tom sings.": "Tom chante.", "sings": "chante"})
+    assert model.translate("U.S. sings.") == "Amérique chante."
+    assert model.translate("U.S.") == "Amérique."
+
+
+def test_no_capital_follows_a_dot_that_a_small_letter_followed(translator):
+    assert translator.translate("Zorblax Inc. sees Mary.") == "Zorblax Inc. voit Marie."
+
+
 WORDS = st.sampled_from(["the cat", "sees", "a red car", "John", "us.", "Zorblax", "", ","])
 DOCUMENTS = st.recursive(
     WORDS,

@@ -107,7 +107,11 @@ def without_tags(texts: pa.Array) -> pa.Array:
 
 
 def _between(matches: list[re.Match[str]]) -> list[str]:
-    """The text before, between and after the matches in one string."""
+    """The text before, between and after the matches in one string.
+
+    All pieces but the last get a space, so that none is taken for the end of a sentence.
+    """
     text = matches[0].string
     edges = [0, *chain.from_iterable(match.span() for match in matches), len(text)]
-    return [text[start:stop] for start, stop in zip(edges[::2], edges[1::2], strict=True)]
+    *inner, last = (text[start:stop] for start, stop in zip(edges[::2], edges[1::2], strict=True))
+    return [*(f"{piece} " for piece in inner), last]

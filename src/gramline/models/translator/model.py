@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from gramline.core.arrays import Arrays, joined_ranges, lists_from, offsets_of, owners_of
 from gramline.core.errors import InputError
 from gramline.core.pictures import AnyPicture
-from gramline.models.common.parallel_text import SIDES, Text
+from gramline.models.common.parallel_text import SIDES, Text, ends_sentence
 from gramline.models.contract import Uses
 from gramline.models.dataset import Dataset
 from gramline.models.ngram.model import Ngram
@@ -21,6 +21,7 @@ from gramline.models.text.tokenizer import TextModel, Tokenizer
 from gramline.models.text.tokens import Tokens
 from gramline.models.text.vocabulary import UNKNOWN, Vocabulary
 from gramline.models.translator import pictures, scoring, segments
+from gramline.models.translator.abbreviations import without_double_dots
 from gramline.models.translator.decoder import Decoder
 from gramline.models.translator.features import NAMES, parse_weights
 from gramline.models.translator.forms import Forms
@@ -125,15 +126,9 @@ class Translator(TextModel[TranslatorParams]):
         translated = self._vocabularies[1].words.take(pa.array(decoded.words, mask=copied))
         words = pc.if_else(copied, originals, translated)
         words = with_marks(words, word_offsets, self.state.meta.get("quotes", []))
-        # Sentences get capitals if the training targets had them, unless the block starts small.
-        blocks = np.union1d(source.offsets, np.array(breaks, np.int64))
-        block_of_word = np.searchsorted(blocks, decoded.origins, "right") - 1
-        _, starts_small = first_letter_cases(self._surface.unglued(source._replace(offsets=blocks)))
-        starts_small &= ~marked.is_literal[blocks[:-1]]
-        capitalized = ~starts_small[block_of_word] & ~marked.is_literal[decoded.origins]
-        capitalized &= self.state.meta["capitalizes"]
-        block_starts = np.flatnonzero(np.diff(block_of_word, prepend=-1))
-        words = self._surface.capitalize(words, np.union1d(word_offsets, block_starts), capitalized)
+        if self.state.meta["capitalizes"]:
+            words = self._capitalized(words, decoded, marked, breaks)
+        words = without_double_dots(words, word_offsets)
         texts = self._surface.write(words, word_offsets)
         if not marked.tags:
             return texts
@@ -144,6 +139,22 @@ class Translator(TextModel[TranslatorParams]):
                 origins = decoded.origins[tokens] - source.offsets[row]
                 written[number] = restore(written[number], tags, origins, widths[tokens])
         return pa.array(written, texts.type)
+
+    def _capitalized(
+        self, words: pa.Array, decoded: Translations, marked: Marked, breaks: list[int]
+    ) -> pa.Array:
+        """Each sentence starts with a capital, unless its source starts small, as after "etc."."""
+        source = self._surface.unglued(marked.text)
+        blocks = np.union1d(source.offsets, np.array(breaks, np.int64))
+        sentences = np.union1d(blocks, 1 + np.flatnonzero(ends_sentence(source.words)[source.ids]))
+        _, starts_small = first_letter_cases(source._replace(offsets=sentences))
+        starts_small &= ~marked.is_literal[sentences[:-1]]
+        sentence_of_word = np.searchsorted(sentences, decoded.origins, "right") - 1
+        allowed = ~starts_small[sentence_of_word] & ~marked.is_literal[decoded.origins]
+        block_of_word = np.searchsorted(blocks, decoded.origins, "right") - 1
+        block_starts = np.flatnonzero(np.diff(block_of_word, prepend=-1))
+        starts = np.union1d(decoded.word_offsets, block_starts)
+        return self._surface.capitalize(words, starts, allowed)
 
     @cached_property
     def _forms(self) -> Forms:

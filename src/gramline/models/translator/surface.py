@@ -16,6 +16,7 @@ from gramline.models.text import pieces
 from gramline.models.text.patterns import has
 from gramline.models.text.tokenizer import SPACE_MARK, Tokenizer
 from gramline.models.text.tokens import Tokens
+from gramline.models.translator.abbreviations import continue_abbreviations, with_full_stops
 
 GLUE = "\x1f"  # No token holds it, since it counts as a space.
 # Addresses, times and dates stay whole, so that they pass through.
@@ -30,11 +31,14 @@ class Surface:
         plain = not tokenizer.state.parts and self._piece_model is None
         self.is_raw = not (plain and tokenizer.params.tokenizer == "whitespace")
         self.keeps_numbers = tokenizer.gives_words and not tokenizer.params.fold_digits
+        self._splits_at_punctuation = tokenizer.params.tokenizer == "word"
 
     def read(self, texts: pa.Array, glued: bool) -> Sentences:
         if not self.is_raw or self._piece_model is not None:
             return Sentences.read(texts, self._tokenizer)
         texts = pc.replace_substring_regex(texts, _UNUSUAL_SPACE, " ")
+        if self._splits_at_punctuation:
+            texts = with_full_stops(texts)
         return Sentences.read(texts, lambda fields: self._tokenize(fields, glued))
 
     def unglued(self, text: Text) -> Text:
@@ -97,12 +101,13 @@ class Surface:
         tokens = self._tokenizer(fields)
         words, offsets = tokens.strings(), tokens.row_offsets
         field, is_word = owners_of(offsets), has(words, LETTER_OR_DIGIT)
-        if self._tokenizer.params.tokenizer == "word":
+        if self._splits_at_punctuation:
             # In a field that is kept whole, the tokens from its first word to its last become one.
             words_before = offsets_of(is_word)
             inside = words_before[:-1] > words_before[offsets[field]]
             inside &= words_before[:-1] < words_before[offsets[field + 1]]
-            kept = np.flatnonzero(~(inside & has(fields, _KEPT_WHOLE)[field]))
+            inside &= has(fields, _KEPT_WHOLE)[field]
+            kept = np.flatnonzero(~(inside | continue_abbreviations(words, offsets)))
             words = pc.binary_join(lists_from(words, np.append(kept, len(words))), "")
             field, is_word, offsets = field[kept], is_word[kept], np.searchsorted(kept, offsets)
         if glued:
