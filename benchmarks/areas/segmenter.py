@@ -61,6 +61,10 @@ def unspaced(bench: Bench, name: str, lines: list[str]) -> Path:
     return write_lines(bench.work / f"{name}.txt", (line.replace(" ", "") for line in lines))
 
 
+def jieba_dictionary() -> Path:
+    return Path(find_spec("jieba").origin).with_name("dict.txt")
+
+
 def cutter(bench: Bench, name: str, raw: Path, gold: list[str]) -> Peer | None:
     if not find_spec(name):
         return None
@@ -116,6 +120,12 @@ def run(bench: Bench):
             peer.quality = their_quality
     verbs = Verbs(bench, "segmenter", inputs, quality, peers=peers)
     yield from verbs.rows('score = "main"')
+    listed_label = f"{label}, from jieba's dictionary alone"
+    if find_spec("jieba") and peers and bench.wants(APPLY, "python", listed_label):
+        listed, rows = gramline.train("segmenter", jieba_dictionary()), read(raw)
+        ours = bench.one_thread().call(lambda: listed.apply(rows))
+        beside = peers["apply"].beside("python", bench.one_thread())
+        yield Row(APPLY, "python", listed_label, ours, quality(listed), *beside)
     if bench.size != "large" and bench.wants(APPLY, "python", "gsdsimp.test*"):
         yield from variations(bench.one_thread(), verbs.model, gold, other)
 
@@ -135,7 +145,7 @@ def variations(bench: Bench, trained, gold: list[str], other: list[str]):
     yield Row(f"segmenter apply, 10-best{ONE_THREAD}", "python", "peoples-daily.test", ranked)
     if not find_spec("jieba"):
         return
-    words = Path(find_spec("jieba").origin).with_name("dict.txt")
+    words = jieba_dictionary()
     listed = gramline.train("segmenter", words)
     extended = gramline.train("segmenter", uses={"segmenter": trained}, dictionary=words)
     yield applying(trained, "gsdsimp.test", other, "jieba")

@@ -145,6 +145,12 @@ def test_dictionary_entries_stay_whole_but_split_no_latin_word(rows, rest, dicti
     assert model.spaced(pa.array(["Blue Sky计划"])).to_pylist() == ["Blue▁Sky计划"]
 
 
+def test_an_entry_may_start_with_any_sort_of_character(model, dictionary):
+    entries = ["Ａ股", "3号线", "β射线", "𠮷野家", "★级", "《新书》", "。网"]
+    pinned = gramline.train("segmenter", uses={"segmenter": model}, dictionary=dictionary(*entries))
+    assert set(entries) <= set(pinned.cut("的".join(entries)))
+
+
 def test_a_used_segmenter_takes_a_dictionary_without_training(model, dictionary):
     text = "工程师参观了北京的长江大桥。"
     same = gramline.train("segmenter", uses={"segmenter": model})
