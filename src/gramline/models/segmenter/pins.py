@@ -8,8 +8,24 @@ import pyarrow.compute as pc
 
 from gramline.core.arrays import Array, BoolArray, Int32Array, frozen, offsets_of
 from gramline.kernels import kernel
-from gramline.models.segmenter.trie import CHILD, NO_NODE, PARENT, SYMBOL, build_trie, checked_slot, link_slot
-from gramline.models.segmenter.units import GAP, MARGIN, PINNED, SYMBOLS, Units, half_width, with_end_margin
+from gramline.models.segmenter.trie import (
+    CHILD,
+    NO_NODE,
+    PARENT,
+    SYMBOL,
+    build_trie,
+    checked_slot,
+    link_slot,
+)
+from gramline.models.segmenter.units import (
+    GAP,
+    MARGIN,
+    PINNED,
+    SYMBOLS,
+    Units,
+    half_width,
+    with_end_margin,
+)
 from gramline.models.text.characters import decode
 
 _ROOT = 0
