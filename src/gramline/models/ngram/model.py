@@ -1,6 +1,6 @@
 """The `ngram` kind."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -32,7 +32,7 @@ from gramline.models.common.spelling import Spelling
 from gramline.models.contract import Model, State, Uses
 from gramline.models.counting import CountRun
 from gramline.models.dataset import Dataset
-from gramline.models.ngram import compact, completion, training
+from gramline.models.ngram import compact, completion, shortcuts, training
 from gramline.models.ngram.arpa.cache import converted_once
 from gramline.models.ngram.arpa.conversion import ends_sentences, read_trie
 from gramline.models.ngram.automaton import Automaton
@@ -43,7 +43,7 @@ from gramline.models.ngram.keystrokes import COMPLETION_METRICS, typing_statisti
 from gramline.models.ngram.limits import listed_words
 from gramline.models.ngram.params import NgramParams
 from gramline.models.ngram.pictures import sizes_listing
-from gramline.models.ngram.shortcuts import Shortcuts
+from gramline.models.ngram.short_lists import scores_table, short_texts
 from gramline.models.ngram.single import Tables
 from gramline.models.text.tokenizer import TextModel, TextParams, Tokenizer
 from gramline.models.text.vocabulary import Vocabulary
@@ -209,26 +209,26 @@ class Ngram(LanguageModel[NgramParams]):
         return binary_scoring.score_ids(self.trie, ids, lines)
 
     @cached_property
-    def _shortcuts(self) -> Shortcuts | None:
+    def _score_sentence(self) -> shortcuts.SentenceScorer:
         if not self._has_words:
-            return None
-        return Shortcuts(
-            self.tokenizer, self.vocabulary, self._escaped_ids, self.trie, self._is_estimated
-        )
+            return lambda *_: None
+        model = self.tokenizer, self.vocabulary, self.trie
+        return shortcuts.sentence_scorer(*model, self._is_estimated)
 
     @cached_property
-    def _score_text(self) -> Callable[[str, bool, bool], float | None]:
-        return self._shortcuts.text_scorer() if self._shortcuts else lambda *_: None
-
-    @cached_property
-    def _advance(self) -> Callable[[Context, str], tuple[float, Context] | None]:
-        return self._shortcuts.word_scorer() if self._shortcuts else lambda *_: None
+    def _advance(self) -> shortcuts.WordScorer:
+        if not self._has_words:
+            return lambda *_: None
+        return shortcuts.word_scorer(self.tokenizer, self.vocabulary, self.trie)
 
     def apply_to_lines(self, lines: list[Any]) -> pa.Table | None:
-        return self._shortcuts and self._shortcuts.table_of(lines, self.ends_sentences)
+        if (texts := short_texts(lines)) is None:
+            return None
+        sentences = self.encode(texts)
+        return scores_table(texts, sentences, self.score_ids, self.order, self.ends_sentences)
 
     def score(self, text: str, bos: bool = True, eos: bool = True, context: str = "") -> float:
-        log_prob = None if context else self._score_text(text, bos, eos and self.ends_sentences)
+        log_prob = None if context else self._score_sentence(text, bos, eos and self.ends_sentences)
         return super().score(text, bos, eos, context) if log_prob is None else log_prob
 
     def advance(self, state: Context, word: str) -> tuple[float, Context]:
