@@ -105,16 +105,21 @@ class _Chunk:
         if len(self._vocabulary) > len(self._occurrences):
             self._occurrences = np.pad(self._occurrences, (0, len(self._vocabulary)))
         self._occurrences[renamed] += occurrences
-        self._pieces.append((ids, renamed))
         self.tokens += len(ids)
+        if self._order > 1:  # Single words are counted now, so their text is not needed again.
+            self._pieces.append((ids, renamed))
 
     def is_full(self) -> bool:
-        held = _BYTES_PER_TOKEN * self.tokens + BYTES_PER_WORD * len(self._vocabulary)
+        held = BYTES_PER_WORD * len(self._vocabulary)
+        if self._order > 1:
+            held += _BYTES_PER_TOKEN * self.tokens + self._sorting_bytes()
+        return held > spare_memory() // 2
+
+    def _sorting_bytes(self) -> int:
         # The n-grams of one first word are sorted together, and each thread may have a common word.
         commonest = np.sort(self._occurrences[self._occurrences > BLOCK_ROWS])[-limits().threads :]
         bytes_per_ngram = 12 * self._order + 48  # Three copies of its ids, and its keys and ranks.
-        sorting = commonest.sum() * bytes_per_ngram
-        return bool(held + sorting > spare_memory() // 2)
+        return int(commonest.sum()) * bytes_per_ngram
 
     def run(self) -> "TextRun":
         words, renamed = sorted_words(self._vocabulary.words, np.flatnonzero(self._occurrences))
