@@ -59,6 +59,28 @@ def pytest_collection_finish():
     gc.freeze()  # Or every full collection walks all that the tests have imported.
 
 
+@pytest.fixture(scope="session", autouse=True)
+def without_fsync():
+    """It matters only when the power fails. The processes that tests start still call it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", os.fstat)  # Which also refuses a closed file.
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def environment_with_pandas(tmp_path_factory):
+    """Hides pandas from the processes that tests start, and gives the environment as it was.
+
+    Gramline is installed without pandas. Where Arrow finds it, it imports it, which is a third of
+    a short command's time.
+    """
+    before, folder = dict(os.environ), tmp_path_factory.mktemp("without-pandas")
+    (folder / "pandas.py").write_text("raise ModuleNotFoundError('No pandas', name='pandas')")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+        yield before
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of real corpora."""

@@ -28,15 +28,17 @@ main()
 
 @on_linux
 @pytest.mark.parametrize("command", ["ngrams", "train index --out index"])
-def test_a_process_stays_within_the_least_limit(command, english, cli, tmp_path):
+def test_a_process_stays_within_the_least_limit(
+    command, english, cli, tmp_path, environment_with_pandas
+):
     text = "\n".join(english["text"].to_pylist()) + "\n"
     (tmp_path / "small.txt").write_text(text)
     (tmp_path / "large.txt").write_text(text * (24 * MB // len(text)))
     cli(*command.split(), "small.txt", cwd=tmp_path)  # It compiles the kernels.
     arguments = [*command.split(), "large.txt", "--memory", "256MB", "--threads", "16"]
     program = [sys.executable, "-c", _REPORTING_PEAK, *arguments]
-    done = subprocess.run(program, cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert int(done.stdout.split()[-1]) << 10 <= 256 * MB
+    printed = subprocess.check_output(program, cwd=tmp_path, env=environment_with_pandas)
+    assert int(printed.split()[-1]) << 10 <= 256 * MB
 
 
 @on_linux
