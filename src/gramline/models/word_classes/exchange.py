@@ -59,7 +59,7 @@ class Partition:
     def merging_costs(self) -> Float64Array:
         """What the log-likelihood would lose if a < b became one class."""
         costs = np.full((self.size, self.size), np.inf)
-        _merging_costs(self.tallies, np.ascontiguousarray(self.tallies.pairs.T), costs)
+        _merging_costs(self.tallies, costs)
         return costs
 
 
@@ -234,19 +234,23 @@ def _exchange(graph: Graph, tallies: Tallies, words: Int64Array, classes: Int32A
 
 
 @kernel
-def _merging_costs(tallies: Tallies, by_class: Int64Array, costs: Float64Array) -> None:
-    """`by_class` is the transpose of `tallies.pairs`."""
-    _, _, sizes, f = tallies
-    width = sizes.size
+def _merging_costs(tallies: Tallies, costs: Float64Array) -> None:
+    pairs, _, sizes, f = tallies
     for a in range(len(costs)):
         for b in range(a + 1, len(costs)):
-            cost = 2 * (_rise(f, sizes[a], sizes[b]) - _f(f, sizes[b]))
-            inside = 0
-            for context in range(2 * width):
-                x, y = by_class[a, context], by_class[b, context]
-                if context in (a, b):
-                    inside += x + y
-                    cost += _f(f, x) + _f(f, y)
-                elif context != a + width and context != b + width and x and y:
-                    cost -= _f(f, x + y) - _f(f, x) - _f(f, y)
-            costs[a, b] = cost - _f(f, inside)
+            # The four counts of pairs among a and b become one.
+            aa, ab, ba, bb = pairs[a, a], pairs[a, b], pairs[b, a], pairs[b, b]
+            inside = _f(f, aa) + _f(f, ab) + _f(f, ba) + _f(f, bb) - _f(f, aa + ab + ba + bb)
+            costs[a, b] = 2 * (_rise(f, sizes[a], sizes[b]) - _f(f, sizes[b])) + inside
+    # Any other context matters only to the classes that have both been seen in it, which are few.
+    seen = np.empty(len(costs), np.int64)
+    for context in range(len(pairs)):
+        counts, found = pairs[context], 0
+        for class_id in range(len(costs)):
+            if counts[class_id] and class_id != context % sizes.size:
+                seen[found] = class_id
+                found += 1
+        for i in range(found):
+            a, x = seen[i], counts[seen[i]]
+            for b in seen[i + 1 : found]:
+                costs[a, b] -= _f(f, x + counts[b]) - _f(f, x) - _f(f, counts[b])
