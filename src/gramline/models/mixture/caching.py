@@ -40,22 +40,31 @@ def predict(
     probs = np.vstack([*models, cached])
 
     places = np.arange(len(ids))
-    previous = earlier(places, rows, 1, -1)
-    is_predicted = are_predicted(ids, ends_sentences).astype(np.float64)
-    said = probs[:, : len(ids)]
-    shares = is_predicted * said / np.maximum(said.sum(axis=0), 1e-300)
-    surprises = is_predicted * -np.log(np.maximum(said[0], 1e-10))
+    in_row, in_line = (places - starts[owners_of(starts)] for starts in (rows, lines))
+    is_later_line = in_row > in_line
+    records = _records(questions, probs[:, : len(ids)], ends_sentences)
+    features = [np.log1p(totals), np.sqrt(records), np.log1p([in_row, in_line]), is_later_line]
+
+    prior_counts = np.array([[_PRIOR_COUNTS[cache.context > 0]] for cache in CACHES])
+    part_priors = np.full((len(models) - 1, len(ids)), _PRIOR_WEIGHT)
+    cache_priors = _PRIOR_WEIGHT * totals / (totals + prior_counts)
+    return Evidence.of(questions, features, [np.ones(len(ids)), part_priors, cache_priors]), probs
+
+
+def _records(questions: Questions, probs: Float64Array, ends_sentences: bool) -> list[Float64Array]:
+    """How well the row has lately been predicted, before each place.
+
+    For each half-life: each distribution's mean share of the probability, and the mean surprise.
+    """
+    places = np.arange(len(questions.ids))
+    previous = earlier(places, questions.rows, 1, -1)
+    is_predicted = are_predicted(questions.ids, ends_sentences).astype(np.float64)
+    shares = is_predicted * probs / np.maximum(probs.sum(axis=0), 1e-300)
+    surprises = is_predicted * -np.log(np.maximum(probs[0], 1e-10))
     # A faded sum leaves out the place itself, so none of this depends on the word to predict.
     records = []
     for half_life in _RECORD_HALF_LIVES:
         words = faded_sums(previous, places, is_predicted, half_life) + 1
-        records += [
-            faded_sums(previous, places, x, half_life) / words for x in (*shares, surprises)
-        ]
-    in_row, in_line = (places - ends[owners_of(ends)] for ends in (rows, lines))
-    features = [np.log1p(totals), np.sqrt(records), np.log1p([in_row, in_line]), in_row > in_line]
-
-    often = np.array([[_PRIOR_COUNTS[cache.context > 0]] for cache in CACHES])
-    parts = np.full((len(models) - 1, len(ids)), _PRIOR_WEIGHT)
-    priors = [np.ones(len(ids)), parts, _PRIOR_WEIGHT * totals / (totals + often)]
-    return Evidence.of(questions, features, priors), probs
+        for values in (*shares, surprises):
+            records.append(faded_sums(previous, places, values, half_life) / words)
+    return records

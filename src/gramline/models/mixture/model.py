@@ -28,7 +28,7 @@ from gramline.models.common.language.trie import Trie
 from gramline.models.common.row_cache import Questions, are_predicted
 from gramline.models.contract import Uses
 from gramline.models.dataset import Dataset
-from gramline.models.mixture import caching, patterns, training
+from gramline.models.mixture import caching, held_out, interpolation, patterns, training
 from gramline.models.mixture.merging import merge
 from gramline.models.mixture.params import MixtureOptions, MixtureParams
 from gramline.models.mixture.pictures import weights_bars
@@ -63,13 +63,18 @@ class Mixture(LanguageModel[MixtureParams]):
         components, notes = language_models(uses), []
         if not components:
             params = msgspec.structs.replace(params, patterns=True)
-        if params.patterns and not training.has_text(data.dev):
-            data = training.with_tenth_held_out(data, params.seed, components)
+        if params.patterns and not held_out.has_text(data.dev):
+            if components:
+                raise InputError(
+                    "With patterns, the input is text to count. Add --dev FILE, with text that "
+                    "neither the input nor the models have, to fit the weights on."
+                )
+            data = held_out.with_tenth_held_out(data, params.seed)
             notes.append("With no dev rows, a tenth of the text served only to fit the weights.")
         components = components or {"ngram": training.ngram_of(data, params)}
         model = cls(*training.unweighted(params, components))
         model.state.notes += notes
-        training.set_weights(model.state, params.weights, data, model._token_probs)
+        interpolation.set_weights(model.state, params.weights, data, model._token_probs)
         if params.patterns:
             model.state.meta["patterns"] = list(patterns.PATTERNS)
             model = model._with(training.count_patterns(data, model))
@@ -140,6 +145,10 @@ class Mixture(LanguageModel[MixtureParams]):
             known = (component_ids != UNK) | (ids == UNK)
             yield np.maximum(np.exp(log_probs * np.log(10)), _TINY) * known, lengths
 
+    def _probs_of(self, questions: Questions) -> list[Float64Array]:
+        """Each component's probabilities of the ids of the text."""
+        return [probs for probs, _ in self._component_probs(questions.ids, questions.lines)]
+
     def score_ids(self, ids: Int32Array, lines: Int64Array) -> tuple[Float64Array, ByteArray]:
         """With a cache, each of `lines` is a whole row, in which a line starts after each </s>."""
         questions = self._questions(ids, lines)
@@ -156,8 +165,9 @@ class Mixture(LanguageModel[MixtureParams]):
             probs[i][self._mixture_ids[i]] = np.maximum(np.exp(log_probs * np.log(10)), _TINY)
         if not (self.params.cache or self.params.patterns):
             return np.log10(self._interpolated(probs))
-        said = self._component_probs(ids, questions.lines)
-        probs = [np.append(old[:-1], new) for (old, _), new in zip(said, probs, strict=True)]
+        # The weights depend on how well each component has predicted the history.
+        earlier = self._probs_of(questions)
+        probs = [np.append(old[:-1], new) for old, new in zip(earlier, probs, strict=True)]
         questions = questions.with_every_last_word(len(self.vocabulary))
         return np.log10(self._mixed(questions, probs)[len(history) :])
 
@@ -195,14 +205,14 @@ class Mixture(LanguageModel[MixtureParams]):
     def _pattern_evidence(
         self, questions: Questions, probs: Sequence[Float64Array] = ()
     ) -> tuple[Evidence, Float64Array]:
-        probs = probs or [probs for probs, _ in self._component_probs(*questions[:2])]
+        probs = probs or self._probs_of(questions)
         counted = patterns.Patterns(self.state.arrays, self.state.meta["patterns"])
         return counted.predict(questions, self._interpolated(probs))
 
     def _cache_evidence(
         self, questions: Questions, probs: Sequence[Float64Array] = ()
     ) -> tuple[Evidence, Float64Array]:
-        probs = probs or [probs for probs, _ in self._component_probs(*questions[:2])]
+        probs = probs or self._probs_of(questions)
         parts = probs if len(probs) > 1 else []
         return caching.predict(
             questions, [self._uncached(questions, probs), *parts], self.ends_sentences
@@ -231,9 +241,8 @@ class Mixture(LanguageModel[MixtureParams]):
         joined = np.insert(ids[kept], places, np.resize(history, len(places)))
         scores = self.score_ids(joined, rows + len(history) * np.arange(len(rows)))
         log_probs, lengths = np.zeros(len(ids)), np.zeros(len(ids), np.uint8)
-        log_probs[kept], lengths[kept] = (
-            np.delete(x, places + np.arange(len(places))) for x in scores
-        )
+        inserted = places + np.arange(len(places))
+        log_probs[kept], lengths[kept] = (np.delete(values, inserted) for values in scores)
         unscored = (ids == BOS) | ((ids == EOS) & (not (eos and self.ends_sentences)))
         log_probs[unscored] = lengths[unscored] = 0
         return Scored(tokens, sentences, log_probs, lengths)

@@ -35,7 +35,9 @@ from gramline.models.text.sentences import FIRST_WORD
 
 # In a pattern, w is a word, _ is any word, and these letters are a word's class among so many.
 CLASS_COUNTS = {"a": 40, "b": 150, "c": 500}
-# The context, oldest word first; what is predicted; and n, where a repeated n-gram counts once.
+# A pattern is the context, oldest word first; after ">", what is predicted; and last a number n.
+# Only the first occurrence of each n-gram is counted. So "w_>c3" predicts a word's class among 500
+# from the word two before it, and counts each distinct trigram once.
 PATTERNS = (
     "w>w3", "ww>w4", "www>w5", "w_>w3", "w__>w4", "w___>w4", "w_w>w4", "ww_>w4",
     "c>w2", "b>w2", "cc>w3", "bb>w3", "bw>w3", "aw>w3", "wb>w3", "aaa>w4", "aa>w3", "aaw>w4",
@@ -106,6 +108,8 @@ def _children(first: UInt32Array, names: Int32Array, parents: Int64Array, wanted
 
 
 class Patterns:
+    """The tables of some patterns, among a mixture's saved arrays."""
+
     def __init__(self, arrays: Arrays, patterns: Sequence[str]) -> None:
         self._arrays, self._patterns = arrays, patterns
 

@@ -1,25 +1,24 @@
-"""A mixture's saved state: the united vocabulary, and weights by EM (Jelinek and Mercer 1980)."""
+"""A mixture's saved state: the united vocabulary, the patterns' counts and the weightings."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import Arrays, BoolArray, Float64Array, lists_from, offsets_of, owners_of
+from gramline.core.arrays import Arrays, Float64Array, offsets_of
 from gramline.core.errors import InputError
 from gramline.core.memory import check_fits
 from gramline.core.threads import parallel_map
 from gramline.models.common.language.model import LanguageModel
 from gramline.models.common.row_cache import Questions, are_predicted
-from gramline.models.common.row_hashes import row_hashes, uniform
-from gramline.models.common.trace import Iteration, Trace
+from gramline.models.common.trace import Trace
 from gramline.models.contract import Params, State
 from gramline.models.counting import merged
 from gramline.models.dataset import Dataset, no_usable_rows
-from gramline.models.mixture import patterns, weighting
+from gramline.models.mixture import learning, patterns
+from gramline.models.mixture.held_out import has_text
 from gramline.models.mixture.params import MixtureParams
 from gramline.models.mixture.weighting import Evidence
 from gramline.models.ngram.model import Ngram, NgramParams
@@ -29,64 +28,15 @@ from gramline.models.text.vocabulary import Vocabulary
 from gramline.models.word_classes.model import WordClasses
 from gramline.models.word_classes.params import WordClassesParams
 
-MOST_ITERATIONS = 500
-TOLERANCE = 1e-8  # Of the mean log-likelihood of a token, in nats.
-# A word that only one component knows has no probability from the others, so no weight may be 0.
-LEAST_WEIGHT = 1e-6
-_SHARD_TEXT_BYTES = 1 << 18
 _MOST_WEIGHTING_BYTES = 1 << 20  # Of held-out text, for the weights that depend on the context.
-_HELD_OUT_SHARE = 0.1
 _CLASS_ITERATIONS = 5
 
 Components = dict[str, LanguageModel[Any]]
-TokenProbs = Callable[[pa.Array], Float64Array]  # From texts to an array by component and token.
 Example = tuple[Evidence, Float64Array]  # Some places, and each distribution's probability there.
 
 
-def has_text(data: Dataset | None) -> bool:
-    texts = data.column("text") if data else ()
-    return any(pc.any(pc.match_substring_regex(batch, r"\S")).as_py() for batch in texts)
-
-
-def with_tenth_held_out(data: Dataset, seed: int, components: Components) -> Dataset:
-    """The same rows, of which a tenth have become `dev`. Of too few rows, a tenth of each."""
-    if components:
-        raise InputError(
-            "With patterns, the input is text to count. Add --dev FILE, with text that neither "
-            "the input nor the models have, to fit the weights on."
-        )
-
-    def is_held_out(batch: pa.RecordBatch) -> BoolArray:
-        # A project splits its rows by their hashes too, so the seed must be another.
-        return uniform(row_hashes([batch["text"]], len(batch), seed + 3)) < _HELD_OUT_SHARE
-
-    rest = data.filtered(lambda batch: ~is_held_out(batch))
-    rest.dev = data.filtered(is_held_out)
-    if not (has_text(rest) and has_text(rest.dev)):
-        rest = _some_lines(data, held_out=False)
-        rest.dev = _some_lines(data, held_out=True)
-    if not (has_text(rest) and has_text(rest.dev)):
-        raise no_usable_rows("There are too few lines to hold a tenth out. Add --dev FILE.")
-    return rest
-
-
-def _some_lines(data: Dataset, held_out: bool) -> Dataset:
-    """Each row cut down to the last tenth of its lines, or to the lines before those."""
-
-    def cut(batch: pa.RecordBatch) -> pa.RecordBatch:
-        lines = pc.split_pattern(batch["text"].fill_null(""), "\n")
-        offsets = lines.offsets.to_numpy().astype(np.int64)
-        first_held_out = offsets[1:] - (np.diff(offsets) * _HELD_OUT_SHARE).astype(np.int64)
-        kept = (np.arange(offsets[-1]) >= first_held_out[owners_of(offsets)]) == held_out
-        rows = lists_from(lines.flatten().filter(kept), offsets_of(kept)[offsets])
-        return pa.record_batch({"text": pc.binary_join(rows, "\n")})
-
-    return Dataset(lambda: map(cut, data), {"text": data.columns["text"]}, host=data.host)
-
-
 def ngram_of(data: Dataset, params: MixtureParams) -> Ngram:
-    settings = {name: getattr(params, name) for name in TextParams.describe()}
-    return Ngram.train(data, NgramParams(**settings), {})
+    return Ngram.train(data, NgramParams(**params.text_settings()), {})
 
 
 def count_patterns(data: Dataset, model: LanguageModel[Any]) -> Arrays:
@@ -105,7 +55,7 @@ def count_patterns(data: Dataset, model: LanguageModel[Any]) -> Arrays:
     sizes = dict(reversed(patterns.CLASS_COUNTS.items()))
     settings = [WordClassesParams(classes=n, iterations=_CLASS_ITERATIONS) for n in sizes.values()]
     found = parallel_map(lambda params: WordClasses.from_counts(bigrams, params), settings)
-    classes = {letter: each.classes_of(words) for letter, each in zip(sizes, found, strict=True)}
+    classes = {letter: some.classes_of(words) for letter, some in zip(sizes, found, strict=True)}
     texts = list(parallel_map(model.encode, data.column("text")))
     lines = offsets_of(np.concatenate([np.diff(text.lines) for text in texts]))
     return patterns.count(
@@ -149,7 +99,7 @@ def fit_weighting(examples: Iterator[Example], model: LanguageModel[Any], name: 
     joined = Evidence(*map(np.concatenate, zip(*evidence, strict=True)))
     trace = Trace("Fitting weights")
     size, seed = len(model.vocabulary), model.params.seed
-    fitted = weighting.fit(joined, np.concatenate(probs), size, seed, trace, name)
+    fitted = learning.fit(joined, np.concatenate(probs), size, seed, trace, name)
     model.state.trace += trace.iterations
     return fitted.to_arrays(name)
 
@@ -166,14 +116,14 @@ def unweighted(params: MixtureParams, components: Components) -> tuple[MixturePa
             raise InputError(
                 f'The model "{name}" has a cache. Train it without, and add --cache to this one.'
             )
-    params = _with_tokeniser(params, components)
+    params = _with_tokenizer(params, components)
     words, mixture_ids = united([model.vocabulary.words for model in components.values()])
     arrays = Vocabulary.of(words).to_arrays()
     arrays |= {f"ids_{i}": ids for i, ids in enumerate(mixture_ids)}
     return params, State(arrays, parts=dict(components))
 
 
-def _with_tokeniser(params: MixtureParams, components: Components) -> MixtureParams:
+def _with_tokenizer(params: MixtureParams, components: Components) -> MixtureParams:
     """The parameters with the tokeniser's taken from the components, which must agree on them."""
     (first, model), *others = components.items()
     for name, other in others:
@@ -190,52 +140,3 @@ def _with_tokeniser(params: MixtureParams, components: Components) -> MixturePar
             if getattr(params, name) not in (setting.default, shared[name]):
                 raise InputError(f"A mixture takes {name} from its models, so set it for them.")
     return msgspec.structs.replace(params, **shared)
-
-
-def set_weights(state: State, given: tuple[float, ...], data: Dataset, probs: TokenProbs) -> None:
-    """Saves the `given` weights or, if there are none, those that fit the rows best."""
-    names, weights = list(state.parts), np.array(given)
-    if not given and len(names) == 1:
-        state.meta["weights"] = [1.0]
-        return
-    if not given:
-        weights, state.trace = _fit_weights(data, probs, len(names))
-    elif len(weights) != len(names) or not (np.isfinite(weights) & (weights > 0)).all():
-        raise InputError(
-            f"weights is {','.join(map(str, given))}, but must be one number above 0 "
-            f"for each of {', '.join(names)}."
-        )
-    shares = state.meta["weights"] = (weights / weights.sum()).tolist()
-    listed = ", ".join(f"{name} {share:.4g}" for name, share in zip(names, shares, strict=True))
-    state.notes.append(f"The weights are {listed}.")
-
-
-def _fit_weights(
-    data: Dataset, token_probs: TokenProbs, count: int
-) -> tuple[Float64Array, list[Iteration]]:
-    shards, trace = data.shards(), Trace("Fitting weights")
-    for rows in filter(None, (data.dev, data)):
-        texts = (batch["text"] for batch in rows.batches(_SHARD_TEXT_BYTES))
-        for probs in parallel_map(token_probs, texts):
-            if probs.size:
-                shards.add({"probs": probs})
-        if len(shards):
-            break
-    else:
-        raise no_usable_rows("A mixture needs held-out text to fit on, or else weights.")
-    weights = np.full(count, 1 / count)
-    for _ in trace.iterate("em", MOST_ITERATIONS, TOLERANCE):
-        totals = shards.sum(expect, {"weights": weights})
-        tokens = totals["shares"].sum()
-        trace.record(totals["log_likelihood"] / tokens)
-        weights = np.maximum(totals["shares"] / tokens, LEAST_WEIGHT)
-        weights /= weights.sum()
-    return weights, trace.iterations
-
-
-def expect(shard: Arrays, parameters: Arrays) -> Arrays:
-    """How many of the tokens each component is responsible for."""
-    probs, weights = shard["probs"], parameters["weights"]
-    mixed = np.einsum("c,ct->t", weights, probs)
-    shares = weights * np.einsum("ct,t->c", probs, 1 / mixed)
-    return {"shares": shares, "log_likelihood": np.log(mixed).sum()}

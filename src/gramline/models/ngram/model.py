@@ -294,8 +294,7 @@ def _as_ngram(source: Model[Any]) -> Ngram:
 
 
 def _with_tokenizer(model: Ngram, tokenizer: Tokenizer) -> Ngram:
-    settings = {name: getattr(tokenizer.params, name) for name in TextParams.describe()}
-    state = tokenizer.state
+    settings, state = tokenizer.params.text_settings(), tokenizer.state
     state.arrays |= model.state.arrays
     state.meta, state.notes = model.state.meta, model.state.notes
     return Ngram(msgspec.structs.replace(model.params, **settings), state)

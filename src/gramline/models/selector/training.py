@@ -19,7 +19,7 @@ from gramline.models.mixture.model import Mixture
 from gramline.models.ngram.model import Ngram, NgramParams
 from gramline.models.roles import Role
 from gramline.models.selector.params import SelectorParams
-from gramline.models.text.tokenizer import TextParams, Tokenizer
+from gramline.models.text.tokenizer import Tokenizer
 
 _BYTES_PER_NGRAM = 7  # Of text, for each n-gram of a model's largest order. Roughly so in English.
 _MOST_IMBALANCE = 4  # A larger ratio between the sizes of the two models gets a note.
@@ -64,8 +64,8 @@ def train(data: Dataset, params: SelectorParams, uses: Uses) -> State:
 
 def _fit(data: Dataset, tokenizer: Tokenizer, order: int) -> Ngram:
     counts = merged(count(data.column("text"), tokenizer, order))
-    settings = {name: getattr(tokenizer.params, name) for name in TextParams.describe()}
-    return Ngram.from_counts(counts, NgramParams(order=order, **settings), tokenizer.state)
+    params = NgramParams(order=order, **tokenizer.params.text_settings())
+    return Ngram.from_counts(counts, params, tokenizer.state)
 
 
 def draws(texts: pa.Array, seed: int) -> Float64Array:

@@ -59,6 +59,10 @@ class TextParams(Params, frozen=True, kw_only=True):
         unset = {name for name in self.added_later if values[name] == settings[name].default}
         return {name: value for name, value in values.items() if name not in unset}
 
+    def text_settings(self) -> dict[str, Any]:
+        """The values of the parameters that every kind that reads words has."""
+        return {name: getattr(self, name) for name in TextParams.describe()}
+
     def tokens_per_word(self) -> int:
         return {"char": 5, "sentencepiece": 5}.get(self.tokenizer, 1)
 
