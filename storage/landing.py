@@ -37,6 +37,7 @@ class Inventory(msgspec.Struct, frozen=True):
     arrivals: list[Arrival]
     updated: dict[str, ledger.SourceRecord]  # Records that change with no row changing.
     gone: list[str]  # Records whose content is in no file now.
+    unfinished: list[Arrival] = []  # Files that are still being written, and cannot be read yet.
 
 
 def sides_of(file: Source) -> tuple[Source, ...]:

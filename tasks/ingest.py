@@ -10,6 +10,7 @@ from gramline.storage.store.ledger import Batch, Change, Ledger, SourceRecord
 from gramline.tasks.step import Done, Step, each_raw_corpus, rows_of
 from gramline.workspace.intake.admission import Admission
 from gramline.workspace.intake.arrivals import inventory_of
+from gramline.workspace.intake.mirror import may_move_rows
 from gramline.workspace.intake.reading import in_waves, read_wave
 from gramline.workspace.items import ProjectCorpus
 from gramline.workspace.workers import Workers
@@ -54,36 +55,22 @@ class Ingest(Step[ProjectCorpus, Inventory]):
     def run(self, job: Inventory, snapshot: Ledger, workers: Workers) -> Done:
         corpus, ledger, done = self.target, snapshot, Done()
         workers = workers.that_see([arrival.file for arrival in job.arrivals])
-        waiting = {arrival.file.name for arrival in job.arrivals}
-        batches: list[Batch] = []
-        for wave in list(in_waves(job.arrivals, workers.count)) or [[]]:
+        waiting = {arrival.file.name for arrival in (*job.arrivals, *job.unfinished)}
+        files, batches = len(waiting), list[Batch]()
+        is_one_wave = corpus.settings.mirror and may_move_rows(job)
+        for wave in [job.arrivals] if is_one_wave else in_waves(job.arrivals, workers.count):
             deliveries, refusals = read_wave(workers, ledger, corpus, wave) if wave else ([], {})
-            admission = Admission(self.store.objects, ledger, corpus, job)
-            admission.take(deliveries)
-            waiting -= {delivery.arrival.file.name for delivery in deliveries}
-            # A file's old content stays until its new content is in, under whatever name.
-            for key, record in job.updated.items():
-                if record.name not in waiting:
-                    admission.note(key, record)
-            if corpus.settings.mirror and wave[-1:] == job.arrivals[-1:]:
-                new = [arrival for arrival in job.arrivals if not arrival.known]
-                keys = {arrival.key for arrival in new}
-                arrived = [b.number for b in (*batches, *admission.batches) if b.source in keys]
-                if not any(arrival.file.name in waiting for arrival in new):
-                    gone = [key for key in job.gone if snapshot.sources[key].name not in waiting]
-                    admission.drop_from_mirror(gone, arrived)
-            if (after := self._commit(ledger, admission.change())) is None:
+            admitted = Admission(self.store.objects, ledger, corpus, job).admit(deliveries, waiting)
+            if (after := self._commit(ledger, admitted.change)) is None:
                 return replace(done, summary="another run was first", again=True)
-            ledger = after
-            batches += admission.batches
+            ledger, waiting = after, admitted.waiting
+            batches += admitted.batches
             done.refusals |= refusals
+            for name in admitted.postponed[:MOST_NOTES]:
+                say(f"{name} seems to be a piece of a table, and waits for the other pieces.")
         for note in [note for batch in batches for note in _notes(batch)][:MOST_NOTES]:
             say(note)
-        summary = quantity(len(job.arrivals) - len(waiting), "file")
-        if blocked := sum(batch.forgotten for batch in batches):
-            summary += f", {quantity(blocked, 'forgotten row')} kept out"
-        if rejected := sum(batch.rejected_rows for batch in batches):
-            summary += f", {quantity(rejected, 'bad row')} set aside"
+        summary = _summary(files - len(waiting), batches)
         return replace(done, rows=sum(batch.rows for batch in batches), summary=summary)
 
     def _commit(self, snapshot: Ledger, change: Change | None) -> Ledger | None:
@@ -97,6 +84,15 @@ class Ingest(Step[ProjectCorpus, Inventory]):
 
         after = self.store.commit_work(snapshot, decide)
         return None if raced else after
+
+
+def _summary(files: int, batches: list[Batch]) -> str:
+    summary = quantity(files, "file")
+    if blocked := sum(batch.forgotten for batch in batches):
+        summary += f", {quantity(blocked, 'forgotten row')} kept out"
+    if rejected := sum(batch.rejected_rows for batch in batches):
+        summary += f", {quantity(rejected, 'bad row')} set aside"
+    return summary
 
 
 def _notes(batch: Batch) -> Iterator[str]:

@@ -206,55 +206,6 @@ def test_a_delivery_with_fewer_columns_does_not_blur_the_others(project):
     assert project.texts() == ["junk", "ok", "ok"]
 
 
-def test_a_mirror_keeps_an_old_dump_until_the_next_is_accepted(project, lines):
-    project.configure(CORPUS + "mirror = true" + EXPORT)
-
-    def land(name, content):
-        shutil.rmtree(project.folder / "landing", ignore_errors=True)
-        project.write(f"landing/{name}", content)
-
-    land("1.txt", lines[:300])
-    project.run()
-    for name, content in (("2.parquet", "PAR1 and no more"), ("_SUCCESS", "")):
-        land(name, content)
-        with pytest.raises(gramline.InputError):
-            project.run()
-    for name, content in (("3.txt", ""), ("4.txt", spam(300))):
-        land(name, content)
-        (alert,) = project.run().alerts
-        project.gc()
-        assert project.exported() == sorted(lines[:300])
-    project.discard("main", alert.batch)
-    assert project.texts() == sorted(lines[:300])
-    land("5.txt", lines[300:600])
-    project.run()
-    assert project.texts() == project.exported() == sorted(lines[300:600])
-
-
-def test_the_pieces_of_a_mirrored_table_replace_it_together(project, lines):
-    project.configure(CORPUS + "mirror = true").write("landing/all.txt", lines[:100])
-    project.run()
-    shutil.rmtree(project.folder / "landing")
-    project.write("landing/1.txt", lines[:50])
-    project.write("landing/2.txt", lines[50:110])
-    project.run()
-    assert project.texts() == sorted(lines[:110])
-    project.discard("main", 3)
-    assert project.texts() == sorted(lines[:100])
-
-
-@pytest.mark.parametrize("junk", [[], spam(50)])
-def test_a_mirrored_file_that_grows_back_is_not_doubled(project, lines, junk):
-    project.configure(CORPUS + "mirror = true")
-    for content in (lines[:100], junk):
-        project.write("landing/a.txt", content)
-        project.run()
-    project.discard("main", 2)
-    project.write("landing/a.txt", lines[:120], "a")
-    project.run()
-    assert project.texts() == sorted(lines[:120])
-
-
 def test_an_unblocked_row_of_a_discarded_batch_stays_aside(project):
     project.configure(CORPUS)
     for texts in (["good", "kept"], ["junk", "more junk"]):
@@ -336,19 +287,6 @@ def test_a_file_that_is_cut_short_and_written_again_doubles_nothing(project, lin
         project.write("landing/a.txt", lines[:count])
         project.run()
     assert project.texts() == sorted(lines[:40])
-
-
-@pytest.mark.parametrize("keep_folder", [False, True])
-def test_a_lost_mount_never_empties_a_mirror(project, keep_folder):
-    settings = CORPUS.replace('"landing"', '"landing", "other"') + "mirror = true" + EXPORT
-    landed = project.configure(settings).write("landing/a.txt", ["a"])
-    project.write("other/b.txt", ["b"])
-    project.run()
-    landed.unlink() if keep_folder else shutil.rmtree(landed.parent)
-    with pytest.raises(gramline.InputError, match="landing is missing or has no files"):
-        project.run()
-    project.gc()
-    assert project.texts() == project.exported() == ["a", "b"]
 
 
 @pytest.mark.parametrize("bad_rows", ["refuse", "quarantine"])

@@ -138,6 +138,18 @@ def test_a_mirror_keeps_its_rows_while_they_are_being_replaced(project):
     assert stored(project)[0] == ["old", "older"]
 
 
+def test_the_shards_of_a_mirror_wait_for_the_one_that_is_being_written(project):
+    project.configure(CORPUS + "mirror = true")
+    rows = [f"{row}\n".encode() for row in ROWS]
+    put(project, "0.txt", b"".join(rows), ABANDONED)
+    ingest(project)
+    put(project, "0.txt", b"".join(rows[::2]), ABANDONED)
+    for age in (0, ABANDONED):
+        put(project, "1.txt", b"".join(rows[1::2]), age)
+        ingest(project)
+        assert stored(project)[0] == sorted(ROWS)
+
+
 def test_under_a_watcher_a_new_file_waits_to_be_one_batch(project):
     put(project, "a.txt", b"copied\n")
     put(project, "b.txt", b"streamed\n")

@@ -18,6 +18,7 @@ from gramline.storage.store.objects import Objects
 from gramline.storage.store.parts import KEY, read_table, write_table
 from gramline.storage.store.views import View, counted
 from gramline.workspace.compaction import compact
+from gramline.workspace.intake.succession import successors_of
 from gramline.workspace.recipes import selections_in_use
 from gramline.workspace.store import ProjectStore
 from gramline.workspace.workspace import Workspace
@@ -202,8 +203,7 @@ def _cleaned_in_use(workspace: Workspace, ledger: Ledger, emptied: Container[str
 
 def _could_stand_in(ledger: Ledger, batch: Batch) -> bool:
     """Whether a batch that took its place is still there to be discarded."""
-    successors = (n for first, last in batch.successors for n in range(first, last + 1))
-    return any(not ledger.batches[str(number)].retired for number in successors)
+    return any(not ledger.batches[str(number)].retired for number in successors_of(batch))
 
 
 def _unneeded(workspace: Workspace, ledger: Ledger, automatic: bool) -> Change | None:

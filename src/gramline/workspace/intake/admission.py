@@ -1,153 +1,78 @@
-"""Turns the files that were read into batches, and records what has become of the others."""
+"""Turns a wave of files that were read into the commit that makes them batches.
+
+Each file joins its lineages (`placement.py`) and is stored less the rows that those have
+(`repeats.py`). In a mirror it is stored whole, and the old rows leave (`mirror.py`).
+"""
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from gramline.storage import landing
-from gramline.storage.store.ledger import Batch, Change, Ledger, SourceRecord, ranges_of
+from gramline.storage.landing import Arrival, Inventory
+from gramline.storage.store.ledger import Batch, Change, Ledger, Part, SourceRecord
 from gramline.storage.store.objects import Objects
-from gramline.workspace.intake.deliveries import Delivery
-from gramline.workspace.intake.lineages import (
-    CONVINCING_ROWS,
-    LineageFinder,
-    batches_by_lineage,
-    lineage_of,
-    rows_delivered,
-)
+from gramline.workspace.intake.deliveries import Delivery, delete_parts
+from gramline.workspace.intake.lineages import LineageFinder, rows_delivered
+from gramline.workspace.intake.mirror import Mirror
+from gramline.workspace.intake.placement import Placement
+from gramline.workspace.intake.records import CorpusRecords
 from gramline.workspace.intake.repeats import RowComparer
+from gramline.workspace.intake.succession import Succession
 from gramline.workspace.intake.tables import with_batch_rows
 from gramline.workspace.items import ProjectCorpus
 from gramline.workspace.row_keys import roles_in
+
+
+class Admitted(NamedTuple):
+    change: Change | None
+    batches: list[Batch]  # The new ones.
+    waiting: set[str]  # The names of the inventory's files that have yet to be admitted.
+    postponed: list[str]  # Those that were read, but wait for the other pieces of their table.
 
 
 class Admission:
     """Builds one commit, for one wave of an inventory's files."""
 
     def __init__(
-        self, objects: Objects, ledger: Ledger, corpus: ProjectCorpus, inventory: landing.Inventory
+        self, objects: Objects, ledger: Ledger, corpus: ProjectCorpus, inventory: Inventory
     ) -> None:
-        self._objects = objects
-        self._ledger = ledger
-        self._corpus = corpus
+        self._objects, self._corpus, self._inventory = objects, corpus, inventory
         self._gone = set(inventory.gone)
-        self._arriving = {arrival.key for arrival in inventory.arrivals if not arrival.known}
-        self._change = Change(drop={"sources": []})
-        self._last_old = self._number = ledger.counters.get("batches", 0)
-        self._sources = ledger.sources_of(corpus.name)
-        self._lineages = batches_by_lineage(ledger, corpus.name)
-        self._finder = LineageFinder(
-            objects, self._lineages, self._sources, ledger.batches_of(corpus.name)
-        )
-        self._comparer = RowComparer(objects, self._last_old)
-        self._set_aside = ledger.set_aside()
-        self.batches: list[Batch] = []  # The new ones.
+        self._records = records = CorpusRecords(ledger, corpus.name)
+        self._succession = Succession(records)
+        self._finder = LineageFinder(objects, records.lineages, records.sources, records.stored)
+        self._comparer = RowComparer(objects, records.last_old_number)
 
-    def change(self) -> Change | None:
-        change = self._change
+    def admit(self, deliveries: list[Delivery], waiting: set[str]) -> Admitted:
+        """`waiting` names the files that no earlier wave has admitted."""
+        records, objects, inventory = self._records, self._objects, self._inventory
+        drafts = {delivery.arrival.key: self._draft(delivery) for delivery in deliveries}
+        mirror, postponed = None, []
+        if self._corpus.settings.mirror:
+            mirror = Mirror(objects, records, self._succession, self._finder, inventory, drafts)
+            postponed = [d for d in deliveries if d.arrival.key in mirror.postponed]
+            deliveries = [d for d in deliveries if d.arrival.key not in mirror.postponed]
+            delete_parts(objects, postponed)
+        self._add_all(deliveries, drafts, mirror)
+        waiting = waiting - {delivery.arrival.file.name for delivery in deliveries}
+        self._note_names_and_stamps(waiting)
+        if mirror:
+            mirror.follow_files(waiting)
+        else:
+            self._count_losses()
+
+        change, names = records.change, [delivery.arrival.file.name for delivery in postponed]
         if not change.put.sources and not change.put.batches and not change.drop["sources"]:
-            return None
-        change.put.counters["batches"] = self._number
-        return with_batch_rows(self._objects, change, range(self._last_old + 1))
-
-    def note(self, key: str, record: SourceRecord) -> None:
-        """Records a file's new name or stamp, or that other content has taken its name."""
-        if key in self._sources:
-            lineage = self._sources[key].lineage
-            self._sources[key] = self._change.put.sources[key] = replace(record, lineage=lineage)
-
-    def drop_from_mirror(self, keys: list[str], arrived: list[int]) -> None:
-        """The files' rows stand in until the batches that `arrived` as they went are accepted."""
-        gone = {key for key in keys if self._sources.pop(key, None)}
-        lineages = self._lineages.values()
-        self._retire([b for batches in lineages for b in batches if b.source in gone], arrived)
-        for key in sorted(gone):
-            self._change.put.sources.pop(key, None)
-            self._change.drop["sources"].append(key)
-
-    def take(self, deliveries: list[Delivery]) -> None:
-        settings, drafts = self._corpus.settings, [self._draft(each) for each in deliveries]
-        compared = [d for d, each in zip(drafts, deliveries, strict=True) if self._may_repeat(each)]
-        vanished = self._vanished() if compared else set()
-        self._finder.expect(drafts)
-        # Files under other names come first here, since one of them may have a namesake's rows.
-        continued = self._finder.continued(compared, vanished) if vanished else {}
-        moved_away = {lineage for lineages in continued.values() for lineage in lineages}
-        # Where `dedup` is on, a copy under an unrelated name is left to it.
-        by_content = settings.dedup == "none" and not settings.mirror
-        fresh = [draft for draft in compared if draft.source in self._arriving]
-        copied = self._finder.copied(fresh, self._lineages.keys() - vanished) if by_content else {}
-        for delivery, draft in zip(deliveries, drafts, strict=True):
-            arrival = delivery.arrival
-            lineages = [*continued.get(draft.source, []), *copied.get(draft.source, [])]
-            # Appended rows can repeat only other files' rows, and never the file's own.
-            absorbed = [
-                batch
-                for name in {lineage_of(self._sources, name) for name in lineages}
-                for batch in self._lineages[name]
-                if arrival.start and batch.source != arrival.key
-            ]
-            namesake = arrival.namesake and lineage_of(self._sources, arrival.namesake)
-            if namesake and namesake not in moved_away:
-                lineages.append(namesake)
-            if arrival.known:
-                lineages.append(lineage_of(self._sources, arrival.key))
-            if not lineages and not settings.mirror:
-                lineages = self._finder.originals(draft, vanished, by_content)
-            is_rotated = arrival.why == "was rewritten" and not lineages
-            self._take(delivery, draft, self._joined(lineages, arrival.key), is_rotated, absorbed)
-        by_lineage = defaultdict(list)
-        for batch in self.batches:
-            by_lineage[lineage_of(self._sources, batch.source)].append(batch)
-        for lineage, batches in by_lineage.items():
-            if settings.mirror:
-                self._succeed_together([b.number for b in batches if b.source in self._arriving])
-            else:
-                self._count_losses(lineage, batches)
-
-    def _may_repeat(self, delivery: Delivery) -> bool:
-        """Files that are joined end to end look like the first of them, grown."""
-        arrival = delivery.arrival
-        if not arrival.start or not arrival.known:
-            return True
-        is_large = sum(part.rows for part in delivery.parts) >= CONVINCING_ROWS
-        is_renamed = arrival.known.name != arrival.file.name
-        return (is_large or is_renamed) and not self._corpus.settings.mirror
-
-    def _vanished(self) -> set[str]:
-        """The lineages whose files have gone, or of which only some pieces have come back."""
-        staying = {key: source for key, source in self._sources.items() if key not in self._gone}
-        present = {source.lineage or key for key, source in staying.items()}
-        recut = {
-            source.lineage or key
-            for key, source in self._sources.items()
-            if (not source.replaced if key in self._gone else key in self._arriving)
-        }
-
-        def lacks_rows(batches: list[Batch]) -> bool:
-            in_files = rows_delivered(batch for batch in batches if batch.source in staying)
-            return 0 < in_files < sum(batch.rows for batch in batches)
-
-        vanished = self._lineages.keys() - present
-        vanished |= {name for name in recut & present if lacks_rows(self._lineages.get(name, []))}
-        return vanished - {name for name, batches in self._lineages.items() if not batches}
-
-    def _count_losses(self, lineage: str, batches: list[Batch]) -> None:
-        """A row that is in another file of the lineage is not lost. The last file tells of any."""
-        for batch in (batch for batch in batches if batch.lost):
-            others = [b for b in self._lineages[lineage] if b.source != batch.source]
-            lost = batch.lost - rows_delivered(b for b in others if b.source not in self._gone)
-            # Files that are yet to be read may be further pieces.
-            is_last = batch is batches[-1] and (
-                len(batches) == 1 or self._arriving <= self._sources.keys()
-            )
-            counted = replace(batch, lost=max(lost, 0) if is_last else 0)
-            self.batches[batch.number - self._last_old - 1] = counted
-            self._put(counted, lineage)
+            return Admitted(None, [], waiting, names)
+        with_batch_rows(objects, change, range(records.last_old_number + 1))
+        return Admitted(change, list(records.new.values()), waiting, names)
 
     def _draft(self, delivery: Delivery) -> Batch:
+        """A batch with all the rows that were read, and no number yet."""
         file, columns = delivery.arrival.file, list(delivery.columns)
         return Batch(
             number=0,
@@ -166,169 +91,169 @@ class Admission:
             without_input=delivery.without_input,
         )
 
-    def _joined(self, lineages: Iterable[str], key: str) -> str:
-        """Makes one lineage of several, and gives its name."""
-        first, *others = list(
-            dict.fromkeys(lineage_of(self._sources, name) for name in lineages)
-        ) or [key]
-        for other in others:
-            self._lineages[first] += self._lineages.pop(other, [])
-        self._lineages[first].sort(key=lambda batch: batch.number)
-        for source_key, source in self._sources.items() if others else ():
-            if lineage_of(self._sources, source_key) in others:
-                self._change.put.sources[source_key] = replace(source, lineage=first)
-        if others:
-            self._sources |= self._change.put.sources
-        return first
-
-    def _take(
-        self,
-        delivery: Delivery,
-        draft: Batch,
-        lineage: str,
-        is_rotated: bool,
-        absorbed: list[Batch],
+    def _add_all(
+        self, deliveries: list[Delivery], drafts: dict[str, Batch], mirror: Mirror | None
     ) -> None:
-        arrival, batch = delivery.arrival, replace(draft, number=self._number + 1)
-        has_grown = arrival.why == "has grown"
-        same_file = [other for other in self._lineages[lineage] if other.source == arrival.key]
-        tails = [b for b in same_file if any(part.tail for part in (*b.parts, *b.rejects))]
-        if has_grown and tails and not tails[-1].discarded:
-            batch = replace(batch, continues=tails[-1].number)
-            self._drop_tail(tails[-1], lineage)
-        earlier, compare_whole = list(self._lineages[lineage]), False
-        if repeated := (absorbed if arrival.start else earlier):
-            batch = self._less_repeats(delivery, batch, repeated, lineage)
-            had_tail, has_tail = (any(p.tail for p in b.parts) for b in (draft, batch))
-            compare_whole = (
-                bool(batch.lost) or had_tail != has_tail or any(b.discarded for b in earlier)
+        records = self._records
+        wave = [(delivery.arrival, drafts[delivery.arrival.key]) for delivery in deliveries]
+        placement = Placement(records, self._finder, self._corpus.settings, self._inventory, wave)
+        for delivery, (arrival, draft) in zip(deliveries, wave, strict=True):
+            # Appended rows can repeat only other files' rows, and never the file's own.
+            absorbed = [
+                batch
+                for lineage in (placement.by_rows(arrival) if arrival.start else ())
+                for batch in records.lineages[lineage]
+                if batch.source != arrival.key
+            ]
+            lineages = placement.lineages(arrival, draft)
+            lineage = records.merge(lineages or [arrival.key])
+            records.put_source(arrival.key, self._source_record(delivery, lineage))
+            batch = self._settled(delivery, draft, absorbed)
+            # A blank line or a rotated log is no delivery, and must raise no alert.
+            is_fresh_log = arrival.why == "was rewritten" and not (
+                mirror.expects_rows_in(arrival) if mirror else lineages
             )
-        record = SourceRecord(
+            may_be_empty = arrival.why in ("has grown", "is reread") or is_fresh_log
+            if draft.parts or draft.rejects or draft.forgotten or not may_be_empty:
+                self._add(batch, lineage)
+
+    def _source_record(self, delivery: Delivery, lineage: str) -> SourceRecord:
+        file = delivery.arrival.file
+        return SourceRecord(
             corpus=self._corpus.name,
-            name=arrival.file.name,
-            sizes=landing.sizes_of(arrival.file),
-            stamp=arrival.file.stamp,
+            name=file.name,
+            sizes=landing.sizes_of(file),
+            stamp=file.stamp,
             head=delivery.head,
             digest=delivery.digest,
             complete=delivery.complete,
             reading=self._corpus.reading_identity,
-            lineage="" if lineage == arrival.key else lineage,
-            compare_whole=compare_whole and delivery.complete is not None,
+            lineage="" if lineage == delivery.arrival.key else lineage,
         )
-        self._sources[arrival.key] = self._change.put.sources[arrival.key] = record
-        is_empty = not (draft.parts or draft.rejects or draft.forgotten)
-        if is_empty and (has_grown or is_rotated or arrival.why == "is reread"):
-            return  # A blank line or a fresh log is no delivery, and must raise no alert.
-        if batch.parts:
-            self._close_alerts([other.number for other in earlier if not other.parts])
-        self._number += 1
-        self.batches.append(batch)
-        self._put(batch, lineage)
+
+    def _add(self, batch: Batch, lineage: str) -> None:
+        records = self._records
+        if batch.parts:  # The alerts on a file that was empty have been answered.
+            records.close_alerts([b.number for b in records.lineages[lineage] if not b.parts])
+        records.put_batch(batch)
         self._finder.note(lineage, [batch])
-        if self._corpus.settings.mirror and batch.parts:
-            self._relieve_stand_ins(batch, lineage)
 
-    def _relieve_stand_ins(self, batch: Batch, lineage: str) -> None:
-        """A file that was emptied or spoilt has grown, perhaps by the rows that it once had."""
-        same_file = [other for other in self._lineages[lineage] if other.source == batch.source]
-        aside = [other for other in same_file if other.number in self._set_aside]
-        numbers = [other.number for other in aside]
-        if standing_in := self._predecessors(numbers):
-            accepted = [other for other in same_file if other.number not in numbers]
-            was_empty = not any(other.parts for other in aside)
-            if was_empty or self._finder.continues(accepted, standing_in):
-                self._pass_on(numbers, [batch.number])
-
-    def _less_repeats(
-        self, delivery: Delivery, batch: Batch, earlier: list[Batch], lineage: str
-    ) -> Batch:
-        """The rows that the file has not brought before, or else all, in place of its old ones."""
-        arrival = delivery.arrival
-        is_same_file = arrival.known is not None and arrival.why != "is to be read another way"
-        if is_same_file or not (arrival.known or self._corpus.settings.mirror):
-            settled, uncorrected = self._comparer.settled(batch, earlier)
-            if arrival.why == "is reread" and self._put_back(settled, uncorrected, lineage):
-                settled = self._comparer.settled(batch, self._lineages[lineage])[0]
-            # A last paragraph that has grown is not a second row beside its shorter self.
-            if not (arrival.why == "has grown" and delivery.complete is None and settled.lost):
-                return self._comparer.without_known_rejects(settled, earlier)
-        discarded = [other for other in earlier if other.discarded]
-        staying: list[Batch] = []
-        if discarded:
-            batch, staying = self._comparer.settled(batch, discarded)
-        for other in staying:
-            self._put(replace(other, source=arrival.key), lineage)
-        replaced = [b for b in earlier if b.source == arrival.key or b.source in self._gone]
-        self._retire([other for other in replaced if other not in staying], [batch.number])
+    def _settled(self, delivery: Delivery, draft: Batch, absorbed: list[Batch]) -> Batch:
+        """The batch as it is to be stored, with its number and without repeats."""
+        records, arrival = self._records, delivery.arrival
+        batch = replace(draft, number=records.next_number)
+        if arrival.why == "has grown":
+            batch = replace(batch, continues=self._drop_tail(arrival.key))
+        earlier = self._earlier(arrival)
+        if not (compared := absorbed if arrival.start else earlier):
+            return batch
+        batch = self._less_repeats(delivery, batch, compared) or self._in_place_of(batch, compared)
+        # Whether rows that are appended next may be ones that the lineage has already.
+        may_repeat = (
+            batch.lost
+            or _has_tail(batch.parts) != _has_tail(draft.parts)
+            or any(other.discarded for other in earlier)
+        )
+        if may_repeat and delivery.complete is not None:
+            record = replace(records.sources[arrival.key], compare_whole=True)
+            records.put_source(arrival.key, record)
         return batch
 
-    def _put_back(self, batch: Batch, uncorrected: list[Batch], lineage: str) -> bool:
+    def _earlier(self, arrival: Arrival) -> list[Batch]:
+        """The batches whose rows a file may bring again."""
+        if self._corpus.settings.mirror and arrival.known:
+            return self._records.batches_of(arrival.key)  # Other files take their rows along.
+        return list(self._records.lineages[self._records.lineage_of(arrival.key)])
+
+    def _drop_tail(self, source: str) -> int | None:
+        """Takes away a file's unfinished last line, which has been read again. Gives its batch."""
+        batches = self._records.batches_of(source)
+        batch = next((b for b in reversed(batches) if _has_tail([*b.parts, *b.rejects])), None)
+        if batch is None or batch.discarded:
+            return None
+        parts = [part for part in batch.parts if not part.tail]
+        rejects = [part for part in batch.rejects if not part.tail]
+        self._records.put_batch(replace(batch, parts=parts, rejects=rejects))
+        return batch.number
+
+    def _less_repeats(self, delivery: Delivery, batch: Batch, earlier: list[Batch]) -> Batch | None:
+        """The rows that the file has not brought before. None if it replaces its old rows."""
+        arrival = delivery.arrival
+        is_mirrored_anew = self._corpus.settings.mirror and not arrival.known
+        if is_mirrored_anew or arrival.why == "is to be read another way":
+            return None
+        settled, uncorrected = self._comparer.settled(batch, earlier)
+        if arrival.why == "is reread" and self._put_back(settled, earlier, uncorrected):
+            settled, _ = self._comparer.settled(batch, self._earlier(arrival))
+        if arrival.why == "has grown" and delivery.complete is None and settled.lost:
+            return None  # A last paragraph that has grown is no second row beside its shorter self.
+        return self._comparer.without_known_rejects(settled, earlier)
+
+    def _in_place_of(self, batch: Batch, earlier: list[Batch]) -> Batch:
+        """Retires a file's old batches, except discarded ones whose rows have all come again."""
+        uncorrected: list[Batch] = []
+        if discarded := [other for other in earlier if other.discarded]:
+            batch, uncorrected = self._comparer.settled(batch, discarded)
+        for other in uncorrected:
+            self._records.put_batch(replace(other, source=batch.source))
+        # `Mirror` decides what takes the place of a mirror's files that have gone.
+        gone = () if self._corpus.settings.mirror else self._gone
+        replaced = [b for b in earlier if b.source == batch.source or b.source in gone]
+        self._succession.retire([b for b in replaced if b not in uncorrected], [batch.number])
+        return batch
+
+    def _put_back(self, batch: Batch, earlier: list[Batch], uncorrected: list[Batch]) -> bool:
         """Returns unblocked rows to the batches that they were in, where those are set aside.
 
         Nothing records which forgotten row was whose. But a file that has only grown has them in
-        the order of its batches, and a row that is in doubt stays aside.
+        the order of its batches, and a row that is in doubt stays aside. Gives whether any moved.
         """
-        earlier, before, taken = self._lineages[lineage], 0, 0
         is_in_order = not any(other.repeats for other in earlier)
+        forgotten_so_far = returned_until = 0  # Both are positions among the batch's rows.
         for other in earlier:
-            start = max(before - batch.forgotten if is_in_order else 0, taken)
-            before += other.forgotten
+            # Each row that is still blocked may have been an earlier one.
+            earliest = forgotten_so_far - batch.forgotten if is_in_order else 0
+            forgotten_so_far += other.forgotten
             is_in_file = other.source == batch.source or other in uncorrected or not other.discarded
-            is_aside = other.forgotten and other.number in self._set_aside and is_in_file
-            if is_aside and (parts := self._comparer.parts_between(batch, start, before)):
-                forgotten = max(other.forgotten - sum(part.rows for part in parts), 0)
-                self._put(replace(other, parts=other.parts + parts, forgotten=forgotten), lineage)
-                taken = before
-        return taken > 0
+            if other.forgotten and other.number in self._records.set_aside and is_in_file:
+                start = max(earliest, returned_until)
+                if parts := self._comparer.parts_between(batch, start, forgotten_so_far):
+                    forgotten = max(other.forgotten - sum(part.rows for part in parts), 0)
+                    parts = [*other.parts, *parts]
+                    self._records.put_batch(replace(other, parts=parts, forgotten=forgotten))
+                    returned_until = forgotten_so_far
+        return returned_until > 0
 
-    def _drop_tail(self, batch: Batch, lineage: str) -> None:
-        parts = [part for part in batch.parts if not part.tail]
-        rejects = [part for part in batch.rejects if not part.tail]
-        self._put(replace(batch, parts=parts, rejects=rejects), lineage)
+    def _note_names_and_stamps(self, waiting: Collection[str]) -> None:
+        """A file's old content stays on record until its new content is in, under whatever name."""
+        records = self._records
+        for key, record in self._inventory.updated.items():
+            if key in records.sources and record.name not in waiting:
+                records.put_source(key, replace(record, lineage=records.sources[key].lineage))
 
-    def _put(self, batch: Batch, lineage: str) -> None:
-        self._change.put.batches[str(batch.number)] = batch
-        others = [other for other in self._lineages[lineage] if other.number != batch.number]
-        batches = others if batch.retired else [*others, batch]
-        self._lineages[lineage] = sorted(batches, key=lambda other: other.number)
+    def _count_losses(self) -> None:
+        """A row that is in another file of the lineage is not lost. The last file tells of any."""
+        records, by_lineage = self._records, defaultdict(list)
+        for batch in records.new.values():
+            by_lineage[records.lineage_of(batch.source)].append(batch)
+        for lineage, batches in by_lineage.items():
+            *others, last = batches
+            for batch in others:
+                if batch.lost:
+                    records.put_batch(replace(batch, lost=0))
+            if last.lost:
+                elsewhere = rows_delivered(
+                    batch
+                    for batch in records.lineages[lineage]
+                    if batch.source != last.source and batch.source not in self._gone
+                )
+                may_have_more_pieces = others and not self._has_read_all()
+                lost = 0 if may_have_more_pieces else max(last.lost - elsewhere, 0)
+                records.put_batch(replace(last, lost=lost))
 
-    def _retire(self, batches: list[Batch], successors: list[int]) -> None:
-        """Content that was trusted stands in for its successors, should one be set aside."""
-        numbers = {batch.number for batch in batches}
-        self._pass_on(list(numbers), successors)
-        for lineage, members in list(self._lineages.items()) if numbers else ():
-            for batch in (batch for batch in members if batch.number in numbers):
-                awaited = [] if batch.number in self._set_aside else successors
-                self._put(_succeeded_by(replace(batch, retired=True), awaited), lineage)
-        self._close_alerts(list(numbers))
-
-    def _predecessors(self, numbers: list[int]) -> list[Batch]:
-        """The batches whose place any of these has taken."""
-        batches = self._ledger.batches | self._change.put.batches if numbers else {}
-        return [
-            batch for batch in batches.values() if batch.successors and batch.gave_way_to(numbers)
-        ]
-
-    def _pass_on(self, numbers: list[int], successors: list[int]) -> None:
-        """What stands in for some batches will stand in for their successors instead."""
-        for batch in self._predecessors(numbers if self._set_aside else []):
-            if batch.gave_way_to(self._set_aside):
-                awaited = {n for first, last in batch.successors for n in range(first, last + 1)}
-                awaited = awaited.difference(numbers).union(successors)
-                self._change.put.batches[str(batch.number)] = _succeeded_by(batch, sorted(awaited))
-
-    def _succeed_together(self, numbers: list[int]) -> None:
-        """The pieces of a table replace its old rows all at once, or the two would overlap."""
-        for batch in self._predecessors(numbers if len(numbers) > 1 else []):
-            recut = replace(batch, is_recut=True)
-            self._change.put.batches[str(batch.number)] = _succeeded_by(recut, numbers)
-
-    def _close_alerts(self, batches: list[int]) -> None:
-        if batches:
-            self._change.put.monitor_results |= self._ledger.with_status(
-                "open", "superseded", batches
-            )
+    def _has_read_all(self) -> bool:
+        return all(arrival.key in self._records.sources for arrival in self._inventory.arrivals)
 
 
-def _succeeded_by(batch: Batch, numbers: list[int]) -> Batch:
-    return replace(batch, replaced_by=min(numbers, default=None), successors=ranges_of(numbers))
+def _has_tail(parts: list[Part]) -> bool:
+    return any(part.tail for part in parts)

@@ -4,8 +4,6 @@ import os
 import re
 from functools import lru_cache
 
-from msgspec.structs import replace
-
 from gramline.core.errors import InputError
 from gramline.storage import landing
 from gramline.storage.formats import NAMES_REMEMBERED
@@ -46,24 +44,24 @@ def inventory_of(ledger: Ledger, corpus: ProjectCorpus) -> landing.Inventory:
     files = landing_files(corpus)
     records = ledger.sources_of(corpus.name)
     result = landing.take_inventory(files, records, corpus.reading_identity)
-    if corpus.settings.mirror and result.gone:
+    replaces_rows = corpus.settings.mirror and bool(result.gone)
+    if replaces_rows:
         _check_still_mounted(ledger, corpus, set(result.gone), bool(files))
-    # In a mirror, the start of a file must not take the place of a whole one.
-    replaces = corpus.settings.mirror and bool(result.gone)
-    parts = (finished_part(a, corpus, replaces and not a.known) for a in result.arrivals)
-    ready = [a for a in filter(None, parts) if not is_being_copied(a, files, records.values())]
+    ready, unfinished = [], []
+    for arrival in result.arrivals:
+        # In a mirror, the start of a file must not take the place of a whole one.
+        part = finished_part(arrival, corpus, all_or_nothing=replaces_rows and not arrival.known)
+        if part and not is_being_copied(part, files, records.values()):
+            ready.append(part)
+        else:
+            unfinished.append(arrival)
     # A file's old content stays until its new content is in.
-    waiting = {arrival.file.name for arrival in result.arrivals} - {a.file.name for a in ready}
-    may_succeed = any(not a.known and a.file.name in waiting for a in result.arrivals)
-    gone = [] if corpus.settings.mirror and may_succeed else result.gone
-    return replace(
-        result,
-        arrivals=ready,
-        updated={
-            key: record for key, record in result.updated.items() if record.name not in waiting
-        },
-        gone=[key for key in gone if ledger.sources[key].name not in waiting],
-    )
+    waiting = {arrival.file.name for arrival in unfinished}
+    updated = {key: record for key, record in result.updated.items() if record.name not in waiting}
+    gone = [key for key in result.gone if records[key].name not in waiting]
+    if replaces_rows and any(not arrival.known for arrival in unfinished):
+        gone = result.gone if ready else []  # The ready files may be pieces of any of them.
+    return landing.Inventory(arrivals=ready, updated=updated, gone=gone, unfinished=unfinished)
 
 
 def _check_still_mounted(

@@ -1,6 +1,7 @@
 """A stretch of a landing file, and what reading it gave."""
 
 import time
+from collections.abc import Iterable
 
 import msgspec
 from msgspec import field
@@ -8,6 +9,8 @@ from msgspec import field
 from gramline.storage import landing, readers
 from gramline.storage.landing import Arrival
 from gramline.storage.store.ledger import Part
+from gramline.storage.store.objects import Objects
+from gramline.storage.store.packs import is_packed
 from gramline.workspace.days import DAY_SECONDS, file_time
 from gramline.workspace.items import ProjectCorpus
 
@@ -58,6 +61,12 @@ def identified(corpus: ProjectCorpus, span: Span) -> Delivery:
             options = corpus.reading, corpus.string_columns
             delivery.complete = readers.complete_size(file, *options, span.start)
     return delivery
+
+
+def delete_parts(objects: Objects, deliveries: Iterable[Delivery]) -> None:
+    """For deliveries that are not to be committed. A pack has other files' rows, and is left."""
+    parts = (part for delivery in deliveries for part in (*delivery.parts, *delivery.rejects))
+    objects.delete(part.file for part in parts if not is_packed(part.file))
 
 
 def undated_day(corpus: ProjectCorpus, file: readers.Source) -> int:

@@ -11,15 +11,14 @@ from functools import cache
 
 import numpy as np
 
-from gramline.core.arrays import Int64Array, UInt32Array, UInt64Array, among, joined_ranges
+from gramline.core.arrays import UInt32Array, UInt64Array, among
 from gramline.core.memo import each
 from gramline.storage.store.ledger import Batch, Ledger, SourceRecord
 from gramline.storage.store.objects import Objects
 from gramline.storage.store.parts import KEY, read_table
-from gramline.workspace.intake.repeats import counts_in
-from gramline.workspace.intake.sameness import PartFile, files_of, rough_hashes_of
+from gramline.workspace.intake.pool import CONVINCING_ROWS, RowPool
+from gramline.workspace.intake.sameness import files_of, rough_hashes_of
 
-CONVINCING_ROWS = 20  # Two files may share fewer distinct rows by chance.
 COPIED_SHARE = 0.9
 MOST_CANDIDATES = 3  # Of those that only a few sampled rows speak for.
 _SIEVE_BITS = 18
@@ -41,40 +40,6 @@ def batches_by_lineage(ledger: Ledger, corpus: str) -> dict[str, list[Batch]]:
 
 def rows_delivered(batches: Iterable[Batch]) -> int:
     return sum(batch.rows + (batch.repeats.rows if batch.repeats else 0) for batch in batches)
-
-
-class _Pool:
-    """The rows of some lineages. It counts distinct rows, since stock phrases are in every file."""
-
-    def __init__(self, rows: Mapping[str, UInt64Array]) -> None:
-        self._names = list(rows)
-        self._sizes = np.array([len(hashes) for hashes in rows.values()])
-        distinct = [np.unique(hashes) for hashes in rows.values()]
-        owners = np.repeat(np.arange(len(rows)), [len(hashes) for hashes in distinct])
-        order = np.argsort(hashes := np.concatenate(distinct))
-        self._hashes, self._owners = hashes[order], owners[order]
-
-    def _places(self, rows: UInt64Array) -> Int64Array:
-        """Every position in the pool that holds one of the rows."""
-        rows = np.unique(rows)
-        starts, counts = np.searchsorted(self._hashes, rows), counts_in(rows, [self._hashes])
-        return joined_ranges(starts, counts)
-
-    def sharing(self, rows: UInt64Array) -> tuple[list[str], int]:
-        """The lineages that have any of the rows, and how many of the rows they have."""
-        places = self._places(rows)
-        names = [self._names[owner] for owner in np.unique(self._owners[places])]
-        return names, len(np.unique(self._hashes[places]))
-
-    def within(self, rows: UInt64Array, share: float, least: int) -> list[str]:
-        """The lineages that have over a share of their rows, and `least` in all, among `rows`."""
-        places = self._places(rows)
-        owners = self._owners[places]
-        inside = np.bincount(owners, minlength=len(self._names)) > share * self._sizes
-        shared = len(np.unique(self._hashes[places[inside[owners]]]))
-        if shared < least or shared <= share * self._sizes[inside].sum():
-            return []
-        return [self._names[owner] for owner in np.flatnonzero(inside)]
 
 
 class LineageFinder:
@@ -145,11 +110,13 @@ class LineageFinder:
         hits = np.bincount(np.repeat(np.arange(len(sizes)), sizes), found)
         return [name for name, most in zip(samples, 2 * hits > sizes, strict=True) if most]
 
-    def _rows(self, files: Iterable[PartFile]) -> UInt64Array:
-        return np.concatenate([np.zeros(0, np.uint64), *map(self._hashes, files)])
+    def rows_of(self, batches: Iterable[Batch], tails: bool = True) -> UInt64Array:
+        """A hash of each row's input and answers."""
+        hashes = map(self._hashes, files_of(batches, tails))
+        return np.concatenate([np.zeros(0, np.uint64), *hashes])
 
-    def _pool(self, lineages: Iterable[str]) -> _Pool:
-        return _Pool({name: self._rows(files_of(self._lineages[name])) for name in lineages})
+    def _pool(self, lineages: Iterable[str]) -> RowPool:
+        return RowPool({name: self.rows_of(self._lineages[name]) for name in lineages})
 
     def continued(self, drafts: list[Batch], vanished: Collection[str]) -> dict[str, list[str]]:
         """By each new file's key, the lineages of files that have gone whose place it takes."""
@@ -163,9 +130,9 @@ class LineageFinder:
         def mostly_within(rows: UInt64Array) -> list[str]:
             return pool.within(rows, 0.5, min(CONVINCING_ROWS, len(rows) // 2 + 1))
 
-        recut = set(mostly_within(self._rows(files_of(drafts))))
+        recut = set(mostly_within(self.rows_of(drafts)))
         for draft in drafts:
-            rows = self._rows(files_of([draft]))
+            rows = self.rows_of([draft])
             names, shared = pool.sharing(rows)
             is_piece = 2 * shared > len(rows) and (shared >= CONVINCING_ROWS or recut & set(names))
             singly = likely[draft.source][:MOST_CANDIDATES]
@@ -189,14 +156,12 @@ class LineageFinder:
         sampled = self._sampled_in(drafts, present)
         if not (likely := [name for name in sampled if self._columns(name) in shapes]):
             return {}
-        whole = self._pool(likely).within(
-            self._rows(files_of(drafts)), COPIED_SHARE, CONVINCING_ROWS
-        )
+        whole = self._pool(likely).within(self.rows_of(drafts), COPIED_SHARE, CONVINCING_ROWS)
         if not whole:
             return {}
         pool, found = self._pool(whole), {}
         for draft in drafts:
-            rows = self._rows(files_of([draft]))
+            rows = self.rows_of([draft])
             names, shared = pool.sharing(rows)
             if 2 * shared <= len(rows):
                 names = pool.within(rows, COPIED_SHARE, CONVINCING_ROWS)
@@ -218,8 +183,8 @@ class LineageFinder:
 
         They begin with all of those, or the smaller side has most of its rows in the other.
         """
-        rows, old = self._rows(files_of(batches)), self._rows(files_of(earlier))
-        finished = self._rows(files_of(earlier, tails=False))
+        rows, old = self.rows_of(batches), self.rows_of(earlier)
+        finished = self.rows_of(earlier, tails=False)
         if len(finished) and np.array_equal(rows[: len(finished)], finished):
             return True
         shared = len(np.intersect1d(rows, old))
@@ -240,7 +205,7 @@ class LineageFinder:
         needed = max(COPIED_SHARE * sum(other.rows for other in earlier), CONVINCING_ROWS)
         if not by_content or batch.rows < needed:
             return False
-        rows, old = self._rows(files_of([batch])), self._rows(files_of(earlier))
+        rows, old = self.rows_of([batch]), self.rows_of(earlier)
         return len(np.intersect1d(rows, old)) >= needed
 
 

@@ -18,10 +18,16 @@ from gramline.storage.locations import is_url
 from gramline.storage.schemas import concatenate, in_sizes
 from gramline.storage.store.ledger import ForgottenRows, Ledger
 from gramline.storage.store.objects import Objects
-from gramline.storage.store.packs import SMALL_BYTES, is_packed
+from gramline.storage.store.packs import SMALL_BYTES
 from gramline.storage.store.parts import NEAR_PART_ROWS, PART_BYTES, PART_ROWS, RESERVED, write_part
 from gramline.workspace.blocks import BlockFilter
-from gramline.workspace.intake.deliveries import Delivery, Span, identified, undated_day
+from gramline.workspace.intake.deliveries import (
+    Delivery,
+    Span,
+    delete_parts,
+    identified,
+    undated_day,
+)
 from gramline.workspace.intake.rows import BadRows, as_rejects, blank_lines, with_keys
 from gramline.workspace.intake.small_files import read_together
 from gramline.workspace.intake.unfinished import CUT_SHORT, looks_cut_off, may_be_unfinished
@@ -78,8 +84,7 @@ def read_wave(
         else:
             deliveries.append(delivery)
             continue
-        keys = (part.file for part in (*delivery.parts, *delivery.rejects))
-        workers.store.objects.delete(key for key in keys if not is_packed(key))
+        delete_parts(workers.store.objects, [delivery])
     return deliveries, refusals
 
 

@@ -94,7 +94,7 @@ class RowComparer:
         lost = sum(other.rows for other in present) - int((~is_new).sum())
         self._strike(delivered, is_new, uncorrected)
 
-        parts = self._filtered(batch.parts, is_new[repeats.rows :])
+        parts = filtered_parts(self._objects, batch.parts, is_new[repeats.rows :])
         wanted = np.flatnonzero(is_new[: repeats.rows])
         taken_over, not_found = self._take_over(delivered, wanted, corrected)
         parts += taken_over
@@ -208,13 +208,6 @@ class RowComparer:
         keep[start:stop] = True
         return [self._copied(p.file, rows) for p, rows in _by_part(batch.parts, keep) if rows.any()]
 
-    def _filtered(self, parts: list[Part], keep: BoolArray) -> list[Part]:
-        return [
-            kept
-            for part, rows in _by_part(parts, keep)
-            for kept in filtered_part(self._objects, part, rows)
-        ]
-
     def _copied(self, file: str, rows: BoolArray) -> Part:
         return write_part(self._objects, read_table(self._objects, file).filter(rows))
 
@@ -229,7 +222,13 @@ class RowComparer:
         if not known or not batch.rejects:
             return batch
         is_new = ~matched(hashes(batch.rejects), [np.sort(hashes(known))])
-        return replace(batch, rejects=self._filtered(batch.rejects, is_new))
+        return replace(batch, rejects=filtered_parts(self._objects, batch.rejects, is_new))
+
+
+def filtered_parts(objects: Objects, parts: list[Part], keep: BoolArray) -> list[Part]:
+    """`keep` has an entry for each row of all the parts."""
+    by_part = _by_part(parts, keep)
+    return [kept for part, rows in by_part for kept in filtered_part(objects, part, rows)]
 
 
 def _by_part(parts: list[Part], mask: BoolArray) -> list[tuple[Part, BoolArray]]:
