@@ -13,6 +13,7 @@ from gramline.core.errors import GramlineError
 from gramline.core.progress import say
 from gramline.reports.health.failures import OF_EVERY_RUN
 from gramline.reports.health.reading import read_health
+from gramline.storage.landing import compare_listing
 from gramline.storage.locations import is_url
 from gramline.storage.readers import Source
 from gramline.storage.store.journal import interrupted_runs, record_interruptions
@@ -59,33 +60,30 @@ class Watcher:
 
     def is_due(self) -> bool:
         """Looks once. If it says yes, run the flow and then call `note_run`."""
-        start = time.monotonic()
-        self._next_poll = start + LOCAL_POLL_SECONDS
-        workspace = None
+        start, workspace = time.monotonic(), None
         try:
             workspace = self._current_workspace()
-            offered = self._changes
-            differences, unlisted = _differences(workspace)
-            self._note(differences, start)
-            if unlisted != self._unlisted:  # A run puts the fault on record, or clears it.
-                self._retry_at = min(self._retry_at, start + self._quiet)
-            self._unlisted = unlisted
-            if _any_left_untaken(workspace, self._quiet, offered, self._changes):
-                self._retry_at = 0.0  # A run clears the refusal of a file that has been removed.
-            is_due = self._is_due(workspace)
+            self._look(workspace, start)
+            is_due = self._has_work(workspace)
         except (GramlineError, OSError) as error:
             if is_new := self._complaint != str(error):
                 say(str(error))
             self._complaint, self._workspace = str(error), None
             self._next_poll = time.monotonic() + FAULT_POLL_SECONDS
             return is_new and workspace is not None  # A run puts it on record.
-        self._complaint = ""
-        places = [p for corpus in workspace.config.corpora.values() for p in as_list(corpus.paths)]
-        pause = REMOTE_POLL_SECONDS if any(map(is_url, places)) else LOCAL_POLL_SECONDS
-        if workspace.store.objects.is_remote:
-            pause = max(pause, REMOTE_STORE_POLL_SECONDS)
-        self._next_poll = start + max(pause, (time.monotonic() - start) / MOST_LISTING_SHARE)
+        self._complaint, seconds_taken = "", time.monotonic() - start
+        self._next_poll = start + max(_poll_seconds(workspace), seconds_taken / MOST_LISTING_SHARE)
         return is_due
+
+    def _look(self, workspace: Workspace, now: float) -> None:
+        before = self._changes
+        differences, unlisted = _differences(workspace)
+        self._note(differences, now)
+        if unlisted != self._unlisted:  # A run puts the fault on record, or clears it.
+            self._retry_at = min(self._retry_at, now + self._quiet)
+        self._unlisted = unlisted
+        if _any_left_untaken(workspace, self._quiet, before, self._changes):
+            self._retry_at = 0.0  # A run clears the refusal of a file that has been removed.
 
     def seconds_to_next_look(self) -> float:
         """It looks at the very moment when a file has become quiet."""
@@ -149,7 +147,8 @@ class Watcher:
             return seconds
         return min(seconds, unfinished.seconds_still(change.file) - time.monotonic() + self._polled)
 
-    def _is_due(self, workspace: Workspace) -> bool:
+    def _has_work(self, workspace: Workspace) -> bool:
+        """A file is offered when it is quiet, and once more in case it then looked cut off."""
         waits = self._quiet, self._quiet + unfinished.PATIENCE_SECONDS
         for change in self._changes.values():
             still = self._seconds_still(change)
@@ -176,6 +175,13 @@ class Watcher:
         return False
 
 
+def _poll_seconds(workspace: Workspace) -> float:
+    places = [p for corpus in workspace.config.corpora.values() for p in as_list(corpus.paths)]
+    if any(map(is_url, places)):
+        return REMOTE_POLL_SECONDS
+    return REMOTE_STORE_POLL_SECONDS if workspace.store.objects.is_remote else LOCAL_POLL_SECONDS
+
+
 def _any_left_untaken(
     workspace: Workspace, quiet: float, before: dict[Name, _Change], now: dict[Name, _Change]
 ) -> bool:
@@ -190,22 +196,20 @@ def _any_left_untaken(
 
 
 def _differences(workspace: Workspace) -> tuple[dict[Name, Source | None], dict[str, str]]:
-    """With the fault of each corpus that cannot be listed, which must not hold up the others."""
-    records = [record for record in workspace.store.read().sources.values() if not record.replaced]
+    """The files that differ from their records, and why any corpus cannot be listed."""
+    ledger = workspace.store.read()
     differences: dict[Name, Source | None] = {}
     unlisted = {}
     for corpus in each_raw_corpus(workspace):
         try:
             files = landing_files(corpus)
         except (GramlineError, OSError) as error:
-            unlisted[corpus.name] = str(error)
+            unlisted[corpus.name] = str(error)  # It must not hold up the others.
             continue
-        known = {record.name: record for record in records if record.corpus == corpus.name}
-        for file in files:
-            record = known.pop(file.name, None)
-            listed = file.stamp, file.size, False
-            if not record or (record.stamp, sum(record.sizes), record.reread) != listed:
-                differences[corpus.name, file.name] = file
+        records = ledger.sources_of(corpus.name)
+        changed, unclaimed = compare_listing(files, records, corpus.reading_identity)
         if corpus.settings.mirror:
-            differences |= {(corpus.name, name): None for name in known}
+            gone = (record.name for record in unclaimed.values() if not record.replaced)
+            differences |= {(corpus.name, name): None for name in gone}
+        differences |= {(corpus.name, file.name): file for file in changed}
     return differences, unlisted

@@ -72,19 +72,31 @@ def held_still(file: Source, digest: str | None) -> bool:
     return False
 
 
+def compare_listing(
+    files: Iterable[Source], records: Mapping[str, ledger.SourceRecord], reading: str
+) -> tuple[list[Source], dict[str, ledger.SourceRecord]]:
+    """The files that are not as recorded, and the records that no file is as. It opens no file."""
+    key_by_name, unclaimed, changed = _keys_by_name(records), dict(records), []
+    for file in files:
+        record = records.get(key_by_name.get(file.name, ""))
+        listed = sizes_of(file), file.stamp, reading
+        if record and not record.reread and (record.sizes, record.stamp, record.reading) == listed:
+            del unclaimed[key_by_name[file.name]]
+        else:
+            changed.append(file)
+    return changed, unclaimed
+
+
+def _keys_by_name(records: Mapping[str, ledger.SourceRecord]) -> dict[str, str]:
+    return {record.name: key for key, record in records.items() if not record.replaced}
+
+
 def take_inventory(
     files: Iterable[Source], records: Mapping[str, ledger.SourceRecord], reading: str
 ) -> Inventory:
     """Compares files with their records. It opens only those whose size or stamp has changed."""
-    key_by_name = {record.name: key for key, record in records.items() if not record.replaced}
-    unclaimed, changed = dict(records), []
-    for file in files:
-        record = records.get(key_by_name.get(file.name, ""))
-        listed = sizes_of(file), file.stamp, reading, False
-        if record and (record.sizes, record.stamp, record.reading, record.reread) == listed:
-            del unclaimed[key_by_name[file.name]]
-        else:
-            changed.append(file)
+    changed, unclaimed = compare_listing(files, records, reading)
+    key_by_name = _keys_by_name(records) if changed else {}
     claims = _claims(changed, key_by_name, unclaimed)
     for key in claims.values():
         del unclaimed[key]
