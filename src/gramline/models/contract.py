@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from gramline.core.arrays import Array, Arrays, frozen
 from gramline.core.batches import SMALL_BATCH_BYTES
-from gramline.core.errors import GramlineError, unknown
+from gramline.core.errors import GramlineError, InputError, unknown
 from gramline.core.long_rows import TOKEN_BYTES
 from gramline.core.pictures import AnyPicture
 from gramline.core.settings import Settings, about
@@ -47,6 +47,7 @@ class Worse(GramlineError):
 
 
 P = TypeVar("P", bound=Params)
+M = TypeVar("M", bound="Model[Any]")
 Uses = Mapping[str, "Model[Any]"]
 
 
@@ -177,6 +178,14 @@ class Model(ABC, Generic[P]):
     def __contains__(self, name: str) -> bool:
         """Whether this is one of its words, for a kind that has the method `knows`."""
         return bool(cast(Any, self).knows(name))
+
+
+def used_model(uses: Uses, role: str, kind: type[M]) -> M | None:
+    """The model that is used in this role, if there is one. It must be of this kind."""
+    model = uses.get(role)
+    if model is None or isinstance(model, kind):
+        return model
+    raise InputError(f"The model used as {role} is of the kind {model.kind}, not {kind.kind}.")
 
 
 @dataclass

@@ -16,6 +16,7 @@ from gramline.kernels.intrinsics import prefetch
 from gramline.models.aligner.blocks import Block
 from gramline.models.aligner.counts import Counts, sorted_starts
 from gramline.models.aligner.words import LEVELS, Forms
+from gramline.models.common.fields import drained
 from gramline.models.common.parallel_text import SIDES
 
 # A pair keeps nothing unless that is this share of its rarer word's links, or else this count.
@@ -79,7 +80,7 @@ def estimate(
         source.free_to_parents(level)
         target.free_to_parents(level)
         counts = freed.summed() if level < LEVELS - 1 else Counts.empty()
-    sources, targets, values = Counts.joined(tables)
+    sources, targets, values = drained(tables)
     arrays = {}
     for side, hierarchy, classes in zip(SIDES, hierarchies, (sources, targets), strict=True):
         arrays[f"{side}_base"], scales = hierarchy.weights(links[0].sum())

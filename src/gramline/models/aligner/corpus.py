@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from gramline.core.arrays import Array, Arrays, Int32Array, Int64Array, offsets_of
-from gramline.core.memory import check_fits, spare_memory
+from gramline.core.memory import check_fits
 from gramline.core.spill import Spill
 from gramline.core.threads import parallel_map
 from gramline.models.aligner.blocks import blocks, count_segments
@@ -50,7 +50,7 @@ class Corpus:
             ]
             words = sum(map(len, vocabularies))
             what = f"The pairs' first {words:,} distinct words"
-            check_fits(words * BYTES_PER_WORD, what, _FEWER_WORDS, spare_memory())
+            check_fits(words * BYTES_PER_WORD, what, _FEWER_WORDS)
             corpus._add(ids, [side.offsets for side in sides])
             corpus.fields += [side.field_offsets[-1] for side in sides]
         corpus.occurrences = list(map(padded, corpus.occurrences, map(len, vocabularies)))

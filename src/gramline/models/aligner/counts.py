@@ -17,16 +17,6 @@ class Counts(NamedTuple):
     def empty(cls, size: int = 0) -> "Counts":
         return cls(np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size, np.float32))
 
-    @classmethod
-    def joined(cls, tables: list["Counts"]) -> "Counts":
-        """Empties `tables`, so that their memory is free for what follows."""
-        joined = cls(*map(np.concatenate, zip(*tables, strict=True)))
-        tables.clear()
-        return joined
-
-    def take(self, chosen: Array) -> "Counts":
-        return Counts(self.source[chosen], self.target[chosen], self.weight[chosen])
-
     def shrunk(self, size: int) -> "Counts":
         """The first entries. The memory of the rest is freed, so nothing may refer to it."""
         for column in self:

@@ -13,6 +13,7 @@ from gramline.models.aligner.counts import Counts
 from gramline.models.aligner.inference import JUMP_CLASSES, Request, infer, word_parameters
 from gramline.models.aligner.trellis import BAND, PADDED_BAND, REACH
 from gramline.models.aligner.words import Forms
+from gramline.models.common.fields import drained, selected
 from gramline.models.common.parallel_text import SIDES
 
 SMOOTHING = 0.1  # Added to each word's occurrences.
@@ -57,9 +58,8 @@ class Statistics:
     def to_arrays(self) -> Arrays:
         pairs = self.pairs
         rarer = np.minimum(self.links[0][pairs.source], self.links[1][pairs.target])
-        pairs = pairs.take(
-            pairs.weight >= np.clip(_LEAST_SAVED * rarer, _LEAST_SAVED, _ALWAYS_SAVED)
-        )
+        least = np.clip(_LEAST_SAVED * rarer, _LEAST_SAVED, _ALWAYS_SAVED)
+        pairs = selected(pairs, pairs.weight >= least)
         return {f"pair_{name}": column for name, column in pairs._asdict().items()} | {
             f"{side}_{name}": getattr(self, name)[number]
             for number, side in enumerate(SIDES)
@@ -105,11 +105,11 @@ def expect(
         objective += result["objective"][0]
         most_waiting = max(len(tables[0].weight), min(most_pairs, _MERGE_PAIRS))
         if number == len(corpus.shards) or waiting > most_waiting:
-            tables, waiting = [Counts.joined(tables).summed()], 0
+            tables, waiting = [drained(tables).summed()], 0
             if len(tables[0].weight) > most_pairs:
                 # The dropped pairs' links stay in the words' totals, so they count as freed.
                 cut = np.partition(tables[0].weight, -most_pairs)[-most_pairs]
-                tables, pruned = [tables[0].take(tables[0].weight > cut)], True
+                tables, pruned = [selected(tables[0], tables[0].weight > cut)], True
     occurrences = list(map(np.add, earlier.occurrences, corpus.occurrences))
     return Statistics(tables[0], links, occurrences, list(jumps), pruned), objective / corpus.tokens
 

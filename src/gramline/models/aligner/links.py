@@ -20,6 +20,7 @@ from gramline.kernels import kernel
 from gramline.models.aligner.blocks import Block
 from gramline.models.aligner.counts import counting_argsort
 from gramline.models.aligner.inference import NEVER, Candidates
+from gramline.models.common.fields import selected
 from gramline.models.common.parallel_text import Sentences
 
 Method = Literal["agreement", "forward", "reverse", "intersection", "union", "grow-diag-final-and"]
@@ -57,7 +58,7 @@ class Links(NamedTuple):
         if by_fields:
             left, right = source.fields, target.fields
             kept = ~(source.attached.take(links.source) & target.attached.take(links.target))
-            links = links if kept.all() else TokenLinks._make(column[kept] for column in links)
+            links = links if kept.all() else selected(links, kept)
         else:
             left, right = (
                 joined_ranges(np.zeros_like(side.lengths), side.lengths).astype(np.int32)
@@ -104,7 +105,7 @@ def choose_links(block: Block, candidates: Candidates, method: Method) -> TokenL
         directions = grid[cells]
     wanted = {"forward": _FORWARD, "reverse": _REVERSE}.get(method, _BOTH)
     chosen = directions > 0 if method == "union" else (directions & wanted) == wanted
-    return TokenLinks._make(column[chosen] for column in links)
+    return selected(links, chosen)
 
 
 def _likeliest(tokens: Array, posteriors: Array) -> BoolArray:

@@ -29,7 +29,7 @@ from gramline.models.aligner.params import AlignerOptions, AlignerParams
 from gramline.models.aligner.training import fit
 from gramline.models.aligner.words import Words
 from gramline.models.common.parallel_text import SIDES, Sentences, Text
-from gramline.models.contract import Uses
+from gramline.models.contract import Uses, used_model
 from gramline.models.dataset import Dataset
 from gramline.models.metrics import Metric
 from gramline.models.roles import Role
@@ -102,12 +102,10 @@ class Aligner(TextModel[AlignerParams]):
     @classmethod
     def for_linking(cls, data: Dataset, params: AlignerParams, uses: Uses) -> Self:
         """A model that links and scores pairs, but cannot tell foreign or partial ones."""
-        start = uses.get("start")
+        start = used_model(uses, "start", cls)
         if start is None:
             texts = chain.from_iterable(map(data.column, SIDES))
             return cls(params, fit(data, params, Tokenizer.fit(params, uses, texts), None))
-        if not isinstance(start, Aligner):
-            raise InputError(f"The model used as start is of the kind {start.kind}, not aligner.")
         tokenizer = Tokenizer(params, start.state)
         if tokenizer.fingerprint != start.tokenizer.fingerprint:
             old = start.params

@@ -9,6 +9,7 @@ from gramline.core.arrays import Array, Arrays, BoolArray, Float64Array, offsets
 from gramline.models.aligner.blocks import blocks, count_segments
 from gramline.models.aligner.inference import Request, infer
 from gramline.models.aligner.links import Method, TokenLinks, candidate_bounds, choose_links
+from gramline.models.common.fields import concatenated
 from gramline.models.common.parallel_text import SIDES
 
 
@@ -47,7 +48,7 @@ class Pairs:
             starts += len(block.source), len(block.target)
         segment_offsets = offsets_of(count_segments(*self.offsets))
         return Alignment(
-            TokenLinks(*map(np.concatenate, zip(*links, strict=True))),
+            concatenated(links),
             [row_sums(side, segment_offsets) for side in np.concatenate(log_ratios, axis=1)],
         )
 

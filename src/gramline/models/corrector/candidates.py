@@ -23,16 +23,16 @@ from gramline.core.threads import parallel_ranges
 from gramline.kernels import kernel
 from gramline.kernels.hashing import mix
 from gramline.kernels.intrinsics import prefetch
-from gramline.models.corrector.channel import Channel, rewrite_cost, rewrite_scratch, shared_ends
+from gramline.models.corrector.channel import Channel, rewrite_cost, rewrite_scratch
 from gramline.models.corrector.letters import EncodedWords
 
 NO_WORD = -1
-SEVERAL_EDITS, MISSING_LETTER, EXTRA_LETTER, WRONG_LETTER, SWAP, SPACE_EDIT = range(6)
-AT_START = 8  # Added to one of those sorts of edit if the first letter differs.
 
 _PREFIX = 7  # Letters in a key, which has a byte for each.
 _MOST_KEYS = 2 * (1 + _PREFIX) + _PREFIX * (_PREFIX - 1) // 2
-_SLOT_WORDS = 48  # Thousands of words share a short key, and only the likeliest are kept.
+# Thousands of words share a short key, and only the likeliest are kept. A long key keeps more.
+_SLOT_WORDS, _LONG_KEY_SLOT_WORDS = 48, 192
+_WORDS_AT_ONCE = 512  # That one thread searches for.
 _SHORTLIST = 16
 # The rough error model that makes the shortlist, in nats.
 _EDIT_COST = 4.0
@@ -87,35 +87,8 @@ def find_candidates(
         visits = np.zeros(len(index.priors), np.uint16)
         _search(index, channel, some_typed, floors[start:stop], visits, rewrite_scratch(), rows)
 
-    parallel_ranges(search, len(floors), 512)
+    parallel_ranges(search, len(floors), _WORDS_AT_ONCE)
     return candidates
-
-
-def edits_of(index: Index, typed: EncodedWords, candidates: Candidates) -> ByteArray:
-    """For each candidate, the sort of edit that makes the typed word of it."""
-    edits = np.zeros(candidates.words.shape, np.uint8)
-    _sort_edits(index, typed, candidates.words, edits)
-    return edits
-
-
-@kernel
-def _sort_edits(index: Index, typed: EncodedWords, words: Int32Array, edits: ByteArray) -> None:
-    for t in range(len(words)):
-        word = typed.codes[typed.offsets[t] : typed.offsets[t + 1]]
-        for rank in range(words.shape[1]):
-            entry = words[t, rank]
-            if entry == NO_WORD:
-                break
-            meant = index.codes[index.offsets[entry] : index.offsets[entry + 1]]
-            head, tail = shared_ends(word, meant)
-            written, intended = word.size - head - tail, meant.size - head - tail
-            if written + intended == 1:
-                edits[t, rank] = EXTRA_LETTER if written else MISSING_LETTER
-            elif written == intended == 1:
-                edits[t, rank] = WRONG_LETTER
-            elif written == intended == 2 and word[head] == meant[head + 1]:
-                edits[t, rank] = SWAP if word[head + 1] == meant[head] else SEVERAL_EDITS
-            edits[t, rank] += AT_START * (head == 1)
 
 
 @kernel
@@ -170,7 +143,7 @@ def _list_entries(
             slot = mix(keys[k]) & np.uint64(sizes.size - 1)
             # A rare word is still found from its own letters, and from those with one left out.
             is_long_key = keys[k] >> 8 * max(min(letters.size - 2, _PREFIX) - 2, 0) > 0
-            if sizes[slot] < (4 * _SLOT_WORDS if is_long_key else _SLOT_WORDS):
+            if sizes[slot] < (_LONG_KEY_SLOT_WORDS if is_long_key else _SLOT_WORDS):
                 entries[size, 0], entries[size, 1] = word, slot
                 sizes[slot] += 1
                 size += 1
@@ -244,11 +217,13 @@ def _search(
         for k in range(count):
             keys[k] = mix(keys[k]) & np.uint64(starts.size - 2)
             prefetch(slot_words, starts[keys[k]])
+
+        # The words of those slots come likeliest first, and the rough model shortlists them.
         for i in range(_SHORTLIST):
             shortlist[i], rough_scores[i] = NO_WORD, floors[t] - _EDIT_COST
         threshold = rough_scores[-1]
         for k in range(count):
-            bonus = _SOUND_BONUS if k == 0 else 0.0
+            bonus = _SOUND_BONUS if k == 0 else 0.0  # The first key is the whole sound.
             for entry in range(np.uint64(starts[keys[k]]), np.uint64(starts[keys[k] + 1])):
                 other = np.uint32(slot_words[entry])
                 if priors[other] + bonus - _EDIT_COST <= threshold:
@@ -262,13 +237,9 @@ def _search(
                 # The difference in length takes at least that many edits.
                 if rough_score - _EDIT_COST * max(abs(extra_letters), 1) > threshold:
                     edits = _distance(places, length, codes, start, stop)
-                    if edits and rough_score - _EDIT_COST * edits > threshold:
-                        _insert_ranked(
-                            shortlist,
-                            rough_scores,
-                            np.int32(other),
-                            rough_score - _EDIT_COST * edits,
-                        )
+                    rough_score -= _EDIT_COST * edits
+                    if edits and rough_score > threshold:
+                        _insert_ranked(shortlist, rough_scores, np.int32(other), rough_score)
                         threshold = max(rough_scores[-1], rough_scores[0] - _BEAM)
         for i in range(length):
             places[word[i + 1]] = 0

@@ -213,10 +213,8 @@ def _list_rewrites(
     Writes them as `keys`, and gives their number. A pair with n edits has a share of 1/n, since
     wild misspellings say little about usual ones, and its edits divide that share between them.
     """
-    table, path = (
-        np.empty((_TABLE_SIDE, _TABLE_SIDE), np.int32),
-        np.empty((2 * _TABLE_SIDE, 2), np.int32),
-    )
+    table = np.empty((_TABLE_SIDE, _TABLE_SIDE), np.int32)
+    path = np.empty((2 * _TABLE_SIDE, 2), np.int32)
     count = 0
     for pair in range(typed.offsets.size - 1):
         wrong = typed.codes[typed.offsets[pair] : typed.offsets[pair + 1]]

@@ -88,9 +88,8 @@ def weighed(signs: Signs, weights: Signs) -> Float64Array:
 
 def carelessness(rates: Float64Array) -> Float64Array:
     """From 0 at a careful writer's share of slips, to 1 at a careless one's."""
-    return np.asarray(np.log(rates / CAREFUL_RATE) / np.log(CARELESS_RATE / CAREFUL_RATE)).clip(
-        0, 1
-    )
+    position = np.log(rates / CAREFUL_RATE) / np.log(CARELESS_RATE / CAREFUL_RATE)
+    return np.asarray(position.clip(0, 1))
 
 
 def slip_rates(odds: Float64Array, rows: Int64Array, words: Array) -> Float64Array:

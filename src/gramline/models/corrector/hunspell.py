@@ -166,9 +166,8 @@ class _Rules:
         for option, *fields in filter(None, map(str.split, text.splitlines())):
             if option == "FLAG" and fields:
                 self._flag_pattern = {"long": "..", "num": r"\d+"}.get(fields[0], ".")
-            elif (
-                option == "AF" and fields
-            ):  # The first gives their number, so aliases count from 1.
+            elif option == "AF" and fields:
+                # The first line gives their number, so aliases count from 1.
                 self._aliases.append(fields[0])
             elif option in ("PFX", "SFX") and len(fields) >= 3:
                 if (option, fields[0]) in announced:

@@ -10,7 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import Arrays, Float64Array, Int64Array, offsets_of, owners_of
+from gramline.core.arrays import (
+    Arrays,
+    Float64Array,
+    Int64Array,
+    joined_ranges,
+    offsets_of,
+    owners_of,
+)
 
 _MOST_STEMS = 40_000
 _LONGEST_SUFFIX, _LONGEST_PREFIX = 4, 6
@@ -145,9 +152,8 @@ class Affixes(NamedTuple):
         distinct, counts = pc.value_counts(self.tails).flatten()
         starts = offsets_of(np.append(counts.to_numpy(), 0))  # The last is for a tail with no rule.
         groups = pc.index_in(tails, distinct).fill_null(len(distinct)).to_numpy()
-        by_split = offsets_of(np.diff(starts)[groups])
-        splits = owners_of(by_split)
-        rules = starts[groups[splits]] + np.arange(len(splits)) - by_split[splits]
+        sizes = np.diff(starts)[groups]
+        splits, rules = owners_of(offsets_of(sizes)), joined_ranges(starts[groups], sizes)
         stems = pc.binary_join_element_wise(bases.take(splits), self.endings.take(rules), "")
         return _with_long_stems(splits % max(len(words), 1), stems, self.strengths[rules])
 

@@ -14,8 +14,8 @@ from gramline.core.arrays import (
     Int64Array,
     frozen,
     offsets_of,
-    string_bytes,
 )
+from gramline.models.common.code_points import code_points
 from gramline.models.text.patterns import has
 
 EDGE, OTHER, FIRST_LETTER = 1, 2, 3  # No code is 0, so codes can be packed into integers.
@@ -48,10 +48,6 @@ def first_characters(strings: pa.Array) -> pa.Array:
     return pc.utf8_slice_codeunits(strings, 0, 1)
 
 
-def _code_points(words: pa.Array) -> Array:
-    return np.frombuffer(str(string_bytes(words)[0].data, "utf-8").encode("utf-32-le"), np.uint32)
-
-
 class Alphabet:
     def __init__(self, points: Array) -> None:
         self.points = points
@@ -63,7 +59,7 @@ class Alphabet:
     @classmethod
     def of(cls, words: pa.Array) -> "Alphabet":
         """The commonest letters of the words, and those of the English keyboard."""
-        counts = np.bincount(_code_points(words), minlength=128)
+        counts = np.bincount(code_points(words), minlength=128)
         counts[[*range(ord("a"), ord("z") + 1), ord("'")]] += counts.max() + 1
         commonest = np.argsort(-counts, kind="stable")[:MOST_LETTERS]
         return cls(np.sort(commonest[counts[commonest] > 0]))
@@ -73,7 +69,7 @@ class Alphabet:
         inside = np.ones(offsets[-1], np.bool_)
         inside[offsets[:-1]] = inside[offsets[1:] - 1] = False
         codes = np.full(offsets[-1], EDGE, np.uint8)
-        codes[inside] = self._codes.take(_code_points(words), mode="clip")
+        codes[inside] = self._codes.take(code_points(words), mode="clip")
         return EncodedWords(frozen(codes), frozen(offsets))
 
 

@@ -1,5 +1,6 @@
 """The corrector's words: their place in the language model, and what each may be a slip for."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,37 +16,35 @@ from gramline.core.arrays import (
     owners_of,
     string_bytes,
 )
-from gramline.core.memory import check_free
+from gramline.models.common.fields import concatenated, selected
 from gramline.models.common.search.lattice import LN10
 from gramline.models.common.search.priors import unknown_word_bonus
 from gramline.models.corrector.candidates import (
     NO_WORD,
-    SPACE_EDIT,
     Candidates,
     Index,
     build_index,
-    edits_of,
     find_candidates,
 )
 from gramline.models.corrector.channel import Channel
+from gramline.models.corrector.edits import SPACE_EDIT, edits_of
 from gramline.models.corrector.hunspell import Hunspell
-from gramline.models.corrector.inflections import Affixes, Derivations, guess_forms
+from gramline.models.corrector.inflections import Affixes, Derivations
 from gramline.models.corrector.letters import (
     FIRST_LETTER,
     OTHER,
     Alphabet,
     EncodedWords,
     are_words,
-    folded,
 )
 from gramline.models.corrector.slips import sounds_of
+from gramline.models.corrector.words import Words
 from gramline.models.ngram.model import Ngram
 from gramline.models.text.sentences import BOS, EOS, FIRST_WORD, UNK
 from gramline.models.text.spans import stretches
 from gramline.models.text.tokens import Tokens
 from gramline.models.text.vocabulary import UNKNOWN, Vocabulary
 
-_MOST_INDEXED = 300_000  # Rarer words are known, but never suggested.
 # The candidates of the commonest quarter of the words, within these bounds, are found in training.
 _LEAST_STORED, _MOST_STORED = 5000, 40_000
 _LETTER_ORDER = 5  # Of the n-gram model of letters.
@@ -59,54 +58,17 @@ _LETTER_WEIGHT, _NOVELTY_COST = 0.7, 7.0
 # In a large corpus, many words that occur once are slips. So a word pays this cost if its ln P is
 # below the rare prior and within the margin of the least, unless such words have much of the mass.
 _RARITY_COST, _RARE_PRIOR, _RARE_MARGIN, _MOST_RARE_MASS = 3.0, -11.0, 0.3, 0.25
-_POSSESSIVE_COST = 5.0
+_POSSESSIVE_COST = 5.0  # Of "'s" after a known word.
+_SPLIT_COST = 4.0  # Of a space that was left out between two words.
 # With only a Hunspell dictionary to go by, a word that it rejects is this much less likely still.
 _REJECTED_COST = 2.0
-_GUESS_COST = 1.0  # A guessed form is rarer than any word of the corpus.
-# ln P of a word that only the user's dictionary has, unless all such words would pass this mass.
-_LISTED_PRIOR, _MOST_LISTED_MASS = -12.0, 0.02
 _SHORTEST_PART = 3  # Of a compound, in bytes.
 _FOREIGN_SHARE = 3e-4  # A letter outside ASCII is foreign below this share of the words' letters.
-_BYTES_PER_WORD, _BYTES_PER_INDEXED = 300, 600  # The second is with its guessed forms.
 _SAVED_INDEX = [
     f"index_{name}" for name in ("codes", "offsets", "priors", "sounds", "buckets", "filed")
 ]
 _SAVED_CHANNEL = ["channel_longer", "channel_costs"]
 _SAVED_NEIGHBOURS = ["neighbours_words", "neighbours_costs"]
-
-
-class Words(NamedTuple):
-    """Distinct folded words, correctable ones first, and commonest first among those."""
-
-    strings: pa.Array
-    ids: Int32Array  # In the language model: the likeliest form of the word, or UNK.
-    priors: Float64Array  # ln P(word)
-    listed: BoolArray  # In the user's dictionary.
-    indexed: int  # How many, from the first, can be suggested.
-
-
-def gather_words(lm: Ngram, listed: pa.Array, guess: bool) -> Words:
-    """The model's words, then those of the dictionary, and then perhaps guessed forms."""
-    size = len(lm.vocabulary) + len(listed)
-    needed = _BYTES_PER_WORD * size + _BYTES_PER_INDEXED * min(size, _MOST_INDEXED)
-    check_free(needed, f"The spellings of {size:,} distinct words", "train on less text")
-    listed = folded(lm.tokenizer.normalize(listed))
-    priors = LN10 * lm.plain_trie.log_probs[FIRST_WORD : len(lm.vocabulary)].astype(np.float64)
-    commonest = np.argsort(-priors, kind="stable")
-    known, priors = folded(lm.vocabulary.words[FIRST_WORD:]).take(commonest), priors[commonest]
-    stems = pc.unique(known.filter(are_words(known)))
-    forms, shares = guess_forms(stems[: _MOST_INDEXED if guess else 0])
-    strings = pa.concat_arrays([known, listed, forms])
-    guessed = priors.min(initial=0) + np.log(shares) - _GUESS_COST
-    listed_prior = min(_LISTED_PRIOR, np.log(_MOST_LISTED_MASS / max(len(listed), 1)))
-    priors = np.concatenate([priors, np.full(len(listed), listed_prior), guessed])
-    ids = np.full(len(strings), UNK, np.int32)
-    ids[: len(known)] = FIRST_WORD + commonest
-    correctable = are_words(strings)
-    _, order = np.unique(pc.dictionary_encode(strings).indices, return_index=True)
-    order = order[np.lexsort((-priors[order], ~correctable[order]))]
-    kept, indexed = strings.take(order), min(int(correctable[order].sum()), _MOST_INDEXED)
-    return Words(kept, ids[order], priors[order], np.asarray(pc.is_in(kept, listed)), indexed)
 
 
 def build_lexicon(words: Words, alphabet: Alphabet, channel: Channel) -> tuple[Arrays, Ngram]:
@@ -199,7 +161,7 @@ class Lexicon:
         entries = self.vocabulary.find(tokens)
         return np.where(entries < len(self.index.priors), entries, UNKNOWN)
 
-    def read(self, words: pa.Array, split_cost: float) -> Readings:
+    def read(self, words: pa.Array) -> Readings:
         """`words` are folded and distinct."""
         entries = self.vocabulary.find(Tokens.whole(words))
         known = entries != UNKNOWN
@@ -222,33 +184,20 @@ class Lexicon:
         priors[uncommon] = np.where(known[uncommon], priors[uncommon], novel_priors)
 
         floors = np.maximum(priors - _BEAM, _LEAST_SCORE)
-        searched = find_candidates(self.index, self.channel, encoded, floors[uncommon], _CANDIDATES)
-        stored = Candidates._make(array[entries[common]] for array in self.neighbours)
-        splits, compound = self._splits(words, np.flatnonzero(correctable), floors, split_cost)
-        encoded_common = self.alphabet.encode(words.filter(common))
-        sources = [
-            Alternatives.of(uncommon, searched, edits_of(self.index, encoded, searched)),
-            Alternatives.of(
-                np.flatnonzero(common),
-                stored,
-                edits_of(self.index, encoded_common, stored),
-            ),
-            splits,
-        ]
-        joined = Alternatives._make(map(np.concatenate, zip(*sources, strict=True)))
-        order = np.argsort(joined.owners, kind="stable")
-        alternatives = Alternatives._make(array[order] for array in joined)
-        ids = np.where(known, self.ids[entries], UNK)
-        scores = np.where(known, self.surcharges(entries), priors - self._unknown)
+        splits, compound = self._splits(words, np.flatnonzero(correctable), floors)
+        searched = self._searched(uncommon, encoded, floors)
+        stored = self._stored(np.flatnonzero(common), words, entries)
+        alternatives = concatenated([searched, stored, splits])
         attested = known & self.are_attested(entries)
         doubtful = np.flatnonzero(correctable & ~attested)
         suffixed, prefixed = np.zeros((2, len(words)))
         if len(doubtful):
-            self._strengthen(suffixed, doubtful, self._affixes.by_suffix(words.take(doubtful)))
-            self._strengthen(prefixed, doubtful, self._affixes.by_prefix(words.take(doubtful)))
+            doubtful_words = words.take(doubtful)
+            suffixed[doubtful] = self._strengths(doubtful_words, self._affixes.by_suffix)
+            prefixed[doubtful] = self._strengths(doubtful_words, self._affixes.by_prefix)
         return Readings(
-            ids=ids,
-            scores=scores,
+            ids=np.where(known, self.ids[entries], UNK),
+            scores=np.where(known, self.surcharges(entries), priors - self._unknown),
             priors=priors,
             lengths=lengths,
             known=known,
@@ -259,14 +208,29 @@ class Lexicon:
             foreign=foreign,
             attested=attested,
             correctable=correctable,
-            alternatives=alternatives,
+            alternatives=selected(alternatives, np.argsort(alternatives.owners, kind="stable")),
         )
 
-    def _strengthen(self, strengths: Float64Array, words: Array, derivations: Derivations) -> None:
-        """Gives each of those words the strength of its best derivation from a real stem."""
+    def _searched(self, chosen: Array, encoded: EncodedWords, floors: Float64Array) -> Alternatives:
+        """The candidates of the chosen words, which `encoded` spells, by a search of the index."""
+        found = find_candidates(self.index, self.channel, encoded, floors[chosen], _CANDIDATES)
+        return Alternatives.of(chosen, found, edits_of(self.index, encoded, found))
+
+    def _stored(self, chosen: Array, words: pa.Array, entries: Int32Array) -> Alternatives:
+        """The candidates that training found for the chosen words, which are common ones."""
+        found = selected(self.neighbours, entries[chosen])
+        encoded = self.alphabet.encode(words.take(chosen))
+        return Alternatives.of(chosen, found, edits_of(self.index, encoded, found))
+
+    def _strengths(
+        self, words: pa.Array, derive: Callable[[pa.Array], Derivations]
+    ) -> Float64Array:
+        """For each word, the strength of its best derivation from a real stem, or 0."""
+        derivations, strengths = derive(words), np.zeros(len(words))
         stems = self.vocabulary.find(Tokens.whole(derivations.stems))
         real = (stems != UNKNOWN) & ((self.ids[stems] != UNK) | self.listed[stems])
-        np.maximum.at(strengths, words[derivations.owners[real]], derivations.strengths[real])
+        np.maximum.at(strengths, derivations.owners[real], derivations.strengths[real])
+        return strengths
 
     def _novel_priors(
         self, words: pa.Array, encoded: EncodedWords
@@ -285,7 +249,7 @@ class Lexicon:
         return np.maximum(self._novelty + by_letters, by_stem), surprises
 
     def _splits(
-        self, words: pa.Array, chosen: Array, floors: Float64Array, cost: float
+        self, words: pa.Array, chosen: Array, floors: Float64Array
     ) -> tuple[Alternatives, BoolArray]:
         """Each way to read one of the chosen words as two, and which words look like compounds."""
         data, offsets = string_bytes(words.take(chosen))
@@ -297,16 +261,19 @@ class Lexicon:
         firsts = entries(offsets[owners], cuts)
         owners, cuts, firsts = (array[firsts != UNKNOWN] for array in (owners, cuts, firsts))
         seconds = entries(cuts, offsets[owners + 1])
-        scores = self.priors[firsts] + self.priors[seconds] - cost
-        kept = (seconds != UNKNOWN) & (scores > floors[chosen[owners]])
-        costs = np.full(kept.sum(), cost)
-        parts = np.minimum(cuts - offsets[owners], offsets[owners + 1] - cuts) >= _SHORTEST_PART
-        parts &= (seconds != UNKNOWN) & (
-            np.minimum(self.priors[firsts], self.priors[seconds]) > _RARE_PRIOR
+        owners, cuts, firsts, seconds = (
+            array[seconds != UNKNOWN] for array in (owners, cuts, firsts, seconds)
         )
+        are_long = np.minimum(cuts - offsets[owners], offsets[owners + 1] - cuts) >= _SHORTEST_PART
+        are_common = np.minimum(self.priors[firsts], self.priors[seconds]) > _RARE_PRIOR
         compound = np.zeros(len(words), np.bool_)
-        compound[chosen[owners[parts]]] = True
-        edits = np.full(len(costs), SPACE_EDIT, np.uint8)
-        return Alternatives(
-            chosen[owners[kept]], firsts[kept], seconds[kept], costs, edits
-        ), compound
+        compound[chosen[owners[are_long & are_common]]] = True
+        splits = Alternatives(
+            owners=chosen[owners],
+            firsts=firsts,
+            seconds=seconds,
+            costs=np.full(len(owners), _SPLIT_COST),
+            edits=np.full(len(owners), SPACE_EDIT, np.uint8),
+        )
+        scores = self.priors[firsts] + self.priors[seconds] - _SPLIT_COST
+        return selected(splits, scores > floors[splits.owners]), compound

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import ClassVar, Self, cast
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from gramline.core.arrays import Arrays, string_bytes
 from gramline.core.pictures import AnyPicture
+from gramline.models.common.fields import selected
 from gramline.models.common.search.lattice import Search
 from gramline.models.contract import Model, Uses
 from gramline.models.corrector.comparison import compare
@@ -18,7 +19,7 @@ from gramline.models.corrector.params import CorrectorOptions, CorrectorParams
 from gramline.models.corrector.pictures import draw
 from gramline.models.corrector.proposals import PRIOR_WEIGHT, propose
 from gramline.models.corrector.suggestions import suggestions_for
-from gramline.models.corrector.training import checked_lm, fit
+from gramline.models.corrector.training import fit
 from gramline.models.corrector.typed import TypedText
 from gramline.models.dataset import Dataset
 from gramline.models.metrics import Metric
@@ -66,13 +67,12 @@ class Corrector(Model[CorrectorParams]):
     @cached_property
     def lm(self) -> Ngram:
         """The n-gram model of right text."""
-        return checked_lm(self.state.parts["lm"])
+        return cast(Ngram, self.state.parts["lm"])
 
     @cached_property
     def lexicon(self) -> Lexicon:
         """The known words, and what each may be a slip for."""
-        letters = self.state.parts["letters"]
-        assert isinstance(letters, Ngram)
+        letters = cast(Ngram, self.state.parts["letters"])
         return Lexicon(self.state.arrays, self.lm, letters)
 
     def apply(self, batch: pa.RecordBatch, options: CorrectorOptions) -> Mapping[str, pa.Array]:
@@ -82,7 +82,7 @@ class Corrector(Model[CorrectorParams]):
         edges, rows, changes = proposals
         search = Search(edges, rows, self.lm.automaton, PRIOR_WEIGHT, options.beam)
         taken = search.paths().edges - len(typed.word)  # The changes' edges follow the tokens'.
-        chosen = changes.take(taken[(taken >= 0) & (taken < len(changes.first))])
+        chosen = selected(changes, taken[(taken >= 0) & (taken < len(changes.first))])
         starts, stops = typed.starts[chosen.first], typed.stops[chosen.last]
         replacements = chosen.strings(typed, self.lexicon)
         added = {"correction": spliced(*string_bytes(texts), starts, stops, replacements)}

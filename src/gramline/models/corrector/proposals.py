@@ -12,15 +12,17 @@ from gramline.core.arrays import (
     ByteArray,
     Float64Array,
     Int64Array,
+    joined_ranges,
     offsets_of,
     owners_of,
 )
+from gramline.models.common.fields import concatenated, selected
 from gramline.models.common.search.lattice import FORGET, NOTHING, RESTART, Edges
-from gramline.models.corrector.candidates import (
+from gramline.models.corrector.candidates import NO_WORD
+from gramline.models.corrector.edits import (
     AT_START,
     EXTRA_LETTER,
     MISSING_LETTER,
-    NO_WORD,
     SEVERAL_EDITS,
     SPACE_EDIT,
     WRONG_LETTER,
@@ -41,7 +43,6 @@ from gramline.models.text.vocabulary import UNKNOWN
 # A language model is surer of itself than it should be on text unlike its corpus.
 PRIOR_WEIGHT = 0.9
 # In nats, like the error model's costs.
-_MISSING_SPACE_COST = 4.0
 _EXTRA_SPACE_COST = 4.0
 _NAME_COST = 2.0
 _HYPHEN_COST, _SHORTEST_HYPHENATED = 3.0, 5
@@ -68,15 +69,13 @@ class Changes(NamedTuple):
     costs: Float64Array
     edits: ByteArray
 
-    def plus(self, other: "Changes") -> "Changes":
-        return Changes._make(np.append(array, other[i]) for i, array in enumerate(self))
-
-    def take(self, chosen: Array) -> "Changes":
-        return Changes._make(array[chosen] for array in self)
+    @property
+    def is_split(self) -> BoolArray:
+        return np.asarray(self.seconds != NO_WORD)
 
     def strings(self, typed: TypedText, lexicon: Lexicon) -> pa.Array:
         words = lexicon.vocabulary.words
-        seconds = words.take(pa.array(self.seconds, mask=self.seconds == NO_WORD))
+        seconds = words.take(pa.array(self.seconds, mask=~self.is_split))
         firsts = words.take(self.entries)
         both = pc.binary_join_element_wise(firsts, seconds, " ", null_handling="skip")
         return typed.styled(both, self.first)
@@ -89,7 +88,29 @@ class Proposals(NamedTuple):
 
 
 def propose(typed: TypedText, lexicon: Lexicon, error_rate: float | Literal["auto"]) -> Proposals:
-    readings = lexicon.read(typed.words, _MISSING_SPACE_COST)
+    readings = lexicon.read(typed.words)
+    changes = _changes(typed, readings, lexicon)
+    scores = _scores(typed, readings, changes, lexicon, error_rate)
+
+    # A row's nodes are: one to start, one for each line and for each token, and one to end.
+    lines, row_lines = typed.tokens.lines, typed.tokens.rows
+    rows = lines[row_lines] + row_lines + 2 * np.arange(len(row_lines))
+    nodes = np.arange(len(typed.word)) + typed.line + 1 + 2 * owners_of(row_lines)[typed.line]
+    openings = nodes[lines[:-1]]
+    typed_scores = PRIOR_WEIGHT * readings.scores[typed.word]
+    first_ids = lexicon.ids[changes.entries]
+    second_ids = np.where(changes.is_split, lexicon.ids[changes.seconds], NOTHING)
+    edges = Edges.of(
+        (nodes, nodes + 1, readings.ids[typed.word], NOTHING, typed_scores),
+        (nodes[changes.first], nodes[changes.last] + 1, first_ids, second_ids, scores),
+        # A word alone on its line is not the start of a sentence.
+        (openings - 1, openings, np.where(np.diff(lines) == 1, FORGET, RESTART), NOTHING, 0.0),
+        (rows[1:] - 2, rows[1:] - 1, FORGET, NOTHING, 0.0),
+    )
+    return Proposals(edges, rows, changes)
+
+
+def _changes(typed: TypedText, readings: Readings, lexicon: Lexicon) -> Changes:
     changeable = readings.correctable[typed.word] & ~typed.protected
     # In a hyphenated word, a short or a rare part is a prefix or a name more often than a slip.
     plain_slip = ~readings.known & (readings.lengths >= _SHORTEST_HYPHENATED)
@@ -97,46 +118,35 @@ def propose(typed: TypedText, lexicon: Lexicon, error_rate: float | Literal["aut
     changeable &= ~typed.after_number | (readings.lengths[typed.word] > _LONGEST_UNIT)
     respelt = _respellings(typed, changeable, readings.alternatives)
     is_distant = respelt.edits % AT_START == SEVERAL_EDITS
-    is_doubtful = is_distant | (respelt.seconds != NO_WORD)
-    respelt = respelt.take(~(is_doubtful & typed.hyphenated[respelt.first]))
+    is_doubtful = (is_distant | respelt.is_split) & typed.hyphenated[respelt.first]
     joined = _joinings(typed, changeable & ~typed.hyphenated, lexicon)
-    changes = respelt.plus(joined)
+    return concatenated([selected(respelt, ~is_doubtful), joined])
 
-    lines, row_lines = typed.tokens.lines, typed.tokens.rows
-    lone = np.diff(lines) == 1
-    is_split, is_query = changes.seconds != NO_WORD, lone[typed.line[changes.first]]
-    surcharges = lexicon.surcharges(changes.entries) + is_split * lexicon.surcharges(
-        changes.seconds
-    )
+
+def _scores(
+    typed: TypedText,
+    readings: Readings,
+    changes: Changes,
+    lexicon: Lexicon,
+    error_rate: float | Literal["auto"],
+) -> Float64Array:
+    """What each change adds to a path, beside the language model's ln P of its words."""
+    is_query = (np.diff(typed.tokens.lines) == 1)[typed.line[changes.first]]
+    surcharges = lexicon.surcharges(changes.entries)
+    surcharges += changes.is_split * lexicon.surcharges(changes.seconds)
     scores = _slip_scores(typed, readings, changes, is_query)
     signs = signs_of(typed, readings, changes, lexicon)
     if_careful, if_careless = (~is_query * weighed(signs, w) for w in (WEIGHTS, CARELESS_WEIGHTS))
     if error_rate == "auto":
         leniency = _LENIENCE * ~readings.attested[typed.word[changes.first]]
-        estimates = _estimated_rates(
-            typed, readings, changes, lexicon, scores + if_careless + leniency
-        )
+        lenient_scores = scores + if_careless + leniency
+        estimates = _estimated_rates(typed, readings, changes, lexicon, lenient_scores)
         rates = np.where(is_query, CARELESS_RATE, estimates)
     else:
         rates = np.full(len(scores), error_rate)
     scores += if_careful + carelessness(rates) * (if_careless - if_careful)
     scores += np.log(rates / (1 - rates)) + PRIOR_WEIGHT * surcharges
-
-    # A row's nodes are: one to start, one for each line and for each token, and one to end.
-    rows = lines[row_lines] + row_lines + 2 * np.arange(len(row_lines))
-    nodes = np.arange(len(typed.word)) + typed.line + 1 + 2 * owners_of(row_lines)[typed.line]
-    openings = nodes[lines[:-1]]
-    typed_scores = PRIOR_WEIGHT * readings.scores[typed.word]
-    first_ids = lexicon.ids[changes.entries]
-    second_ids = np.where(is_split, lexicon.ids[changes.seconds], NOTHING)
-    edges = Edges.of(
-        (nodes, nodes + 1, readings.ids[typed.word], NOTHING, typed_scores),
-        (nodes[changes.first], nodes[changes.last] + 1, first_ids, second_ids, scores),
-        # A word alone on its line is not the start of a sentence.
-        (openings - 1, openings, np.where(lone, FORGET, RESTART), NOTHING, 0.0),
-        (rows[1:] - 2, rows[1:] - 1, FORGET, NOTHING, 0.0),
-    )
-    return Proposals(edges, rows, changes)
+    return scores
 
 
 def _slip_scores(
@@ -153,7 +163,7 @@ def _slip_scores(
 
 
 def signs_of(typed: TypedText, readings: Readings, changes: Changes, lexicon: Lexicon) -> Signs:
-    word, is_split = typed.word[changes.first], changes.seconds != NO_WORD
+    word, is_split = typed.word[changes.first], changes.is_split
     is_join = changes.last > changes.first
     unknown, attested = ~readings.known[word], readings.attested[word]
     at_start, edits = np.divmod(changes.edits, AT_START)
@@ -190,7 +200,7 @@ def _estimated_rates(
 ) -> Float64Array:
     """For each change, the share of slips in its row. Each word is judged without its context."""
     meant = lexicon.priors[changes.entries]
-    meant = meant + (changes.seconds != NO_WORD) * lexicon.priors[changes.seconds]
+    meant = meant + changes.is_split * lexicon.priors[changes.seconds]
     written = readings.priors[typed.word[changes.first]]
     odds = np.exp(scores + PRIOR_WEIGHT * (meant - written)) * (changes.last == changes.first)
     doubtful, token_of_change = np.unique(changes.first, return_inverse=True)
@@ -205,12 +215,11 @@ def _estimated_rates(
 
 def _respellings(typed: TypedText, changeable: BoolArray, alternatives: Alternatives) -> Changes:
     """Each changeable token, with each alternative to its word."""
-    owners, *columns = alternatives
-    by_word = offsets_of(np.bincount(owners, minlength=len(typed.words)))
-    by_token = offsets_of(np.diff(by_word)[typed.word] * changeable)
-    tokens = owners_of(by_token)
-    chosen = by_word[typed.word[tokens]] + np.arange(by_token[-1]) - by_token[tokens]
-    return Changes(tokens, tokens, *(column[chosen] for column in columns))
+    by_word = offsets_of(np.bincount(alternatives.owners, minlength=len(typed.words)))
+    counts = np.diff(by_word)[typed.word] * changeable
+    tokens = owners_of(offsets_of(counts))
+    chosen = selected(alternatives, joined_ranges(by_word[typed.word], counts))
+    return Changes(tokens, tokens, chosen.firsts, chosen.seconds, chosen.costs, chosen.edits)
 
 
 def _joinings(typed: TypedText, changeable: BoolArray, lexicon: Lexicon) -> Changes:
@@ -218,7 +227,11 @@ def _joinings(typed: TypedText, changeable: BoolArray, lexicon: Lexicon) -> Chan
     firsts = np.flatnonzero(changeable & np.roll(changeable, -1) & typed.one_space_after)
     entries = lexicon.find_suggestible(typed.neighbours_joined(firsts))
     firsts, entries = firsts[entries != UNKNOWN], entries[entries != UNKNOWN]
-    seconds, costs = np.full(len(firsts), NO_WORD), np.full(len(firsts), _EXTRA_SPACE_COST)
     return Changes(
-        firsts, firsts + 1, entries, seconds, costs, np.full(len(firsts), SPACE_EDIT, np.uint8)
+        first=firsts,
+        last=firsts + 1,
+        entries=entries,
+        seconds=np.full(len(firsts), NO_WORD),
+        costs=np.full(len(firsts), _EXTRA_SPACE_COST),
+        edits=np.full(len(firsts), SPACE_EDIT, np.uint8),
     )

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from gramline.core.arrays import lists_from, string_bytes
+from gramline.models.common.fields import selected
 from gramline.models.common.groups import largest_in_groups
 from gramline.models.common.search.lattice import Search
 from gramline.models.corrector.lexicon import Lexicon
@@ -26,7 +27,7 @@ def suggestions_for(
     posteriors, token_count = search.posteriors(), len(typed.word)
     change_posteriors = posteriors[token_count : token_count + len(proposals.changes.first)]
     likely = np.flatnonzero(change_posteriors >= _LEAST_PROBABILITY)
-    changes = proposals.changes.take(likely)
+    changes = selected(proposals.changes, likely)
     kept = np.unique(changes.first)
     kept = kept[posteriors[kept] >= _LEAST_PROBABILITY]
     data, offsets = string_bytes(texts)

@@ -1,7 +1,6 @@
 """Training: the language model, the error model, and the lexicon that joins them."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,13 +8,14 @@ import pyarrow.compute as pc
 from gramline.core.batches import SMALL_BATCH_BYTES
 from gramline.core.errors import InputError
 from gramline.models.common.search.priors import unigram_model
-from gramline.models.contract import Model, State, Uses
+from gramline.models.contract import State, Uses, used_model
 from gramline.models.corrector.channel import RewriteCounts, tabulate, usual_rewrites
 from gramline.models.corrector.comparison import slips_in
 from gramline.models.corrector.hunspell import Hunspell, is_hunspell, refuse_stems
 from gramline.models.corrector.letters import Alphabet
-from gramline.models.corrector.lexicon import build_lexicon, gather_words
+from gramline.models.corrector.lexicon import build_lexicon
 from gramline.models.corrector.params import CorrectorParams
+from gramline.models.corrector.words import gather_words
 from gramline.models.dataset import Dataset, no_usable_rows
 from gramline.models.ngram.model import Ngram
 from gramline.models.ngram.params import NgramParams
@@ -29,8 +29,8 @@ def fit(data: Dataset, params: CorrectorParams, uses: Uses) -> State:
     listed = hunspell.forms() if hunspell else read_word_list(data, path)
     pairs = data.read_file(params.errors, (Role("text"), Role("target"))) if params.errors else None
     state = State()
-    if "lm" in uses:
-        lm = checked_lm(uses["lm"])
+    if (lm := used_model(uses, "lm", Ngram)) is not None:
+        _check_reads_words(lm)
     elif data.columns:
         lm = _train_lm(data, params, state.notes)
     elif params.dictionary:
@@ -61,15 +61,12 @@ def fit(data: Dataset, params: CorrectorParams, uses: Uses) -> State:
     return state
 
 
-def checked_lm(lm: Model[Any]) -> Ngram:
-    if not isinstance(lm, Ngram):
-        raise InputError(f"The model used as lm is of the kind {lm.kind}, but must be an ngram.")
+def _check_reads_words(lm: Ngram) -> None:
     if lm.params.tokenizer not in ("word", "whitespace") or lm.tokenizer.state != State():
         raise InputError(
             "The model used as lm does not read whole words. "
             "Train it with --tokenizer word or whitespace."
         )
-    return lm
 
 
 def _train_lm(data: Dataset, params: CorrectorParams, notes: list[str]) -> Ngram:

@@ -28,29 +28,38 @@ class TypedText:
         word_of_form = distinct.add(Tokens.whole(folded(tokenizer.normalize(forms))))
         self.words, self.word = distinct.words, word_of_form[self._form]
 
-        gaps = np.append(self.starts[1:] - self.stops[:-1], -1)[: len(self.starts)]
-        gaps[tokens.lines[1:] - 1] = -1  # Nothing follows the end of a line.
-        self.one_space_after = (gaps == 1) & (tokens.data.take(self.stops, mode="clip") == _SPACE)
-        rests = pc.utf8_slice_codeunits(forms, 1)
-        self.capital = self._by_token(pc.utf8_is_upper(first_characters(forms)))
+        # The bytes from each token to the next, or -1 at the end of a line.
+        self._gaps = np.append(self.starts[1:] - self.stops[:-1], -1)[: len(self.starts)]
+        self._gaps[tokens.lines[1:] - 1] = -1
+        glued, has_next = self._gaps == 0, self._gaps >= 0
+        before_space = tokens.data.take(self.stops, mode="clip") == _SPACE
+        self.one_space_after = (self._gaps == 1) & before_space
+
+        firsts, rests = first_characters(forms), pc.utf8_slice_codeunits(forms, 1)
+        self.capital = self._by_token(pc.utf8_is_upper(firsts))
         has_lowercase = self._by_token(pc.not_equal(forms, pc.utf8_upper(forms)))
         inner_capital = self._by_token(pc.not_equal(rests, pc.utf8_lower(rests)))
         line_in_capitals = (np.bincount(self.line, has_lowercase) == 0)[self.line]
         self.upper = self.capital & ~has_lowercase & (inner_capital | line_in_capitals)
-        self.protected = self._in_address(gaps == 0) | (has_lowercase & inner_capital)
-        self.protected |= self._in_backticks()
-        is_word = self._by_token(pc.utf8_is_alnum(first_characters(forms)))
-        hyphen, glued = self._is_one_of("-‐‑"), gaps == 0
-        self.hyphenated = is_word & (np.roll(hyphen & glued, 1) | (glued & np.roll(hyphen, -1)))
-        is_number = self._by_token(pc.utf8_is_digit(pc.utf8_slice_codeunits(forms, -1)))
-        self.after_number = np.roll(is_number & (gaps >= 0), 1)
         # A capital says little at the start of a sentence, or where all letters are capitals.
-        opening = np.roll(self._is_one_of('.!?:…"“‘([*•') | (gaps < 0), 1)
-        # Not so after a title or an initial, or before another capital, as in "Dr. Ada Lovelace".
-        title_like = self.capital & (self.stops - self.starts <= _LONGEST_TITLE) & (gaps == 0)
-        opening &= ~(np.roll(title_like, 2) & np.roll(self._is_one_of(".") & (gaps >= 0), 1))
-        opening &= ~(self.one_space_after & np.roll(self.capital & has_lowercase, -1))
+        opening = self._plain_openings(has_lowercase)
         self.name_like = self.capital & (~opening | self.upper) & ~line_in_capitals
+
+        is_word, hyphen = self._by_token(pc.utf8_is_alnum(firsts)), self._is_one_of("-‐‑")
+        mixed_case = has_lowercase & inner_capital
+        self.protected = self._in_address(glued, is_word) | mixed_case | self._in_backticks()
+        self.hyphenated = is_word & (_previous(hyphen & glued) | (glued & _next(hyphen)))
+        is_number = self._by_token(pc.utf8_is_digit(pc.utf8_slice_codeunits(forms, -1)))
+        self.after_number = _previous(is_number & has_next)
+
+    def _plain_openings(self, has_lowercase: BoolArray) -> BoolArray:
+        """The tokens that start a sentence, less those that look like "Ada" in "Dr. Ada Byron"."""
+        opening = _previous(self._is_one_of('.!?:…"“‘([*•') | (self._gaps < 0))
+        is_short = self.stops - self.starts <= _LONGEST_TITLE
+        title_like = self.capital & is_short & (self._gaps == 0)
+        after_title = _previous(_previous(title_like) & self._is_one_of(".") & (self._gaps >= 0))
+        before_capital = self.one_space_after & _next(self.capital & has_lowercase)
+        return np.asarray(opening & ~after_title & ~before_capital)
 
     def _by_token(self, flags: pa.Array) -> BoolArray:
         """Gives each token the flag of its form."""
@@ -59,15 +68,14 @@ class TypedText:
     def _is_one_of(self, signs: str) -> BoolArray:
         return self._by_token(pc.is_in(self._forms.words, pa.array(list(signs))))
 
-    def _in_address(self, glued: BoolArray) -> BoolArray:
+    def _in_address(self, glued: BoolArray, is_word: BoolArray) -> BoolArray:
         """Tokens of a stretch without spaces that is a URL, an e-mail address, a path or code.
 
         One with a character that could not be decoded is no more a word than those.
         """
-        word = self._by_token(pc.utf8_is_alnum(first_characters(self._forms.words)))
-        inside = glued & np.roll(word, -1) & np.roll(glued & word, 1)
+        inside = glued & _next(is_word) & _previous(glued & is_word)
         address_signs = self._is_one_of("@/\\=#$~`&<>{}|\ufffd") | (self._is_one_of(".:") & inside)
-        stretch = np.cumsum(~np.roll(glued, 1))
+        stretch = np.cumsum(~_previous(glued))
         is_address: BoolArray = np.bincount(stretch, address_signs) > 0
         return is_address[stretch]
 
@@ -88,3 +96,12 @@ class TypedText:
         words = pc.if_else(curly, pc.replace_substring(words, "'", "’"), words)
         words = pc.if_else(self.capital[tokens], pc.utf8_capitalize(words), words)
         return pc.if_else(self.upper[tokens], pc.utf8_upper(words), words)
+
+
+def _previous(flags: BoolArray) -> BoolArray:
+    """For each token, the flag of the one before it."""
+    return np.roll(flags, 1)
+
+
+def _next(flags: BoolArray) -> BoolArray:
+    return np.roll(flags, -1)

@@ -14,7 +14,7 @@ from gramline.core.pictures import AnyPicture
 from gramline.models.common.features import known_features, nulled
 from gramline.models.common.gaussians.mixture import Family, Gaussians, from_memberships
 from gramline.models.common.pairing import inherit_numbers
-from gramline.models.contract import Model, State, Uses
+from gramline.models.contract import Model, State, Uses, used_model
 from gramline.models.dataset import Dataset
 from gramline.models.gaussian_mixture import anomalies, pictures, training
 from gramline.models.gaussian_mixture.params import MixtureOptions, MixtureParams
@@ -64,9 +64,7 @@ class GaussianMixture(Model[MixtureParams]):
 
     @classmethod
     def train(cls, data: Dataset, params: MixtureParams, uses: Uses) -> Self:
-        previous = uses.get("previous")
-        if previous is not None and not isinstance(previous, cls):
-            raise InputError(f"previous must be a {cls.kind} model, but is a {previous.kind}.")
+        previous = used_model(uses, "previous", cls)
         model = cls(params, training.train(data, params, uses))
         return model if previous is None else model.succeeding(previous, data)
 

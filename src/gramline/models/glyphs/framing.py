@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramline.core.arrays import Array, BoolArray, Float32Array, Float64Array, Int64Array
+from gramline.models.common.fields import concatenated
 from gramline.models.glyphs.covers import find_covers
 from gramline.models.glyphs.ink import Sheets, sheets_of
 from gramline.models.glyphs.poses import CANVAS, GLYPH, resampled, upright
@@ -49,9 +50,7 @@ def crops_of(images: Iterable[Array | None], blot: int | None) -> tuple[Crops, B
     for group in groups():
         crops = _framed(sheets_of(list(group.values())), blot)
         framed_groups.append(crops._replace(owners=np.fromiter(group, np.int64)[crops.owners]))
-    return Crops(*map(np.concatenate, zip(*framed_groups, strict=True))), np.array(
-        present, np.bool_
-    )
+    return concatenated(framed_groups), np.array(present, np.bool_)
 
 
 def bounds_of(masks: BoolArray) -> Int64Array:

@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from gramline.core.arrays import Array, Float32Array
 from gramline.core.pictures import Images
+from gramline.models.common.fields import selected
 from gramline.models.glyphs.features import EDGES, HIDDEN
 from gramline.models.glyphs.poses import CANVAS, SIDE
 from gramline.models.glyphs.recognition import NONE, Analysis, Answers
@@ -60,7 +61,7 @@ def stages(analysis: Analysis, number: int, repertoire: Repertoire) -> list[Arra
     Ink that the synthesis lacks is orange, ink that the image lacks is blue, and pixels that were
     set aside are sand.
     """
-    fit = analysis.fits.take(np.array([number]))
+    fit = selected(analysis.fits, np.array([number]))
     (crop,), (drawing,) = fit.crops, fit.drawings(repertoire)
     proposal = fit._replace(poses=fit.starts, mixes=0 * fit.mixes).drawings(repertoire)[0]
     aside = analysis.crops.covers[crop] | fit.patched()[0]

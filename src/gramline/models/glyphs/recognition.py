@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramline.core.arrays import Array, Arrays, BoolArray, Float64Array, Int64Array
+from gramline.models.common.fields import concatenated, selected
 from gramline.models.glyphs import synthesis
 from gramline.models.glyphs.features import POSES, Templates, count_edges, find_features
 from gramline.models.glyphs.framing import Crops, bounds_of, centres_and_spans
@@ -140,11 +141,11 @@ class Recognizer:
         whole = self._fit(WHOLE, observed, votes, np.ones(len(edges), np.bool_), plausible)
         implausible = _least_costs(whole, len(edges)) > plausible
         damaged = self._fit(DAMAGED, observed, votes, implausible, unexplained - 4 * TEMPERATURE)
-        fits = Fits._make(np.r_[pair] for pair in zip(whole, damaged, strict=True))
-        fits = fits.take(np.lexsort((fits.costs, fits.crops)))
+        fits = concatenated([whole, damaged])
+        fits = selected(fits, np.lexsort((fits.costs, fits.crops)))
         best_fits = np.searchsorted(fits.crops, np.arange(len(edges)))
         doubtful = implausible & (fits.costs[best_fits] > unexplained - 6 * TEMPERATURE)
-        unexplained[doubtful] += self._stroke_costs(observed, fits.take(best_fits[doubtful]))
+        unexplained[doubtful] += self._stroke_costs(observed, selected(fits, best_fits[doubtful]))
         concepts = self._concepts[fits.styles]
         return Analysis(crops, features, edges, fits, concepts, best_fits, unexplained)
 

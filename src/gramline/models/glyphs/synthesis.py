@@ -121,9 +121,6 @@ class Fits(NamedTuple):
             gains=np.zeros(len(crops)),
         )
 
-    def take(self, chosen: Int64Array) -> "Fits":
-        return Fits._make(array[chosen] for array in self)
-
     def drawings(self, repertoire: Repertoire) -> Float32Array:
         images = repertoire.images[self.styles]
         mixes = self.mixes[:, : images.shape[1] - 1]

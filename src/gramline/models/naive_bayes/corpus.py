@@ -24,6 +24,7 @@ from gramline.core.spill import Spill
 from gramline.core.threads import parallel_map
 from gramline.kernels import kernel
 from gramline.models.common.classification import filled
+from gramline.models.common.fields import drained
 from gramline.models.common.row_hashes import row_hashes
 from gramline.models.dataset import Dataset, no_usable_rows
 from gramline.models.naive_bayes.features import inverse_frequencies, ngrams, weigh
@@ -64,12 +65,11 @@ class Sums(NamedTuple):
         """Empties `pieces`, to free them early."""
         size, remedy = sum(len(piece.keys) for piece in pieces), "lower max_features or order"
         what = f"{size:,} sums by n-gram and label"
-        check_fits(_BYTES_A_MERGED_SUM * size, what, remedy, spare_memory())
-        joined = cls(*map(np.concatenate, zip(*pieces, strict=True)))
-        pieces.clear()
+        check_fits(_BYTES_A_MERGED_SUM * size, what, remedy)
+        joined = drained(pieces)
         sums = joined._summed(np.argsort(joined.keys), dropped_bits=0)
         what = f"Over {len(sums.keys):,} pairs of n-gram and label"
-        check_fits(_BYTES_A_SUM * len(sums.keys), what, remedy, spare_memory())
+        check_fits(_BYTES_A_SUM * len(sums.keys), what, remedy)
         return sums
 
     def cells(self, without_fold: int | None = None) -> Cells:
@@ -99,7 +99,7 @@ class Corpus:
         if not exact:  # The rarer half was forgotten, so the other must hold all that are kept.
             what = f"The candidates for {params.max_features:,} n-grams"
             needed = 2 * params.max_features * _BYTES_A_CANDIDATE
-            check_fits(needed, what, f"lower max_features to {capacity // 2:,}", spare_memory())
+            check_fits(needed, what, f"lower max_features to {capacity // 2:,}")
         if not lexicon.tokens:
             raise no_usable_rows("A row needs both text and a label.")
         if len(self._label_ids) == 1:
@@ -193,7 +193,7 @@ def _check_long_row(texts: pa.Array, tokenizer: Tokenizer, order: int) -> None:
     size = _BYTES_A_USE * lexicon.tokens + _BYTES_AN_NGRAM * np.sum(lexicon.counts == 1)
     needed = _COPIES_OF_A_ROW * len(data) + int(size) * len(data) // (_PROBES * _PROBE_BYTES)
     what = f"The n-grams of a row of about {len(data) / 2**20:,.0f}MB"
-    check_fits(needed, what, "cut it into shorter rows", spare_memory())
+    check_fits(needed, what, "cut it into shorter rows")
 
 
 @kernel

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from gramline.core.arrays import Array, Arrays, Int32Array, Int64Array, frozen, offsets_of
 from gramline.core.threads import parallel_map
+from gramline.models.common.search.lattice import LN10
 from gramline.models.common.search.priors import unknown_word_bonus
 from gramline.models.contract import State
 from gramline.models.ngram.model import Ngram
@@ -18,20 +19,17 @@ from gramline.models.segmenter.pins import Pins, build_pins, merge_pinned
 from gramline.models.segmenter.ranking import Ranking, rank
 from gramline.models.segmenter.spans import (
     BONUS,
-    FIRST,
     FORBIDDEN,
-    LAST,
-    MIDDLE,
     ONLY,
     WORD,
     Tables,
     spans_of,
 )
-from gramline.models.segmenter.tagger import SCALE, Tagger, are_letters
+from gramline.models.segmenter.spelling import spelling_scores
+from gramline.models.segmenter.tagger import SCALE, Tagger
 from gramline.models.segmenter.trie import PARENT, SYMBOL, WEIGHTS, build_trie, link_keys
 from gramline.models.segmenter.units import (
     ADDRESS,
-    CAPITALS,
     GAP,
     LATIN,
     MARGIN,
@@ -51,7 +49,6 @@ LIST_WEIGHT = 1.0  # Of the word model, where there is no character model beside
 _NOVELTY_COST = 1.0  # In nats, for an unknown word.
 _UNLISTED_SHARE = 0.05  # Of the words of a text, those that a list lacks.
 _HOLDS_LATIN = f".[{chr(LATIN)}{chr(ADDRESS)}]|[{chr(LATIN)}{chr(ADDRESS)}]."
-_USUAL_LETTERS = 8000  # About how many a script like Chinese has in use.
 _TRIED_BONUSES = np.geomspace(0.5, 512, 21)  # In nats, to make a counted entry one word.
 _EXTRA_BONUS = 2.0  # In nats: what such an entry gets on top of the least bonus that works.
 _HINT_BONUS = 7.0  # In nats of the word model, for an unknown word that a general list has.
@@ -92,12 +89,10 @@ class Cutter(NamedTuple):
         usable = np.flatnonzero(~np.asarray(pc.match_substring_regex(known, _HOLDS_LATIN)))
         nodes[word_nodes[usable], WORD] = FIRST_WORD + usable
         nodes[GAP, WORD] = EOS
-        spelling = _spelling(symbols, offsets[: len(known) + 1], weight, _novelty(lm, weight))
+        spelling = spelling_scores(symbols, offsets[: len(known) + 1], weight, _novelty(lm, weight))
         spelling[nodes[:SYMBOLS, WORD] != UNK, ONLY] = 0
         tables = Tables(*map(frozen, (*trie, nodes, tagger.units, tagger.patterns, spelling)))
-        bigrams = (
-            Bigrams._make(map(frozen, build_bigrams(lm, weight))) if fits_bigrams(lm) else None
-        )
+        bigrams = build_bigrams(lm, weight) if fits_bigrams(lm) else None
         cutter = cls(tables, build_pins(known[:0], variants), bigrams, lm, weight, variants)
         entry_nodes = word_nodes[len(known) :]
         nodes[entry_nodes[dictionary.counts == 0], BONUS] = FORBIDDEN
@@ -130,10 +125,8 @@ class Cutter(NamedTuple):
                 _, _, rows = self.cut(self.units(words.take(pending)))
                 pending = pending[np.diff(rows) > 1]
                 nodes[entry_nodes[pending], BONUS] = round(SCALE * bonus)
-        raised = (counts > 0) & (
-            (nodes[entry_nodes, WORD] == UNK) | (nodes[entry_nodes, BONUS] > 0)
-        )
-        raised &= nodes[entry_nodes, BONUS] >= 0
+        is_unknown, bonuses = nodes[entry_nodes, WORD] == UNK, nodes[entry_nodes, BONUS]
+        raised = (counts > 0) & (bonuses >= 0) & (is_unknown | (bonuses > 0))
         extra = _EXTRA_BONUS + np.log1p(counts[raised]) / 4
         nodes[entry_nodes[raised], BONUS] += (SCALE * extra).astype(np.int32)
 
@@ -144,9 +137,8 @@ class Cutter(NamedTuple):
         tables = Tables._make(arrays[name] for name in _SAVED_TABLES)
         pins = Pins.of(*(arrays[name] for name in _SAVED_PINS))
         bigrams = Bigrams(*(arrays[name] for name in _SAVED_BIGRAMS)) if fits_bigrams(lm) else None
-        return cls(
-            tables, pins, bigrams, lm, state.meta["weight"], arrays.get("variants", NO_VARIANTS)
-        )
+        variants = arrays.get("variants", NO_VARIANTS)
+        return cls(tables, pins, bigrams, lm, state.meta["weight"], variants)
 
     def to_arrays(self) -> Arrays:
         arrays = dict(zip(_SAVED_TABLES, self.tables, strict=True))
@@ -207,27 +199,5 @@ def _cuts_in_stretches(symbols: Array, tables: Tables, bigrams: Bigrams) -> Int3
 def _novelty(lm: Ngram, weight: float) -> float:
     """What turns ln P(<unk>) into ln P(any unknown word). A list's counts do not tell that."""
     if weight == LIST_WEIGHT:
-        return math.log(_UNLISTED_SHARE) - math.log(10) * float(lm.plain_trie.log_probs[UNK])
+        return math.log(_UNLISTED_SHARE) - LN10 * float(lm.plain_trie.log_probs[UNK])
     return unknown_word_bonus(lm) - _NOVELTY_COST
-
-
-def _spelling(symbols: Array, offsets: Int64Array, weight: float, novelty: float) -> Int32Array:
-    """Unknown words are spelt like the known ones, each counted once: P(place) P(unit | place)."""
-    places = np.full(offsets[-1], MIDDLE)
-    places[offsets[:-1]] += FIRST
-    places[offsets[1:] - 1] += LAST
-    cells = 4 * symbols[: len(places)].astype(np.int64) + places
-    counts = np.bincount(cells, minlength=4 * SYMBOLS).reshape(SYMBOLS, 4)
-    anywhere = (counts.sum(1, keepdims=True) + 0.5) / (len(places) + 0.5 * _USUAL_LETTERS)
-    totals = counts.sum(0)
-    given_place = (counts + _USUAL_LETTERS * anywhere) / (totals + _USUAL_LETTERS)
-    # A word opens with its FIRST or ONLY unit, and goes on with a MIDDLE or its LAST one.
-    choices = (totals + np.array([1.0, 3.0, 3.0, 1.0])).reshape(2, 2)
-    scores = np.log(given_place * (choices / choices.sum(1, keepdims=True)).ravel())
-    scores[:, [FIRST, ONLY]] += novelty
-    table: Int32Array = np.rint(SCALE * weight * scores).astype(np.int32)
-    # Signs and numbers join an unknown word only in ways that were seen, and Latin words never.
-    unseen = (counts == 0) & ~are_letters(np.arange(SYMBOLS))[:, None]
-    unseen[[ADDRESS, CAPITALS, LATIN]] = True
-    table[unseen & (np.arange(4) != ONLY)] = FORBIDDEN
-    return table

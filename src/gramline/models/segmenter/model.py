@@ -9,10 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramline.core.arrays import Array, Arrays, lists_from, owners_of, strings_from
-from gramline.core.errors import InputError
 from gramline.core.memory import check_fits
 from gramline.core.pictures import AnyPicture
-from gramline.models.contract import Model, Uses
+from gramline.models.contract import Model, Uses, used_model
 from gramline.models.dataset import Dataset
 from gramline.models.metrics import Metric
 from gramline.models.roles import Role
@@ -78,9 +77,7 @@ class Segmenter(Model[SegmenterParams]):
 
     @classmethod
     def train(cls, data: Dataset, params: SegmenterParams, uses: Uses) -> Self:
-        base = uses.get("segmenter")
-        if base and not isinstance(base, Segmenter):
-            raise InputError(f"The model used as segmenter is of the kind {base.kind}.")
+        base = used_model(uses, "segmenter", cls)
         return cls(params, fit(data, params, base.state if base else None))
 
     @cached_property

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from gramline.core.arrays import Array, BoolArray, Int32Array, frozen, offsets_of
 from gramline.kernels import kernel
+from gramline.models.common.code_points import code_points
 from gramline.models.segmenter.trie import (
     CHILD,
     NO_NODE,
@@ -30,6 +31,7 @@ from gramline.models.text.characters import decode
 
 _ROOT = 0
 _ASCII = 0x80
+_CAPITAL_A, _CAPITAL_Z, _SMALL_A = b"AZa"
 
 
 class Pins(NamedTuple):
@@ -56,7 +58,7 @@ def _folded(point: Any, variants: Array) -> Any:
     point = half_width(point)
     if point < variants.size:
         point = np.int64(variants[point])
-    return point + 0x20 if 0x41 <= point <= 0x5A else point
+    return point + _SMALL_A - _CAPITAL_A if _CAPITAL_A <= point <= _CAPITAL_Z else point
 
 
 @kernel
@@ -66,10 +68,10 @@ def _fold_all(points: Array, variants: Array) -> None:
 
 
 def build_pins(entries: pa.Array, variants: Array) -> Pins:
-    rooted = "".join(chr(_ROOT) + entry for entry in entries.to_pylist())
-    points = np.frombuffer(rooted.encode("utf-32-le"), np.uint32).astype(np.int64)
+    rooted = pc.binary_replace_slice(entries, 0, 0, chr(_ROOT))
+    points = code_points(rooted).astype(np.int64)
     _fold_all(points, variants)
-    offsets = offsets_of(pc.utf8_length(entries).to_numpy() + 1)
+    offsets = offsets_of(pc.utf8_length(rooted).to_numpy())
     no_weights = np.zeros((0, 0), np.int32)
     trie, nodes, count = build_trie(points, offsets, np.zeros(0, np.int64), no_weights)
     complete = np.zeros(count, np.bool_)

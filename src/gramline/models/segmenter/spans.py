@@ -84,26 +84,21 @@ def _score_units(
     last, one = np.uint64(symbols.size - 1), np.uint64(1)
     for u in range(last):
         pairs[u] = link_slot(tables.pilots, links, symbols[u], symbols[u + one])
-    active = previous_link = one - one
+    active = previous_link = np.uint64(0)
     link = next_link = np.uint64(len(links) - 1)
     pattern = np.uint32(0)
     for u in range(np.uint64(MARGIN - 1), last):
-        prefetch(
-            links,
-            np.uint64(links.shape[1]) * pairs[min(u + np.uint64(_PREFETCH_DISTANCE), last - one)],
-        )
+        later_slot = pairs[min(u + np.uint64(_PREFETCH_DISTANCE), last - one)]
+        prefetch(links, np.uint64(links.shape[1]) * later_slot)
         two_before, before = symbols[u - one - one], symbols[u - one]
         symbol, after = symbols[u], symbols[u + one]
-        previous_link, link, next_link = (
-            link,
-            next_link,
-            checked_slot(links, pairs[u], symbol, after),
-        )
+        previous_link, link = link, next_link
+        next_link = checked_slot(links, pairs[u], symbol, after)
         previous_pattern, pattern = pattern, pattern_of(classes, before, symbol, after)
+        # A feature has a column for each cut and each unit that it reaches: see `Tagger`.
         cut = units[after, 0] + units[symbol, 1] + units[before, 2] + units[two_before, 3]
-        cut += (
-            links[next_link, WEIGHTS] + links[link, WEIGHTS + 1] + links[previous_link, WEIGHTS + 2]
-        )
+        cut += links[next_link, WEIGHTS] + links[link, WEIGHTS + 1]
+        cut += links[previous_link, WEIGHTS + 2]
         cut += patterns[pattern, 0] + patterns[previous_pattern, 1]
         single = units[after, 4] + units[symbol, 5] + units[before, 6] + patterns[pattern, 2]
         single += links[next_link, WEIGHTS + 3] + links[link, WEIGHTS + 4]
@@ -129,16 +124,14 @@ def _grow(
     """
     links, nodes = tables.links, tables.nodes
     for i in range(len(growing)):
-        matches[i, 0] = link_slot(
-            tables.pilots, links, growing[i, 1], symbols[growing[i, 0] + length - 1]
-        )
+        start, parent = growing[i, 0], growing[i, 1]
+        matches[i, 0] = link_slot(tables.pilots, links, parent, symbols[start + length - 1])
     active = word_count = 0
     for i in range(len(growing)):
         prefetch(links, links.shape[1] * matches[min(i + _PREFETCH_DISTANCE, len(matches) - 1), 0])
         start, parent = growing[i, 0], growing[i, 1]
-        child = links[
-            checked_slot(links, matches[i, 0], parent, symbols[start + length - 1]), CHILD
-        ]
+        slot = checked_slot(links, matches[i, 0], parent, symbols[start + length - 1])
+        child = links[slot, CHILD]
         growing[active, 0], growing[active, 1] = start, child >> 1
         matches[word_count, 0], matches[word_count, 1] = start, child >> 1
         is_word = (nodes[child >> 1, WORD] != UNK) | (nodes[child >> 1, BONUS] != 0)

@@ -50,7 +50,11 @@ for _signs, _flag in (
     ("%‰", _PERCENT),
 ):
     _SIGNS[[ord(sign) for sign in _signs]] |= _flag
+# For each byte, whether a URL may hold it, and whether it may end with it.
+_IN_ADDRESS = np.array([ord(" ") < byte < 0x7F and byte not in b'"<>' for byte in range(256)])
+_ENDS_ADDRESS = np.array([bytes([byte]).isalnum() or byte in b"/-=_" for byte in range(256)])
 _COMMA, _SLASH, _COLON, _FULL_STOP, _BLANK = b",/:. "
+_CAPITAL_A, _CAPITAL_Z = b"AZ"
 _WIDE_FULL_STOP, _WIDE_BLANK, _EMOJI_JOINER = map(ord, "。\u3000\u200d")
 _ZERO_WIDTH_SPACE, _BYTE_ORDER_MARK = map(ord, "\u200b\ufeff")
 
@@ -125,7 +129,7 @@ def _scan(offsets: Int64Array, table: ByteArray, variants: Array, units: Units) 
                     symbol = GAP
                 elif point == _WIDE_FULL_STOP:  # Corpora differ in which full stop they write.
                     symbol = _FULL_STOP
-                elif not FIRST_CHARACTER <= point < SYMBOLS:
+                elif not FIRST_CHARACTER <= point < SYMBOLS:  # Planes 2 and 3 hold ideographs.
                     symbol = RARE_IDEOGRAPH if 0x20000 <= point < 0x40000 else RARE_SIGN
             symbols[np.uint64(count)], starts[np.uint64(count)] = variants[np.uint16(symbol)], at
             # Several spaces make one GAP: any after the first is overwritten.
@@ -155,7 +159,7 @@ def _word_or_number(data: ByteArray, at: int, stop: int, table: ByteArray) -> tu
         point, category, end = _peek(data, at, stop, table)
         if category == LETTER:
             letters += 1
-            lowercase += not 0x41 <= point <= 0x5A  # A to Z.
+            lowercase += not _CAPITAL_A <= point <= _CAPITAL_Z
         elif category == DIGIT:
             digits += 1
         elif category != MARK:
@@ -170,9 +174,8 @@ def _word_or_number(data: ByteArray, at: int, stop: int, table: ByteArray) -> tu
             allowed = _IN_ANY | (_IN_WORD if letters else 0)
             allowed |= _IN_NUMBER if last_category == next_category == DIGIT else 0
             joins = LETTER <= next_category <= DIGIT and _SIGNS[point] & allowed != 0
-            if (
-                point == _COMMA and last_category == DIGIT
-            ):  # It must come before exactly three digits.
+            if point == _COMMA and last_category == DIGIT:
+                # Only a comma before exactly three digits is part of the number.
                 group_digits = 0
                 while next_category == DIGIT and group_digits < 4:
                     _, next_category, after = _peek(data, after, stop, table)
@@ -182,18 +185,18 @@ def _word_or_number(data: ByteArray, at: int, stop: int, table: ByteArray) -> tu
                 break
             divided |= _SIGNS[point] & _DIVIDES != 0
         last_category, at = category, end
+    if lowercase:
+        return LATIN, at
     if letters:
-        return (LATIN if lowercase else CAPITALS if letters + digits > 1 else INITIAL), at
+        return (CAPITALS if letters + digits > 1 else INITIAL), at
     return (DECIMAL if divided else DIGITS + min(digits, 5) - 1), at
 
 
 @kernel
 def _address_end(data: ByteArray, at: int, stop: int) -> int:
-    """A URL stops at a space or one of "<>, and ends with its last letter, digit or one of /-=_."""
     end = at
-    while at < stop and 0x20 < data[at] < 0x7F and data[at] not in (0x22, 0x3C, 0x3E):
+    while at < stop and _IN_ADDRESS[data[at]]:
         at += 1
-        byte = data[at - 1]
-        if _SLASH <= byte <= 0x39 or 0x61 <= byte | 0x20 <= 0x7A or byte in (0x2D, 0x3D, 0x5F):
+        if _ENDS_ADDRESS[data[at - 1]]:
             end = at
     return end

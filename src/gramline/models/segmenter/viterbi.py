@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramline.core.arrays import Array, ByteArray, Int32Array, Int64Array, owners_of
+from gramline.core.arrays import Array, ByteArray, Int32Array, Int64Array, frozen, owners_of
 from gramline.kernels import inline, kernel
 from gramline.kernels.intrinsics import prefetch
 from gramline.models.common.perfect_hash import place_keys, slot_of
@@ -54,7 +54,8 @@ def build_bigrams(lm: Ngram, weight: float) -> Bigrams:
     pilots, slots, slot_count = place_keys(keys)
     table = np.zeros(slot_count, np.int64)
     table[slots] = keys << _GAIN_BITS | gains.clip(0, _GAIN_MASK).astype(np.int64)
-    return Bigrams(np.rint(scale * (unigrams + backoffs)).astype(np.int32), pilots, table)
+    word_scores = np.rint(scale * (unigrams + backoffs)).astype(np.int32)
+    return Bigrams(frozen(word_scores), frozen(pilots), frozen(table))
 
 
 def best_cuts(spans: Spans, spelling: Int32Array, bigrams: Bigrams) -> Int32Array:
@@ -150,11 +151,8 @@ def _search(
             at = two * (two * u + m - one)
             after_one, after_two = short_gains[at], short_gains[at + one]
             entering[m] = max(best[here, 0], best[here, 1] + after_one, best[here, 2] + after_two)
-        opening = (
-            np.int64(word_scores[UNK])
-            + spelling[symbol, FIRST]
-            + spelling[symbols[u + one], MIDDLE]
-        )
+        opening = np.int64(word_scores[UNK]) + spelling[symbol, FIRST]
+        opening += spelling[symbols[u + one], MIDDLE]
         if max(longest_out, longest_in) > two:  # A longer known word starts or ends here.
             for n in range(1, np.int64(longest_out) + 1):
                 word = words[np.int64(span) + n - 1]
@@ -162,10 +160,8 @@ def _search(
                 for k in range(3 if n < 3 else 1, np.int64(longest_in) + 1):
                     key = _key(last_word[here, k], word)
                     gain = _gain(gains[slot_of(key, pilots, gains.size)], key)
-                    score, best_here = (
-                        max(score, best[here, k] + gain),
-                        max(best_here, best[here, k]),
-                    )
+                    score = max(score, best[here, k] + gain)
+                    best_here = max(best_here, best[here, k])
                 entering[n] = score
                 opening += spelling[symbols[np.int64(u) + n - 1], MIDDLE] if n > 2 else 0
             for k in range(3, np.int64(longest_in) + 1):

@@ -10,10 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramline.core.arrays import Arrays, joined_ranges, lists_from, offsets_of, owners_of
-from gramline.core.errors import InputError
 from gramline.core.pictures import AnyPicture
 from gramline.models.common.parallel_text import SIDES, Text, ends_sentence
-from gramline.models.contract import Uses
+from gramline.models.contract import Uses, used_model
 from gramline.models.dataset import Dataset
 from gramline.models.ngram.model import Ngram
 from gramline.models.roles import Role
@@ -52,9 +51,7 @@ class Translator(TextModel[TranslatorParams]):
 
     @classmethod
     def train(cls, data: Dataset, params: TranslatorParams, uses: Uses) -> Self:
-        extra_lm = uses.get("lm")
-        if extra_lm is not None and not isinstance(extra_lm, Ngram):
-            raise InputError(f"The model used as lm is of the kind {extra_lm.kind}, not ngram.")
+        extra_lm = used_model(uses, "lm", Ngram)
         tokenizer = Tokenizer.fit(params, uses, chain.from_iterable(map(data.column, SIDES)))
         return cls(params, fit(data, params, tokenizer, extra_lm))
 

@@ -4,8 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import Array, Arrays, Int32Array, Int64Array, offsets_of, string_bytes
+from gramline.core.arrays import Array, Arrays, Int32Array, Int64Array, offsets_of
 from gramline.kernels import kernel
+from gramline.models.common.code_points import code_points
 from gramline.models.metrics import Metric
 from gramline.models.text.tokens import split
 from gramline.models.text.vocabulary import Vocabulary
@@ -112,8 +113,7 @@ def _tokenized(texts: pa.Array) -> pa.Array:
 
 def _characters(texts: pa.Array) -> Rows:
     packed = pc.replace_substring_regex(texts.fill_null(""), SPACES, "")
-    points = string_bytes(packed)[0].tobytes().decode().encode("utf-32-le")
-    return np.frombuffer(points, np.int32).copy(), offsets_of(np.asarray(pc.utf8_length(packed)))
+    return code_points(packed).astype(np.int32), offsets_of(np.asarray(pc.utf8_length(packed)))
 
 
 def count_matches(outputs: Rows, references: Rows, rows: Int64Array, order: int) -> Int64Array:

@@ -14,6 +14,7 @@ from gramline.core.spill import Spill
 from gramline.core.threads import parallel_ranges
 from gramline.kernels import vector_kernel
 from gramline.kernels.hashing import hash_pieces
+from gramline.models.common.fields import concatenated
 from gramline.models.common.parallel_text import Text
 from gramline.models.common.trace import Trace
 from gramline.models.translator.decoder import Decoder
@@ -65,11 +66,8 @@ def _translate(decoder: Decoder, source: Text, reference: Text, weights: Array) 
         statistics = bleu_statistics(outputs, (reference.ids, reference.offsets), rows)
         return _NbestLists(rows, decoded.features.astype(np.float32), statistics.astype(np.float32))
 
-    return _joined(parallel_ranges(translate_range, len(source.offsets) - 1, _SENTENCES_AT_ONCE))
-
-
-def _joined(lists: list[_NbestLists]) -> _NbestLists:
-    return _NbestLists(*map(np.concatenate, zip(*lists, strict=True)))
+    count = len(source.offsets) - 1
+    return concatenated(parallel_ranges(translate_range, count, _SENTENCES_AT_ONCE))
 
 
 def _distinct(parts: list[_NbestLists], spill: Spill) -> _NbestLists:
