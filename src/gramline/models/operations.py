@@ -27,8 +27,10 @@ from gramline.models.roles import Columns, Role, bind, find_column, resolve
 R = TypeVar("R")
 Read = Callable[[], Iterable[pa.RecordBatch]]
 _MOST_TRAINING_BYTES = 120  # For a token. Kinds that search take more, but only when applied.
-_PIECE_WORK_BYTES = 32 << 20
-_SPARE_PER_PIECE_BYTE = 256
+_PIECE_WORK_BYTES = (
+    32 << 20
+)  # The most that the rows of a piece may take, by a model's `row_bytes`.
+_SPARE_PER_PIECE_BYTE = 256  # Work on a piece takes many times its size, and several are in hand.
 _NOTE = b"note"  # In the metadata of bound rows: what binding has to tell the user.
 
 
@@ -94,6 +96,7 @@ def bound_rows(
 
 
 def _lazily(read: Read) -> Iterator[pa.RecordBatch]:
+    """Opens the input only if a batch is asked for."""
     yield from read()
 
 

@@ -131,6 +131,10 @@ def numeric_columns(schema: pa.Schema, taken: set[str]) -> list[str]:
     ]
 
 
+class _MissingColumn(InputError):
+    role: str
+
+
 def _missing(schema: pa.Schema, role: Role, name: str) -> InputError:
     example = "a,b" if role.type in _SEVERAL_COLUMNS else "NAME"
     remedy = (
@@ -142,7 +146,9 @@ def _missing(schema: pa.Schema, role: Role, name: str) -> InputError:
             "These are web pages, and the cleaner `html` finds their text. Use `gramline clean "
             'INPUT --with html --out text.parquet`, or in a project clean = ["html"].'
         )
-    return InputError(f'no column "{name}". It has: {", ".join(schema.names)}.\n{remedy}')
+    error = _MissingColumn(f'no column "{name}". It has: {", ".join(schema.names)}.\n{remedy}')
+    error.role = role.name
+    return error
 
 
 @contextmanager
@@ -167,8 +173,8 @@ def bind(
         is_guessed = "features" not in given and not find_column(batch.schema, "features")
         try:
             filled = resolve(batch.schema, roles, given)
-        except InputError as error:
-            if is_guessed and 'no column "features"' in str(error):
+        except _MissingColumn as error:
+            if is_guessed and error.role == "features":
                 refuse_stray_text(batch, set())
             raise
         if "features" in filled and is_guessed:

@@ -225,7 +225,7 @@ def test_the_command_line_explains_and_exports(cli, tmp_path):
 
 
 def test_a_model_that_cannot_fit_in_memory_is_refused(monkeypatch):
-    monkeypatch.setattr(corpus, "_BYTES_A_SUM", 50 << 20)
+    monkeypatch.setattr(corpus, "_BYTES_PER_SUM", 50 << 20)
     rows = pa.table({"text": ["a b", "c d"], "label": ["x", "y"]})
     assert train(rows, memory="512MB").labels.to_pylist() == ["x", "y"]
     with pytest.raises(gramline.InputError, match="4 pairs of n-gram and label do not fit"):

@@ -56,7 +56,7 @@ def test_planted_topics_and_mixtures_are_recovered(topics, alpha, seed):
 
 def test_topics_are_recovered_from_a_search_on_a_sample_of_many_shards(monkeypatch):
     monkeypatch.setattr(training, "_SAMPLE_TOKENS", 1)
-    monkeypatch.setattr(training, "_SAMPLE_TOKENS_A_TOPIC", 8000)
+    monkeypatch.setattr(training, "_SAMPLE_TOKENS_PER_TOPIC", 8000)
     monkeypatch.setattr(bags, "SMALL_BATCH_BYTES", 1 << 16)
     texts, phi, _ = planted(6, 1000, 0)
     one, two = (train(texts * 12, topics=6, threads=threads) for threads in (1, 2))

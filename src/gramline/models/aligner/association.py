@@ -23,6 +23,7 @@ from gramline.models.common.parallel_text import SIDES
 _LEAST_SHARE, _ENOUGH_COUNT = 0.002, 0.5
 _LEAST_FREED_SHARE = 1e-7
 _PREFETCH_ROWS = 8
+_WORD, _CELL, _FIRST_TARGET, _STOP_TARGET = range(4)  # The columns of `_sort_rows`.
 
 
 class Table(NamedTuple):
@@ -146,12 +147,8 @@ def _sort_rows(block: Block, ranks: Int32Array, next_rows: UInt32Array, rows: UI
             rank = np.uint32(ranks[token])
             row = next_rows[rank]
             next_rows[rank] += 1
-            rows[row, 0], rows[row, 1], rows[row, 2], rows[row, 3] = (
-                source[token],
-                cell,
-                first,
-                stop,
-            )
+            rows[row, _WORD], rows[row, _CELL] = source[token], cell
+            rows[row, _FIRST_TARGET], rows[row, _STOP_TARGET] = first, stop
             cell += stop - first
 
 
@@ -170,13 +167,13 @@ def _associate(
     word = -1
     for n in range(len(rows)):
         later = min(n + _PREFETCH_ROWS, len(rows) - 1)
-        prefetch(cells, rows[later, 1])
-        prefetch(cells, rows[later, 1] + 16)
-        prefetch(target, rows[later, 2])
-        prefetch(target, rows[later, 3])
-        if rows[n, 0] != word:
+        prefetch(cells, rows[later, _CELL])
+        prefetch(cells, rows[later, _CELL] + 16)
+        prefetch(target, rows[later, _FIRST_TARGET])
+        prefetch(target, rows[later, _STOP_TARGET])
+        if rows[n, _WORD] != word:
             for level in range(LEVELS):
-                new = source_classes[rows[n, 0] * LEVELS + level]
+                new = source_classes[rows[n, _WORD] * LEVELS + level]
                 # The last class is the unknown one, which has no entries.
                 old = source_classes[word * LEVELS + level] if n else starts.size - 2
                 if new != old:
@@ -184,9 +181,9 @@ def _associate(
                         dense[np.uint32(targets[entry])] = 0
                     for entry in range(np.uint64(starts[new]), np.uint64(starts[new + 1])):
                         dense[np.uint32(targets[entry])] = values[entry]
-            word = int(np.int64(rows[n, 0]))
-        cell = np.uint64(rows[n, 1])
-        for token in range(np.uint64(rows[n, 2]), np.uint64(rows[n, 3])):
+            word = int(np.int64(rows[n, _WORD]))
+        cell = np.uint64(rows[n, _CELL])
+        for token in range(np.uint64(rows[n, _FIRST_TARGET]), np.uint64(rows[n, _STOP_TARGET])):
             first, total = np.int64(np.uint32(target[token])) * LEVELS, np.float32(1)
             for level in range(LEVELS):
                 total += dense[np.uint32(target_classes[first + level])]

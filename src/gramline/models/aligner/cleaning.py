@@ -20,7 +20,7 @@ COPIED_SHARE = 0.9
 _NATIVE_LOG_RATIO = -2.0  # A word below this belongs to its side's language.
 SAMPLE_ROWS, SAMPLE_BYTES = 4000, 2 << 20
 _CALIBRATION_TOKENS = 80_000
-_CHECK_NAMES = re.compile("^partial_|_usual")
+_CHECK_NAMES = re.compile("^partial_|_usual")  # What `partial` and `foreign` save.
 _SLACK_CHARACTERS = 8  # Added to both sides, since short sentences differ widely in length.
 
 
@@ -114,9 +114,8 @@ def _copies(sides: list[Sentences], log_ratios: list[Float64Array]) -> BoolArray
     copy, translated = np.ones((2, len(sides[0].offsets) - 1), np.bool_)
     for n, side in enumerate(sides):
         sizes, shared = letters[ids[n]], foreign.in_other_row(*texts[n], *texts[1 - n])
-        copy &= row_sums(sizes * shared, side.offsets) > COPIED_SHARE * row_sums(
-            sizes, side.offsets
-        )
+        shared_letters = row_sums(sizes * shared, side.offsets)
+        copy &= shared_letters > COPIED_SHARE * row_sums(sizes, side.offsets)
         is_native = ~shared & (log_ratios[n] < _NATIVE_LOG_RATIO)
         translated &= row_sums(sizes * is_native, side.offsets) > 0
     return np.asarray(copy & ~translated)

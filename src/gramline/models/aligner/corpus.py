@@ -53,7 +53,7 @@ class Corpus:
             check_fits(words * BYTES_PER_WORD, what, _FEWER_WORDS)
             corpus._add(ids, [side.offsets for side in sides])
             corpus.fields += [side.field_offsets[-1] for side in sides]
-        corpus.occurrences = list(map(padded, corpus.occurrences, map(len, vocabularies)))
+        corpus.occurrences = list(map(zero_extended, corpus.occurrences, map(len, vocabularies)))
         return corpus
 
     @property
@@ -70,7 +70,9 @@ class Corpus:
     def sample(self, tokens: int, shards: Shards) -> "Corpus":
         sample = Corpus(shards)
         sample._add(*self.spaced_pairs(tokens))
-        sample.occurrences = list(map(padded, sample.occurrences, map(len, self.occurrences)))
+        sample.occurrences = list(
+            map(zero_extended, sample.occurrences, map(len, self.occurrences))
+        )
         return sample
 
     def _add(self, ids: list[Int32Array], offsets: list[Int64Array]) -> None:
@@ -84,7 +86,7 @@ class Corpus:
             self.shards.add({name: self._spill.copy(arrays[name]) for name in arrays})
 
 
-def padded(values: Array, size: int) -> Array:
+def zero_extended(values: Array, size: int) -> Array:
     return np.pad(values, (0, size - len(values)))
 
 

@@ -8,9 +8,9 @@ from gramline.core.arrays import Array, Arrays, frozen
 from gramline.core.memory import spare_memory
 from gramline.models.aligner import association
 from gramline.models.aligner.blocks import Block
-from gramline.models.aligner.corpus import BYTES_PER_WORD, Corpus, padded
+from gramline.models.aligner.corpus import BYTES_PER_WORD, Corpus, zero_extended
 from gramline.models.aligner.counts import Counts
-from gramline.models.aligner.inference import JUMP_CLASSES, Request, infer, word_parameters
+from gramline.models.aligner.inference import JUMP_CLASSES, Prior, Request, infer, word_parameters
 from gramline.models.aligner.trellis import BAND, PADDED_BAND, REACH
 from gramline.models.aligner.words import Forms
 from gramline.models.common.fields import drained, selected
@@ -18,6 +18,7 @@ from gramline.models.common.parallel_text import SIDES
 
 SMOOTHING = 0.1  # Added to each word's occurrences.
 _JUMP_PRIOR = 100  # After this many jumps, a jump class's counts weigh as much as the average.
+_PRIOR_DECAY, _PRIOR_FLOOR = 0.7, 0.015  # The shape of the jumps that are expected before any.
 _JUMP_FLOOR = 0.003  # Added to the probability of every jump.
 _FAR_POSITIONS = 16  # About how many positions share the jumps that are out of reach.
 _JUMP_TOKENS = 1_000_000  # Jumps are counted on about this many tokens.
@@ -49,7 +50,7 @@ class Statistics:
     def from_arrays(cls, arrays: Arrays, sizes: list[int]) -> "Statistics":
         """A saved model's statistics, for vocabularies that have grown to `sizes`."""
         links, occurrences = (
-            [padded(arrays[f"{side}_{name}"], sizes[n]) for n, side in enumerate(SIDES)]
+            [zero_extended(arrays[f"{side}_{name}"], sizes[n]) for n, side in enumerate(SIDES)]
             for name in ("links", "occurrences")
         )
         pairs = Counts(*(np.array(arrays[f"pair_{name}"]) for name in Counts._fields))
@@ -74,7 +75,7 @@ def expect_shard(shard: Arrays, parameters: Arrays) -> Arrays:
     one word to several, since one direction has to share its posterior among those.
     """
     block = Block._make(frozen(shard[name]) for name in Block._fields)
-    is_hmm = parameters["prior"][0]
+    is_hmm = Prior(*parameters["prior"]).is_hmm
     least = _LEAST_COUNTED if is_hmm else _LEAST_COUNTED_SHARE * len(block.order) / block.cells[-1]
     interval = int(parameters["jump_interval"][0])
     request = Request(linked=True, least_product=float(least), jump_interval=interval)
@@ -150,7 +151,8 @@ def maximize(statistics: Statistics, forms: list[Forms], discount: float, final:
 def _jump_weights(counts: Array) -> Array:
     """For each jump class, how much more than a far jump each near one weighs."""
     counts = counts / np.append(np.ones(BAND), _FAR_POSITIONS)
-    prior = np.exp(-0.7 * np.abs(np.arange(BAND + 1) - REACH - 1)) + 0.015  # Highest at +1.
+    from_next_word = np.abs(np.arange(BAND + 1) - REACH - 1)
+    prior = np.exp(-_PRIOR_DECAY * from_next_word) + _PRIOR_FLOOR
     average = counts.sum(axis=0) + _JUMP_PRIOR * prior / prior.sum()
     smoothed = counts + _JUMP_PRIOR * average / average.sum()
     weights = smoothed / smoothed.sum(axis=1, keepdims=True) + _JUMP_FLOOR

@@ -162,9 +162,8 @@ def _load_side(side: _Side, given: Trellis, pairs: Int64Array, starts: Int64Arra
         as_lanes(present)[REACH + 1 + longest + i] = spread(0)
     for i in range(longest + 1):
         for lane in range(WIDTH):
-            starts[lane] = (
-                np.int32(group_traits[i - 1, _JUMP_CLASS, lane]) * PADDED_BAND if i else 0
-            )
+            jump_class = np.int32(group_traits[i - 1, _JUMP_CLASS, lane]) if i else 0
+            starts[lane] = jump_class * PADDED_BAND
         low, high = gather(all_near, starts, 0), gather(all_near, starts, WIDTH)
         for k in range(WIDTH):
             near[REACH + i, k], near[REACH + i, WIDTH + k] = low[k], high[k]
@@ -309,8 +308,10 @@ def _infer(
         width = _load_side(sides[1], trellises[1], pairs, starts)
         _load_cells(block, cells, pairs, starts, height, width, grid)
         count_jumps = request.jump_interval > 0 and start // WIDTH % request.jump_interval == 0
-        # Pass 0 gives scores. Pass 1 adds the spelling bonus, and gives posteriors.
-        for linking in range(0 if request.scored else 1, 2 if request.linked else 1):
+        # One pass gives scores. The other adds the spelling bonus, and gives posteriors.
+        for linking in (False, True):
+            if not (request.linked if linking else request.scored):
+                continue
             if linking:
                 _add_bonus(sides[0].group_traits, sides[1].group_traits, height, width, grid)
                 favour_diagonal(block, pairs, copies, grid)

@@ -21,6 +21,7 @@ from gramline.models.text.tokenizer import Tokenizer
 from gramline.models.text.vocabulary import Vocabulary
 
 WARM_UP_TOKENS = 480_000
+_PASSES_WITHOUT_JUMPS, _PASSES_WITH_JUMPS = 4, 3  # Of the warm-up.
 TENSIONS = {"ibm1": 0.0, "ibm2": 4.0, "hmm": 0.75}  # The HMM's is for its warm-up.
 LOCALITY, REUSE_PENALTY = 12.0, 2.0
 _LARGE_TOKENS = 4_000_000
@@ -107,9 +108,9 @@ def _stages(
     sampled = corpus.tokens > WARM_UP_TOKENS
     if not resuming:
         sample = corpus.sample(WARM_UP_TOKENS, data.shards()) if sampled else corpus
-        yield "warm-up without jumps", "ibm", sample, 4
+        yield "warm-up without jumps", "ibm", sample, _PASSES_WITHOUT_JUMPS
         if sampled and params.model == "hmm":
-            yield "warm-up", params.model, sample, 3
+            yield "warm-up", params.model, sample, _PASSES_WITH_JUMPS
     usual = 2 if corpus.tokens > _LARGE_TOKENS else 3 if sampled else 4
     yield params.model, params.model, corpus, params.iterations or usual
 

@@ -57,7 +57,7 @@ def known_features(
     if not known.any():
         return np.zeros((len(known), len(names))), known
     if values.shape[1] != len(names):
-        listed = ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
+        listed = some_of(names, most=5)
         raise InputError(
             f"The model has {len(names)} features ({listed}), but the rows have {values.shape[1]}."
         )

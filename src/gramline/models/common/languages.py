@@ -36,7 +36,8 @@ LEAST_SCORE = 0.2  # Below this, the likeliest language is wrong more often than
 # A long text is judged by this many evenly spaced samples.
 _SAMPLES, _SAMPLE_BYTES = 6, 256
 _WEIGHT_STEPS = 1024  # Log probabilities are kept as 16-bit multiples of 1 / 1024.
-_WEIGHTS_A_CACHE_LINE = 32
+_WEIGHTS_PER_CACHE_LINE = 32
+_PREFETCH_FEATURES = 4
 _NO_LANGUAGE = "zxx"  # The model's class for numbers, markup and identifiers.
 _lock = threading.Lock()
 
@@ -153,10 +154,9 @@ def _classify(
         for label in range(len(priors)):
             evidence[label] = priors[label]
         for place, feature in enumerate(found[:distinct]):
-            for line in range(0, len(priors), _WEIGHTS_A_CACHE_LINE):
-                prefetch(
-                    weights, np.int64(found[min(place + 4, distinct - 1)]) * len(priors) + line
-                )
+            later = np.int64(found[min(place + _PREFETCH_FEATURES, distinct - 1)])
+            for line in range(0, len(priors), _WEIGHTS_PER_CACHE_LINE):
+                prefetch(weights, later * len(priors) + line)
             times = np.float32(np.log1p(counts[feature]) / _WEIGHT_STEPS)
             counts[feature] = 0
             weight = weights[feature]

@@ -4,12 +4,12 @@ import numpy as np
 
 from gramline.core.arrays import Array, Float64Array, Int64Array
 
-_MERGES_A_ROUND = 0.15  # As a share of the clusters.
+_MERGES_PER_ROUND = 0.15  # As a share of the clusters.
 
 
 def next_merges(costs: Float64Array, wanted: int) -> tuple[list[int], list[int]]:
     """One round of merges towards `wanted` clusters: the cheapest disjoint pairs a < b."""
-    count = min(len(costs) - wanted, max(1, int(_MERGES_A_ROUND * len(costs))))
+    count = min(len(costs) - wanted, max(1, int(_MERGES_PER_ROUND * len(costs))))
     firsts, seconds = np.triu_indices(len(costs), 1)
     pairs: dict[int, int] = {}
     taken: set[int] = set()

@@ -23,7 +23,7 @@ from gramline.models.roles import feature_matrix
 from gramline.models.text.bags import documents_of
 
 SAMPLE_ROWS = 16_000
-SAMPLE_ROWS_A_CLUSTER = 100
+SAMPLE_ROWS_PER_CLUSTER = 100
 
 
 def train(data: Dataset, params: MixtureParams, uses: Uses) -> State:
@@ -79,7 +79,7 @@ def _train_on_text(data: Dataset, params: MixtureParams, uses: Uses) -> State:
 
 
 def _gather(batches: Iterable[Float64Array], data: Dataset, params: MixtureParams) -> Points | None:
-    rows = max(SAMPLE_ROWS, SAMPLE_ROWS_A_CLUSTER * _most_clusters(params))
+    rows = max(SAMPLE_ROWS, SAMPLE_ROWS_PER_CLUSTER * _most_clusters(params))
     return gather(batches, data.shards(), rows, params.seed)
 
 

@@ -18,6 +18,12 @@ _BLANK, _FAINT, _DARK, _FULL = 0.03, 0.12, 0.8, 0.97  # Amounts of ink that sepa
 _USUAL_SHADES = (0.55, 0.25, 0.2)  # Shares of blank, middling and full pixels around writing.
 _FLAT_SLOPE = 0.12  # The most that the mean slope of a grey cover can be.
 _MOTTLE_TWIST, _NOISE_TWIST = 0.08, 0.29  # The least mean twist of each.
+_MOST_MOTTLE_TWIST = 0.3
+_NONE, _ALL, _SOLID = 0.01, 0.99, 0.999  # Shares of a square's pixels, with room for rounding.
+_MOTTLE_CORNER_GREYS, _MOTTLE_GREYS = 0.75, 0.85  # The least grey of its first rows, and of all.
+# Thin strokes twist too, so noise needs this much more twist for its share of paper, up to a share.
+_PAPER_TWIST, _MOST_PAPER = 0.7, 0.35
+_LEAST_SHADE_SHARE = 0.01  # Added to each shade's share in noise.
 # What is summed over squares: three shades, the mixed second difference, and the first ones.
 _PAPER, _GREY, _INK, _TWIST, _SLOPE = range(5)
 
@@ -103,7 +109,9 @@ def _cover_noise(
                     cover[i, j] = False
         total = odds[0] + odds[1] + odds[2]
         for shade in range(3):
-            odds[shade] = math.log((odds[shade] / total + 0.01) / _USUAL_SHADES[shade])
+            odds[shade] = math.log(
+                (odds[shade] / total + _LEAST_SHADE_SHARE) / _USUAL_SHADES[shade]
+            )
         for i in range(CANVAS):
             for j in range(CANVAS):
                 shade = (canvas[i, j] > _BLANK) + (canvas[i, j] > _FULL)
@@ -119,6 +127,24 @@ def _mean(sums: Float32Array, cue: int, i: int, j: int, side: int) -> float:
     top, left, bottom, right = np.uint64(i), np.uint64(j), np.uint64(i + side), np.uint64(j + side)
     total = sums[bottom, right, cue] - sums[top, right, cue] - sums[bottom, left, cue]
     return float(total + sums[top, left, cue]) * (1 / (side * side))
+
+
+@inline
+def _is_mottle(sums: Float32Array, i: int, j: int) -> bool:
+    """Mottle is noise that was shrunk with its image, and so is neither flat nor rough."""
+    return (
+        _mean(sums, _GREY, i, j, MOTTLE_SIDE) > _MOTTLE_GREYS
+        and _MOTTLE_TWIST < _mean(sums, _TWIST, i + 1, j + 1, MOTTLE_SIDE - 1) < _MOST_MOTTLE_TWIST
+        and _mean(sums, _PAPER, i, j, MOTTLE_SIDE) < _NONE
+    )
+
+
+@inline
+def _is_rough(sums: Float32Array, i: int, j: int) -> bool:
+    excess = _mean(sums, _TWIST, i + 1, j + 1, NOISE_SIDE - 1) - _NOISE_TWIST
+    if excess <= 0:
+        return False
+    return excess > _PAPER_TWIST * min(_mean(sums, _PAPER, i, j, NOISE_SIDE), _MOST_PAPER)
 
 
 @kernel
@@ -147,27 +173,17 @@ def _test_squares(
             for j in range(CANVAS - GREY_SIDE + 1):
                 to_border, side = CANVAS - max(i, j), 0
                 greys = _mean(sums, _GREY, i, j, GREY_SIDE)
-                if greys > 0.99 and _mean(sums, _SLOPE, i + 1, j + 1, GREY_SIDE - 1) < _FLAT_SLOPE:
+                if greys > _ALL and _mean(sums, _SLOPE, i + 1, j + 1, GREY_SIDE - 1) < _FLAT_SLOPE:
                     side = GREY_SIDE
-                # Mottle is noise that was shrunk with its image, and so is neither flat nor rough.
-                if (
-                    greys > 0.75
-                    and to_border >= MOTTLE_SIDE
-                    and _mean(sums, _GREY, i, j, MOTTLE_SIDE) > 0.85
-                    and _MOTTLE_TWIST < _mean(sums, _TWIST, i + 1, j + 1, MOTTLE_SIDE - 1) < 0.3
-                    and _mean(sums, _PAPER, i, j, MOTTLE_SIDE) < 0.01
-                ):
+                may_be_mottle = greys > _MOTTLE_CORNER_GREYS and to_border >= MOTTLE_SIDE
+                if may_be_mottle and _is_mottle(sums, i, j):
                     side = MOTTLE_SIDE
-                if greys < 0.01 and to_border >= blot and _mean(sums, _INK, i, j, blot) > 0.999:
+                if greys < _NONE and to_border >= blot and _mean(sums, _INK, i, j, blot) > _SOLID:
                     side = blot
                 for row in range(i, i + side):
                     for column in range(j, j + side):
                         covers[n, row, column] = True
-                if to_border < NOISE_SIDE:
-                    continue
-                # Thin strokes twist too, so a square with paper in it must be rougher.
-                excess = _mean(sums, _TWIST, i + 1, j + 1, NOISE_SIDE - 1) - _NOISE_TWIST
-                if excess > 0 and excess > 0.7 * min(_mean(sums, _PAPER, i, j, NOISE_SIDE), 0.35):
+                if to_border >= NOISE_SIDE and _is_rough(sums, i, j):
                     for row in range(NOISE_SIDE):
                         for column in range(NOISE_SIDE):
                             rough[n, i + row, j + column] += 1

@@ -18,7 +18,7 @@ EDGES, CORNERS = 8, 4
 HIDDEN = EDGES + CORNERS  # The last channel is set in covered cells, where nothing is expected.
 CHANNELS = HIDDEN + 1
 POSES = np.array([upright(s, k) for s in (0.73, 0.86, 1.0, 1.16, 1.36) for k in (-0.25, 0, 0.2)])
-VOTES_A_NAT = 16  # Votes are whole numbers.
+VOTES_PER_NAT = 16  # Votes are whole numbers.
 CLUTTER = 0.02  # The probability of a feature that the glyph does not account for.
 _LEAST_EDGE = 0.15  # The squared gradient that makes an edge.
 _LEAST_CORNER = 0.17  # The determinant over the squared trace that makes a corner.
@@ -60,8 +60,8 @@ def learn_templates(glyphs: Float32Array) -> Templates:
     present = np.log(probabilities / CLUTTER) - absent
     present[..., HIDDEN] = -absent.sum(axis=3)
     return Templates(
-        np.rint(VOTES_A_NAT * np.moveaxis(present, 0, -1)).clip(0, 255).astype(np.uint8),
-        np.rint(VOTES_A_NAT * absent.sum(axis=(1, 2, 3))).astype(np.int32),
+        np.rint(VOTES_PER_NAT * np.moveaxis(present, 0, -1)).clip(0, 255).astype(np.uint8),
+        np.rint(VOTES_PER_NAT * absent.sum(axis=(1, 2, 3))).astype(np.int32),
     )
 
 

@@ -15,6 +15,9 @@ SPAN = 23  # The ink of a large image is brought to this many pixels of the canv
 # A small image keeps its scale if its ink spans from this share of it up to these pixels.
 LEAST_SHARE, MOST_SPAN = 0.4, 28
 SHOWN_SPAN = 17  # The least that the ink beside a cover should span.
+SPECK_SPAN = 4  # Ink that spans no more than this is too little to frame.
+ROUND_SHARE = 0.98  # A cover that fills less of its bounding box has a rim that squares miss.
+RIM_INK = 0.1  # The least ink of a pixel of that rim.
 PIXELS_AT_ONCE = 1 << 19
 
 
@@ -81,7 +84,7 @@ def _framed(sheets: Sheets, blot: int | None) -> Crops:
         return crops
     shown = (crops.canvases[large] > 0.5) & ~crops.covers[large]
     inner, spans = centres_and_spans(bounds_of(shown))
-    too_small = (spans > 4) & (spans < SHOWN_SPAN - 1)
+    too_small = (spans > SPECK_SPAN) & (spans < SHOWN_SPAN - 1)
     again, inner, spans = large[too_small], inner[too_small], spans[too_small]
     centres = centres[again] + (inner - CANVAS / 2) * sides[again, None] / CANVAS
     closer = _cut(sheets, again, centres, np.rint(sides[again] * spans / SHOWN_SPAN), blot)
@@ -113,6 +116,6 @@ def _with_rims(covers: BoolArray, canvases: Float32Array, smeared: BoolArray) ->
     around = around[:, 2:] | around[:, 1:-1] | around[:, :-2]
     around = around[:, :, 2:] | around[:, :, 1:-1] | around[:, :, :-2]
     box = covers.any(axis=1).sum(axis=1) * covers.any(axis=2).sum(axis=1)
-    rounded = covers.sum(axis=(1, 2), dtype=np.uint16) < 0.98 * box
-    rims = smeared[:, None, None] | (rounded[:, None, None] & (canvases > 0.1))
+    rounded = covers.sum(axis=(1, 2), dtype=np.uint16) < ROUND_SHARE * box
+    rims = smeared[:, None, None] | (rounded[:, None, None] & (canvases > RIM_INK))
     return np.asarray(covers | (around & rims))

@@ -17,8 +17,14 @@ INKED = 0.25  # The least ink of a pixel that belongs to a blob.
 _LEVELS = 256  # Bins of brightness, to find a median.
 _NO_CONTRAST = 1e-20
 _JUMP = 0.03  # An image is noisy if half of its pixels differ from the next by this share.
+_LEAST_BLUR, _PIXELS_PER_BLUR = 0.7, 80  # Noise is blurred by this deviation, or by side / this.
+# The extreme of a noisy image overstates its ink, and its paper is not blank.
+_NOISY_FLOOR, _NOISY_SPAN = 0.2, 0.65
 _CLOSE_BORDER, _CLOSE_AREA = 0.04, 0.33  # The shares of each that are ink in a close crop.
 _SPECK, _MINOR = 0.025, 0.06  # Blobs below these shares of the largest are erased, or not framed.
+# An image has salt-and-pepper noise if it has this many blobs, and most are of up to these pixels.
+_LEAST_GRAINS, _GRAIN_PIXELS = 8, 2
+_CLUMP_PIXELS, _CLUMP = 12, 0.3  # Such noise forms clumps, below this size and this share.
 
 
 class Sheets(NamedTuple):
@@ -97,7 +103,7 @@ def _separate(
             jumps += abs(flat[p + 1] - flat[p]) > jump
         noisy = width > 1 and 2 * jumps >= flat.size
         if noisy:
-            deviation = max(0.7, min(height, width) / 80)
+            deviation = max(_LEAST_BLUR, min(height, width) / _PIXELS_PER_BLUR)
             transposed = np.empty((width, height), np.float32)
             _filter(image, 0.0, 1.0, deviation, transposed)
             _filter(transposed, 0.0, 1.0, deviation, image)
@@ -111,8 +117,8 @@ def _separate(
         for p in range(flat.size):
             all_ink += abs(flat[p] - paper) > abs(flat[p] - full)
         close_crop = border_ink > _CLOSE_BORDER * border.size and all_ink > _CLOSE_AREA * flat.size
-        # The extreme of a noisy image overstates its ink, and its paper is not blank.
-        floor, span = np.float32(0.2 if noisy else 0.0), np.float32(0.65 if noisy else 1.0)
+        floor = np.float32(_NOISY_FLOOR if noisy else 0.0)
+        span = np.float32(_NOISY_SPAN if noisy else 1.0)
         for second in range(2 if close_crop else 1):
             signs[n, second] = 1 if full > paper else -1
             amounts = ink[start + second * len(pixels) :]
@@ -133,7 +139,7 @@ def _bound_blobs(
         flat = _sheet(ink, layout[n]).reshape(-1)
         for p in range(flat.size):
             unvisited[p] = flat[p] > INKED
-        count = largest = tiny = queued = ends[0] = 0
+        count = largest = grains = queued = ends[0] = 0
         for seed in range(flat.size):
             if not unvisited[seed]:
                 continue
@@ -147,10 +153,11 @@ def _bound_blobs(
                         queued, unvisited[p] = queued + unvisited[p], 0
                 done += 1
             size, count = queued - ends[count], count + 1
-            ends[count], largest, tiny = queued, max(largest, size), tiny + (size <= 2)
+            ends[count], largest = queued, max(largest, size)
+            grains += size <= _GRAIN_PIXELS
         speck = _SPECK * largest
-        if count >= 8 and 2 * tiny > count:  # Salt-and-pepper noise, which also forms clumps.
-            speck = max(speck, min(12, 0.3 * largest))
+        if count >= _LEAST_GRAINS and 2 * grains > count:
+            speck = max(speck, min(_CLUMP_PIXELS, _CLUMP * largest))
         top, bottom, left, right = height, 0, width, 0
         for blob in range(count):
             size = ends[blob + 1] - ends[blob]

@@ -13,6 +13,8 @@ from gramline.kernels import vector_kernel
 from gramline.kernels.simd import WIDTH, as_lanes, spread
 from gramline.models.glyphs.poses import POSE
 
+_LEAST_PIVOT = 1e-3  # Rounding can leave a pivot at or below 0.
+
 
 class PosePriors(NamedTuple):
     """Each style's two Gaussians over poses, of which the likelier one counts.
@@ -84,7 +86,7 @@ def take_step(
             trial[i, POSE] = matrix[size + i, target] - pull
             pose_cost += pull * trial[POSE, i] / 2
         for i in range(POSE):
-            pivot = trial[i, i] = max(trial[i, i], 1e-3)
+            pivot = trial[i, i] = max(trial[i, i], _LEAST_PIVOT)
             determinant *= pivot
             pose_gain += trial[i, POSE] ** 2 / pivot / 2
             for row in range(i + 1, POSE):

@@ -54,7 +54,14 @@ VISIBLE = 0.3  # The least ink, or error, at which a pixel counts.
 SIMILAR_SCALE = 0.35  # A frame is like those of training if it scales a glyph by 1 ± this.
 ELSEWHERE = 0.003  # The prior of lying in an image otherwise than training's glyphs did.
 PRIOR_VOTES = 13.0  # Votes overstate the evidence, so the prior on poses counts this many times.
+UNFAMILIAR_SHARE = 0.2  # Of that weight, which the prior on shifts has in any frame.
+MOST_POSE_COST = 4  # In nats before that weight, so that strong votes can overrule the prior.
+SHIFT_VARIANCE, SCALE_VARIANCE = 1, 0.005  # Added for the steps between shifts, and between scales.
 TEMPERATURE = 4.0  # Neighbouring pixels err together, so their costs overstate it as well.
+# Nats below an unknown glyph's cost: at which a damaged fit is good enough, and is beyond doubt.
+ENOUGH_LEAD, SURE_LEAD = 4 * TEMPERATURE, 6 * TEMPERATURE
+# The most stray points that count as strokes: for each outside the glyph, and for each of its own.
+STROKE_PER_OUTSIDE, STROKE_PER_INKED = 30, 0.6
 OVERLOOKED = 1e-3  # The chance that the right concept was not proposed.
 
 # Any glyph may lie anywhere near the ink's centre. The rows are independent ways to move: across,
@@ -140,11 +147,11 @@ class Recognizer:
         # Only where no whole glyph is plausible are the proposals fitted again as damaged ones.
         whole = self._fit(WHOLE, observed, votes, np.ones(len(edges), np.bool_), plausible)
         implausible = _least_costs(whole, len(edges)) > plausible
-        damaged = self._fit(DAMAGED, observed, votes, implausible, unexplained - 4 * TEMPERATURE)
+        damaged = self._fit(DAMAGED, observed, votes, implausible, unexplained - ENOUGH_LEAD)
         fits = concatenated([whole, damaged])
         fits = selected(fits, np.lexsort((fits.costs, fits.crops)))
         best_fits = np.searchsorted(fits.crops, np.arange(len(edges)))
-        doubtful = implausible & (fits.costs[best_fits] > unexplained - 6 * TEMPERATURE)
+        doubtful = implausible & (fits.costs[best_fits] > unexplained - SURE_LEAD)
         unexplained[doubtful] += self._stroke_costs(observed, selected(fits, best_fits[doubtful]))
         concepts = self._concepts[fits.styles]
         return Analysis(crops, features, edges, fits, concepts, best_fits, unexplained)
@@ -155,13 +162,17 @@ class Recognizer:
         places, scales = frames[:, :2] + sides * self._usual_pose[:2], sides * self._usual_pose[-1]
         familiar = np.abs(places).max(axis=1) <= OFFSETS.max()
         familiar &= np.abs(scales[:, 0] - 1) < SIMILAR_SCALE
-        # The constants in the variances allow for the steps between shifts and between scales.
         shift_costs = (OFFSETS[:, 0] - places[:, :1]) ** 2 + (OFFSETS[:, 1] - places[:, 1:]) ** 2
-        shift_costs /= 2 * (variances[:2].mean() * sides**2 + 1)
-        scale_costs = (POSES[:, -1] - scales) ** 2 / (2 * (variances[-1] * sides**2 + 0.005))
+        shift_costs /= 2 * (variances[:2].mean() * sides**2 + SHIFT_VARIANCE)
+        scale_costs = (POSES[:, -1] - scales) ** 2
+        scale_costs /= 2 * (variances[-1] * sides**2 + SCALE_VARIANCE)
         weight = PRIOR_VOTES * familiar[:, None]
-        shifts = -np.maximum(weight, 0.2 * PRIOR_VOTES) * np.minimum(shift_costs, 4)
-        return LogPriors(shifts, poses=-weight * np.minimum(scale_costs, 4)), familiar
+        shift_weight = np.maximum(weight, UNFAMILIAR_SHARE * PRIOR_VOTES)
+        priors = LogPriors(
+            shifts=-shift_weight * np.minimum(shift_costs, MOST_POSE_COST),
+            poses=-weight * np.minimum(scale_costs, MOST_POSE_COST),
+        )
+        return priors, familiar
 
     def _fit(
         self,
@@ -209,7 +220,11 @@ class Recognizer:
         radii = np.maximum(spans, GLYPH)[:, None, None] / 2 + 1
         beyond = np.abs(np.arange(CANVAS) + 0.5 - centres[:, :, None]) > radii
         stray, outside = errors > VISIBLE, beyond[:, 0, ROWS] | beyond[:, 1, COLUMNS]
-        caps = stray.sum(1), 30 * (stray & outside).sum(1), 0.6 * (drawings > VISIBLE).sum(1)
+        caps = [
+            stray.sum(1),
+            STROKE_PER_OUTSIDE * (stray & outside).sum(1),
+            STROKE_PER_INKED * (drawings > VISIBLE).sum(1),
+        ]
         pixels = 2 * (np.minimum.reduce(caps) - (errors < -VISIBLE).sum(1))  # Two for each point.
         return np.asarray(STRAY * np.maximum(pixels, 0))
 

@@ -15,7 +15,7 @@ from gramline.models.glyphs.framing import bounds_of, centres_and_spans
 from gramline.models.glyphs.ink import INKED
 from gramline.models.glyphs.poses import CANVAS, GLYPH, POSE, SIDE, bilinear, lifted
 
-EXAMPLES_A_STYLE = 40  # Fewer examples than this do not make another style.
+EXAMPLES_PER_STYLE = 40  # Fewer examples than this do not make another style.
 VARIANTS = 200  # Bent, bolder and lighter copies bring a style's examples up to this many.
 TEMPLATE_EXAMPLES = 16
 CLUSTERED_COMPONENTS = 16  # Principal components that examples are clustered into styles on.
@@ -62,10 +62,9 @@ def learn(
     """A mixture of probabilistic principal components (Tipping and Bishop 1999)."""
     flat = glyphs.reshape(len(glyphs), -1)
     members = np.ones((len(glyphs), 1), np.bool_)
-    if (count := min(most, len(glyphs) // EXAMPLES_A_STYLE)) > 1:
-        points = (flat @ _principal_axes(flat, CLUSTERED_COMPONENTS, random)[1].T).astype(
-            np.float64
-        )
+    if (count := min(most, len(glyphs) // EXAMPLES_PER_STYLE)) > 1:
+        axes = _principal_axes(flat, CLUSTERED_COMPONENTS, random)[1]
+        points = (flat @ axes.T).astype(np.float64)
         family = Family("spherical", np.full(points.shape[1], points.var(axis=0).mean() + 1e-6))
         search = Search(points, family, Trace("Styles"), int(random.integers(1 << 30)))
         posteriors = search.best_start(count, range(2)).gaussians.posteriors(points)[0]

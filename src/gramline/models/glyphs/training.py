@@ -31,6 +31,7 @@ EDGE_LEEWAY = 2.0  # That price, as a multiple of what known glyphs pay for an e
 POSE_COST = 30.0  # About what any glyph pays for its pose.
 LEAST_EDGE_PRICE = 0.6  # Leeway for fonts other than the few that were learned.
 FRAMED_EXAMPLES = 10  # It takes this many to learn where a concept lies in its images.
+_STYLE_AXES = {"present": -1}  # The other arrays have their styles along the first axis.
 # The least standard deviation of each number of a pose, for a glyph at scale 1.
 _LEAST_DEVIATIONS = np.array([0.3, 0.3, 0.03, 0.04, 0.05, 0.03])
 
@@ -135,9 +136,7 @@ def train(data: Dataset, params: GlyphParams) -> State:
     with threadpool_limits(1):  # Each concept has a thread, so BLAS must start no more.
         concepts = list(track(learning, "Learning", lambda _: 1, "concepts"))
     arrays = {
-        name: np.concatenate(
-            [concept[name] for concept in concepts], -1 if name == "present" else 0
-        )
+        name: np.concatenate([concept[name] for concept in concepts], _STYLE_AXES.get(name, 0))
         for name in concepts[0]
     }
     arrays["present"] = np.ascontiguousarray(arrays["present"])

@@ -6,14 +6,15 @@ import numpy as np
 
 from gramline.core.arrays import Array, BoolArray, ByteArray, Float64Array, Int32Array, Int64Array
 from gramline.kernels import kernel
-from gramline.models.glyphs.features import CELLS, CHANNELS, HIDDEN, POSES, VOTES_A_NAT, Templates
+from gramline.models.glyphs.features import CELLS, CHANNELS, HIDDEN, POSES, VOTES_PER_NAT, Templates
 
 REACH = 3  # Cells that a template may be moved each way.
 SHIFTS = 2 * REACH + 1
 OFFSETS = 2.0 * np.mgrid[-REACH : REACH + 1, -REACH : REACH + 1][::-1].reshape(2, -1).T
 LEEWAY = 7  # The search goes on from any shift that is within this many nats of the best.
 COVERED_LEEWAY = 25
-STYLES_A_CONCEPT = 3
+STYLES_PER_CONCEPT = 3
+_TRIED_PER_LISTED = 8  # Styles that are looked at, for each that can be listed.
 _NEVER = -(1 << 30)  # Fewer votes than any template gets.
 # A key is a number of votes followed by the bits of its shift, and later by those of its pose, so
 # that the largest key gives all of them.
@@ -40,7 +41,7 @@ def vote(
     features: BoolArray, templates: Templates, concepts: Int64Array, priors: LogPriors, most: int
 ) -> Votes:
     present = templates.present.reshape(-1, len(templates.absent))
-    in_votes = LogPriors._make((VOTES_A_NAT * nats).astype(np.int64) for nats in priors)
+    in_votes = LogPriors._make((VOTES_PER_NAT * nats).astype(np.int64) for nats in priors)
     styles, keys = np.full((2, len(features), most), -1)
     flags = features.reshape(-1, len(present))
     _vote(flags, Templates(present, templates.absent), concepts, in_votes, styles, keys)
@@ -49,7 +50,7 @@ def vote(
     listed = styles >= 0
     placed = POSES[poses * listed]
     placed[:, :, :2] = OFFSETS[shifts * listed]
-    return Votes(styles, np.where(listed, votes / VOTES_A_NAT, -np.inf), placed)
+    return Votes(styles, np.where(listed, votes / VOTES_PER_NAT, -np.inf), placed)
 
 
 @kernel
@@ -102,7 +103,7 @@ def _vote(
         most_votes = _NEVER
         for _ in range(promise.size):
             shift = _largest(promise)
-            if promise[shift] < most_votes - VOTES_A_NAT * leeway:
+            if promise[shift] < most_votes - VOTES_PER_NAT * leeway:
                 break
             down, across, inside = shift // SHIFTS - REACH, shift % SHIFTS - REACH, 0
             for feature in features[:count]:
@@ -136,11 +137,11 @@ def _shortlist(
         for pose in range(len(POSES)):
             best[style] = max(best[style], (keys[style * len(POSES) + pose] << _POSE_BITS) + pose)
     listed = 0
-    for _ in range(min(best.size, 8 * styles.size)):
+    for _ in range(min(best.size, _TRIED_PER_LISTED * styles.size)):
         style = _largest(best)
         key, best[style] = best[style], 2 * _NEVER << _POSE_BITS
         taken[concepts[style]] += 1
-        if taken[concepts[style]] <= STYLES_A_CONCEPT:
+        if taken[concepts[style]] <= STYLES_PER_CONCEPT:
             styles[listed], style_keys[listed] = style, key
             listed += 1
             if listed == styles.size:

@@ -125,8 +125,5 @@ class Trial(NamedTuple):
         curvature[:2, :2] = np.einsum("ir,jr,r->ij", slopes, slopes, evidence_variance)
         mixed = (slopes * covariance).sum(1)
         curvature[2] = curvature[:, 2] = np.append(mixed, prior_variance.sum())
-        return (
-            float((np.log(total) - self._target_mean(logits)).sum(dtype=float)),
-            gradient,
-            curvature,
-        )
+        loss = (np.log(total) - self._target_mean(logits)).sum(dtype=float)
+        return float(loss), gradient, curvature

@@ -38,12 +38,12 @@ from gramline.models.text.vocabulary import Vocabulary
 
 MOST_LABELS = 10_000
 _BATCH_BYTES = 2 << 20  # Of words, each of which gives one n-gram.
-_BYTES_A_BATCH_BYTE = 256  # Spare memory for each byte of a batch, so that several fit in it.
-_BYTES_A_CANDIDATE = 320  # For each n-gram that may be kept, with a share for the batches.
-_BYTES_A_USE, _BYTES_AN_NGRAM = 24, 240  # While one row is counted.
-_COPIES_OF_A_ROW = 4
+_BYTES_PER_BATCH_BYTE = 256  # Spare memory for each byte of a batch, so that several fit in it.
+_BYTES_PER_CANDIDATE = 320  # For each n-gram that may be kept, with a share for the batches.
+_BYTES_PER_USE, _BYTES_PER_NGRAM = 24, 240  # While one row is counted.
+_COPIES_OF_PER_ROW = 4
 _PROBES, _PROBE_BYTES = 16, 1 << 15  # The pieces of a very long row that tell what it will take.
-_BYTES_A_MERGED_SUM, _BYTES_A_SUM = 80, 120  # At the peaks of merging and of tuning.
+_BYTES_PER_MERGED_SUM, _BYTES_PER_SUM = 80, 120  # At the peaks of merging and of tuning.
 _LEAST_TO_MERGE = 1 << 19  # Sums.
 # Enough held-out rows to tell forms apart, but fewer if each has thousands of n-grams or labels.
 _FEWEST_HELD_OUT, _MOST_HELD_OUT, _HELD_OUT_CELLS = 200, 2000, 1_000_000
@@ -65,11 +65,11 @@ class Sums(NamedTuple):
         """Empties `pieces`, to free them early."""
         size, remedy = sum(len(piece.keys) for piece in pieces), "lower max_features or order"
         what = f"{size:,} sums by n-gram and label"
-        check_fits(_BYTES_A_MERGED_SUM * size, what, remedy)
+        check_fits(_BYTES_PER_MERGED_SUM * size, what, remedy)
         joined = drained(pieces)
         sums = joined._summed(np.argsort(joined.keys), dropped_bits=0)
         what = f"Over {len(sums.keys):,} pairs of n-gram and label"
-        check_fits(_BYTES_A_SUM * len(sums.keys), what, remedy)
+        check_fits(_BYTES_PER_SUM * len(sums.keys), what, remedy)
         return sums
 
     def cells(self, without_fold: int | None = None) -> Cells:
@@ -94,11 +94,11 @@ class Corpus:
         self.sample = RowSample()
         self._sizes = np.zeros(MOST_LABELS, np.int64)
         wanted = max(MOST_CANDIDATES, 2 * params.max_features)
-        capacity = min(wanted, spare_memory() // _BYTES_A_CANDIDATE)
+        capacity = min(wanted, spare_memory() // _BYTES_PER_CANDIDATE)
         lexicon, exact = combine(self._read(data, tokenizer, params.longest), capacity)
         if not exact:  # The rarer half was forgotten, so the other must hold all that are kept.
             what = f"The candidates for {params.max_features:,} n-grams"
-            needed = 2 * params.max_features * _BYTES_A_CANDIDATE
+            needed = 2 * params.max_features * _BYTES_PER_CANDIDATE
             check_fits(needed, what, f"lower max_features to {capacity // 2:,}")
         if not lexicon.tokens:
             raise no_usable_rows("A row needs both text and a label.")
@@ -134,7 +134,7 @@ class Corpus:
             }
             return lexicon, shard, batch.column("label").take(used)
 
-        size = min(_BATCH_BYTES, spare_memory() // _BYTES_A_BATCH_BYTE)
+        size = min(_BATCH_BYTES, spare_memory() // _BYTES_PER_BATCH_BYTE)
         size = size // order // (2 if tokenizer.params.tokenizer == "char" else 1)
         for lexicon, shard, names in parallel_map(prepare, data.batches(size)):
             labels = self._label_ids.add(Tokens.whole(names)).astype(np.int64)
@@ -190,8 +190,8 @@ def _check_long_row(texts: pa.Array, tokenizer: Tokenizer, order: int) -> None:
     probes = [str(data[start : start + _PROBE_BYTES].data, "utf-8", "ignore") for start in starts]
     lexicon = survey(ngrams(pa.array(probes), tokenizer, order))[0]
     # Only the n-grams that the probes have once stand for new ones elsewhere (Good 1953).
-    size = _BYTES_A_USE * lexicon.tokens + _BYTES_AN_NGRAM * np.sum(lexicon.counts == 1)
-    needed = _COPIES_OF_A_ROW * len(data) + int(size) * len(data) // (_PROBES * _PROBE_BYTES)
+    size = _BYTES_PER_USE * lexicon.tokens + _BYTES_PER_NGRAM * np.sum(lexicon.counts == 1)
+    needed = _COPIES_OF_PER_ROW * len(data) + int(size) * len(data) // (_PROBES * _PROBE_BYTES)
     what = f"The n-grams of a row of about {len(data) / 2**20:,.0f}MB"
     check_fits(needed, what, "cut it into shorter rows")
 

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from gramline.core.arrays import Arrays, lists_from, offsets_of
+from gramline.core.batches import in_rows
 from gramline.core.pictures import AnyPicture
 from gramline.models.common.classification import METRICS, Predictions, softmax
 from gramline.models.contract import Uses
@@ -81,8 +82,7 @@ class NaiveBayes(TextModel[NaiveBayesParams]):
         return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
 
     def _slices(self, batch: pa.RecordBatch) -> list[pa.RecordBatch]:
-        step = _MOST_SCORES // len(self.labels)
-        return [batch[start : start + step] for start in range(0, len(batch) or 1, step)]
+        return list(in_rows(batch, _MOST_SCORES // len(self.labels)))
 
     def _predict(self, texts: pa.Array, explain: int = 0) -> tuple[Predictions, pa.Array | None]:
         arrays, meta = self.state.arrays, self.state.meta

@@ -16,11 +16,11 @@ from gramline.models.naive_bayes.tuning import FEWEST_ROWS, Choice, needs_tuning
 from gramline.models.text.bags import bags_of
 from gramline.models.text.tokenizer import Tokenizer
 
-_BYTES_A_THREAD = 48 << 20  # For a batch's n-grams, or a fold's cells.
+_BYTES_PER_THREAD = 48 << 20  # For a batch's n-grams, or a fold's cells.
 
 
 def fit(data: Dataset, params: NaiveBayesParams, uses: Uses) -> State:
-    with limited(threads=min(limits().threads, max(spare_memory() // _BYTES_A_THREAD, 1))):
+    with limited(threads=min(limits().threads, max(spare_memory() // _BYTES_PER_THREAD, 1))):
         return _fit(data, params, uses)
 
 

@@ -52,9 +52,8 @@ class Fold:
     """Some held-out rows, and what the other rows say about their n-grams."""
 
     def __init__(self, cells: Cells, held: HeldOut, rows: Int64Array, idf: Float32Array) -> None:
-        trained, used = np.zeros(
-            (2, len(idf)), np.bool_
-        )  # N-grams of the other rows, and of these.
+        # The n-grams of the other rows, and of these.
+        trained, used = np.zeros((2, len(idf)), np.bool_)
         bags = held.bags.take(rows)
         trained[cells.words] = used[bags.words] = True
         used &= trained

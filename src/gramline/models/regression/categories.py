@@ -61,11 +61,11 @@ class Categories:
 
     @property
     def notes(self) -> list[str]:
-        described = [
-            f'"{name}" ({len(values):,} value{"s" * (len(values) > 1)}'
-            + (f', against "{values[0]}")' if baseline else ")")
-            for (name, values), baseline in zip(self.values.items(), self._baselines, strict=True)
-        ]
+        described = []
+        for (name, values), baseline in zip(self.values.items(), self._baselines, strict=True):
+            count = f"{len(values):,} values" if len(values) > 1 else f"{len(values)} value"
+            against = f', against "{values[0]}"' if baseline else ""
+            described.append(f'"{name}" ({count}{against})')
         return [f"Taken as categories: {some_of(described)}."] if described else []
 
     def codes(self, batch: pa.RecordBatch) -> Int64Array:

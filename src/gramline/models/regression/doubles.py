@@ -44,6 +44,11 @@ class Doubles(NamedTuple):
     def transposed(self) -> "Doubles":
         return self.rearranged(np.transpose)
 
+    def beside_identity(self) -> "Doubles":
+        """[A | I], for this square matrix A."""
+        identity = Doubles.of(np.eye(len(self.high)))
+        return Doubles(np.hstack([self.high, identity.high]), np.hstack([self.low, identity.low]))
+
 
 @kernel
 def exact_sum(a: float, b: float) -> Pair:

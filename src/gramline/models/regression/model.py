@@ -20,10 +20,14 @@ from gramline.models.regression.params import USUAL_LEVEL, RegressionOptions, Re
 from gramline.models.regression.terms import Basis, Terms
 from gramline.models.roles import Role
 
+_ROUNDING = (
+    1e-13  # A smaller share of the squared targets is no variance, but an error of rounding.
+)
+
 
 def _r2(errors: Array, targets: Array, squares: Array, rows: Array) -> Array:
     total = squares - targets**2 / rows
-    return np.where(total > 1e-13 * squares, 1 - errors / total, np.nan)
+    return np.where(total > _ROUNDING * squares, 1 - errors / total, np.nan)
 
 
 class Regression(Model[RegressionParams]):

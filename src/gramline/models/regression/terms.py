@@ -18,6 +18,9 @@ from gramline.models.regression.params import RegressionParams
 MOST_TERMS = 2100
 BLOCK_VALUES = 1 << 14  # Terms' values that are made at once, so that they stay in the cache.
 TILE = 64  # Rows that are predicted together, each in a lane of vector instructions.
+# What `_predict` sums for each row: two whitened terms, the prediction and the leverage.
+_UPPER, _LOWER, _PREDICTION, _LEVERAGE = range(4)
+_SAMPLED_ROWS = 500  # That a basis is chosen on.
 
 Product = tuple[int, ...]
 """A term, as the features that it multiplies: (0, 0, 2) is x₀² x₂, and () is the intercept."""
@@ -36,7 +39,7 @@ class Basis(NamedTuple):
     @classmethod
     def around(cls, values: Float64Array, intercept: bool, degree: int) -> "Basis":
         """Centred on a sample's medians, and scaled to bring that sample within ±1."""
-        sample = values[:: len(values) // 500 + 1]
+        sample = values[:: len(values) // _SAMPLED_ROWS + 1]
         medians = np.sort(sample, axis=0)[len(sample) // 2]
         centres = medians if intercept else np.zeros_like(medians)
         if degree == 1:  # Only values far from 0 need moving, and moving those rounds nothing.
@@ -159,13 +162,13 @@ def _predict(
     whitener: Float64Array,
     outputs: Float64Array,
 ) -> None:
-    """`sums` has two rows of the whitened terms, then the prediction, and then the leverage."""
+    """The whitener is triangular, and is taken two rows and four columns at a time."""
     centres, scales = basis
     terms, sums = np.zeros((len(whitener), TILE)), np.empty((4, TILE))
     for start in range(0, len(rows), TILE):
         tile = rows[start : start + TILE]
         for r in range(TILE):
-            terms[0, r], sums[2, r], sums[3, r] = 1.0, 0.0, 0.0
+            terms[0, r], sums[_PREDICTION, r], sums[_LEVERAGE, r] = 1.0, 0.0, 0.0
         for j in range(centres.size):
             term, centre, unit = terms[intercept + j], centres[j], 1 / scales[j]
             for r in range(len(tile)):
@@ -177,19 +180,21 @@ def _predict(
         for t in range(weights.size):
             weight = weights[t]
             for r in range(TILE):
-                sums[2, r] += weight * terms[t, r]
+                sums[_PREDICTION, r] += weight * terms[t, r]
         for i in range(0, weights.size, 2):
             for r in range(TILE):
-                sums[0, r] = sums[1, r] = 0.0
+                sums[_UPPER, r] = sums[_LOWER, r] = 0.0
             for j in range(0, i + 2, 4):
                 x, upper, lower = terms[j:], whitener[i, j:], whitener[i + 1, j:]
                 a0, a1, a2, a3 = upper[0], upper[1], upper[2], upper[3]
                 b0, b1, b2, b3 = lower[0], lower[1], lower[2], lower[3]
                 for r in range(TILE):
                     x0, x1, x2, x3 = x[0, r], x[1, r], x[2, r], x[3, r]
-                    sums[0, r] += a0 * x0 + a1 * x1 + a2 * x2 + a3 * x3
-                    sums[1, r] += b0 * x0 + b1 * x1 + b2 * x2 + b3 * x3
+                    sums[_UPPER, r] += a0 * x0 + a1 * x1 + a2 * x2 + a3 * x3
+                    sums[_LOWER, r] += b0 * x0 + b1 * x1 + b2 * x2 + b3 * x3
             for r in range(TILE):
-                sums[3, r] += sums[0, r] * sums[0, r] + sums[1, r] * sums[1, r]
+                first, second = sums[_UPPER, r], sums[_LOWER, r]
+                sums[_LEVERAGE, r] += first * first + second * second
         for r in range(len(tile)):
-            outputs[0, start + r], outputs[1, start + r] = sums[2, r], sums[3, r]
+            outputs[0, start + r] = sums[_PREDICTION, r]
+            outputs[1, start + r] = sums[_LEVERAGE, r]

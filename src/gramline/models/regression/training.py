@@ -7,18 +7,22 @@ intervals are the classical ones.
 
 import numpy as np
 
-from gramline.core.arrays import BoolArray, Float64Array
+from gramline.core.arrays import BoolArray
 from gramline.core.errors import InputError
 from gramline.models.common.features import Gaps, some_of
 from gramline.models.contract import State
 from gramline.models.dataset import Dataset
 from gramline.models.regression.doubles import Doubles, eliminate
 from gramline.models.regression.params import USUAL_LEVEL, RegressionParams
+from gramline.models.regression.prior import penalties_of
 from gramline.models.regression.sums import Sums, accumulate, categories_of
 from gramline.models.regression.terms import Basis
 
 SUM_ERROR = 1e-25  # A generous bound on the relative error of a sum of squares.
 INPUT_ERROR = 1e-15  # And on that of a value in a file.
+FAR_FROM_ZERO = 1e-6  # Targets are, if their variance is less than this share of their mean square.
+# A term is named in a collinearity if its part passes this share of the whole, and so many errors.
+LEAST_PART, LEAST_PART_ERRORS = 1e-8, 1e4
 NEARLY_COLLINEAR = 1e-9  # The share of a term's variance that the others leave unexplained.
 
 
@@ -55,13 +59,14 @@ def _solve(sums: Sums, params: RegressionParams, notes: list[str]) -> State:
     """
     size, plain = len(sums.terms), Basis.plain(len(sums.terms.features))
     # r2 sums the targets about `origin`, since their variance loses its digits far from zero.
-    far_from_zero = sums.rows * sums.target_mean**2 > (1 - 1e-6) * sums.products.high[-1, -1]
+    target_squares = sums.products.high[-1, -1]
+    far_from_zero = sums.rows * sums.target_mean**2 > (1 - FAR_FROM_ZERO) * target_squares
     bayesian = params.bayesian
     sums = sums.moved(plain) if bayesian and not params.standardize else sums.centred()
     if not np.isfinite(sums.products.high).all():
         raise OverflowError
-    prior, penalties = _penalties(sums, params) if bayesian else (0.0, np.zeros(size))
-    matrix = _beside_identity(sums.products.plus(Doubles.of(np.diag([*penalties, 0.0]))))
+    prior, penalties = penalties_of(sums, params) if bayesian else (0.0, np.zeros(size))
+    matrix = sums.products.plus(Doubles.of(np.diag([*penalties, 0.0]))).beside_identity()
     if params.prior == "auto":
         notes.append(f"The evidence chose the prior {prior:.3g}.")
     kept = _eliminate_terms(matrix, sums, bayesian, notes)
@@ -96,11 +101,6 @@ def _solve(sums: Sums, params: RegressionParams, notes: list[str]) -> State:
     return State(arrays, meta, notes=notes)
 
 
-def _beside_identity(square: Doubles) -> Doubles:
-    identity = Doubles.of(np.eye(len(square.high)))
-    return Doubles(np.hstack([square.high, identity.high]), np.hstack([square.low, identity.low]))
-
-
 def _eliminate_terms(matrix: Doubles, sums: Sums, bayesian: bool, notes: list[str]) -> BoolArray:
     """Gives which terms were kept. A pivot is what the earlier terms leave unexplained of a term.
 
@@ -128,7 +128,7 @@ def _eliminate_terms(matrix: Doubles, sums: Sums, bayesian: bool, notes: list[st
         if kept[k]:
             eliminate(*matrix, k)
         if k < linear.stop and not (kept[k] and pivot > NEARLY_COLLINEAR * squares[k]):
-            negligible = 1e-8 * squares[k] + 1e4 * errors[k]
+            negligible = LEAST_PART * squares[k] + LEAST_PART_ERRORS * errors[k]
             involved = np.flatnonzero(squared_weights[:k] * squares[:k] > negligible)
             listed = ", ".join(f'"{names[j]}"' for j in involved if terms.products[j])
             relation = f"a linear combination of {listed}" if listed else "constant"
@@ -149,34 +149,3 @@ def _eliminate_terms(matrix: Doubles, sums: Sums, bayesian: bool, notes: list[st
     if dropped := [f'"{names[k]}"' for k in np.flatnonzero(~kept)]:
         notes.append(f"Collinear with earlier terms, and so left out: {some_of(dropped)}.")
     return kept
-
-
-def _penalties(sums: Sums, params: RegressionParams) -> tuple[float, Float64Array]:
-    """λ, and what the prior adds to each term's sum of squares."""
-    first, size = int(sums.terms.intercept), len(sums.terms)
-    matrix = _beside_identity(sums.products)
-    if first:
-        eliminate(*matrix, 0)
-    scatter = matrix.high[first:, first : size + 1]
-    variances = np.diagonal(scatter)[:-1] / sums.rows
-    units = np.where(variances > 0, variances, 1) if params.standardize else np.ones(size - first)
-    prior = params.prior
-    if isinstance(prior, str):
-        roots = np.sqrt([*units, 1.0])
-        prior = _best_prior(scatter / np.outer(roots, roots), sums.rows - first)
-    return prior, np.concatenate([np.zeros(first), prior * units])
-
-
-def _best_prior(scatter: Float64Array, freedom: int) -> float:
-    """The λ with the highest evidence (MacKay 1992), to within 1%.
-
-    2 ln p(y | λ) = -Σ ln(1 + eᵢ/λ) - freedom × ln(y'y - Σ zᵢ² / (eᵢ + λ)) + a constant, where Φ'Φ
-    has the eigenvalues e, and z is Φ'y along its eigenvectors.
-    """
-    values, vectors = np.linalg.eigh(scatter[:-1, :-1])
-    values, z = np.maximum(values, 0), vectors.T @ scatter[:-1, -1]
-    priors = (values[-1] or 1.0) * np.logspace(-14, 6, 2400)
-    residual = scatter[-1, -1] - (z**2 / (values + priors[:, None])).sum(axis=1)
-    residual = np.maximum(residual, max(1e-14 * scatter[-1, -1], 1e-300))
-    evidence = -np.log1p(values / priors[:, None]).sum(axis=1) - freedom * np.log(residual)
-    return float(priors[evidence.argmax()])

@@ -20,7 +20,7 @@ from gramline.models.text.bags import Lexicon
 from gramline.models.text.tokens import Tokens, split
 from gramline.models.text.vocabulary import Vocabulary
 
-_NATS_A_BYTE = np.log(257)  # Any byte, or the end of the word.
+_NATS_PER_BYTE = np.log(257)  # Any byte, or the end of the word.
 _ANY_KNOWN, _ANY_NEW = -2, -1  # The last two of the remainder's probabilities.
 
 
@@ -80,5 +80,5 @@ class Remainder:
     def log_probs(self, tokens: Tokens, known: BoolArray) -> Float64Array:
         """A known word gets the share of all known words. A new one also pays for its spelling."""
         ids = np.where(known, _ANY_KNOWN, self._vocabulary.find(tokens))
-        spelling = _NATS_A_BYTE * (tokens.spans[:, 1] - tokens.spans[:, 0] + 1)
+        spelling = _NATS_PER_BYTE * (tokens.spans[:, 1] - tokens.spans[:, 0] + 1)
         return np.asarray(self._log_probs[ids] - (ids == _ANY_NEW) * spelling)

@@ -19,7 +19,7 @@ from gramline.models.topics.expectation import Buffers, extrapolate, in_lanes, s
 from gramline.models.topics.params import TopicsParams
 
 _MOST_MOMENTUM = 0.9
-_FACTORS_A_LOG = 16  # A product of this many probabilities cannot underflow.
+_FACTORS_PER_LOG = 16  # A product of this many probabilities cannot underflow.
 
 
 class Counts(NamedTuple):
@@ -112,7 +112,7 @@ def _normalize(counts: Counts, momentum: float, eta: float, phi: Float32Array) -
         for k in range(totals.size):
             phi[word, k] /= totals[k]
             products[k] *= phi[word, k]
-        if (word + 1) % _FACTORS_A_LOG == 0 or word == len(now) - 1:
+        if (word + 1) % _FACTORS_PER_LOG == 0 or word == len(now) - 1:
             for k in range(totals.size):
                 logs, products[k] = logs + np.log(products[k]), 1.0
     return logs

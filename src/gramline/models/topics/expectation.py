@@ -16,6 +16,7 @@ from gramline.models.text.bags import Bags
 
 _STRETCH = 48  # A document's words are taken this many at a time.
 _LEAST_PRODUCT = 1e-250  # A product of probabilities is logged before it can underflow.
+_LEAST_KEPT = 0.25  # The share of a count that momentum must leave.
 _MOST_ROUNDS = 200
 _TOLERANCE = 1e-4  # The largest move of a topic's share at which inference stops.
 
@@ -81,7 +82,7 @@ def predict_words(
 @inline
 def extrapolate(now: Any, before: Any, momentum: Any) -> Any:
     """A count carried on in the direction of its last move, but kept well above zero."""
-    return max(now + momentum * (now - before), np.float32(0.25) * now)
+    return max(now + momentum * (now - before), np.float32(_LEAST_KEPT) * now)
 
 
 @kernel
@@ -91,16 +92,9 @@ def _share_tokens(bags: Bags, document: int, table: Float32Array, buffers: Buffe
     The loops over words are innermost, so that many words are fetched from memory at once.
     """
     offsets, all_words, counts = bags
-    phi, theta, theta_gradient = (
-        as_lanes(table),
-        as_lanes(buffers.theta),
-        as_lanes(buffers.theta_gradient),
-    )
-    partial, sums, phi_gradient = (
-        buffers.partial,
-        as_lanes(buffers.partial),
-        as_lanes(buffers.phi_gradient),
-    )
+    phi, phi_gradient = as_lanes(table), as_lanes(buffers.phi_gradient)
+    theta, theta_gradient = as_lanes(buffers.theta), as_lanes(buffers.theta_gradient)
+    partial, sums = buffers.partial, as_lanes(buffers.partial)
     probabilities = buffers.probabilities
     for start in range(offsets[document], offsets[document + 1], _STRETCH):
         words = all_words[start : min(start + _STRETCH, offsets[document + 1])]
@@ -141,13 +135,10 @@ def sweep(
 ) -> float:
     """One EM step from the documents' topic counts `now`, carried on by `momentum`.
 
-    The new counts replace `before`, and `work.phi_gradient` is added to. Gives Σ log θ.
+    The new counts replace `before`, and `buffers.phi_gradient` is added to. Gives Σ log θ.
     """
-    topics, theta, theta_gradient = (
-        now.shape[1],
-        buffers.theta.ravel(),
-        buffers.theta_gradient.ravel(),
-    )
+    topics = now.shape[1]
+    theta, theta_gradient = buffers.theta.ravel(), buffers.theta_gradient.ravel()
     log_thetas, product = 0.0, 1.0
     for document in range(len(now)):
         total = 0.0
@@ -170,11 +161,8 @@ def sweep(
 def _infer(
     bags: Bags, phi: Float32Array, alpha: float, buffers: Buffers, mixtures: Float64Array
 ) -> None:
-    topics, theta, theta_gradient = (
-        mixtures.shape[1],
-        buffers.theta.ravel(),
-        buffers.theta_gradient.ravel(),
-    )
+    topics = mixtures.shape[1]
+    theta, theta_gradient = buffers.theta.ravel(), buffers.theta_gradient.ravel()
     for document in range(len(mixtures)):
         mixture = mixtures[document]
         for k in range(topics):

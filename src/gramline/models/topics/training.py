@@ -18,10 +18,10 @@ from gramline.models.topics.expectation import table_for, width_of
 from gramline.models.topics.params import TopicsParams
 from gramline.models.topics.search import search, starting_topics
 
-_SAMPLE_TOKENS, _SAMPLE_TOKENS_A_TOPIC = 1_000_000, 20_000
+_SAMPLE_TOKENS, _SAMPLE_TOKENS_PER_TOPIC = 1_000_000, 20_000
 _SETTLING_STEPS = 8
 # Each shard fills a table of counts for all words, so it must be large beside that table.
-_LEAST_SHARD_ENTRIES, _SHARD_ENTRIES_A_WORD = 100_000, 6
+_LEAST_SHARD_ENTRIES, _SHARD_ENTRIES_PER_WORD = 100_000, 6
 _TABLES_HELD = 5  # Of words by topics, besides one for each thread.
 
 
@@ -37,7 +37,7 @@ def fit(data: Dataset, params: TopicsParams, uses: Uses) -> State:
     bags = parallel_map(lambda texts: bags_of(tokenizer(texts), vocabulary), documents_of(data))
     shards = _shards(bags, words)
 
-    stride = max(1, tokens // max(_SAMPLE_TOKENS, _SAMPLE_TOKENS_A_TOPIC * params.topics))
+    stride = max(1, tokens // max(_SAMPLE_TOKENS, _SAMPLE_TOKENS_PER_TOPIC * params.topics))
     sample = shards if stride == 1 else _shards(_sample(shards, stride, params.seed), words)
     counts = search(sample, lexicon.counts // stride, params) * np.float32(stride)
     em, trace = EmFit(shards, counts, params), Trace("Fitting topics")
@@ -59,7 +59,7 @@ def fit(data: Dataset, params: TopicsParams, uses: Uses) -> State:
 
 
 def _shards(batches: Iterable[Bags], words: int) -> Shards:
-    shards, least = Shards(), max(_LEAST_SHARD_ENTRIES, _SHARD_ENTRIES_A_WORD * words)
+    shards, least = Shards(), max(_LEAST_SHARD_ENTRIES, _SHARD_ENTRIES_PER_WORD * words)
     pending: list[Bags] = []
     for batch in batches:
         pending.append(batch.take(np.flatnonzero(np.diff(batch.offsets))))

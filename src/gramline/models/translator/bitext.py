@@ -55,11 +55,15 @@ def read_side(surface: Surface, texts: pa.Array, side: str) -> Sentences:
     return surface.read(without_tags(texts) if surface.is_raw else texts, glued=side == "target")
 
 
-def read_texts(data: Dataset, surface: Surface) -> tuple[Text, Text, list[Int32Array], bool]:
-    """The pairs that have two sides. A sentence's first word takes the form that it usually has.
+class TrainingTexts(NamedTuple):
+    source: Text
+    target: Text
+    usual_forms: list[Int32Array]  # For each side's words, their form inside a sentence.
+    capitalizes: bool  # Whether most target sentences start with a capital.
 
-    Also gives each side's usual forms, and whether most target sentences start with a capital.
-    """
+
+def read_texts(data: Dataset, surface: Surface) -> TrainingTexts:
+    """The pairs that have two sides. A sentence's first word takes the form that it usually has."""
     tokenize = partial(read_nonempty_pairs, read=partial(read_side, surface))
     vocabularies = Vocabulary(), Vocabulary()
     ids: list[list[Int32Array]] = [[], []]
@@ -87,7 +91,7 @@ def read_texts(data: Dataset, surface: Surface) -> tuple[Text, Text, list[Int32A
         starts = sentence_starts(*text) & surface.is_raw
         forms.append(_usual_forms(text, starts))
         texts.append(text._replace(ids=np.where(starts, forms[-1][text.ids], text.ids)))
-    return texts[0], texts[1], forms, capital_majority > 0
+    return TrainingTexts(texts[0], texts[1], forms, capitalizes=capital_majority > 0)
 
 
 def _usual_forms(text: Text, starts: BoolArray) -> Int32Array:

@@ -12,6 +12,7 @@ from gramline.core.memory import release_freed
 from gramline.core.spill import Spill
 from gramline.kernels import kernel
 from gramline.kernels.hashing import mix
+from gramline.models.common.search.lattice import LN10
 from gramline.models.ngram.automaton import Automaton, advance
 from gramline.models.ngram.model import Ngram
 from gramline.models.text.sentences import EOS, FIRST_WORD, UNK
@@ -25,7 +26,6 @@ ENDING_LETTERS = 2
 BILINGUAL_ORDER, ENDING_ORDER = 3, 6
 _MEMORY_SHARE = 0.1
 _CACHE_SLOTS = 1 << 16
-_LN_10 = np.log(10)
 
 
 class LanguageModels(NamedTuple):
@@ -77,9 +77,8 @@ def train_models(
     streams[:] = UNK
     for number, (name, (stream, stream_order)) in enumerate(inputs.items()):
         streams[:-1, number] = stream + FIRST_WORD
-        models[name] = _moved(
-            Ngram.from_ids(stream, offsets, int(stream.max()) + 1, stream_order), spill
-        )
+        size = int(stream.max()) + 1
+        models[name] = _moved(Ngram.from_ids(stream, offsets, size, stream_order), spill)
         release_freed()
     if extra_lm is not None:
         models["extra_lm"] = extra_lm
@@ -121,6 +120,6 @@ def score_tokens(
                 cached[model, slot], slots[model, slot, 1] = advance(automata[model], state, word)
             log_prob += cached[model, slot]
             state = slots[model, slot, 1]
-        states[model], log_probs[model] = state, log_prob * _LN_10
+        states[model], log_probs[model] = state, log_prob * LN10
         total += weights[model] * log_probs[model]
     return total

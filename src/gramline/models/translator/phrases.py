@@ -8,7 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramline.core.arrays import Array, Arrays, Float64Array, Int32Array, Int64Array, offsets_of
+from gramline.core.arrays import (
+    Array,
+    Arrays,
+    BoolArray,
+    Float64Array,
+    Int32Array,
+    Int64Array,
+    offsets_of,
+)
 from gramline.core.duck import connect, memory_for
 from gramline.core.limits import limits
 from gramline.core.memory import release_freed
@@ -28,6 +36,7 @@ _DUCK_SHARE = 0.2
 _BYTES_PER_THREAD, _BYTES_PER_PAIR = 48 << 20, 500  # What DuckDB needs.
 _ORIENTATION_PRIOR = 1.5  # How many occurrences the overall shares of orientations count as.
 _LEAST_FALLBACK = 0.3  # The least p(target | source) of a link that may translate a lone word.
+_BEST_QUALITY, _QUALITY_PER_NAT = 2**16, 16  # Turn a lexical log probability into a whole number.
 _START_BITS, _LENGTH_BITS = 40, 4
 _PLACE_MASK = (1 << (_START_BITS + _LENGTH_BITS)) - 1
 _OCCURRENCE = pa.schema(
@@ -196,22 +205,29 @@ def _occurrences(
     cuts = np.searchsorted(offsets, np.arange(0, offsets[-1], _TOKENS_AT_ONCE))
     cuts = np.unique(np.append(cuts, len(offsets) - 1))
 
+    def changes_numbers(rows: Arrays, first: int, stop: int) -> BoolArray:
+        """Which pairs of those sentences change a number, or make one out of signs alone."""
+
+        def phrase_sums(side: int, by_word: Array) -> Array:
+            start, end = sides[side].offsets[[first, stop]]
+            running = offsets_of(by_word[sides[side].ids[start:end]])
+            name = SIDES[side]
+            return _span_sums(running, rows[f"{name}_start"] - start, rows[f"{name}_length"])
+
+        source_numbers, target_numbers = phrase_sums(0, numbers[0]), phrase_sums(1, numbers[1])
+        must_agree = (source_numbers != 0) | (phrase_sums(0, has_letters) == 0)
+        return np.asarray(must_agree & (source_numbers != target_numbers))
+
     def batch(number: int) -> pa.RecordBatch:
         first, stop = int(cuts[number]), int(cuts[number + 1])
         columns = extract(sides[0], sides[1], first, stop, longest)
         rows = dict(zip(COLUMNS, columns, strict=True))
-        sums = []
-        for name, side, hashes in zip(SIDES, sides, numbers, strict=True):
-            tokens = side.ids[side.offsets[first] : side.offsets[stop]]
-            starts = rows[f"{name}_start"] - side.offsets[first]
-            sums.append(_span_sums(offsets_of(hashes[tokens]), starts, rows[f"{name}_length"]))
-        worded = offsets_of(has_letters[sides[0].ids[offsets[first] : offsets[stop]]])
-        words = _span_sums(worded, rows["source_start"] - offsets[first], rows["source_length"])
-        if (changes_numbers := ((sums[0] != 0) | (words == 0)) & (sums[0] != sums[1])).any():
-            rows = {name: column[~changes_numbers] for name, column in rows.items()}
+        if (wrong := changes_numbers(rows, first, stop)).any():
+            rows = {name: column[~wrong] for name, column in rows.items()}
         spans = [(rows[f"{side}_start"], rows[f"{side}_length"]) for side in SIDES]
         log_prob = sum(_span_sums(lexical[n].log_probs, *spans[n]) for n in range(2))
-        quality = np.maximum(2**16 + np.rint(16 * log_prob), 0).astype(np.int64) << _START_BITS
+        steps = np.maximum(_BEST_QUALITY + np.rint(_QUALITY_PER_NAT * log_prob), 0)
+        quality = steps.astype(np.int64) << _START_BITS
         for name, (start, length) in zip(SIDES, spans, strict=True):
             rows[f"{name}_place"] = (quality | start) << _LENGTH_BITS | length
         return pa.record_batch([rows[name] for name in _OCCURRENCE.names], schema=_OCCURRENCE)

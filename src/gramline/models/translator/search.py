@@ -111,8 +111,10 @@ def _queue_candidates(
     search: Search, options: Options, weights: Float64Array, token: int, words: int, stack: int
 ) -> int:
     """Queues every kept hypothesis with each span that brings it to this stack."""
-    _, limit, arcs, fields, values, stacks, stack_sizes, futures = search[:8]
-    candidates, candidate_futures, keys, items, _ = search[8:]
+    arcs, fields, values, futures = search.arcs, search.fields, search.values, search.futures
+    stacks, stack_sizes, limit = search.stacks, search.stack_sizes, search.distortion_limit
+    candidates, candidate_futures = search.candidates, search.candidate_futures
+    keys, items = search.keys, search.items
     phrases, starts, _, _, features, _, estimates = options
     size: Any = np.int64(0)
     for length in range(1, min(phrases.shape[1], stack) + 1):
@@ -158,7 +160,8 @@ def _recombine(arcs: Arcs, fields: Int64Array, slots: Int64Array, new: int) -> N
 @kernel
 def _keep_best(search: Search, distortion: float, stack: int, most: int) -> None:
     """Empties `slots` into the stack. A rank counts the future, and the jump back to the gap."""
-    _, _, arcs, fields, values, stacks, stack_sizes, _, _, _, keys, items, slots = search
+    arcs, fields, values, slots = search.arcs, search.fields, search.values, search.slots
+    stacks, stack_sizes, keys, items = search.stacks, search.stack_sizes, search.keys, search.items
     size: Any = np.int64(0)
     for slot in range(slots.shape[1]):
         if slots[0, slot]:
@@ -182,8 +185,10 @@ def search_sentence(
     words: int,
 ) -> None:
     """Searches the sentence that starts at `token`. Its results are in `search.stacks[words]`."""
-    beam, _, arcs, fields, values, stacks, stack_sizes, futures = search[:8]
-    candidates, candidate_futures, keys, items, slots = search[8:]
+    arcs, fields, values, futures = search.arcs, search.fields, search.values, search.futures
+    stacks, stack_sizes, beam = search.stacks, search.stack_sizes, search.beam
+    candidates, candidate_futures = search.candidates, search.candidate_futures
+    keys, items, slots = search.keys, search.items, search.slots
     phrases, starts, firsts, lengths, features, scores, estimates = options
     _estimate_futures(options, token, words, futures)
     arcs.previous[0] = fields[0, START] = fields[0, OPTION] = NONE

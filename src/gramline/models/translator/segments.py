@@ -23,7 +23,8 @@ def sentence_offsets(
         opening = has(words, r"^[\p{Lu}\p{Lo}¿¡]")[ids[2:]] | is_literal[2:]
         cuts.append(2 + np.flatnonzero(ends_sentence(words)[ids[1:-1]] & opening & ~title))
     bounds = np.unique(np.concatenate(cuts))
-    pauses = has(words, r"^[,;:，；、]$") + 2 * ends_sentence(words)  # The strongest is cut at.
+    # An overlong sentence is cut at its last full stop, or else at its last comma or the like.
+    pauses = has(words, r"^[,;:，；、]$") + 2 * ends_sentence(words)
     for number in np.flatnonzero(np.diff(bounds) > LONGEST_SENTENCE):
         start, stop = bounds[number : number + 2]
         while stop - start > LONGEST_SENTENCE:

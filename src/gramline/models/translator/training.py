@@ -1,6 +1,7 @@
 """A translator's training, from rows to saved state."""
 
 import numpy as np
+import pyarrow as pa
 
 from gramline.core.arrays import BoolArray, Int64Array, frozen
 from gramline.core.memory import release_freed
@@ -13,7 +14,7 @@ from gramline.models.ngram.model import Ngram
 from gramline.models.text.sentences import UNK
 from gramline.models.text.tokenizer import Tokenizer
 from gramline.models.text.vocabulary import Vocabulary
-from gramline.models.translator.bitext import Bitext, align, read_side, read_texts
+from gramline.models.translator.bitext import Bitext, TrainingTexts, align, read_side, read_texts
 from gramline.models.translator.decoder import Decoder
 from gramline.models.translator.features import parse_weights
 from gramline.models.translator.forms import Forms
@@ -35,7 +36,8 @@ def fit(
 ) -> State:
     weights = parse_weights(params.weights, None, extra_lm is not None)
     surface, state, trace = Surface(tokenizer), tokenizer.state, Trace("Translator")
-    source, target, forms, capitalizes = read_texts(data, surface)
+    texts = read_texts(data, surface)
+    source, target = texts.source, texts.target
     vocabularies = [Vocabulary.of(side.words) for side in (source, target)]
     release_freed()
     bitext = align(source, target, data)
@@ -44,18 +46,14 @@ def fit(
         release_freed()
         table = build_table(rows, params.phrase_length, params.phrase_options, surface.is_raw)
         models, streams = train_models(rows, params.order, extra_lm)
-        texts = {"source_ids": rows.source.ids, "target_ids": rows.target.ids, "streams": streams}
-        return Decoder(table | texts, models, params)
+        ids = {"source_ids": rows.source.ids, "target_ids": rows.target.ids, "streams": streams}
+        return Decoder(table | ids, models, params)
 
     held_out, set_aside = [], None
     if params.weights == "tuned":
         if data.dev and data.dev.columns:
             dev = data.dev.sample(MOST_TUNING_PAIRS, params.seed)
-            for number, side in enumerate(SIDES):
-                text = read_side(surface, dev.column(side), side).text
-                known = Forms(vocabularies[number], (source, target)[number].ids, forms[number])
-                ids = known.ids(text, surface.is_raw)
-                held_out.append(Text(vocabularies[number].words, ids, text.offsets))
+            held_out = _in_known_words(dev, texts, vocabularies, surface)
         else:
             set_aside, chosen = _choose_held_out(source, params.seed)
             held_out = [source.take(chosen), target.take(chosen)]
@@ -68,14 +66,14 @@ def fit(
     decoder = build(bitext)
     if held_out and set_aside is None:
         weights = tune(decoder, held_out, weights, trace)
-    state.arrays |= decoder.arrays | {"weights": weights, "usual_forms": forms[0]}
+    state.arrays |= decoder.arrays | {"weights": weights, "usual_forms": texts.usual_forms[0]}
     if surface.is_raw:
         state.arrays["linked_words"] = bitext.linked_words()
         state.meta["quotes"] = usual_marks(target)
     for side, vocabulary in zip(SIDES, vocabularies, strict=True):
         state.arrays |= vocabulary.to_arrays(f"{side}_words")
     state.parts |= decoder.models
-    state.meta["capitalizes"], state.trace = capitalizes, trace.iterations
+    state.meta["capitalizes"], state.trace = texts.capitalizes, trace.iterations
     share = np.mean(decoder.arrays["streams"][:-1, -1] == UNK) if extra_lm is not None else 0
     if share > _MOST_UNKNOWN_SHARE:
         state.notes.append(
@@ -83,6 +81,18 @@ def fit(
             "Is it of the same language, with the same tokeniser and case?"
         )
     return state
+
+
+def _in_known_words(
+    dev: pa.RecordBatch, texts: TrainingTexts, vocabularies: list[Vocabulary], surface: Surface
+) -> list[Text]:
+    """Both sides of some other pairs, with the ids that their words have in the training texts."""
+    sides = []
+    for number, trained in enumerate((texts.source, texts.target)):
+        text = read_side(surface, dev.column(SIDES[number]), SIDES[number]).text
+        forms = Forms(vocabularies[number], trained.ids, texts.usual_forms[number])
+        sides.append(Text(trained.words, forms.ids(text, surface.is_raw), text.offsets))
+    return sides
 
 
 def _usable(pairs: list[Text]) -> list[Text]:

@@ -4,7 +4,7 @@ That objective is smooth, unlike BLEU, so its optimum moves little from one set 
 """
 
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from gramline.core.arrays import Array, Float32Array, Float64Array, frozen, offs
 from gramline.core.memory import release_freed
 from gramline.core.spill import Spill
 from gramline.core.threads import parallel_ranges
-from gramline.kernels import vector_kernel
+from gramline.kernels import inline, vector_kernel
 from gramline.kernels.hashing import hash_pieces
 from gramline.models.common.fields import concatenated
 from gramline.models.common.parallel_text import Text
@@ -148,14 +148,21 @@ def _differentiate(
     """Adds each list's covariance of the features with the statistics' linear gain."""
     _, features, statistics = lists
     for sentence in range(offsets.size - 1):
+        first, last = np.uint64(offsets[sentence]), np.uint64(offsets[sentence + 1])
         mean = 0.0
-        for centred in range(2):  # The first pass finds the mean gain, and the second uses it.
-            for n in range(np.uint64(offsets[sentence]), np.uint64(offsets[sentence + 1])):
-                if probs[n]:
-                    gain = 0.0
-                    for k in range(slopes.size):
-                        gain += slopes[k] * statistics[n, k]
-                    if not centred:
-                        mean += probs[n] * gain
-                    for k in range(gradient.size * centred):
-                        gradient[k] += probs[n] * (gain - mean) * features[n, k]
+        for n in range(first, last):
+            if probs[n]:
+                mean += probs[n] * _gain(slopes, statistics, n)
+        for n in range(first, last):
+            if probs[n]:
+                weight = probs[n] * (_gain(slopes, statistics, n) - mean)
+                for k in range(gradient.size):
+                    gradient[k] += weight * features[n, k]
+
+
+@inline
+def _gain(slopes: Array, statistics: Array, translation: Any) -> float:
+    gain = 0.0
+    for k in range(slopes.size):
+        gain += slopes[k] * statistics[translation, k]
+    return gain

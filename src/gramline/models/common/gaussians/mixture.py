@@ -9,6 +9,7 @@ from gramline.models.common.features import padded
 from gramline.models.common.gaussians import incomplete, tiles
 
 Form = Literal["full", "tied", "diagonal", "spherical"]
+_FEWEST_ROWS = 2.5  # For a spread. A full covariance needs one more for each column.
 _LEAST_COUNT = 1e-12  # The rows that an empty cluster is given, so that its weight has a logarithm.
 
 
@@ -36,7 +37,7 @@ class Family(NamedTuple):
 
     def undersized(self, counts: Float64Array) -> BoolArray:
         """Which clusters have too few rows for their spread to mean anything."""
-        return counts < (len(self.floors) + 2.5 if self.form == "full" else 2.5)
+        return counts < _FEWEST_ROWS + (len(self.floors) if self.form == "full" else 0)
 
 
 class Gaussians(NamedTuple):

@@ -12,6 +12,7 @@ from gramline.models.common.gaussians.tiles import tiled
 from gramline.models.common.shards import Shards
 
 SHARD_ROWS = 4096
+_COLUMNS_AT_ONCE = 32
 _SAMPLE_COPIES = 4
 _MOST_PIECES = 32  # Of the sample while it is drawn.
 
@@ -27,9 +28,8 @@ class Points(NamedTuple):
 def add_shards(shards: Shards, rows: Float64Array) -> Shards:
     for shard in np.array_split(rows, -(-len(rows) // SHARD_ROWS)):
         gaps = are_incomplete(shard)
-        complete, others = (
-            (shard[~gaps], {"incomplete": shard[gaps]}) if gaps.any() else (shard, {})
-        )
+        complete = shard[~gaps] if gaps.any() else shard
+        others = {"incomplete": shard[gaps]} if gaps.any() else {}
         shards.add({"points": tiled(complete), "rows": np.array([len(complete)]), **others})
     return shards
 
@@ -45,13 +45,12 @@ def filled(rows: Float64Array) -> Float64Array:
 
 def variances(rows: Float64Array) -> Float64Array:
     """Each column's variance. A few columns are taken at a time, since `var` copies its input."""
-    pieces = (rows[:, j : j + 32] for j in range(0, rows.shape[1], 32))
-    return np.concatenate(
-        [
-            filled(piece).var(axis=0) / np.maximum(np.mean(~np.isnan(piece), 0), 1e-9)
-            for piece in pieces
-        ]
-    )
+    by_piece = []
+    for start in range(0, rows.shape[1], _COLUMNS_AT_ONCE):
+        piece = rows[:, start : start + _COLUMNS_AT_ONCE]
+        present_share = np.maximum(np.mean(~np.isnan(piece), axis=0), 1e-9)
+        by_piece.append(filled(piece).var(axis=0) / present_share)
+    return np.concatenate(by_piece)
 
 
 def gather(
