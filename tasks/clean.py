@@ -1,14 +1,18 @@
 """Runs a corpus's cleaners over the parts that are new, or whose cleaners have changed.
 
-With `boilerplate` there are two passes. The first stores each part's lines. The second is redone
-for a part whenever another of its lines has become common, so the result is that of a fresh start.
+With `boilerplate` there are two passes. The first runs the cleaners before it, and stores each
+part's lines. The second runs the rest, once the lines of all parts have shown which are common. It
+is redone for a part whenever another of its lines becomes common, so the order in which files came
+does not change the result.
 """
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from gramline.cleaning.boilerplate import common_among
+from gramline.cleaning.chain import Chain
 from gramline.core.identity import identity
 from gramline.core.progress import quantity, track
 from gramline.core.threads import parallel_map
@@ -17,7 +21,7 @@ from gramline.storage.store.ledger import Change, CleanedPart, Ledger
 from gramline.storage.store.parts import PART_BYTES
 from gramline.storage.store.views import View, in_shares
 from gramline.tasks.step import Done, Step, champion_of, rows_of, scores_of
-from gramline.workspace.cleaned import Pass, chain_for, clean_views
+from gramline.workspace.cleaning_pass import CleaningJob, PartToClean, Pass, chain_for, clean_parts
 from gramline.workspace.items import ProjectCorpus
 from gramline.workspace.readiness import (
     cleaning_input,
@@ -26,6 +30,7 @@ from gramline.workspace.readiness import (
     cleaning_surroundings,
 )
 from gramline.workspace.sql import score_records
+from gramline.workspace.store import ProjectStore
 from gramline.workspace.workers import Workers
 from gramline.workspace.workspace import Workspace
 
@@ -33,6 +38,8 @@ GROUP_BYTES = 16 * PART_BYTES  # Committed together, so that a crash loses littl
 
 
 class Clean(Step[ProjectCorpus, str]):
+    """Its job is the identity of all that the corpus's cleaning depends on."""
+
     name = "clean"
 
     @staticmethod
@@ -61,102 +68,122 @@ class Clean(Step[ProjectCorpus, str]):
 
     def run(self, job: str, snapshot: Ledger, workers: Workers) -> Done:
         corpus, views = self.target, cleaning_input(snapshot, self.target)
-        records = self._clean(views, snapshot, workers) if views else []
+        records = _Cleaning(self.store, corpus, snapshot, workers).clean(views) if views else []
         change = Change(Ledger(done={f"clean:{corpus.name}": job}))
         self.store.commit_work(snapshot, with_report_due(change))
         dropped = sum(rows for record in records for _, rows, _ in record.funnel)
+        # A record with `lines` is of a first pass, whose rows the second pass counts.
         kept = sum(record.kept.rows for record in records if record.kept and not record.lines)
         return Done(rows=kept + dropped, summary=f"{quantity(dropped, 'row')} dropped")
 
-    def _clean(self, views: list[View], snapshot: Ledger, workers: Workers) -> list[CleanedPart]:
-        """The records that it had to make."""
-        corpus, objects = self.target, self.store.objects
-        first, second = chain_for(self.store, corpus, cleaning_models(snapshot, corpus)).split()
-        observer = second if second.entries else None
-        surroundings = cleaning_surroundings(snapshot, corpus)
-        raw_parts = {r.kept.id: r.raw_part for r in snapshot.cleaned.values() if r.kept}
 
-        def start(view: View, *settings: object) -> CleanedPart:
-            """A record that says what the pass depends on, and has no results yet."""
-            wanted = identity(view.id, view.aliases, *settings)
-            raw_part = raw_parts.get(view.part.id, view.part.id)
-            return CleanedPart(wanted, raw_part, kept=None, dropped=None, columns=[], funnel=[])
+class _Cleaning:
+    """Brings a corpus's cleaned parts up to date, and commits them as they are made."""
 
-        # A first pass is not redone for a model or a file that only the second reads.
-        is_plain = not first.models and not first.expressions and not corpus.upstream
-        settings = (
-            first.identity(),
-            not is_plain and surroundings,
-            not observer and corpus.keyed_identity,
-        )
-        blocks = {
-            k: b for k, b in snapshot.blocks_of(corpus.name).items() if k.endswith("-cleaned")
+    def __init__(
+        self, store: ProjectStore, corpus: ProjectCorpus, snapshot: Ledger, workers: Workers
+    ) -> None:
+        self._store, self._corpus, self._snapshot, self._workers = store, corpus, snapshot, workers
+        self._surroundings = cleaning_surroundings(snapshot, corpus)
+        self._blocks = {
+            key: block
+            for key, block in snapshot.blocks_of(corpus.name).items()
+            if key.endswith("-cleaned")
         }
-        job = Pass(
-            corpus=corpus,
-            ledger=Ledger(),
-            chain=first,
-            is_first=True,
-            observer=observer,
-            blocks=blocks,
-            common=None,
-            views=[],
-        )
-        made = self._run_pass(
-            job, [(view, start(view, *settings)) for view in views], snapshot, workers
-        )
-        if observer is None:
-            return made
 
-        ledger = self.store.read()
-        records = [(view, ledger.cleaned[f"{corpus.name}:{view.part.id}"]) for view in views]
-        passed = [
-            (view, r, r.kept, objects.path(r.lines)) for view, r in records if r.kept and r.lines
-        ]
-        raw_parts |= {part.id: record.raw_part for _, record, part, _ in passed}
-        common = observer.common(lines for *_, lines in passed)
-        digests = parallel_map(
-            lambda each: identity(common_among(each[-1], common).tobytes()), passed
-        )
-        settings, wanted = (observer.identity(), surroundings, corpus.keyed_identity), []
-        for (view, record, part, _), digest in zip(passed, digests, strict=True):
-            (view,) = corpus.whole_parts(
-                [replace(view.batch, parts=[part], columns=record.columns)]
-            )
-            wanted.append((view, replace(start(view, *settings), common_lines=digest)))
-        job = replace(job, chain=observer, is_first=False, observer=None, common=common)
-        return made + self._run_pass(job, wanted, snapshot, workers)
+    def clean(self, views: list[View]) -> list[CleanedPart]:
+        """The records that it had to make."""
+        versions = cleaning_models(self._snapshot, self._corpus)
+        first, second = chain_for(self._store, self._corpus, versions).split()
+        if not second.entries:
+            return self._first_pass(views, first, next_chain=None)
+        return self._first_pass(views, first, second) + self._second_pass(views, second)
 
-    def _run_pass(
-        self, job: Pass, wanted: list[tuple[View, CleanedPart]], snapshot: Ledger, workers: Workers
+    def _first_pass(
+        self, views: list[View], chain: Chain, next_chain: Chain | None
     ) -> list[CleanedPart]:
-        name, ledger, starts = self.target.name, self.store.read(), {}
-        for view, start in wanted:
-            known = ledger.cleaned.get(f"{name}:{view.part.id}")
-            is_current = (
-                known is not None
-                and known.settings == start.settings
-                and known.common_lines == start.common_lines
-                and set(known.blocks) <= job.blocks.keys()
-            )
-            if not is_current:
-                starts[view.part.id] = view, start
-        groups = in_shares([view for view, _ in starts.values()], workers.count, GROUP_BYTES)
-        models = self.target.scoring_models
+        corpus = self._corpus
+        # It is not redone for a model or a file that only the second pass reads, nor for a change
+        # in the rows' hashes, which only the last pass stores.
+        reads_surroundings = chain.models or chain.expressions or corpus.upstream
+        settings = (
+            chain.identity(),
+            self._surroundings if reads_surroundings else False,
+            False if next_chain else corpus.keyed_identity,
+        )
+        # A corpus that is `from` another may read parts that are cleaned already.
+        raw_parts = {r.kept.id: r.raw_part for r in self._snapshot.cleaned.values() if r.kept}
+        parts = [
+            _to_clean(view, settings, raw_part=raw_parts.get(view.part.id, view.part.id))
+            for view in views
+        ]
+        cleaning = Pass(corpus=corpus, chain=chain, blocks=self._blocks, next_chain=next_chain)
+        return self._run(cleaning, parts)
+
+    def _second_pass(self, views: list[View], chain: Chain) -> list[CleanedPart]:
+        """Over the rows that the first pass kept of `views`."""
+        corpus, ledger = self._corpus, self._store.read()
+        settings = (chain.identity(), self._surroundings, corpus.keyed_identity)
+        parts, line_files = [], []
+        for view in views:
+            first = ledger.cleaned[self._key(view)]
+            if first.kept and first.lines:
+                batch = replace(view.batch, parts=[first.kept], columns=first.columns)
+                (kept,) = corpus.whole_parts([batch])
+                parts.append(_to_clean(kept, settings, raw_part=first.raw_part))
+                line_files.append(self._store.objects.path(first.lines))
+        common = chain.common(line_files)
+
+        def with_its_common_lines(part: PartToClean, lines: Path) -> PartToClean:
+            digest = identity(common_among(lines, common).tobytes())
+            return PartToClean(part.view, replace(part.record, common_lines=digest))
+
+        pairs = zip(parts, line_files, strict=True)
+        parts = list(parallel_map(lambda pair: with_its_common_lines(*pair), pairs))
+        cleaning = Pass(corpus=corpus, chain=chain, blocks=self._blocks, common_lines=common)
+        return self._run(cleaning, parts)
+
+    def _run(self, cleaning: Pass, parts: list[PartToClean]) -> list[CleanedPart]:
+        """Cleans those of the parts whose records are out of date."""
+        ledger, models = self._store.read(), self._corpus.scoring_models
+        due = {part.view.part.id: part for part in parts if not self._is_current(ledger, part)}
+        groups = in_shares([part.view for part in due.values()], self._workers.count, GROUP_BYTES)
         jobs = [
-            replace(
-                job,
-                ledger=score_records(snapshot, models, group),
-                views=[starts[v.part.id] for v in group],
+            CleaningJob(
+                cleaning,
+                parts=[due[view.part.id] for view in group],
+                ledger=score_records(self._snapshot, models, group),
             )
             for group in groups
         ]
-        made = []
-        results = track(workers.map(clean_views, jobs), f"Cleaning {name}", len, "parts")
+        label, made = f"Cleaning {self._corpus.name}", []
+        results = track(self._workers.map(clean_parts, jobs), label, len, "parts")
         for group, records in zip(groups, results, strict=True):
-            keys = [f"{name}:{view.part.id}" for view in group]
-            self.store.commit_work(
-                snapshot, Change(Ledger(cleaned=dict(zip(keys, records, strict=True))))
-            )
+            cleaned = dict(zip(map(self._key, group), records, strict=True))
+            self._store.commit_work(self._snapshot, Change(Ledger(cleaned=cleaned)))
             made += records
         return made
+
+    def _is_current(self, ledger: Ledger, part: PartToClean) -> bool:
+        stored = ledger.cleaned.get(self._key(part.view))
+        return (
+            stored is not None
+            and stored.settings == part.record.settings
+            and stored.common_lines == part.record.common_lines
+            and set(stored.blocks) <= self._blocks.keys()  # Or `unblock` has let rows in since.
+        )
+
+    def _key(self, view: View) -> str:
+        return f"{self._corpus.name}:{view.part.id}"
+
+
+def _to_clean(view: View, settings: tuple[object, ...], raw_part: str) -> PartToClean:
+    record = CleanedPart(
+        settings=identity(view.id, view.aliases, *settings),
+        raw_part=raw_part,
+        kept=None,
+        dropped=None,
+        columns=[],
+        funnel=[],
+    )
+    return PartToClean(view, record)

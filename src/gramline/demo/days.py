@@ -22,7 +22,7 @@ from gramline.storage.writers import write_rows
 
 DAYS = 5  # The last brings junk.
 _NETWORKING = ("asyncio", "email", "ftplib", "http", "smtplib", "socket", "ssl", "urllib")
-_CRAWL_ROWS = 600
+_CRAWL_ROWS, _REAL_CRAWL_ROWS = 600, 480  # The others have their words shuffled.
 _WEB_PARAGRAPHS = 600
 
 
@@ -83,8 +83,10 @@ def _crawl(real: pa.Table) -> pa.Table:
     """Real paragraphs among shuffled, foreign and repeated ones, with the `kind` of each."""
     random, texts = np.random.default_rng(1), real["text"].to_pylist()
     kinds = {
-        "real": texts[:480],
-        "shuffled": [" ".join(random.permutation(text.split())) for text in texts[480:]],
+        "real": texts[:_REAL_CRAWL_ROWS],
+        "shuffled": [
+            " ".join(random.permutation(text.split())) for text in texts[_REAL_CRAWL_ROWS:]
+        ],
         "foreign": bitext.rows(80, 1)["target"].to_pylist(),
         "repeated": [text.upper() for text in texts[:40]],
     }

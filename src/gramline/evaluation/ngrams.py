@@ -44,7 +44,7 @@ def commonest(texts: Texts, tokenizer: Tokenize, options: NgramOptions) -> pa.Ta
     with duckdb_engine() as engine:
         run = merged(count(texts, tokenizer, options.n, engine))
         for ids, counts in run.map(lambda block: block):
-            best.offer(counts * _is_listed(ids, options), ids, counts)
+            best.offer(np.where(_is_listed(ids, options), counts, 0), ids, counts)
     _, ids, counts = best.ranked()
     return pa.table({"ngram": spelled(run.words, ids), "count": counts})
 
@@ -67,8 +67,8 @@ def contrast(texts: Texts, others: Texts, tokenizer: Tokenize, options: NgramOpt
                 np.append(other_counts, other_total - other_counts.sum()),
             )[:-1]
             excess = counts / total - other_counts / other_total
-            over.offer(parts * (excess > 0), ids, counts, other_counts)
-            under.offer(parts * (excess < 0), ids, counts, other_counts)
+            over.offer(np.where(excess > 0, parts, 0), ids, counts, other_counts)
+            under.offer(np.where(excess < 0, parts, 0), ids, counts, other_counts)
     parts, ids, counts, other_counts = map(
         np.concatenate, zip(over.ranked(), under.ranked(), strict=True)
     )
@@ -99,7 +99,7 @@ def _total(run: CountRun, options: NgramOptions) -> int:
 
 def _is_listed(ids: Int32Array, options: NgramOptions) -> BoolArray:
     """Counted n-grams may have sentence marks, and are padded with EOS past the end of a line."""
-    if options.marks:
+    if options.marks:  # An EOS before the last place is followed by padding.
         return np.asarray((ids[:, -2:-1] != EOS).all(axis=1))
     return np.asarray((ids[:, 0] != BOS) & (ids[:, -1] != EOS))
 

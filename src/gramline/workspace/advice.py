@@ -1,13 +1,13 @@
-"""Readers and models advise in a command's options. A project has settings in their place."""
+"""Rewrites a message that advises a command's options, so that it names a project's settings."""
 
 import re
 
 _SAID_ALREADY = re.compile(r" \(--[a-z][\w ,-]*\)")  # As in `bad_rows = "x" (--bad-rows x)`.
 _BOTH_WAYS = re.compile(r"with --column \S+, or in a project with")
-_ROLES = re.compile(r"(?: ?(?<= )--(column|use) \w+=[^\s]*[^\s,.])+")
-_VALUE = re.compile(r"(?<=as in )--(encoding|language-pair) ([\w,-]*\w)")
+_ROLES = re.compile(r"(?: ?(?<= )--(column|use) \w+=[^\s]*[^\s,.])+")  # --column text=body
+_VALUE = re.compile(r"(?<=as in )--(encoding|language-pair) ([\w,-]*\w)")  # --encoding cp1252
 _SETTINGS = re.compile(r"(?<= )--(general|tokenizer) (FILE|word)")
-_BARE = re.compile(r"(?<= )--(cache|patterns|dictionary|column)\b")
+_BARE = re.compile(r"(?<= )--(cache|patterns|dictionary|column)\b")  # With no value.
 _DEV = re.compile(r"Add --dev FILE.*")  # A project tunes on its corpus's dev split.
 _COMMAND = re.compile(r"(`[^`]*`)")  # A whole command keeps its options.
 _TABLES = {"column": "columns", "use": "uses"}
@@ -15,7 +15,8 @@ _TABLES = {"column": "columns", "use": "uses"}
 
 def for_project(message: str) -> str:
     pieces = _COMMAND.split(message)
-    return "".join(p if place % 2 else _with_settings(p) for place, p in enumerate(pieces))
+    pieces[::2] = map(_with_settings, pieces[::2])  # Every other piece is a command.
+    return "".join(pieces)
 
 
 def _with_settings(message: str) -> str:

@@ -1,4 +1,7 @@
-"""Which of a corpus's batches count, and their views. It needs only the ledger and the settings."""
+"""Which of a corpus's batches count, and their views. It needs only the ledger and the settings.
+
+Lists are copied on their way into and out of a `remembered` function, which keeps them.
+"""
 
 import math
 import time
@@ -12,7 +15,7 @@ from gramline.core.identity import identity
 from gramline.core.memo import chained, each, remembered
 from gramline.storage.store.ledger import Batch, CleanedPart, DuplicateRows, Ledger, Part, in_ranges
 from gramline.storage.store.views import DUPLICATES_REVISION, View
-from gramline.workspace.config import CorpusSettings, Window
+from gramline.workspace.config import CorpusSettings, Window, cleaner_name
 from gramline.workspace.days import DAY_SECONDS, batch_time, typical_day, undated_time
 
 
@@ -35,12 +38,7 @@ def root_of(corpora: Corpora, name: str) -> str:
 
 def masks_of(corpora: Iterable[CorpusSettings]) -> list[str | dict[str, Any]]:
     """Their `mask` cleaners."""
-    return [
-        entry
-        for corpus in corpora
-        for entry in corpus.clean
-        if (entry if isinstance(entry, str) else entry.get("kind")) == "mask"
-    ]
+    return [entry for corpus in corpora for entry in corpus.clean if cleaner_name(entry) == "mask"]
 
 
 def masks_over(corpora: Corpora, name: str) -> list[str | dict[str, Any]]:
@@ -115,9 +113,13 @@ def _cleaned_batch(name: str, batch: Batch, records: list[CleanedPart]) -> Batch
 
 @remembered
 def _without(left_out: Collection[int], batches: list[Batch]) -> list[Batch]:
-    """A file's old content stands in for new content that is left out."""
-    awaited = [b.number for b in batches if not b.retired and b.number in left_out]
-    standing_in = {b.number: b for b in batches if b.retired and b.gave_way_to(awaited)}
+    """The batches that are neither retired nor `left_out`, and those that stand in for the latter.
+
+    If a file's new content is left out, the retired batch with its old content comes back.
+    """
+    absent = [b.number for b in batches if not b.retired and b.number in left_out]
+    standing_in = {b.number: b for b in batches if b.retired and b.gave_way_to(absent)}
+    # Where its successors hold its rows too, they must all wait, or those rows would count twice.
     waiting = {
         span for b in standing_in.values() if b.is_recut and b.parts for span in b.successors
     }
@@ -143,11 +145,12 @@ def within(window: Window | None, batches: list[Batch], settings: CorpusSettings
 
 
 def _first_day(since: float) -> int:
-    """A date stands for the start of its day, but today is in every window."""
+    """The first day in a window. A day is in it if its start is, and today always is."""
     return min(math.ceil(since / DAY_SECONDS), int(time.time() // DAY_SECONDS))
 
 
 def _reaches(moment: float, since: float) -> bool:
+    """Whether a time is in the window that starts at `since`. Midnight stands for a whole day."""
     is_date = moment % DAY_SECONDS == 0
     return moment >= (_first_day(since) * DAY_SECONDS if is_date else since)
 
@@ -183,6 +186,7 @@ def _views(
     first_days: list[int | None],
     duplicates: dict[str, DuplicateRows],
 ) -> list[View]:
+    """A view's chain is the identity of its part and all before it, which its duplicates go by."""
     if dedup == "none":
         chains, records = [dedup] * len(parts), each(_no_duplicates, parts)
     else:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -52,6 +53,8 @@ def _signatures(content: Content) -> ByteArray:
 
 
 class _NearCopies:
+    """A row is a near copy if it shares a band with a forgotten row, and their signatures agree."""
+
     def __init__(self, table: pa.Table, similarity: float) -> None:
         bands, self._signatures = (
             pc.list_flatten(column).to_numpy().reshape(len(table), -1) for column in table.columns
@@ -72,6 +75,13 @@ class _NearCopies:
         return blocked
 
 
+class _Check(NamedTuple):
+    keying: Keying
+    by_id: bool
+    hashes: UInt64Array
+    near: _NearCopies | None
+
+
 class BlockFilter:
     """Takes the forgotten rows out of a batch. `keying` is the corpus's present one, if known."""
 
@@ -85,7 +95,7 @@ class BlockFilter:
                 near = _NearCopies(read_table(objects, block.near_file), block.similarity)
             # The rows may come again under the columns' old names, or under their new ones.
             keyings = [block.keying] + ([keying] if keying and keying != block.keying else [])
-            self._checks += [(each, block.by_id, hashes, near) for each in keyings]
+            self._checks += [_Check(columns, block.by_id, hashes, near) for columns in keyings]
 
     def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         return batch.filter(self.allows(batch)) if self._checks else batch
@@ -101,13 +111,14 @@ class BlockFilter:
                     content = content_of(batch, keying)
                     blocked |= among(content.hashes(), hashes)  # Format 1 hashed the label too.
                     blocked |= among(content.unlabelled().hashes(), hashes)
-                    blocked |= near.among(content.unlabelled()) if near else False
+                    if near:
+                        blocked |= near.among(content.unlabelled())
         return ~blocked
 
     def screened(self, rejects: pa.Table) -> pa.Table:
         """Quarantined rows, less the text that was forgotten when they came before."""
-        for _, _, hashes, _ in self._checks:
-            rejects = without_text(rejects, among(reject_hashes(rejects), hashes))
+        for check in self._checks:
+            rejects = without_text(rejects, among(reject_hashes(rejects), check.hashes))
         return rejects
 
 

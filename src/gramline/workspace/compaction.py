@@ -1,6 +1,6 @@
 """Moves small parts, duplicates and scores into packs. Only the records' keys of files change."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple, TypeVar
@@ -23,7 +23,9 @@ from gramline.storage.store.parts import read_table, write_packs
 from gramline.workspace.store import ProjectStore
 
 LOOSE_FILES = 64  # So many small files are worth packing.
-THIN_PACKS = 16  # So many packs that are under a quarter full are worth joining.
+THIN_SHARE = 0.25  # A pack that is less full than this is thin.
+THIN_PACKS = 16  # So many thin packs are worth joining.
+_RECENT_RECORDS = 4 * LOOSE_FILES
 _DUPLICATE_BYTES = 48
 
 T = TypeVar("T")
@@ -32,24 +34,29 @@ T = TypeVar("T")
 class _Stored(NamedTuple):
     key: str
     bytes: int  # In memory, roughly.
-    family: tuple[str, ...]  # Tables that are read together, and so share packs.
+    # Tables of one family are read together, and so share packs. It is their kind, their corpus or
+    # version, and the identity of their columns.
+    family: tuple[str, str, str]
 
 
 def has_loose_files(ledger: Ledger) -> bool:
     """Whether packing is due. It looks only at the latest records, so as to be quick."""
 
     def latest(records: dict[str, T]) -> dict[str, T]:
-        return dict(islice(reversed(records.items()), 4 * LOOSE_FILES))
+        return dict(islice(reversed(records.items()), _RECENT_RECORDS))
 
     recent = Ledger(
         batches=latest(ledger.batches),
         cleaned=latest(ledger.cleaned),
         duplicate_rows=latest(ledger.duplicate_rows),
     )
-    families: dict[tuple[str, ...], int] = defaultdict(int)
-    for table in _small_tables(recent):
-        families[table.family[:2]] += not is_packed(table.key)
-    return any(count >= LOOSE_FILES for count in families.values())
+    return _has_many_loose(_small_tables(recent))
+
+
+def _has_many_loose(tables: Iterable[_Stored]) -> bool:
+    """Of one kind and corpus, whatever their columns."""
+    loose = Counter(table.family[:2] for table in tables if not is_packed(table.key))
+    return max(loose.values(), default=0) >= LOOSE_FILES
 
 
 def compact(store: ProjectStore) -> int:
@@ -66,7 +73,8 @@ def compact(store: ProjectStore) -> int:
 
         def write(old: list[str]) -> list[str]:
             tables = [read_table(objects, key) for key in old]
-            return write_packs(objects, old[0].split("/")[1], tables, list(map(id_of, old)))
+            group = old[0].split("/")[1]  # A key reads data/GROUP/ID.
+            return write_packs(objects, group, tables, list(map(id_of, old)))
 
         for old, new in zip(packs, parallel_map(write, packs), strict=True):
             keys.update(zip(old, new, strict=True))
@@ -109,18 +117,21 @@ def _to_pack(ledger: Ledger) -> Iterator[list[_Stored]]:
     """For each family, the tables to move, in the order of their records."""
     families: dict[tuple[str, ...], list[_Stored]] = defaultdict(list)
     files: dict[str, list[_Stored]] = defaultdict(list)
-    loose: dict[tuple[str, ...], int] = defaultdict(int)
-    for table in {table.key: table for table in _small_tables(ledger)}.values():
+    distinct = {table.key: table for table in _small_tables(ledger)}.values()
+    for table in distinct:
         families[table.family].append(table)
         files[file_of(table.key)].append(table)
-        loose[table.family[:2]] += not is_packed(table.key)
-    is_due = max(loose.values(), default=0) >= LOOSE_FILES
+    moves_loose = _has_many_loose(distinct)
     for tables in families.values():
         packs = {file_of(table.key) for table in tables if is_packed(table.key)}
-        moving = {pack for pack in packs if _has_dead_rows(files[pack])}
+        rewritten = {pack for pack in packs if _has_dead_rows(files[pack])}
         if len(thin := [pack for pack in packs if _is_thin(files[pack])]) >= THIN_PACKS:
-            moving.update(thin)
-        yield [t for t in tables if (file_of(t.key) in moving if is_packed(t.key) else is_due)]
+            rewritten.update(thin)
+        yield [
+            table
+            for table in tables
+            if file_of(table.key) in rewritten or (moves_loose and not is_packed(table.key))
+        ]
 
 
 def _has_dead_rows(tables: list[_Stored]) -> bool:
@@ -128,7 +139,8 @@ def _has_dead_rows(tables: list[_Stored]) -> bool:
 
 
 def _is_thin(tables: list[_Stored]) -> bool:
-    return 4 * len(tables) < PACK_SLICES and 4 * sum(table.bytes for table in tables) < PACK_BYTES
+    size = sum(table.bytes for table in tables)
+    return len(tables) < THIN_SHARE * PACK_SLICES and size < THIN_SHARE * PACK_BYTES
 
 
 def _in_packs(tables: Iterable[_Stored]) -> list[list[str]]:

@@ -44,7 +44,7 @@ class ProjectCorpus:
     folder: Path  # The project's, which paths are relative to.
     reading: ReadOptions
     keying: Keying
-    string_columns: set[str]  # Readers leave these as text. They also tell them to look for pairs.
+    string_columns: set[str]  # Readers leave these as text, and see from them if rows are pairs.
     excluded: list[str]  # Prefixes of the project's own files, which a broad pattern may match.
     needs_dates: bool  # Whether a date that cannot be read is an error.
     quiet: float  # Seconds that a file must have been unchanged.
@@ -125,7 +125,7 @@ class ProjectCorpus:
 
     @cached_property
     def reading_identity(self) -> str:
-        """Of the options that change which rows a file has, less those that only let more in."""
+        """Of the options that change a file's rows. Those for bad or long rows do not count."""
         changed = changed_settings(self.reading)
         changed = {k: v for k, v in changed.items() if k not in ("bad_rows", "max_row_size")}
         return identity(changed, self.keying.pairs)
@@ -163,7 +163,10 @@ class ProjectCorpus:
 
 
 def _aliases(mapped_roles: list[tuple[str, list[str]]], batch: Batch) -> dict[str, list[str]]:
-    """A batch that has none of a role's names keeps the column that it was read by."""
+    """For each role's first name, the batch's columns that stand for it, where those differ.
+
+    A batch that has none of a role's names keeps the column that it was read by.
+    """
     aliases = {}
     for role, names in mapped_roles:
         present = [name for name in names if column_path(batch.columns, name)]

@@ -54,7 +54,7 @@ def _in_service(ledger: Ledger, model: ProjectModel) -> Version:
 
 
 def check_stored(ledger: Ledger, corpus: ProjectCorpus) -> None:
-    """Whether its rows have been hashed and cleaned as the settings now ask."""
+    """Raises Waiting unless its rows have been hashed and cleaned as the settings now ask."""
     raw = corpus.raw
     if _keyings(raw.present_batches(ledger)) - {raw.keyed_identity}:
         raise Waiting(f"the rows of {raw.name} have not been hashed under its new settings")
@@ -101,7 +101,7 @@ def cleaning_surroundings(ledger: Ledger, corpus: ProjectCorpus) -> str:
 
 
 def cleaning_state(ledger: Ledger, corpus: ProjectCorpus) -> str:
-    """It changes whenever any part may have to be cleaned."""
+    """An identity that changes whenever any part may have to be cleaned."""
     assert corpus.chain
     views = cleaning_input(ledger, corpus)
     surroundings = cleaning_surroundings(ledger, corpus) if views else None
@@ -112,7 +112,7 @@ def cleaning_state(ledger: Ledger, corpus: ProjectCorpus) -> str:
 
 
 def check_ready(ledger: Ledger, corpus: ProjectCorpus, views: list[View]) -> None:
-    """If an earlier step has failed, no row goes on without it."""
+    """Raises Waiting unless the rows are stored, monitored and deduplicated."""
     check_stored(ledger, corpus)
     batches = corpus.present_batches(ledger)
     for monitor in corpus.monitor_names:

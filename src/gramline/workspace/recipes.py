@@ -118,7 +118,7 @@ def selections_in_use(ledger: Ledger, corpus: ProjectCorpus) -> list[Selection]:
 
 
 def fit_rows_of(ledger: Ledger, version: Version, corpus: ProjectCorpus) -> Selection:
-    """A version's rows that are still fit. A batch that has left a mirror counts till `gc`."""
+    """A version's batches, less those set aside. One that a mirror dropped counts until `gc`."""
     set_aside = ledger.set_aside()
     seen = [batch for batch in corpus.all_batches(ledger) if version.saw(batch.number)]
     return Selection([batch for batch in seen if batch.number not in set_aside], version.since)
@@ -151,6 +151,7 @@ def next_recipe(store: ProjectStore, ledger: Ledger, model: ProjectModel) -> Rec
             {role: names for role, names in columns.items() if role in roles},
             model.corpus and model.shares,
         ),
+        # How often the corpus's rows have been dealt to the splits anew.
         "sides": str(ledger.counters.get(f"splits:{model.spec.corpus}", 0)),
         "rows": identity(ids_of(views)),
         "uses": identity(
@@ -194,25 +195,29 @@ def _views(ledger: Ledger, model: ProjectModel, selection: Selection) -> list[Vi
     check_stored(ledger, corpus)
     views = corpus.views(ledger, selection)
     if not views:
-        if not _has_rows(Selection(corpus.present_batches(ledger))):
-            if corpus.quiet:
-                raise Waiting(f"no file of {corpus.name} has been ingested yet")
-            cause = f"Its paths are {', '.join(as_list(corpus.root.settings.paths))}."
-            if corpus.chain and _has_rows(Selection(corpus.raw.present_batches(ledger))):
-                cause = f"Its cleaners dropped them all: see `dropped.{corpus.name}` in SQL."
-            raise InputError(f"The corpus {corpus.name} has no usable rows. {cause}")
-        if not _has_rows(Selection(corpus.trusted_batches(ledger))) and model.kind.holds_rows:
-            raise Waiting(f"every batch of {corpus.name} is under an alert")
-        if ledger.current(model.name):
-            raise Waiting("its window has no rows")
-        raise InputError(
-            f"Every row of {corpus.name} is older than the model's window. A row's day comes from "
-            'its date or its path. To go by the time of ingestion, set date = "_arrival".'
-        )
+        raise _why_no_rows(ledger, model, corpus)
     check_ready(ledger, corpus, views)
     if unsketched(ledger, corpus):
         raise Waiting(f"the near copies in {corpus.name} are not known")
     return views
+
+
+def _why_no_rows(ledger: Ledger, model: ProjectModel, corpus: ProjectCorpus) -> Exception:
+    if not _has_rows(Selection(corpus.present_batches(ledger))):
+        if corpus.quiet:  # Under `serve`, files may be yet to come.
+            return Waiting(f"no file of {corpus.name} has been ingested yet")
+        cause = f"Its paths are {', '.join(as_list(corpus.root.settings.paths))}."
+        if corpus.chain and _has_rows(Selection(corpus.raw.present_batches(ledger))):
+            cause = f"Its cleaners dropped them all: see `dropped.{corpus.name}` in SQL."
+        return InputError(f"The corpus {corpus.name} has no usable rows. {cause}")
+    if not _has_rows(Selection(corpus.trusted_batches(ledger))) and model.kind.holds_rows:
+        return Waiting(f"every batch of {corpus.name} is under an alert")
+    if ledger.current(model.name):
+        return Waiting("its window has no rows")
+    return InputError(
+        f"Every row of {corpus.name} is older than the model's window. A row's day comes from "
+        'its date or its path. To go by the time of ingestion, set date = "_arrival".'
+    )
 
 
 def _as_trained(

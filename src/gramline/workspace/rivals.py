@@ -9,12 +9,12 @@ from gramline.storage.store.packs import file_of
 from gramline.storage.store.parts import BANDS, CONTENT, ORIGINAL, PART, read_table, scan_sql
 from gramline.storage.store.views import View, lack_duplicates, part_ids_of, rows_in
 
-FEW_ROWS = 10_000  # More would meet most parts.
+FEW_ROWS = 10_000  # More new rows would share a hash with most parts.
 MANY_VIEWS = 100  # Fewer are as quick to search as to narrow.
 
 
 def with_rivals(objects: Objects, views: list[View], near: bool) -> list[View]:
-    """Those that lack their duplicates, and all the others that a search for those would read."""
+    """The views whose duplicates are not known yet, and those that may hold their originals."""
     new = lack_duplicates(views)
     if len(views) - len(new) < MANY_VIEWS or rows_in(new) > FEW_ROWS:
         return views
@@ -30,12 +30,12 @@ def with_rivals(objects: Objects, views: list[View], near: bool) -> list[View]:
         parts = {part for (part,) in connection.sql(shared).fetchall()}
     parts.update(view.part.id for view in new)
     ids = part_ids_of(views)
-    # A new row is compared with the original of the row that it meets.
-    for view in list(compress(views, map(parts.__contains__, ids))) if near else ():
-        if view.duplicate_rows and view.duplicate_rows.file and not lack_duplicates([view]):
-            parts.update(
-                read_table(objects, view.duplicate_rows.file)[ORIGINAL[0]].unique().to_pylist()
-            )
+    if near:
+        # If a new row resembles a duplicate, it is compared with that one's original.
+        for view in list(compress(views, map(parts.__contains__, ids))):
+            if view.duplicate_rows and view.duplicate_rows.file and not lack_duplicates([view]):
+                originals = read_table(objects, view.duplicate_rows.file)[ORIGINAL[0]]
+                parts.update(originals.unique().to_pylist())
     return list(compress(views, map(parts.__contains__, ids)))
 
 

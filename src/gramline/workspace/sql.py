@@ -45,8 +45,10 @@ _NO_ROWS = (
 def examples_of(batches: Iterable[Batch]) -> list[tuple[Batch, Part]]:
     """The first part with each set of columns and types."""
     batches = list(batches)
-    # The first batch with each combination of shapes is all that need be looked at.
-    firsts = dict(zip(reversed(each(_shapes_of, batches)), range(len(batches))[::-1], strict=True))
+    # Only the first batch with each combination of shapes need be looked at. Going backwards
+    # leaves the first place of each in the dict.
+    combinations, places = each(_shapes_of, batches), range(len(batches))
+    firsts = dict(zip(reversed(combinations), reversed(places), strict=True))
     shapes: dict[str, tuple[Batch, Part]] = {}
     for batch in (batches[place] for place in sorted(firsts.values())):
         for part in [] if batch.discarded else batch.parts:
@@ -76,7 +78,8 @@ def corpus_sql(
     """
     if not views:
         return _NO_ROWS
-    # A part of each other shape joins no row, but brings the columns that only other files have.
+    # The examples are scanned for the columns that only other files have. Their rows are left out,
+    # since they have no origin to join.
     shapes = {view.part.shape for view in views}
     if examples is None:
         examples = examples_of(corpus.kept_batches(ledger))
@@ -85,25 +88,26 @@ def corpus_sql(
     columns = list({name.lower(): name for batch, _ in pairs for name in batch.columns}.values())
     has_days = any(part.days for _, part in pairs)
 
+    # The aliases: r for the stored rows, o for their origins, and m for the duplicates among them.
     joins = [f"JOIN {_register_origins(connection, corpus, views)} o ON o._part = r._part"]
     key = f"r.{KEY}"
     if moves := views[0].moves:
         joins.append(f"LEFT JOIN {scan_sql(objects, [moves])} moved ON moved.old = {key}")
         key = f"coalesce(moved.new, {key})"
     train, dev, _ = corpus.settings.split.shares()
+    day = f"coalesce(r.{DAY}, o.{DAY})" if has_days else f"o.{DAY}"
     added = {
         "_batch": "o._batch",
         "_source": "o._source",
         "_place": "o._place",
         "_split": f"CASE WHEN {key} >> {KEY_SHIFT} < {key_bound(train)} THEN 'train' "
         f"WHEN {key} >> {KEY_SHIFT} < {key_bound(train + dev)} THEN 'dev' ELSE 'test' END",
-        DAY: f"DATE '1970-01-01' + {f'coalesce(r.{DAY}, o.{DAY})' if has_days else f'o.{DAY}'}",
+        DAY: f"DATE '1970-01-01' + {day}",
         "_duplicate": "false",
     }
     original = _NO_ORIGINAL
-    if with_duplicates := [
-        view.duplicate_rows for view in views if view.duplicate_rows and view.duplicate_rows.file
-    ]:
+    known = (view.duplicate_rows for view in views)
+    if with_duplicates := [record for record in known if record and record.file]:
         files = scan_sql(objects, [record.file for record in with_duplicates if record.file])
         joins.append(f"LEFT JOIN {files} m ON m._part = r._part AND m._row = r._row")
         added["_duplicate"] = "m._row IS NOT NULL"
@@ -244,6 +248,7 @@ def bucket_sql(model: ProjectModel, version: Version, thresholds: BucketThreshol
         return f"CASE ({by})::VARCHAR{cases} ELSE {default} END" if cases else default
 
     def within(which: int) -> str:
+        """`which` is 0 for the head's cut, and 1 for the middle's."""
         limit = cut(which, thresholds.overall, thresholds.groups)
         if thresholds.trained_overall:
             trained = cut(which, thresholds.trained_overall, thresholds.trained_groups)

@@ -82,12 +82,14 @@ class ProjectStore(Store):
 
 
 def _loads(folder: Path) -> bool:
+    """Whether a saved model is whole."""
     try:
         saved.load(folder)
     except InputError as error:
         # A kind that is not installed, or too few file handles, is no fault of the files.
         is_damage = re.search("is damaged|is not a saved model|in model format", str(error))
-        if not is_damage or re.search(r"\[Errno (?!2\]|5\])", str(error)):
+        is_system_fault = re.search(r"\[Errno (?!2\]|5\])", str(error))  # Not ENOENT or EIO.
+        if not is_damage or is_system_fault:
             raise
         return False
     return True
@@ -95,7 +97,7 @@ def _loads(folder: Path) -> bool:
 
 @lru_cache(maxsize=1)
 def _opened_on_worker(location: str, run: int) -> ProjectStore:
-    """The tasks of one run share a store, and so its loaded models."""
+    """The tasks of one run share a store, and so its loaded models. `run` only keys the cache."""
     return ProjectStore(location)
 
 

@@ -24,13 +24,16 @@ class DailyTotals:
     def add(self, days: Array | None, log10: Array, tokens: Array) -> None:
         """Rows with no score count for nothing."""
         scored = np.isfinite(log10)
-        distinct, places = np.unique(
-            np.zeros(len(log10)) if days is None else days, return_inverse=True
-        )
-        sums = [
-            np.bincount(places[scored], c[scored], len(distinct)).tolist() for c in (log10, tokens)
-        ]
-        self._extend(zip([None] if days is None else distinct.tolist(), *sums, strict=False))
+        if days is None:
+            distinct, places = [None], np.zeros(len(log10), np.intp)
+        else:
+            found, places = np.unique(days, return_inverse=True)
+            distinct = found.tolist()
+
+        def by_day(values: Array) -> list[float]:
+            return list(np.bincount(places[scored], values[scored], len(distinct)).tolist())
+
+        self._extend(zip(distinct, by_day(log10), by_day(tokens), strict=True))
 
     def entries(self) -> list[Entry]:
         return [(day, log10, tokens) for day, (log10, tokens) in self._sums.items() if tokens]

@@ -39,7 +39,7 @@ def _docstrings(path: Path) -> list[str]:
     with warnings.catch_warnings(action="ignore"):
         nodes: list[ast.AST] = [ast.parse(path.read_bytes())]
     texts = []
-    for node in nodes:
+    for node in nodes:  # The list grows as it is walked.
         if isinstance(node, _DOCUMENTED):
             texts.append(ast.get_docstring(node) or "")
             nodes += node.body

@@ -36,7 +36,7 @@ class DriftDetector:
         """Makes these rows part of what is usual."""
         for role, column, usual_type in _watched(rows):
             history = self._histories.setdefault((role, column.type), History(usual_type))
-            history.add(column, surprising=self._alerted)
+            history.add(column, has_alerted=self._alerted)
         self._alerted = False
 
     def measure(self, rows: pa.RecordBatch) -> list[Measure]:
@@ -69,8 +69,10 @@ class DriftDetector:
 
 def _watched(rows: pa.RecordBatch) -> Iterator[tuple[str, pa.Array, type[Usual]]]:
     """The columns that can be judged. Where a role has several, each is named `ROLE:COLUMN`."""
+    if not len(rows):
+        return
     names = rows.schema.names
-    for name, column in zip(names, rows.columns, strict=True) if len(rows) else ():
+    for name, column in zip(names, rows.columns, strict=True):
         role = name.partition(":")[0]
         if role == "features" or (role == "target" and column.type == pa.float64()):
             yield name, column, UsualNumbers

@@ -8,7 +8,8 @@ from gramline.evaluation.drift.measures import Moved
 from gramline.evaluation.drift.words import END, Words, before, pair_keys
 
 COMMON_WORDS = 200  # Distances are over these and "any other", which holds sampling noise down.
-STRETCHES = 20
+STRETCHES = 20  # Of the history, that are measured to see how far an ordinary batch strays.
+LEAST_STRETCHES = 5
 CANDIDATES = 500  # An n-gram can only have moved far if it is among the commonest on one side.
 
 
@@ -26,7 +27,9 @@ class CommonWords:
         keys = batch.keys[batch.kinds != END]
         if not len(keys) or not len(self._keys):
             return None
-        length = max(min(1 << len(keys).bit_length() - 1, len(self._keys) // 5), 1)
+        # A power of two, so that batches of about the same size share one result.
+        length = 1 << (len(keys).bit_length() - 1)
+        length = max(min(length, len(self._keys) // LEAST_STRETCHES), 1)
         if length not in self._usual:
             count = min(STRETCHES, len(self._keys) // length)
             starts = np.linspace(0, len(self._keys) - length, count).astype(int)

@@ -19,6 +19,7 @@ BATCH_BYTES = 250_000
 LEAST_SAMPLE_ROWS = 100
 KEPT_BYTES = 1_000_000
 RUN_ROWS = 32  # Neighbouring rows are often alike, and a sample should show that as a batch does.
+LEAST_RUNS = 24
 # What is usual is worked out again once this share of rows has been added. A full history changes
 # little from batch to batch, so it may turn over a few times first.
 GROWTH, TURNOVER = 0.4, 4
@@ -35,7 +36,8 @@ class History:
         self._rows_until_stale = 0.0
         self._is_full = self._has_changed = False
 
-    def add(self, column: pa.Array, surprising: bool) -> None:
+    def add(self, column: pa.Array, has_alerted: bool) -> None:
+        """A batch that was accepted despite an alert changes what is usual at once."""
         sample = sample_of(column)
         self._samples.append((sample, sample.nbytes))
         self._bytes += sample.nbytes
@@ -46,7 +48,7 @@ class History:
             self._is_full = True
         self._has_changed = True
         self._rows_until_stale -= len(sample)
-        if surprising or self._rows_until_stale <= 0:
+        if has_alerted or self._rows_until_stale <= 0:
             self._usual = None
 
     def usual(self) -> Usual:
@@ -59,7 +61,7 @@ class History:
         return self._usual
 
     def measure(self, sample: pa.Array) -> list[Measure]:
-        """A full history raises no alert before it has taken in its latest batches."""
+        """Before a full history raises an alert, it works out anew what is usual."""
         measures = self.usual().measure(sample)
         if self._is_full and self._has_changed and any(each.excess > 0 for each in measures):
             self._usual = None
@@ -83,6 +85,6 @@ def _spread(column: pa.Array, row_bytes: float) -> pa.Array:
     most = int(np.clip(BATCH_BYTES / max(row_bytes, 1), LEAST_SAMPLE_ROWS, BATCH_ROWS))
     if len(column) <= most:
         return pa.concat_arrays([column])
-    run = min(RUN_ROWS, most // 24)
+    run = min(RUN_ROWS, most // LEAST_RUNS)
     starts = np.linspace(0, len(column) - run, most // run).astype(int)
     return column.take((starts[:, None] + np.arange(run)).ravel())

@@ -1,5 +1,7 @@
 """What is usual for columns of numbers, and how a batch compares."""
 
+import math
+
 import numpy as np
 import pyarrow as pa
 
@@ -9,11 +11,11 @@ from gramline.evaluation.drift.shares import Allowance, UsualShares
 from gramline.models.roles import feature_matrix
 
 TAIL = 0.02  # The usual range leaves out this share of the values at each end.
-MANY_VALUES = 40
+MANY_VALUES = 40  # With this many distinct values, a fence is two ranges out. With more, nearer.
 SMALL = 0.1  # The usual small values are this share of those that are not 0.
 SHRUNK = 4  # A value is also wild if it is this many times nearer to 0 than the usual small ones.
 TRENDING = 0.9  # A column that rises, or falls, in this share of its steps has no usual range.
-STUCK_ROWS = 20
+STUCK_ROWS = 20  # A history is cut into blocks of this many rows, to look for repeated values.
 FEW_VALUES = 0.25  # A column is not stuck on a value if this share of nearby rows usually agree.
 
 
@@ -35,9 +37,9 @@ class UsualNumbers:
         stuck = _stuck(values, STUCK_ROWS)
         self._can_stick = stuck.mean(axis=0) < FEW_VALUES
         # Among many columns, one or another repeats a value by chance.
-        roomy = Allowance(rise=0.25, standard_errors=3 + np.log(values.shape[1]) / 4)
+        wider = Allowance(rise=0.25, standard_errors=3 + np.log(values.shape[1]) / 4)
         self._shares = {
-            name: UsualShares(odd, batch_offsets, roomy if name == "stuck_values" else Allowance())
+            name: UsualShares(odd, batch_offsets, wider if name == "stuck_values" else Allowance())
             for name, odd in self._odd_cells(values, stuck).items()
         }
 
@@ -85,11 +87,12 @@ def _trending(values: Float64Array) -> BoolArray:
 def _stuck(values: Float64Array, block_rows: int) -> BoolArray:
     """Which cells hold the commonest value of their column, in each block of rows."""
     rows, width = values.shape
-    blocks = np.full((-(-rows // block_rows), block_rows, width), np.nan)
+    blocks = np.full((math.ceil(rows / block_rows), block_rows, width), np.nan)
     blocks.reshape(-1, width)[:rows] = values
     ordered = np.sort(blocks, axis=1)
     places = np.arange(block_rows)[:, None]
     starts_run = ordered != np.roll(ordered, 1, axis=1)
+    # For each sorted cell, how many before it have the same value.
     repeats = places - np.maximum.accumulate(places * starts_run, axis=1)
     commonest = np.take_along_axis(ordered, repeats.argmax(axis=1, keepdims=True), axis=1)
     stuck = (blocks == commonest) & (repeats.max(axis=1, keepdims=True) >= 2)

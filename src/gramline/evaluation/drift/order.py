@@ -5,12 +5,13 @@ import numpy as np
 from gramline.core.arrays import Array, BoolArray
 from gramline.evaluation.drift.signals import Signals, median
 
-DISORDERED = 0.4  # Of the way from a shuffled row's order up to a usual row's.
+# A row is out of order below this share of the way from a shuffled row's order to a usual row's.
+DISORDERED = 0.4
 LEAST_ORDER = 0.15  # With less between those two, the history shows no order.
-POOR_FIT = 0.18  # Of the strength of a row's fits.
+POOR_FIT = 0.18  # Neighbours clash if they fit by less than this share of the row's `strength`.
 MANY_GAPS = 8000  # A history with fewer knows little but its own subject.
-LEAST_GAPS = 6
-LEAST_PAIRS = 30
+LEAST_GAPS, MOST_GAPS_PER_WORD = 6, 1.5  # In a row of prose.
+LEAST_PAIRS = 30  # Known pairs, for a batch's word order to be measured.
 
 
 class UsualOrder:
@@ -43,7 +44,7 @@ def word_order(rows: Signals) -> tuple[float, float] | None:
 
 def _is_prose(rows: Signals) -> BoolArray:
     """Only rows of several words, and not largely of numbers, show an order."""
-    return np.asarray((rows.gaps >= LEAST_GAPS) & (rows.words * 1.5 >= rows.gaps))
+    return np.asarray((rows.gaps >= LEAST_GAPS) & (rows.gaps <= MOST_GAPS_PER_WORD * rows.words))
 
 
 def _order(fit_near: Array, fit_far: Array) -> Array:

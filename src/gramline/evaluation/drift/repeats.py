@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramline.core.arrays import Array, Float32Array, Int64Array, among
-from gramline.evaluation.drift.tally import Tally
+from gramline.evaluation.drift.hashed_counts import HashedCounts
 from gramline.evaluation.drift.words import END, NUMBER, SIGN, SYMBOL, Words, before, pair_keys
 
 SURGE = 3  # How many times its usual rate a pair must have.
@@ -13,6 +13,7 @@ REPEATED_ROWS, REPEATED_SHARE = 3, 0.01  # A pair must be in this many rows, and
 WIDESPREAD_ROWS, WIDESPREAD_SHARE = 5, 0.06
 SORTED = 0.12  # How much more of a row's pairs the next row has than a distant row, if sorted.
 RUN_ROWS = 12  # In sorted rows, this many in succession count as one.
+_LEAST_SORTED_ROWS, _MOST_SORTED_ROWS = 10, 500  # That are looked at, to tell if rows are sorted.
 _ROW_BITS = 16
 _NEARBY_BITS = 5  # Rows are nearby if they are in one block of 32.
 
@@ -34,13 +35,14 @@ def find_repeats(batch: Words, usual_rates: Array, sorted_rows: bool) -> Repeats
     keys, rows = _keys(batch), batch.row_count
     for_repeated = for_widespread = distinct = _distinct(keys)
     if sorted_rows:
+        # A pair starts a run if neither of the two rows before has it.
         starts_run = np.append(True, np.diff(distinct).view(np.uint64) > 2)
         for_widespread = distinct[starts_run]
         for_repeated = distinct[starts_run | (distinct % RUN_ROWS == 0)]
 
     def rows_with_pair(counted: Int64Array, block_bits: int) -> Array:
-        """Among the rows of its block, or 0 if that is no surge."""
-        found = Tally(counted >> block_bits, slots_per_key=4)[keys >> block_bits]
+        """For each token, how many rows of its block have its pair. 0 if that is no surge."""
+        found = HashedCounts(counted >> block_bits, slots_per_key=4)[keys >> block_bits]
         return found * (found >= SURGE * min(1 << block_bits, rows) * usual_rates)
 
     in_batch = rows_with_pair(for_repeated, _ROW_BITS)
@@ -57,14 +59,16 @@ def find_repeats(batch: Words, usual_rates: Array, sorted_rows: bool) -> Repeats
 
 def seems_sorted(history: Words) -> bool:
     """Whether like rows stand together, as in alphabetical order. Such runs are no template."""
-    rows = min(history.row_count, 500)
-    if rows < 10:
+    rows = min(history.row_count, _MOST_SORTED_ROWS)
+    if rows < _LEAST_SORTED_ROWS:
         return False
     distinct = _distinct(_keys(history.between(0, rows)))
-    near, far = (
-        among(distinct + apart, distinct).mean() * rows / (rows - apart) for apart in (1, rows // 3)
-    )
-    return bool(near - far > SORTED)
+
+    def shared_with_row(apart: int) -> float:
+        """The share of a row's pairs that the row so many places later has too."""
+        return float(among(distinct + apart, distinct).mean() * rows / (rows - apart))
+
+    return shared_with_row(1) - shared_with_row(rows // 3) > SORTED
 
 
 def _keys(words: Words) -> Int64Array:

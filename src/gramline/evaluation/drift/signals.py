@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gramline.core.arrays import Array, BoolArray, Int64Array, offsets_of
+from gramline.evaluation.drift.hashed_counts import HashedCounts
 from gramline.evaluation.drift.repeats import find_repeats, seems_sorted
-from gramline.evaluation.drift.tally import Tally
 from gramline.evaluation.drift.words import (
     END,
     LETTER,
@@ -17,7 +17,8 @@ from gramline.evaluation.drift.words import (
     pair_keys,
 )
 
-_FAR = 7
+_FAR = 7  # Tokens this far apart are taken to be unrelated.
+_WORDS_PER_SPACE = 4  # A row with more is in a script that is written without spaces.
 _RARE = 1 / 20_000  # A word with this share of a long history is half familiar.
 _PRIOR_PAIRS = 0.5  # Added to a pair's count, and to the count that chance would give it.
 
@@ -35,7 +36,7 @@ class Signals(NamedTuple):
     fit_far: Array  # The same for distant words, which is how neighbours fit after shuffling.
     strength: Array  # The root mean square of both fits: how much the history knows of such words.
     known_near: Array  # How many of its pairs of tokens the history has.
-    known_far: Array  # The same for as many pairs of tokens that are seven apart.
+    known_far: Array  # The same for as many pairs of tokens that are far apart.
 
 
 def median(signal: Array) -> float:
@@ -45,8 +46,8 @@ def median(signal: Array) -> float:
 
 class _Bigrams:
     def __init__(self, keys: Int64Array) -> None:
-        self.singles = Tally(keys, slots_per_key=2)
-        self.pairs = Tally(pair_keys(before(keys), keys), slots_per_key=16)
+        self.singles = HashedCounts(keys, slots_per_key=2)
+        self.pairs = HashedCounts(pair_keys(before(keys), keys), slots_per_key=16)
         self.total = len(keys)
 
     def add(self, keys: Int64Array, times: int) -> None:
@@ -100,7 +101,7 @@ class Language:
         repeats = find_repeats(batch, (usual_pairs + 1) / max(self._rows, 1), self.sorted_rows)
 
         # Text without spaces can be cut between any two tokens.
-        unspaced = by_row(batch.spaced & is_word) * 4 < words
+        unspaced = by_row(batch.spaced & is_word) * _WORDS_PER_SPACE < words
         is_gap = batch.spaced | unspaced[batch.rows]
         gaps, gap_counts = np.flatnonzero(is_gap), by_row(is_gap)
         partners, gap_starts = _partners(gap_counts), offsets_of(gap_counts)[:-1]
@@ -131,6 +132,7 @@ def _partners(gap_counts: Int64Array) -> Int64Array:
     """For each gap: itself, and two others of its row, counted round the row's end."""
     offsets = offsets_of(gap_counts)
     sizes, stops = np.repeat(gap_counts, gap_counts), np.repeat(offsets[1:], gap_counts)
-    steps = np.stack([0 * gap_counts, np.minimum(gap_counts // 2, 6), gap_counts * 2 // 3])
+    nearer, further = np.minimum(gap_counts // 2, _FAR - 1), gap_counts * 2 // 3
+    steps = np.stack([np.zeros_like(gap_counts), nearer, further])
     partners = np.arange(offsets[-1]) + np.repeat(steps, gap_counts, axis=1)
     return np.asarray(partners - sizes * (partners >= stops))

@@ -16,13 +16,15 @@ from gramline.evaluation.drift.signals import Language, Signals, median
 from gramline.evaluation.drift.words import Words
 
 FOLDS = 8
-UNFAMILIAR = 0.65  # Of a usual row's familiarity. A row of few words may fall further.
+UNFAMILIAR = 0.65  # A row is unfamiliar below this share of a usual row's familiarity,
+FEW_WORDS_MARGIN = 0.5  # less this over the square root of its words.
 SHORT_HISTORY = 4000  # Under about this many tokens, a history knows little but its own subject.
+SHORT_DISTRUST = 0.4  # The most that this lowers the familiarity that is expected.
 SORTED_TRUST = 0.75  # Sorted rows make their own words seem more familiar than the next ones are.
 SORTED_ALLOWANCE = Allowance(rise=0.25, standard_errors=4.5)  # And they turn odd in long runs.
 TABLE_NUMBERS = 3  # A row of a table has this many numbers, and no more words than numbers.
-REPEATED, WIDESPREAD = 0.6, 0.4  # Of a row's pairs.
-DISTANCE_MARGIN = 0.4
+REPEATED, WIDESPREAD = 0.6, 0.4  # A row with either share of such pairs is from a template.
+DISTANCE_MARGIN = 0.4  # Beyond the distance of the history's oddest stretch.
 ORDER_MARGIN = 0.85  # Of the way from the usual word order down to chance.
 
 _TESTS = ("empty_rows", "garbled_rows", "unfamiliar_rows", "templated_rows", "disordered_rows")
@@ -42,7 +44,7 @@ class UsualText:
         parts = (self._words.between(*rows) for rows in pairwise(edges))
         folds = [self._language.held_out_signals(part) for part in parts]
         signals = Signals(*map(np.concatenate, zip(*folds, strict=True)))
-        trust = 1 - 0.4 * SHORT_HISTORY / (SHORT_HISTORY + len(self._words.keys))
+        trust = 1 - SHORT_DISTRUST * SHORT_HISTORY / (SHORT_HISTORY + len(self._words.keys))
         if self._language.sorted_rows:
             trust *= SORTED_TRUST
         self._familiar = trust * median(signals.familiar[signals.words > 0])
@@ -80,7 +82,8 @@ class UsualText:
         """A column for each of the tests."""
         in_table = signals.numbers >= np.maximum(signals.words, TABLE_NUMBERS)
         empty = (signals.words == 0) & ~in_table
-        least_familiar = self._familiar * (UNFAMILIAR - 0.5 / np.sqrt(np.maximum(signals.words, 1)))
+        margin = FEW_WORDS_MARGIN / np.sqrt(np.maximum(signals.words, 1))
+        least_familiar = self._familiar * (UNFAMILIAR - margin)
         unfamiliar = (signals.words > 1) & (signals.familiar < least_familiar)
         repeats = (signals.repeated >= REPEATED) | (signals.widespread >= WIDESPREAD)
         templated = repeats & ~empty & ~in_table

@@ -14,6 +14,10 @@ from gramline.models.text.characters import CLASS_BITS, character_table, decode
 SPACE, SYMBOL, NUMBER, LETTER, SIGN, END = range(6)
 _ALONE, _DIGIT, _BLANK = characters.ALONE, characters.DIGIT, characters.SPACE
 _FNV_PRIME = 0x100000001B3
+_CAPITAL_A, _CAPITAL_Z, _TO_LOWER_CASE = ord("A"), ord("Z"), ord("a") - ord("A")
+_SHORT_WORD = 3  # Its shape is the whole word. That of a longer one is its last two letters.
+_CODE_BITS = 21  # Any code point fits in so many.
+_SPELT_CHARACTERS = 60
 
 
 class Words(NamedTuple):
@@ -56,7 +60,7 @@ class Words(NamedTuple):
         if self.kinds[position] == NUMBER:
             return "<number>"
         start, stop = self.spans[position]
-        return self.data[start:stop].tobytes().lower().decode(errors="replace")[:60]
+        return self.data[start:stop].tobytes().lower().decode(errors="replace")[:_SPELT_CHARACTERS]
 
 
 def before(values: Array) -> Array:
@@ -89,6 +93,7 @@ def _split(
     spans: Int64Array,
     ends: Int64Array,
 ) -> None:
+    """Fills the arrays of `Words`, and `ends` with the number of tokens up to each row's end."""
     token = -1
     for row in range(offsets.size - 1):
         at, stop = offsets[row], offsets[row + 1]
@@ -98,8 +103,8 @@ def _split(
             start, at = at, at + width
             kind = _kind(code, classes[code] & CLASS_BITS)
             if kind != SPACE:
-                upper = 1 if 0x41 <= code <= 0x5A else 0
-                code += 32 * upper
+                upper = 1 if _CAPITAL_A <= code <= _CAPITAL_Z else 0
+                code += _TO_LOWER_CASE * upper
                 in_word = NUMBER <= kind <= LETTER and NUMBER <= last_kind <= LETTER
                 if not (in_word or kind == last_kind == SYMBOL):
                     token += 1
@@ -111,7 +116,7 @@ def _split(
                     keys[token], shapes[token], kinds[token] = NUMBER, NUMBER, NUMBER
                 else:
                     keys[token] = (keys[token] ^ code) * _FNV_PRIME
-                    shape = keys[token] if length <= 3 else last_code << 21 | code
+                    shape = keys[token] if length <= _SHORT_WORD else last_code << _CODE_BITS | code
                     shapes[token] = 2 * shape + capital
             last_kind, last_code = kind, code
         token += 1

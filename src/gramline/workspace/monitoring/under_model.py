@@ -3,15 +3,17 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from gramline.core.arrays import Arrays
 from gramline.core.columns import column_path
 from gramline.core.threads import parallel_map
-from gramline.evaluation.drift.detector import Measure
+from gramline.evaluation.drift.measures import Measure
 from gramline.models import operations
 from gramline.models.metrics import Metric, Tally
+from gramline.models.roles import Columns
 from gramline.storage.store.ledger import Batch, Ledger, Version
-from gramline.storage.store.parts import DAY, EVERY_ROW, KEY, chosen_rows, read_table
+from gramline.storage.store.parts import DAY, EVERY_ROW, KEY, Range, chosen_rows, read_table
 from gramline.storage.store.views import View, spread_over
 from gramline.workspace.items import ProjectModel, ProjectMonitor
 from gramline.workspace.store import ProjectStore, held_out_range
@@ -49,6 +51,12 @@ class Usual(NamedTuple):
         spread, rows = max(self.spread, 1 / self.rows), max(rows, 1)
         margin = spread * (1 + 3 * np.sqrt(1 / rows + 1 / self.rows))
         return float(margin * np.sqrt(max(FEW_ROWS / rows, 1)))
+
+
+class UnderModel(NamedTuple):
+    measures: list[Measure]
+    excess: dict[str, float]  # How much worse each metric is than on the model's own rows.
+    totals: list[dict[str, Any]]  # Rows of that table.
 
 
 class ModelMeasures:
@@ -95,48 +103,60 @@ class ModelMeasures:
     def accept(self, excess: dict[str, float]) -> None:
         self._history.append(excess)
 
-    def measure(self, batch: Batch) -> tuple[list[Measure], dict[str, float], list[dict[str, Any]]]:
-        """The measures, how much worse each is than on the model's own rows, and `totals`."""
-        corpus, loaded = self._monitor.corpus, self._loaded
+    def measure(self, batch: Batch) -> UnderModel:
+        corpus = self._monitor.corpus
         columns = self._model.serving_columns(corpus)
-        answers = [role.name for role in loaded.input_roles() if role.gold and not role.optional]
+        answers = [r.name for r in self._loaded.input_roles() if r.gold and not r.optional]
         if not all(column_path(batch.columns, columns.get(role, [role])[0]) for role in answers):
-            return [], {}, []
+            return UnderModel([], {}, [])
         was_trained_on = self._version.saw(batch.number)
         rows = held_out_range(self._version) if was_trained_on else EVERY_ROW
-        perplexity = next((m for m in loaded.metrics if m.name == "perplexity"), None)
-        tally, totals = Tally(loaded.metrics), DailyTotals()
-        for view in corpus.whole_parts([batch]):
-            view = view._replace(moves=self._moves)
-            days, done = self._days(view, rows), 0
-            pieces = operations.pieces(loaded, self._store.rows([view], rows))
-            for statistics in parallel_map(
-                lambda p: operations.statistics(loaded, p, columns), pieces
-            ):
-                start, done = done, done + len(next(iter(statistics.values())))
-                tally.add(statistics)
-                if perplexity and set(perplexity.statistics) <= statistics.keys():
-                    tokens = statistics[perplexity.statistics[-1]]
-                    log10 = -tokens * np.log10(perplexity.of(statistics))
-                    totals.add(None if days is None else days[start:done], log10, tokens)
+        tally, totals = self._tallied(batch, rows, columns)
 
         measures, excess = [], {}
         for metric in tally.measured:
             if usual := self._usual.get(metric):
-                value, sign = float(metric.of(tally.totals)), -1 if metric.higher_is_better else 1
-                earlier = [e[metric.name] for e in self._history if metric.name in e][
-                    -HISTORY_BATCHES:
-                ]
-                allowed = usual.margin(tally.rows) + max(float(np.median(earlier or [0])), 0)
-                # Another corpus may always be unlike the model's. Its first batch shows how much.
-                has_baseline = earlier or corpus is self._model.corpus
-                threshold = usual.value + sign * allowed if has_baseline else None
-                measures.append(Measure(metric.name, value, usual.value, threshold, sign > 0))
+                value = float(metric.of(tally.totals))
+                sign = -1 if metric.higher_is_better else 1  # Makes a worse value the larger.
+                allowed = self._allowed_excess(metric, usual, tally.rows)
+                threshold = None if allowed is None else usual.value + sign * allowed
+                measures.append(
+                    Measure(metric.name, value, usual.value, threshold, higher_is_worse=sign > 0)
+                )
                 if not was_trained_on:
                     excess[metric.name] = sign * (value - usual.value)
-        return measures, excess, totals.rows()
+        return UnderModel(measures, excess, totals.rows())
 
-    def _days(self, view: View, rows: tuple[float, float]) -> np.ndarray | None:
+    def _allowed_excess(self, metric: Metric, usual: Usual, rows: int) -> float | None:
+        earlier = [excess[metric.name] for excess in self._history if metric.name in excess]
+        if not earlier and self._monitor.corpus is not self._model.corpus:
+            return None  # Another corpus may always be unlike the model's. A first batch shows how.
+        usual_excess = float(np.median(earlier[-HISTORY_BATCHES:] or [0]))
+        return usual.margin(rows) + max(usual_excess, 0)
+
+    def _tallied(self, batch: Batch, rows: Range, columns: Columns) -> tuple[Tally, DailyTotals]:
+        loaded = self._loaded
+        perplexity = next((m for m in loaded.metrics if m.name == "perplexity"), None)
+        tally, totals = Tally(loaded.metrics), DailyTotals()
+
+        def statistics_of(piece: pa.RecordBatch) -> Arrays:
+            return operations.statistics(loaded, piece, columns)
+
+        for view in self._monitor.corpus.whole_parts([batch]):
+            view = view._replace(moves=self._moves)
+            days, start = self._days(view, rows), 0
+            pieces = operations.pieces(loaded, self._store.rows([view], rows))
+            for statistics in parallel_map(statistics_of, pieces):
+                stop = start + len(next(iter(statistics.values())))
+                tally.add(statistics)
+                if perplexity and set(perplexity.statistics) <= statistics.keys():
+                    tokens = statistics[perplexity.statistics[-1]]
+                    log10 = -tokens * np.log10(perplexity.of(statistics))
+                    totals.add(None if days is None else days[start:stop], log10, tokens)
+                start = stop
+        return tally, totals
+
+    def _days(self, view: View, rows: Range) -> np.ndarray | None:
         if view.part.days is None:
             return None
         table = read_table(self._store.objects, view.part.file, [KEY, DAY])

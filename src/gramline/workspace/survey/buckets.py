@@ -44,7 +44,7 @@ class BucketSurvey:
     def run(self, objects: Objects) -> Survey:
         """A model flatters the rows that it was trained on, so those have cuts of their own."""
         survey, scored, cuts = Survey(**self.place), self._scored_rows(objects), self._cuts
-        # Each row of a table that is to quote the corpus, by the part and row that it quotes.
+        # By part, the report's rows that are to quote one of its rows, with that one's number.
         quoting: dict[str, list[tuple[int, str, dict[str, Any]]]] = defaultdict(list)
         for trained in (False, True):
             rows = scored.filter(scored["trained"].to_numpy() == trained)
@@ -71,17 +71,14 @@ class BucketSurvey:
     def _described(
         self, rows: pa.Table, limits: tuple[float, float]
     ) -> Iterator[tuple[str, dict[str, Any], dict[str, Any] | None]]:
-        """Rows for the tables, each with the scored row that it should quote."""
+        """Each table's name, a row for it, and the scored row that this should quote, if any."""
         if not len(rows):
             return
         scores, weights = rows["score"].to_numpy(), rows["weight"].to_numpy()
         edges = bin_edges(scores, weights, list(limits))
         for low, high, count in zip(edges, edges[1:], binned(scores, weights, edges), strict=False):
-            yield (
-                "histograms",
-                {"score": self._cuts.score, "low": low, "high": high, "count": count},
-                None,
-            )
+            row = {"score": self._cuts.score, "low": low, "high": high, "count": count}
+            yield "histograms", row, None
         sign = 1 if self._cuts.best == "low" else -1
         buckets = np.searchsorted(sign * np.array(limits), sign * scores)
         ranked = np.argsort(sign * scores, kind="stable")

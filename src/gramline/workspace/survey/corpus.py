@@ -1,5 +1,6 @@
 """Surveys a corpus: what its cleaners did, and its duplicates, languages and domains."""
 
+import math
 from collections import Counter, defaultdict
 
 import numpy as np
@@ -57,7 +58,7 @@ class CorpusSurvey:
         cut = corpus.similarity
         self._similarity = SimilaritySurvey(corpus, views, cut) if cut and views else None
 
-        # The parts that the cleaners were given are known by their positions in this list.
+        # A sample gives the weight of each part that is chosen, by its position in `given`.
         given = _given(ledger, corpus, batches)
         self._passes = [passes_over(ledger, corpus.name, view.part) for view in given]
         self._measured = sample(given, [view.part.rows for view in given], MOST_PARTS)
@@ -94,6 +95,7 @@ class CorpusSurvey:
         return [(view, weights[view.part.id]) for view in views if view.part.id in weights]
 
     def _noted(self) -> list[int]:
+        """The positions of the parts whose notes are read."""
         return sorted({*self._measured}.union(*self._by_reason.values()))
 
     def identity(self) -> str:
@@ -116,7 +118,7 @@ class CorpusSurvey:
         self._add_languages_and_domains(objects, survey)
         for (stage, reason), views in self._set_aside.items():
             for view in views:
-                rows = range(0, view.part.rows, -(-view.part.rows // EXAMPLES))
+                rows = range(0, view.part.rows, math.ceil(view.part.rows / EXAMPLES))
                 for quote in read_quotes(objects, view, list(rows), self._columns).values():
                     survey.add_example(quote, stage=stage, reason=reason)
         return survey
@@ -136,7 +138,9 @@ class CorpusSurvey:
             for place, weight in weights.items():
                 for value, count in (t for n in notes[place] for t in n.tallies.get(subject, ())):
                     totals[value] += round(count * weight)
-            survey.add_tally(subject, totals, None, max(weights.values(), default=1) > 1)
+            survey.add_tally(
+                subject, totals, kept=None, estimated=max(weights.values(), default=1) > 1
+            )
 
     def _add_duplicates(self, objects: Objects, survey: Survey) -> None:
         """Those that are least like their originals, since they are the ones to doubt."""
@@ -161,7 +165,7 @@ class CorpusSurvey:
         def read(view: View) -> tuple[pa.Table, int]:
             table = as_models_read(read_named(objects, view, self._tallied.values()), view)
             is_kept = ~duplicate_rows(objects, view) & (view.part.id in self._views)
-            stride = -(-len(is_kept) // MOST_ROWS)
+            stride = math.ceil(len(is_kept) / MOST_ROWS)
             rows = np.arange(0, len(is_kept), stride)
             columns = {subject: column_at(table, name) for subject, name in self._tallied.items()}
             found = {
@@ -181,19 +185,26 @@ class CorpusSurvey:
             )
         for subject in self._tallied:
             names = [subject, "rows", "kept rows"]
-            if not (having := [p.select(names) for p in pieces if subject in p.column_names]):
-                continue
-            table = pa.concat_tables(having, promote_options="permissive")
-            values = table[subject].combine_chunks()
-            values = hosts_of(values) if subject == "domain" else values
-            table = table.set_column(0, subject, values.fill_null(UNKNOWN))
-            sums = table.group_by(subject, use_threads=False).aggregate(
-                [(n, "sum") for n in names[1:]]
-            )
-            sums = sums.sort_by([("rows_sum", "descending"), (subject, "ascending")])
-            top = sums[:MOST_TALLIED].to_pylist()
-            rows, kept = (Counter({r[subject]: r[f"{n}_sum"] for r in top}) for n in names[1:])
-            survey.add_tally(subject, rows, kept, pc.max(table["rows"]).as_py() > 1)
+            if having := [piece.select(names) for piece in pieces if subject in piece.column_names]:
+                _add_tally(survey, subject, pa.concat_tables(having, promote_options="permissive"))
+
+
+def _add_tally(survey: Survey, subject: str, sampled: pa.Table) -> None:
+    """`sampled` has each row's value, and the `rows` and `kept rows` that it stands for."""
+    values = sampled[subject].combine_chunks()
+    if subject == "domain":
+        values = hosts_of(values)
+    sampled = sampled.set_column(0, subject, values.fill_null(UNKNOWN))
+    groups = sampled.group_by(subject, use_threads=False)
+    sums = groups.aggregate([("rows", "sum"), ("kept rows", "sum")])
+    sums = sums.sort_by([("rows_sum", "descending"), (subject, "ascending")])
+    top = sums[:MOST_TALLIED].to_pylist()
+    survey.add_tally(
+        subject,
+        rows=Counter({row[subject]: row["rows_sum"] for row in top}),
+        kept=Counter({row[subject]: row["kept rows_sum"] for row in top}),
+        estimated=pc.max(sampled["rows"]).as_py() > 1,
+    )
 
 
 def _given(ledger: Ledger, corpus: ProjectCorpus, batches: list[Batch]) -> list[View]:

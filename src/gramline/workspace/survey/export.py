@@ -61,9 +61,8 @@ class ExportSurvey:
 
     def run(self, objects: Objects) -> Survey:
         weights = {view.part.id: weight for view, weight in self._sampled}
-        views = list(
-            {v.part.id: v for v in (*self._holders, *(v for v, _ in self._sampled))}.values()
-        )
+        chosen = [*self._holders, *(view for view, _ in self._sampled)]
+        views = list({view.part.id: view for view in chosen}.values())
         table, thresholds, stride = self._judged(objects, views)
         quoted = quotable(views, len(self._holders))
         columns = first_names(self._export.corpus.columns)
@@ -73,7 +72,8 @@ class ExportSurvey:
             measured = [
                 Measured.of(t, rows[f"value {i}"].to_numpy()) for i, t in enumerate(thresholds)
             ]
-            # It measures nothing, but makes rows that go anyway the last choice beside a cut.
+            # This has no values. It marks the rows that another condition drops, which are poor
+            # examples of where a threshold cuts.
             unmeasured = np.full(len(rows), np.nan)
             measured.append(Measured(_OTHERS, unmeasured, rows["fails_others"].to_numpy()))
             measurements = Measurements(STAGE, rows["_row"].to_numpy(), measured, None)
@@ -109,6 +109,7 @@ class ExportSurvey:
                 if not compared:
                     uncompared.append(reason)
             selected = [f'{sql} AS "value {i}"' for i, sql in enumerate(values.values())]
+            # The first WHEN keeps the SQL valid where there is no condition.
             selected.append(f"CASE WHEN false THEN ''{cases} END AS {REASON}")
             if rank := export.settings.rank:
                 # The conditions may guard it against rows on which it would fail.
@@ -123,7 +124,8 @@ class ExportSurvey:
         fails_others = pc.is_in(table[REASON], pa.array(uncompared, pa.string()))
         table = table.append_column("fails_others", fails_others)
         if rank and (found := self._with_budget(table, rank, f"value {len(values)}")):
-            return found[0], [*values, found[1]], stride
+            table, budget = found
+            return table, [*values, budget], stride
         return table, list(values), stride
 
     def _with_budget(

@@ -4,6 +4,7 @@ Cleaning writes one while it has the rows in memory, so nothing is measured twic
 corpus, so it is a file of its own, which goes when `forget` replaces the part.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -47,6 +48,8 @@ class Side(msgspec.Struct, array_like=True):
 
 
 class Spread(msgspec.Struct, array_like=True):
+    """How the values that one threshold was tried on lie about its cut."""
+
     stage: str
     threshold: Threshold
     passing: Side
@@ -71,10 +74,12 @@ def notes_on(measurements: Iterable[Measurements], dropped: pa.Table, row_column
     notes, lines = Notes(), []
     pieces = defaultdict(list)
     for found in measurements:
-        lines += [] if found.removed_lines is None else [found.removed_lines]
+        if found.removed_lines is not None:
+            lines.append(found.removed_lines)
         failures = np.sum([measured.fails for measured in found.measured], axis=0)
         for measured in found.measured:
-            piece = measured.values, measured.fails, failures > measured.fails, found.rows
+            fails_another = failures > measured.fails
+            piece = measured.values, measured.fails, fails_another, found.rows
             pieces[found.cleaner, measured.threshold].append(piece)
     for (stage, threshold), arrays in pieces.items():
         values, fails, fails_another, rows = map(np.concatenate, zip(*arrays, strict=True))
@@ -83,7 +88,7 @@ def notes_on(measurements: Iterable[Measurements], dropped: pa.Table, row_column
     if lines:
         notes.tallies[BOILERPLATE] = commonest(pa.concat_arrays(lines))
     for reason, rows in rows_by_value(dropped[REASON].combine_chunks()) if len(dropped) else ():
-        spaced = rows[:: -(-len(rows) // EXAMPLES)]
+        spaced = rows[:: math.ceil(len(rows) / EXAMPLES)]
         notes.dropped[reason] = dropped[row_column].take(spaced).to_pylist()
         if subject := TALLIED.get(reason.partition(":")[0]):
             notes.tallies.setdefault(subject, []).extend(commonest(dropped[DETAIL].take(rows)))
@@ -102,9 +107,10 @@ def _spread(stage: str, measured: Measured, fails_another: BoolArray, rows: Int6
             return Side()
         values, others, numbers = measured.values[chosen], fails_another[chosen], rows[chosen]
         distances = np.abs(values - measured.threshold.cut)
+        ranks = np.where(others, distances + distances.max() + 1, distances)  # Those others last.
         nearest = [
             Near(bool(others[i]), float(distances[i]), int(numbers[i]), float(values[i]))
-            for i in _smallest(np.where(others, distances + distances.max() + 1, distances))
+            for i in _smallest(ranks)
         ]
         if len(values) > QUANTILES:
             places = (np.arange(QUANTILES) + 0.5) * len(values) / QUANTILES

@@ -21,7 +21,7 @@ from gramline.storage.store.views import View
 SHOWN_CHARACTERS = 300
 # More is taken than is shown, since an address that is cut in two at the end would not be masked.
 TAKEN_CHARACTERS, _UNSAFE_END = 600, 120
-_MOST_CELLS = 12
+_MOST_CELLS, _CELL_CHARACTERS = 12, 60
 
 
 class Quote(msgspec.Struct, array_like=True):
@@ -55,10 +55,13 @@ def quotes_of(rows: pa.Table, columns: Columns, batch: int, dropped: bool = Fals
     if all(value is None for value in (*texts, *urls)):
         hidden = {*RESERVED, REASON, DETAIL, *columns.get("html", ["html"])}
         names = [name for name in rows.column_names if name not in hidden][:_MOST_CELLS]
-        texts = [
-            ", ".join(f"{n} = {_whole_words(v, 60)}" for n, v in zip(names, row, strict=True) if v)
-            for row in zip(*map(cells, names), strict=True)
-        ] or texts
+
+        def listed(row: tuple[str | None, ...]) -> str:
+            filled = ((name, cell) for name, cell in zip(names, row, strict=True) if cell)
+            return ", ".join(f"{name} = {_whole_words(c, _CELL_CHARACTERS)}" for name, c in filled)
+
+        if names:
+            texts = [listed(row) for row in zip(*map(cells, names), strict=True)]
     why = [cells(REASON), cells(DETAIL)] if dropped else []
     return [Quote(batch, *row) for row in zip(texts, urls, *why, strict=True)]
 
@@ -104,7 +107,9 @@ def masked(texts: list[str | None], masks: Sequence[Entry]) -> list[str | None]:
     for entry in masks:
         batch = make_cleaner(entry, Context()).conceal(batch)
     concealed = batch["text"].to_pylist()
+    as_written, as_decoded = concealed[: len(texts)], concealed[len(texts) :]
+    # A text is shown decoded only if that form had anything to hide.
     return [
-        plain if after == before else after
-        for plain, before, after in zip(concealed, decoded, concealed[len(texts) :], strict=False)
+        written if hidden == plain else hidden
+        for written, plain, hidden in zip(as_written, decoded, as_decoded, strict=True)
     ]

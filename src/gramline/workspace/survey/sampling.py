@@ -19,15 +19,15 @@ def sample(views: list[View], sizes: Sequence[int], most: int) -> dict[int, floa
     """Up to `most` views by position, large ones likelier and first, with how many each stands for.
 
     This is priority sampling (Duffield, Lund and Thorup 2007), so weighted sums are unbiased. A
-    view's random number is its own for good, so the sample changes only if a new view enters it.
+    view's random number never changes, so the sample changes only if a new view enters it.
     """
     priorities = np.array(sizes, np.float64) / np.array(each(_uniform, views), np.float64)
     candidates = np.arange(len(views))
     if len(views) > most + 1:
         candidates = np.argpartition(-priorities, most)[: most + 1]
     ranked = sorted(candidates.tolist(), key=lambda place: (-priorities[place], place))
-    bar = float(priorities[ranked.pop()]) if len(ranked) > most else 0
-    return {place: max(1.0, bar / sizes[place]) for place in ranked if sizes[place]}
+    best_left_out = float(priorities[ranked.pop()]) if len(ranked) > most else 0
+    return {place: max(1.0, best_left_out / sizes[place]) for place in ranked if sizes[place]}
 
 
 def _uniform(view: View) -> float:

@@ -36,15 +36,19 @@ class SimilaritySurvey:
     def __init__(self, corpus: ProjectCorpus, views: list[View], cut: float) -> None:
         self._corpus, self._cut = corpus, cut
         self._views = dict(zip(part_ids_of(views), views, strict=True))
-        marked = sample(views, [view.duplicates for view in views], MOST_PARTS)
-        self._marked = [(views[place], weight) for place, weight in marked.items()]
+        weights = sample(views, [view.duplicates for view in views], MOST_PARTS)
+        self._with_duplicates = [(views[place], weight) for place, weight in weights.items()]
         chosen = list(sample(views, [view.part.rows for view in views], SEARCHED_PARTS))
         sizes = np.cumsum([views[place].part.bytes for place in chosen])
         fitting = max(int((sizes <= SEARCHED_BYTES).sum()), 1)
         self._searched = [views[place] for place in sorted(chosen[:fitting])]
 
     def identity(self) -> list[object]:
-        return [self._cut, ids_of(view for view, _ in self._marked), ids_of(self._searched)]
+        return [
+            self._cut,
+            ids_of(view for view, _ in self._with_duplicates),
+            ids_of(self._searched),
+        ]
 
     def add_to(self, survey: Survey, objects: Objects) -> None:
         passing, failing = (
@@ -76,7 +80,7 @@ class SimilaritySurvey:
 
     def _near_copies(self, objects: Objects) -> Iterator[pa.Table]:
         """Identical rows are left out, since no threshold would keep them."""
-        for view, weight in self._marked:
+        for view, weight in self._with_duplicates:
             assert view.duplicate_rows and view.duplicate_rows.file
             copies = read_table(objects, view.duplicate_rows.file)
             copies = copies.filter(pc.less(copies[_SIMILARITY], 1))
@@ -94,8 +98,8 @@ class SimilaritySurvey:
         if not (views := self._searched):
             return
         near = Nearness(self._cut - MARGIN, partial(texts_in, objects, self._corpus.keying))
-        unmarked = [view._replace(duplicate_rows=None) for view in views]
-        starts, distances, similarities = find_originals(objects, unmarked, near)
+        whole = [view._replace(duplicate_rows=None) for view in views]
+        starts, distances, similarities = find_originals(objects, whole, near)
         is_kept = ~np.concatenate([duplicate_rows(objects, view) for view in views])
         places = np.flatnonzero(is_kept & (distances > 0) & (similarities < self._cut))
         part_ids, columns = pa.array(part_ids_of(views)), []

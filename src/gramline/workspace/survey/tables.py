@@ -23,6 +23,8 @@ MOST_VALUES = 30  # Of one subject.
 _ALIKE = 100  # Quotes that share this many first characters count as one.
 _LOG_RATIO = 8  # Bins grow geometrically if the values span this ratio.
 _OUTLIERS = 0.005  # This share at each end is counted in the outermost bins.
+# By table, the columns that quote the corpus.
+_QUOTING = {"examples": ["text", "url", "original"], "tallies": ["value"], "buckets": ["example"]}
 
 
 class Survey:
@@ -128,9 +130,6 @@ class Survey:
         return self._tables
 
 
-_QUOTING = {"examples": ["text", "url", "original"], "tallies": ["value"], "buckets": ["example"]}
-
-
 def _distinct(items: list[T], quote_of: Callable[[T], Quote]) -> list[T]:
     """The first of each that start alike, since a copy teaches nothing new."""
     firsts: dict[str, T] = {}
@@ -162,7 +161,9 @@ def bin_edges(values: Float64Array, weights: Float64Array, cuts: list[float]) ->
     elif low > 0 and high > _LOG_RATIO * low:
         edges = np.geomspace(low, high, BINS + 1)
     else:
-        edges = np.linspace(low, max(high, low + max(abs(low), 1) * 1e-2 * (high == low)), BINS + 1)
+        if high == low:  # The bins still need some width.
+            high = low + max(abs(low), 1) * 1e-2
+        edges = np.linspace(low, high, BINS + 1)
     return list(edges.tolist())
 
 

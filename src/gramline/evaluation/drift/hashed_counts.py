@@ -8,7 +8,7 @@ _LEAST_BITS, _MOST_BITS = 13, 21
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Tally:
+class HashedCounts:
     """Keys that fall into one slot share a count. With slots to spare, that is a little noise."""
 
     def __init__(self, keys: Int64Array, slots_per_key: int) -> None:
