@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from forking import fork_server
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -59,6 +60,14 @@ def pytest_collection_finish():
     gc.freeze()  # Or every full collection walks all that the tests have imported.
 
 
+@pytest.fixture(scope="module", autouse=True)
+def survivors_frozen():
+    """What outlives a file of tests, such as all that Numba has compiled, is not walked again."""
+    yield
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(scope="session", autouse=True)
 def without_fsync():
     """It matters only when the power fails. The processes that tests start still call it."""
@@ -99,16 +108,19 @@ def english():
 
 @pytest.fixture(scope="session")
 def cli():
-    """Runs `gramline` as a process, and checks its exit status."""
+    """Runs `gramline` and checks its exit status: the installed one with an `env`, else a fork."""
 
-    def run(*arguments, status=0, **options):
-        command = [sys.executable, "-P", "-m", "gramline", *map(str, arguments)]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+    def run(*arguments, status=0, env=None, **options):
+        program = Path(sys.executable).with_name("gramline") if env else "gramline"
+        options |= {"env": env or os.environ | forked, "timeout": 600}
+        command = [program, *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, **options)
         assert "Traceback" not in done.stderr, done.stderr
         assert done.returncode == status, done.stderr
         return done
 
-    return run
+    with fork_server(os.environ) as forked:
+        yield run
 
 
 @pytest.fixture(scope="session")

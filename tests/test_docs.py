@@ -5,7 +5,6 @@ whose first line is a comment with a file's name, such as `# gramline.toml`, is 
 A `console` block needs the reader's own files or servers, so only its options are checked.
 """
 
-import os
 import re
 import shlex
 import subprocess
@@ -14,6 +13,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from forking import MODULES, MODULES_OF_RUNS, fork_server
 
 from gramline.cli import gramline
 
@@ -48,11 +48,16 @@ def examples(page):
     ]
 
 
+@pytest.fixture(scope="module")
+def environment(prefect):
+    with fork_server(prefect.environment, MODULES + MODULES_OF_RUNS) as forked:
+        yield prefect.environment | forked
+
+
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.stem)
-def test_examples_run(page, tmp_path, prefect, monkeypatch):
+def test_examples_run(page, tmp_path, environment, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment, names = prefect.environment | {"PATH": path}, {}
+    names = {}
     for language, code in examples(page):
         if named := FILE_NAME.match(code):
             Path(named[1]).parent.mkdir(parents=True, exist_ok=True)
