@@ -6,11 +6,16 @@ from gramline.models.metrics import Metric, Tally
 MEAN = Metric("mean", "The mean.", True, ("sum", "rows"))
 
 
-def tally(values):
+def tally(values, pieces=3):
     found = Tally([MEAN])
-    for piece in np.array_split(values, 3):
+    for piece in np.array_split(values, pieces):
         found.add({"sum": piece, "rows": np.ones(len(piece))})
     return found
+
+
+def test_estimates_are_the_same_to_the_last_bit_however_the_rows_were_cut():
+    values = np.random.default_rng(0).normal(0, 1, 50_000)
+    assert tally(values, pieces=1).estimates() == tally(values, pieces=7).estimates()
 
 
 @pytest.mark.parametrize("rows", [400, 50_000])

@@ -59,7 +59,8 @@ class Tally:
         self.rows += rows
         for name, values in statistics.items():
             sums = self._sums.setdefault(name, np.zeros(BLOCKS))
-            sums += np.bincount(blocks, values, BLOCKS)
+            # Rows are added one by one, so that rounding does not depend on how they were cut.
+            np.add.at(sums, blocks, np.asarray(values, np.float64))
         for metric in self._metrics:
             if all(name in statistics for name in metric.statistics):
                 counted = np.logical_or.reduce([statistics[n] != 0 for n in metric.statistics])

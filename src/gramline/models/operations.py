@@ -249,7 +249,8 @@ def pieces(model: Model[Any], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.
     most_rows = max(_PIECE_WORK_BYTES // model.row_bytes(), 1)
     for batch in batches:
         size = min(model.apply_bytes, spare_memory() // _SPARE_PER_PIECE_BYTE)
-        if batch.nbytes < BATCH_BYTES // 2:  # It may be all there is to share among threads.
+        # A small batch may be all there is to share among the threads.
+        if limits().threads > 1 and batch.nbytes < BATCH_BYTES // 2:
             size = min(size, max(size, batch.nbytes) // 4)
         for piece in rebatch([batch], size) if len(batch) else [batch]:
             yield from in_rows(piece, most_rows)
