@@ -85,6 +85,7 @@ def test_an_abbreviation_is_learnt_as_a_word_without_the_full_stop():
     model = train(pairs | {"Tom.": "Tom.", "Tom sings.": "Tom chante.", "sings": "chante"})
     assert model.translate("U.S. sings.") == "Amérique chante."
     assert model.translate("U.S.") == "Amérique."
+    assert model.translate("U.S. GDP sings.") == "Amérique GDP chante."
 
 
 def test_no_capital_follows_a_dot_that_a_small_letter_followed(translator):

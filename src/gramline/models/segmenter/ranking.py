@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramline.core.arrays import Float64Array, Int32Array, Int64Array, offsets_of, owners_of
+from gramline.models.common.fields import selected
 from gramline.models.common.search.lattice import NOTHING, RESTART, Edges, Search
 from gramline.models.ngram.model import Ngram
 from gramline.models.segmenter.spans import FIRST, FORBIDDEN, LAST, MIDDLE, Spans
@@ -50,7 +51,7 @@ def rank(
         (nodes[units] + 1, nodes[units] + 2, NOTHING, NOTHING, closing),
     )
     possible = edges.scores > FORBIDDEN / 2
-    edges = Edges._make(array[possible] for array in edges._replace(scores=edges.scores / SCALE))
+    edges = selected(edges._replace(scores=edges.scores / SCALE), possible)
     row_nodes = 2 * (rows - MARGIN) + np.arange(len(rows))
     search = Search(edges, row_nodes, lm.automaton, weight, math.inf)
     paths = search.paths(most)

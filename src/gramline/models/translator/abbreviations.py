@@ -20,7 +20,7 @@ _WITHOUT_LAST_DOT = rf"(?:{_ONE}|[Pp]h)(?:\.{_ONE})+"  # U.S.A, but not "it.I", 
 _WITH_AMPERSAND = f"{_ONE}{_ONE}?&{_ONE}"  # R&D, AT&T
 _ABBREVIATION = rf"(?:{_WITH_LAST_DOT}|{_WITHOUT_LAST_DOT}|{_WITH_AMPERSAND})(?:['’]s)?"
 # A short word with a capital, such as "The" or "Il", mostly starts a sentence. "Army" does not.
-_SHORT_OPENER = rf"\s+\p{{Lu}}(?:{_ONE}{_ONE}?)?[\s'’,]"
+_SHORT_OPENER = r"\s+\p{Lu}\p{Ll}{0,2}[\s'’,]"
 _SENTENCE_IS_OVER = rf"[\"”’»]*(?:$|{_SHORT_OPENER})|\."
 
 

@@ -33,7 +33,7 @@ class ClassModel(NamedTuple):
 
 
 def estimate(classes: Int32Array, occurrences: Int64Array, pairs: Int64Array) -> ClassModel:
-    """`pairs` counts each class bigrams each. Its last class is that of the sentence marks."""
+    """`pairs` has how often each class follows each. The last is that of the sentence marks."""
     edge, sizes = len(pairs) - 1, pairs.sum(1)
     unigrams = sizes / sizes.sum()
     # Absolute discounting, interpolated with the classes' own frequencies.

@@ -6,6 +6,7 @@ import numpy as np
 
 from gramline.core.arrays import Arrays, BoolArray, Float64Array, Int64Array
 from gramline.models.common.features import padded
+from gramline.models.common.fields import selected
 from gramline.models.common.gaussians import incomplete, tiles
 
 Form = Literal["full", "tied", "diagonal", "spherical"]
@@ -69,7 +70,7 @@ class Gaussians(NamedTuple):
         return likelihoods
 
     def take(self, clusters: Int64Array) -> "Gaussians":
-        return Gaussians._make(array[clusters] for array in self)
+        return selected(self, clusters)
 
     @property
     def variances(self) -> Float64Array:
