@@ -137,13 +137,70 @@ def test_a_file_that_a_parameter_names_is_read_without_the_forgotten_rows(projec
     assert holders_of("Zanzibarquux", project) == []
 
 
-def test_a_corpus_can_be_forgotten_under_its_former_name(project, capsys):
+@pytest.mark.parametrize("name", ["docs", "main"])
+def test_forgotten_rows_leave_a_corpus_under_its_former_name(project, name):
     project.configure(CORPUS).write("landing/a.txt", ["kept", SECRET])
     project.run()
     project.configure(CORPUS.replace("main", "docs")).run()
-    project.forget("docs", where="text != 'kept'")
-    assert "former corpus main" in capsys.readouterr().err
-    project.forget("main", where="true")
+    project.forget(name, where="text != 'kept'")
+    project.gc()
+    assert holders_of("Zanzibarquux", project) == []
+    assert project.texts("docs") == ["kept"]
+
+
+TITLES = '[corpora.titles]\npaths = "./landing/../landing/*"\nentropy = false\n'
+ARTICLES = [
+    {"id": 1, "title": "Jo", "text": SECRET},
+    {"id": 2, "title": "Al", "text": "kept"},
+    {"id": 3, "text": f"{SECRET}, untitled"},
+]
+
+
+@pytest.mark.parametrize(
+    "choice", [{"id": [1, 3]}, {"where": "text LIKE 'Zanz%'"}, {"source": "a.jsonl"}, {"batch": 1}]
+)
+def test_forgotten_rows_leave_a_corpus_over_the_same_files(project, choice):
+    project.configure(CORPUS + TITLES + 'columns = { text = "title" }')
+    project.write("landing/a.jsonl", ARTICLES[::2])
+    project.write("landing/b.jsonl", ARTICLES[1:2])
+    project.run()
+    assert project.forget("main", **choice).elsewhere["titles"].rows == 1
+    project.write("landing/c.jsonl", ARTICLES[:2])
+    project.run()
+    project.gc()
+    assert holders_of("Zanzibarquux", project) == []
+    assert set(project.texts("titles")) == {"Al"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "where", "cause"),
+    [
+        ('input_format = "text"', "id = 1", "with other options"),
+        ('columns = { text = "title" }', "text = 'Jo'", "1 more row would match"),
+    ],
+)
+def test_forget_stops_where_another_corpus_might_keep_the_rows(project, settings, where, cause):
+    project.configure(CORPUS + TITLES + settings).write("landing/a.jsonl", ARTICLES[:2])
+    project.run()
+    before = project.files()
+    with pytest.raises(gramline.InputError, match=f"(?s){cause}.*forget titles --only"):
+        project.forget("main", where=where)
+    assert project.files() == before
+    assert project.forget("titles", where="text LIKE '%Jo%'", only=True).rows == 1
+    assert len(project.texts()) == 2
+
+
+@pytest.mark.parametrize("mirror", ["false", "true"])
+def test_forgetting_a_file_erases_the_quarantined_rows_that_it_repeated(project, lines, mirror):
+    rows = [*({"text": line} for line in lines[:30]), f'{{"text": "{SECRET}']
+    project.configure(CORPUS + f'bad_rows = "quarantine"\nmirror = {mirror}')
+    first = project.write("landing/1.jsonl", [{"text": "first"}, *rows])
+    project.run()
+    first.unlink()
+    project.write("landing/2.jsonl", rows)
+    project.run()
+    project.forget("main", source="2.jsonl")
+    assert set(project.values("SELECT text FROM rejects")) <= {None}
     project.gc()
     assert holders_of("Zanzibarquux", project) == []
 

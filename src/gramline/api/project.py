@@ -214,18 +214,21 @@ class Project:
         where: str | None = None,
         batch: int | Sequence[int] = (),
         dry_run: bool = False,
+        only: bool = False,
     ) -> "Forgotten":
         """Erases rows, keeps them out, and revokes the versions that saw them.
 
+        They also leave other corpora that have read the same files, unless `only` is set.
         Follow it with `run` and then `gc`. A dry run only says what would be erased.
         """
-        from gramline.commands.forget import Request, forget
+        from gramline.commands.choosing import Request
+        from gramline.commands.forget import forget
 
         ids, sources = list(map(str, _listed(id))), list(map(str, _listed(source)))
         request = Request(ids=ids, sources=sources, batches=_numbers(batch), where=where)
         workspace = self._open()
         with workspace.limited():
-            return forget(workspace, corpus, request, dry_run)
+            return forget(workspace, corpus, request, dry_run, only)
 
     def unblock(self, corpus: str, block: str | int | None = None) -> list[str]:
         """Lets forgotten rows in again: those of one block, or of all the corpus's."""

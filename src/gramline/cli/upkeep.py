@@ -1,12 +1,16 @@
 """Commands by which a person overrules the gate, sets batches aside and erases rows."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from gramline.api.project import Project
 from gramline.cli.options import project_option
 from gramline.core.progress import quantity, say
+
+if TYPE_CHECKING:
+    from gramline.commands.forget import Forgotten
 
 BATCHES_SHOWN = 10
 
@@ -89,6 +93,7 @@ def restore(corpus: str, batch: tuple[int, ...], project: Path | None) -> None:
 @click.option("--source", "sources", multiple=True, metavar="FILE", help="The rows of this file.")
 @click.option("--batch", "batches", multiple=True, type=int, help="The rows of this batch.")
 @click.option("--where", metavar="CONDITION", help="The rows that an SQL condition holds for.")
+@click.option("--only", is_flag=True, help="Leave other corpora that have read the same files.")
 @click.option("--dry-run", is_flag=True, help="Say what would be erased, and change nothing.")
 @project_option
 def forget(
@@ -97,6 +102,7 @@ def forget(
     sources: tuple[str, ...],
     batches: tuple[int, ...],
     where: str | None,
+    only: bool,
     dry_run: bool,
     project: Path | None,
 ) -> None:
@@ -105,8 +111,17 @@ def forget(
     This is for text that must not be kept. For junk, use `gramline discard`.
     """
     result = Project(project).forget(
-        corpus, id=ids, source=sources, where=where, batch=batches, dry_run=dry_run
+        corpus, id=ids, source=sources, where=where, batch=batches, dry_run=dry_run, only=only
     )
+    _say_forgotten(corpus, result, dry_run)
+    for other, same_rows in result.elsewhere.items():
+        say(f"The corpus {other} has read the same files.")
+        _say_forgotten(other, same_rows, dry_run)
+    if not dry_run and (result.block or result.elsewhere):
+        say("To finish the erasure, use `gramline run` and then `gramline gc`.")
+
+
+def _say_forgotten(corpus: str, result: "Forgotten", dry_run: bool) -> None:
     if not result.rows and not result.quarantined:
         say(f"No row of {corpus} matches, so nothing is erased.")
         return
@@ -127,7 +142,6 @@ def forget(
         say(f"The next run {'would' if dry_run else 'will'} rewrite or delete {files}.")
     if not dry_run:
         say(f"They are kept out until `gramline unblock {corpus} --block {result.block}`.")
-        say("To finish the erasure, use `gramline run` and then `gramline gc`.")
 
 
 @click.command()

@@ -3,14 +3,13 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from gramline.commands.choosing import Chooser, ChosenRows, count_chosen
-from gramline.reports.tables.stored import stored_tables
+from gramline.commands.choosing import Chooser, ChosenRows
+from gramline.commands.quotes import rows_that_may_quote, without_quotes
 from gramline.storage.store.edits import Edit, with_edit
 from gramline.storage.store.ledger import (
     Batch,
@@ -28,37 +27,26 @@ from gramline.storage.store.store import Conflict
 from gramline.workspace.blocks import without_text, write_block
 from gramline.workspace.cleaned import cleaned_without
 from gramline.workspace.intake.tables import with_batch_rows
-from gramline.workspace.items import ProjectCorpus
-from gramline.workspace.monitoring.pools import is_small
 from gramline.workspace.row_keys import id_hashes, reject_hashes
-from gramline.workspace.workspace import Workspace
-
-
-def chosen_in(batch: Batch, choice: ChosenRows) -> int:
-    return count_chosen(
-        {part.id: choice.rows[part.id] for part in batch.parts if part.id in choice.rows}
-    )
 
 
 class Erasure:
-    def __init__(
-        self, workspace: Workspace, corpus: ProjectCorpus, chooser: Chooser, choice: ChosenRows
-    ) -> None:
-        self._workspace, self._corpus, self._chooser, self._choice = (
-            workspace,
-            corpus,
-            chooser,
-            choice,
-        )
-        self._touched = set()
-        for batch in chooser.batches:
-            if chosen_in(batch, choice):
+    """Rows are erased where they were ingested, and so in every corpus that is `from` there."""
+
+    def __init__(self, chooser: Chooser, choice: ChosenRows) -> None:
+        self._workspace, self._corpus = chooser.workspace, chooser.corpus.root
+        self._batches, self._choice = chooser.batches, choice
+        self.losses: list[tuple[Batch, int]] = []  # Each batch that loses rows, and how many.
+        self._touched: set[int] = set()
+        for batch in self._batches:
+            masks = [choice.rows[part.id] for part in batch.parts if part.id in choice.rows]
+            if rows := sum(int(mask.sum()) for mask in masks):
+                self.losses.append((batch, rows))
                 self._touched.add(batch.number)
                 # The batch before it had the start of its first row, as an unfinished last line.
                 first_part = choice.rows.get(batch.parts[0].id)
                 if batch.continues and first_part is not None and first_part[0]:
                     self._touched.add(batch.continues)
-        self._names = {b.name for b in chooser.batches if b.number in self._touched}
 
     def versions_that_saw(self, ledger: Ledger) -> list[Version]:
         """As batches, or in a file that a parameter names. Their dependants come after them."""
@@ -66,7 +54,7 @@ class Erasure:
         def place(name: str) -> Path:
             return Path(os.path.realpath(self._workspace.config.locate(name)))
 
-        files = set(map(place, self._names))
+        files = {place(batch.name) for batch in self._batches if batch.number in self._touched}
         files |= {folder for file in files for folder in file.parents}
         tainted: dict[str, Version] = {}
         for key, version in ledger.versions.items():
@@ -86,7 +74,7 @@ class Erasure:
 
     def exported_files(self, ledger: Ledger) -> list[str]:
         """A file whose parts have since been rewritten is known only by its batches."""
-        parts = {part.id for batch in self._chooser.batches for part in batch.parts}
+        parts = {part.id for batch in self._batches for part in batch.parts}
         parts |= {record.kept.id for record in ledger.cleaned.values() if record.kept}
         hit = self._parts_hit(ledger)
         return [
@@ -101,7 +89,7 @@ class Erasure:
 
     def commit(self, ids: Sequence[str]) -> tuple[Ledger, str]:
         """Gives the ledger as it was before, and the number of the new block."""
-        store, name, old = self._workspace.store, self._corpus.name, self._chooser.batches
+        store, name, old = self._workspace.store, self._corpus.name, self._batches
         remains = {
             part.id: filtered_part(store.objects, part, ~self._choice.rows[part.id])
             for batch in old
@@ -137,7 +125,7 @@ class Erasure:
             )
             change = Change(put, self._derived(ledger))
             with_batch_rows(store.objects, change, {batch.number for batch in changed})
-            return with_edit(store.objects, change, self._quotes_removed(ledger, changed, revoked))
+            return with_edit(store.objects, change, self._report_edit(ledger, changed, revoked))
 
         number = store.commit(decide).forget_requests
         return before, str(number)
@@ -154,7 +142,7 @@ class Erasure:
         objects, corpus, choice = self._workspace.store.objects, self._corpus, self._choice
         hashes = [choice.hashes] + [
             reject_hashes(read_table(objects, part.file))[choice.rejects[part.id]]
-            for batch in self._chooser.batches
+            for batch in self._batches
             for part in batch.rejects
             if part.id in choice.rejects
         ]
@@ -196,64 +184,11 @@ class Erasure:
             ],
         }
 
-    def _quotes_removed(self, ledger: Ledger, batches: list[Batch], revoked: list[Version]) -> Edit:
-        """Clears from the report tables whatever might quote the corpus."""
-        heirs = [name for name, c in self._workspace.corpora.items() if c.root is self._corpus]
-        of_corpus: dict[str, Any] = {"corpus": heirs}
-        metrics = stored_tables(self._workspace.store.objects, ledger, ["metrics"])[0]["metrics"]
-        slices = [
-            s for s in metrics["slice"].unique().to_pylist() if s != "all" and s[:5] != "file="
-        ]
-        # A batch's n-grams are its own words, or else earlier batches' words that it lacks.
-        of_others = {"batch_share": 0.0}
-        quoting = set(self._touched)
-        if any(is_small(b) for b in self._chooser.batches if b.number in self._touched):
-            quoting |= {b.number for b in self._chooser.batches if is_small(b)}  # Judged together.
-        # A corpus that has left the project may have been made from this one.
-        tables = stored_tables(self._workspace.store.objects, ledger, ["examples", "tallies"])[0]
-        quoted = {name for table in tables.values() for name in table["corpus"].to_pylist()}
-        surveyed = {"corpus": [*heirs, *sorted(quoted - self._workspace.corpora.keys())]}
-        # In format 1, a monitor compared its corpus with the words of its model's.
-        monitors = [
-            m.name
-            for m in self._workspace.monitors.values()
-            if m.model and m.model.spec.corpus in heirs
-        ]
-        return Edit(
-            drop={
-                "pictures": self._pictures_that_may_quote(ledger, heirs, revoked),
-                "moved": [
-                    {"batch": sorted(quoting)},
-                    of_corpus | of_others,
-                    {"monitor": monitors} | of_others,
-                ],
-                "totals": [{"batch": [batch.number for batch in batches]}],
-                "metrics": [of_corpus | {"slice": slices}],
-                "examples": [surveyed],
-                "tallies": [surveyed],
-            },
-            blank={
-                "buckets": [("example", surveyed)],
-                "runs": [("error", {})],
-                "versions": [("notes", {"model": v.model, "version": v.number}) for v in revoked],
-            },
-        )
-
-    def _pictures_that_may_quote(
-        self, ledger: Ledger, heirs: list[str], revoked: list[Version]
-    ) -> list[dict[str, Any]]:
-        """A version is drawn on rows that it saw, or on any if its corpus has none of those."""
-        patterns = [{"model": version.model, "version": version.number} for version in revoked]
-        for name in ledger.promotion_states:
-            model = self._workspace.models.get(name)
-            corpus = model and (model.corpus or next(iter(model.evaluated_on), None))
-            if corpus and corpus.name not in heirs:
-                continue
-            batches = corpus.trusted_batches(ledger) if corpus else []
-            present = [batch.number for batch in batches if batch.parts]
-            adrift = [v.number for v in ledger.versions_of(name) if not any(map(v.saw, present))]
-            patterns.append({"model": name, "version": adrift})
-        return patterns
+    def _report_edit(self, ledger: Ledger, changed: list[Batch], revoked: list[Version]) -> Edit:
+        quoting = rows_that_may_quote(self._workspace, ledger, self._corpus, self._touched, revoked)
+        edit = without_quotes(quoting)
+        edit.drop["totals"] = [{"batch": [batch.number for batch in changed]}]
+        return edit
 
 
 def _without(

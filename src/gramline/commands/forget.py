@@ -1,36 +1,21 @@
 """Erases rows for good, keeps them out, and revokes every version that saw them."""
 
-import dataclasses
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from gramline.commands.batches import find_batch
-from gramline.commands.choosing import Chooser, count_chosen
-from gramline.commands.erasure import Erasure, chosen_in
+from gramline.commands.choosing import Chooser, ChosenRows, Request, count_chosen
+from gramline.commands.erasure import Erasure
+from gramline.commands.siblings import former_corpora, same_rows_in, siblings_of, with_corpora
 from gramline.core.errors import InputError, check_known, unknown
 from gramline.core.progress import say
 from gramline.reports.publishing import publish_everywhere, publish_unless_running
 from gramline.storage.store.edits import with_report_due
-from gramline.storage.store.ledger import (
-    Batch,
-    Change,
-    Ledger,
-)
+from gramline.storage.store.ledger import Batch, Change, Ledger
 from gramline.workspace.blocks import block_number
-from gramline.workspace.config import CorpusSettings
 from gramline.workspace.workspace import Workspace
-
-
-class Request(NamedTuple):
-    """Exactly one of these chooses the rows."""
-
-    ids: Sequence[str]
-    sources: Sequence[str]
-    batches: Sequence[int]
-    where: str | None
 
 
 class _Totals(NamedTuple):
@@ -48,47 +33,74 @@ class Forgotten(_Totals):
     batches: list[tuple[Batch, int]]  # With how many of its rows each loses.
     exported: list[str]  # Files that the next run rewrites or deletes.
     block: str | None
+    elsewhere: dict[str, "Forgotten"]  # The same, in each other corpus that read the same files.
 
     def __repr__(self) -> str:
-        batches = [(batch.number, rows) for batch, rows in self.batches]
         fields = self._asdict() | {
-            "batches": batches,
+            "batches": [(batch.number, rows) for batch, rows in self.batches],
+            "elsewhere": self.elsewhere,
             "exported": self.exported,
             "block": self.block,
         }
         return f"Forgotten({', '.join(f'{name}={value!r}' for name, value in fields.items())})"
 
 
-def forget(workspace: Workspace, name: str, request: Request, dry_run: bool) -> Forgotten:
+def forget(
+    workspace: Workspace, name: str, request: Request, dry_run: bool, only: bool
+) -> Forgotten:
+    """Unless it is `only` for that corpus, the rows also leave any that read the same files."""
     if sum(map(bool, request)) != 1:
         raise InputError(
             "Choose the rows to forget with one of --id, --source, --batch and --where."
         )
-    workspace = _with_former_corpus(workspace, name)
-    store, corpus = workspace.store, workspace.corpora[name]
-    name = corpus.root.name  # Rows are erased where they were ingested, and so in all its heirs.
+    store, config = workspace.store, workspace.config
     with nullcontext() if dry_run else store.exclusively():
         ledger = store.read()
-        chooser = Chooser(workspace, ledger, corpus)
-        if request.where:
-            choice = chooser.by_condition(request.where)
-        elif request.ids:
-            choice = chooser.by_id(request.ids)
-        elif request.sources:
-            choice = chooser.by_sources(request.sources)
-        else:
-            choice = chooser.by_batches([find_batch(ledger, name, n) for n in request.batches])
-        erasure = Erasure(workspace, corpus.root, chooser, choice)
-        block = None
-        if not dry_run and (choice.rows or choice.rejects or choice.whole):
-            ledger, block = erasure.commit(request.ids)
-            publish_everywhere(store, workspace.config)
-    revoked = [version.key for version in erasure.versions_that_saw(ledger)]
+        former = former_corpora(workspace, ledger)
+        check_known("corpus", [name], [*workspace.corpora, *former])
+        root = name if name in former else workspace.corpora[name].root.name
+        siblings = [] if only else siblings_of(workspace, ledger, root)
+        for other in sorted(former - {name, *siblings}):
+            say(f"The store also holds the former corpus {other}, which is left as it is.")
+        workspace = with_corpora(workspace, ledger, [name, *siblings])
+
+        chooser, *others = (
+            Chooser(workspace, ledger, workspace.corpora[each]) for each in (name, *siblings)
+        )
+        choice = chooser.choose(request)
+        # All is chosen before any is erased. The named corpus goes last, so that a request which
+        # is cut short still finds the rows when it is made again.
+        choices = [(other, same_rows_in(other, chooser, request, choice)) for other in others]
+        elsewhere = {
+            other.corpus.name: _erase(other, same, _ids_for(other, chooser, request), dry_run)
+            for other, same in choices
+            if not same.is_empty
+        }
+        result = _erase(chooser, choice, request.ids, dry_run)
+        result.elsewhere = elsewhere
+        if not dry_run and (result.block or elsewhere):
+            publish_everywhere(store, config)
+    return result
+
+
+def _ids_for(sibling: Chooser, chooser: Chooser, request: Request) -> Sequence[str]:
+    """The ids that a sibling is to keep out. In another column they would be other rows'."""
+    has_same_ids = sibling.corpus.columns.get("id") == chooser.corpus.root.columns.get("id")
+    return request.ids if has_same_ids else ()
+
+
+def _erase(chooser: Chooser, choice: ChosenRows, ids: Sequence[str], dry_run: bool) -> Forgotten:
+    erasure, ledger, block = Erasure(chooser, choice), chooser.ledger, None
+    if not dry_run and not choice.is_empty:
+        ledger, block = erasure.commit(ids)
     result = Forgotten(
-        count_chosen(choice.rows), revoked, choice.copies, count_chosen(choice.rejects)
+        rows=count_chosen(choice.rows),
+        revoked=[version.key for version in erasure.versions_that_saw(ledger)],
+        copies=choice.copies,
+        quarantined=count_chosen(choice.rejects),
     )
-    result.batches = [(b, n) for b in chooser.batches if (n := chosen_in(b, choice))]
-    result.exported, result.block = erasure.exported_files(ledger), block
+    result.batches, result.exported = erasure.losses, erasure.exported_files(ledger)
+    result.block, result.elsewhere = block, {}
     return result
 
 
@@ -114,27 +126,3 @@ def unblock(workspace: Workspace, corpus: str, number: str | None) -> list[str]:
     if lifted:
         publish_unless_running(workspace.store, workspace.config)
     return lifted
-
-
-def _with_former_corpus(workspace: Workspace, name: str) -> Workspace:
-    """The rows of a corpus that has been renamed or removed stay in the store until forgotten."""
-    config, batches = workspace.config, workspace.store.read().batches.values()
-    former = {b.corpus for b in batches if b.parts or b.rejects} - config.corpora.keys()
-    check_known("corpus", [name], [*config.corpora, *former])
-    for other in sorted(former - {name}):
-        say(f"The store also holds the former corpus {other}. Forget the rows there too.")
-    for other in _on_the_same_files(workspace, name, batches):
-        say(f"The corpus {other} has read the same files. Forget the rows there too.")
-    if name not in former:
-        return workspace
-    columns = {role: names for b in batches if b.corpus == name for role, names in b.roles.items()}
-    corpora = config.corpora | {name: CorpusSettings(columns=dict(columns))}
-    extras = {**config.extras, f"corpora.{name}": dict[str, Any]()}
-    return Workspace(dataclasses.replace(config, corpora=corpora, extras=extras))
-
-
-def _on_the_same_files(workspace: Workspace, name: str, batches: Collection[Batch]) -> list[str]:
-    root = workspace.corpora[name].root.name if name in workspace.corpora else name
-    files = {batch.name for batch in batches if batch.corpus == root}
-    others = {batch.corpus for batch in batches if batch.name in files and batch.parts}
-    return sorted(others & workspace.corpora.keys() - {root})

@@ -27,6 +27,14 @@ def with_any(masks: Iterable[tuple[str, BoolArray]]) -> Masks:
     return {part: mask for part, mask in masks if mask.any()}
 
 
+def either(first: Masks, second: Masks) -> Masks:
+    return first | {part: mask | first.get(part, False) for part, mask in second.items()}
+
+
+def without(masks: Masks, others: Masks) -> Masks:
+    return {part: mask & ~others[part] if part in others else mask for part, mask in masks.items()}
+
+
 class StoredForm:
     def __init__(
         self, workspace: Workspace, ledger: Ledger, corpus: ProjectCorpus, views: list[View]
@@ -57,8 +65,7 @@ class StoredForm:
             return rows
         if rows and self.corpus.similarity:
             rows = self._with_near_copies(rows, self.corpus.similarity)
-        copies = self.rows_with(self.hashes_of(rows), list(self.views))
-        return rows | {part: mask | rows.get(part, False) for part, mask in copies.items()}
+        return either(rows, self.rows_with(self.hashes_of(rows), list(self.views)))
 
     def _with_near_copies(self, rows: Masks, similarity: float) -> Masks:
         """Each row with its original, and all the other duplicates of that."""

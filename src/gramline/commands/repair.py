@@ -11,11 +11,12 @@ from contextlib import suppress
 import numpy as np
 from msgspec.structs import replace
 
+from gramline.commands.quotes import without_quotes
 from gramline.commands.verify import Verification, describe_files, records_naming, verify
 from gramline.core.errors import InputError
 from gramline.core.progress import quantity
 from gramline.reports.publishing import publish
-from gramline.storage.store.edits import Edit, with_edit, with_report_due
+from gramline.storage.store.edits import with_edit, with_report_due
 from gramline.storage.store.ledger import Batch, Change, Ledger, Part, Repeats
 from gramline.storage.store.packs import file_of
 from gramline.storage.store.parts import user_columns
@@ -224,7 +225,8 @@ class _Mending:
             self.lost.append("some of the last run's rows in the report tables")
             tables |= {*_REDONE_TABLES, *_TABLES_OF_BATCHES}
             if ledger.forget_requests:
-                with_edit(self._objects, change, _QUOTES_REMOVED)
+                # A lost edit may have been the one that took forgotten text out of the tables.
+                with_edit(self._objects, change, without_quotes({}))
         redone = tuple(f"{entry}:" for name, entry in _REDONE_TABLES.items() if name in tables)
         self._drop("done", [key for key in ledger.done if key.startswith(redone)])
         if "totals" in tables:
@@ -236,10 +238,3 @@ class _Mending:
         if batches:
             with_batch_rows(self._objects, rows, {batch.number for batch in batches.values()})
         change.put.pending |= rows.put.pending
-
-
-# A lost edit may have been the one that took forgotten text out of the tables.
-_QUOTES_REMOVED = Edit(
-    drop={table: [{}] for table in ("pictures", "moved", "metrics", "examples", "tallies")},
-    blank={"buckets": [("example", {})], "runs": [("error", {})], "versions": [("notes", {})]},
-)
