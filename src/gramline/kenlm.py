@@ -103,7 +103,8 @@ class Model:
         self, sentence: str | bytes, bos: bool = True, eos: bool = True
     ) -> Iterator[tuple[float, int, bool]]:
         """Each word's log10 probability, the length of its n-gram, and whether it is unknown."""
-        start, end = [BOS] * bool(bos), [EOS] * bool(eos and self._model.ends_sentences)
+        start = [BOS] if bos else []
+        end = [EOS] if eos and self._model.ends_sentences else []
         ids = np.array([*start, *self._ids(sentence), *end], np.int32)
         log_probs, lengths = self._model.score_ids(ids, np.array([0, len(ids)]))
         columns = log_probs, lengths, ids == UNK
@@ -139,7 +140,7 @@ class Model:
 
     def _ids(self, sentence: str | bytes) -> list[int]:
         tokens = self._model.tokenizer(pa.array([_as_text(sentence)], pa.string()))
-        ids: list[int] = np.maximum(self._model.vocabulary.find(tokens), UNK).tolist()
+        ids: list[int] = self._model.token_ids(tokens).tolist()
         return ids
 
 

@@ -32,6 +32,9 @@ NUMBER_COLUMNS = 6
 # The columns of the trail, which has a step for each label of each hypothesis.
 PREVIOUS, STEP_LABEL, FIRST_FRAME, PREVIOUS_LAST_FRAME = range(4)
 
+# The entries of a beam's `counts`.
+HYPOTHESES, STEPS, FRAMES = range(3)
+
 
 class Beam(NamedTuple):
     ids: Int64Array  # A row for each hypothesis, best first, and then spare rows.
@@ -51,7 +54,9 @@ def follow(
     for i in range(ends.size):
         step = ends[i]
         while step != starts[i]:
-            step, counts[i], total = np.int64(trail[step, PREVIOUS]), counts[i] + 1, total + 1
+            step = np.int64(trail[step, PREVIOUS])
+            counts[i] += 1
+            total += 1
     steps = np.empty(total, np.int64)
     for i in range(ends.size - 1, -1, -1):
         step = ends[i]

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from gramline.core.arrays import Arrays, Int32Array, Int64Array
 from gramline.kernels import kernel
-from gramline.models.decoding.labels import Labels
+from gramline.models.decoding.labels import Labels, escaped
 from gramline.models.metrics import Metric
 from gramline.models.text.tokens import split
 from gramline.models.text.vocabulary import Vocabulary
@@ -35,18 +35,12 @@ def error_statistics(references: pa.Array, transcripts: pa.Array, labels: Labels
     unspaced = [pc.replace_substring(text, " ", "") for text in texts]
     statistics: Arrays = {}
     for metric, pair, rule in ((WER, texts, "whitespace"), (CER, unspaced, "char")):
-        vocabulary, (wanted, found) = Vocabulary(), (split(text, rule) for text in pair)
-        edits = np.empty(len(references), np.int64)
-        _count_edits(
-            vocabulary.add(wanted),
-            wanted.row_offsets,
-            vocabulary.add(found),
-            found.row_offsets,
-            edits,
-        )
-        statistics |= dict(
-            zip(metric.statistics, (edits, np.diff(wanted.row_offsets)), strict=True)
-        )
+        wanted, found = (split(text, rule) for text in pair)
+        vocabulary, edits = Vocabulary(), np.empty(len(references), np.int64)
+        wanted_ids, found_ids = vocabulary.add(wanted), vocabulary.add(found)
+        _count_edits(wanted_ids, wanted.row_offsets, found_ids, found.row_offsets, edits)
+        errors, length = metric.statistics
+        statistics[errors], statistics[length] = edits, np.diff(wanted.row_offsets)
     return statistics
 
 
@@ -59,7 +53,7 @@ def _comparable(texts: pa.Array, labels: Labels) -> pa.Array:
         texts = pc.replace_substring(texts, "’", "'")
     if "'" not in characters:
         texts = pc.replace_substring(texts, "'", "")
-    kept = "".join(f"\\x{{{ord(c):x}}}" for c in characters if unicodedata.category(c)[0] == "P")
+    kept = escaped(c for c in characters if unicodedata.category(c).startswith("P"))
     return pc.replace_substring_regex(texts, rf"[^\PP{kept}]|\pZ|\s", " ")
 
 

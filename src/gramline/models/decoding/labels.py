@@ -1,7 +1,7 @@
 """What each label of a speech model writes, and where words can begin and end."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -117,3 +117,8 @@ class Labels:
             space_after=self.space_after,
             is_loose=self.is_loose & loose,
         )
+
+
+def escaped(characters: Iterable[str]) -> str:
+    """The characters as they can stand between the brackets of one of Arrow's patterns."""
+    return "".join(f"\\x{{{ord(character):x}}}" for character in sorted(characters))

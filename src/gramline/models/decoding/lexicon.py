@@ -15,7 +15,7 @@ from gramline.core.arrays import (
     frozen,
     string_bytes,
 )
-from gramline.kernels import inline, kernel
+from gramline.kernels import kernel
 from gramline.models.common.search.paths import NONE
 from gramline.models.decoding.labels import END_BYTE
 from gramline.models.text.sentences import EOS
@@ -52,13 +52,11 @@ class Lexicon(NamedTuple):
         return cls._make(frozen(column[:size].copy()) for column in lexicon)
 
 
-@inline
-def child_of(
-    first_child: Int32Array, next_sibling: Int32Array, last_byte: ByteArray, node: Any, byte: Any
-) -> Any:
-    child = np.int64(first_child[node])
-    while child != NONE and last_byte[child] != byte:
-        child = np.int64(next_sibling[child])
+@kernel
+def child_of(lexicon: Lexicon, node: Any, byte: Any) -> Any:
+    child = np.int64(lexicon.first_child[node])
+    while child != NONE and lexicon.last_byte[child] != byte:
+        child = np.int64(lexicon.next_sibling[child])
     return child
 
 
@@ -78,16 +76,16 @@ def _insert(
     for i in order:
         node, length = ROOT, offsets[i + 1] - offsets[i]
         for depth in range(length):
-            byte, child, elder = data[offsets[i] + depth], int(first_child[node]), NONE
+            byte, child, sibling = data[offsets[i] + depth], int(first_child[node]), NONE
             while child != NONE and last_byte[child] != byte:
-                elder, child = child, int(next_sibling[child])
+                sibling, child = child, int(next_sibling[child])
             if child == NONE:
                 child, size = size, size + 1
                 last_byte[child], best[child] = byte, scores[i]
-                if elder == NONE:
+                if sibling == NONE:
                     first_child[node] = child
                 else:
-                    next_sibling[elder] = child
+                    next_sibling[sibling] = child
             node = child
             if hot[i]:
                 hot_share[node] = max(hot_share[node], (depth + 1) / length)

@@ -14,7 +14,7 @@ from gramline.models.common.language.model import LanguageModel
 from gramline.models.common.search.lattice import LN10
 from gramline.models.common.search.priors import bonus_from_unigrams, unigram_model
 from gramline.models.common.spelling import EDGE, Spelling
-from gramline.models.decoding.labels import Labels
+from gramline.models.decoding.labels import Labels, escaped
 from gramline.models.decoding.lexicon import Lexicon
 from gramline.models.decoding.options import DecodeOptions
 from gramline.models.decoding.search import LEAST_LOG10_PROB, Scoring
@@ -54,7 +54,7 @@ class Prior:
         words, known = model.vocabulary.words[FIRST_WORD:].cast(pa.string()), unigrams[FIRST_WORD:]
         self._unknown, self._unknown_bonus = unigrams[UNK], bonus_from_unigrams(unigrams) / LN10
         self._rare = float(np.median(known)) if len(known) else self._unknown
-        # A word in one of KenLM's files may be any bytes.
+        # A word in one of KenLM's files may be any bytes. Only valid UTF-8 matches this pattern.
         words = pc.if_else(pc.match_substring_regex(words, "(?s)^.*$"), words, "")
         self._is_upper_case = _share(pc.utf8_is_upper(words), known) > 0.5
         words, ids = self.spelt(words), ids[FIRST_WORD:]
@@ -112,8 +112,7 @@ class Prior:
 
     def _is_spellable(self, words: pa.Array) -> BoolArray:
         characters = set("".join(self.spelt(self._labels.texts).to_pylist()))
-        listed = "".join(f"\\x{{{ord(character):x}}}" for character in sorted(characters | {" "}))
-        return np.asarray(pc.match_substring_regex(words, f"^[{listed}]+$"))
+        return np.asarray(pc.match_substring_regex(words, f"^[ {escaped(characters)}]+$"))
 
     def _checked_hot_words(self, hot_words: tuple[str, ...]) -> pa.Array:
         """Each word of a phrase is hot by itself."""

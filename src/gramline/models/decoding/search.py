@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramline.core.arrays import Float32Array, Float64Array, Int64Array
-from gramline.kernels import inline, kernel
+from gramline.kernels import kernel
 from gramline.kernels.hashing import mix
 from gramline.models.common.search.heap import pop, push, replace_top
 from gramline.models.common.search.paths import NONE
@@ -29,6 +29,8 @@ from gramline.models.decoding.beam import (
     CONTEXT,
     ESTIMATE,
     FIRST_FRAME,
+    FRAMES,
+    HYPOTHESES,
     ID_COLUMNS,
     IS_NEW,
     LABEL,
@@ -43,6 +45,7 @@ from gramline.models.decoding.beam import (
     STATE,
     STEP,
     STEP_LABEL,
+    STEPS,
     TEXT,
     WORD_STEP,
     Beam,
@@ -56,6 +59,7 @@ MOST_LABELS = 24  # That are tried at one frame.
 LEAST_LOG10_PROB = -99.0
 _CUTOFF_SLACK = 0.5  # Of the share that it lately took to get into the beam. Less is not tried.
 _MOST_CHANGE = 200.0  # Of a score in one step, so that a probability stays within range.
+_STAMP, _KEY, _VALUE = range(3)  # The columns of the hash table.
 
 
 class Scoring(NamedTuple):
@@ -81,6 +85,15 @@ class Pruning(NamedTuple):
     rivals: int  # The most hypotheses to keep that have the same future.
 
 
+class Frame(NamedTuple):
+    """What the speech model heard. Probabilities are relative to that of its likeliest label."""
+
+    top: float  # That label's log probability.
+    p_blank: float
+    tried: int  # How many other labels are worth trying.
+    may_close: bool  # Whether a word can start at one of those.
+
+
 class Scratch(NamedTuple):
     """Working space for one frame."""
 
@@ -90,13 +103,13 @@ class Scratch(NamedTuple):
     items: Int64Array
     table: Int64Array  # A hash table. A row has a stamp, a key and a value.
     stamps: Int64Array  # One number: the newest stamp. A row with any other is free.
-    label_keys: Float64Array  # With `labels`, a heap of the labels to try.
-    labels: Int64Array
-    prob_of: Float64Array  # For each label, its probability if it is tried, or else 0.
-    asking: Int64Array
+    labels: Int64Array  # Those to try.
+    label_costs: Float64Array  # How far each one's log probability is below the frame's top.
+    label_probs: Float64Array
+    asking: Int64Array  # The hypotheses whose open words the model is to score.
 
     @classmethod
-    def allocate(cls, beam_size: int, labels: int) -> "Scratch":
+    def allocate(cls, beam_size: int) -> "Scratch":
         size = beam_size * (1 + 2 * MOST_LABELS)
         return cls(
             ids=np.zeros((size, ID_COLUMNS), np.int64),
@@ -105,32 +118,18 @@ class Scratch(NamedTuple):
             items=np.empty(size, np.int64),
             table=np.zeros((1 << size.bit_length(), 3), np.int64),
             stamps=np.zeros(1, np.int64),
-            label_keys=np.empty(MOST_LABELS),
             labels=np.empty(MOST_LABELS, np.int64),
-            prob_of=np.zeros(labels),
+            label_costs=np.empty(MOST_LABELS),
+            label_probs=np.empty(MOST_LABELS),
             asking=np.empty(beam_size, np.int64),
         )
 
 
-@inline
-def _hashed(seed: Any, value: Any) -> Any:
-    """Stays positive, and takes values from -1."""
-    return np.int64(mix(np.uint64(seed) * np.uint64(3) + np.uint64(value + 1)) >> np.uint64(1))
+# These allocate nothing, so Numba need not count references to arrays, which took much of the time.
+_uncounted = partial(kernel, _nrt=False)
 
 
-@inline
-def _slot_of(key: Any, table: Int64Array, stamp: Any) -> Any:
-    """The key's row of the table. A new row has the value NONE."""
-    slot = key & (len(table) - 1)
-    while table[slot, 0] == stamp and table[slot, 1] != key:
-        slot = (slot + 1) & (len(table) - 1)
-    if table[slot, 0] != stamp:
-        table[slot, 0], table[slot, 1], table[slot, 2] = stamp, key, NONE
-    return slot
-
-
-# It allocates nothing, so Numba need not count references to arrays, which took much of the time.
-@partial(kernel, _nrt=False)
+@_uncounted
 def search(
     beam: Beam,
     frames: Float32Array,
@@ -146,174 +145,286 @@ def search(
     It stops early if the trail is full, or to ask for the CLOSED columns of the hypotheses that it
     lists in `scratch.asking`.
     """
-    kept_ids, kept_numbers, trail, counts, log_scale, cutoff = beam
-    data, offsets, is_silent, space_before, space_after, is_loose = alphabet
-    first_child, next_sibling, last_byte, words, best_words, hot_shares = lexicon
-    spelling, scale = scoring.spelling, scoring.scale
-    ids, numbers, keys, items, table, stamps, label_keys, labels, prob_of, asking = scratch
-
     for t in range(len(frames)):
-        size, steps, frame = counts[0], counts[1], counts[2]
-        if steps + pruning.size > len(trail):
+        if beam.counts[STEPS] + pruning.size > len(beam.trail):
             return t, 0
-
-        # The labels to try: a heap of the likeliest, with the least likely on top.
-        top = -np.inf
-        for label in range(frames.shape[1]):
-            top = max(top, frames[t, label])
-        tried: Any = np.int64(0)  # With a plain 0, Numba would compile the heap once more.
-        p_blank, may_close = 0.0, False
-        for label in range(frames.shape[1]):
-            cost = top - np.float64(frames[t, label])
-            if is_silent[label]:
-                p_blank += math.exp(-cost)
-            elif cost < pruning.label_width:
-                may_close |= space_before[label] or is_loose[label]
-                if tried < MOST_LABELS:
-                    tried = push(label_keys, labels, tried, cost, label)
-                elif cost < label_keys[0]:
-                    replace_top(label_keys, labels, tried, cost, label)
-        if not tried:  # Most frames are blank, and change no hypothesis's rank.
-            for h in range(size):
-                kept_numbers[h, P_BLANK] += kept_numbers[h, P_LABEL]
-                kept_numbers[h, P_LABEL] = 0
-            counts[2], log_scale[0] = frame + 1, log_scale[0] + top + math.log(p_blank)
-            continue
-
-        # The language model scores the open words that this frame may close.
-        asked = 0
-        for h in range(size):
-            last, node = kept_ids[h, LABEL], kept_ids[h, NODE]
-            closes = may_close or space_after[last] or is_loose[last]
-            if closes and node != ROOT and math.isnan(kept_numbers[h, CLOSED]):
-                if scoring.has_automaton:
-                    word: Any = np.int64(UNK if node == NONE else max(words[node], UNK))
-                    log10_prob, state = advance(lm, kept_ids[h, STATE], word)
-                    kept_numbers[h, CLOSED] = max(log10_prob, LEAST_LOG10_PROB)
-                    kept_ids[h, CLOSED_STATE] = kept_ids[h, CLOSED_CONTEXT] = state
-                else:
-                    asking[asked], asked = h, asked + 1
-        if asked:
-            return t, asked
-
-        for i in range(tried):
-            prob_of[labels[i]] = math.exp(-label_keys[i])
-
-        # Each hypothesis stays as it is, by a blank or by repeating its last label.
-        best, stamps[0] = 0.0, stamps[0] + 1
-        for h in range(size):
-            last = kept_ids[h, LABEL]
-            for column in range(ID_COLUMNS):
-                ids[h, column] = kept_ids[h, column]
-            for column in range(NUMBER_COLUMNS):
-                numbers[h, column] = kept_numbers[h, column]
-            numbers[h, P_BLANK] = (numbers[h, P_BLANK] + numbers[h, P_LABEL]) * p_blank
-            numbers[h, P_LABEL] *= prob_of[last]
-            if numbers[h, P_LABEL] > numbers[h, P_BLANK]:
-                ids[h, LAST_FRAME] = frame
-            best = max(best, numbers[h, P_BLANK] + numbers[h, P_LABEL])
-            table[_slot_of(_hashed(ids[h, TEXT], last), table, stamps[0]), 2] = h
-
-        # Or it takes a label, which goes on with its open word or else closes that first.
-        # While the beam is full, nothing that is far below its last hypothesis will get in.
-        found, least_share = size, max(pruning.least_share, _CUTOFF_SLACK * cutoff[0])
-        for h in range(size):
-            last = kept_ids[h, LABEL]
-            for i in range(tried):
-                label = labels[i]
-                p_before = kept_numbers[h, P_BLANK] + kept_numbers[h, P_LABEL] * (label != last)
-                p_heard = p_before * prob_of[label]
-                is_spaced = space_after[last] or space_before[label]
-                is_optional = not is_spaced and (is_loose[last] or is_loose[label])
-                for closing in range(1 if is_spaced else 0, 2 if is_spaced or is_optional else 1):
-                    text, node, byte = kept_ids[h, TEXT], kept_ids[h, NODE], kept_ids[h, BYTE]
-                    spelt, change = kept_numbers[h, SPELLING], -kept_numbers[h, ESTIMATE]
-                    closes = closing == 1 and node != ROOT
-                    if not closes and p_heard * scoring.most_gain <= best * least_share:
-                        continue
-                    if closes:
-                        word = NONE if node == NONE else words[node]
-                        if word == EOS:
-                            change += scoring.end_scale * kept_numbers[h, CLOSED]
-                        else:
-                            change += scale * kept_numbers[h, CLOSED] + scoring.word_bonus
-                        if word != NONE and hot_shares[node] == 1:
-                            change += scoring.hot_word_bonus + scale * scoring.rare_word * (
-                                word == UNK
-                            )
-                        elif word == NONE and not scoring.reads_text:
-                            change += scoring.unknown_bonus + scale * (spelt + spelling[byte, EDGE])
-                        text, node, byte, spelt = _hashed(text, EDGE), ROOT, EDGE, 0.0
-                    for at in range(offsets[label], offsets[label + 1]):
-                        if node != NONE:
-                            node = child_of(first_child, next_sibling, last_byte, node, data[at])
-                        spelt += spelling[byte, data[at]]
-                        byte = np.int64(data[at])
-                        text = _hashed(text, byte)
-                    if is_optional and not closing and node == NONE:
-                        continue
-                    estimate = 0.0 if node == ROOT else scoring.unknown_estimate + scale * spelt
-                    if node > ROOT:
-                        estimate = max(estimate, scale * best_words[node])
-                        estimate += scoring.hot_word_bonus * hot_shares[node]
-                    change = min(max(change + estimate, -_MOST_CHANGE), _MOST_CHANGE)
-                    p_label = p_heard * math.exp(change)
-                    if p_label <= best * least_share:
-                        continue
-
-                    slot = _slot_of(_hashed(text, label), table, stamps[0])
-                    if table[slot, 2] == NONE:
-                        table[slot, 2], new, found = found, found, found + 1
-                        ids[new, TEXT], ids[new, LABEL] = text, label
-                        ids[new, NODE], ids[new, BYTE] = node, byte
-                        ids[new, STATE] = kept_ids[h, CLOSED_STATE if closes else STATE]
-                        ids[new, CONTEXT] = kept_ids[h, CLOSED_CONTEXT if closes else CONTEXT]
-                        numbers[new, P_BLANK] = numbers[new, P_LABEL] = 0
-                        numbers[new, BONUS] = kept_numbers[h, BONUS] + change
-                        numbers[new, ESTIMATE], numbers[new, SPELLING] = estimate, spelt
-                        numbers[new, CLOSED] = np.nan
-                    new = table[slot, 2]
-                    if p_label > numbers[new, P_BLANK] + numbers[new, P_LABEL]:
-                        # Times follow the likeliest alignment.
-                        ids[new, STEP], ids[new, IS_NEW] = kept_ids[h, STEP], 1
-                        ids[new, LAST_FRAME] = kept_ids[h, LAST_FRAME]
-                        ids[new, WORD_STEP] = kept_ids[h, STEP if closing else WORD_STEP]
-                    numbers[new, P_LABEL] += p_label
-                    best = max(best, numbers[new, P_BLANK] + numbers[new, P_LABEL])
-
-        # The best become the beam.
-        waiting: Any = np.int64(0)
-        size, stamps[0] = 0, stamps[0] + 1
-        for h in range(found):
-            share = (numbers[h, P_BLANK] + numbers[h, P_LABEL]) / best
-            if share > least_share:
-                waiting = push(keys, items, waiting, share, h)
-        while waiting and size < pruning.size:
-            h = items[0]
-            waiting = pop(keys, items, waiting)
-            open_word = (
-                ids[h, TEXT] if scoring.reads_text and ids[h, NODE] == NONE else ids[h, NODE]
+        frame = _read_frame(frames[t], alphabet, pruning.label_width, scratch)
+        if frame.tried:
+            asked = _score_open_words(beam, frame, alphabet, lexicon, lm, scoring, scratch)
+            if asked:
+                return t, asked
+            # While the beam is full, nothing that is far below its last hypothesis will get in.
+            least_share = max(pruning.least_share, _CUTOFF_SLACK * beam.cutoff[0])
+            best = _stay(beam, frame, scratch)
+            found, best = _extend(
+                beam, frame, alphabet, lexicon, scoring, scratch, best, least_share
             )
-            future = _hashed(_hashed(_hashed(0, ids[h, CONTEXT]), open_word), ids[h, LABEL])
-            slot = _slot_of(future, table, stamps[0])
-            table[slot, 2] += 1
-            if table[slot, 2] < pruning.rivals:
-                if ids[h, IS_NEW]:
-                    trail[steps, PREVIOUS], trail[steps, STEP_LABEL] = ids[h, STEP], ids[h, LABEL]
-                    trail[steps, FIRST_FRAME] = frame
-                    trail[steps, PREVIOUS_LAST_FRAME] = ids[h, LAST_FRAME]
-                    ids[h, STEP], ids[h, LAST_FRAME], ids[h, IS_NEW] = steps, frame, 0
-                    steps += 1
-                numbers[h, P_BLANK] /= best
-                numbers[h, P_LABEL] /= best
-                for column in range(ID_COLUMNS):
-                    kept_ids[size, column] = ids[h, column]
-                for column in range(NUMBER_COLUMNS):
-                    kept_numbers[size, column] = numbers[h, column]
-                size += 1
-        counts[0], counts[1], counts[2] = size, steps, frame + 1
-        log_scale[0] += top + math.log(best)
-        cutoff[0] = keys[0] if waiting else _CUTOFF_SLACK * cutoff[0]
-        for i in range(tried):
-            prob_of[labels[i]] = 0
+            _keep_best(beam, scoring, pruning, scratch, found, best, least_share)
+            beam.log_scale[0] += frame.top + math.log(best)
+        else:  # Most frames are blank, and change no hypothesis's rank.
+            for h in range(beam.counts[HYPOTHESES]):
+                beam.numbers[h, P_BLANK] += beam.numbers[h, P_LABEL]
+                beam.numbers[h, P_LABEL] = 0
+            beam.log_scale[0] = beam.log_scale[0] + frame.top + math.log(frame.p_blank)
+        beam.counts[FRAMES] += 1
     return len(frames), 0
+
+
+@_uncounted
+def _read_frame(
+    log_probs: Float32Array, alphabet: Alphabet, label_width: float, scratch: Scratch
+) -> Frame:
+    """Puts the likeliest labels in `scratch.labels`: a heap, with the least likely on top."""
+    costs, labels = scratch.label_costs, scratch.labels
+    top = -np.inf
+    for label in range(log_probs.size):
+        top = max(top, log_probs[label])
+    tried: Any = np.int64(0)  # With a plain 0, Numba would compile the heap once more.
+    p_blank, may_close = 0.0, False
+    for label in range(log_probs.size):
+        cost = top - np.float64(log_probs[label])
+        if alphabet.is_silent[label]:
+            p_blank += math.exp(-cost)
+        elif cost < label_width:
+            may_close |= alphabet.space_before[label] or alphabet.is_loose[label]
+            if tried < MOST_LABELS:
+                tried = push(costs, labels, tried, cost, label)
+            elif cost < costs[0]:
+                replace_top(costs, labels, tried, cost, label)
+    for i in range(tried):
+        scratch.label_probs[i] = math.exp(-costs[i])
+    return Frame(top, p_blank, tried, may_close)
+
+
+@_uncounted
+def _score_open_words(
+    beam: Beam,
+    frame: Frame,
+    alphabet: Alphabet,
+    lexicon: Lexicon,
+    lm: Automaton,
+    scoring: Scoring,
+    scratch: Scratch,
+) -> int:
+    """Fills the CLOSED columns of words that this frame may close, or says how many to ask for."""
+    ids, numbers, asked = beam.ids, beam.numbers, 0
+    for h in range(beam.counts[HYPOTHESES]):
+        last, node = ids[h, LABEL], ids[h, NODE]
+        may_close = frame.may_close or alphabet.space_after[last] or alphabet.is_loose[last]
+        if may_close and node != ROOT and math.isnan(numbers[h, CLOSED]):
+            if scoring.has_automaton:
+                word: Any = np.int64(UNK if node == NONE else max(lexicon.word[node], UNK))
+                log10_prob, state = advance(lm, ids[h, STATE], word)
+                numbers[h, CLOSED] = max(log10_prob, LEAST_LOG10_PROB)
+                ids[h, CLOSED_STATE] = ids[h, CLOSED_CONTEXT] = state
+            else:
+                scratch.asking[asked] = h
+                asked += 1
+    return asked
+
+
+@_uncounted
+def _stay(beam: Beam, frame: Frame, scratch: Scratch) -> float:
+    """Each hypothesis competes as it is, by a blank or by repeating its last label.
+
+    Gives the highest probability among them.
+    """
+    ids, numbers, best = scratch.ids, scratch.numbers, 0.0
+    scratch.stamps[0] += 1
+    for h in range(beam.counts[HYPOTHESES]):
+        _copy(beam.ids, beam.numbers, h, ids, numbers, h)
+        last, p_repeat = ids[h, LABEL], 0.0
+        for i in range(frame.tried):
+            if scratch.labels[i] == last:
+                p_repeat = scratch.label_probs[i]
+        numbers[h, P_BLANK] = (numbers[h, P_BLANK] + numbers[h, P_LABEL]) * frame.p_blank
+        numbers[h, P_LABEL] *= p_repeat
+        if numbers[h, P_LABEL] > numbers[h, P_BLANK]:
+            ids[h, LAST_FRAME] = beam.counts[FRAMES]
+        best = max(best, numbers[h, P_BLANK] + numbers[h, P_LABEL])
+        slot = _slot_of(_hashed(ids[h, TEXT], last), scratch.table, scratch.stamps[0])
+        scratch.table[slot, _VALUE] = h
+    return best
+
+
+@_uncounted
+def _extend(
+    beam: Beam,
+    frame: Frame,
+    alphabet: Alphabet,
+    lexicon: Lexicon,
+    scoring: Scoring,
+    scratch: Scratch,
+    best: float,
+    least_share: float,
+) -> tuple[int, float]:
+    """Each hypothesis takes each label, which goes on with its open word or else closes that first.
+
+    Gives how many hypotheses now compete, and the highest probability among them.
+    """
+    old_ids, old_numbers = beam.ids, beam.numbers
+    ids, numbers, table = scratch.ids, scratch.numbers, scratch.table
+    found = beam.counts[HYPOTHESES]
+    for h in range(beam.counts[HYPOTHESES]):
+        last = old_ids[h, LABEL]
+        for i in range(frame.tried):
+            label = scratch.labels[i]
+            p_before = old_numbers[h, P_BLANK] + old_numbers[h, P_LABEL] * (label != last)
+            p_heard = p_before * scratch.label_probs[i]
+            must_part = alphabet.space_after[last] or alphabet.space_before[label]
+            may_part = must_part or alphabet.is_loose[last] or alphabet.is_loose[label]
+            # `parts` is 1 if a word starts at the label. Where it is open to doubt, both are tried.
+            for parts in range(int(must_part), int(may_part) + 1):
+                text, node, byte = old_ids[h, TEXT], old_ids[h, NODE], old_ids[h, BYTE]
+                spelt, change = old_numbers[h, SPELLING], -old_numbers[h, ESTIMATE]
+                closes = parts == 1 and node != ROOT
+                if closes:
+                    spelt += scoring.spelling[byte, EDGE]
+                    change += _word_score(lexicon, scoring, node, old_numbers[h, CLOSED], spelt)
+                    text, node, byte, spelt = _hashed(text, EDGE), ROOT, EDGE, 0.0
+                elif p_heard * scoring.most_gain <= best * least_share:
+                    continue
+                for at in range(alphabet.offsets[label], alphabet.offsets[label + 1]):
+                    previous_byte, byte = byte, np.int64(alphabet.data[at])
+                    if node != NONE:
+                        node = child_of(lexicon, node, byte)
+                    spelt += scoring.spelling[previous_byte, byte]
+                    text = _hashed(text, byte)
+                if may_part and not parts and node == NONE:
+                    continue  # Only a known word runs on where it could have ended.
+                estimate = _open_word_score(lexicon, scoring, node, spelt)
+                change = min(max(change + estimate, -_MOST_CHANGE), _MOST_CHANGE)
+                p_label = p_heard * math.exp(change)
+                if p_label <= best * least_share:
+                    continue
+
+                slot = _slot_of(_hashed(text, label), table, scratch.stamps[0])
+                if table[slot, _VALUE] == NONE:
+                    new = table[slot, _VALUE] = found
+                    found += 1
+                    ids[new, TEXT], ids[new, LABEL] = text, label
+                    ids[new, NODE], ids[new, BYTE] = node, byte
+                    ids[new, STATE] = old_ids[h, CLOSED_STATE if closes else STATE]
+                    ids[new, CONTEXT] = old_ids[h, CLOSED_CONTEXT if closes else CONTEXT]
+                    numbers[new, P_BLANK] = numbers[new, P_LABEL] = 0
+                    numbers[new, BONUS] = old_numbers[h, BONUS] + change
+                    numbers[new, ESTIMATE], numbers[new, SPELLING] = estimate, spelt
+                    numbers[new, CLOSED] = np.nan
+                new = table[slot, _VALUE]
+                if p_label > numbers[new, P_BLANK] + numbers[new, P_LABEL]:
+                    # Times follow the likeliest alignment.
+                    ids[new, STEP], ids[new, IS_NEW] = old_ids[h, STEP], 1
+                    ids[new, LAST_FRAME] = old_ids[h, LAST_FRAME]
+                    ids[new, WORD_STEP] = old_ids[h, STEP if parts else WORD_STEP]
+                numbers[new, P_LABEL] += p_label
+                best = max(best, numbers[new, P_BLANK] + numbers[new, P_LABEL])
+    return found, best
+
+
+@_uncounted
+def _word_score(
+    lexicon: Lexicon, scoring: Scoring, node: Any, log10_prob: float, spelt: float
+) -> float:
+    """The score of a closed word, from its log10 probabilities under the model and spelt out."""
+    word = NONE if node == NONE else lexicon.word[node]
+    if word == EOS:
+        return scoring.end_scale * log10_prob
+    score = scoring.scale * log10_prob + scoring.word_bonus
+    if word != NONE and lexicon.hot_share[node] == 1:
+        score += scoring.hot_word_bonus
+        if word == UNK:
+            score += scoring.scale * scoring.rare_word
+    elif word == NONE and not scoring.reads_text:
+        score += scoring.unknown_bonus + scoring.scale * spelt
+    return score
+
+
+@_uncounted
+def _open_word_score(lexicon: Lexicon, scoring: Scoring, node: Any, spelt: float) -> float:
+    """That of the likeliest word that it may become, known or not."""
+    if node == ROOT:
+        return 0.0
+    score = scoring.unknown_estimate + scoring.scale * spelt
+    if node != NONE:
+        score = max(score, scoring.scale * lexicon.best[node])
+        score += scoring.hot_word_bonus * lexicon.hot_share[node]
+    return score
+
+
+@_uncounted
+def _keep_best(
+    beam: Beam,
+    scoring: Scoring,
+    pruning: Pruning,
+    scratch: Scratch,
+    found: int,
+    best: float,
+    least_share: float,
+) -> None:
+    """The best of the `found` become the beam, with probabilities relative to `best`."""
+    ids, numbers, table = scratch.ids, scratch.numbers, scratch.table
+    waiting: Any = np.int64(0)
+    for h in range(found):
+        share = (numbers[h, P_BLANK] + numbers[h, P_LABEL]) / best
+        if share > least_share:
+            waiting = push(scratch.keys, scratch.items, waiting, share, h)
+    size = 0
+    scratch.stamps[0] += 1
+    while waiting and size < pruning.size:
+        h = scratch.items[0]
+        waiting = pop(scratch.keys, scratch.items, waiting)
+        open_word = ids[h, TEXT] if scoring.reads_text and ids[h, NODE] == NONE else ids[h, NODE]
+        future = _hashed(_hashed(_hashed(0, ids[h, CONTEXT]), open_word), ids[h, LABEL])
+        slot = _slot_of(future, table, scratch.stamps[0])
+        table[slot, _VALUE] += 1  # From NONE, so it counts the better ones with this future.
+        if table[slot, _VALUE] < pruning.rivals:
+            if ids[h, IS_NEW]:
+                _add_step(beam, ids, h)
+            numbers[h, P_BLANK] /= best
+            numbers[h, P_LABEL] /= best
+            _copy(ids, numbers, h, beam.ids, beam.numbers, size)
+            size += 1
+    beam.counts[HYPOTHESES] = size
+    beam.cutoff[0] = scratch.keys[0] if waiting else _CUTOFF_SLACK * beam.cutoff[0]
+
+
+@_uncounted
+def _add_step(beam: Beam, ids: Int64Array, h: Any) -> None:
+    """Writes a hypothesis's new label in the trail."""
+    trail, step, frame = beam.trail, beam.counts[STEPS], beam.counts[FRAMES]
+    trail[step, PREVIOUS], trail[step, STEP_LABEL] = ids[h, STEP], ids[h, LABEL]
+    trail[step, FIRST_FRAME], trail[step, PREVIOUS_LAST_FRAME] = frame, ids[h, LAST_FRAME]
+    ids[h, STEP], ids[h, LAST_FRAME], ids[h, IS_NEW] = step, frame, 0
+    beam.counts[STEPS] += 1
+
+
+@_uncounted
+def _copy(
+    ids: Int64Array,
+    numbers: Float64Array,
+    row: Any,
+    to_ids: Int64Array,
+    to_numbers: Float64Array,
+    to_row: Any,
+) -> None:
+    for column in range(ID_COLUMNS):
+        to_ids[to_row, column] = ids[row, column]
+    for column in range(NUMBER_COLUMNS):
+        to_numbers[to_row, column] = numbers[row, column]
+
+
+@kernel
+def _hashed(seed: Any, value: Any) -> Any:
+    """Stays positive, and takes values from -1."""
+    return np.int64(mix(np.uint64(seed) * np.uint64(3) + np.uint64(value + 1)) >> np.uint64(1))
+
+
+@_uncounted
+def _slot_of(key: Any, table: Int64Array, stamp: Any) -> Any:
+    """The key's row of the table. A new row has the value NONE."""
+    slot = key & (len(table) - 1)
+    while table[slot, _STAMP] == stamp and table[slot, _KEY] != key:
+        slot = (slot + 1) & (len(table) - 1)
+    if table[slot, _STAMP] != stamp:
+        table[slot, _STAMP], table[slot, _KEY], table[slot, _VALUE] = stamp, key, NONE
+    return slot

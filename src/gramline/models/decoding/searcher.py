@@ -27,6 +27,7 @@ from gramline.models.decoding.beam import (
     CLOSED_CONTEXT,
     CLOSED_STATE,
     CONTEXT,
+    HYPOTHESES,
     ID_COLUMNS,
     LABEL,
     NODE,
@@ -86,7 +87,7 @@ class Searcher:
             rivals=self._wanted,
         )
         self._tables = prior.alphabet, prior.lexicon, prior.automaton, prior.scoring(options)
-        self._scratch = Scratch.allocate(self._pruning.size, labels.end + 1)
+        self._scratch = Scratch.allocate(self._pruning.size)
         # Two more frames end an utterance. One spells the end as a word, and the other closes it.
         ending = np.full((2, labels.end + 1), -np.inf, np.float32)
         ending[0, labels.end] = ending[1, labels.space] = 0
@@ -130,7 +131,7 @@ class Searcher:
         ended = [utterance.copy() for utterance in utterances]
         self.feed(ended, [self._ending] * len(ended))
         beams = [utterance.beam for utterance in ended]
-        sizes = [min(beam.counts[0], self._wanted) for beam in beams]
+        sizes = [min(beam.counts[HYPOTHESES], self._wanted) for beam in beams]
         kept = list(zip(beams, sizes, strict=True))
         numbers = np.concatenate([beam.numbers[:size] for beam, size in kept])
         scores = np.log(numbers[:, P_LABEL]) + np.repeat([b.log_scale[0] for b in beams], sizes)
@@ -150,7 +151,8 @@ class Searcher:
         log_probs, closed = log_probs.clip(LEAST_LOG10_PROB), np.column_stack([states, contexts])
         done = 0
         for beam, asked in questions:
-            answers, done = slice(done, done + len(asked)), done + len(asked)
+            answers = slice(done, done + len(asked))
+            done = answers.stop
             beam.numbers[asked, CLOSED] = log_probs[answers]
             beam.ids[asked, CLOSED_STATE : CLOSED_CONTEXT + 1] = closed[answers]
 
@@ -167,7 +169,7 @@ class Searcher:
             spaces = pc.if_else(states == self._histories.start, "", " ")
             texts = pc.binary_join_element_wise(spaces, texts, "")
         tokens = model.tokenizer(texts)
-        ids, offsets = model.vocabulary.find(tokens).clip(UNK), tokens.row_offsets
+        ids, offsets = model.token_ids(tokens), tokens.row_offsets
         return np.insert(ids, offsets[:-1][is_end], EOS), offsets + offsets_of(is_end)
 
 

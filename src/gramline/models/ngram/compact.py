@@ -19,7 +19,7 @@ from gramline.core.spill import Spill
 from gramline.core.threads import parallel_map
 from gramline.kernels import kernel
 from gramline.models.common.language.columns import STEP, Bits, Coded, Rising, at
-from gramline.models.common.language.trie import Trie, chunks
+from gramline.models.common.language.trie import ZERO, Trie, chunks
 from gramline.models.text.vocabulary import Vocabulary
 
 _DROPPED_BITS = 12  # A value's bin is its float32 without this many low bits.
@@ -91,7 +91,7 @@ def _codebook(values: Float32Array, size: int) -> Float32Array:
     counts = np.zeros(_BINS, np.int64)
     for chunk in chunks(range(len(values)), 1 << 21):
         counts += np.bincount(_bins(values[chunk]), minlength=_BINS)
-    exact = [0, -99]  # A weight of 1, and ARPA's weight of 0.
+    exact = [0, ZERO]  # A weight of 1, and ARPA's weight of 0.
     bins = np.flatnonzero(counts)
     bins = bins[np.argsort(_middles(bins))]
     middles, counts = _middles(bins).astype(np.float64), counts[bins]

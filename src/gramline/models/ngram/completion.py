@@ -6,7 +6,7 @@ import numpy as np
 
 from gramline.core.arrays import Float32Array, Float64Array, Int32Array, Int64Array
 from gramline.kernels import kernel
-from gramline.models.common.language.trie import ABSENT, Trie, find_child
+from gramline.models.common.language.trie import ABSENT, Trie, find_child, find_context
 
 SPAN = 64  # Nodes that share one ceiling.
 
@@ -21,11 +21,7 @@ def find_contexts(trie: Trie, history: Int32Array, contexts: Int64Array) -> int:
     """Writes the nodes of those suffixes of `history` that are contexts, longest first."""
     count = 0
     for start in range(max(history.size - trie.levels.size + 2, 0), history.size):
-        node = np.int64(history[start])
-        for i in range(start + 1, history.size):
-            if node != ABSENT:
-                node = find_child(trie.first, trie.words, node, np.int64(history[i]))
-        contexts[count] = node
+        node = contexts[count] = find_context(trie.first, trie.words, history, start)
         count += node != ABSENT
     return count
 
@@ -51,10 +47,8 @@ def best_next(
         node, stop = low, high
         if depth < contexts.size:
             left, right = np.int64(first[contexts[depth]]), np.int64(first[contexts[depth] + 1])
-            node, stop = (
-                _lower_bound(words, left, right, low),
-                _lower_bound(words, left, right, high),
-            )
+            node = _lower_bound(words, left, right, low)
+            stop = _lower_bound(words, left, right, high)
         while node < stop:
             end = min((node // SPAN + 1) * SPAN, stop)
             if backoff + ceilings[node // SPAN] > floor:

@@ -75,8 +75,9 @@ def _type_words(
     ranks: Int64Array,
     typed: Int64Array,
 ) -> None:
-    """For each known word: its rank among the top k before any letter is typed, if it is there,
-    and how many characters are typed until it is among the top k that start with them.
+    """Types each known word until it is among the top k that start with what has been typed.
+
+    `typed` gets how many characters that took. `ranks` gets its rank before the first, or k.
     """
     buffer = np.empty(trie.levels.size, np.int64)
     best, scores = np.empty(k, np.int32), np.empty(k)
@@ -86,6 +87,7 @@ def _type_words(
             if word < FIRST_WORD:
                 continue
             contexts = buffer[: find_contexts(trie, ids[lines[line] : t], buffer)]
+            # The casts keep Numba from compiling the callees again, for a constant or a uint8.
             low, high = int(np.int64(FIRST_WORD)), trie.levels[1]
             for depth in range(offsets[word + 1] - offsets[word]):
                 byte = int(np.int64(data[offsets[word] + depth]))

@@ -96,7 +96,11 @@ class NgramParams(TextParams, frozen=True, kw_only=True):
         """The values that were set, which must all be ones that a finished model can take."""
         default = NgramParams()
         values = self.to_dict()
-        changes = {k: v for k, v in values.items() if getattr(self, k) != getattr(default, k)}
+        changes = {
+            name: value
+            for name, value in values.items()
+            if getattr(self, name) != getattr(default, name)
+        }
         allowed = (*LIMITS, "quantize", "suggestions")
         if refused := sorted(set(changes) - {*TextParams.describe(), *allowed}):
             raise InputError(

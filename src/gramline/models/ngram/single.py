@@ -9,7 +9,7 @@ from gramline.core.arrays import ByteArray, Int32Array, Int64Array, UInt64Array
 from gramline.kernels import by_class, kernel
 from gramline.models.common.language import scoring
 from gramline.models.common.language.columns import at
-from gramline.models.common.language.trie import ABSENT, Trie, find_child
+from gramline.models.common.language.trie import ABSENT, Trie, find_child, find_context
 from gramline.models.ngram.binary import scoring as binary
 from gramline.models.ngram.binary.probing import Probing
 from gramline.models.ngram.binary.reversed_trie import ReversedTrie
@@ -41,10 +41,7 @@ def _trie_score_after(tables: Any, context: Int32Array, word: int) -> tuple[floa
     levels, words, first, log_probs, backoffs = tables
     total = 0.0
     for start in range(max(context.size - levels.size + 2, 0), context.size):
-        node = np.int64(context[start])
-        for i in range(start + 1, context.size):
-            if node != ABSENT:
-                node = find_child(first, words, node, np.int64(context[i]))
+        node = find_context(first, words, context, start)
         if node != ABSENT:
             child = find_child(first, words, node, np.int64(word))
             if child != ABSENT:

@@ -224,7 +224,11 @@ class LanguageModel(TextModel[T]):
 
     def word_ids(self, words: pa.Array) -> Int32Array:
         """Each word's id. An unknown word gets that of `<unk>`."""
-        return np.maximum(self.vocabulary.find(Tokens.whole(words)), UNK)
+        return self.token_ids(Tokens.whole(words))
+
+    def token_ids(self, tokens: Tokens) -> Int32Array:
+        """The same for each of the tokeniser's tokens."""
+        return np.maximum(self.vocabulary.find(tokens), UNK)
 
     def encode(self, texts: pa.Array) -> Sentences:
         """The texts as sentences of word ids."""

@@ -8,7 +8,7 @@ import numpy as np
 from gramline.core.arrays import Array, ByteArray, Float64Array, Int32Array, Int64Array
 from gramline.kernels import inline, kernel
 from gramline.models.common.language.columns import at, fetch
-from gramline.models.common.language.trie import FEW_LANES, LANES, Trie, find_in_step
+from gramline.models.common.language.trie import FEW_SEARCHES, MOST_SEARCHES, Trie, find_in_step
 from gramline.models.text.sentences import EOS
 
 Scorer = Callable[[Int32Array, Int64Array], tuple[Float64Array, ByteArray]]
@@ -59,7 +59,7 @@ def score_into(
 ) -> None:
     """log p(w | c) is that of the longest n-gram found, plus the backoffs of longer contexts."""
     levels, words, first, probs, backoffs = trie
-    order, capacity = levels.size - 1, min(ids.size, LANES) + 1
+    order, capacity = levels.size - 1, min(ids.size, MOST_SEARCHES) + 1
     # One allocation, as several would take as long as a sentence. Searches use its first rows.
     work = np.empty((2 * order + 10, max(capacity, order)), np.int64)
     # For each place in the block: its word, whether it continues a line, and its longest match.
@@ -72,7 +72,7 @@ def score_into(
     done = line = 0
     while done < ids.size:
         start = max(done - order + 1, 0)  # Blocks overlap by the longest context.
-        block_ids = ids[start : start + LANES]
+        block_ids = ids[start : start + MOST_SEARCHES]
         size = sizes[0] = block_ids.size
         for t in range(size):
             block[t] = nodes[t] = block_ids[t]
@@ -84,7 +84,7 @@ def score_into(
             for i in range(sizes[n - 1]):  # ABSENT is negative, so it is never the longest.
                 t = np.uint64(searched[i])
                 longest[t] = max(longest[t], nodes[i] | n << _NODE_BITS)
-            if size <= FEW_LANES and n < order:
+            if size <= FEW_SEARCHES and n < order:
                 for i in range(sizes[n - 1]):
                     fetch(probs, max(nodes[i], 0))
                     fetch(backoffs, max(nodes[i], 0))

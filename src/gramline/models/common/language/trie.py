@@ -15,8 +15,11 @@ MOST_ORDER = 16
 MOST_NGRAMS = 2**32 - 1
 ABSENT = -1
 ZERO = -99.0  # What ARPA files write for the logarithm of 0.
-LANES = 512  # Searches in flight. Enough to hide memory's latency, and few enough to stay in cache.
-FEW_LANES = 64  # Up to so many leave memory idle, so they also prefetch what they may not need.
+MINUS_INFINITY = -1e30  # In a file, a logarithm below this is read as ZERO.
+MOST_BACKOFF = 99.0  # A file with a larger one is damaged.
+# Searches that take turns: enough to hide memory's latency, and few enough to stay in cache.
+MOST_SEARCHES = 512
+FEW_SEARCHES = 64  # Up to so many leave memory idle, so they also prefetch what they may not need.
 CHUNK = 1 << 17  # Nodes that one thread takes at a time.
 
 
@@ -113,14 +116,24 @@ def find_child(first: Any, words: Any, parent: Any, word: Any) -> Any:
     return low if size and at(words, low) == word else ABSENT
 
 
+@inline
+def find_context(first: Any, words: Any, history: Int32Array, start: int) -> Any:
+    """The node of the words `history[start:]`, or ABSENT."""
+    node = np.int64(history[start])
+    for i in range(start + 1, history.size):
+        if node != ABSENT:
+            node = find_child(first, words, node, np.int64(history[i]))
+    return node
+
+
 @kernel
 def find_children(
     first: Any, words: Any, parents: Int64Array, wanted: Int32Array, children: Int64Array
 ) -> None:
     """`find_child` for many."""
-    work = np.empty((2, LANES), np.int64)
-    for start in range(0, parents.size, LANES):
-        group = parents[start : start + LANES]
+    work = np.empty((2, MOST_SEARCHES), np.int64)
+    for start in range(0, parents.size, MOST_SEARCHES):
+        group = parents[start : start + MOST_SEARCHES]
         find_in_step(first, words, group, group.size, wanted[start:], children[start:], work)
 
 
@@ -138,7 +151,7 @@ def find_in_step(
 
     The searches take turns, so that each next probe can be prefetched.
     """
-    sizes, active, looks_ahead = work[0], work[1], count <= FEW_LANES
+    sizes, active, looks_ahead = work[0], work[1], count <= FEW_SEARCHES
     for i in range(count):
         fetch(first, parents[i])
     searching = np.uint64(0)
@@ -151,13 +164,13 @@ def find_in_step(
     while searching:
         unfinished, searching = searching, np.uint64(0)
         for j in range(unfinished):
-            lane = np.uint64(active[j])
-            low, half = lows[lane], sizes[lane] >> 1
+            search = np.uint64(active[j])
+            low, half = lows[search], sizes[search] >> 1
             # The sign bit stands in for a branch, which would be mispredicted half the time.
-            low += half & ((np.int64(at(words, low + half)) - wanted[lane] - 1) >> 63)
-            size = sizes[lane] - half
+            low += half & ((np.int64(at(words, low + half)) - wanted[search] - 1) >> 63)
+            size = sizes[search] - half
             _fetch_probes(words, low, size, looks_ahead)
-            lows[lane], sizes[lane], active[searching] = low, size, lane
+            lows[search], sizes[search], active[searching] = low, size, search
             searching += np.uint64(size > 1)
     for i in range(count):
         hit = sizes[i] & (at(words, lows[i] * sizes[i]) == wanted[i])

@@ -6,13 +6,11 @@ import numpy as np
 
 from gramline.core.arrays import ByteArray, Float32Array, Int32Array, Int64Array, strings_from
 from gramline.kernels import kernel
-from gramline.models.common.language.trie import ZERO
+from gramline.models.common.language.trie import MINUS_INFINITY, MOST_BACKOFF, ZERO
 from gramline.models.ngram.arpa.sections import Piece, quoted
 from gramline.models.text.tokens import Tokens, split
 
-_MOST_BACKOFF = 99.0
 _ROUNDING = 1e-3  # IRSTLM's probabilities can round to just above 1.
-_MINUS_INFINITY = -1e30  # A logarithm below this is read as ZERO.
 _MOST_EXPONENT = 64
 _POWERS = 10.0 ** np.arange(-_MOST_EXPONENT, _MOST_EXPONENT + 1)
 _INF = int.from_bytes(b"inf")
@@ -62,10 +60,10 @@ def _parse(
         log_prob, backoff = _number(data, fields[first, 0], fields[first, 1]), 0.0
         if last - first > n:
             backoff = _number(data, fields[last, 0], fields[last, 1])
-        if not (log_prob <= _ROUNDING and backoff <= _MOST_BACKOFF):
+        if not (log_prob <= _ROUNDING and backoff <= MOST_BACKOFF):
             return line
-        log_probs[line] = min(log_prob, 0.0) if log_prob > _MINUS_INFINITY else ZERO
-        backoffs[line] = backoff if backoff > _MINUS_INFINITY else ZERO
+        log_probs[line] = min(log_prob, 0.0) if log_prob > MINUS_INFINITY else ZERO
+        backoffs[line] = backoff if backoff > MINUS_INFINITY else ZERO
         for i in range(n):
             word, field = np.uint64(line * n + i), np.uint64(first + 1 + i)
             words[word, 0], words[word, 1] = fields[field, 0], fields[field, 1]
@@ -96,8 +94,9 @@ def _number(data: ByteArray, start: int, stop: int) -> float:
         exponent -= digits - point
     if not digits:
         letters = 0
-        for i in range(at, stop if stop - at == 3 and point < 0 else at):
-            letters = letters << 8 | data[i] | _LOWER_CASE
+        if stop - at == 3 and point < 0:
+            for i in range(at, stop):
+                letters = letters << 8 | data[i] | _LOWER_CASE
         return -np.inf if negative and letters == _INF else np.nan
     if at < stop:
         if data[at] | _LOWER_CASE != ord("e") or at + 1 == stop:

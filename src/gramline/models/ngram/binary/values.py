@@ -5,18 +5,16 @@ from typing import Any
 import numpy as np
 
 from gramline.kernels import inline
-from gramline.models.common.language.trie import ZERO
+from gramline.models.common.language.trie import MINUS_INFINITY, MOST_BACKOFF, ZERO
 
 _SIGN = np.uint32(1 << 31)
-_MINUS_INFINITY = np.float32(-1e30)  # A logarithm below this is read as ZERO, as in ARPA files.
-_MOST = np.float32(99)
 
 
 @inline
 def as_backoff(bits: Any) -> Any:
     """The float32 in the low half of `bits`."""
     value = np.uint32(bits).view(np.float32)
-    return np.float32(ZERO) if value < _MINUS_INFINITY else value
+    return np.float32(ZERO) if value < np.float32(MINUS_INFINITY) else value
 
 
 @inline
@@ -28,4 +26,4 @@ def as_log_prob(bits: Any) -> Any:
 @inline
 def are_sound(log_prob: Any, backoff: Any) -> Any:
     """False for NaN too."""
-    return (log_prob <= _MOST) & (backoff <= _MOST)
+    return (log_prob <= MOST_BACKOFF) & (backoff <= MOST_BACKOFF)
