@@ -1,3 +1,6 @@
+from collections import Counter
+from functools import cache
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -5,9 +8,10 @@ import pytest
 import gramline
 from gramline.core.spill import Spill
 from gramline.models.common.language.trie import ngrams_of
+from gramline.models.ngram import marginals
 from gramline.models.ngram.links import all_links
-from gramline.models.ngram.marginals import marginals_of
-from gramline.models.text.sentences import BOS, EOS
+from gramline.models.ngram.shrinking import Shrinker
+from gramline.models.text.sentences import BOS, EOS, UNK
 
 
 def train(lines, **settings):
@@ -33,15 +37,28 @@ def full(lines):
     return train(lines[:3000])
 
 
-def test_marginals_are_the_stationary_distribution_of_the_model():
-    model = train(["a b b", "b a", "a a b a"], order=2)
-    moves = 10 ** np.array([model.next_log_probs(np.array([i], np.int32)) for i in range(5)])
-    moves[:, BOS], moves[EOS] = 0, moves[BOS] * (np.arange(5) != BOS)
-    words = np.linalg.matrix_power(moves, 200)[0]
-    contexts = words[[0, EOS, BOS, 3, 4]]
-    first, second = ngrams_of(model.trie, 2, slice(5, len(model.trie.words))).T
-    found = marginals_of(model.trie, all_links(model.trie, 2, Spill()), Spill()).ngrams
-    assert found == pytest.approx([*words, *(contexts[first] * moves[first, second])], abs=1e-3)
+@pytest.mark.parametrize("order", [1, 2, 3, 4])
+def test_marginals_are_the_stationary_distribution_of_the_model(order, monkeypatch):
+    monkeypatch.setattr(marginals, "_SETTLING_WORDS", 60)
+    model = train(["a b b", "b a", "a a b a"], order=order)
+    # The oracle follows every history of `order` words, and knows nothing of backing off.
+    histories = Counter({(BOS,): 1.0})
+    next_probs = cache(lambda history: 10 ** model.next_log_probs(np.array(history, np.int32)))
+    for _ in range(60):
+        ends = Counter()
+        for history, share in histories.items():
+            for word in (UNK, EOS, 3, 4):
+                ends[(*history, word)[-order:]] += share * next_probs(history)[word]
+        histories = Counter()
+        for words, share in ends.items():
+            histories[(BOS,) if words[-1] == EOS else words] += share
+    trie, expected = model.trie, []
+    for n in range(1, order + 1):
+        for ngram in ngrams_of(trie, n, slice(*trie.levels[n - 1 : n + 1])).tolist():
+            matches = (share for words, share in ends.items() if list(words[-n:]) == ngram)
+            expected.append(0 if ngram == [BOS] else sum(matches))
+    found = marginals.marginals_of(trie, all_links(trie, order, Spill()), Spill())
+    assert found.ngrams == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_pruned_model_fits_sums_to_one_and_beats_count_thresholds(full, lines, tmp_path):
@@ -59,6 +76,15 @@ def test_a_pruned_model_fits_sums_to_one_and_beats_count_thresholds(full, lines,
 def test_a_limit_that_is_not_reached_changes_no_score(full, lines):
     same = gramline.prune(full, max_size="1GB")
     assert perplexity(same, lines[3000:]) == pytest.approx(perplexity(full, lines[3000:]), rel=1e-4)
+
+
+@pytest.mark.parametrize("bits", [4, 5, 6])
+def test_a_quantised_model_is_pruned_nearly_as_well_as_an_exact_one(full, lines, bits):
+    # Rounding leaves some contexts with listed words that alone sum to more than 1.
+    rounded = gramline.prune(full, quantize=bits)
+    assert Shrinker(rounded.plain_trie).word_shares.sum() == pytest.approx(1, abs=1e-4)
+    exact, small = (gramline.prune(model, max_ngrams=30_000) for model in (full, rounded))
+    assert perplexity(small, lines[3000:]) < 1.05 * perplexity(exact, lines[3000:])
 
 
 def test_the_command_prunes_an_arpa_file_to_an_arpa_file(full, cli, tmp_path):

@@ -9,9 +9,9 @@ from gramline.core.progress import track
 from gramline.core.spill import Spill
 from gramline.core.threads import parallel_map
 from gramline.models.common.language.assembly import Block, assemble
-from gramline.models.common.language.backoffs import backoff_weights
+from gramline.models.common.language.backoffs import set_backoffs
 from gramline.models.common.language.scoring import Scorer, score_ids, score_last
-from gramline.models.common.language.trie import Trie, chunks, context_chunks, ngrams_of, parents_in
+from gramline.models.common.language.trie import Trie, chunks, context_chunks, ngrams_of
 from gramline.models.text.sentences import BOS
 
 
@@ -46,7 +46,5 @@ def _fill(merged: Trie, mixed: Scorer, n: int, chunk: tuple[slice, slice]) -> in
     ngrams = ngrams_of(trie, n, nodes)
     log_probs = merged.log_probs[nodes] = score_last(mixed, ngrams)
     shorter = score_last(partial(score_ids, trie), ngrams[:, 1:])
-    parents, count = parents_in(trie, contexts), contexts.stop - contexts.start
-    weights = backoff_weights(parents, 10**log_probs, 10**shorter, count)
-    merged.backoffs[contexts] = np.log10(weights)
+    set_backoffs(merged, contexts, log_probs, shorter)
     return len(ngrams)

@@ -1,4 +1,4 @@
-"""A backoff model as a Markov chain: plain probabilities, with backoffs that make them sum to 1."""
+"""A backoff model as a Markov chain: plain probabilities, which sum to 1 after each context."""
 
 from typing import NamedTuple
 
@@ -7,8 +7,8 @@ import numpy as np
 from gramline.core.arrays import Float32Array, Int64Array, UInt32Array, frozen
 from gramline.core.spill import Spill
 from gramline.core.threads import parallel_map
-from gramline.models.common.language.backoffs import backoff_weights
-from gramline.models.common.language.trie import Trie, chunks, context_chunks, parents_in
+from gramline.models.common.language.backoffs import mass_left, mass_listed
+from gramline.models.common.language.trie import ZERO, Trie, chunks, context_chunks, parents_in
 from gramline.models.text.sentences import BOS
 
 
@@ -24,7 +24,10 @@ class Chain(NamedTuple):
 
     @classmethod
     def of(cls, trie: Trie, links: UInt32Array, spill: Spill) -> "Chain":
-        """The weights are made anew, since quantised and converted models do not quite sum to 1."""
+        """Quantised and converted models do not quite sum to 1, so each context is scaled.
+
+        A new weight alone would not do: a context's listed words may already sum to more than 1.
+        """
         size = len(links)
         parents, weights = spill.zeros(size, np.uint32), spill.zeros(trie.levels[-2], np.float32)
         probs, suffix_probs = spill.zeros(size, np.float32), spill.zeros(size, np.float32)
@@ -36,7 +39,11 @@ class Chain(NamedTuple):
             contexts, nodes = chunk
             within, count = parents_in(trie, contexts), contexts.stop - contexts.start
             parents[nodes], suffix_probs[nodes] = contexts.start + within, probs.take(links[nodes])
-            weights[contexts] = backoff_weights(within, probs[nodes], suffix_probs[nodes], count)
+            given_weights = np.exp(np.maximum(trie.backoffs[contexts], ZERO) * np.log(10))
+            totals = given_weights * mass_left(within, suffix_probs[nodes], count)
+            totals += mass_listed(within, probs[nodes], count)
+            weights[contexts] = given_weights / totals
+            probs[nodes] /= totals.take(within)
 
         list(parallel_map(exponentiate, chunks(range(size))))
         probs[BOS] = 0

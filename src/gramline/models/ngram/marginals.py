@@ -17,7 +17,7 @@ from gramline.core.progress import track
 from gramline.core.spill import Spill
 from gramline.kernels import kernel
 from gramline.kernels.intrinsics import prefetch
-from gramline.models.common.language.trie import Trie
+from gramline.models.common.language.trie import Trie, chunks
 from gramline.models.ngram.chain import Chain
 from gramline.models.text.sentences import BOS, EOS
 
@@ -38,7 +38,8 @@ def marginals_of(trie: Trie, links: UInt32Array, spill: Spill) -> Marginals:
         return Marginals(chain.probs.astype(np.float64), np.zeros(0))
     size = len(chain.weights)
     # A context that ends a sentence predicts nothing. All of its use goes down to </s>.
-    ends = np.flatnonzero(trie.words[:size] == EOS)
+    found = (span.start + np.flatnonzero(trie.words[span] == EOS) for span in chunks(range(size)))
+    ends = np.concatenate(list(found))
     chain.weights[ends] = 1
 
     def advance(uses: Float64Array, longest: int, as_uses: bool, after: Float64Array) -> None:

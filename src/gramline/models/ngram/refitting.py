@@ -11,19 +11,31 @@ import numpy as np
 from gramline.core.arrays import Float64Array, UInt32Array
 from gramline.core.threads import parallel_map
 from gramline.kernels import kernel
-from gramline.models.common.language.backoffs import LEAST_MASS, mass_left
-from gramline.models.common.language.trie import ZERO, Trie, parents_in
+from gramline.models.common.language.backoffs import LEAST_MASS, mass_left, set_backoffs
+from gramline.models.common.language.trie import ZERO, Trie, context_chunks, parents_in
 from gramline.models.ngram.marginals import Marginals
 from gramline.models.text.sentences import BOS
 
 PRIOR = 1e-14  # The weight of the old probabilities, which decides for contexts that never occur.
 _ROUNDS = 12
+_BYTES_PER_NGRAM = 64  # Of a level and the next, while the first is fitted.
 
 
 def refit(trie: Trie, links: UInt32Array, marginals: Marginals) -> None:
-    """Replaces the trie's probabilities. Its backoffs are then out of date."""
-    list(parallel_map(partial(_refit_level, trie, links, marginals), range(1, trie.order + 1)))
+    """Replaces the trie's probabilities and backoffs."""
+    sizes, lengths = np.diff(trie.levels), range(1, trie.order + 1)
+    refit_level = partial(_refit_level, trie, links, marginals)
+    list(
+        parallel_map(refit_level, lengths, lambda n: _BYTES_PER_NGRAM * sizes[n - 1 : n + 1].sum())
+    )
     trie.log_probs[BOS] = 0
+    for n in lengths[1:]:
+        list(parallel_map(partial(_set_backoffs, trie, links), context_chunks(trie, n)))
+
+
+def _set_backoffs(trie: Trie, links: UInt32Array, chunk: tuple[slice, slice]) -> None:
+    contexts, nodes = chunk
+    set_backoffs(trie, contexts, trie.log_probs[nodes], trie.log_probs.take(links[nodes]))
 
 
 def _refit_level(trie: Trie, links: UInt32Array, marginals: Marginals, n: int) -> None:

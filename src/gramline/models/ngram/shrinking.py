@@ -41,7 +41,10 @@ class Shrinker:
         if len(small.words) < len(trie.words):
             ngrams, contexts = self._marginals
             refit(small, links, Marginals(ngrams[kept], contexts[kept[: len(contexts)]]))
-        np.log10(Chain.of(small, links, spill).weights, out=small.backoffs)
+        else:  # Listed words may have been added, so it is made to sum to 1 all the same.
+            chain = Chain.of(small, links, spill)
+            np.log10(chain.probs, out=small.log_probs, where=chain.probs > 0)
+            np.log10(chain.weights, out=small.backoffs, where=chain.weights > 0)
         return small
 
     def _relative_entropy(
