@@ -131,17 +131,13 @@ def _selector(bench, files, training, held_out):
         return f"{bits:.3f} bits a byte"
 
     our_quality = quality(ours.result.apply(pool)["score"].to_numpy())
-    peer = (kenlm_peer.TRAINER, training, quality(inside.result)) if inside else ()
+    # The selector also reads the whole pool to draw two samples, and trains on each.
+    trainer = f"{kenlm_peer.TRAINER}, given a sample of the pool"
+    peer = (trainer, training, quality(inside.result)) if inside else ()
     yield Row("selector train", "python", label, ours, our_quality, *peer)
     arguments = "domain.txt", "--general", "pool.txt", *WHITESPACE, "--out", "selector"
-    yield Row(
-        "selector train",
-        "command",
-        label,
-        bench.gramline("train", "selector", *arguments),
-        "",
-        *peer[:2],
-    )
+    command = bench.gramline("train", "selector", *arguments)
+    yield Row("selector train", "command", label, command, "", *peer[:2])
     yield from _used(bench, "selector", ours.result, pool, inside, whole)
     toml = 'general = "../pool.txt"\ntokenizer = "whitespace"'
     if bench.wants("selector run"):

@@ -1,5 +1,8 @@
 """The lowest perplexity: a mixture with a cache, beside KenLM's 5-gram model.
 
+The two sides do different work. KenLM has only the 5-gram model, which is one part of the mixture,
+so the rows show what the lower perplexity costs.
+
 The Penn Treebank comes from the `treebank` package. Nothing was tuned on the large size's posts.
 """
 
@@ -14,7 +17,9 @@ from verbs import describe, write_lines
 import gramline
 
 SETTINGS = {"tokenizer": "whitespace", "cache": True}
-TRAIN, EVALUATE = "mixture train, with a cache", f"mixture evaluate, with a cache{ONE_THREAD}"
+TRAIN = "mixture train, with patterns and caches"
+EVALUATE = f"mixture evaluate, with patterns and caches{ONE_THREAD}"
+ALONE = ", a 5-gram model alone"
 QUALITY = "perplexity {perplexity:.1f}"
 
 
@@ -75,4 +80,8 @@ def five_gram(bench, train, test):
     model = kenlm_peer.load(bench, "k")
     scored = bench.call(lambda: kenlm_peer.perplexity(model, test))
     quality = QUALITY.format(perplexity=scored.result)
-    return (kenlm_peer.TRAINER, built, quality), (kenlm_peer.SCORER, scored, quality)
+    return (kenlm_peer.TRAINER + ALONE, built, quality), (
+        kenlm_peer.SCORER + ALONE,
+        scored,
+        quality,
+    )

@@ -16,6 +16,7 @@ import gramline.kenlm
 CORPUS = {"tiny": "english/1m", "usual": "english/10m", "large": "english/32m"}
 WHITESPACE = ("--tokenizer", "whitespace")
 BOUNDED = "ngram train in 1 GB"
+BY_COUNTS, BY_ENTROPY = "ngram train --prune 0,1", "ngram train and prune"
 QUICK_REPEATS = 5  # For both sides of a row that takes a fraction of a second.
 KENLM_APPLY = """
 import json, sys, kenlm
@@ -56,7 +57,7 @@ def run(bench):
     yield from _arpa(bench, name, lines, train, training)
     yield from _scoring(bench, f"{name}.test", model, theirs, test, lines)
     yield from _small_calls(bench, f"{name}.test", model, theirs, lines)
-    if bench.wants("ngram train and prune"):
+    if bench.wants(BY_COUNTS) or bench.wants(BY_ENTROPY):
         yield from _pruning(bench, name, lines, train, training)
     yield from _completion(bench, name, model, lines)
     if bench.size == "large" and bench.wants(BOUNDED, "command", name):
@@ -157,16 +158,25 @@ def _word_by_word(module, model, sentences):
 
 
 def _pruning(bench, name, lines, train, training):
-    """To as many n-grams as `lmplz --prune 0 1` keeps, which drops those that were seen once."""
-    job, whitespace = "ngram train and prune", {"tokenizer": "whitespace"}
-    size = int(gramline.train("ngram", train, prune="0,1", **whitespace).trie.levels[-1])
-    ours = training + bench.gramline("prune", "lm", "--max-ngrams", size, "--out", "small")
-    quality = f"{size:,} n-grams, {_perplexity(gramline.load(bench.work / 'small'), lines)}"
-    peer = ()
+    """`lmplz --prune 0 1` drops the n-grams that were seen once, and so does `--prune 0,1`.
+
+    `gramline prune` does other work: it ranks all n-grams of the whole model, and keeps as many.
+    """
+    job, whitespace, peer = BY_ENTROPY, {"tokenizer": "whitespace"}, ()
     if kenlm_peer.INSTALLED:
         built = kenlm_peer.train(bench, train, "small", flags=("--prune", 0, 1))
         their_quality = _peer_perplexity(kenlm_peer.load(bench, "small"), lines)
         peer = f"{kenlm_peer.TRAINER}, --prune 0 1", built, their_quality
+
+    def described(folder):
+        model = gramline.load(bench.work / folder)
+        return int(model.trie.levels[-1]), _perplexity(model, lines)
+
+    ours = bench.gramline("train", "ngram", train, *WHITESPACE, "--prune", "0,1", "--out", "counts")
+    size, perplexity = described("counts")
+    yield Row(BY_COUNTS, "command", name, ours, f"{size:,} n-grams, {perplexity}", *peer)
+    ours = training + bench.gramline("prune", "lm", "--max-ngrams", size, "--out", "small")
+    quality = "{:,} n-grams, {}".format(*described("small"))
     yield Row(job, "command", name, ours, quality, *peer)
     if bench.wants(job, "python"):
         ours = bench.call(
