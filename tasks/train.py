@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gramline.core.errors import InputError
+from gramline.core.memory import TooLarge
 from gramline.core.progress import say
 from gramline.models import operations, saved
 from gramline.models.contract import Model
@@ -68,11 +69,13 @@ class Train(Step[ProjectModel, Recipe]):
             if sharding:
                 shards = update_shards(workers, snapshot, sharding, job.views, bool(model.window))
             trained = sharding.holder if sharding else self._trained(job, snapshot, workers)
-        except InputError:
+        except InputError as error:
             if job.replaces is None:
                 raise
-            # Too few of its rows are left.
-            return withdraw(self.store, snapshot, job.replaces)
+            withdrawal = withdraw(self.store, snapshot, job.replaces)
+            if isinstance(error, TooLarge):
+                raise  # A person can mend this, so the run must say it.
+            return withdrawal  # Too few of its rows are left.
         with objects.adding("models") as new:
             saved.save(trained, new.path, [Path(shard).name for shard in shards])
         size = sum(path.stat().st_size for path in new.path.rglob("*") if path.is_file())

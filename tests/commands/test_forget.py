@@ -7,6 +7,8 @@ import pytest
 from projects import CORPUS, EXPORT, MODEL, MONITOR
 
 import gramline
+from gramline.models.counting.corpus import check_vocabulary
+from gramline.models.ngram import training
 
 SECRET = "Zanzibarquux lives at Wobbleton"
 
@@ -224,6 +226,21 @@ def test_a_revoked_version_leaves_service_even_if_nothing_can_replace_it(project
     assert [decision.action for decision in project.run().decisions] == ["withdraw", "hold"]
     assert project.promoted() is None
     assert not (project.store / "current/lm").exists()
+
+
+def test_a_replacement_that_lacks_memory_says_so_and_comes_once_it_fits(
+    project, lines, monkeypatch
+):
+    project.configure(CORPUS + MODEL).write("landing/a.txt", [SECRET, *lines[:500]])
+    project.run()
+    project.forget("main", where="text LIKE 'Zanzibarquux%'")
+    with monkeypatch.context() as patch:
+        patch.setattr(training, "check_vocabulary", lambda words: check_vocabulary(words << 30))
+        with pytest.raises(gramline.InputError, match="Raise memory"):
+            project.run()
+    assert project.promoted() is None
+    project.run()
+    assert project.promoted() == 2
 
 
 @pytest.mark.parametrize(
