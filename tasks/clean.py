@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from gramline.cleaning.boilerplate import common_among
 from gramline.cleaning.chain import Chain
 from gramline.core.identity import identity
-from gramline.core.progress import quantity, track
+from gramline.core.progress import track
 from gramline.core.threads import parallel_map
 from gramline.storage.store.edits import with_report_due
 from gramline.storage.store.ledger import Change, CleanedPart, Ledger
@@ -71,10 +71,26 @@ class Clean(Step[ProjectCorpus, str]):
         records = _Cleaning(self.store, corpus, snapshot, workers).clean(views) if views else []
         change = Change(Ledger(done={f"clean:{corpus.name}": job}))
         self.store.commit_work(snapshot, with_report_due(change))
-        dropped = sum(rows for record in records for _, rows, _ in record.funnel)
-        # A record with `lines` is of a first pass, whose rows the second pass counts.
-        kept = sum(record.kept.rows for record in records if record.kept and not record.lines)
-        return Done(rows=kept + dropped, summary=f"{quantity(dropped, 'row')} dropped")
+        return _what_was_cleaned(records, snapshot, corpus.name)
+
+
+def _what_was_cleaned(records: list[CleanedPart], before: Ledger, corpus: str) -> Done:
+    """Old rows are cleaned again when the cleaners change, or when a line becomes boilerplate."""
+    old_parts = {r.raw_part for key, r in before.cleaned.items() if key.startswith(f"{corpus}:")}
+    rows = sum(map(_rows_settled, records))
+    old = sum(_rows_settled(record) for record in records if record.raw_part in old_parts)
+    dropped = f"{sum(map(_rows_dropped, records)):,} dropped"
+    summary = f"{rows - old:,} new and {old:,} cleaned again, {dropped}" if old else dropped
+    return Done(rows=rows, summary=summary)
+
+
+def _rows_dropped(record: CleanedPart) -> int:
+    return sum(rows for _, rows, _ in record.funnel)
+
+
+def _rows_settled(record: CleanedPart) -> int:
+    """A record with `lines` is of a first pass, whose kept rows the second pass counts."""
+    return _rows_dropped(record) + (record.kept.rows if record.kept and not record.lines else 0)
 
 
 class _Cleaning:
@@ -157,7 +173,7 @@ class _Cleaning:
             for group in groups
         ]
         label, made = f"Cleaning {self._corpus.name}", []
-        results = track(self._workers.map(clean_parts, jobs), label, len, "parts")
+        results = track(self._workers.map(clean_parts, jobs), label, len, "part")
         for group, records in zip(groups, results, strict=True):
             cleaned = dict(zip(map(self._key, group), records, strict=True))
             self._store.commit_work(self._snapshot, Change(Ledger(cleaned=cleaned)))

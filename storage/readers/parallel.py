@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gramline.core.progress import quantity
 from gramline.storage.readers.lines import pieces_of, without_line_ends
 from gramline.storage.readers.reading import BadRow, Reading
 from gramline.storage.readers.text import most_lines_have
@@ -51,8 +52,8 @@ def read_parallel(pair: Reading) -> Iterator[pa.RecordBatch]:
     if counts[0] != counts[1]:
         raise pair.error(
             None,
-            f"parallel files must be equally long, but {first.source.name} has {counts[0]} lines "
-            f"and {second.source.name} has {counts[1]}",
+            f"parallel files must be equally long, but {first.source.name} has "
+            f"{quantity(counts[0], 'line')} and {second.source.name} has {counts[1]}",
         )
 
 

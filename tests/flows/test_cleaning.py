@@ -22,7 +22,9 @@ def state(project):
     return rows, project.exported(), project.sql("SELECT * FROM funnel ORDER BY ALL").to_pylist()
 
 
-def test_increments_and_changed_cleaners_give_what_a_fresh_start_gives(project, lines, tmp_path):
+def test_increments_and_changed_cleaners_give_what_a_fresh_start_gives(
+    project, lines, tmp_path, capsys
+):
     def settings(*cleaners):
         return CORPUS + f'dedup = "exact"\nclean = [{", ".join(cleaners)}]' + EXPORT
 
@@ -42,6 +44,8 @@ def test_increments_and_changed_cleaners_give_what_a_fresh_start_gives(project, 
     for each in (project, fresh):
         each.write("landing/2.jsonl", [*pages(lines, 400, 600), {"id": 600, "text": lines[0]}])
         each.run()
+    # The banner has become boilerplate, so the first two files were cleaned again.
+    assert "clean main: 601 rows, 201 new and 400 cleaned again" in capsys.readouterr().err
     assert not any(BANNER in text for text in project.exported())
     assert state(project) == state(fresh)
     project.gc()

@@ -40,7 +40,7 @@ def test_an_export_follows_thresholds_and_new_files_without_rescoring(crawl, lin
     assert exported(crawl) == [lines[2000 + n] for n in best]
     assert exported(crawl, "DESCRIBE rows") == ["text", "n", "lang"]
     reasons = exported(crawl, "SELECT reason FROM rows", "dropped/*")
-    assert sorted(reasons) == ["duplicate"] + ["not lm.bucket != 'tail'"] * 100
+    assert sorted(reasons) == ["duplicate"] + ["failed: lm.bucket != 'tail'"] * 100
 
     crawl.configure(base + export("lm.bucket = 'head'"))
     assert crawl.did() == ["export clean", "survey crawl"]

@@ -90,7 +90,7 @@ class _History:
         fates += [("deduplicate", "duplicate", repeated), ("kept", None, kept)]
         if corpus == self.crawl:
             fates += [
-                ("export", self.name("not length(text) > 9"), 900),
+                ("export", self.name("failed: length(text) > 9"), 900),
                 ("export", None, kept - 900),
             ]
             export = {"export": self.name("clean"), "corpus": corpus, "written": self.now}
@@ -214,7 +214,7 @@ class _History:
         for export, stage in ((None, "c4"), (self.name("clean"), "export")):
             place = {"corpus": self.crawl, "export": export, "stage": stage}
             quote = {"batch": 1, "text": self.text("Lorem\nipsum"), "url": self.text("a.example")}
-            reason = self.name("not length(text) > 9" if export else "c4: lorem ipsum")
+            reason = self.name("failed: length(text) > 9" if export else "c4: lorem ipsum")
             self.add("examples", **place, **quote, reason=reason, detail=self.text("item"))
             place["threshold"] = self.name("min_sentences")
             rule = {"measure": self.name("Sentences"), "passes": ">=", "cut": 5}

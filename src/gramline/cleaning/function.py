@@ -17,6 +17,7 @@ from gramline.cleaning.contract import Cleaner, Context, Outcome, reasons_from
 from gramline.core.arrays import Int64Array
 from gramline.core.batches import source_of
 from gramline.core.errors import InputError, unknown
+from gramline.core.progress import quantity
 from gramline.core.settings import Settings, about
 
 POSITION = "_position"  # Tells which of its rows the function has returned.
@@ -138,7 +139,7 @@ def _positions(batch: pa.RecordBatch, result: pa.RecordBatch, place: str) -> Int
         positions = _matched(batch, result)
     if positions is None:
         raise InputError(
-            f"{place} returned {len(result):,} of {len(batch):,} rows, but not which. "
+            f"{place} returned {len(result):,} of {quantity(len(batch), 'row')}, but not which. "
             f"Keep the column {POSITION}, as `batch.filter(...)` does."
         )
     numbers = np.asarray(positions)

@@ -112,7 +112,7 @@ def _copy(source: Objects, target: Objects, keys: Collection[str]) -> dict[str, 
                     raise
             return source.fault_in(key, path)  # A folder may have been deleted as it was read.
 
-    results = track(parallel_map(copy, keys), "Copying", lambda fault: 1, "files")
+    results = track(parallel_map(copy, keys), "Copying", lambda fault: 1, "file")
     return {key: fault for key, fault in zip(keys, results, strict=True) if fault}
 
 

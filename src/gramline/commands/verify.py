@@ -33,7 +33,7 @@ def verify(store: Store) -> Verification:
         with objects.original(key) as path:
             return objects.fault_in(key, path)
 
-    results = track(parallel_map(check, keys), "Verifying", lambda fault: 1, "files")
+    results = track(parallel_map(check, keys), "Verifying", lambda fault: 1, "file")
     faults = {key: fault for key, fault in zip(keys, results, strict=True) if fault}
     ledger = store.read()  # `gc` may have freed some of the files meanwhile.
     contents = defaultdict(list)

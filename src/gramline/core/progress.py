@@ -54,11 +54,15 @@ class Progress:
 
 
 def track(
-    items: Iterable[T], label: str, size: Callable[[T], int], unit: str = "rows"
+    items: Iterable[T],
+    label: str,
+    size: Callable[[T], int],
+    unit: str = "row",
+    plural: str | None = None,
 ) -> Iterator[T]:
     """Yields `items`, and reports their running size."""
     progress, done = Progress(label), 0
     for item in items:
         yield item
         done += size(item)
-        progress.update(f"{done:,} {unit}")
+        progress.update(quantity(done, unit, plural))

@@ -165,8 +165,8 @@ class _Kernel(_Lazy):
     def _compile(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
         import numba
 
-        advice = " This happens once, or ahead with `gramline compile`." if uses_cache() else ""
-        _say_once(f"Compiling kernels for this machine.{advice}")
+        advice = " Each is compiled once, on first use or by `gramline compile`."
+        _say_once(f"Compiling the kernels that this work needs.{advice if uses_cache() else ''}")
         signature = tuple(map(numba.typeof, arguments))
         dispatcher: Callable[..., Any] = numba.njit(signature, **self.targetoptions)(self.py_func)
         if uses_cache():

@@ -14,7 +14,7 @@ from gramline.core.errors import InputError, unknown
 from gramline.core.limits import limits
 from gramline.core.long_rows import check_long_rows, work_bytes
 from gramline.core.memory import check_fits, spare_memory
-from gramline.core.progress import track
+from gramline.core.progress import quantity, track
 from gramline.core.settings import Settings
 from gramline.core.threads import parallel_map
 from gramline.models.common.tables import left_out_note, sorted_as_trained, with_categories
@@ -229,7 +229,9 @@ def with_gold(
         done += len(gold)
         if done == len(answers):
             return
-    raise InputError(f"{path} has answers for {len(answers):,} rows, but the input has {done:,}.")
+    raise InputError(
+        f"{path} has answers for {quantity(len(answers), 'row')}, but the input has {done:,}."
+    )
 
 
 def map_pieces(

@@ -10,6 +10,7 @@ from gramline.core.errors import InputError
 from gramline.core.identity import content_identity
 from gramline.workspace.config import ExportSettings, as_list, locate
 
+FAILED = "failed: "  # Before a condition, it makes the reason of the rows that do not meet it.
 _STRING = r"'(?:[^']|'')*'"
 # A string is passed over, unless it follows FROM or JOIN, or is what a reading function is given.
 _FILE_NAMES = re.compile(
@@ -76,7 +77,7 @@ def enclosed(expression: str, folder: Path) -> str:
 
 def conditions_by_reason(export: ExportSettings, folder: Path) -> dict[str, str]:
     """The SQL of each condition in `where`, by the reason that the rows which fail it are given."""
-    return {f"not {condition}": enclosed(condition, folder) for condition in as_list(export.where)}
+    return {FAILED + condition: enclosed(condition, folder) for condition in as_list(export.where)}
 
 
 def files_identity(expressions: Iterable[str | None], folder: Path) -> list[str]:

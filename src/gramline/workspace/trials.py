@@ -13,6 +13,7 @@ import pyarrow as pa
 from gramline.core.batches import Spool
 from gramline.core.errors import InputError
 from gramline.core.memory import TooLarge
+from gramline.core.progress import quantity
 from gramline.evaluation.comparison import lossy_differences
 from gramline.evaluation.names import in_a_sentence
 from gramline.models import operations
@@ -179,7 +180,7 @@ class Trials:
         our_rows, their_rows = ours.counted[metric.name], theirs.counted[metric.name]
         if our_rows < (1 - gate.tolerance) * their_rows:
             raise Worse(
-                f"On {trial.title}, it scores {our_rows:,} rows and "
+                f"On {trial.title}, it scores {quantity(our_rows, 'row')} and "
                 f"{self._rival_name} {their_rows:,}."
             )
         return self._judged(trial, metric, ours, theirs)

@@ -209,7 +209,7 @@ def _held_out(text: HeldOut, order: int) -> Iterator[Figure]:
     # One small model keeps only one thread busy, and several large ones would not fit in memory.
     map_jobs = parallel_map if text.size < limits().memory // _MEMORY_PER_CHARACTER else map
     trained = map_jobs(lambda job: text.point(*job), jobs)
-    points = list(track(trained, "Held-out entropy", lambda _: 1, "models"))
+    points = list(track(trained, "Held-out entropy", lambda _: 1, "model"))
     by_order, by_size = points[:order], [*points[order:], points[order - 1]]
     for bits, n, size in by_order:
         yield Figure("held_out_bits_per_character", bits, "estimate", order=n, size=size)

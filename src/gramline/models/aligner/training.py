@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from gramline.core.arrays import Array, Arrays, Int32Array
+from gramline.core.progress import quantity
 from gramline.models.aligner.blocks import LONGEST
 from gramline.models.aligner.cleaning import mismatched_scores
 from gramline.models.aligner.corpus import Corpus
@@ -77,8 +78,8 @@ def fit(data: Dataset, params: AlignerParams, tokenizer: Tokenizer, start: Array
     state.trace = trace.iterations
     if corpus.long_pairs:
         state.notes.append(
-            f"{corpus.long_pairs:,} pairs have over {LONGEST:,} tokens on a side, and were aligned "
-            "in equal segments. Split them into sentences for better links."
+            f"{quantity(corpus.long_pairs, 'pair')} had over {LONGEST:,} tokens on a side. Such "
+            "pairs are aligned in equal segments. Split them into sentences for better links."
         )
     if statistics.pruned:
         state.notes.append("The rarest pairs of words were dropped to keep to the memory limit.")

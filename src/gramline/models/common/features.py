@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from gramline.core.arrays import Array, BoolArray, Float64Array
 from gramline.core.errors import InputError
+from gramline.core.progress import quantity
 from gramline.models.roles import feature_matrix
 
 LARGEST = 1e75  # Beyond this, a squared value over a small variance overflows.
@@ -59,7 +60,8 @@ def known_features(
     if values.shape[1] != len(names):
         listed = some_of(names, most=5)
         raise InputError(
-            f"The model has {len(names)} features ({listed}), but the rows have {values.shape[1]}."
+            f"The model has {quantity(len(names), 'feature')} ({listed}), "
+            f"but the rows have {values.shape[1]}."
         )
     if known.all() and _all_usable(values):
         return values, known

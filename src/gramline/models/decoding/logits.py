@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from gramline.core.arrays import Array, BoolArray, Float32Array, Int64Array, frozen, offsets_of
 from gramline.core.errors import InputError
+from gramline.core.progress import quantity
 from gramline.models.decoding.labels import Labels
 
 _MOST_UNNAMED = 2  # Last columns with no label: a blank, or the <s> and </s> of added_tokens.json.
@@ -86,8 +87,8 @@ def _flattened(column: pa.Array, labels: int) -> tuple[Array, Int64Array]:
     if (wrong := widths != widths[0]).any():
         raise RowError(
             _row_of(int(wrong.argmax()), offsets_of(lengths)),
-            f"a frame has {widths[wrong][0]} numbers, but the first has {widths[0]}. Each "
-            "utterance must be frames by labels, and not labels by frames.",
+            f"a frame has {quantity(widths[wrong][0], 'number')}, but the first has {widths[0]}. "
+            "Each utterance must be frames by labels, and not labels by frames.",
         )
     return values.reshape(len(widths), widths[0]), lengths
 
@@ -97,8 +98,8 @@ def _log_probs(values: Array, rows: Int64Array, labels: Labels) -> Float32Array:
     width, named = values.shape[1], len(labels)
     if width > named + _MOST_UNNAMED or not labels.is_silent[width:named].all():
         raise InputError(
-            f"a frame of the logits has {width} numbers, but there are {named} labels. Give the "
-            "labels of the model that made them, and each utterance as frames by labels."
+            f"a frame of the logits has {quantity(width, 'number')}, but there are {named} labels. "
+            "Give the labels of the model that made them, and each utterance as frames by labels."
         )
     if width <= named and not labels.is_silent[:width].any():
         raise InputError("no label is a blank, such as <pad> or <blank>. Name it with --blank.")

@@ -9,6 +9,7 @@ from gramline.core.batches import in_rows
 from gramline.core.errors import InputError
 from gramline.core.limits import limits
 from gramline.core.memory import check_fits
+from gramline.core.progress import quantity
 from gramline.core.threads import parallel_map
 from gramline.models.common.features import Gaps, feature_names, some_of
 from gramline.models.common.gaussians.fitting import Search, run_em
@@ -144,8 +145,12 @@ def _notes(params: MixtureParams, clusters: int, undersized: int, converged: boo
         )
     if undersized:
         yield (
-            f"{undersized} of {clusters} clusters have too few rows to estimate their spread. "
+            f"In {undersized} of {quantity(clusters, 'cluster')}, the rows are too few to "
+            "estimate a spread. "
             "They may be outliers; if not, ask for fewer clusters or a simpler covariance."
         )
     if not converged and params.tolerance:
-        yield f"EM had not converged after {params.iterations} iterations. Raise iterations."
+        yield (
+            f"EM had not converged after {quantity(params.iterations, 'iteration')}. "
+            "Raise iterations."
+        )

@@ -134,7 +134,7 @@ def train(data: Dataset, params: GlyphParams) -> State:
 
     learning = parallel_map(partial(_learn_concept, collection, labels, params), range(len(labels)))
     with threadpool_limits(1):  # Each concept has a thread, so BLAS must start no more.
-        concepts = list(track(learning, "Learning", lambda _: 1, "concepts"))
+        concepts = list(track(learning, "Learning", lambda _: 1, "concept"))
     arrays = {
         name: np.concatenate([concept[name] for concept in concepts], _STYLE_AXES.get(name, 0))
         for name in concepts[0]

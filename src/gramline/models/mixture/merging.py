@@ -33,7 +33,7 @@ def merge(tries: list[tuple[Trie, Int32Array]], size: int, mixed: Scorer) -> Tri
     merged.log_probs[BOS] = 0
     for n in range(2, merged.order + 1):
         filled = parallel_map(partial(_fill, merged, mixed, n), context_chunks(merged, n))
-        list(track(filled, f"Merging {n}-grams", int, "n-grams"))
+        list(track(filled, f"Merging {n}-grams", int, "n-gram"))
     return merged.frozen()
 
 

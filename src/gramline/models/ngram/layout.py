@@ -66,7 +66,7 @@ def _front_coded(sorted_run: CountRun, spill: Spill) -> list[_Block]:
 
     blocks, previous = [], np.full(sorted_run.order, -1)
     coded = track(
-        sorted_run.map(encode), "Counting", lambda result: result[1].sizes.sum(), "n-grams"
+        sorted_run.map(encode), "Counting", lambda result: result[1].sizes.sum(), "n-gram"
     )
     for first_and_last, block in coded:
         if len(first_and_last):

@@ -51,7 +51,7 @@ def marginals_of(trie: Trie, links: UInt32Array, spill: Spill) -> Marginals:
 
     earlier, uses = spill.zeros(size, np.float64), spill.zeros(size, np.float64)
     steps = range(1, trie.order + _SETTLING_WORDS)
-    for words in track(steps, "Weighing n-grams", lambda _: 1, "passes"):
+    for words in track(steps, "Weighing n-grams", lambda _: 1, "pass", "passes"):
         earlier, uses = uses, earlier
         advance(earlier, min(words, trie.order), True, uses)
     ngrams = spill.zeros(len(chain.probs), np.float64)

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from gramline.core.arrays import BoolArray, Float64Array, Int64Array
 from gramline.core.errors import InputError
+from gramline.core.progress import quantity
 from gramline.models.common.features import some_of
 
 MOST_VALUES = 1000
@@ -63,7 +64,7 @@ class Categories:
     def notes(self) -> list[str]:
         described = []
         for (name, values), baseline in zip(self.values.items(), self._baselines, strict=True):
-            count = f"{len(values):,} values" if len(values) > 1 else f"{len(values)} value"
+            count = quantity(len(values), "value")
             against = f', against "{values[0]}"' if baseline else ""
             described.append(f'"{name}" ({count}{against})')
         return [f"Taken as categories: {some_of(described)}."] if described else []
@@ -74,7 +75,7 @@ class Categories:
         if len(columns) != len(self.values):
             listed = f" ({some_of(list(self.values))})" if self.values else ""
             raise InputError(
-                f"The model has {len(self.values)} categories{listed}, "
+                f"The model has {quantity(len(self.values), 'category', 'categories')}{listed}, "
                 f"but the rows have {len(columns)}."
             )
         codes = np.empty((len(batch), len(columns)), np.int64)

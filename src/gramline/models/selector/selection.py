@@ -8,7 +8,7 @@ import pyarrow as pa
 from gramline.core.arrays import Array, BoolArray
 from gramline.core.batches import Spool
 from gramline.core.errors import InputError
-from gramline.core.progress import say
+from gramline.core.progress import quantity, say
 
 
 def select(
@@ -39,5 +39,6 @@ def _choose(scores: Array, sizes: Array, share: float | None, tokens: int | None
     chosen = np.zeros(len(scores), np.bool_)
     chosen[ranked] = True
     worst = f", with scores up to {scores[ranked[-1]]:.4g}" if len(ranked) else ""
-    say(f"Selected {len(ranked):,} of {len(scores):,} rows, {sizes[ranked].sum():,} tokens{worst}.")
+    offered, size = quantity(len(scores), "row"), quantity(int(sizes[ranked].sum()), "token")
+    say(f"Selected {len(ranked):,} of {offered}, {size}{worst}.")
     return chosen

@@ -6,6 +6,7 @@ import numpy as np
 
 from gramline.core.limits import limits
 from gramline.core.memory import check_fits
+from gramline.core.progress import quantity
 from gramline.core.threads import parallel_map
 from gramline.models.common.shards import Shards
 from gramline.models.common.trace import Trace
@@ -81,11 +82,12 @@ def _sample(shards: Shards, stride: int, seed: int) -> Iterable[Bags]:
 
 def _notes(lexicon: Lexicon, params: TopicsParams, converged: bool) -> Iterable[str]:
     if (kept := lexicon.counts.sum() / lexicon.tokens) < 1:
-        yield f"Trimming kept {len(lexicon.vocabulary):,} words, and {kept:.0%} of the tokens."
+        words = quantity(len(lexicon.vocabulary), "word")
+        yield f"Trimming kept {words}, and {kept:.0%} of the tokens."
     if lexicon.documents < params.topics:
         yield (
             f"There are more topics ({params.topics:,}) than documents ({lexicon.documents:,}), "
             "so the topics say little. Each row is one document."
         )
     if not converged:
-        yield f"The fit was still improving after {params.iterations} iterations."
+        yield f"The fit was still improving after {quantity(params.iterations, 'iteration')}."

@@ -7,7 +7,7 @@ few such classes form, and merging the closest ones loses little.
 import numpy as np
 
 from gramline.core.memory import check_fits
-from gramline.core.progress import Progress
+from gramline.core.progress import Progress, quantity
 from gramline.models.common.pairing import next_merges
 from gramline.models.common.trace import Trace
 from gramline.models.contract import State, Uses
@@ -44,9 +44,13 @@ def fit_counts(bigrams: CountRun, params: WordClassesParams, state: State) -> St
     state.arrays |= Vocabulary.of(bigrams.words).to_arrays() | {"occurrences": graph.occurrences}
     state.arrays |= model.renumbered(largest_first)._asdict()
     if partition.size < params.classes:
-        state.notes.append(f"The text has only {partition.size:,} words, so each is a class.")
+        state.notes.append(
+            f"The text has only {quantity(partition.size, 'word')}, so each is a class."
+        )
     if not trace.converged:
-        state.notes.append(f"Words were still moving after {params.iterations} iterations.")
+        state.notes.append(
+            f"Words were still moving after {quantity(params.iterations, 'iteration')}."
+        )
     return state
 
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from gramline.reports.tables.fates import NOT_EXPORTED, OVER_BUDGET, SET_ASIDE
+from gramline.workspace.conditions import FAILED
 
 KEPT_TITLE = "Kept"
 # Any other reason is a cleaner's, or an export's condition.
@@ -103,7 +104,7 @@ def stage_label(stage: str, reason: str | None) -> Label:
     if reason in _OUR_REASONS:
         return Label(_OUR_REASONS[reason])
     if stage == "export":
-        return Label(_CLEANERS["where"], reason.removeprefix("not "))
+        return Label(_CLEANERS["where"], reason.removeprefix(FAILED))
     return Label(_CLEANERS.get(stage, "Dropped"), stage)
 
 

@@ -14,6 +14,7 @@ from gramline.reports.tables.fates import (
 )
 from gramline.reports.tables.stretches import Stretch
 from gramline.storage.store.ledger import Batch
+from gramline.workspace.conditions import FAILED
 from gramline.workspace.config import CorpusSettings, ExportSettings, as_list, cleaner_name
 
 FUNNEL_COLUMNS = ("corpus", "batch", "export", "position", "stage", "reason", "rows", "bytes")
@@ -42,7 +43,7 @@ def export_rows(
     For each batch they add up to the rows that the corpus keeps, plus any duplicates that the
     export takes in place of their originals.
     """
-    conditions = [f"not {condition}" for condition in as_list(export.where)]
+    conditions = [FAILED + condition for condition in as_list(export.where)]
     order = [SET_ASIDE, NOT_EXPORTED, *conditions, OVER_BUDGET, None]
     positions = {reason: order.index(reason) for reason in order}
     offered = {b.number: fate for b, fates in by_batch for fate in fates if fate.stage == KEPT}

@@ -27,7 +27,7 @@ from gramline.storage.store.packs import SMALL_BYTES
 from gramline.storage.store.parts import PART_BYTES, read_schema, user_columns
 from gramline.storage.store.views import View, ids_of, in_groups
 from gramline.storage.writers.delivery import sizes_at
-from gramline.workspace.conditions import expressions_of, files_identity, reads_clock
+from gramline.workspace.conditions import FAILED, expressions_of, files_identity, reads_clock
 from gramline.workspace.config import locate
 from gramline.workspace.export_places import is_in_place, manifest_location
 from gramline.workspace.items import ProjectExport
@@ -166,6 +166,8 @@ def _settings_identity(ledger: Ledger, export: ProjectExport, views: list[View])
                 model.score_identity(corpus),
                 ledger.bucket_thresholds.get(version.key),
             ]
+    if settings.where:  # The words of the reasons are in the files' records, and in `dropped`.
+        made_from.append(FAILED)
     if "_split" in str(settings).lower():
         made_from.append(ledger.moves.get(corpus.name))
     if settings.rank:  # A budget makes each row's fate depend on all the others.

@@ -123,7 +123,7 @@ def read_load(store: ProjectStore, load: Load) -> list[Delivery]:
     with store.objects.in_background() as objects:
         together = {}
         if len(small) >= MANY_FILES:
-            spans = track(small, label, lambda span: 1, "files")
+            spans = track(small, label, lambda span: 1, "file")
             deliveries = read_together(objects, load.corpus, block_filter, spans)
             together = {delivery.arrival.key: delivery for delivery in deliveries}
 
@@ -132,7 +132,7 @@ def read_load(store: ProjectStore, load: Load) -> list[Delivery]:
 
         alone = [span for span in load.spans if span.arrival.key not in together]
         pieces = (parallel_map if all_small else map)(read, alone)
-        rest = iter(list(track(pieces, label, lambda piece: 1, "files")))
+        rest = iter(list(track(pieces, label, lambda piece: 1, "file")))
     return [together.get(span.arrival.key) or next(rest) for span in load.spans]
 
 

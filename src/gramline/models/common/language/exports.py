@@ -41,7 +41,7 @@ def arpa_bytes(trie: Trie, words: pa.Array) -> Iterator[bytes]:
         yield f"\n\\{n}-grams:\n".encode()
         lines = partial(_lines, trie, padded, offsets, n)
         pieces = parallel_map(lines, chunks(trie.level(n), _LINES_PER_CHUNK))
-        yield from track(pieces, f"Writing {n}-grams", len, "bytes")
+        yield from track(pieces, f"Writing {n}-grams", len, "byte")
     yield b"\n\\end\\\n"
 
 

@@ -20,6 +20,7 @@ from gramline.core.arrays import (
 )
 from gramline.core.errors import InputError
 from gramline.core.pictures import AnyPicture
+from gramline.core.progress import quantity
 from gramline.core.settings import Settings
 from gramline.models.common.language.autocomplete import PhraseSearch, words_with_prefix
 from gramline.models.common.language.pictures import language_pictures
@@ -171,8 +172,8 @@ class LanguageModel(TextModel[T]):
         """
         if not (1 <= k <= MOST_SUGGESTIONS and 1 <= words <= MOST_SUGGESTED_WORDS):
             raise InputError(
-                f"Asked for {k} suggestions of {words} words. There can be from 1 to "
-                f"{MOST_SUGGESTIONS}, of 1 to {MOST_SUGGESTED_WORDS} words."
+                f"Asked for {quantity(k, 'suggestion')} of {quantity(words, 'word')}. "
+                f"There can be from 1 to {MOST_SUGGESTIONS}, of 1 to {MOST_SUGGESTED_WORDS} words."
             )
         history, last_token = self.history(text)
         choices = [range(FIRST_WORD, len(self.vocabulary))] * words

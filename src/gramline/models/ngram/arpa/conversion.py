@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramline.core.errors import InputError
-from gramline.core.progress import track
+from gramline.core.progress import quantity, track
 from gramline.core.spill import Spill
 from gramline.core.threads import parallel_map
 from gramline.models.common.language.assembly import Block, Listed, assemble_listed, fill_prefixes
@@ -44,7 +44,7 @@ def read_trie(path: Path) -> tuple[Trie, pa.Array, list[str]]:
     if (unigrams := sum(map(_line_count, parsed))) != sizes[0]:
         last = unigram_pieces[-1] if unigram_pieces else Piece(path, n=1, line=1, text=b"")
         raise _miscounted(last, unigrams, sizes[0])
-    longer = track(parallel_map(read, pieces), "Converting", _line_count, "lines")
+    longer = track(parallel_map(read, pieces), "Converting", _line_count, "line")
     parsed += _checked_against(sizes, longer)
     listed = [ngrams.listed for ngrams in parsed]
     trie = assemble_listed(len(words), len(sizes), listed, spill)
@@ -139,5 +139,6 @@ def _check_distinct(path: Path, trie: Trie, listed: list[Listed], words: pa.Arra
 def _miscounted(piece: Piece, count: int, announced: int) -> InputError:
     amount = f"only {count:,}" if count < announced else "more"
     return piece.error(
-        len(piece.text), f"\\data\\ announces {announced:,} n-grams, but there are {amount}."
+        len(piece.text),
+        f"\\data\\ announces {quantity(announced, 'n-gram')}, but there are {amount}.",
     )

@@ -59,7 +59,7 @@ class BinaryFile:
             )
         check_size(sum(self.header.counts))
         listed = track(
-            _ngrams(tables, spill), "Converting", lambda some: len(some.log_probs), "n-grams"
+            _ngrams(tables, spill), "Converting", lambda some: len(some.log_probs), "n-gram"
         )
         trie = assemble_listed(len(tables.file_ids), len(tables.layout), list(listed), spill)
         marks = trie.log_probs[:FIRST_WORD]
