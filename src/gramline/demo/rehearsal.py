@@ -109,8 +109,9 @@ def _rehearse_kind(kind: str, folder: Path) -> None:
     model = api.load(folder / "model")
     write_rows(model.stream(path), folder / "results.jsonl")
     model.evaluate(path)
-    # Calls on a single text have kernels of their own.
+    # Calls on a few words or rows have kernels of their own.
     if kind == "ngram":
+        model.apply(["a"])
         model.score("a")
         model.advance((), "a")
     elif kind == "index":
