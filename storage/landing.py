@@ -17,6 +17,8 @@ from gramline.storage.readers.listing import refreshed
 from gramline.storage.store import ledger
 
 HEAD_BYTES = 64
+_HEAD_DIGITS = 16
+_PIECE_BYTES = 4 << 20
 
 
 class Arrival(msgspec.Struct, frozen=True):
@@ -52,14 +54,24 @@ def digest_of(file: Source, sizes: Sequence[int]) -> str:
     hasher = xxhash.xxh3_128()
     for side, size in zip(sides_of(file), sizes, strict=False):
         with open_file(side.location, side.size) as stream:
-            while size and (piece := stream.read(min(size, 4 << 20))):
+            while size and (piece := stream.read(min(size, _PIECE_BYTES))):
                 hasher.update(piece)
                 size -= len(piece)
     return hasher.hexdigest()
 
 
 def head_of(file: Source) -> str:
-    return digest_of(file, [HEAD_BYTES])[:16]
+    return digest_of(file, [HEAD_BYTES])[:_HEAD_DIGITS]
+
+
+def head_and_digest_of(file: Source) -> tuple[str, str]:
+    """A small file is opened only once for both."""
+    if file.sides or not HEAD_BYTES <= file.size <= _PIECE_BYTES:
+        return head_of(file), digest_of(file, sizes_of(file))
+    with open_file(file.location, file.size) as stream:
+        content = stream.read(file.size)
+    head, digest = map(xxhash.xxh3_128_hexdigest, (content[:HEAD_BYTES], content))
+    return head[:_HEAD_DIGITS], digest
 
 
 def held_still(file: Source, digest: str | None) -> bool:

@@ -44,7 +44,8 @@ def normalized(location: Location) -> str:
 
 
 def is_url(location: Location) -> bool:
-    return bool(re.match(r"[a-z][a-z0-9]+://", normalized(location)))
+    has_scheme = ":/" in os.fspath(location)  # It spares most paths the two patterns.
+    return has_scheme and bool(re.match(r"[a-z][a-z0-9]+://", normalized(location)))
 
 
 def open_location(location: Location) -> "ObjectStore":

@@ -55,12 +55,16 @@ def read(
     with Reading(
         source, options, frozenset(text_columns), start, stop, on_reject or skip
     ) as reading:
-        reader = resolve_name(f"{__package__}.{_READERS[reader_of(reading)]}")
-        for batch in filled(reader(reading)):
-            batch = _with_partitions(reading, _with_pair_names(reading, batch))
-            yield batch.replace_schema_metadata({"source": source.name})
+        yield from batches_in(reading)
     if skipped > _MOST_ROWS_NAMED:
         say_once(source, f"Skipped {skipped:,} bad rows of {source.name} in all.")
+
+
+def batches_in(reading: Reading) -> Iterator[pa.RecordBatch]:
+    reader = resolve_name(f"{__package__}.{_READERS[reader_of(reading)]}")
+    for batch in filled(reader(reading)):
+        batch = _with_partitions(reading, _with_pair_names(reading, batch))
+        yield batch.replace_schema_metadata({"source": reading.source.name})
 
 
 def reader_of(reading: Reading) -> str:

@@ -102,7 +102,7 @@ def refreshed(source: Source) -> Source | None:
         listed = find_object(source.location)
         return _remote_source(source.location, listed) if listed else None
     with suppress(OSError, ValueError):
-        if not stat.S_ISDIR((status := Path(source.location).stat()).st_mode):
+        if not stat.S_ISDIR((status := os.stat(source.location)).st_mode):  # noqa: PTH116
             return _local_source(source.name, source.location, status)
     return None
 

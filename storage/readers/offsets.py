@@ -31,17 +31,25 @@ def complete_size(
     New rows can be read from there: in a compressed file, that is its end. None if they cannot.
     """
     with Reading(source, options, frozenset(text_columns)) as reading:
-        if not _is_line_based(reading):
-            return None
-        if reading.compression:
-            return source.size
-        if reader_of(reading) in ("csv", "tsv"):
-            return max((int(ends[-1]) for ends in _row_ends(reading, start, None)), default=start)
-        with open_source(source) as file:
-            for stop in range(source.size, start, -HEAD_BYTES):
-                first = file.seek(max(stop - HEAD_BYTES, start))
-                if end := file.read(stop - first).rfind(reading.line_end) + 1:
-                    return first + end
+        return complete_size_in(reading, start)
+
+
+def complete_size_in(reading: Reading, start: int) -> int | None:
+    """As `complete_size`. The reading can still give all its rows afterwards."""
+    source = reading.source
+    if not _is_line_based(reading):
+        return None
+    if reading.compression:
+        return source.size
+    if reader_of(reading) in ("csv", "tsv"):
+        return max((int(ends[-1]) for ends in _row_ends(reading, start, None)), default=start)
+    if len(reading.first_bytes) == source.size:  # A small file need not be opened again.
+        return max(reading.first_bytes.rfind(reading.line_end) + 1, start)
+    with open_source(source) as file:
+        for stop in range(source.size, start, -HEAD_BYTES):
+            first = file.seek(max(stop - HEAD_BYTES, start))
+            if end := file.read(stop - first).rfind(reading.line_end) + 1:
+                return first + end
     return start
 
 

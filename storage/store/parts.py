@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, groupby
 
 import numpy as np
 import pyarrow as pa
@@ -67,9 +67,11 @@ def write_tables(objects: Objects, group: str, tables: list[pa.Table], ids: list
 
 def write_packs(objects: Objects, group: str, tables: list[pa.Table], ids: list[str]) -> list[str]:
     """Writes the tables as slices of one pack for each schema, and gives their keys."""
-    keys, alike = [""] * len(tables), defaultdict(list)
-    for place, table in enumerate(tables):
-        alike[table.schema.remove_metadata()].append(place)
+    keys = [""] * len(tables)
+    alike: dict[pa.Schema, list[int]] = defaultdict(list)
+    # A schema is slow to hash, and most tables have that of the one before.
+    for schema, neighbours in groupby(range(len(tables)), lambda place: tables[place].schema):
+        alike[schema.remove_metadata()] += neighbours
     for places in alike.values():
         rows = [len(tables[place]) for place in places]
         labels, owners = labels_for(rows), np.repeat(np.arange(len(rows), dtype=np.int32), rows)
@@ -113,7 +115,7 @@ def sample_of(hashes: UInt64Array) -> list[int]:
     Files with most rows in common share the smallest, and one that has grown keeps its first row.
     """
     smallest = np.partition(hashes, min(SAMPLED_HASHES, len(hashes) - 1))[:SAMPLED_HASHES]
-    return list(np.unique(np.append(smallest, hashes[0]).astype(np.uint32)).tolist())
+    return sorted({*smallest.astype(np.uint32).tolist(), int(hashes[0].astype(np.uint32))})
 
 
 def filtered_part(objects: Objects, part: Part, keep: BoolArray) -> list[Part]:

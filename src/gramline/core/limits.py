@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import NamedTuple
 
 from gramline.core import machine
@@ -28,6 +29,7 @@ class Limits(NamedTuple):
     ceiling: int | None = None
 
 
+@lru_cache
 def parse_size(size: str | int) -> int:
     """Bytes in a size such as "500MB" or "1.5G". Units are powers of 1024, as in KenLM."""
     match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])i?)?b?", str(size).strip().lower())
@@ -52,7 +54,7 @@ _is_thrifty = ContextVar("is_thrifty", default=False)
 def limits() -> Limits:
     current = _current.get()
     affordable = max(current.memory // _BYTES_PER_THREAD - 2, 1)  # Two shares are the process's.
-    return current._replace(threads=min(current.threads, affordable))
+    return current if current.threads <= affordable else current._replace(threads=affordable)
 
 
 def processes() -> int:

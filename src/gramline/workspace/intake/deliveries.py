@@ -55,8 +55,7 @@ def identified(corpus: ProjectCorpus, span: Span) -> Delivery:
     """A delivery with no rows yet. That of a file's last span has what its record needs."""
     file, delivery = span.arrival.file, Delivery(span.arrival)
     if span.stop == file.size:
-        delivery.head = landing.head_of(file)
-        delivery.digest = landing.digest_of(file, landing.sizes_of(file))
+        delivery.head, delivery.digest = landing.head_and_digest_of(file)
         if file.size:
             options = corpus.reading, corpus.string_columns
             delivery.complete = readers.complete_size(file, *options, span.start)

@@ -83,11 +83,14 @@ class LineageFinder:
 
     def _candidates(self, batch: Batch) -> list[str]:
         """The lineages whose samples meet a batch's, the likeliest first."""
-        latest = (self._by_sample.get(value, [])[-MOST_CANDIDATES:] for value in _sample([batch]))
-        hits = Counter(
-            lineage for some in latest for lineage in some if self._lineages.get(lineage)
-        )
-        return [lineage for lineage, _ in hits.most_common()]
+        hits = [
+            lineage
+            for value in _sample([batch])
+            if value in self._by_sample
+            for lineage in self._by_sample[value][-MOST_CANDIDATES:]
+            if self._lineages.get(lineage)
+        ]
+        return [lineage for lineage, _ in Counter(hits).most_common()] if hits else []
 
     def _sampled_in(self, drafts: Iterable[Batch], lineages: Container[str]) -> list[str]:
         """The lineages that have over half of their samples anywhere in some new files."""

@@ -17,8 +17,11 @@ from msgspec.structs import replace
 from gramline.core.arrays import offsets_of
 from gramline.core.errors import InputError
 from gramline.core.identity import random_id
-from gramline.storage import readers
+from gramline.storage import landing
 from gramline.storage.formats import partitions_of
+from gramline.storage.readers.files import batches_in
+from gramline.storage.readers.offsets import complete_size_in
+from gramline.storage.readers.reading import Reading
 from gramline.storage.schemas import concatenate, in_sizes
 from gramline.storage.store.aliases import column_at
 from gramline.storage.store.ledger import Part
@@ -27,7 +30,7 @@ from gramline.storage.store.packs import PACK_BYTES, SMALL_BYTES
 from gramline.storage.store.parts import PART, RESERVED, ROW, described, shape_of, write_packs
 from gramline.workspace.blocks import BlockFilter
 from gramline.workspace.days import date_column
-from gramline.workspace.intake.deliveries import Delivery, Span, identified, undated_day
+from gramline.workspace.intake.deliveries import Delivery, Span, undated_day
 from gramline.workspace.intake.rows import blank_lines, with_keys
 from gramline.workspace.items import ProjectCorpus
 
@@ -55,19 +58,28 @@ def read_together(
 
 
 def _read(corpus: ProjectCorpus, block_filter: BlockFilter, span: Span) -> _File | None:
+    """None unless the file is a plain case."""
     file, rejects = span.arrival.file, list[pa.Table]()
-    with suppress(InputError, OSError):
-        delivery = identified(corpus, span)
-        if span.start < span.stop and delivery.complete in (None, span.stop):
-            options = corpus.reading, corpus.string_columns
-            batches = readers.read(file, *options, span.start, delivery.complete, rejects.append)
-            # A compressed file may turn out large, and is then read no further.
-            first, *more = list(islice(in_sizes(batches, SMALL_BYTES), 2)) or [[]]
-            if first and not more and not rejects:
-                read = first[0] if len(first) == 1 else _joined(first)
-                rows = block_filter(read)
-                delivery.forgotten = len(read) - len(rows)
-                return _File(delivery, rows) if len(rows) else None
+    if span.start >= span.stop:
+        return None
+    wanted = frozenset(corpus.string_columns)
+    with (
+        suppress(InputError, OSError),
+        Reading(file, corpus.reading, wanted, span.start, span.stop, rejects.append) as reading,
+    ):
+        head, digest = landing.head_and_digest_of(file)
+        complete = complete_size_in(reading, span.start)
+        if complete not in (None, span.stop):
+            return None
+        # A compressed file may turn out large, and is then read no further.
+        groups = list(islice(in_sizes(batches_in(reading), SMALL_BYTES), 2))
+        if len(groups) != 1 or rejects:
+            return None
+        read = groups[0][0] if len(groups[0]) == 1 else _joined(groups[0])
+        if len(rows := block_filter(read)):
+            delivery = Delivery(span.arrival, head=head, digest=digest, complete=complete)
+            delivery.forgotten = len(read) - len(rows)
+            return _File(delivery, rows)
     return None
 
 
@@ -80,7 +92,8 @@ def _store(
 ) -> list[Delivery]:
     deliveries, tables = [], []
     for files in groups:
-        for some in [files] if _is_keyed_by_row(corpus, files[0].rows) else [[f] for f in files]:
+        can_join = _is_keyed_by_row(corpus, files[0].rows)
+        for some in [files] if can_join else [[file] for file in files]:
             with suppress(InputError):
                 for delivery, table in _parts(corpus, some):
                     deliveries.append(delivery)
