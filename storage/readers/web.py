@@ -94,7 +94,7 @@ def _records(reading: Reading, limit: int) -> Iterator[tuple[int, WarcRecord, by
             number, length = number + 1, record.content_length
             block = record.reader.read(min(length, limit + 1))
             size = len(block) + record.consume()
-            is_whole = size == length and "Content-Length" in record.headers
+            is_whole = size == length and bool(record.headers.get("Content-Length"))
             if cut is not None or (not is_whole and (number == 1 or b"\nWARC/1." in block)):
                 raise OSError("a record's length is missing or wrong")
             if is_whole:

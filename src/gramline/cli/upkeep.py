@@ -52,7 +52,7 @@ def keep(models: tuple[str, ...], project: Path | None) -> None:
 def acknowledge(monitor: str | None, batch: tuple[int, ...], project: Path | None) -> None:
     """Accept open alerts, so that the next run exports those batches and promotes their models.
 
-    MONITOR may also be the name of a corpus.
+    MONITOR may also be the name of a corpus. A file that is cut short is accepted in the same way.
     """
     accepted = Project(project).acknowledge(monitor, batch)
     for alert in accepted:

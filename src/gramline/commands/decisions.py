@@ -9,6 +9,7 @@ from gramline.core.errors import InputError, check_known
 from gramline.reports.publishing import publish_unless_running
 from gramline.storage.store.edits import with_report_due
 from gramline.storage.store.ledger import (
+    Batch,
     Change,
     Decision,
     Ledger,
@@ -79,31 +80,49 @@ def _keep(workspace: Workspace, name: str) -> Decision | None:
 def acknowledge(
     workspace: Workspace, name: str | None, numbers: Collection[int]
 ) -> list[MonitorResult]:
-    """Accepts the open alerts of a monitor or corpus, of some batches, or all of them."""
-    accepted: dict[str, MonitorResult] = {}
+    """Accepts the open alerts of a monitor or corpus, of some batches, or all of them.
+
+    A file that is cut short is accepted too, and is returned as an alert of its corpus.
+    """
+    accepted: list[MonitorResult] = []
 
     def decide(ledger: Ledger) -> Change | None:
         alerts = ledger.open_alerts()
         names = [*workspace.monitors, *workspace.corpora, *(alert.monitor for alert in alerts)]
         check_known("monitor or corpus", filter(None, [name]), names)
-        root = workspace.corpora[name].root.name if name and name in workspace.corpora else None
-        batches = [
-            alert.batch
-            for alert in alerts
-            if name in (None, alert.monitor) or root == ledger.batches[str(alert.batch)].corpus
-            if not numbers or alert.batch in numbers
-        ]
         for number in numbers:
             if str(number) not in ledger.batches:
                 raise InputError(f"There is no batch {number}. `gramline status` lists the alerts.")
-        accepted.clear()
-        accepted.update(ledger.with_status("open", "acknowledged", batches))
-        return with_report_due(Change(Ledger(monitor_results=accepted))) if accepted else None
+        root = workspace.corpora[name].root.name if name and name in workspace.corpora else None
+
+        def is_meant(monitor: str, batch: int) -> bool:
+            is_named = name in (None, monitor) or root == ledger.batches[str(batch)].corpus
+            return is_named and (not numbers or batch in numbers)
+
+        batches = [alert.batch for alert in alerts if is_meant(alert.monitor, alert.batch)]
+        put = Ledger(monitor_results=ledger.with_status("open", "acknowledged", batches))
+        accepted[:] = put.monitor_results.values()
+        for key, batch in ledger.cut_short().items():
+            if is_meant(batch.corpus, batch.number):
+                put.sources[key] = replace(ledger.sources[key], cut_short_from=None)
+                accepted.append(_as_accepted_alert(batch))
+        return with_report_due(Change(put)) if accepted else None
 
     workspace.store.commit(decide)
     if accepted:
         publish_unless_running(workspace.store, workspace.config)
-    return list(accepted.values())
+    return accepted
+
+
+def _as_accepted_alert(cut_short: Batch) -> MonitorResult:
+    return MonitorResult(
+        monitor=cut_short.corpus,
+        batch=cut_short.number,
+        settings="",
+        excess={},
+        status="acknowledged",
+        summary=f"{cut_short.name} is cut short",
+    )
 
 
 def _accepting_alerts(ledger: Ledger, version: Version, change: Change) -> Change:

@@ -25,6 +25,8 @@ class SourceRecord(Record, frozen=True):
     lineage: str = ""  # If it delivered an earlier file again: the key of the first such file.
     compare_whole: bool = False  # What is appended to it may be rows that it has brought before.
     reread: bool = False  # Rows that were kept out may now be let in, so it is to be read again.
+    # It ends inside a row, and nobody has accepted that. A run after this time says so.
+    cut_short_from: float | None = None
 
 
 class Part(Record, frozen=True):

@@ -85,6 +85,15 @@ class Ledger(msgspec.Struct, omit_defaults=True):
     def open_alerts(self) -> list[MonitorResult]:
         return _open_alerts(self.monitor_results).copy()
 
+    def cut_short(self) -> dict[str, Batch]:
+        """By its key, the last batch of each file that ends inside a row, if that is in use."""
+        keys = _cut_short(self.sources)
+        if not keys:
+            return {}
+        batches = sorted(self.batches.values(), key=attrgetter("number"))
+        last = {batch.source: batch for batch in batches if batch.source in keys}
+        return {key: batch for key, batch in last.items() if not (batch.discarded or batch.retired)}
+
     def set_aside(self) -> set[int]:
         """The batches that no export or promoted model may hold: discarded, or under an alert."""
         return self.discarded() | {alert.batch for alert in self.open_alerts()}
@@ -134,6 +143,11 @@ def _batches_of(corpus: str, batches: dict[str, Batch]) -> list[Batch]:
 @remembered
 def _sources_of(corpus: str, sources: dict[str, SourceRecord]) -> dict[str, SourceRecord]:
     return {key: source for key, source in sources.items() if source.corpus == corpus}
+
+
+@remembered
+def _cut_short(sources: dict[str, SourceRecord]) -> set[str]:
+    return {key for key, s in sources.items() if s.cut_short_from is not None and not s.replaced}
 
 
 @remembered

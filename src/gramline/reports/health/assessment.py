@@ -38,9 +38,10 @@ def assess(ledger: Ledger, config: Config, runs: pa.Table) -> Health:
     if last_run or ledger.batches:
         # If a step failed for a model, that already says why the model is untrained.
         failed_targets = {step["target"] for step in failed}
+        last_start = last.of_any_flow.started.timestamp() if last.of_any_flow else 0
         findings += [
             finding
-            for finding in PendingDecisions(ledger, config, project).findings()
+            for finding in PendingDecisions(ledger, config, project).findings(last_start)
             if finding.kind != "untrained" or finding.model not in failed_targets
         ]
     if last_run and stale_at and time.time() > stale_at:

@@ -1,4 +1,4 @@
-"""The findings that the ledger holds: alerts, holds, and decisions not yet carried out."""
+"""The findings that the ledger holds: alerts, cut files, holds, and decisions not carried out."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -33,8 +33,10 @@ class PendingDecisions:
         options = [word for number in batches for word in ("--batch", number)]
         return self._command(verb, corpus, *options)
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self, last_start: float) -> Iterator[Finding]:
+        """`last_start` is when a run last looked at the landing files."""
         yield from self._alerts()
+        yield from self._files_cut_short(last_start)
         for model in self._config.models:
             yield from self._of_model(model)
         yield from self._of_exports()
@@ -84,6 +86,26 @@ class PendingDecisions:
                 Remedy("If it is junk", [self._on_batches("discard", corpus, numbers), self._run]),
             ],
         )
+
+    def _files_cut_short(self, last_start: float) -> Iterator[Finding]:
+        for key, batch in self._ledger.cut_short().items():
+            file = self._ledger.sources[key]
+            if batch.corpus not in self._config.corpora or last_start < (file.cut_short_from or 0):
+                continue
+            accept = self._on_batches("acknowledge", batch.corpus, [batch.number])
+            yield Finding(
+                kind="truncated",
+                id=f"truncated:{key}",
+                title=f"{file.name} is cut short",
+                detail=f"Its whole rows are in {batch.corpus}, but any number may be missing.",
+                since=batch.ingested,
+                corpus=batch.corpus,
+                batches=[batch.number],
+                remedies=[
+                    Remedy("Once the whole file has taken its place", [self._run]),
+                    Remedy("To do without the rest", [accept]),
+                ],
+            )
 
     def _gated_on(self, corpus: str) -> list[str]:
         """The corpus's models that have a champion, and wait for no other decision."""

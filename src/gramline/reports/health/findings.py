@@ -29,6 +29,7 @@ KINDS = {  # The gravest first.
     "interrupted": Kind(1, "Failing", "1 run was interrupted", "{} runs were interrupted"),
     "refused": Kind(2, "Failing", "1 input was refused", "{} inputs were refused"),
     "alert": Kind(3, "Alerted", "1 alert is open", "{} alerts are open"),
+    "truncated": Kind(3, "Alerted", "1 file is cut short", "{} files are cut short"),
     "held": Kind(3, "Held", "1 model is held", "{} models are held"),
     "withdrawn": Kind(3, "Held", "1 model was withdrawn", "{} models were withdrawn"),
     "untrained": Kind(

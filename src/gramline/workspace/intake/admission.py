@@ -23,6 +23,7 @@ from gramline.workspace.intake.records import CorpusRecords
 from gramline.workspace.intake.repeats import RowComparer
 from gramline.workspace.intake.succession import Succession
 from gramline.workspace.intake.tables import with_batch_rows
+from gramline.workspace.intake.unfinished import cut_short_from
 from gramline.workspace.items import ProjectCorpus
 from gramline.workspace.row_keys import roles_in
 
@@ -129,6 +130,9 @@ class Admission:
             complete=delivery.complete,
             reading=self._corpus.reading_identity,
             lineage="" if lineage == delivery.arrival.key else lineage,
+            # Compressed data that broke off cannot be read on from there.
+            compare_whole=delivery.is_cut_short and delivery.complete == file.size,
+            cut_short_from=cut_short_from(delivery),
         )
 
     def _add(self, batch: Batch, lineage: str) -> None:

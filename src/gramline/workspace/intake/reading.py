@@ -175,13 +175,18 @@ class _SpanReader:
         file, corpus = self._file, self._corpus
 
         def reject(rows: pa.Table) -> None:
-            self._delivery.is_cut_short |= any(CUT_SHORT in str(r) for r in rows["reason"][-1:])
             self._rejects.append(self._block_filter.screened(rows))
             if sum(table.nbytes for table in self._rejects) >= PART_BYTES:
                 self._write_rejects(tail)
 
+        def reject_malformed(rows: pa.Table) -> None:
+            # A malformed last line with no line break is the only sign in a plain file of lines.
+            self._delivery.is_cut_short |= tail or CUT_SHORT in str(rows["reason"][-1])
+            reject(rows)
+
         end = stop if self._delivery.complete is not None or stop < file.size else None
-        batches = readers.read(file, corpus.reading, corpus.string_columns, start, end, reject)
+        options = corpus.reading, corpus.string_columns
+        batches = readers.read(file, *options, start, end, reject_malformed)
         rows = NEAR_PART_ROWS if corpus.similarity else PART_ROWS
         groups = in_sizes(track(batches, f"Reading {file.name}", len), PART_BYTES, rows)
         for piece, rejects in parallel_map(lambda group: self._write(group, tail), groups):

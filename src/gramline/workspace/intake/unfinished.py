@@ -24,6 +24,7 @@ from gramline.workspace.intake.deliveries import Delivery
 from gramline.workspace.items import ProjectCorpus
 
 PATIENCE_SECONDS = 60.0  # After `quiet`, for a file that looks cut off.
+WATCHED_SECONDS = 2.0  # A new file that ends inside a line is watched so long for a writer.
 CUT_SHORT = "cut short"  # Every reader's words for a file that ends too soon.
 _BUFFER_BYTES = 4096  # Copies and buffered writers stop at multiples of this.
 
@@ -83,6 +84,24 @@ def looks_cut_off(delivery: Delivery) -> bool:
     refusal, is_read_whole = delivery.refusal or "", delivery.complete is None
     is_suspect = is_read_whole and bool(refusal) and 'no column "' not in refusal
     return is_suspect or CUT_SHORT in refusal or delivery.is_cut_short
+
+
+def cut_short_from(delivery: Delivery) -> float | None:
+    """From when on a file that ends inside a row needs a person, unless more of it comes."""
+    arrival, file = delivery.arrival, delivery.arrival.file
+    if not delivery.is_cut_short:
+        return None
+    if arrival.known and arrival.why != "has grown":  # It may have been accepted.
+        return arrival.known.cut_short_from
+    ends_inside_line = delivery.complete is not None and delivery.complete < file.size
+    if ends_inside_line and (arrival.known or _is_growing(file)):
+        return file.modified + PATIENCE_SECONDS
+    return 0
+
+
+def _is_growing(file: Source) -> bool:
+    time.sleep(max(WATCHED_SECONDS - seconds_still(file), 0))
+    return not landing.held_still(file, digest=None)
 
 
 def _end_of_whole_rows(arrival: Arrival, corpus: ProjectCorpus) -> int | None:
