@@ -22,7 +22,7 @@ _ONE_VOLUME = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
 
 
 class S3Server:
-    """SeaweedFS with one bucket. `stop` and `start` keep its ports and its data."""
+    """SeaweedFS with one bucket: a process that keeps the data, and a gateway that speaks S3."""
 
     bucket = "corpora"
 
@@ -34,7 +34,7 @@ class S3Server:
             self._ports = {
                 name: own.getsockname()[1] for name, own in zip(_PORTS, listeners, strict=True)
             }
-        self._program, self._folder, self._process = program, folder, None
+        self._program, self._folder, self._processes = program, folder, {}
         self.environment = {
             "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self._ports['s3.port']}",
             "AWS_REGION": "us-east-1",
@@ -50,10 +50,15 @@ class S3Server:
         return f"s3://{self.bucket}/{key}"
 
     def start(self):
-        flags = self._ports | {
+        self.start_storage()
+        self.start_gateway()
+
+    def start_storage(self):
+        """It does not wait. For its first 15 seconds, SeaweedFS holds back all writes but one."""
+        flags = {name: port for name, port in self._ports.items() if not name.startswith("s3.")}
+        flags |= {
             "dir": self._folder,
             "ip": "127.0.0.1",
-            "ip.bind": "127.0.0.1",
             "master.telemetry": "false",
             "master.raftHashicorp": "true",
             "master.electionTimeout": "300ms",
@@ -61,22 +66,35 @@ class S3Server:
             "master.volumeSizeLimitMB": 1024,
             "volume.max": 32,
             "volume.minFreeSpace": "100MiB",
-            "s3": "true",
-            "s3.config": self._folder / "s3.json",
-            "s3.port.iceberg": 0,
+            "filer": "true",
         }
-        command = [self._program, "server", *(f"-{name}={value}" for name, value in flags.items())]
-        with (self._folder / "log").open("ab") as log:
-            self._process = subprocess.Popen(
-                command, cwd=self._folder, env=os.environ | _ONE_VOLUME, stdout=log, stderr=log
-            )
+        self._launch("server", flags)
+
+    def start_gateway(self):
+        flags = {
+            "filer": f"127.0.0.1:{self._ports['filer.port']}.{self._ports['filer.port.grpc']}",
+            "port": self._ports["s3.port"],
+            "port.grpc": self._ports["s3.port.grpc"],
+            "port.iceberg": 0,
+            "config": self._folder / "s3.json",
+        }
+        self._launch("s3", flags)
         deadline = time.monotonic() + 90
         while not self._is_ready():
-            if self._process.poll() is not None or time.monotonic() > deadline:
+            has_died = any(process.poll() is not None for process in self._processes.values())
+            if has_died or time.monotonic() > deadline:
                 pytest.fail(
                     "SeaweedFS did not start:\n" + (self._folder / "log").read_text()[-3000:]
                 )
             time.sleep(0.1)
+
+    def _launch(self, part, flags):
+        options = [f"-{name}={value}" for name, value in flags.items()]
+        command = [self._program, part, "-ip.bind=127.0.0.1", *options]
+        with (self._folder / "log").open("ab") as log:
+            self._processes[part] = subprocess.Popen(
+                command, cwd=self._folder, env=os.environ | _ONE_VOLUME, stdout=log, stderr=log
+            )
 
     def _is_ready(self):
         """Asks S3, and then stores a file through the filer, which also makes the bucket."""
@@ -89,29 +107,48 @@ class S3Server:
             return False
         return True
 
+    def crash(self, seconds):
+        """Breaks off every request, and refuses all others for a while."""
+        self._kill("s3")
+        time.sleep(seconds)
+        self.start_gateway()
+
     def stop(self):
-        if self._process:
-            self._process.kill()
-            self._process.wait()
+        for part in list(self._processes):
+            self._kill(part)
+
+    def _kill(self, part):
+        process = self._processes.pop(part)
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def s3_storage(request, tmp_path_factory):
+    """An S3Server with no gateway yet, or None. It starts now, so that no test waits for it."""
+    program = shutil.which("weed")
+    is_wanted = any({"s3", "bucket"} & set(item.fixturenames) for item in request.session.items)
+    if not (program and is_wanted):
+        yield None
+        return
+    server = S3Server(program, tmp_path_factory.mktemp("s3"))
+    server.start_storage()
+    yield server
+    server.stop()
 
 
 @pytest.fixture(scope="session")
-def s3(tmp_path_factory):
+def s3(s3_storage):
     """A running S3Server, with its address and dummy keys in the environment."""
-    program = shutil.which("weed")
-    if program is None:
+    if s3_storage is None:
         pytest.skip("needs SeaweedFS: put its `weed` program, from conda-forge, on PATH")
-    server = S3Server(program, tmp_path_factory.mktemp("s3"))
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("AWS_")]:
             patch.delenv(name)
-        for name, value in (server.environment | {"NO_PROXY": "127.0.0.1"}).items():
+        for name, value in (s3_storage.environment | {"NO_PROXY": "127.0.0.1"}).items():
             patch.setenv(name, value)
-        try:
-            server.start()
-            yield server
-        finally:
-            server.stop()
+        s3_storage.start_gateway()
+        yield s3_storage
 
 
 _AZURE_ACCOUNT, _AZURE_KEY = "tests", base64.b64encode(b"dummy-account-key").decode()

@@ -5,10 +5,12 @@ import subprocess
 import sys
 import threading
 import time
+from functools import cache
 
 import numpy as np
+import pyarrow as pa
 import pytest
-from projects import Folder, wait_until
+from projects import Folder, untracked, wait_until
 
 import gramline
 from gramline.demo.samples import bitext, points
@@ -62,14 +64,18 @@ def cache_in(folder):
     return folder
 
 
-def land(root, lines):
-    import pyarrow as pa
+@cache
+def pairs_and_points():
+    """Enough of each for several shards."""
+    return bitext.rows(60_000, 0), points.rows(40_000, 0)
 
+
+def land(root, lines):
     texts = [f"{line} {copy}" for copy in range(3) for line in lines]
     write_rows([pa.record_batch({"text": texts})], f"{root}landing/text/big.txt")
     write_rows([pa.record_batch({"text": texts[::9]})], f"{root}landing/text/again.txt.zst")
-    write_rows(bitext.rows(60_000, 0).to_batches(), f"{root}landing/pairs/a.parquet")
-    write_rows(points.rows(400_000, 0).to_batches(), f"{root}landing/points/a.parquet")
+    for name, rows in zip(("pairs", "points"), pairs_and_points(), strict=True):
+        write_rows(rows.to_batches(), f"{root}landing/{name}/a.parquet")
 
 
 def results(project):
@@ -84,7 +90,8 @@ def results(project):
 def local(tmp_path_factory, prefect, lines):
     project = Folder(tmp_path_factory.mktemp("local")).configure(SETTINGS.format(root=""))
     land(f"{project.folder}/", lines)
-    project.run()
+    with untracked():
+        project.run()
     return results(project)
 
 
@@ -150,8 +157,7 @@ def test_a_cluster_gives_the_local_results_though_a_worker_dies_and_s3_restarts(
 
     def disturb():
         wait_until(lambda: any(cached[0].glob("*/data/rows/*")))
-        s3.stop()
-        s3.start()
+        s3.crash(seconds=1.5)
         wait_until(lambda: all(any(own.glob("*/data/shards/*")) for own in cached), 300)
         seen.update(path.name for own in cached for path in own.glob("*/data/*"))
         dask.workers[0].kill()
