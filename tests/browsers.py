@@ -46,16 +46,28 @@ def browser():
         yield driver.chromium.launch(executable_path=program, args=OFFLINE)
 
 
+@pytest.fixture(scope="module")
+def window(browser):
+    """A blank tab keeps it open, since a new window costs twice as much as a new tab."""
+    context = browser.new_context()
+    context.new_page()
+    return context
+
+
 @pytest.fixture
-def show(browser, tmp_path):
+def show(window, tmp_path):
     """Opens a report. Any console message, script error or request fails the test."""
     from gramline.reports.page.html import render
 
     path, events, pages = tmp_path / "report.html", [], []
 
-    def show(tables, title="News", corpus_text=True, **options):
+    def show(
+        tables, title="News", corpus_text=True, viewport=None, color_scheme="light", **options
+    ):
         path.write_text(render(tables, title=title, corpus_text=corpus_text), "utf-8")
-        page = browser.new_page(**options)
+        page = window.browser.new_page(**options) if options else window.new_page()
+        page.set_viewport_size(viewport or {"width": 1280, "height": 720})
+        page.emulate_media(color_scheme=color_scheme)
         pages.append(page)
         for event in ("console", "pageerror", "dialog"):
             page.on(event, lambda happening: events.append(happening))

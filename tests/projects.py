@@ -217,7 +217,7 @@ def processes_with(mark):
     return found
 
 
-def wait_until(condition, seconds=120, pause=0.005):
+def wait_until(condition, seconds=120, pause=0.02):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline

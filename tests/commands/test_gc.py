@@ -49,7 +49,7 @@ def fill(disk):
     assert shutil.disk_usage(disk).free == 0
 
 
-def test_gc_frees_space_on_a_full_disk(small_disk, prefect, lines):
+def test_gc_frees_space_on_a_full_disk(small_disk, tracking, lines):
     project = Folder(small_disk).configure(CORPUS + MODEL + "keep = 1")
     for day in range(3):
         project.write(f"landing/{day}.txt", lines[day * 300 : day * 300 + 300])

@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from projects import CORPUS, EXPORT, MODEL, Folder
+from projects import CORPUS, EXPORT, MODEL, Folder, untracked
 
 import gramline
 from gramline.core.files import remove
@@ -39,12 +39,13 @@ def original(tmp_path_factory, prefect, lines):
     project = Folder(tmp_path_factory.mktemp("verify")).configure(SETTINGS)
     project.write("landing/a.jsonl", [*rows(lines[:300], 0), "{malformed"])
     project.write("landing/b.jsonl", rows(lines[290:500], 1000))
-    project.run()
-    project.write("landing/a.jsonl", rows(lines[500:550], 2000), "a")
-    project.run()
-    project.discard("main", 3)
-    project.forget("main", id=1100)
-    project.run()
+    with untracked():
+        project.run()
+        project.write("landing/a.jsonl", rows(lines[500:550], 2000), "a")
+        project.run()
+        project.discard("main", 3)
+        project.forget("main", id=1100)
+        project.run()
     project.gc()
     return project
 

@@ -63,7 +63,8 @@ def ending(project):
 @pytest.fixture(scope="module")
 def undisturbed(make):
     project = make()
-    project.run()
+    with untracked():
+        project.run()
     return ending(project)
 
 
@@ -75,7 +76,9 @@ def test_a_killed_run_loses_and_doubles_nothing(make, undisturbed, prefect, seed
     target = len(list(manifests.iterdir())) + random.integers(13)
     environment = (prefect.environment if seed % 2 else os.environ) | {"MARK": mark}
     run = subprocess.Popen(RUN, cwd=project.folder, env=environment, stderr=subprocess.DEVNULL)
-    wait_until(lambda: len(list(manifests.iterdir())) >= target or run.poll() is not None)
+    wait_until(
+        lambda: len(list(manifests.iterdir())) >= target or run.poll() is not None, pause=0.005
+    )
     time.sleep(random.exponential(0.03))
     run.kill()
     assert run.wait() == -signal.SIGKILL
@@ -103,9 +106,10 @@ def test_a_full_disk_fails_cleanly(make, undisturbed, prefect):
     assert done.returncode == 1
     assert "Traceback" not in done.stderr
     assert project.promoted() == 1
-    project.run()
-    assert ending(project)["metrics"] == undisturbed["metrics"]
-    assert ending(project)["rows"] == undisturbed["rows"]
+    with untracked():
+        project.run()
+    found = ending(project)
+    assert (found["metrics"], found["rows"]) == (undisturbed["metrics"], undisturbed["rows"])
 
 
 def test_two_runs_at_once_with_gc_and_a_reader_of_the_feed(make, undisturbed, tmp_path):
@@ -116,7 +120,7 @@ def test_two_runs_at_once_with_gc_and_a_reader_of_the_feed(make, undisturbed, tm
     environment = os.environ | {"MARK": mark, "PREFECT_HOME": str(tmp_path / "home")}
     options = {"cwd": project.folder, "env": environment, "stderr": subprocess.PIPE, "text": True}
     runs = [subprocess.Popen(RUN, **options) for _ in range(2)]
-    wait_until(lambda: project.status()["corpora"][0]["batches"] == 3)
+    wait_until(lambda: project.status()["corpora"][0]["batches"] == 3, pause=0.1)
     runs.append(subprocess.Popen([*RUN[:-1], "gc"], **options))
     while any(run.poll() is None for run in runs):
         for path in project.store.glob("reports/[a-z]*.parquet"):

@@ -26,6 +26,7 @@ from projects import (
     Prefect,
     processes_with,
     shuffled_words,
+    untracked,
     wait_until,
 )
 
@@ -47,7 +48,8 @@ class Service:
         schedule = '[schedule]\ncron = "30 2 * * *"\ntimezone = "Asia/Tokyo"\nquiet = 0.5\n'
         self.settings = CORPUS + MODEL + 'score = "main"' + MONITOR + schedule
         project.configure(self.settings).write("landing/a.txt", lines[:1500])
-        project.run()
+        with untracked():
+            project.run()
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
         self.server = Prefect(f"http://127.0.0.1:{self.port}/api")

@@ -43,7 +43,7 @@ def test_every_model_gives_what_it_gave(released):
             assert found == results, name
 
 
-def test_the_store_has_its_rows_and_takes_more(released, prefect):
+def test_the_store_has_its_rows_and_takes_more(released, tracking):
     project, expected = released
     (project.store / "checkpoint.json").unlink()
     for name, count in expected["rows"].items():
@@ -78,7 +78,7 @@ def test_a_flipped_bit_in_a_part_is_refused_or_changes_nothing(released):
     assert refused > 30
 
 
-def test_its_rows_and_its_champion_are_rebuilt(tmp_path, prefect):
+def test_its_rows_and_its_champion_are_rebuilt(tmp_path, tracking):
     project = extracted("format-1", tmp_path)
     keep_one_model(project)
     ledger, texts = Store(str(project.store)).read(), project.texts("text")

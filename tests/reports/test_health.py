@@ -22,6 +22,7 @@ import gramline
 from gramline.cli import gramline as command_line
 from gramline.storage.store.ledger import Decision
 
+pytestmark = pytest.mark.usefixtures("tracking")
 SETTINGS = CORPUS + MODEL + "gate = { tolerance = 0 }" + EXPORT
 HEALTH_QUERY = (Path(__file__).parents[2] / "deploy/dashboards/queries/health.sql").read_text()
 DAY = 86400
@@ -105,18 +106,21 @@ with journal.kept():
 
 
 class Stage:
-    """One project folder, and a copy of it in each state, which is made when it is first wanted."""
+    """One project folder, and a copy of it in each state, which a real flow has led to."""
 
     def __init__(self, folder, lines, prefect):
         self.project, self._folder = Folder(folder / "it's $my; project"), folder
         self._lines, self._prefect, self.last_states = lines, prefect, {}
+        for state in STATES:
+            self._make(state)
 
     def enter(self, state):
-        project, copy = self.project, self._folder / state
-        if copy.exists():
-            shutil.rmtree(project.folder)
-            shutil.copytree(copy, project.folder, symlinks=True)
-            return project
+        shutil.rmtree(self.project.folder)
+        shutil.copytree(self._folder / state, self.project.folder, symlinks=True)
+        return self.project
+
+    def _make(self, state):
+        project = self.project
         if state != "well":
             self.enter("well")
         with pytest.MonkeyPatch.context() as patch:
@@ -125,8 +129,7 @@ class Stage:
                 assert run(project).exit_status == STATES[state].exit_status
                 (last,) = self._prefect.ask("/flow_runs/filter", sort="START_TIME_DESC", limit=1)
                 self.last_states[state] = last["state"]["name"]
-        shutil.copytree(project.folder, copy, symlinks=True)
-        return project
+        shutil.copytree(project.folder, self._folder / state, symlinks=True)
 
     def _bring_about(self, state, patch):
         project, lines = self.project, self._lines
@@ -151,8 +154,6 @@ class Stage:
             project.status()
 
     def page(self, state):
-        if not (self._folder / state).exists():
-            self.enter(state)
         return self._folder / state / "store/reports/report.html"
 
 
@@ -378,27 +379,26 @@ def test_a_report_in_an_object_store_leads_back_to_all_well(project, lines, s3):
 
 @pytest.fixture(scope="module")
 def pages(stage):
-    """Playwright runs an event loop in this thread, so all flows run before it starts."""
     return {state: stage.page(state).as_uri() for state in STATES}
 
 
-@pytest.mark.parametrize(
-    ("width", "scheme"), [(1280, "light"), (390, "dark"), (390, "light"), (1280, "dark")]
-)
-def test_a_browser_shows_each_state_and_a_keyboard_reaches_its_commands(
-    pages, browser, width, scheme
-):
-    options = {"viewport": {"width": width, "height": 800}, "color_scheme": scheme}
+@pytest.mark.parametrize("width", [1280, 390])
+def test_a_browser_shows_each_state_and_a_keyboard_reaches_its_commands(pages, browser, width):
     with browser.new_context(
-        permissions=["clipboard-read", "clipboard-write"], **options
+        permissions=["clipboard-read", "clipboard-write"], viewport={"width": width, "height": 800}
     ) as context:
         page = context.new_page()
         for state, address in pages.items():
             page.goto(address)
-            assert page.locator("h1:visible").inner_text() == STATES[state].headline
-            assert page.evaluate("document.documentElement.scrollWidth") <= width
-            if folder := os.environ.get("GRAMLINE_SCREENSHOTS"):
-                page.screenshot(path=f"{folder}/{state}-{width}-{scheme}.png", full_page=True)
+            buttons = set()
+            for scheme in ("light", "dark"):
+                page.emulate_media(color_scheme=scheme)
+                assert page.locator("h1:visible").inner_text() == STATES[state].headline
+                assert page.evaluate("document.documentElement.scrollWidth") <= width
+                buttons.add(page.locator("a:visible, button:visible").count())
+                if folder := os.environ.get("GRAMLINE_SCREENSHOTS"):
+                    page.screenshot(path=f"{folder}/{state}-{width}-{scheme}.png", full_page=True)
+            assert len(buttons) == 1, "Both schemes have the same things to press."
             if state != "well":
                 for _ in range(7):  # Four pages, the last run, the finding, and its button.
                     page.keyboard.press("Tab")
