@@ -4,28 +4,27 @@ A table may also come back cut into other files, so the files of one wave are lo
 """
 
 import re
-from array import array
 from collections import Counter, defaultdict
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from functools import cache
 
 import numpy as np
 
 from gramline.core.arrays import UInt32Array, UInt64Array, among
-from gramline.core.memo import each
 from gramline.storage.store.ledger import Batch, Ledger, SourceRecord
 from gramline.storage.store.objects import Objects
 from gramline.storage.store.parts import KEY, read_table
 from gramline.workspace.intake.pool import CONVINCING_ROWS, RowPool
 from gramline.workspace.intake.sameness import files_of, rough_hashes_of
+from gramline.workspace.intake.samples import StoredSamples, samples_of
 
 COPIED_SHARE = 0.9
 MOST_CANDIDATES = 3  # Of those that only a few sampled rows speak for.
-_SIEVE_BITS = 18
 _PACKAGING = re.compile(r"([.-]\d+)?(\.(gz|zstd?|bz2|xz))?")  # What rotating and compressing add.
 
 
 def lineage_of(sources: Mapping[str, SourceRecord], key: str) -> str:
+    """A lineage is named by the key of its first file."""
     return (sources[key].lineage or key) if key in sources else key
 
 
@@ -39,6 +38,7 @@ def batches_by_lineage(ledger: Ledger, corpus: str) -> dict[str, list[Batch]]:
 
 
 def rows_delivered(batches: Iterable[Batch]) -> int:
+    """With those that were left out as repeats."""
     return sum(batch.rows + (batch.repeats.rows if batch.repeats else 0) for batch in batches)
 
 
@@ -57,35 +57,29 @@ class LineageFinder:
         self._hashes = cache(lambda file: rough_hashes_of(objects, file))
         self._by_sample: dict[int, list[str]] = defaultdict(list)
         self._noted: set[str] = set()
-        samples = each(_sample_bytes, stored)
-        self._stored, self._samples = stored, np.frombuffer(b"".join(samples), np.uint32)
-        self._sample_ends = np.fromiter(map(len, samples), np.int64, len(samples)).cumsum() // 4
+        self._stored, self._stored_samples = stored, StoredSamples(stored)
 
     def expect(self, drafts: list[Batch]) -> None:
         """Looks up the wave's samples among the stored ones, before anything else is asked."""
-        for value, lineage in self._stored_with(np.array(_sample(drafts), np.uint32)):
+        for value, lineage in self._stored_with(np.array(samples_of(drafts), np.uint32)):
             self._by_sample[value].append(lineage)
 
     def note(self, lineage: str, batches: Iterable[Batch]) -> None:
+        """Makes batches of this wave known to the files that follow them."""
         self._noted.add(lineage)
-        for value in _sample(batches):
+        for value in samples_of(batches):
             self._by_sample[value].append(lineage)
 
     def _stored_with(self, values: UInt32Array) -> Iterator[tuple[int, str]]:
         """Each stored sample that is among the values, with its lineage. The oldest come first."""
-        may_be_there = np.zeros(1 << _SIEVE_BITS, np.bool_)  # It is far quicker than a search.
-        may_be_there[values >> 32 - _SIEVE_BITS] = True
-        places = np.flatnonzero(may_be_there[self._samples >> 32 - _SIEVE_BITS])
-        places = places[among(self._samples[places], np.sort(values))] if len(places) else places
-        owners = np.searchsorted(self._sample_ends, places, "right")
-        for value, owner in zip(self._samples[places].tolist(), owners.tolist(), strict=True):
-            yield value, lineage_of(self._sources, self._stored[owner].source)
+        for value, batch in self._stored_samples.among(values):
+            yield value, lineage_of(self._sources, batch.source)
 
     def _candidates(self, batch: Batch) -> list[str]:
         """The lineages whose samples meet a batch's, the likeliest first."""
         hits = [
             lineage
-            for value in _sample([batch])
+            for value in samples_of([batch])
             if value in self._by_sample
             for lineage in self._by_sample[value][-MOST_CANDIDATES:]
             if self._lineages.get(lineage)
@@ -103,7 +97,7 @@ class LineageFinder:
         samples = {
             name: sample
             for name in dict.fromkeys(met)
-            if name in lineages and (sample := _sample(self._lineages.get(name, ())))
+            if name in lineages and (sample := samples_of(self._lineages.get(name, ())))
         }
         if not samples:
             return []
@@ -131,15 +125,18 @@ class LineageFinder:
         pool, found = self._pool(sorted(compared)), {}
 
         def mostly_within(rows: UInt64Array) -> list[str]:
-            return pool.within(rows, 0.5, min(CONVINCING_ROWS, len(rows) // 2 + 1))
+            return pool.within(rows, share=0.5, least=min(CONVINCING_ROWS, len(rows) // 2 + 1))
 
+        # The lineages whose rows are in the new files as a whole, if in no single one.
         recut = set(mostly_within(self.rows_of(drafts)))
         for draft in drafts:
             rows = self.rows_of([draft])
             names, shared = pool.sharing(rows)
             is_piece = 2 * shared > len(rows) and (shared >= CONVINCING_ROWS or recut & set(names))
-            singly = likely[draft.source][:MOST_CANDIDATES]
-            found[draft.source] = [c for c in singly if self.continues([draft], self._lineages[c])]
+            likeliest = likely[draft.source][:MOST_CANDIDATES]
+            found[draft.source] = [
+                name for name in likeliest if self.continues([draft], self._lineages[name])
+            ]
             found[draft.source] += names if is_piece else mostly_within(rows)
         return found
 
@@ -210,11 +207,3 @@ class LineageFinder:
             return False
         rows, old = self.rows_of([batch]), self.rows_of(earlier)
         return len(np.intersect1d(rows, old)) >= needed
-
-
-def _sample_bytes(batch: Batch) -> bytes:
-    return array("I", () if batch.retired else _sample([batch])).tobytes()
-
-
-def _sample(batches: Iterable[Batch]) -> Sequence[int]:
-    return [value for batch in batches for part in batch.parts for value in part.sample]
