@@ -31,20 +31,20 @@ from gramline.workspace.workers import Workers
 J = TypeVar("J")
 R = TypeVar("R")
 CONNECT_SECONDS = 10
-WORKER_SECONDS = 120
-SHARDS_AHEAD = 4  # For each worker.
+WORKER_SECONDS = 120  # How long to wait for a first worker.
+SHARDS_AHEAD = 4  # How many shards are queued for each worker.
 
 
 class Cluster(Workers):
-    """It is reached, or started, by the first step that can use it."""
+    """Workers on Dask. It connects, or starts a local cluster, only when a step first needs it."""
 
     def __init__(self, store: ProjectStore, settings: Top, resources: ExitStack) -> None:
         super().__init__(store)
         self._address, self._resources = settings.cluster, resources
         is_local = settings.cluster == "local"
         self.memory = settings.memory or (memory_per_worker() if is_local else None)
-        self.tasks = 0
-        self.temporary: list[str] = []  # Keys of shards, which no commit names.
+        self.tasks = 0  # How many Prefect tasks it has submitted.
+        self.temporary: list[str] = []  # The keys of shards. `_tidy` deletes them.
 
     @cached_property
     def _runner(self) -> Any:
@@ -126,20 +126,20 @@ class Cluster(Workers):
 
 def _on_worker(memory: str | int | None, function: Callable[..., R], *arguments: Any) -> R:
     """A worker runs one task on each of its threads, so a task there has one."""
-    with limited(1, memory, PREFECT_BYTES):
+    with limited(threads=1, memory=memory, reserved=PREFECT_BYTES):
         return function(*arguments)
 
 
 def _has_files(files: list[Source]) -> bool:
-    listed = (matches(file.location, Path()) for file in files)
-    return all(
-        [match.stamp for match in same] == [file.stamp]
-        for file, same in zip(files, listed, strict=True)
-    )
+    """Whether this machine sees each file just as the flow's machine listed it."""
+    for file in files:
+        if [match.stamp for match in matches(file.location, Path())] != [file.stamp]:
+            return False
+    return True
 
 
 def _tidy_worker(store: ProjectStore, needed: set[str]) -> None:
-    # Inside the worker's event loop, draining would only be scheduled.
+    # Called on the worker's event loop, `drain` would return before anything was sent.
     thread = threading.Thread(target=drain)
     thread.start()
     thread.join()
@@ -147,6 +147,8 @@ def _tidy_worker(store: ProjectStore, needed: set[str]) -> None:
 
 
 class _Host(Files):
+    """What a kind in training uses to spread its E-steps over the cluster."""
+
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(ReadOptions(), forgotten_rows(cluster.store))
         self._cluster = cluster
@@ -169,10 +171,11 @@ class _ClusterShards(Shards):
             yield from super().map(step, parameters)
             return
         self._keys += [self._send(self[index]) for index in range(len(self._keys), len(self))]
-        shared, workers = self._send(parameters), sorted(cluster.client.nthreads())
+        parameters_key = self._send(parameters)
+        workers = sorted(cluster.client.nthreads())
         pending: deque[Any] = deque()
         for index, key in enumerate(self._keys):
-            work = (_on_worker, cluster.memory, _run_step, cluster.store, step, key, shared)
+            work = (_on_worker, cluster.memory, _run_step, cluster.store, step, key, parameters_key)
             options: dict[str, Any] = {"pure": False, "retries": 2}
             if workers:
                 options |= {"workers": [workers[index % len(workers)]], "allow_other_workers": True}
@@ -181,8 +184,8 @@ class _ClusterShards(Shards):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
-        cluster.temporary.remove(shared)
-        cluster.store.objects.delete([shared])
+        cluster.temporary.remove(parameters_key)
+        cluster.store.objects.delete([parameters_key])
 
     def _send(self, arrays: Arrays) -> str:
         with self._cluster.store.objects.adding("shards", ".npz") as new:
@@ -200,4 +203,4 @@ def _arrays(store: ProjectStore, key: str) -> Arrays:
         return {name: frozen(array) for name, array in file.items()}
 
 
-_parameters = lru_cache(maxsize=1)(_arrays)
+_parameters = lru_cache(maxsize=1)(_arrays)  # All the shards of one E-step have the same.

@@ -9,7 +9,7 @@ from gramline.core.progress import say
 from gramline.reports.health.findings import Health
 from gramline.storage.store.ledger import Decision, MonitorResult
 
-MOST_SAID = 10  # Of the findings.
+MOST_SAID = 10  # How many findings a run prints.
 
 
 @dataclass
@@ -29,7 +29,7 @@ class Outcome:
         return self.health.exit_status
 
     def say_what_waits(self) -> None:
-        """Failures are left to `check`."""
+        """Prints the findings that wait for a person, except failures, which `check` raises."""
         waiting = [finding for finding in self.health.findings if finding.step is None]
         for finding in waiting[:MOST_SAID]:
             say("\n".join(finding.lines()))
@@ -39,9 +39,9 @@ class Outcome:
     def check(self, wording: Callable[[str], str] = str) -> None:
         """Raises if any step failed or refused its input. The error has this as `outcome`."""
         if self.errors:
-            is_refusal = all(s["status"] == "refused" for s in self.steps if s["error"])
-            kind = InputError if is_refusal else GramlineError
-            error = kind("\n".join(map(wording, self.errors)))
+            is_refusal = all(step["status"] == "refused" for step in self.steps if step["error"])
+            error_class = InputError if is_refusal else GramlineError
+            error = error_class("\n".join(map(wording, self.errors)))
             error.outcome = self
             raise error
 

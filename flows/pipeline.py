@@ -30,7 +30,8 @@ with without_telemetry():
     from prefect.states import Completed
 
 P = ParamSpec("P")
-_open_stores: dict[str, ProjectStore] = {}  # By project, that of its last run for new files.
+# By project, the store of its last `arrivals` run. The next one starts from that ledger.
+_open_stores: dict[str, ProjectStore] = {}
 
 
 class _FlowWithoutTelemetry(Flow[P, Outcome]):
@@ -82,7 +83,7 @@ def _run(name: str, project: str, quiet: float, scheduled: bool) -> Outcome:
         with run.in_turn() as is_alone:
             _walk_and_report(run, name, scheduled)
             store = run.workspace.store
-            # A host has files in the cache that it has yet to commit.
+            # A guest must not trim: its host has files in the cache that are not committed yet.
             if is_alone and store.objects.is_remote:
                 store.objects.trim_cache(set(store.read().files()))
         run.journal.close()
@@ -97,33 +98,44 @@ def _run(name: str, project: str, quiet: float, scheduled: bool) -> Outcome:
 
 
 def _walk_and_report(run: Run, name: str, scheduled: bool) -> None:
-    workspace, outcome = run.workspace, run.outcome
-    store, config = workspace.store, workspace.config
+    store, config, outcome = run.workspace.store, run.workspace.config, run.outcome
     steps = [step for step in STEPS if step.on_arrival or name == "update"]
     if interrupted_runs(store):
-        run.walk([Notify])  # Now, since this run clears that finding, or is killed like the last.
+        # People hear of a killed run first. This run will clear that finding, or be killed too.
+        run.walk([Notify])
     with ExitStack() as resources:
         if config.top.cluster:
             run.workers = Cluster(store, config.top, resources)
         run.walk([step for step in steps if not step.concludes])
-    outcome.tasks += run.workers.tasks if isinstance(run.workers, Cluster) else 0
+    if isinstance(run.workers, Cluster):
+        outcome.tasks += run.workers.tasks
     if name == "update" and (scheduled or not outcome.steps):
         run.check_store()
-    if not outcome.steps and database_due(config, store.read()):
-        run.note("the database is behind")  # Being recorded clears the earlier failure.
-    elif not outcome.steps and (
-        (scheduled and name == "update") or is_record_due(read_health(store, config))
-    ):
-        say("Nothing to do: everything is up to date.")
-        run.note("nothing to do")  # The record tells a quiet project from a dead scheduler.
+    if not outcome.steps:
+        _record_idle_run(run, always=scheduled and name == "update")
     run.conclude([step for step in steps if step.concludes])
     outcome.health = read_health(store, config, outcome.steps)
+    _tell_prefect(run)
+
+
+def _record_idle_run(run: Run, always: bool) -> None:
+    """A run that did no step goes into the `runs` table only where that tells something."""
+    store, config = run.workspace.store, run.workspace.config
+    if database_due(config, store.read()):
+        run.note("the database is behind")  # A later run on record clears the earlier failure.
+    elif always or is_record_due(read_health(store, config)):
+        say("Nothing to do: everything is up to date.")
+        run.note("nothing to do")  # The record tells a quiet project from a dead scheduler.
+
+
+def _tell_prefect(run: Run) -> None:
+    """The work is committed by now, so a fault of Prefect's does not fail the run."""
     try:
-        if outcome.steps:
-            show_artifacts(workspace, outcome.decisions)
+        if run.outcome.steps:
+            show_artifacts(run.workspace, run.outcome.decisions)
     except Exception as error:
         say(f"Prefect did not take the run's artifacts: {error}")
     try:
-        end_interrupted_runs(store)
+        end_interrupted_runs(run.workspace.store)
     except Exception as error:
         say(f"Prefect could not be told of an interrupted run: {error}")

@@ -66,7 +66,7 @@ def _work(function: Callable[[], R]) -> R:
             return function()
     except Exception as error:
         original = unwrapped(error)
-    # Raised out here, it does not carry the original along as its context.
+    # Raised inside `except`, it would have the original, and its text, as `__context__`.
     wrapper = StepError(without_row_text(cause_of(original)))
     wrapper.original = original
     raise wrapper
@@ -103,7 +103,8 @@ class PrefectTasks:
         results = []
 
         def work_and_name_state() -> State[Any]:
-            results.append(done := work())
+            done = work()
+            results.append(done)
             return Completed(name=state_name(done.decisions, done.alerts))
 
         task, upstream = task_for(step.name, title_of(step)), self.upstream(step)
@@ -117,10 +118,13 @@ class PrefectTasks:
         return results[-1]
 
     def upstream(self, step: AnyStep) -> list[Any]:
+        """The states of the tasks that a task of this step follows in Prefect's graph."""
         reads = {*step.reads(), step.changes()}
         states = [state for name, state in self._changers.items() if name in reads]
-        states += self._loose_ends if EVERYTHING in reads else []
-        self._loose_ends = [end for end in self._loose_ends if not any(end is s for s in states)]
+        if EVERYTHING in reads:
+            states += self._loose_ends
+        followed = set(map(id, states))
+        self._loose_ends = [state for state in self._loose_ends if id(state) not in followed]
         return states
 
     def add(self, step: AnyStep, state: State[Any]) -> None:

@@ -20,7 +20,7 @@ class RetryAdvice:
     def __init__(self, app: Callable[..., Awaitable[None]]) -> None:
         self._app = app
         self._refusals = 0  # In a row.
-        self._retry_due = 0.0  # A refusal after this time is not of the request refused last.
+        self._retry_due = 0.0  # A refusal before this time counts as a retry that failed again.
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         async def send_with_advice(message: dict[str, Any]) -> None:

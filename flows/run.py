@@ -32,7 +32,9 @@ from gramline.workspace.survey.quotes import masked
 from gramline.workspace.workers import Workers
 from gramline.workspace.workspace import Workspace
 
-MOST_ROUNDS = 4  # Of a stage, and of the whole table. Two are all that is ever expected.
+# How often a stage, or the whole table, is repeated at most. Twice is all that is ever expected.
+MOST_ROUNDS = 4
+_STEPS_THAT_READ_COLUMNS = ("rekey", "count", "train", "score")
 
 
 class Tasks(Protocol):
@@ -63,10 +65,10 @@ class Run:
         self.journal = Journal(workspace.store)
         self.id = str(uuid.uuid4())  # Until Prefect has given it one.
         self._training_began: Ledger | None = None
-        self._stored_steps = 0
-        self._failed: set[tuple[str, str]] = set()
-        self._waits: list[str] = []
-        self._said: set[str] = set()
+        self._stored_steps = 0  # How many of the outcome's steps are in the `runs` table.
+        self._failed: set[tuple[str, str]] = set()  # Each step's name and target.
+        self._waits: list[str] = []  # Why steps could not run in the latest round.
+        self._said_waits: set[str] = set()
 
     def set_id(self, id: str) -> None:
         self.id = id
@@ -78,14 +80,19 @@ class Run:
         """Waits for its turn, and tidies up after killed runs. Gives whether it is alone."""
         record_interruptions(self._store)
         self._write_journal()
-        with self.workspace.limited(), turn(self._store, self._flow == "arrivals") as is_alone:
+        may_be_guest = self._flow == "arrivals"
+        with self.workspace.limited(), turn(self._store, may_be_guest) as is_alone:
             sweep_scratch()
             yield is_alone
 
     def walk(self, steps: Sequence[type[AnyStep]]) -> None:
-        """An alert or a withdrawal changes what earlier steps must do, and starts a new round."""
+        """Does every job of these steps that is due.
+
+        An alert or a withdrawal changes what earlier steps must do, and so starts a new round.
+        """
         for _ in range(MOST_ROUNDS):
-            self._waits, before = [], self._alerts_and_withdrawals()
+            self._waits = []
+            before = self._alerts_and_withdrawals()
             for stage in stages(self.workspace, steps):
                 for _ in range(MOST_ROUNDS):
                     if not self._run_stage(stage):
@@ -93,13 +100,13 @@ class Run:
             if self._alerts_and_withdrawals() == before:
                 break
         for message in self._waits:
-            if message not in self._said:
-                self._said.add(message)
+            if message not in self._said_waits:
+                self._said_waits.add(message)
                 say(message)
 
     def _alerts_and_withdrawals(self) -> int:
-        withdrawals = [d for d in self.outcome.decisions if d.action == "withdraw"]
-        return len(self.outcome.alerts) + len(withdrawals)
+        actions = [decision.action for decision in self.outcome.decisions]
+        return len(self.outcome.alerts) + actions.count("withdraw")
 
     def _run_stage(self, stage: list[AnyStep]) -> bool:
         """Says whether the stage has more to do."""
@@ -123,7 +130,10 @@ class Run:
         return False
 
     def _ledger_for(self, step: AnyStep) -> Ledger:
-        """Neighbouring steps of training all see the rows that the first of them saw."""
+        """The latest ledger. But the steps from count to promote all see the same rows.
+
+        Those are the steps during which a guest run may bring in new ones.
+        """
         ledger = self._store.read()
         if step.on_arrival:
             self._training_began = None
@@ -147,7 +157,7 @@ class Run:
             done = self.tasks.do(step, work)
         self.outcome.decisions += done.decisions
         self.outcome.alerts += done.alerts
-        if not isinstance(step, Report):  # It could not hold its own row.
+        if not isinstance(step, Report):  # Recording it would make the report due again.
             self._record(step.name, step.target_name, started, "done", rows=done.rows)
         for file, why in done.refusals.items():
             self._record(step.name, step.target_name, time.time(), "refused", error=why, file=file)
@@ -168,14 +178,14 @@ class Run:
         if os.environ.get("GRAMLINE_DEBUG"):
             traceback.print_exception(error)
         cause = cause_of(error)
-        if step.name in ("rekey", "count", "train", "score") and 'no column "' in cause:
+        if step.name in _STEPS_THAT_READ_COLUMNS and 'no column "' in cause:
             cause += " To set aside a batch that does not belong, use `gramline discard`."
         status = "refused" if isinstance(error, InputError) else "failed"
         message = f"{title_of(step)}: {cause}"
         self._record(step.name, step.target_name, started, status, error=message)
 
     def note(self, remark: str) -> None:
-        """Puts a run that has no other step on record."""
+        """Gives a run that did no step a row in the `runs` table."""
         self._record("plan", remark, time.time(), "done")
 
     def check_store(self) -> None:
@@ -191,6 +201,7 @@ class Run:
         target: str,
         started: float,
         status: str,
+        *,
         rows: int | None = None,
         error: str | None = None,
         file: str | None = None,
@@ -198,8 +209,14 @@ class Run:
         error = error and for_project(error)
         if error and status == "refused":  # It may quote a row that no `mask` has seen.
             (error,) = masked([error], masks_of(self.workspace.config.corpora.values()))
-        result = {"status": status, "seconds": time.time() - started, "rows": rows, "error": error}
-        self.outcome.steps.append(self._row(step, target, started) | result | {"file": file})
+        result = {
+            "status": status,
+            "seconds": time.time() - started,
+            "rows": rows,
+            "error": error,
+            "file": file,
+        }
+        self.outcome.steps.append(self._row(step, target, started) | result)
         self._write_journal()
 
     def _row(self, step: str, target: str | None, started: float) -> Row:
@@ -212,7 +229,10 @@ class Run:
         }
 
     def _write_journal(self, step: str = "plan", target: str | None = None) -> None:
-        """`forget` does not look in a journal, so its errors quote no row."""
+        """Notes the finished steps and the current one, in case the run is killed.
+
+        `forget` does not erase rows from a journal, so the errors there quote none.
+        """
         finished = [
             row | {"error": row["error"] and without_row_text(row["error"])}
             for row in self.outcome.steps
@@ -225,8 +245,7 @@ class Run:
             failures = len(self._failed)
             if rows := self.outcome.steps[self._stored_steps :]:
                 try:
-                    change = with_rows(self._store.objects, Change(), {"runs": rows})
-                    self._store.commit(lambda ledger, change=change: change)  # type: ignore[misc]
+                    self._store_steps(rows)
                 except Exception as error:
                     self._record_failure(Report(self._store, self.workspace), time.time(), error)
                     return
@@ -234,3 +253,7 @@ class Run:
             self.walk(steps)
             if len(self._failed) == failures:
                 return
+
+    def _store_steps(self, rows: list[Row]) -> None:
+        change = with_rows(self._store.objects, Change(), {"runs": rows})
+        self._store.commit(lambda ledger: change)

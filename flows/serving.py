@@ -18,20 +18,22 @@ from uuid import UUID
 import msgspec
 
 from gramline.commands.gc import awaiting_replacement
+from gramline.core import machine
 from gramline.core.environment import with_variables
-from gramline.core.errors import GramlineError, InputError, unknown
+from gramline.core.errors import GramlineError
 from gramline.core.identity import identity
 from gramline.core.progress import TIMES, say
 from gramline.flows.run import cause_of
+from gramline.flows.schedule_check import check_schedule
 from gramline.flows.server import prefect_environment, prefect_server
 from gramline.flows.upkeep import delete_old_runs
-from gramline.workspace.config_file import in_section
 from gramline.workspace.workspace import Workspace, open_workspace
 
-FINISH_SECONDS = 5.0  # That a run for new files gets to end, when `serve` is stopped.
+FINISH_SECONDS = 5.0  # How long a run for new files may go on after `serve` is stopped.
 DELETE_RUNS_SECONDS = 60.0
 FORGET_POLL_SECONDS = 2.0
-LONGEST_PAUSE_SECONDS = 300.0  # Before a warm process that keeps dying is started again.
+# The pause before a warm process is started again doubles each time that one dies.
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 1.0, 300.0
 LEAST_QUIET = 0.01  # With 0, a run takes every file as it is, as `gramline run` does.
 
 
@@ -42,15 +44,15 @@ class WarmArguments(msgspec.Struct):
     quiet: float
     watch: bool
     deployment: UUID
-    private_url: str | None
+    private_url: str | None  # None if the server is the user's own.
     last_good: int  # The descriptor of a nameless file, for the last settings that loaded.
     started: float = 0.0
-    is_successor: bool = False
+    is_successor: bool = False  # Whether it replaces an earlier warm process.
 
 
 def serve(workspace: Workspace, port: int, host: str) -> None:
     with prefect_environment():
-        _check_schedule(workspace)
+        check_schedule(workspace)
     workspace.check_conditions()
     on_sigterm = signal.getsignal(signal.SIGTERM)
     with with_variables({TIMES: "1"}):
@@ -59,7 +61,7 @@ def serve(workspace: Workspace, port: int, host: str) -> None:
                 _serve(workspace, private)
         finally:
             if on_sigterm is not None and threading.current_thread() is threading.main_thread():
-                signal.signal(signal.SIGTERM, on_sigterm)  # The runner leaves its own.
+                signal.signal(signal.SIGTERM, on_sigterm)  # The runner leaves its handler set.
         say("Stopped.")
 
 
@@ -84,21 +86,28 @@ def _serve(workspace: Workspace, private: str | None) -> None:
     runner = Runner(name, query_seconds=1, prefetch_seconds=0, limit=1)
     cron = [Cron(schedule.cron, timezone=schedule.timezone)] if schedule.cron else []
     try:
-        nightly: Any = runner.add_flow(update, schedules=cron, **common)
-        landing: Any = runner.add_flow(arrivals, **common)
+        update_id: Any = runner.add_flow(update, schedules=cron, **common)
+        arrivals_id: Any = runner.add_flow(arrivals, **common)
         end_interrupted_runs(workspace.store)
         if private:
             say(f"Prefect's UI is at {private.removesuffix('/api')}")
-        when = f"Schedule: {schedule.cron} in {schedule.timezone}."
-        say(when if cron else "No cron schedule is set.")
+        if cron:
+            say(f"Schedule: {schedule.cron} in {schedule.timezone}.")
+        else:
+            say("No cron schedule is set.")
         with tempfile.TemporaryFile() as last_good:
             arguments = WarmArguments(
-                project, quiet, schedule.watch, landing, private, last_good.fileno()
+                project=project,
+                quiet=quiet,
+                watch=schedule.watch,
+                deployment=arrivals_id,
+                private_url=private,
+                last_good=last_good.fileno(),
             )
             duties = [
                 partial(_keep_warm, arguments),
-                partial(_update_after_forgetting, workspace, nightly),
-                partial(_keep_deleting_old_runs, [nightly, landing] if private else []),
+                partial(_update_after_forgetting, workspace, update_id),
+                partial(_keep_deleting_old_runs, [update_id, arrivals_id] if private else []),
             ]
             asyncio.run(_run_until_stopped(runner, duties))
     except GramlineError:
@@ -113,23 +122,32 @@ async def _run_until_stopped(
     runner: Any, duties: Sequence[Callable[[], Coroutine[Any, Any, None]]]
 ) -> None:
     """The runner returns on SIGTERM, and raises if it has lost its server."""
-    others = set(multiprocessing.active_children())
+    earlier_children = set(multiprocessing.active_children())
     helpers = [asyncio.create_task(duty()) for duty in duties]
     try:
         await runner.start()
     finally:
         for helper in helpers:
             helper.cancel()
-        for child in set(multiprocessing.active_children()) - others:
+        for child in set(multiprocessing.active_children()) - earlier_children:
             child.kill()  # A scheduled run that the runner could not cancel.
         await asyncio.wait(helpers)
 
 
-async def _keep_warm(arguments: WarmArguments) -> None:
+def _warm_environment() -> dict[str, str]:
     from prefect.settings import get_current_settings
 
-    environment = os.environ | get_current_settings().to_environment_variables(exclude_unset=True)
-    pause = 1.0
+    # Each run starts new threads, which glibc spreads over up to eight heaps for each core. Every
+    # heap keeps some freed memory that `malloc_trim` cannot release, so there are to be few.
+    few_heaps = {"MALLOC_ARENA_MAX": str(machine.cores())}
+    prefect_settings = get_current_settings().to_environment_variables(exclude_unset=True)
+    return few_heaps | dict(os.environ) | prefect_settings
+
+
+async def _keep_warm(arguments: WarmArguments) -> None:
+    """Starts a warm process, and another whenever it ends."""
+    environment = _warm_environment()
+    pause = FIRST_PAUSE_SECONDS
     while True:
         arguments.started = time.time()
         command = [sys.executable, "-P", "-m", "gramline.flows.warm_process"]
@@ -149,7 +167,7 @@ async def _keep_warm(arguments: WarmArguments) -> None:
             await process.wait()
         arguments.is_successor = True
         if time.time() - arguments.started > LONGEST_PAUSE_SECONDS:
-            pause = 1.0
+            pause = FIRST_PAUSE_SECONDS
         if status:
             cause = f"signal {-status}" if status < 0 else f"status {status}"
             say(f"The process for new files stopped ({cause}). Another starts in {pause:.0f} s.")
@@ -163,17 +181,17 @@ async def _update_after_forgetting(workspace: Workspace, update: UUID) -> None:
     from prefect import get_client
     from prefect.exceptions import PrefectException
 
-    handled = 0
+    handled_requests = 0
     while True:
-        # The store or the server may be away, or the settings half edited. The next look will do.
+        # The store or the server may be down, or the settings half edited. It tries again soon.
         with suppress(GramlineError, OSError, HTTPError, PrefectException):
             ledger = await asyncio.to_thread(workspace.store.read)
-            if (forgets := ledger.forget_requests) != handled:
+            if ledger.forget_requests != handled_requests:
                 if awaiting_replacement(open_workspace(workspace.config.path), ledger):
                     async with get_client() as client:
                         await client.create_flow_run_from_deployment(update)
                     say("Rows were forgotten, so an update starts now.")
-                handled = forgets
+                handled_requests = ledger.forget_requests
         await asyncio.sleep(FORGET_POLL_SECONDS)
 
 
@@ -182,40 +200,7 @@ async def _keep_deleting_old_runs(deployments: list[UUID]) -> None:
 
     while deployments:
         await asyncio.sleep(DELETE_RUNS_SECONDS)
-        with suppress(Exception):  # The server may be starting again. The next time will do.
+        with suppress(Exception):  # The server may be restarting. It tries again later.
             async with get_client() as client:
                 for deployment in deployments:
                     await delete_old_runs(client, deployment)
-
-
-def _check_schedule(workspace: Workspace) -> None:
-    from zoneinfo import available_timezones
-
-    schedule = workspace.config.top.schedule
-    with in_section(workspace.config.path, "schedule"):
-        if schedule.timezone not in available_timezones():
-            raise unknown("time zone", schedule.timezone, ["UTC", *sorted(available_timezones())])
-        if schedule.cron and (fault := _fault_in_cron(schedule.cron)):
-            raise InputError(f'cron is "{schedule.cron}": {fault}. Write it like "0 2 * * *".')
-
-
-def _fault_in_cron(cron: str) -> str | None:
-    """Prefect runs it, and so must accept it. Only cronsim sees that a date never comes."""
-    from datetime import UTC, datetime
-
-    from cronsim import CronSim, CronSimError
-    from prefect.schedules import Cron
-
-    if not cron.startswith("@"):
-        # A sixth field is the seconds: the first to some programs, and the last to Prefect.
-        if (fields := len(cron.split())) != 5:
-            return f"it has {fields} fields, not 5"
-        try:
-            CronSim(cron, datetime.now(UTC))
-        except CronSimError as error:
-            return str(error)
-    try:
-        Cron(cron)
-    except ValueError:
-        return "Prefect cannot run that"
-    return None

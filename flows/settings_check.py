@@ -1,4 +1,4 @@
-"""Says when the settings that `serve` works by no longer load, which no run can then do."""
+"""Under `serve`, reports settings that no longer load. No run can, as none can start."""
 
 import math
 import time
@@ -27,7 +27,7 @@ RETRY_SECONDS = 300.0
 
 
 class SettingsCheck:
-    """It goes by the last settings that loaded, for the store, the report and the webhook.
+    """It finds the store, the report and the webhook by the last settings that did load.
 
     They are kept in the file `last_good`, which outlives this process: one deployment may bring
     both new code, which ends the process, and wrong settings.
@@ -35,26 +35,30 @@ class SettingsCheck:
 
     def __init__(self, path: Path, last_good: BinaryIO) -> None:
         self._path, self._last_good, self._due_at = path, last_good, -math.inf
-        self._fault: str | None = None  # At the last look. It is empty if they loaded.
-        self._told: str | None = None
+        # A fault is an error's text, or "" if the settings load. None is for "not yet".
+        self._last_fault: str | None = None
+        self._reported_fault: str | None = None
 
     def check_if_due(self) -> None:
         if time.monotonic() < self._due_at:
             return
-        self._due_at, fault = time.monotonic() + CHECK_SECONDS, self._look()
-        # A file that is being edited or deployed is no news, so a fault must be seen twice.
-        is_settled, self._fault = not fault or fault == self._fault, fault
-        if is_settled and fault != self._told:
+        self._due_at = time.monotonic() + CHECK_SECONDS
+        fault = self._load()
+        # The file may be half edited or half deployed, so a fault must be seen twice in a row.
+        is_settled = not fault or fault == self._last_fault
+        self._last_fault = fault
+        if is_settled and fault != self._reported_fault:
             try:
                 self._last_good.seek(0)
                 if content := self._last_good.read():
-                    _tell(parse_config(self._path, content), fault)
-                self._told = fault
+                    _report(parse_config(self._path, content), fault)
+                self._reported_fault = fault
             except (GramlineError, OSError) as error:
                 say(f"The check of {self._path.name} could not be reported: {error}")
                 self._due_at = time.monotonic() + RETRY_SECONDS
 
-    def _look(self) -> str:
+    def _load(self) -> str:
+        """Gives the fault in the settings, or keeps them as the last good ones."""
         try:
             content = self._path.read_bytes()
             Workspace(parse_config(self._path, content))
@@ -67,7 +71,7 @@ class SettingsCheck:
         return ""
 
 
-def _tell(config: Config, fault: str) -> None:
+def _report(config: Config, fault: str) -> None:
     store = ProjectStore(config.store_location)
     findings = read_health(store, config).findings
     on_record = next((finding.message for finding in findings if finding.step == LOADING), "")
@@ -76,15 +80,16 @@ def _tell(config: Config, fault: str) -> None:
     if fault != on_record:
         _record(store, config, fault)
     try:
-        step, ledger = Notify(store, config), store.read()
-        for job in step.due(ledger) if config.top.report.webhook else ():
-            step.run(job, ledger, Workers(store))
+        if config.top.report.webhook:
+            step, ledger = Notify(store, config), store.read()
+            for job in step.due(ledger):
+                step.run(job, ledger, Workers(store))
     finally:
         publish_unless_running(store, config)
 
 
 def _record(store: ProjectStore, config: Config, fault: str) -> None:
-    """Under a flow's name of its own, since it clears none of the failures that a run would."""
+    """Adds a row to `runs`. Its flow is "serve", so that it clears no failure of a real flow."""
     row = {
         "run": str(uuid.uuid4()),
         "flow": "serve",

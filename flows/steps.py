@@ -69,11 +69,12 @@ def stages(workspace: Workspace, steps: Iterable[type[AnyStep]]) -> Iterator[lis
     So a model is promoted before one that uses it is trained. A failure ends only its own stage.
     Where a corpus is made from other corpora or by models, the table is walked once for each level.
     """
-    groups = [list(kinds) for _, kinds in groupby(steps, lambda step: step.targets)]
-    last = max((corpus.level for corpus in workspace.corpora.values()), default=0)
-    for level in range(last + 1):
-        for kinds in groups:
-            for target in kinds[0].targets(workspace):
-                turn = kinds[0].level(target)
-                if level == (last if turn is None else turn):
-                    yield [kind(workspace.store, target) for kind in kinds]
+    groups = [list(classes) for _, classes in groupby(steps, lambda step: step.targets)]
+    last_level = max((corpus.level for corpus in workspace.corpora.values()), default=0)
+    for level in range(last_level + 1):
+        for classes in groups:
+            first = classes[0]
+            for target in first.targets(workspace):
+                target_level = first.level(target)
+                if level == (last_level if target_level is None else target_level):
+                    yield [step_class(workspace.store, target) for step_class in classes]

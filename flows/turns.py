@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 POLL_SECONDS = 0.05
-SILENT_SECONDS = 2.0
+SILENT_SECONDS = 2.0  # After waiting so long, a run says that it waits.
 
 
 def _lock(store: Store, name: str) -> "BaseFileLock":
@@ -37,11 +37,12 @@ def turn(store: Store, may_be_guest: bool) -> Iterator[bool]:
     while True:
         with store.exclusively(wait=not may_be_guest) as is_alone:
             if is_alone:
-                _await_guest(store)  # Its host may have been killed.
+                _await_guest(store)  # A guest may have outlived a host that was killed.
                 yield True
                 return
         with ExitStack() as stack:
-            if _take(stack, store, "guest") and not _take(stack, store, "training"):
+            # It may go in if there is no other guest, and the host holds `training`.
+            if _try_lock(stack, store, "guest") and not _try_lock(stack, store, "training"):
                 yield False
                 return
         if not has_spoken and time.monotonic() - started > SILENT_SECONDS:
@@ -50,7 +51,7 @@ def turn(store: Store, may_be_guest: bool) -> Iterator[bool]:
         time.sleep(POLL_SECONDS)
 
 
-def _take(stack: ExitStack, store: Store, name: str) -> bool:
+def _try_lock(stack: ExitStack, store: Store, name: str) -> bool:
     from filelock import Timeout
 
     try:
@@ -62,6 +63,7 @@ def _take(stack: ExitStack, store: Store, name: str) -> bool:
 
 @contextmanager
 def with_guests(store: Store) -> Iterator[None]:
+    """Lets guests in during the block, and then waits for the last. Ctrl-C does not wait."""
     try:
         with _lock(store, "training"):
             yield
@@ -79,8 +81,9 @@ def _await_guest(store: Store) -> None:
 def with_rows_of(earlier: Ledger, ledger: Ledger) -> Ledger:
     """The ledger without the rows that have arrived since `earlier`.
 
-    Only a version that has seen every row is evaluated and promoted, so under a steady stream none
-    would be. But rows that have been forgotten or set aside meanwhile are never trained on.
+    A version is evaluated and promoted only if it has seen every row, which under a steady stream
+    none would have. If rows were forgotten or set aside meanwhile, this is the whole ledger, so
+    that those rows are never trained on.
     """
     has_forgotten = ledger.forget_requests != earlier.forget_requests
     if ledger.batches == earlier.batches or has_forgotten or newly_set_aside(earlier, ledger):

@@ -9,13 +9,16 @@ from gramline.core.errors import GramlineError
 from gramline.core.progress import quantity, say
 from gramline.workspace.workspace import open_workspace
 
+# gc runs after so many seconds or runs. Each run leaves behind the report tables that it replaced.
 GC_SECONDS = 3600.0
-GC_RUNS = 500  # Each run leaves the report tables that it has replaced.
+GC_RUNS = 500
 BUSY_SECONDS = 60.0  # Until the next try, if a run is going on.
 KEPT_RUNS = 1000  # Of each deployment.
 
 
 class Collector:
+    """Runs gc now and then, between runs."""
+
     def __init__(self, project: str) -> None:
         self._project = project
         self._due_at, self._due_after_runs = time.monotonic() + GC_SECONDS, GC_RUNS

@@ -23,6 +23,7 @@ from gramline.core.errors import GramlineError, InputError
 from gramline.core.progress import say
 from gramline.core.resident import resident, trim_allocators
 from gramline.core.telemetry import without_telemetry
+from gramline.flows.loaded_code import LoadedCode
 from gramline.flows.pipeline import arrivals
 from gramline.flows.run import cause_of
 from gramline.flows.server import await_final_states
@@ -42,8 +43,7 @@ with without_telemetry():
     from prefect.states import Pending
 
 CODE_CHECK_SECONDS = 5.0
-# A new process takes over once this one holds so much more between runs than it did after its
-# first, since libraries and plug-ins may keep something of every run.
+# A plug-in may keep something of every run, so the process is replaced once it has grown this much.
 MOST_GROWTH_BYTES = 256 << 20
 _NEEDED_LATER = ("duckdb", "gramline.reports.page.html", "prefect.artifacts")
 
@@ -53,12 +53,13 @@ class WarmProcess:
         self._arguments = arguments
         self._stopping = threading.Event()
         self._runs = 0
+        self._code, self._code_checked_at = LoadedCode(arguments.started), -math.inf
+        self._least_bytes = math.inf  # The least that the process has held after a run.
         self._last_run: tuple[UUID, int] | None = None  # Its id, and how many tasks it had.
 
     def work(self) -> None:
         arguments = self._arguments
-        code, code_checked = LoadedCode(arguments.started), -math.inf
-        threading.Thread(target=self._follow_parent, daemon=True).start()
+        threading.Thread(target=self._stop_with_parent, daemon=True).start()
         if arguments.watch and not arguments.is_successor:
             say("Watching for new files. Stop with Ctrl-C.")
         watcher = Watcher(Path(arguments.project), arguments.quiet)
@@ -66,23 +67,19 @@ class WarmProcess:
         settings_check = SettingsCheck(
             Path(arguments.project), os.fdopen(arguments.last_good, "r+b", 0)
         )
-        least_held = math.inf
         while not self._stopping.is_set():
             settings_check.check_if_due()
             is_due = arguments.watch and watcher.is_due()
-            if is_due or time.monotonic() - code_checked > CODE_CHECK_SECONDS:
-                code_checked = time.monotonic()
-                if changed := code.changed_file():
-                    say(f"{changed} has changed, so the code is loaded again.")
-                    break
+            is_check_due = is_due or time.monotonic() - self._code_checked_at > CODE_CHECK_SECONDS
+            if is_check_due and (changed := self._changed_code()):
+                say(f"{changed} has changed, so the code is loaded again.")
+                break
             if is_due:
                 never_quiet.set(watcher.streams())
                 watcher.note_run(self._run())
                 self._runs += 1
-                gc.collect()  # A run's models are in reference cycles, and would stay mapped.
-                trim_allocators()
-                least_held = min(least_held, held := resident().allocated)
-                if held > least_held + MOST_GROWTH_BYTES:
+                _free_memory()
+                if self._has_grown():
                     say("The process for new files has grown, so a fresh one takes over.")
                     break
             collector.collect_if_due(self._runs)
@@ -91,8 +88,20 @@ class WarmProcess:
         if arguments.private_url and self._last_run:
             await_final_states(arguments.private_url, *self._last_run)
 
-    def _follow_parent(self) -> None:
-        """A run gets some seconds to end, and then some to record that it did not."""
+    def _changed_code(self) -> str | None:
+        self._code_checked_at = time.monotonic()
+        return self._code.changed_file()
+
+    def _has_grown(self) -> bool:
+        held = resident().allocated
+        self._least_bytes = min(self._least_bytes, held)
+        return held > self._least_bytes + MOST_GROWTH_BYTES
+
+    def _stop_with_parent(self) -> None:
+        """Waits for standard input to close, and then ends the process by ever firmer means.
+
+        A run in progress gets some seconds to finish, and then some to record that it was stopped.
+        """
         while os.read(0, 1):
             pass
         self._stopping.set()
@@ -102,11 +111,11 @@ class WarmProcess:
         os._exit(1)
 
     def _run(self) -> bool:
-        """Says whether the files are settled: taken, or refused for what they hold."""
+        """Runs `arrivals`. False if it failed in a way that trying again may mend."""
         run = None
         try:
             with get_client(sync_client=True) as client:
-                # As it is not Scheduled, the runner leaves it alone.
+                # It is Pending and not Scheduled, or the runner would start it too.
                 run = client.create_flow_run_from_deployment(
                     self._arguments.deployment, state=Pending()
                 )
@@ -127,31 +136,9 @@ class WarmProcess:
         return bool(state.is_completed()) or isinstance(result, InputError)
 
 
-class LoadedCode:
-    """The files of the modules that this process has imported since it `started`."""
-
-    def __init__(self, started: float) -> None:
-        self._started = started
-        self._seen: dict[str, tuple[int, int, int]] = {}
-
-    def changed_file(self) -> str | None:
-        """One that has been edited or upgraded, if there is any."""
-        for name, module in list(sys.modules.items()):
-            file = getattr(module, "__dict__", {}).get("__file__")
-            if isinstance(file, str) and name.partition(".")[0] not in sys.stdlib_module_names:
-                with suppress(OSError):
-                    if self._has_changed(file):
-                        return file
-        return None
-
-    def _has_changed(self, file: str) -> bool:
-        status = os.stat(file)  # noqa: PTH116
-        version = status.st_ino, status.st_size, status.st_mtime_ns
-        if file in self._seen:
-            return self._seen[file] != version
-        self._seen[file] = version
-        # It may have changed since its import. This time also moves when an installer links to it.
-        return self._started <= status.st_ctime <= time.time()
+def _free_memory() -> None:
+    gc.collect()  # A run's models are in reference cycles, and would stay mapped.
+    trim_allocators()
 
 
 def main(arguments: str) -> None:
@@ -159,7 +146,7 @@ def main(arguments: str) -> None:
     for module in _NEEDED_LATER:
         import_module(module)
     gc.freeze()  # Or each full collection would walk all that was imported, and delay a file.
-    gc.set_threshold(100_000)  # As for commands. A large ledger makes each full collection slow.
+    gc.set_threshold(100_000)  # Collect seldom, since a large ledger is slow to walk.
     with SyncClientContext():  # Every run shares this client, which takes long to make.
         WarmProcess(msgspec.json.decode(arguments, type=WarmArguments)).work()
 
