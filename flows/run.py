@@ -21,6 +21,7 @@ from gramline.storage.store.edits import Row, with_rows
 from gramline.storage.store.journal import Journal, record_interruptions
 from gramline.storage.store.ledger import Change, Ledger
 from gramline.storage.store.objects import Damaged
+from gramline.storage.store.parts import release_packs
 from gramline.storage.store.store import Conflict
 from gramline.tasks.report import Report
 from gramline.tasks.step import Done
@@ -83,7 +84,10 @@ class Run:
         may_be_guest = self._flow == "arrivals"
         with self.workspace.limited(), turn(self._store, may_be_guest) as is_alone:
             sweep_scratch()
-            yield is_alone
+            try:
+                yield is_alone
+            finally:
+                release_packs()  # The process may live on, as it does under `serve`.
 
     def walk(self, steps: Sequence[type[AnyStep]]) -> None:
         """Does every job of these steps that is due.

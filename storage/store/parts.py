@@ -182,6 +182,11 @@ def _read_pack(objects: Objects, key: str, columns: frozenset[str] | None) -> pa
     return read_table(objects, key, columns)
 
 
+def release_packs() -> None:
+    """Frees the packs that were kept in memory since they were last read."""
+    _read_pack.cache_clear()
+
+
 def read_schema(objects: Objects, key: str) -> pa.Schema:
     schema = pq.read_schema(objects.path(file_of(key)))
     return schema.remove(schema.get_field_index(SLICE)) if is_packed(key) else schema

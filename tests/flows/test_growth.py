@@ -1,8 +1,10 @@
 """Many small arrivals leave few files, and packing them changes no result."""
 
+import gc
 import gzip
 import shutil
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from projects import CORPUS, EXPORT, MODEL, Folder
@@ -49,6 +51,17 @@ def test_packing_changes_no_result_and_redoes_nothing(trickled, monkeypatch):
     assert [len(stored(project, group)) for group in ("rows", "marks", "scores")] == [1, 1, 1]
     assert [project.sql(query) for query in QUERIES] == before
     assert project.did() == []
+
+
+def test_a_run_that_reads_packs_keeps_no_rows_in_memory(trickled, monkeypatch):
+    monkeypatch.setattr(compaction, "LOOSE_FILES", 4)
+    gc.collect()
+    before = pa.total_allocated_bytes()
+    trickled.run()
+    trickled.discard("main", 3)
+    trickled.run()
+    gc.collect()
+    assert pa.total_allocated_bytes() <= before
 
 
 def test_a_packed_batch_is_discarded_restored_and_forgotten_alone(trickled, lines, monkeypatch):
