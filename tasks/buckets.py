@@ -25,6 +25,7 @@ from gramline.workspace.workspace import Workspace
 
 SAMPLE_ROWS = 4_000_000
 LEAST_UNSEEN_ROWS = 20  # With fewer, the cuts are taken again when more have come.
+ENOUGH_UNSEEN_ROWS = 400  # Cuts from so many miss their share by about two points.
 
 
 class BucketsJob(NamedTuple):
@@ -81,8 +82,7 @@ class CutBuckets(Step[ProjectModel, BucketsJob]):
         if not len(rows):
             raise InputError(f"No row of {job.corpus.name} has a {score} to cut buckets on.")
         trained, unseen = rows.filter(rows["trained"]), rows.filter(pc.invert(rows["trained"]))
-        # Until other rows come, those that were trained on are the only ones to be put in buckets.
-        overall, groups = _cuts_by_group(unseen if len(unseen) else trained, sign, job.buckets)
+        overall, groups = _cuts_by_group(_like_later_rows(rows, sign), sign, job.buckets)
         trained_cuts = _cuts_by_group(trained, sign, job.buckets) if len(trained) else (None, {})
         is_provisional = len(trained) and len(unseen) < LEAST_UNSEEN_ROWS
         thresholds = BucketThresholds(
@@ -115,6 +115,25 @@ class CutBuckets(Step[ProjectModel, BucketsJob]):
                 f"WHERE NOT _duplicate AND isfinite({value}) AND hash(_batch, _row) % {stride} = 0 "
                 "ORDER BY _place + _row"
             ).to_arrow_table()
+
+
+def _like_later_rows(rows: pa.Table, sign: int) -> pa.Table:
+    """The rows whose scores show what to expect of rows that the model has yet to meet.
+
+    Those are the unseen ones. A few give rough cuts, so their group's trained rows join them,
+    unless the model flatters those.
+    """
+    scores, is_trained = sign * rows["score"].to_numpy(), rows["trained"].to_numpy()
+    if is_trained.all():  # Until other rows come, only these are put in buckets.
+        return rows
+    chosen = ~is_trained
+    groups = rows_by_value(rows["group"].combine_chunks().fill_null(""))
+    for _, members in groups:
+        trained, unseen = members[is_trained[members]], members[~is_trained[members]]
+        if len(trained) and 0 < len(unseen) < ENOUGH_UNSEEN_ROWS:
+            is_flattered = np.median(scores[unseen]) > np.quantile(scores[trained], 0.75)
+            chosen[trained] = not is_flattered
+    return rows.filter(chosen)
 
 
 def _cuts_by_group(
