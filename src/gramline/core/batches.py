@@ -15,6 +15,7 @@ Rows = TypeVar("Rows", pa.Array, pa.RecordBatch)
 
 BATCH_BYTES = 4 << 20
 SMALL_BATCH_BYTES = 1 << 20  # For work whose arrays take many times the memory of its text.
+_VALUE_BYTES = 8  # What a number, an offset or an item of a list counts as.
 
 
 def source_of(batch: pa.RecordBatch) -> str | None:
@@ -50,14 +51,16 @@ def rebatch(batches: Iterable[pa.RecordBatch], size: int = BATCH_BYTES) -> Itera
 
     The cuts depend on the rows alone, so sums over batches do not depend on how rows arrived.
     """
-    pending: list[pa.RecordBatch] = []
+    pending: list[pa.RecordBatch] = []  # The rows since the last cut.
     pending_bytes = 0
     for batch in filter(len, batches):
         row_ends = pending_bytes + np.cumsum(_row_bytes(batch))
         start, yielded_bytes = 0, 0
-        while (stop := int(np.searchsorted(row_ends, yielded_bytes + size)) + 1) <= len(batch):
-            yield _join([*pending, batch[start:stop]])
-            pending, start, yielded_bytes = [], stop, int(row_ends[stop - 1])
+        # Each cut is after the row that brings a batch up to `size`.
+        while (last := int(np.searchsorted(row_ends, yielded_bytes + size))) < len(batch):
+            yield _join([*pending, batch[start : last + 1]])
+            pending = []
+            start, yielded_bytes = last + 1, int(row_ends[last])
         pending_bytes = int(row_ends[-1]) - yielded_bytes
         if start < len(batch):
             pending.append(batch[start:])
@@ -82,10 +85,10 @@ def _join(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
 
 
 def _row_bytes(batch: pa.RecordBatch) -> Int64Array:
-    sizes = np.full(len(batch), 8 * batch.num_columns, np.int64)
+    sizes = np.full(len(batch), _VALUE_BYTES * batch.num_columns, np.int64)
     for column in batch.columns:
         if column.type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
             sizes += pc.binary_length(column).fill_null(0).to_numpy()
         elif isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
-            sizes += 8 * pc.list_value_length(column).fill_null(0).to_numpy()
+            sizes += _VALUE_BYTES * pc.list_value_length(column).fill_null(0).to_numpy()
     return sizes

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from gramline.core.errors import GramlineError, InputError
 from gramline.core.files import Scratch
 from gramline.core.limits import limits
-from gramline.core.memory import TooLarge, release_freed, room
+from gramline.core.memory import TooLarge, release_freed, usable_memory
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -17,8 +17,8 @@ _BYTES_PER_THREAD = 96 << 20
 
 
 def memory_for(share: float) -> int:
-    """What a connection gets. It needs several buffers for each operator, whatever it holds."""
-    return max(int(room() * share), _LEAST_BYTES)
+    """The bytes that a connection gets. Even a small query needs buffers for each operator."""
+    return max(int(usable_memory() * share), _LEAST_BYTES)
 
 
 @contextmanager
@@ -57,12 +57,12 @@ def explained(place: str) -> Iterator[None]:
     except duckdb.Error as error:
         engine_failed = isinstance(error, duckdb.OperationalError | duckdb.InternalError)
         message = str(error).partition("\n\nLINE")[0].strip()
-        raise (GramlineError if engine_failed else InputError)(f"{place}: {message}") from None
+        error_class = GramlineError if engine_failed else InputError
+        raise error_class(f"{place}: {message}") from None
 
 
 def _out_of_memory() -> TooLarge:
-    limit = limits().memory + limits().reserved
-    return TooLarge(f"The query does not fit in {limit >> 20:,}MB. Raise memory.")
+    return TooLarge(f"The query does not fit in {limits().total_memory >> 20:,}MB. Raise memory.")
 
 
 def identifier(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Environment variables that are set for a while, since the process may be someone's program."""
+"""Sets environment variables and puts them back, since Gramline may run in someone's program."""
 
 import os
 import threading

@@ -80,7 +80,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def _swap_in(draft: Path, path: Path) -> None:
     """A folder cannot be renamed over a full one, so `path` is missing for a moment."""
-    displaced = []
+    displaced = []  # Other writers may take the path meanwhile, so there can be several.
     try:
         while True:
             try:
@@ -102,7 +102,7 @@ def _swap_in(draft: Path, path: Path) -> None:
 
 
 def read_steadily(folder: Path, read: Callable[[], T]) -> T:
-    """The result or the error of `read`, from a time when no one was `replacing` the folder."""
+    """Calls `read`, and again if someone was `replacing` the folder meanwhile."""
     while True:
         before = _version_of(folder)
         try:
@@ -116,7 +116,10 @@ def read_steadily(folder: Path, read: Callable[[], T]) -> T:
 
 
 def _version_of(folder: Path) -> tuple[int, int] | None:
-    """What tells a folder from the next one at its path. It waits for a swap to end."""
+    """A value that changes when the folder is replaced, or None if there is no folder.
+
+    If the folder is missing because it is being swapped, this waits for the new one.
+    """
     deadline, is_swapping = time.monotonic() + _SWAP_SECONDS, True
     while True:
         with suppress(FileNotFoundError, NotADirectoryError):
@@ -124,6 +127,7 @@ def _version_of(folder: Path) -> tuple[int, int] | None:
             return status.st_ino, status.st_ctime_ns
         if not is_swapping or time.monotonic() > deadline:
             return None
+        # The swap may have just ended, so even without a displaced folder it looks once more.
         is_swapping = any(folder.parent.glob(f".*.{glob.escape(folder.name)}.old"))
         time.sleep(0.001)
 

@@ -17,16 +17,22 @@ LEAST_PROJECT_MEMORY = "512MB"
 TIGHT_BYTES = 2 << 30  # Under a lower limit, freed memory is given back at some cost in speed.
 _MACHINE_SHARE = 0.75  # The rest is for the system and for Prefect's server.
 PREFECT_BYTES = 96 << 20  # What a run of a project holds beyond what a command does.
-_BYTES_PER_THREAD = 128 << 20  # Each has batches in hand, so a low limit allows few threads.
+_BYTES_PER_THREAD = 128 << 20  # Each holds some batches, so a low limit allows few threads.
+_BASE_BYTES = 256 << 20  # What the process needs before any thread does.
 _UNITS = {None: 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 
 
 class Limits(NamedTuple):
     threads: int
     memory: int  # The bytes for the work.
-    reserved: int = 0  # The rest of the limit as the user set it, which the caller needs.
+    reserved: int = 0  # The bytes that the caller needs for itself, such as for Prefect.
     # The most that the process may allocate, its caller's data included, if a limit was asked for.
     ceiling: int | None = None
+
+    @property
+    def total_memory(self) -> int:
+        """The limit as the user set it."""
+        return self.memory + self.reserved
 
 
 @lru_cache
@@ -53,19 +59,21 @@ _is_thrifty = ContextVar("is_thrifty", default=False)
 
 def limits() -> Limits:
     current = _current.get()
-    affordable = max(current.memory // _BYTES_PER_THREAD - 2, 1)  # Two shares are the process's.
+    affordable = max((current.memory - _BASE_BYTES) // _BYTES_PER_THREAD, 1)
     return current if current.threads <= affordable else current._replace(threads=affordable)
 
 
 def processes() -> int:
-    """One for each thread. Each has its own `memory`, so that does not make them fewer."""
+    """The threads that were asked for. A low `memory` does not cut these, as each has its own."""
     return _current.get().threads
 
 
 def memory_per_worker() -> int | None:
     """What local workers and the flow may each take, if the default would be too much for all."""
     available = machine.memory()
-    each = default_limits(1, available and available // (processes() + 1)).memory
+    if available is None:
+        return None
+    each = default_limits(cores=1, memory=available // (processes() + 1)).memory
     return each if each < _DEFAULT.memory else None
 
 
@@ -75,31 +83,40 @@ def limited(
 ) -> Iterator[None]:
     """Sets the limits for the work inside the block. None keeps a limit as it is.
 
-    `reserved` bytes of the memory are kept from the work, though it always gets the least.
+    `reserved` bytes of the memory are kept from the work, though it always gets LEAST_MEMORY.
     """
     if threads is not None and threads < 1:
         raise InputError(f"threads is {threads}, but must be at least 1.")
     outer, least = _current.get(), parse_size(LEAST_MEMORY)
-    whole = outer.memory + outer.reserved if memory is None else parse_size(memory)
-    if whole < least:
+    total = outer.total_memory if memory is None else parse_size(memory)
+    if total < least:
         raise InputError(f'memory is "{memory}", but must be at least {LEAST_MEMORY}.')
-    budget, ceiling = max(whole - max(reserved, outer.reserved), least), outer.ceiling
+    budget = max(total - max(reserved, outer.reserved), least)
+    ceiling = outer.ceiling
     with ExitStack() as stack:
         if threads and threads < outer.threads and "numpy" in sys.modules:
             from threadpoolctl import threadpool_limits
 
             stack.enter_context(threadpool_limits(threads))  # NumPy's BLAS has threads of its own.
-        if whole < TIGHT_BYTES and not _is_thrifty.get():
+        if total < TIGHT_BYTES and not _is_thrifty.get():
             from gramline.core.resident import thrifty_allocators
 
-            stack.callback(_is_thrifty.reset, _is_thrifty.set(True))
+            token = _is_thrifty.set(True)
+            stack.callback(_is_thrifty.reset, token)
             stack.enter_context(thrifty_allocators())
-        # By default, mapped files may fill the memory that the system has no other use for.
-        if memory is not None and not (ceiling and whole == outer.memory + outer.reserved):
+        # Only a limit that was asked for is enforced. By default, mapped files may fill the memory
+        # that the system has no other use for.
+        is_enforced_already = ceiling is not None and total == outer.total_memory
+        if memory is not None and not is_enforced_already:
             from gramline.core.resident import callers_bytes, releasing_near
 
-            ceiling = whole + callers_bytes(whole - budget)
-            stack.enter_context(releasing_near(ceiling, whole))
-        inner = Limits(threads or outer.threads, budget, whole - budget, ceiling)
+            ceiling = total + callers_bytes(total - budget)
+            stack.enter_context(releasing_near(ceiling, total))
+        inner = Limits(
+            threads=threads or outer.threads,
+            memory=budget,
+            reserved=total - budget,
+            ceiling=ceiling,
+        )
         stack.callback(_current.reset, _current.set(inner))
         yield

@@ -53,23 +53,36 @@ def _control_groups(controller: str, process: Path) -> Iterator[Path]:
     for line in _text(process / "cgroup").splitlines():
         _, controllers, name = line.split(":", 2)
         for mount in _mounts(process):
-            is_named = controller in controllers.split(",") and controller in mount.options
-            if {"cgroup": is_named, "cgroup2": not controllers}.get(mount.type):
+            if _holds_groups(mount, controller, controllers):
                 yield mount.point  # A container may see nothing but its own group, mounted here.
                 if (group := PurePosixPath(name)).is_relative_to(mount.root):
                     inner = group.relative_to(mount.root)
                     yield from (mount.point / path for path in (inner, *inner.parents[:-1]))
 
 
+def _holds_groups(mount: _Mount, controller: str, controllers: str) -> bool:
+    """Whether the mount has the controller's groups, for a line of /proc/PID/cgroup."""
+    if mount.type == "cgroup":  # Version 1 has a tree for each set of controllers.
+        return controller in controllers.split(",") and controller in mount.options
+    return mount.type == "cgroup2" and not controllers  # Version 2 has one tree, and names none.
+
+
 def _mounts(process: Path) -> Iterator[_Mount]:
+    """A line is: ID PARENT DEVICE ROOT POINT ... - TYPE SOURCE OPTIONS."""
     for line in _text(process / "mountinfo").splitlines():
-        place, _, system = (part.split(" ") for part in line.partition(" - "))
-        root, point = (re.sub(r"\\([0-7]{3})", lambda m: chr(int(m[1], 8)), x) for x in place[3:5])
-        yield _Mount(root, Path(point), system[0], system[-1].split(","))
+        before, _, after = line.partition(" - ")
+        root, point = map(_unescaped, before.split(" ")[3:5])
+        system = after.split(" ")
+        yield _Mount(root, Path(point), type=system[0], options=system[-1].split(","))
+
+
+def _unescaped(path: str) -> str:
+    """Linux writes spaces and the like as a backslash and three octal digits."""
+    return re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), path)
 
 
 def _numbers(folder: Path, *names: str) -> list[int]:
-    """Those in the files that exist. "max" and -1, which mean no limit, are left out."""
+    """The numbers in those files that exist. "max" and -1, which mean no limit, are left out."""
     words = (word for name in names for word in _text(folder / name).split())
     return [int(word) for word in words if word.isdigit() and int(word)]
 

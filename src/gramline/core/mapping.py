@@ -120,16 +120,22 @@ def release_all_pages() -> None:
 
 @lru_cache(maxsize=1)
 def _library_spans(modules: int) -> list[tuple[int, int]]:
-    """The read-only pieces that are just as in their files. `modules` only renews the cache."""
+    """The address and size of each piece of a large library that can be read from its file again.
+
+    `modules` is only the cache's key: an import may have loaded another library.
+    """
     try:
-        maps, details = (os.fsdecode(Path("/proc/self", x).read_bytes()) for x in ("maps", "smaps"))
+        maps = os.fsdecode(Path("/proc/self/maps").read_bytes())
+        details = os.fsdecode(Path("/proc/self/smaps").read_bytes())
     except OSError:
         return []
-    # A library's writable piece is mapped last, so one that has it is no longer being laid out.
+    # A library's writable piece is mapped last, so one that has it is fully loaded.
     loaded = set(re.findall(rf"(?m)^\S+ rw-p .* ({_LIBRARY})$", maps))
-    piece = rf"(?m)^(\w+)-(\w+) r-[-x]p .* ({_LIBRARY})\n((?:[A-Z].*\n)+)"
-    return [
-        (int(start, 16), int(stop, 16) - int(start, 16))
-        for start, stop, path, sizes in re.findall(piece, details)
-        if path in loaded and len(re.findall(r"(?m)^(?:Anonymous|Swap): +0 kB", sizes)) == 2
-    ]
+    read_only_piece = rf"(?m)^(\w+)-(\w+) r-[-x]p .* ({_LIBRARY})\n((?:[A-Z].*\n)+)"
+    spans = []
+    for start, stop, path, sizes in re.findall(read_only_piece, details):
+        # A page that the loader has patched is anonymous or in swap, and would be lost.
+        is_unchanged = len(re.findall(r"(?m)^(?:Anonymous|Swap): +0 kB", sizes)) == 2
+        if path in loaded and is_unchanged:
+            spans.append((int(start, 16), int(stop, 16) - int(start, 16)))
+    return spans

@@ -8,6 +8,7 @@ change an argument or a result in place.
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import wraps
 from itertools import compress, count
 from operator import ne
@@ -21,25 +22,33 @@ LEAST_ROWS = 3  # A shorter pass is not kept, as it would only push out a longer
 _FEW_ROWS = 256  # Working out so many again is cheaper than looking for a better match.
 
 
+@dataclass
+class _Call:
+    arguments: tuple[Any, ...]
+    result: Any
+
+
 def remembered(function: Callable[P, R]) -> Callable[P, R]:
     """Like `lru_cache`, for arguments that cannot be hashed. Put the small ones first."""
-    calls: deque[list[Any]] = deque(maxlen=CALLS_KEPT)
+    calls: deque[_Call] = deque(maxlen=CALLS_KEPT)
 
     @wraps(function)
     def call(*arguments: P.args, **keywords: P.kwargs) -> R:
         given = (*arguments, keywords)
         for earlier in calls.copy():
-            if earlier[0] == given:
-                earlier[0] = given  # These objects are the likeliest to come again.
-                return earlier[1]  # type: ignore[no-any-return]
+            if earlier.arguments == given:
+                earlier.arguments = given  # Next time, they may well be these very objects.
+                return earlier.result  # type: ignore[no-any-return]
         result = function(*arguments, **keywords)
-        calls.appendleft([given, result])
+        calls.appendleft(_Call(given, result))
         return result
 
     return call
 
 
 class _Pass(NamedTuple):
+    """One call of `each` or `chained`."""
+
     columns: tuple[Sequence[Any], ...]
     shared: tuple[Any, ...]
     results: list[Any]
@@ -67,7 +76,7 @@ def each(
 
 
 def chained(function: Callable[..., R], first: R, *columns: Sequence[Any]) -> list[R]:
-    """Like `each`, but `function` gets the result before it, or `first`, ahead of its row."""
+    """`function(previous, *row)` for each row, where `previous` is the last result, or `first`."""
     with _lock:
         results = _known(function, columns, (first,))
         for row in zip(*(column[len(results) :] for column in columns), strict=True):
@@ -79,13 +88,14 @@ def chained(function: Callable[..., R], first: R, *columns: Sequence[Any]) -> li
 def _known(
     function: Callable[..., Any], columns: tuple[Sequence[Any], ...], shared: tuple[Any, ...]
 ) -> list[Any]:
-    """The results for the longest start that an earlier pass shares."""
+    """The results for the first rows, from the earlier pass that began with most of them."""
     best: list[Any] = []
     passes = _passes[function]
     for place, earlier in enumerate(passes):
         if earlier.shared == shared:
             same = min(map(_same_start, earlier.columns, columns))
-            best = earlier.results[:same] if same > len(best) else best
+            if same > len(best):
+                best = earlier.results[:same]
             if same and len(columns[0]) - same <= _FEW_ROWS:
                 if len(earlier.results) - same <= _FEW_ROWS:
                     del passes[place]  # The new pass will serve in its place.
@@ -94,8 +104,10 @@ def _known(
 
 
 def _same_start(one: Sequence[Any], other: Sequence[Any]) -> int:
+    """How many items at the start are equal."""
     shorter = min(len(one), len(other))
     start = max(shorter - _FEW_ROWS, 0)
     if one[:start] != other[:start]:  # Comparing whole lists is far quicker than item by item.
         start = 0
-    return next(compress(count(start), map(ne, one[start:], other[start:])), shorter)
+    differing_places = compress(count(start), map(ne, one[start:], other[start:]))
+    return next(differing_places, shorter)

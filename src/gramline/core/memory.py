@@ -24,8 +24,8 @@ def free_memory() -> int:
     return ceiling - _CODE_BYTES - resident().allocated
 
 
-def room() -> int:
-    """The spare memory, or less if the process has come to hold more than it reckons with."""
+def usable_memory() -> int:
+    """The spare memory, or what is free now if that is less."""
     return max(min(spare_memory(), free_memory()), 0)
 
 
@@ -35,7 +35,7 @@ def check_fits(size: int, what: str, remedy: str, available: int | None = None) 
     `what` names it in the plural, as in "80,000 distinct words", and `remedy` completes
     "Raise memory, or ...". `available` is the spare memory by default.
     """
-    limit = limits().memory + limits().reserved
+    limit = limits().total_memory
     available = spare_memory() if available is None else available
     if size > available:
         needed = size + limit - available

@@ -17,19 +17,20 @@ from typing import NamedTuple
 
 _STATM = Path("/proc/self/statm")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
-_THRIFTY_BYTES, _USUAL_BYTES = 1 << 20, 32 << 20
+_THRIFTY_BYTES, _USUAL_BYTES = 1 << 20, 32 << 20  # The largest freed block that glibc keeps.
 _OWN_BYTES = 100 << 20  # What Gramline has allocated by the time that work starts, at most.
-_MARGIN_SHARE = 0.25  # Of the limit, for what is touched between two looks.
-_LEAST_MARGIN_SHARE = 0.12
-_STRAIGHT_BACK_SECONDS = 0.01
+# Memory is given back within this share of the limit, since work goes on between two looks.
+_MARGIN_SHARE = 0.25
+_LEAST_MARGIN_SHARE = 0.12  # The same, while the pages that are given back are still in use.
+_STRAIGHT_BACK_SECONDS = 0.01  # Pages that are back so soon are still in use.
 _WORTH_BYTES = 8 << 20  # Less is not worth giving back.
-_FASTEST_GROWTH = 8 << 30  # Bytes a second.
+_FASTEST_GROWTH = 8 << 30  # Bytes a second. It decides how long the next look can wait.
 _LEAST_WAIT_SECONDS, _MOST_WAIT_SECONDS = 0.002, 0.25
 
 
 class Resident(NamedTuple):
     total: int
-    mapped: int  # The part that files back, libraries included.
+    mapped: int  # The part that is pages of files, libraries included.
 
     @property
     def allocated(self) -> int:
@@ -89,28 +90,50 @@ def _release_pages() -> None:
     release_all_pages()
 
 
+class _Releaser:
+    """Gives back what it can whenever the process nears `ceiling`."""
+
+    def __init__(self, ceiling: int, limit: int) -> None:
+        self._ceiling, self._limit = ceiling, limit
+        self._mapped_at_start = resident().mapped
+        # The least of each since it was last given back. Only growth beyond that can be freed.
+        self._least_mapped = self._least_allocated = 0
+        self._pages_released_at = self._pages_in_use_until = -math.inf
+
+    def look(self) -> float:
+        """Gives the seconds that the process needs at least to come near the ceiling."""
+        held = resident()
+        headroom = self._ceiling - _MARGIN_SHARE * self._limit - held.total
+        self._release_pages_if_near(held)
+        self._least_allocated = min(self._least_allocated, held.allocated)
+        if headroom < 0 and held.allocated > self._least_allocated + _WORTH_BYTES:
+            trim_allocators()
+            self._least_allocated = held.allocated
+        return headroom / _FASTEST_GROWTH
+
+    def _release_pages_if_near(self, held: Resident) -> None:
+        now = time.monotonic()
+        self._least_mapped = min(self._least_mapped, held.mapped)
+        margin = _MARGIN_SHARE if now > self._pages_in_use_until else _LEAST_MARGIN_SHARE
+        is_near = held.total > self._ceiling - margin * self._limit
+        if is_near and held.mapped > self._least_mapped + _WORTH_BYTES:
+            # Dropping pages that are in use only costs time, so for a while it is done later.
+            if now < self._pages_released_at + _STRAIGHT_BACK_SECONDS:
+                self._pages_in_use_until = now + _MOST_WAIT_SECONDS
+            _release_pages()
+            self._least_mapped = min(resident().mapped, self._mapped_at_start)
+            self._pages_released_at = now
+
+
 @contextmanager
 def releasing_near(ceiling: int, limit: int) -> Iterator[None]:
     """In the block, a thread gives back what it can whenever the process nears `ceiling`."""
-    before, stop = resident(), threading.Event()
+    releaser, stop = _Releaser(ceiling, limit), threading.Event()
 
     def watch() -> None:
-        mapped = allocated = 0  # The least of each since it was last given back.
-        wait, released_at, in_use_until = 0.0, -math.inf, -math.inf
-        while not stop.wait(min(max(wait, _LEAST_WAIT_SECONDS), _MOST_WAIT_SECONDS)):
-            now, clock = resident(), time.monotonic()
-            mapped, allocated = min(mapped, now.mapped), min(allocated, now.allocated)
-            margin = _MARGIN_SHARE if clock > in_use_until else _LEAST_MARGIN_SHARE
-            wait = (ceiling - _MARGIN_SHARE * limit - now.total) / _FASTEST_GROWTH
-            if now.total > ceiling - margin * limit and now.mapped > mapped + _WORTH_BYTES:
-                # Pages that came straight back are in use, and dropping them only costs time.
-                if clock < released_at + _STRAIGHT_BACK_SECONDS:
-                    in_use_until = clock + _MOST_WAIT_SECONDS
-                _release_pages()
-                mapped, released_at = min(resident().mapped, before.mapped), clock
-            if wait < 0 and now.allocated > allocated + _WORTH_BYTES:
-                trim_allocators()
-                allocated = now.allocated
+        wait = _LEAST_WAIT_SECONDS
+        while not stop.wait(wait):
+            wait = min(max(releaser.look(), _LEAST_WAIT_SECONDS), _MOST_WAIT_SECONDS)
 
     thread = threading.Thread(target=watch, name="gramline-memory", daemon=True)
     thread.start()

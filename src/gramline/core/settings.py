@@ -107,6 +107,7 @@ def _plain(setting: Setting, value: Any) -> Any:
 
 
 def _explain(problem: str, values: Mapping[str, Any], known: Mapping[str, Setting]) -> InputError:
+    """Rewords an error of msgspec's, such as "Expected `int` >= 1 - at `$.order`"."""
     match = re.fullmatch(r"(.*) - at `\$\.(\w+).*`", problem, re.DOTALL)
     if not match:
         return InputError(problem.replace("Object missing required field", "Missing the setting"))

@@ -17,8 +17,9 @@ from gramline.core.memory import free_memory, spare_memory
 
 # A process may have only so many mappings, so small arrays share one.
 _SLAB_BYTES = 64 << 20
+_MOST_SHARING_BYTES = _SLAB_BYTES // 4
 _CACHE_LINE_BYTES = 64
-_SMALL_BYTES = 64 << 10
+_SMALL_BYTES = 64 << 10  # For a smaller array, it is not worth asking what the process holds.
 
 
 def check_disk(size: int) -> None:
@@ -44,7 +45,7 @@ class Spill:
         with self._lock:
             if self._has_room(needed):
                 return self._charged(np.zeros(size, dtype))
-            if needed > _SLAB_BYTES // 4:
+            if needed > _MOST_SHARING_BYTES:
                 return _mapped(needed).view(dtype)
             if needed > len(self._slab):
                 self._slab = _mapped(_SLAB_BYTES)
@@ -69,12 +70,13 @@ class Spill:
         check_disk(size - self._free_bytes)
 
     def _has_room(self, size: int) -> bool:
+        if size > self._free_bytes:
+            return False
         # Other work may have filled the memory, whatever is left of this share.
-        return size <= self._free_bytes and (
-            size < _SMALL_BYTES or size <= free_memory() - spare_memory() // 2
-        )
+        return size < _SMALL_BYTES or size <= free_memory() - spare_memory() // 2
 
     def _charged(self, array: Array) -> Array:
+        """Counts the array against the share, until its memory is freed."""
         self._adjust_free_bytes(-array.nbytes)
         owner = array.base if isinstance(array.base, np.ndarray) else array
         weakref.finalize(owner, self._adjust_free_bytes, array.nbytes)

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from typing import TypeVar
 
 from gramline.core.limits import TIGHT_BYTES, limits
-from gramline.core.memory import room
+from gramline.core.memory import usable_memory
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -43,7 +43,7 @@ def parallel_map(
     pending: deque[Future[R]] = deque()
     ahead = threads + (0 if limits().memory < TIGHT_BYTES else _QUEUED_ITEMS)
     costs: deque[int] = deque(maxlen=ahead + 1)  # Of the latest items.
-    pool, spare = ThreadPoolExecutor(threads, "gramline"), room()
+    pool, spare = ThreadPoolExecutor(threads, "gramline"), usable_memory()
     try:
         for item in source:
             costs.append(cost(item))

@@ -154,9 +154,11 @@ class _Kernel(_Lazy):
         return f"{self.py_func.__name__}-{digest(self, types)}"
 
     def _load(self, types: Any) -> Callable[..., Any] | None:
-        """What a read-only cache lacks may be in its stand-in."""
-        for folder in (cache_folder, writable_cache_folder) if uses_cache() else ():
-            # The kernel is compiled again, and a lasting fault is reported then.
+        """The cached machine code. If the cache is read-only, it may be in the stand-in."""
+        if not uses_cache():
+            return None
+        for folder in (cache_folder, writable_cache_folder):
+            # After any fault the kernel is compiled again, which reports a fault that lasts.
             with suppress(Exception):
                 return machine_code.load(folder("kernels") / self._file_name(types))
         return None

@@ -35,6 +35,7 @@ def _hash_twice(data: ByteArray, start: Any, stop: Any, first_seed: Any, second_
 
     Each step of a hash waits for the step before, so the processor does two in the time of one.
     """
+    # The factor is 2^64 over the golden ratio, as in SplitMix64.
     length = np.uint64(stop - start) * np.uint64(0x9E3779B97F4A7C15)
     first, second = mix(np.uint64(first_seed) + length), mix(np.uint64(second_seed) + length)
     at = np.int64(start)

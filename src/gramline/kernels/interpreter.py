@@ -63,12 +63,13 @@ def _rewrite(function: Callable[..., Any]) -> Any:
     closure = inspect.getclosurevars(function).nonlocals
     names = {"_operate_": _operate, "_Store_": _Store, **closure}
     lines, first_line = inspect.getsourcelines(function)
-    # Under an `if`, the source parses however far it is indented.
-    indented = lines[0][0].isspace()
-    parsed: Any = ast.parse("if True:\n" * indented + "".join(lines)).body[0]
-    definition = ast.increment_lineno(
-        parsed.body[0] if indented else parsed, first_line - 1 - indented
-    )
+    source = "".join(lines)
+    definition: Any
+    if source[0].isspace():  # Under an `if`, the source parses however far it is indented.
+        condition: Any = ast.parse("if True:\n" + source).body[0]
+        definition = ast.increment_lineno(condition.body[0], first_line - 2)
+    else:
+        definition = ast.increment_lineno(ast.parse(source).body[0], first_line - 1)
     definition.decorator_list = []
     module: Any = ast.parse(f"def define({', '.join(names)}): return {function.__name__}")
     module.body[0].body.insert(0, _Rewriter().visit(definition))
@@ -107,7 +108,7 @@ def _operate(name: str, left: Any, right: Any) -> Any:
     """The operator of this name in the `operator` module, with Numba's types for two numbers."""
     if isinstance(left, _NUMBERS) and isinstance(right, _NUMBERS):
         name, left, right = name.removeprefix("i"), np.asarray(left), np.asarray(right)
-        kinds = left.dtype.kind + right.dtype.kind
+        kinds = left.dtype.kind + right.dtype.kind  # Two of b(ool), i(nt), u(nsigned), f(loat).
         dtype: Any
         if "f" in kinds or (kinds == "bb" and name in ("and", "or", "xor")):
             dtype = np.result_type(left, right)

@@ -40,7 +40,11 @@ def describe(value: Any) -> Iterator[Any]:
 
 
 def _describe(value: Any, names: tuple[str, ...], visited: set[Any]) -> Iterator[Any]:
-    """`names` are the globals and attributes that are named by the code that uses `value`."""
+    """Yields what identifies `value` itself, and then describes the `parts` that it is made of.
+
+    `names` are the globals and attributes in the code that uses `value`. Of a module, only the
+    attributes among those count.
+    """
     parts: Any = ()
     if hasattr(type(value), "ingredients"):
         parts = value.ingredients

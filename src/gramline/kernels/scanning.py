@@ -1,4 +1,7 @@
-"""Looking through text eight bytes at a time, inside kernels."""
+"""Looking through text eight bytes at a time, inside kernels.
+
+A word is eight bytes as a little-endian uint64. A byte is flagged by setting its highest bit.
+"""
 
 from typing import Any
 

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gramline import InputError
-from gramline.models.text import bags
-from gramline.models.text.bags import BagParams, Bags, bags_of, find_lexicon
+from gramline.models.text.bags import BagParams, Bags, bags_of
+from gramline.models.text.lexicon import find_lexicon
 from gramline.models.text.tokenizer import Tokenizer
 
 documents = st.lists(st.lists(st.integers(-1, 6), max_size=12), max_size=8)
@@ -81,7 +81,7 @@ def test_function_words_are_found_in_a_language_with_no_list():
 
 
 def test_counts_stay_exact_when_rare_words_had_to_be_forgotten(monkeypatch):
-    monkeypatch.setattr(bags, "MOST_CANDIDATES", 100)
+    monkeypatch.setattr("gramline.models.text.lexicon.MOST_CANDIDATES", 100)
     rows = [f"rare{i} common{i % 5} " + "late" * (i % 60 == 0 or i > 700) for i in range(1000)]
     lexicon = lexicon_of(rows, tokenizer="whitespace", max_words=6)
     found = dict(zip(lexicon.vocabulary.words.to_pylist(), lexicon.frequencies, strict=True))

@@ -15,7 +15,8 @@ from gramline.kernels import kernel
 from gramline.models.common.subspaces import singular_vectors
 from gramline.models.contract import State, Uses
 from gramline.models.dataset import Dataset
-from gramline.models.text.bags import BagParams, Bags, bags_of, documents_of, find_lexicon
+from gramline.models.text.bags import BagParams, Bags, bags_of, documents_of
+from gramline.models.text.lexicon import find_lexicon
 from gramline.models.text.tokenizer import Tokenizer
 from gramline.models.text.vocabulary import Vocabulary
 

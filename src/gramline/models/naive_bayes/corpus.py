@@ -31,7 +31,8 @@ from gramline.models.naive_bayes.features import inverse_frequencies, ngrams, we
 from gramline.models.naive_bayes.folds import FOLDS, Folds, RowSample
 from gramline.models.naive_bayes.params import NaiveBayesParams
 from gramline.models.naive_bayes.table import Cells
-from gramline.models.text.bags import MOST_CANDIDATES, Bags, Lexicon, combine, survey
+from gramline.models.text.bags import Bags
+from gramline.models.text.lexicon import MOST_CANDIDATES, Lexicon, add_up, count_words
 from gramline.models.text.tokenizer import Tokenizer
 from gramline.models.text.tokens import Tokens
 from gramline.models.text.vocabulary import Vocabulary
@@ -95,7 +96,7 @@ class Corpus:
         self._sizes = np.zeros(MOST_LABELS, np.int64)
         wanted = max(MOST_CANDIDATES, 2 * params.max_features)
         capacity = min(wanted, spare_memory() // _BYTES_PER_CANDIDATE)
-        lexicon, exact = combine(self._read(data, tokenizer, params.longest), capacity)
+        lexicon, exact = add_up(self._read(data, tokenizer, params.longest), capacity)
         if not exact:  # The rarer half was forgotten, so the other must hold all that are kept.
             what = f"The candidates for {params.max_features:,} n-grams"
             needed = 2 * params.max_features * _BYTES_PER_CANDIDATE
@@ -121,7 +122,7 @@ class Corpus:
             if not (labelled := filled(batch.column("label"))).all():
                 batch = batch.filter(labelled)
             _check_long_row(batch.column("text"), tokenizer, order)
-            lexicon, bags = survey(ngrams(batch.column("text"), tokenizer, order))
+            lexicon, bags = count_words(ngrams(batch.column("text"), tokenizer, order))
             used = np.flatnonzero(np.diff(bags.offsets))
             spelling, ends = string_bytes(lexicon.vocabulary.words)
             shard = {
@@ -188,7 +189,7 @@ def _check_long_row(texts: pa.Array, tokenizer: Tokenizer, order: int) -> None:
         return
     starts = np.linspace(0, len(data) - _PROBE_BYTES, _PROBES).astype(np.int64)
     probes = [str(data[start : start + _PROBE_BYTES].data, "utf-8", "ignore") for start in starts]
-    lexicon = survey(ngrams(pa.array(probes), tokenizer, order))[0]
+    lexicon = count_words(ngrams(pa.array(probes), tokenizer, order))[0]
     # Only the n-grams that the probes have once stand for new ones elsewhere (Good 1953).
     size = _BYTES_PER_USE * lexicon.tokens + _BYTES_PER_NGRAM * np.sum(lexicon.counts == 1)
     needed = _COPIES_OF_PER_ROW * len(data) + int(size) * len(data) // (_PROBES * _PROBE_BYTES)

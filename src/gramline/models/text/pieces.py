@@ -35,17 +35,13 @@ def train(texts: Iterable[pa.Array], pieces: int, seed: int) -> Array:
     """A model that loses nothing: it normalises no text, and spells rare characters as bytes."""
     import sentencepiece
 
-    lines = (pc.split_pattern(batch, "\n").flatten() for batch in texts)
-    cut = (
-        pc.utf8_slice_codeunits(pc.utf8_trim_whitespace(x), 0, _LONGEST_TRAINING_LINE)
-        for x in lines
-    )
-    batches = (pa.record_batch({"text": column}) for column in cut)
+    batches = map(_training_lines, texts)
     most_bytes = spare_memory() // _MEMORY_PER_BYTE
     most_lines = min(TRAINING_LINES, most_bytes // _USUAL_LINE_BYTES)
     sample = Dataset(lambda: batches, {}).sample(most_lines, seed).column("text")
     if sample.nbytes > most_bytes:
-        sample = Dataset.of(text=sample).sample(len(sample) * most_bytes // sample.nbytes, seed)[0]
+        fitting_lines = len(sample) * most_bytes // sample.nbytes
+        sample = Dataset.of(text=sample).sample(fitting_lines, seed).column("text")
     if not pc.sum(pc.binary_length(sample)).as_py():
         raise no_usable_rows()
     model = io.BytesIO()
@@ -64,6 +60,11 @@ def train(texts: Iterable[pa.Array], pieces: int, seed: int) -> Array:
         cause = str(error).rpartition("] ")[2]
         raise InputError(f"sentencepiece cannot make {pieces} pieces: {cause}") from None
     return np.frombuffer(model.getvalue(), np.uint8)
+
+
+def _training_lines(texts: pa.Array) -> pa.RecordBatch:
+    lines = pc.utf8_trim_whitespace(pc.split_pattern(texts, "\n").flatten())
+    return pa.record_batch({"text": pc.utf8_slice_codeunits(lines, 0, _LONGEST_TRAINING_LINE)})
 
 
 def processor(model: Any) -> Any:

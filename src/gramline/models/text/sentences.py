@@ -54,12 +54,13 @@ def frame_ids(
     at = line = lines[0] = rows[0] = 0
     for row in range(rows.size - 1):
         for source_line in range(word_rows[row], word_rows[row + 1]):
+            # A line's own <s> and </s> are skipped, and written again below.
             start = word_lines[source_line] + (words[word_lines[source_line]] == BOS)
             stop = word_lines[source_line + 1] - (words[word_lines[source_line + 1] - 1] == EOS)
             if start < stop:
                 given, framed, places = words[start:stop], ids[at + 1 :], sources[at + 1 :]
                 for i in range(given.size):
-                    word = max(given[i], UNK)
+                    word = max(given[i], UNK)  # A word that is not in the vocabulary has -1.
                     word = escaped_start if word == BOS else escaped_end if word == EOS else word
                     framed[i], places[i] = word, start + i
                 ids[at], framed[given.size] = BOS, EOS
@@ -90,6 +91,6 @@ def united(vocabularies: list[pa.Array]) -> tuple[pa.Array, list[Int32Array]]:
     distinct = every.words
     del every  # Its hash table is the largest array here.
     words, renamed = sorted_words(distinct, np.arange(len(distinct)))
-    for some in ids:
-        some[:] = renamed[some]
+    for word_ids in ids:
+        word_ids[:] = renamed[word_ids]
     return words, ids

@@ -15,14 +15,14 @@ from gramline.models.text.tokens import Tokens
 
 
 def stretches(data: ByteArray, starts: Array, stops: Array) -> Tokens:
-    """Any stretches, as the tokens of one line."""
+    """The bytes from each start to its stop, as the tokens of one line."""
     spans = np.stack([starts, stops], 1, dtype=np.int32)
     return Tokens(data, spans, np.array([0, len(spans)]), np.array([0, 1]))
 
 
 def character_places(data: ByteArray) -> Int64Array:
     """For each byte, and for the end, the number of characters before it."""
-    return offsets_of(data & 0xC0 != 0x80)
+    return offsets_of(data & 0xC0 != 0x80)  # 10xxxxxx continues a character.
 
 
 def spliced(
@@ -36,5 +36,6 @@ def spliced(
     order[1::2] = 2 * count + 1 + np.arange(count)
     pieces = pa.concat_arrays([strings_from(data, cuts), strings]).take(order)
     joined, places = string_bytes(pieces)
-    before = 2 * np.searchsorted(starts, offsets)
-    return strings_from(joined, places[before] + offsets - cuts[before])
+    # Each text starts in a kept piece, and moves along with that.
+    first_piece = 2 * np.searchsorted(starts, offsets)
+    return strings_from(joined, places[first_piece] + offsets - cuts[first_piece])

@@ -21,6 +21,7 @@ from gramline.models.text.characters import character_table, flag_unstable_rows
 from gramline.models.text.tokens import Tokens, split
 
 SPACE_MARK = "▁"
+_PIECES_PER_WORD = 5  # Roughly, for estimates of memory.
 _PIECE_BYTES = re.compile("(?:<0x[0-9A-F]{2}>)+")
 _CJK = "\u2e80-\u9fff\uff00-\uffef"
 _NEEDLESS_SPACE = re.compile(rf" (?=[,.;:!?%)\]])|(?<=[(\[]) |(?<=[{_CJK}]) (?=[{_CJK}])")
@@ -64,14 +65,15 @@ class TextParams(Params, frozen=True, kw_only=True):
         return {name: getattr(self, name) for name in TextParams.describe()}
 
     def tokens_per_word(self) -> int:
-        return {"char": 5, "sentencepiece": 5}.get(self.tokenizer, 1)
+        return _PIECES_PER_WORD if self.tokenizer in ("char", "sentencepiece") else 1
 
     def lossy(self) -> dict[str, Any]:
-        return ({"normalizer": True} if self.normalizer == "ccnet" else {}) | {
+        losses = {
             "lowercase": self.lowercase,
             "fold_digits": self.fold_digits,
             "unicode": self.unicode.startswith("NFK"),
         }
+        return {"normalizer": True, **losses} if self.normalizer == "ccnet" else losses
 
 
 @runtime_checkable
@@ -169,9 +171,10 @@ class Tokenizer:
 
     @cached_property
     def shortcut(self) -> Callable[[str], bytes | None]:
-        """The normalised bytes of one text, if they can be had without Arrow and split by rule.
+        """A function that normalises one text without Arrow, for scoring a sentence at a time.
 
-        It raises TypeError for anything but a string.
+        It gives bytes that only need splitting, or None if the text needs the whole tokeniser. It
+        raises TypeError for anything but a string.
         """
         params = self.params
         is_rewritten = params.fold_digits or params.normalizer != "none"

@@ -83,6 +83,7 @@ class Tokenize(Protocol):
 def split(texts: pa.Array, rule: str) -> Tokens:
     """Splits at ASCII `whitespace`, into Unicode-aware `word`s, or into each `char`."""
     data, offsets = string_bytes(texts)
+    # The kernels write each token's start and stop, one after the other, into `edges`.
     # Pages that are never written are never allocated, so sizing for the worst case is free.
     edges = np.empty(2 * len(data) + 2, np.int32)
     lines = np.empty(len(data) // 2 + len(texts) + 2, np.int64)
@@ -116,11 +117,12 @@ def split_whitespace(
     edge, line = np.uint64(0), 0
     lines[0] = rows[0] = 0
     for row in range(rows.size - 1):
+        # `inside` is 1 if the 64 bytes before ended inside a token.
         stop, inside = offsets[row + 1], np.uint64(0)
         for start in range(offsets[row], stop + 1, 64):
             if start + 64 <= data.size:
                 letters, breaks = _letters_and_breaks(data, start)
-            else:
+            else:  # Reading 64 bytes would pass the end, so the last ones are copied.
                 for i in range(data.size - start):
                     spare[i] = data[start + i]
                 letters, breaks = _letters_and_breaks(spare, 0)
@@ -128,11 +130,11 @@ def split_whitespace(
                 in_row = (one << np.uint64(stop - start)) - one
                 letters, breaks = letters & in_row, breaks & in_row
             changes, inside = letters ^ (letters << one | inside), letters >> np.uint64(63)
-            while breaks:
+            while breaks:  # A line ends after the edges up to its break.
                 before = count_ones(changes & (breaks ^ (breaks - one)))
                 line = _end_line(lines, line, np.int64(edge + before))
                 breaks &= breaks - one
-            while changes:
+            while changes:  # The count is of the zeros below the lowest set bit.
                 edges[edge] = np.uint64(start) + count_ones(~changes & (changes - one))
                 edge, changes = edge + one, changes & (changes - one)
         rows[row + 1] = line = _end_line(lines, line, np.int64(edge))
@@ -179,7 +181,7 @@ def split_words(
         while i < text.size:
             point, width = decode(text, np.uint64(i))
             current = table[np.uint64(point)] & CLASS_BITS
-            if current >= MARK:
+            if current >= MARK:  # MARK or ALONE. Letters, digits and spaces need no more thought.
                 if current == MARK:
                     if previous != SPACE:
                         i += width

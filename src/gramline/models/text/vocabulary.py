@@ -25,7 +25,7 @@ from gramline.models.text.tokens import Tokens
 UNKNOWN = -1
 FEWER_WORDS = "shrink the vocabulary with lowercase, fold_digits or the sentencepiece tokenizer"
 _SMALL_BYTES = 32 << 20  # The table of one batch's words takes less.
-_LONG = np.uint64(1 << 63)
+_LONG = np.uint64(1 << 63)  # Set in a key that is a hash, and so may be that of another word too.
 _BLOCK = 256  # So many tokens have their slots prefetched together.
 
 
@@ -95,12 +95,13 @@ class Vocabulary:
             self._grow(int(tokens.spans[done, 1] - tokens.spans[done, 0]))
 
     def _grow(self, word_length: int) -> None:
-        if 4 * self._size >= len(self._slots):
+        if 4 * self._size >= len(self._slots):  # Half full, as a slot takes two items.
             if (needed := 2 * (self._slots.nbytes + self._offsets.nbytes)) > _SMALL_BYTES:
                 check_free(needed, f"Over {self._size:,} distinct words", FEWER_WORDS)
             old, self._slots = self._slots, np.zeros(2 * len(self._slots), np.uint64)
             _rehash(old, self._slots)
             self._offsets = np.concatenate([self._offsets, np.zeros_like(self._offsets)])
+        # The bytes grow to three times what the next word needs.
         if (shortfall := 3 * (self._offsets[self._size] + word_length) - len(self._bytes)) > 0:
             self._bytes = np.concatenate([self._bytes, np.zeros(shortfall, np.uint8)])
 

@@ -13,7 +13,7 @@ from gramline.models.dataset import Dataset
 from gramline.models.roles import Role
 
 LONGEST_ENTRY = 100
-_LEAST_COUNTED_SHARE = 0.8  # Of the lines of a word list.
+_LEAST_COUNTED_SHARE = 0.8  # A file is a word list if this share of its lines has a count.
 
 _COUNT = r"[-+]?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
 _TAG = r"[A-Za-z_]+"
@@ -54,7 +54,7 @@ def read_word_list(data: Dataset, path: str | None) -> WordList:
 
 
 def parse_word_list(data: Dataset, source: str) -> WordList:
-    words, counts, done = [NO_WORDS.words], [NO_WORDS.counts], 0
+    words, counts, lines_read = [NO_WORDS.words], [NO_WORDS.counts], 0
     for texts in data.column("text"):
         lines = _lines(texts)
         entries = pc.extract_regex(pc.replace_substring_regex(lines, _TAG_ALONE, r"\1"), _ENTRY)
@@ -72,12 +72,12 @@ def parse_word_list(data: Dataset, source: str) -> WordList:
             if wrong.any():
                 line = int(wrong.argmax())
                 raise InputError(
-                    f"{source}, line {done + line + 1}: {lines[line].as_py()[:60]!r} is not an "
-                    f"entry, since {problem}. Write each line as: word [count] [tag]."
+                    f"{source}, line {lines_read + line + 1}: {lines[line].as_py()[:60]!r} is "
+                    f"not an entry, since {problem}. Write each line as: word [count] [tag]."
                 )
         words.append(word.filter(lengths > 0))
         counts.append(numbers[lengths > 0])
-        done += len(lines)
+        lines_read += len(lines)
         size = sum(map(len, words))
         check_fits(size * _BYTES_PER_ENTRY, f"{source}: {size:,} entries", "shorten the list")
     return WordList(pa.concat_arrays(words), np.concatenate(counts))

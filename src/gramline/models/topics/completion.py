@@ -16,7 +16,7 @@ from gramline.core.arrays import (
     lists_from,
     owners_of,
 )
-from gramline.models.text.bags import Lexicon
+from gramline.models.text.lexicon import Lexicon
 from gramline.models.text.tokens import Tokens, split
 from gramline.models.text.vocabulary import Vocabulary
 

@@ -16,7 +16,8 @@ from gramline.models.contract import Model, Uses
 from gramline.models.dataset import Dataset
 from gramline.models.metrics import Metric
 from gramline.models.roles import Role
-from gramline.models.text.bags import MOST_CANDIDATES, Bags, bags_of, documents_of, find_lexicon
+from gramline.models.text.bags import Bags, bags_of, documents_of
+from gramline.models.text.lexicon import MOST_CANDIDATES, find_lexicon
 from gramline.models.text.tokenizer import TextModel
 from gramline.models.text.tokens import Tokens
 from gramline.models.text.vocabulary import Vocabulary

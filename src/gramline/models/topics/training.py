@@ -12,7 +12,8 @@ from gramline.models.common.shards import Shards
 from gramline.models.common.trace import Trace
 from gramline.models.contract import State, Uses
 from gramline.models.dataset import Dataset
-from gramline.models.text.bags import Bags, Lexicon, bags_of, documents_of, find_lexicon
+from gramline.models.text.bags import Bags, bags_of, documents_of
+from gramline.models.text.lexicon import Lexicon, find_lexicon
 from gramline.models.text.tokenizer import Tokenizer
 from gramline.models.topics.em import EmFit
 from gramline.models.topics.expectation import table_for, width_of
