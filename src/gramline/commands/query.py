@@ -41,7 +41,7 @@ def session(workspace: Workspace, query: str) -> "Iterator[DuckDBPyConnection]":
     def is_named(name: str) -> bool:
         return bool(re.search(rf"{_CATALOGUE}|\b{re.escape(name)}\b", query, re.IGNORECASE))
 
-    with connect() as connection, explained("SQL"):
+    with connect(fresh=True) as connection, explained("SQL"):
         for schema in ("corpora", "duplicates", "discarded", "dropped"):
             connection.execute(f"CREATE SCHEMA {schema}")
         wants_views = any(map(is_named, VIEWS))

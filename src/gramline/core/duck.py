@@ -1,12 +1,12 @@
 """DuckDB as an engine: in memory, within the limits, offline, and spilling to a scratch folder."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING
 
 from gramline.core.errors import GramlineError, InputError
 from gramline.core.files import Scratch
-from gramline.core.limits import limits
+from gramline.core.limits import TIGHT_BYTES, limits
 from gramline.core.memory import TooLarge, release_freed, usable_memory
 
 if TYPE_CHECKING:
@@ -14,6 +14,14 @@ if TYPE_CHECKING:
 
 _LEAST_BYTES = 64 << 20
 _BYTES_PER_THREAD = 96 << 20
+# An idle engine has no tables, no threads of its own, and no copy of any file that it has read.
+_MAKE_IDLE = """
+    DETACH scratch;
+    SET threads = 1;
+    SET enable_external_file_cache = false;
+    RESET enable_external_file_cache;
+"""
+_idle_engines: "list[DuckDBPyConnection]" = []
 
 
 def memory_for(share: float) -> int:
@@ -22,27 +30,57 @@ def memory_for(share: float) -> int:
 
 
 @contextmanager
-def connect(memory_share: float = 0.75) -> "Iterator[DuckDBPyConnection]":
-    """A connection that may use `memory_share` of the spare memory."""
+def connect(memory_share: float = 0.75, *, fresh: bool = False) -> "Iterator[DuckDBPyConnection]":
+    """A connection to an empty database, which may use `memory_share` of the spare memory.
+
+    Starting an engine takes longer than most queries of a small run, so engines are used again.
+    A user's own statements can change any setting, and need a `fresh` one.
+    """
     import duckdb
 
     release_freed()
     size = memory_for(memory_share)
-    with closing(Scratch()) as scratch:
-        config: dict[str, str | bool | int | float | list[str]] = {
-            "threads": min(limits().threads, max(size // _BYTES_PER_THREAD, 1)),
-            "memory_limit": f"{size}B",
-            "temp_directory": str(scratch.folder),
-            "autoinstall_known_extensions": False,
-            "python_enable_replacements": False,
-        }
-        with duckdb.connect(config=config) as connection:
+    threads = min(limits().threads, max(size // _BYTES_PER_THREAD, 1))
+    with closing(Scratch()) as scratch, ExitStack() as unless_kept:
+        engine = unless_kept.enter_context(_new_engine() if fresh else _idle_or_new_engine())
+        spill = scratch.folder / "spill"
+        engine.execute(
+            f"SET threads = {threads}; SET memory_limit = '{size}B';"
+            f"SET temp_directory = {literal(str(spill))}"
+        )
+        with engine.cursor() as connection:
             connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+            if not fresh:
+                connection.execute("ATTACH ':memory:' AS scratch; USE scratch")
             try:
                 yield connection
             except duckdb.OutOfMemoryException:
                 raise _out_of_memory() from None
+        # An engine that has spilled cannot be given another folder.
+        if not fresh and not spill.exists() and limits().memory >= TIGHT_BYTES:
+            engine.execute(_MAKE_IDLE)
+            unless_kept.pop_all()
+            _idle_engines.append(engine)
     release_freed()
+
+
+def _new_engine() -> "DuckDBPyConnection":
+    import duckdb
+
+    return duckdb.connect(
+        config={
+            "threads": 1,
+            "autoinstall_known_extensions": False,
+            "python_enable_replacements": False,
+        }
+    )
+
+
+def _idle_or_new_engine() -> "DuckDBPyConnection":
+    try:
+        return _idle_engines.pop()
+    except IndexError:
+        return _new_engine()
 
 
 @contextmanager
