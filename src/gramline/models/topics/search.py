@@ -4,8 +4,10 @@ From a random start, EM usually leaves two real topics in one and cuts another i
 to spare it seldom joins any, and the cut ones are easy to find.
 """
 
+from functools import cache
+
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from gramline.core.arrays import Float32Array, Float64Array, Int64Array
 from gramline.core.progress import Progress
@@ -52,11 +54,17 @@ def _merging_costs(fit: EmFit) -> Float64Array:
     sizes = np.sqrt(fit.counts.sum(0, dtype=np.float64))
     costs = np.outer(sizes, sizes)
     # Idle BLAS threads would spin, and take the cores from the next steps.
-    with threadpool_limits(1):
+    with _thread_pools().limit(limits=1):
         for counts in (fit.counts, *fit.mixtures):
             roots = np.sqrt(counts)
             costs -= roots.T @ roots
     return costs
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """Finding them means looking at every library that is loaded."""
+    return ThreadpoolController()
 
 
 def _merged(counts: Float32Array, kept: list[int], absorbed: list[int]) -> Float32Array:
