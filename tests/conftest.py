@@ -32,13 +32,17 @@ ORDER = [
     "tests/models",
     "tests/evaluation",
     # The slowest files, so that the workers end together.
-    "tests/test_docs",
-    "tests/flows/test_cluster",
-    "tests/flows/test_faults",
     "tests/flows/test_serve",
+    "tests/test_docs",
+    "tests/flows/test_faults",
+    "tests/flows/test_cluster",
     "tests/flows/test_gate",
     "tests/reports/test_health",
     "tests/test_container",
+    "tests/commands/test_forget",
+    "tests/reports/test_webhook",
+    "tests/cli",
+    "tests/formats",
     "tests/flows",
 ]
 
