@@ -27,6 +27,8 @@ HEAD_BYTES = 1 << 16
 # What damaged data raises. Data that is only cut short raises EOFError.
 DAMAGE: tuple[Any, ...] = (OSError, isal_zlib.error, lzma.LZMAError, zstd.ZstdError)
 _GZIP_READ_BYTES = 16 << 10  # Few, since they may grow a thousandfold.
+_GZIP_HEADER_BYTES = 4 << 10  # Ample for a file name and a comment.
+_GZIP_SIGNATURE = b"\x1f\x8b"
 _GZIP_FORMAT = 16 + isal_zlib.MAX_WBITS
 _PIPE_WAIT_SECONDS = 0.02  # How long lines from a pipe wait for others to share their batch.
 _OPENERS: dict[str, Any] = {
@@ -118,16 +120,22 @@ def _gzip_pieces(file: ChunkFile) -> Iterator[bytes]:
 
     ISA-L is three times as fast as zlib, but its own reader loses the last bytes before a cut.
     """
-    member = None
-    while data := file.read(_GZIP_READ_BYTES):
-        while data:
-            if member is None:
-                if not (data := data.lstrip(b"\0")):
-                    break
-                member = isal_zlib.decompressobj(_GZIP_FORMAT)
+    data = _member_start(b"", file, padding=b"")
+    while data:
+        member = isal_zlib.decompressobj(_GZIP_FORMAT)
+        yield member.decompress(data)
+        while not member.eof:
+            if not (data := file.read(_GZIP_READ_BYTES)):
+                raise EOFError
             yield member.decompress(data)
-            data = member.unused_data
-            if member.eof:
-                member = None
-    if member:
-        raise EOFError
+        data = _member_start(member.unused_data, file, padding=b"\0")
+
+
+def _member_start(data: bytes, file: ChunkFile, padding: bytes) -> bytes:
+    """Reads on from `data` until it holds a header, which ISA-L misreads if it comes in pieces."""
+    data = data.lstrip(padding)
+    while len(data) < _GZIP_HEADER_BYTES and (more := file.read(_GZIP_READ_BYTES)):
+        data = (data + more).lstrip(padding)
+    if not _GZIP_SIGNATURE.startswith(data[:2]):  # ISA-L would take a few stray bytes for a cut.
+        raise OSError("some or all of it is not gzip")
+    return data

@@ -89,6 +89,21 @@ def test_gzip_is_read_as_zlib_reads_it_wherever_chunks_and_the_file_end(size):
         assert b"".join(read) == text + zlib.decompressobj(31).decompress(member[:end])
 
 
+def test_a_gzip_header_with_every_optional_field_may_span_two_chunks():
+    header = b"\x1f\x8b\x08\x1e" + bytes(6) + b"\x06\0BC\x02\0ab" + b"a name\0a comment\0"
+    header += zlib.crc32(header).to_bytes(4, "little")[:2]
+    whole = 2 * (header + gzip.compress(b"a\n")[10:])
+    for cut in range(len(whole)):
+        read = b"".join(decompressed("gzip", [whole[:cut], whole[cut:]]))
+        assert read == gzip.decompress(whole) == b"a\na\n"
+
+
+@pytest.mark.parametrize("data", [bytes(100), b"a\n", gzip.compress(b"a\n", mtime=0) + b"\n"])
+def test_what_is_not_gzip_is_neither_empty_nor_cut_short(put, load, data):
+    with pytest.raises(InputError, match="not gzip"):
+        load(put("a.txt.gz", data))
+
+
 @pytest.mark.parametrize("ending", PACKERS)
 def test_a_truncated_file_is_refused_or_gives_its_whole_rows(put, load, quarantine, ending):
     lines = [f"line {number * 7919 % 100_003}" for number in range(100_000)]
