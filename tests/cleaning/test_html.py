@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 from gramline.cleaning.html.cleaner import main_text
-from gramline.cleaning.html.tree import parse
+from gramline.cleaning.html.tree import TAGS, parse
 
 PAGE = """<!doctype html><html><head><title>Site</title><style>p {{ color: red }}</style></head>
 <body><div class="cookie-banner"><p>We use cookies to improve your stay. Please accept.</p></div>
@@ -91,6 +91,11 @@ def test_formatting_that_is_left_open_is_not_copied_without_end(page):
     tree, runs = parse([page])
     assert runs.texts.to_pylist() == ["x"] * 1000
     assert len(tree.tags) <= 2 + page.count("<") - page.count("</")  # With the root and the body.
+
+
+def test_links_stay_links_on_a_page_that_never_closes_its_fonts():
+    tree, _ = parse(["<table>" + many("<tr><td><font size=2><a href={}>x</a></td></tr>", 1000)])
+    assert (tree.tags == TAGS.index("a")).sum() == 1000
 
 
 def test_small_pages_keep_their_text_and_empty_ones_go(run):

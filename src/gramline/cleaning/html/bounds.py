@@ -22,7 +22,8 @@ _NAME_SLOTS = 1021  # Open elements are counted by their keys modulo this prime.
 _RAW_KEYS, _ROOT_KEYS = keys_of(f"{RAW} textarea title"), keys_of("html body")
 _SELF_CLOSING_KEYS, _FORMATTING_KEYS = keys_of(SELF_CLOSING), keys_of(FORMATTING)
 _LINK_KEY = ord("a")
-_FORMATTING_TAG = re.compile(rf"(?i)(</?)(?:{'|'.join(FORMATTING.split())})(?=[\s/>])".encode())
+_LINK_SLOT = _LINK_KEY % _NAME_SLOTS
+_STYLES = [name for name in FORMATTING.split() if name != "a"]
 _SPACE, _OPEN, _CLOSE, _SLASH, _DASH, _EQUALS, _QUOTE, _APOSTROPHE = b" <>/-=\"'"
 _LOWER_CASE = 0x20  # The bit that makes an ASCII letter small.
 
@@ -31,24 +32,35 @@ def within_bounds(page: str) -> bytes:
     """The page in UTF-8, up to where it is too long or would take too long to parse."""
     markup = page[:_MOST_CHARACTERS].encode()
     open_counts, open_bytes = np.zeros((2, _NAME_SLOTS), np.int64)
-    stop, copied_bytes = _estimate(np.frombuffer(markup, np.uint8), open_counts, open_bytes)
+    data = np.frombuffer(markup, np.uint8)
+    stop, copied_bytes, copied_link_bytes = _estimate(data, open_counts, open_bytes)
+    markup = markup[:stop]
     if copied_bytes > _MOST_COPIED_BYTES:
-        return _FORMATTING_TAG.sub(rb"\1span", markup[:stop])  # A span is never copied.
-    return markup[:stop]
+        markup = _as_spans(markup, _STYLES)
+    if copied_link_bytes > _MOST_COPIED_BYTES:  # Only then, since links tell menus from text.
+        markup = _as_spans(markup, ["a"])
+    return markup
+
+
+def _as_spans(markup: bytes, names: list[str]) -> bytes:
+    """A span that is left open is never copied."""
+    return re.sub(rf"(?i)(</?)(?:{'|'.join(names)})(?=[\s/>])".encode(), rb"\1span", markup)
 
 
 @kernel
-def _estimate(data: ByteArray, open_counts: Int64Array, open_bytes: Int64Array) -> tuple[int, int]:
+def _estimate(
+    data: ByteArray, open_counts: Int64Array, open_bytes: Int64Array
+) -> tuple[int, int, int]:
     """Where the parser would have taken too many steps, and the most that it may copy until then.
 
-    For each name, `open_counts` has how many such elements are open. For formatting, `open_bytes`
-    has the memory that a copy of them would take.
+    That is given for all formatting, and for links alone. For each name, `open_counts` has how many
+    such elements are open. For formatting, `open_bytes` has the memory that a copy would take.
     """
-    at = steps = depth = root_attributes = formatting_bytes = copied_bytes = 0
+    at = steps = depth = root_attributes = formatting_bytes = copied_bytes = copied_link_bytes = 0
     while True:
         start = _find(data, at, _OPEN)
         if start + 3 >= len(data):
-            return len(data), copied_bytes
+            return len(data), copied_bytes, copied_link_bytes
         if data[start + 1] == ord("!") and data[start + 2] == data[start + 3] == _DASH:
             at = _comment_end(data, start)
             continue
@@ -82,8 +94,9 @@ def _estimate(data: ByteArray, open_counts: Int64Array, open_bytes: Int64Array) 
                 at = _raw_text_end(data, at, key)
         steps += depth + attributes * attributes
         copied_bytes += formatting_bytes
+        copied_link_bytes += open_bytes[_LINK_SLOT]
         if steps > _MOST_STEPS:
-            return start, copied_bytes
+            return start, copied_bytes, copied_link_bytes
 
 
 @inline
