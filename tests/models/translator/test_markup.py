@@ -88,6 +88,14 @@ def test_an_abbreviation_is_learnt_as_a_word_without_the_full_stop():
     assert model.translate("U.S. GDP sings.") == "Amérique GDP chante."
 
 
+def test_an_older_model_still_translates_an_abbreviation_that_it_learnt_in_pieces(tmp_path):
+    pairs = {"R & D wins.": "Recherche gagne.", "R & D": "Recherche", "Tom wins.": "Tom gagne."}
+    model = train(pairs | {"Tom.": "Tom.", "Tom sings.": "Tom chante.", "sings": "chante"})
+    del model.state.meta["joins_abbreviations"]
+    model.save(tmp_path / "older")
+    assert gramline.load(tmp_path / "older").translate("R&D sings.") == "Recherche chante."
+
+
 def test_no_capital_follows_a_dot_that_a_small_letter_followed(translator):
     assert translator.translate("Zorblax Inc. sees Mary.") == "Zorblax Inc. voit Marie."
 

@@ -166,7 +166,8 @@ class Translator(TextModel[TranslatorParams]):
 
     @cached_property
     def _surface(self) -> Surface:
-        return Surface(self.tokenizer)
+        # An older model learnt "U.S." as four tokens, and would not know it as one.
+        return Surface(self.tokenizer, self.state.meta.get("joins_abbreviations", False))
 
     @cached_property
     def _vocabularies(self) -> list[Vocabulary]:

@@ -25,19 +25,20 @@ _UNUSUAL_SPACE = r"[\x1c-\x1f\x85\xa0\x{2000}-\x{200b}\x{202f}\x{3000}]"
 
 
 class Surface:
-    def __init__(self, tokenizer: Tokenizer) -> None:
+    def __init__(self, tokenizer: Tokenizer, joins_abbreviations: bool = True) -> None:
         self._tokenizer = tokenizer
         self._piece_model = tokenizer.state.arrays.get("sentencepiece")
         plain = not tokenizer.state.parts and self._piece_model is None
         self.is_raw = not (plain and tokenizer.params.tokenizer == "whitespace")
         self.keeps_numbers = tokenizer.gives_words and not tokenizer.params.fold_digits
         self._splits_at_punctuation = tokenizer.params.tokenizer == "word"
+        self._joins_abbreviations = joins_abbreviations and self._splits_at_punctuation
 
     def read(self, texts: pa.Array, glued: bool) -> Sentences:
         if not self.is_raw or self._piece_model is not None:
             return Sentences.read(texts, self._tokenizer)
         texts = pc.replace_substring_regex(texts, _UNUSUAL_SPACE, " ")
-        if self._splits_at_punctuation:
+        if self._joins_abbreviations:
             texts = with_full_stops(texts)
         return Sentences.read(texts, lambda fields: self._tokenize(fields, glued))
 
@@ -107,7 +108,9 @@ class Surface:
             inside = words_before[:-1] > words_before[offsets[field]]
             inside &= words_before[:-1] < words_before[offsets[field + 1]]
             inside &= has(fields, _KEPT_WHOLE)[field]
-            kept = np.flatnonzero(~(inside | continue_abbreviations(words, offsets)))
+            if self._joins_abbreviations:
+                inside |= continue_abbreviations(words, offsets)
+            kept = np.flatnonzero(~inside)
             words = pc.binary_join(lists_from(words, np.append(kept, len(words))), "")
             field, is_word, offsets = field[kept], is_word[kept], np.searchsorted(kept, offsets)
         if glued:

@@ -70,6 +70,7 @@ def fit(
     if surface.is_raw:
         state.arrays["linked_words"] = bitext.linked_words()
         state.meta["quotes"] = usual_marks(target)
+        state.meta["joins_abbreviations"] = True
     for side, vocabulary in zip(SIDES, vocabularies, strict=True):
         state.arrays |= vocabulary.to_arrays(f"{side}_words")
     state.parts |= decoder.models
