@@ -12,6 +12,7 @@ from verbs import QUICK, Peer, Verbs
 
 
 def installed(peer):
+    """The peer, or None if its library is missing."""
     return peer if peer and find_spec(peer.modules[0].partition(".")[0]) else None
 
 
@@ -26,7 +27,7 @@ def contest(bench, kind, labels, paths, settings, quality, peer, out="found.txt"
     if sample:
         peers.pop("train", None)
     inputs = {"train": train, "apply": test, "evaluate": test}
-    return Verbs(bench, kind, inputs, quality, settings, peers, out).rows()
+    return Verbs(bench, kind, inputs, quality, settings=settings, peers=peers, out=out).rows()
 
 
 def _timed(bench, kind, peer, train, test, out):
@@ -36,7 +37,7 @@ def _timed(bench, kind, peer, train, test, out):
         is_shown = bench.wants(f"{kind} {verb}*") or (
             verb == "train" and bench.wants(f"{kind} run")
         )
-        if verb == "apply" and not is_shown:  # The other two give the peer's quality.
+        if verb == "apply" and not is_shown:  # The other two are needed for the peer's quality.
             continue
         command = sys.executable, "-P", learners.__file__, name, verb, path, f"peer-{out}"
         runs = [bench.process(command, 1) for _ in range(bench.repeats if is_shown else 1)]
@@ -47,18 +48,18 @@ def _timed(bench, kind, peer, train, test, out):
             warm = bench.call(partial(getattr(peer, verb), *model, learners.read(path)))
             inside = min(inside, replace(warm, result=None), key=lambda timing: timing.seconds)
         timings[verb] = {"command": fastest(runs), "python": inside}
-    quality = reports[0][-1]
+    quality = reports[0][-1]  # The last verb was `evaluate`.
     return {
         verb: Peer(peer.name, timing, quality, peer.has_one_thread)
         for verb, timing in timings.items()
     }
 
 
-def resized(bench, name, tiny):
-    """A corpus of lines at the bench's size: every `tiny`-th line, all, or all ten times over."""
+def resized(bench, name, tiny_stride):
+    """A corpus of lines at the bench's size: one in `tiny_stride`, all, or all ten times over."""
     plain = bench.plain(name)
     lines = plain.read_bytes().splitlines(keepends=True)
-    lines = {"tiny": lines[::tiny], "usual": lines, "large": lines * 10}[bench.size]
+    lines = {"tiny": lines[::tiny_stride], "usual": lines, "large": lines * 10}[bench.size]
     path = plain.with_name(f"{bench.size}-{plain.name}")
     path.write_bytes(b"".join(lines))
     return path, len(lines)

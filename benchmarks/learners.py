@@ -19,13 +19,14 @@ import pyarrow as pa
 
 
 def matrix(table, *first):
+    """The features as a matrix, after any `first` columns, such as that of an intercept."""
     names = [name for name in table.column_names if name != "target"]
     return np.array([*first, *(table[name].to_numpy() for name in names)]).T
 
 
-class Peer:
+class Learner:
     name = "scikit-learn"
-    modules = ()
+    modules = ()  # These are imported before the clock starts.
     has_one_thread = False
 
     def load_modules(self):
@@ -39,7 +40,7 @@ class Peer:
         return pickle.loads(path.read_bytes())
 
 
-class Classifier(Peer):
+class Classifier(Learner):
     def train(self, table):
         return self.estimator().fit(self.inputs(table), table["label"].to_pylist())
 
@@ -95,7 +96,7 @@ class Words(Classifier):
         return table["text"].to_pylist()
 
 
-class Mixture(Peer):
+class Mixture(Learner):
     modules = ("sklearn.mixture",)
 
     def train(self, table):
@@ -110,7 +111,7 @@ class Mixture(Peer):
         return f"log-likelihood {model.score(matrix(table)):.3f}"
 
 
-class LeastSquares(Peer):
+class LeastSquares(Learner):
     """With standard errors and prediction intervals, as Gramline gives."""
 
     name, modules = "statsmodels", ("statsmodels.regression.linear_model",)
@@ -120,7 +121,7 @@ class LeastSquares(Peer):
 
         fit = OLS(table["target"].to_numpy(), matrix(table, np.ones(len(table))), hasconst=True)
         result = fit.fit("qr")
-        _ = result.bse
+        _ = result.bse  # The standard errors are worked out only when they are asked for.
         return result
 
     def save(self, model, path):
@@ -132,12 +133,13 @@ class LeastSquares(Peer):
         return {"predicted": prediction.predicted_mean, "low": low, "high": high}
 
     def evaluate(self, model, table):
-        (predicted, low, high), y = self.apply(model, table).values(), table["target"].to_numpy()
+        predicted, low, high = self.apply(model, table).values()
+        y = table["target"].to_numpy()
         covered = np.mean((low <= y) & (y <= high))
         return f"RMSE {np.sqrt(np.mean((predicted - y) ** 2)):.4f}, coverage {covered:.4f}"
 
 
-class Gibbs(Peer):
+class Gibbs(Learner):
     name, modules = "tomotopy", ("tomotopy",)
     workers = os.cpu_count()
 
@@ -150,7 +152,7 @@ class Gibbs(Peer):
         model = tomotopy.LDAModel(k=20, alpha=0.1, eta=0.01, seed=1)
         for words in self.documents(table):
             model.add_doc(words)
-        with warnings.catch_warnings(action="ignore"):  # That threads make it vary.
+        with warnings.catch_warnings(action="ignore"):  # It warns that threads make results vary.
             model.train(200, workers=self.workers)
         return model
 
@@ -180,6 +182,7 @@ class Gibbs(Peer):
 
 
 def read(path):
+    """It imports only the reader that it needs, since a peer's imports count in its time."""
     if path.suffix == ".txt":
         return pa.table({"text": path.read_text("utf-8").split("\n")[:-1]})
     if path.suffix == ".jsonl":
@@ -198,9 +201,9 @@ def write(table, added, path):
 def main(name, verb, source, out=None):
     peer, table, saved = globals()[name](), read(Path(source)), Path(f"{name}.model")
     peer.load_modules()
-    model = [] if verb == "train" else [peer.load(saved)]
+    arguments = [table] if verb == "train" else [peer.load(saved), table]
     start, cpu = time.perf_counter(), time.process_time()
-    result = getattr(peer, verb)(*model, table)
+    result = getattr(peer, verb)(*arguments)
     seconds = time.perf_counter() - start, time.process_time() - cpu
     print(json.dumps([*seconds, result if verb == "evaluate" else ""]))
     if verb == "train":

@@ -31,6 +31,8 @@ print(*min(timings))
 
 @dataclass
 class Peer:
+    """What was measured of another program, for one verb."""
+
     name: str
     timings: dict[str, Timing]  # By interface.
     quality: str = ""
@@ -41,11 +43,14 @@ class Peer:
         """The script reads its input, and defines `work()` and `write(result)`."""
 
         def process(repeats):
+            """The time of the whole process, and the best time of `work()` inside it."""
             source = script + _TIMER.format(repeats=repeats)
             whole = bench.process([python, "-c", source, *arguments], repeats=1)
             return whole, Timing(*map(float, whole.result.split()[-2:]), runs=repeats)
 
-        whole, inside = map(fastest, zip(*(process(1) for _ in range(bench.repeats)), strict=True))
+        runs = [process(1) for _ in range(bench.repeats)]
+        whole = fastest([whole for whole, _ in runs])
+        inside = fastest([inside for _, inside in runs])
         if inside.seconds < QUICK:
             inside = process(bench.repeats)[1]
         return cls(name, {"command": whole, "python": inside}, has_one_thread=one_thread)
@@ -53,9 +58,10 @@ class Peer:
     @property
     def label(self):
         """Its name where Gramline has every core."""
-        return self.name + ONE_THREAD * self.has_one_thread
+        return self.name + ONE_THREAD if self.has_one_thread else self.name
 
     def beside(self, interface, bench: Bench):
+        """The fields of a `Row` that describe the peer."""
         return self.name if bench.threads else self.label, self.timings[interface], self.quality
 
 
@@ -89,7 +95,7 @@ class Verbs:
             yield self._flow(flow)
 
     def verbs(self):
-        """Each verb in both ways. It leaves the trained `model`."""
+        """Each verb, in Python and as a command. Afterwards, `self.model` is the trained model."""
         training = list(self._timed("train"))
         if not (self.bench.work / "model").exists():
             self.bench.gramline(*self._command("train"), repeats=1)

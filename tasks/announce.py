@@ -1,16 +1,13 @@
 """Tells the world of an alert: a Prefect event, and the monitor's webhook."""
 
-from collections.abc import Iterable
-
 import msgspec
 
 from gramline.reports.feeds import webhook
 from gramline.storage.store.ledger import Change, Ledger, MonitorResult
-from gramline.tasks.step import Done, Step
+from gramline.tasks.step import Done, Step, each_monitor
 from gramline.workspace.config import from_environment
 from gramline.workspace.items import ProjectMonitor
 from gramline.workspace.workers import Workers
-from gramline.workspace.workspace import Workspace
 
 EVENT = "gramline.monitor.alert"
 
@@ -19,14 +16,11 @@ class Announce(Step[ProjectMonitor, MonitorResult]):
     """An alert that could not be sent is sent by the next run, for as long as it is open."""
 
     name = "announce"
-
-    @staticmethod
-    def targets(workspace: Workspace) -> Iterable[ProjectMonitor]:
-        return workspace.monitors.values()
+    targets = staticmethod(each_monitor)
 
     @staticmethod
     def level(target: ProjectMonitor) -> None:
-        return None
+        return None  # The last, since an export of any level may raise an alert.
 
     def reads(self) -> list[str]:
         return []

@@ -26,6 +26,8 @@ from gramline.workspace.workspace import Workspace
 SAMPLE_ROWS = 4_000_000
 LEAST_UNSEEN_ROWS = 20  # With fewer, the cuts are taken again when more have come.
 ENOUGH_UNSEEN_ROWS = 400  # Cuts from so many miss their share by about two points.
+# A model flatters its trained rows if the median unseen row scores worse than this share of them.
+FLATTERED_SHARE = 0.75
 
 
 class BucketsJob(NamedTuple):
@@ -33,7 +35,7 @@ class BucketsJob(NamedTuple):
     buckets: Buckets
     corpus: ProjectCorpus
     views: list[View]
-    settings: str
+    settings: str  # The identity of all that the cuts depend on, except the rows.
 
 
 class CutBuckets(Step[ProjectModel, BucketsJob]):
@@ -77,13 +79,15 @@ class CutBuckets(Step[ProjectModel, BucketsJob]):
         model, version = self.target, job.version
         assert model.kind.ranking
         score, best = model.kind.ranking
-        sign = 1 if best == "low" else -1
+        sign = 1 if best == "low" else -1  # Times this, a lower score is always better.
         rows = self._scored_rows(job, snapshot, score)
         if not len(rows):
             raise InputError(f"No row of {job.corpus.name} has a {score} to cut buckets on.")
         trained, unseen = rows.filter(rows["trained"]), rows.filter(pc.invert(rows["trained"]))
         overall, groups = _cuts_by_group(_like_later_rows(rows, sign), sign, job.buckets)
-        trained_cuts = _cuts_by_group(trained, sign, job.buckets) if len(trained) else (None, {})
+        trained_overall, trained_groups = (
+            _cuts_by_group(trained, sign, job.buckets) if len(trained) else (None, {})
+        )
         is_provisional = len(trained) and len(unseen) < LEAST_UNSEEN_ROWS
         thresholds = BucketThresholds(
             settings=job.settings,
@@ -92,8 +96,8 @@ class CutBuckets(Step[ProjectModel, BucketsJob]):
             by=model.bucket_group,
             overall=overall,
             groups=groups,
-            trained_overall=trained_cuts[0],
-            trained_groups=trained_cuts[1],
+            trained_overall=trained_overall,
+            trained_groups=trained_groups,
             provisional_until=job.views[-1].batch.number if is_provisional else None,
         )
         self.store.commit_work(
@@ -131,7 +135,7 @@ def _like_later_rows(rows: pa.Table, sign: int) -> pa.Table:
     for _, members in groups:
         trained, unseen = members[is_trained[members]], members[~is_trained[members]]
         if len(trained) and 0 < len(unseen) < ENOUGH_UNSEEN_ROWS:
-            is_flattered = np.median(scores[unseen]) > np.quantile(scores[trained], 0.75)
+            is_flattered = np.median(scores[unseen]) > np.quantile(scores[trained], FLATTERED_SHARE)
             chosen[trained] = not is_flattered
     return rows.filter(chosen)
 
@@ -147,8 +151,9 @@ def _cuts_by_group(
 def _cuts(values: Float64Array, sign: int, buckets: Buckets) -> tuple[float, float]:
     """The worst score within each share. The bucket of a share of 0 is left empty."""
     ordered = np.sort(sign * values)
-    counts = [round(share * len(values)) for share in (buckets.head, buckets.head + buckets.middle)]
-    head, middle = (
-        sign * float(ordered[count - 1] if count else -EMPTY_BUCKET_CUT) for count in counts
-    )
-    return head, middle
+
+    def worst_within(share: float) -> float:
+        count = round(share * len(values))
+        return sign * float(ordered[count - 1] if count else -EMPTY_BUCKET_CUT)
+
+    return worst_within(buckets.head), worst_within(buckets.head + buckets.middle)

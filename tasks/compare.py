@@ -28,9 +28,10 @@ from gramline.workspace.workers import Workers
 from gramline.workspace.workspace import Workspace
 
 MOST_ROWS = 2000
-MOST_BYTES, MOST_VIEWS = 64 << 20, 100  # Of the parts that they are taken from.
+MOST_BYTES, MOST_VIEWS = 64 << 20, 100  # The rows are taken from at most so much of the corpus.
 VERSIONS_MEASURED = 6  # When the rows change, this many are measured again.
-LEAST_SHARE = 0.5  # Of the champion's rows, that the batches behind the chosen rows must be.
+# Rows are chosen anew once the batches that they came from are less than this share of the corpus.
+LEAST_SHARE = 0.5
 
 
 class Yardstick(msgspec.Struct):
@@ -59,6 +60,7 @@ class Compare(Step[ProjectModel, ComparisonJob]):
 
     @staticmethod
     def targets(workspace: Workspace) -> Iterator[ProjectModel]:
+        """Not `each_model`, so that no neighbouring step shares its stage and its failure."""
         return iter(workspace.models.values())
 
     def reads(self) -> list[str]:
@@ -69,36 +71,56 @@ class Compare(Step[ProjectModel, ComparisonJob]):
         versions = [v for v in ledger.versions_of(model.name) if v.folder and not v.revoked]
         if champion is None or len(versions) < 2:
             return
-        sets = [(model.corpus, True)] if model.corpus and not model.kind.holds_rows else []
-        for corpus, held_out in sets + [(corpus, False) for corpus in model.evaluated_on]:
-            views = corpus.trusted_views(ledger)
-            views = [view for view in views if not held_out or champion.saw(view.batch.number)]
-            if not views or lack_duplicates(views):
-                continue
-            key = f"compared:{model.name}:{corpus.name}:{held_out}"
-            known = msgspec.json.decode(ledger.done.get(key, "{}"), type=Yardstick)
-            chosen = [v for v in views if known.first_batch <= v.batch.number <= known.last_batch]
-            is_new = rows_in(chosen) < LEAST_SHARE * rows_in(views)
-            is_new = is_new or known.identity != self._identity(champion, corpus, chosen)
-            chosen = views if is_new else chosen
-            wanted = [v for v in versions if is_new or v.number > known.last_version]
-            wanted = wanted[-VERSIONS_MEASURED:]
-            if is_new and champion not in wanted:
+        corpora = [(corpus, False) for corpus in model.evaluated_on]
+        if model.corpus and not model.kind.holds_rows:
+            corpora.insert(0, (model.corpus, True))
+        for corpus, held_out in corpora:
+            if job := self._job(ledger, champion, versions, corpus, held_out):
+                yield job
+
+    def _job(
+        self,
+        ledger: Ledger,
+        champion: Version,
+        versions: list[Version],
+        corpus: ProjectCorpus,
+        held_out: bool,
+    ) -> ComparisonJob | None:
+        """What is still to be measured on one corpus."""
+        views = corpus.trusted_views(ledger)
+        if held_out:
+            views = [view for view in views if champion.saw(view.batch.number)]
+        if not views or lack_duplicates(views):
+            return None
+        key = f"compared:{self.target.name}:{corpus.name}:{held_out}"
+        known = msgspec.json.decode(ledger.done.get(key, "{}"), type=Yardstick)
+        chosen = [v for v in views if known.first_batch <= v.batch.number <= known.last_batch]
+        is_outgrown = rows_in(chosen) < LEAST_SHARE * rows_in(views)
+        is_new = is_outgrown or known.identity != self._identity(champion, corpus, chosen)
+        if is_new:
+            chosen, wanted = views, versions[-VERSIONS_MEASURED:]
+            if champion not in wanted:
                 wanted.append(champion)
-            if wanted:
-                ends = chosen[0].batch.number, chosen[-1].batch.number
-                rows = self._identity(champion, corpus, chosen)
-                yardstick = Yardstick(*ends, rows, versions[-1].number)
-                yield ComparisonJob(
-                    champion=champion,
-                    versions=wanted,
-                    corpus=corpus,
-                    held_out=held_out,
-                    views=chosen,
-                    key=key,
-                    yardstick=yardstick,
-                    is_new=is_new,
-                )
+        else:
+            wanted = [v for v in versions if v.number > known.last_version][-VERSIONS_MEASURED:]
+        if not wanted:
+            return None
+        yardstick = Yardstick(
+            first_batch=chosen[0].batch.number,
+            last_batch=chosen[-1].batch.number,
+            identity=self._identity(champion, corpus, chosen),
+            last_version=versions[-1].number,
+        )
+        return ComparisonJob(
+            champion=champion,
+            versions=wanted,
+            corpus=corpus,
+            held_out=held_out,
+            views=chosen,
+            key=key,
+            yardstick=yardstick,
+            is_new=is_new,
+        )
 
     def _identity(self, champion: Version, corpus: ProjectCorpus, views: list[View]) -> str:
         columns = self.target.serving_columns(corpus)
@@ -111,14 +133,13 @@ class Compare(Step[ProjectModel, ComparisonJob]):
         views = spread_over(job.views, MOST_BYTES)
         views = views[:: len(views) // MOST_VIEWS + 1]
         share = min(job.champion.test_share if job.held_out else 1, MOST_ROWS / rows_in(views))
-        rows = Spool(self.store.rows(views, (1 - share, 1.0)))
+        rows = Spool(self.store.rows(views, (1 - share, 1.0)))  # Held-out rows have the last keys.
         place = {"model": self.target.name, "corpus": job.corpus.name}
         place["split"] = "test" if job.held_out else "all"
         table: list[dict[str, Any]] = []
         for version in job.versions:
-            is_unseen = version.test_share >= share and (
-                version.inputs.get("sides") == job.champion.inputs.get("sides")
-            )
+            has_same_split = version.inputs.get("sides") == job.champion.inputs.get("sides")
+            is_unseen = has_same_split and version.test_share >= share
             if is_unseen or not job.held_out:
                 with suppress(InputError):  # It may read columns that these rows lack.
                     table += [place | row for row in self._measured(job, version, rows)]

@@ -33,7 +33,8 @@ class Deduplicate(Step[ProjectCorpus, list[Selection]]):
         return rows_of(self.target)
 
     def due(self, ledger: Ledger) -> Iterator[list[Selection]]:
-        corpus, selections = self.target, list[Selection]()
+        corpus = self.target
+        selections: list[Selection] = []
         for selection in selections_in_use(ledger, corpus):
             if selection not in selections:
                 selections.append(selection)
@@ -47,21 +48,27 @@ class Deduplicate(Step[ProjectCorpus, list[Selection]]):
     def run(self, job: list[Selection], snapshot: Ledger, workers: Workers) -> Done:
         from gramline.cleaning.duplicates import Nearness, find_duplicates
 
-        corpus, change, rows, chains = self.target, Change(), 0, set[str]()
+        corpus, change, rows = self.target, Change(), 0
+        chains_in_use: set[str] = set()
         texts = partial(texts_in, self.store.objects, corpus.keying)
         near = Nearness(corpus.similarity, texts) if corpus.similarity else None
         for selection in job:
-            # Selections often start with the same batches, which the records so far then serve.
+            # Selections often start with the same batches, whose records are then made only once.
             views = corpus.views(change.applied_to(snapshot), selection)
-            chains.update([view.chain for view in views])
+            chains_in_use.update([view.chain for view in views])
             if new := lack_duplicates(views):
                 rivals = with_rivals(self.store.objects, views, bool(near))
                 change.put.duplicate_rows |= find_duplicates(self.store.objects, rivals, near)
                 rows += rows_in(new)
-        unused = snapshot.duplicate_rows.keys() - chains
-        parts = set(part_ids_of(corpus.whole_parts(corpus.all_batches(snapshot)))) if unused else ()
-        change.drop["duplicate_rows"] = sorted(
-            key for key in unused if snapshot.duplicate_rows[key].part in parts
-        )
+        change.drop["duplicate_rows"] = self._unused_records(snapshot, chains_in_use)
         self.store.commit_work(snapshot, with_report_due(change))
         return Done(rows=rows)
+
+    def _unused_records(self, ledger: Ledger, chains_in_use: set[str]) -> list[str]:
+        """The keys of this corpus's records of duplicates that no selection needs any more."""
+        unused = ledger.duplicate_rows.keys() - chains_in_use
+        if not unused:
+            return []
+        corpus = self.target
+        parts = set(part_ids_of(corpus.whole_parts(corpus.all_batches(ledger))))
+        return sorted(key for key in unused if ledger.duplicate_rows[key].part in parts)

@@ -13,7 +13,7 @@ from gramline.core.identity import identity
 from gramline.core.threads import parallel_map
 from gramline.models import operations
 from gramline.models.contract import Model
-from gramline.models.metrics import Tally
+from gramline.models.metrics import Metric, Tally
 from gramline.models.roles import Columns, rows_by_value
 from gramline.storage.cells import as_text
 from gramline.storage.store.aliases import column_at
@@ -28,7 +28,7 @@ from gramline.workspace.recipes import next_recipe
 from gramline.workspace.trials import main_metric
 from gramline.workspace.workers import Workers
 
-SLICES_TRACKED = 500
+SLICES_TRACKED = 500  # For each column: the first values that are met.
 SLICES_REPORTED = 20  # For each column: the latest files, or else the commonest values.
 
 
@@ -57,7 +57,7 @@ class Evaluate(Step[ProjectModel, EvaluationJob]):
 
     def due(self, ledger: Ledger) -> Iterator[EvaluationJob]:
         recipe = next_recipe(self.store, ledger, self.target)
-        model = recipe.model  # A replacement has its champion's columns.
+        model = recipe.model  # Not the target: a replacement keeps its champion's columns.
         if (version := recipe.version(ledger)) is None:
             return
         trained_on = None if model.kind.holds_rows else model.corpus
@@ -95,20 +95,7 @@ class Evaluate(Step[ProjectModel, EvaluationJob]):
             "corpus": job.corpus.name,
             "split": "test" if job.held_out else "all",
         }
-        metrics, now = {metric.name: metric for metric in model.metrics}, time.time()
-        table = [
-            place
-            | estimate._asdict()
-            | {
-                "slice": name,
-                "higher_is_better": metrics[estimate.metric].higher_is_better,
-                "meaning": metrics[estimate.metric].meaning,
-                "main": metrics[estimate.metric] is main,
-                "measured": now,
-            }
-            for name, tally in tallies.items()
-            for estimate in tally.estimates()
-        ]
+        table = [place | row for row in _metric_rows(model, tallies, main)]
         change = Change(Ledger(done={job.key: job.identity}))
         with_rows(store.objects, change, {"metrics": table}, {"metrics": [place]})
 
@@ -125,6 +112,23 @@ class Evaluate(Step[ProjectModel, EvaluationJob]):
         return Done(rows=tallies["all"].rows, summary=f"of {job.corpus.name}")
 
 
+def _metric_rows(
+    model: Model[Any], tallies: dict[str, Tally], main: Metric | None
+) -> Iterator[dict[str, Any]]:
+    """One row for each slice and metric."""
+    metrics, now = {metric.name: metric for metric in model.metrics}, time.time()
+    for name, tally in tallies.items():
+        for estimate in tally.estimates():
+            metric = metrics[estimate.metric]
+            yield estimate._asdict() | {
+                "slice": name,
+                "higher_is_better": metric.higher_is_better,
+                "meaning": metric.meaning,
+                "main": metric is main,
+                "measured": now,
+            }
+
+
 def _tally_slices(
     model: Model[Any],
     rows: Iterable[pa.RecordBatch],
@@ -132,6 +136,7 @@ def _tally_slices(
     slices: list[str],
     files: set[str],
 ) -> dict[str, Tally]:
+    """The tally of all rows, and those of the largest slices, under names like "lang=en"."""
     whole = Tally(model.metrics)
     by_column: dict[str, dict[str, Tally]] = defaultdict(dict)
 
@@ -141,8 +146,11 @@ def _tally_slices(
     for batch, statistics in parallel_map(measure, operations.pieces(model, rows)):
         whole.add(statistics)
         for name in slices:
-            by_value, column = by_column[name], column_at(batch, SOURCE if name == "file" else name)
-            for value, chosen in () if column is None else rows_by_value(as_text(column)):
+            column = column_at(batch, SOURCE if name == "file" else name)
+            if column is None:
+                continue
+            by_value = by_column[name]
+            for value, chosen in rows_by_value(as_text(column)):
                 is_wanted = value in files if name == "file" else len(by_value) < SLICES_TRACKED
                 if value in by_value or is_wanted:
                     tally = by_value.setdefault(value, Tally(model.metrics))
@@ -150,6 +158,6 @@ def _tally_slices(
     tallies = {"all": whole}
     for name, by_value in by_column.items():
         largest = sorted(by_value, key=lambda value: -by_value[value].rows)[:SLICES_REPORTED]
-        if largest and by_value[largest[0]].rows < whole.rows:
+        if largest and by_value[largest[0]].rows < whole.rows:  # Or it only repeats the whole.
             tallies |= {f"{name}={value}": by_value[value] for value in sorted(largest)}
     return tallies

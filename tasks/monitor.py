@@ -1,24 +1,20 @@
 """Compares each new batch with the earlier batches of its corpus, before anything uses it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from gramline.storage.store.edits import with_rows
 from gramline.storage.store.ledger import Batch, Change, Ledger
-from gramline.tasks.step import Done, Step, rows_of
+from gramline.tasks.step import Done, Step, each_monitor, rows_of
 from gramline.workspace.items import ProjectMonitor
 from gramline.workspace.monitoring.inspection import Inspection, settings_identity
 from gramline.workspace.monitoring.pools import fill_a_pool
 from gramline.workspace.readiness import check_stored, monitor_results
 from gramline.workspace.workers import Workers
-from gramline.workspace.workspace import Workspace
 
 
 class Monitor(Step[ProjectMonitor, list[Batch]]):
     name = "monitor"
-
-    @staticmethod
-    def targets(workspace: Workspace) -> Iterable[ProjectMonitor]:
-        return workspace.monitors.values()
+    targets = staticmethod(each_monitor)
 
     def reads(self) -> list[str]:
         return [rows_of(self.target.corpus)]
@@ -31,15 +27,12 @@ class Monitor(Step[ProjectMonitor, list[Batch]]):
         monitor = self.target
         check_stored(ledger, monitor.corpus)
         wanted = settings_identity(ledger, monitor)
-        new, outdated, awaiting = [], [], []
         batches = monitor.corpus.present_batches(ledger)
         results = monitor_results(ledger, monitor.name, batches)
-        # A monitor that has left the project may be this one under its old name.
-        inherited = {
-            result.batch
-            for result in (() if all(results) else ledger.monitor_results.values())
-            if result.monitor not in monitor.project_monitors
-        }
+        inherited = set() if all(results) else self._seen_by_former_monitors(ledger)
+        new = []
+        outdated = []  # Judged under other settings.
+        awaiting = []  # Too small to be judged alone.
         for batch, result in zip(batches, results, strict=True):
             if result is None and batch.number not in inherited:
                 new.append(batch)
@@ -49,8 +42,13 @@ class Monitor(Step[ProjectMonitor, list[Batch]]):
                 awaiting.append(batch)
         if fill_a_pool(awaiting + new):
             new = sorted(awaiting + new, key=lambda batch: batch.number)
-        # New batches are a job of their own, so that the outdated ones are their history.
+        # The outdated batches go first, since new ones are compared with them.
         yield from filter(None, [outdated, new])
+
+    def _seen_by_former_monitors(self, ledger: Ledger) -> set[int]:
+        """A monitor that has left the project may be this one under its old name."""
+        results, current = ledger.monitor_results.values(), self.target.project_monitors
+        return {result.batch for result in results if result.monitor not in current}
 
     def why(self, job: list[Batch]) -> str:
         return f"{self.target.corpus.name} has batches that it has not seen"
@@ -65,7 +63,7 @@ class Monitor(Step[ProjectMonitor, list[Batch]]):
                 {
                     "model": totals[0]["model"],
                     "corpus": self.target.corpus.name,
-                    "batch": [t["batch"] for t in totals],
+                    "batch": [row["batch"] for row in totals],
                 }
             ]
         change = with_rows(
@@ -73,5 +71,9 @@ class Monitor(Step[ProjectMonitor, list[Batch]]):
         )
         self.store.commit_work(snapshot, change)
         were_open = {alert.batch for alert in snapshot.open_alerts() if alert.monitor == name}
-        alerts = [r for r in results.values() if r.status == "open" and r.batch not in were_open]
+        alerts = [
+            result
+            for result in results.values()
+            if result.status == "open" and result.batch not in were_open
+        ]
         return Done(rows=sum(batch.rows for batch in job), alerts=alerts)

@@ -23,7 +23,7 @@ _SENT = "notified:"  # Starts the keys in `done` of the findings that have been 
 class News(NamedTuple):
     health: Health
     new: dict[str, Finding]  # By key.
-    passed: list[str]  # The keys of those that no longer hold, and are news if they come back.
+    passed: list[str]  # The keys of sent findings that are over. They are sent again if they recur.
 
 
 class Notify(Step[Config, News]):  # type: ignore[type-var]
@@ -49,7 +49,7 @@ class Notify(Step[Config, News]):  # type: ignore[type-var]
             if KINDS[finding.kind].is_sent and finding.step != self.name
         }
         sent = {key: step for key, step in ledger.done.items() if key.startswith(_SENT)}
-        # A feed that has just failed again is not on record yet.
+        # While a feed is behind, its failure is not over, though this run has yet to record it.
         is_behind = publishing.report_due(config, ledger) or publishing.database_due(config, ledger)
         unsettled = ("report", "publish") if is_behind else ()
         passed = [key for key in sent.keys() - current.keys() if sent[key] not in unsettled]

@@ -51,13 +51,13 @@ class Rekey(Step[ProjectCorpus, list[Batch]]):
         corpus = self.target
         work = [(batch, part) for batch in job for part in batch.parts]
         results = list(parallel_map(lambda pair: self._rekeyed(*pair), work))
-        parts = (part for part, _ in results)
+        new_parts = (part for part, _ in results)
         change = Change()
         for batch in job:
             change.put.batches[str(batch.number)] = replace(
                 batch,
                 keyed=corpus.keyed_identity,
-                parts=[next(parts) for _ in batch.parts],
+                parts=[next(new_parts) for _ in batch.parts],
                 roles=batch.roles | roles_in(batch.columns, corpus.keying),
             )
             # Its bad rows may be good under the new settings.
@@ -65,8 +65,9 @@ class Rekey(Step[ProjectCorpus, list[Batch]]):
                 change.put.sources[batch.source] = replace(source, reread=not source.replaced)
         self._rehash_repeats(snapshot, change.put.batches)
         counter = f"splits:{corpus.name}"
-        moved_rows = any(moved for _, moved in results)
-        change.put.counters[counter] = snapshot.counters.get(counter, 0) + moved_rows
+        change.put.counters[counter] = snapshot.counters.get(counter, 0)
+        if any(split_changed for _, split_changed in results):
+            change.put.counters[counter] += 1
         change.put.exported = _with_their_batches(snapshot, work)
         with_batch_rows(self.store.objects, change, {batch.number for batch in job})
 
@@ -79,7 +80,7 @@ class Rekey(Step[ProjectCorpus, list[Batch]]):
         return Done(rows=sum(part.rows for _, part in work))
 
     def _rehash_repeats(self, ledger: Ledger, rekeyed: dict[str, Batch]) -> None:
-        """The hashes of rows that a batch left out follow those of the parts that hold the rows."""
+        """A batch keeps the hashes of the repeated rows that it left out. Those change too."""
         for lineage in batches_by_lineage(ledger, self.target.name).values():
             comparer = RowComparer(self.store.objects)
             old = [batch for batch in lineage if str(batch.number) in rekeyed]
@@ -92,25 +93,26 @@ class Rekey(Step[ProjectCorpus, list[Batch]]):
                     rekeyed[str(batch.number)] = replace(batch, repeats=repeats)
 
     def _rekeyed(self, batch: Batch, part: Part) -> tuple[Part, bool]:
-        """The part, and whether any of its rows may have changed sides.
+        """The part, and whether any of its rows may now be in another split.
 
-        One whose added columns come out the same stays, and so does all that was made from it.
+        A part whose hashes and days come out the same is kept, so nothing made from it is redone.
         """
         corpus, objects = self.target, self.store.objects
         old = read_table(objects, part.file)
         day = undated_batch_day(corpus.settings, batch)
         aliases = corpus.aliases(batch)
         try:
-            rows = user_columns(old).replace_schema_metadata({"source": batch.name}).to_batches()
-            new = concatenate(with_keys(some, corpus, day, aliases)[0] for some in rows)
+            batches = user_columns(old).replace_schema_metadata({"source": batch.name}).to_batches()
+            new = concatenate(with_keys(rows, corpus, day, aliases)[0] for rows in batches)
         except InputError:
             if not batch.discarded:
                 raise
             return part, False  # Junk that was set aside must not stop the rest.
 
         def is_same(name: str) -> bool:
-            if name not in old.column_names or name not in new.column_names:
-                return name not in (*old.column_names, *new.column_names)
+            was_there, is_there = name in old.column_names, name in new.column_names
+            if not (was_there and is_there):
+                return was_there == is_there
             return bool(old[name].equals(new[name].cast(old[name].type)))
 
         if all(map(is_same, (KEY, CONTENT, BANDS, DAY))):
@@ -121,9 +123,10 @@ class Rekey(Step[ProjectCorpus, list[Batch]]):
 def _with_their_batches(ledger: Ledger, work: list[tuple[Batch, Part]]) -> dict[str, Exported]:
     """Format 1 knows an exported file's rows only by their parts, which may now be replaced."""
     batch_of = {part.id: batch.number for batch, part in work}
-    return {
-        key: replace(record, batches=batches)
-        for key, record in ledger.exported.items()
-        if not record.batches
-        and (batches := {batch_of[p]: 0 for p in record.parts if p in batch_of})
-    }
+    updated = {}
+    for key, record in ledger.exported.items():
+        if not record.batches:
+            batches = {batch_of[part]: 0 for part in record.parts if part in batch_of}
+            if batches:
+                updated[key] = replace(record, batches=batches)
+    return updated

@@ -7,7 +7,7 @@ from an export that has failed, or that waits for a model.
 from collections.abc import Iterator
 
 from gramline.core.progress import quantity, say
-from gramline.storage.store.ledger import Change, Ledger
+from gramline.storage.store.ledger import Change, Exported, Ledger
 from gramline.storage.writers.delivery import deliver, sizes_at
 from gramline.tasks.step import Done, Step, the_project
 from gramline.workspace.export_places import is_in_place
@@ -24,31 +24,35 @@ class Retract(Step[Workspace, list[str]]):
         return []
 
     def due(self, ledger: Ledger) -> Iterator[list[str]]:
-        set_aside, exports, keys = ledger.set_aside(), self.target.exports, []
-        for key, record in ledger.exported.items():
-            export = exports.get(record.export)
-            if record.forgotten or (
-                export
-                and not set_aside.isdisjoint(record.batches)
-                and is_in_place(
-                    export.corpus.folder, export.settings, self.target.config.locate(key)
-                )
-            ):
-                keys.append(key)
+        set_aside = ledger.set_aside()
+        keys = [
+            key
+            for key, record in ledger.exported.items()
+            if record.forgotten
+            or (not set_aside.isdisjoint(record.batches) and self._is_current(key, record))
+        ]
         if keys:
             yield keys
+
+    def _is_current(self, key: str, record: Exported) -> bool:
+        """Whether the file's export still exists, and still writes to where the file is."""
+        export = self.target.exports.get(record.export)
+        if export is None:
+            return False
+        return is_in_place(export.corpus.folder, export.settings, self.target.config.locate(key))
 
     def why(self, job: list[str]) -> str:
         return f"{quantity(len(job), 'file')} may hold rows that are forgotten or set aside"
 
     def run(self, job: list[str], snapshot: Ledger, workers: Workers) -> Done:
         locations = {key: self.target.config.locate(key) for key in job}
-        sizes, ours = sizes_at(list(locations.values())), []
+        sizes = sizes_at(list(locations.values()))
+        ours = []  # The files that are still as the export wrote them.
         for key, location in locations.items():
             if location in sizes and snapshot.exported[key].size in (None, sizes[location]):
                 ours.append(location)
             elif location in sizes:
                 say(f"{key} has been changed by someone else, so it stays. Check it yourself.")
-        deliver({}, ours)
+        deliver({}, ours)  # It writes nothing, and deletes these.
         self.store.commit_work(snapshot, Change(drop={"exported": job}))
         return Done(summary=f"deleted {quantity(len(ours), 'file')}")

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 import msgspec
 
 from gramline.storage.store.ledger import Decision, Ledger, MonitorResult
-from gramline.workspace.items import ProjectCorpus, ProjectModel
+from gramline.workspace.items import ProjectCorpus, ProjectModel, ProjectMonitor
 from gramline.workspace.store import ProjectStore
 from gramline.workspace.workers import Workers
 from gramline.workspace.workspace import Workspace
@@ -40,7 +40,7 @@ class Step(ABC, Generic[T, J]):
 
     name: ClassVar[str]
     on_arrival: ClassVar[bool] = True  # Whether it also runs when files land.
-    concludes: ClassVar[bool] = False  # Whether it needs the run's own steps to be on record.
+    concludes: ClassVar[bool] = False  # Whether it comes after the run's steps have been recorded.
 
     def __init__(self, store: ProjectStore, target: T) -> None:
         self.store, self.target = store, target
@@ -51,13 +51,13 @@ class Step(ABC, Generic[T, J]):
 
     @staticmethod
     def level(target: Any) -> int | None:
-        """When a target's turn comes, among the levels of the project. None is the last."""
+        """The level of the project at which a target is worked on. None is the last level."""
         return getattr(target, "level", None)
 
     @staticmethod
     @abstractmethod
     def targets(workspace: Workspace) -> Iterable[T]:
-        """Neighbouring steps with the same function here are all done for one target at a time."""
+        """What it works on. Neighbouring steps with the same function here make one stage."""
 
     @abstractmethod
     def reads(self) -> Iterable[str]:
@@ -68,21 +68,21 @@ class Step(ABC, Generic[T, J]):
 
     @abstractmethod
     def due(self, ledger: Ledger) -> Iterable[J]:
-        """It changes nothing, and may raise Waiting or InputError."""
+        """The jobs to do. It changes nothing, and may raise Waiting or InputError."""
 
     def note_idle(self, ledger: Ledger) -> None:
-        """Called in a real run when nothing is due, to record what `due` would find out again."""
+        """Called if nothing is due, except in a dry run. It may record what makes `due` quicker."""
 
     @abstractmethod
     def why(self, job: J) -> str:
-        """For the dry run, which gives each line a row."""
+        """Why a job is due. The dry run shows each line of this as a row."""
 
     @abstractmethod
     def run(self, job: J, snapshot: Ledger, workers: Workers) -> Done:
         """Does a job that was due as of `snapshot`. It must do no harm if it runs twice."""
 
 
-EVERYTHING = "everything"  # For `reads`.
+EVERYTHING = "everything"  # What a step `reads` if it depends on all the steps before it.
 
 
 def each_raw_corpus(workspace: Workspace) -> Iterable[ProjectCorpus]:
@@ -92,6 +92,10 @@ def each_raw_corpus(workspace: Workspace) -> Iterable[ProjectCorpus]:
 
 def each_model(workspace: Workspace) -> Iterable[ProjectModel]:
     return workspace.models.values()
+
+
+def each_monitor(workspace: Workspace) -> Iterable[ProjectMonitor]:
+    return workspace.monitors.values()
 
 
 def the_project(workspace: Workspace) -> Iterable[Workspace]:

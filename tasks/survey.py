@@ -33,7 +33,7 @@ class Subject(NamedTuple):
 
 class SurveyJob(NamedTuple):
     key: str
-    identity: str
+    identity: str  # Empty if there is nothing to show, which clears the earlier rows.
     surveyor: Surveyor
 
 
@@ -74,8 +74,8 @@ class TakeSurvey(Step[Subject, list[SurveyJob]]):  # type: ignore[type-var]
         for subject, plan in planners.items():
             with suppress(Waiting):
                 key, surveyor = f"survey:{subject}", plan()
-                wanted = surveyor.identity()
-                wanted = wanted and identity(wanted, masks, ledger.forget_requests)
+                if wanted := surveyor.identity():
+                    wanted = identity(wanted, masks, ledger.forget_requests)
                 if ledger.done.get(key, "") != wanted:
                     jobs.append(SurveyJob(key, wanted, surveyor))
         if jobs:

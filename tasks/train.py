@@ -67,7 +67,9 @@ class Train(Step[ProjectModel, Recipe]):
         sharding, shards = sharding_for(self.store, job), []
         try:
             if sharding:
-                shards = update_shards(workers, snapshot, sharding, job.views, bool(model.window))
+                shards = update_shards(
+                    workers, snapshot, sharding, job.views, windowed=bool(model.window)
+                )
             trained = sharding.holder if sharding else self._trained(job, snapshot, workers)
         except InputError as error:
             if job.replaces is None:
@@ -78,15 +80,14 @@ class Train(Step[ProjectModel, Recipe]):
             return withdrawal  # Too few of its rows are left.
         with objects.adding("models") as new:
             saved.save(trained, new.path, [Path(shard).name for shard in shards])
-        size = sum(path.stat().st_size for path in new.path.rglob("*") if path.is_file())
-        size += sum(sum(objects.list(shard).values()) for shard in shards)
+        size = self._size(new.path, shards)
         seconds = time.perf_counter() - start
-        stored = sharding or counting_for(self.store, job)
-        counts = stored.spec if stored else ""
-        rows = self._rows(job, snapshot, counts)
+        counting = sharding or counting_for(self.store, job)
+        counts_spec = counting.spec if counting else ""  # Which stored counts or shards it uses.
+        rows = self._rows(job, snapshot, counts_spec)
 
         def decide(ledger: Ledger) -> Change | None:
-            if job.version(ledger):
+            if job.version(ledger):  # Another run has trained it meanwhile.
                 return None
             version = Version(
                 model=model.name,
@@ -121,7 +122,9 @@ class Train(Step[ProjectModel, Recipe]):
                 "notes": "\n".join(map(for_project, trained.state.notes)),
             }
             trace = [place | iteration._asdict() for iteration in trained.state.trace]
-            records = Ledger(versions={version.key: version}, done={f"counts:{model.name}": counts})
+            records = Ledger(
+                versions={version.key: version}, done={f"counts:{model.name}": counts_spec}
+            )
             return with_rows(objects, Change(records), {"versions": [row], "training": trace})
 
         self.store.commit_work(snapshot, decide)
@@ -129,14 +132,19 @@ class Train(Step[ProjectModel, Recipe]):
             say(f"{model.name}: {for_project(note)}")
         return Done(rows=rows)
 
-    def _rows(self, recipe: Recipe, snapshot: Ledger, counts: str) -> int:
+    def _size(self, folder: Path, shards: list[str]) -> int:
+        """The bytes of a saved model, with those of the shards that it shares."""
+        size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+        return size + sum(sum(self.store.objects.list(shard).values()) for shard in shards)
+
+    def _rows(self, recipe: Recipe, snapshot: Ledger, counts_spec: str) -> int:
         """How many rows a version is made from. They are read only if no record says."""
         model, views, objects = recipe.model, recipe.views, self.store.objects
         if model.kind.holds_rows:
             cut = [view for view in views if view.first_day is not None]
             whole = (view.part.rows - view.duplicates for view in views if view.first_day is None)
             return sum(whole) + rows_within(objects, cut, EVERY_ROW)
-        records, uncounted = counted(snapshot, counts, views)
+        records, uncounted = counted(snapshot, counts_spec, views)
         if uncounted or (rows := rows_counted(records.values())) is None:
             return rows_within(objects, views, (0.0, model.shares[0]))
         return rows

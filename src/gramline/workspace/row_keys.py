@@ -37,21 +37,22 @@ def first_names(columns: Columns) -> Columns:
     return {role: names if role == "features" else names[:1] for role, names in columns.items()}
 
 
-def several_names(columns: Columns) -> dict[str, list[str]]:
+def _aliases(columns: Columns) -> dict[str, list[str]]:
+    """For each role that has several possible names, all of them under the first."""
     return {names[0]: names for role, names in columns.items() if role != "features" and names[1:]}
 
 
 class Content(NamedTuple):
-    """The input of some rows, which decides their split, and the answers that tell two apart."""
+    """What some rows say. The input decides a row's split. Duplicates agree in all the columns."""
 
-    role: str
+    role: str  # Of the input: text, source, image or features.
     input: pa.Array
     target: pa.Array | None
     label: pa.Array | None
 
     @property
     def columns(self) -> list[pa.Array]:
-        return [column for column in self[1:] if column is not None]
+        return [column for column in (self.input, self.target, self.label) if column is not None]
 
     @property
     def lacking(self) -> BoolArray:
@@ -60,20 +61,19 @@ class Content(NamedTuple):
 
     @property
     def texts(self) -> list[pa.Array]:
-        """What a near-duplicate must be close to, one by one. Empty if the input is not text."""
+        """The columns in which a near-duplicate must be close. Empty if they are not text."""
         if self.input.type != pa.string():
             return []
         return [self.input] if self.target is None else [self.input, self.target]
 
     def by_role(self) -> pa.RecordBatch:
         """The input, and the target of a pair."""
-        is_pair = self.role == "source" and self.target is not None
-        return pa.record_batch(
-            {self.role: self.input} | ({"target": self.target} if is_pair else {})
-        )
+        if self.role == "source" and self.target is not None:
+            return pa.record_batch({"source": self.input, "target": self.target})
+        return pa.record_batch({self.role: self.input})
 
     def unlabelled(self) -> "Content":
-        """What is forgotten: a text, pair or image is the same one whatever its label is."""
+        """What `forget` goes by: a text, pair or image is the same one whatever its label is."""
         if self.role == "features":
             return self
         return self._replace(label=None, target=self.target if self.role == "source" else None)
@@ -84,13 +84,14 @@ class Content(NamedTuple):
         return hashes
 
     def band_keys(self, shape: Banding) -> UInt64Array:
-        """Rows with different labels share none."""
+        """The MinHash keys of each row. Rows with different labels share none."""
         seeds = None if self.label is None else row_hashes([self.label], len(self.label))
         return band_keys(self.texts, shape, seeds)
 
     def key_columns(self, similarity: float | None) -> dict[str, pa.Array | UInt64Array]:
         """The hashes that a part holds. `similarity` asks for those of near-duplicates."""
         rows = len(self.input)
+        # The key hashes the input alone. The content is `hashes()`, made in the same pass.
         key, content = np.zeros(rows, np.uint64), np.full(rows, _CONTENT_SEED, np.uint64)
         hash_pieces_twice(*row_bytes(self.input), key, content)
         for answer in self.columns[1:]:
@@ -106,7 +107,7 @@ class Content(NamedTuple):
 
 def content_of(batch: pa.RecordBatch, keying: Keying) -> Content:
     """It raises InputError if the batch has no column for its input."""
-    batch = with_aliases(batch, several_names(keying.fallback) | several_names(keying.columns))
+    batch = with_aliases(batch, _aliases(keying.fallback) | _aliases(keying.columns))
     role, columns = _input_role(batch, keying)
     try:
         (values,) = bind(batch, [role], columns).columns
@@ -119,6 +120,7 @@ def content_of(batch: pa.RecordBatch, keying: Keying) -> Content:
             raise
         role, values = Role("text"), pa.nulls(len(batch), pa.string())
     if keying.any_row and values.type == pa.string() and values.null_count:
+        # A row without text is identified by all its columns.
         values = pc.coalesce(values, as_text(batch.to_struct_array()))
 
     def answer(name: str) -> pa.Array | None:
@@ -130,7 +132,7 @@ def content_of(batch: pa.RecordBatch, keying: Keying) -> Content:
 
 
 def check_spoilt_features(batch: pa.RecordBatch, keying: Keying) -> None:
-    """For rows with no input: a stray word may have made text of their only column of numbers."""
+    """For rows with no input: raises if a stray word has turned a column of numbers into text."""
     if keying.numbers and "text" not in keying.columns | keying.fallback and not _has_prose(batch):
         with naming_source(batch):
             refuse_stray_text(batch, set())
@@ -143,6 +145,8 @@ def texts_in(objects: Objects, keying: Keying, view: View, rows: Int64Array) -> 
 
 
 def _input_role(batch: pa.RecordBatch, keying: Keying) -> tuple[Role, Columns]:
+    """What the rows' input is, and the columns by which to read it."""
+
     def has(columns: Columns, *roles: str) -> bool:
         names = [name for role in roles for name in columns.get(role, [role])]
         return all(column_at(batch, name) is not None for name in names)
@@ -161,7 +165,7 @@ def _input_role(batch: pa.RecordBatch, keying: Keying) -> tuple[Role, Columns]:
     has_numbers = keying.numbers and numeric_columns(batch.schema, set())
     if has(chosen, "features") or (has_numbers and not _has_prose(batch)):
         return features, chosen
-    # Binding this finds the rows' input, or else says which column is missing.
+    # Nothing fits plainly. `bind` may still find the input, and else says which column is missing.
     if "features" in fallback:
         return features, fallback
     return Role("source" if keying.pairs else "text"), fallback or chosen
@@ -183,7 +187,7 @@ def roles_in(columns: list[str], keying: Keying) -> Columns:
 
 
 def id_hashes(batch: pa.RecordBatch, keying: Keying) -> UInt64Array:
-    batch = with_aliases(batch, several_names(keying.columns))
+    batch = with_aliases(batch, _aliases(keying.columns))
     ids = bind(batch, [Role("id", "label")], first_names(keying.columns))
     return row_hashes(ids.columns, len(batch), _ID_SEED)
 

@@ -1,7 +1,7 @@
 """A model that holds its rows grows in shards. Versions share them, so none is written twice.
 
-A shard is a saved model of some views. Its record is one of the ledger's `Counts`, which go when
-any of their views does.
+A shard is a saved model of some views. The ledger records it as `Counts`, so it is dropped when any
+of its views is.
 """
 
 import math
@@ -24,7 +24,7 @@ from gramline.workspace.store import ProjectStore
 from gramline.workspace.workers import Workers
 
 MERGED_TOGETHER = 8  # Shards are merged once so many are within this factor in size.
-WINDOW_SHARDS = 8  # A window has at least so many, as the oldest is rebuilt when its rows expire.
+WINDOW_SHARDS = 8  # A window is cut into at least so many, as its oldest is often rebuilt.
 _SMALL_BYTES = 1 << 16  # Shards of fewer bytes of rows count as of one size.
 
 
@@ -32,9 +32,9 @@ class Sharding(msgspec.Struct, frozen=True):
     """How the shards of a model are made."""
 
     corpus: str
-    holder: Model[Any]
+    holder: Model[Any]  # A model with no rows, which makes and merges the shards.
     columns: Columns
-    spec: str
+    spec: str  # The identity of all that a shard depends on, except its rows.
 
 
 def sharding_for(store: ProjectStore, recipe: Recipe) -> Sharding | None:
@@ -69,12 +69,16 @@ def update_shards(
     places = {view.id: place for place, view in enumerate(views)}
     tails = {view.id for view in views if view.part.tail}  # These go as soon as their file grows.
     ordered = sorted(records.items(), key=lambda item: places[item[1].views[0]])
-    lasting = {key: r for key, r in ordered if r.folders and not tails.issuperset(r.views)}
+    lasting = {
+        key: record
+        for key, record in ordered
+        if record.folders and not tails.issuperset(record.views)
+    }
     merges = _merges(lasting, most_bytes)
-    jobs = [(sharding.holder, [r.folders[0] for r in some.values()]) for some in merges]
-    for some, folder in zip(merges, workers.map(merge_shards, jobs), strict=True):
-        records = {key: record for key, record in records.items() if key not in some}
-        records[folder] = commit_merged(store, snapshot, some, [folder])
+    jobs = [(sharding.holder, [record.folders[0] for record in merge.values()]) for merge in merges]
+    for merge, folder in zip(merges, workers.map(merge_shards, jobs), strict=True):
+        records = {key: record for key, record in records.items() if key not in merge}
+        records[folder] = commit_merged(store, snapshot, merge, [folder])
 
     in_order = sorted(records.values(), key=lambda record: places[record.views[0]])
     if not any(record.folders for record in in_order):
@@ -83,29 +87,32 @@ def update_shards(
 
 
 def _merges(records: dict[str, Counts], most_bytes: int) -> list[dict[str, Counts]]:
-    """Only shards of a like size are merged, so that a row is seldom rewritten."""
+    """The groups of shards to merge. Each is of one size, so that a row is seldom rewritten."""
     by_size: dict[int, list[dict[str, Counts]]] = defaultdict(lambda: [{}])
     for key, record in records.items():
         if 2 * record.bytes <= most_bytes:
-            alike = by_size[int(math.log(max(record.bytes / _SMALL_BYTES, 1), MERGED_TOGETHER))]
-            if record.bytes + sum(other.bytes for other in alike[-1].values()) > most_bytes:
-                alike.append({})
-            alike[-1][key] = record
-    # All but the last of each size are as large as a shard may be.
-    full = [some for alike in by_size.values() for some in alike[:-1]]
-    return full + [alike[-1] for alike in by_size.values() if len(alike[-1]) >= MERGED_TOGETHER]
+            size_class = int(math.log(max(record.bytes / _SMALL_BYTES, 1), MERGED_TOGETHER))
+            groups = by_size[size_class]
+            if record.bytes + sum(other.bytes for other in groups[-1].values()) > most_bytes:
+                groups.append({})
+            groups[-1][key] = record
+    # All but the last group of each size are as large as a shard may be.
+    full = [group for groups in by_size.values() for group in groups[:-1]]
+    numerous = [groups[-1] for groups in by_size.values() if len(groups[-1]) >= MERGED_TOGETHER]
+    return full + numerous
 
 
 def build_shard(store: ProjectStore, job: tuple[Sharding, list[View]]) -> Counts:
     sharding, views = job
     holder, size = sharding.holder, sum(view.part.bytes for view in views)
     try:
-        folders = [
-            _stored(store, holder.shard(all_rows(store, views, holder.roles, sharding.columns)))
-        ]
+        rows = all_rows(store, views, holder.roles, sharding.columns)
+        folders = [_stored(store, holder.shard(rows))]
     except NoUsableRows:
         folders = []
-    return Counts(sharding.corpus, sharding.spec, ids_of(views), size, folders)
+    return Counts(
+        corpus=sharding.corpus, spec=sharding.spec, views=ids_of(views), bytes=size, folders=folders
+    )
 
 
 def merge_shards(store: ProjectStore, job: tuple[Model[Any], list[str]]) -> str:
