@@ -10,6 +10,7 @@ from gramline.storage.store.ledger import Batch, Change, Ledger, SourceRecord
 from gramline.tasks.step import Done, Step, each_raw_corpus, rows_of
 from gramline.workspace.intake.admission import Admission
 from gramline.workspace.intake.arrivals import inventory_of
+from gramline.workspace.intake.inherited_blocks import inherited_blocks
 from gramline.workspace.intake.mirror import may_move_rows
 from gramline.workspace.intake.reading import in_waves, read_wave
 from gramline.workspace.items import ProjectCorpus
@@ -54,6 +55,10 @@ class Ingest(Step[ProjectCorpus, Inventory]):
 
     def run(self, job: Inventory, snapshot: Ledger, workers: Workers) -> Done:
         corpus, ledger, done = self.target, snapshot, Done()
+        blocks = inherited_blocks(ledger, corpus, job)
+        if blocks.keys() - ledger.blocks.keys():
+            self.store.commit_work(snapshot, Change(Ledger(blocks=blocks)))
+            return Done(summary="it keeps out what was forgotten from its files", again=True)
         workers = workers.that_see([arrival.file for arrival in job.arrivals])
         waiting = {arrival.file.name for arrival in (*job.arrivals, *job.unfinished)}
         files, batches = len(waiting), list[Batch]()

@@ -192,6 +192,38 @@ def test_forget_stops_where_another_corpus_might_keep_the_rows(project, settings
     assert len(project.texts()) == 2
 
 
+def test_forget_takes_no_other_rows_that_share_a_title(project):
+    project.configure(CORPUS + TITLES + 'columns = { text = "title" }')
+    project.write("landing/a.jsonl", [row | {"title": "Untitled"} for row in ARTICLES])
+    project.run()
+    with pytest.raises(gramline.InputError, match="2 more rows would match"):
+        project.forget("main", id=1)
+
+
+def test_forgetting_an_id_spares_the_same_quarantined_rows_in_each_corpus(project):
+    quarantine = 'bad_rows = "quarantine"\n'
+    project.configure(CORPUS + quarantine + TITLES + quarantine)
+    project.write("landing/a.jsonl", [*ARTICLES, '{"id": 1, "text', '{"id": 4, "text'])
+    project.run()
+    project.forget("main", id=1)
+    assert project.values("SELECT text FROM rejects WHERE text NOTNULL") == ['{"id": 4, "text'] * 2
+
+
+def test_forgotten_rows_do_not_return_when_their_corpus_is_renamed(project):
+    project.configure(CORPUS).write("landing/a.jsonl", ARTICLES[:2])
+    project.run()
+    project.forget("main", id=1)
+    project.configure(CORPUS.replace("main", "docs")).run()
+    project.write("landing/b.jsonl", [{"id": 1, "text": "Zanzibarquux, edited"}])
+    project.run()
+    project.gc()
+    assert holders_of("Zanzibarquux", project) == []
+    assert [block["corpus"] for block in project.status()["blocks"]] == ["main", "docs"]
+    assert project.unblock("main") == project.unblock("docs") == ["1"]
+    project.run()
+    assert len(project.texts("docs")) == 3
+
+
 @pytest.mark.parametrize("mirror", ["false", "true"])
 def test_forgetting_a_file_erases_the_quarantined_rows_that_it_repeated(project, lines, mirror):
     rows = [*({"text": line} for line in lines[:30]), f'{{"text": "{SECRET}']

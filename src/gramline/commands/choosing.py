@@ -25,9 +25,10 @@ from gramline.workspace.batches import passes_over
 from gramline.workspace.cleaned import dropped_views
 from gramline.workspace.conditions import located
 from gramline.workspace.intake.lineages import lineage_of
+from gramline.workspace.intake.places import names_of, places_of
 from gramline.workspace.intake.repeats import RowComparer
 from gramline.workspace.items import ProjectCorpus
-from gramline.workspace.row_keys import Content
+from gramline.workspace.row_keys import Content, reject_hashes
 from gramline.workspace.workspace import Workspace
 
 _QUOTED = re.compile(r"=\s*'((?:[^']|'')+)'")  # The values that a condition compares with.
@@ -187,6 +188,21 @@ class Chooser:
         matches = ((part, pc.match_substring_regex(raw, pattern)) for part, raw in raws)
         return with_any((part, np.asarray(match.fill_null(False))) for part, match in matches)
 
+    def quarantined_except(self, batches: list[Batch], hashes: UInt64Array) -> Masks:
+        spared = {
+            part: np.isin(rows, hashes) for part, rows in self._reject_hashes(batches).items()
+        }
+        return with_any(without(self.quarantined(batches), spared).items())
+
+    def hashes_of_rejects(self, rejects: Masks) -> UInt64Array:
+        hashes = self._reject_hashes(self.batches)
+        chosen = [hashes[part][mask] for part, mask in rejects.items()]
+        return np.concatenate([np.zeros(0, np.uint64), *chosen])
+
+    def _reject_hashes(self, batches: list[Batch]) -> dict[str, UInt64Array]:
+        raws = self._raw_rejects(batches).items()
+        return {part: reject_hashes(pa.table({"raw": raw})) for part, raw in raws}
+
     def _as_text(self, condition: str) -> Masks:
         """The quarantined rows that the condition holds for, if each is taken as one whole text."""
         masks, names = {}, {"text", *self.corpus.columns.get("text", [])}
@@ -234,9 +250,9 @@ class Chooser:
         places = {os.path.realpath(source), os.path.realpath(workspace.config.locate(source))}
 
         def named(test: Callable[[str], bool]) -> list[Batch]:
-            return [batch for batch in self.batches if any(map(test, _names_of(ledger, batch)))]
+            return [batch for batch in self.batches if any(map(test, names_of(ledger, batch)))]
 
-        batches = [b for b in self.batches if places & places_of(workspace, ledger, b)]
+        batches = [b for b in self.batches if places & places_of(self.corpus.folder, ledger, b)]
         if batches := batches or named(lambda name: fnmatchcase(name, source)):
             return batches
         batches = named(lambda name: Path(name).name == source)
@@ -246,17 +262,6 @@ class Chooser:
             latest = [batch.name for batch in self.batches][-50:]
             raise unknown(f"file of {self.corpus.name},", source, latest)
         return batches
-
-
-def _names_of(ledger: Ledger, batch: Batch) -> set[str]:
-    """Its file's name as it came and as it is now, and the name of each file of a pair."""
-    record = ledger.sources.get(batch.source)
-    return {*batch.name.split(" + "), batch.name, record.name if record else batch.name}
-
-
-def places_of(workspace: Workspace, ledger: Ledger, batch: Batch) -> set[str]:
-    """Where a batch's file is or was, however a pattern spells that."""
-    return {os.path.realpath(workspace.config.locate(name)) for name in _names_of(ledger, batch)}
 
 
 def _any_word_of(values: Iterable[str]) -> str:

@@ -106,8 +106,10 @@ def _erase(chooser: Chooser, choice: ChosenRows, ids: Sequence[str], dry_run: bo
 
 def unblock(workspace: Workspace, corpus: str, number: str | None) -> list[str]:
     """Lifts one of a corpus's blocks, or all. The next run reads their landing files again."""
-    check_known("corpus", [corpus], workspace.corpora)
-    corpus = workspace.corpora[corpus].root.name
+    with_blocks = [block.corpus for block in workspace.store.read().blocks.values()]
+    check_known("corpus", [corpus], dict.fromkeys([*workspace.corpora, *with_blocks]))
+    if corpus in workspace.corpora:  # Or it is a former one, whose blocks new corpora would take.
+        corpus = workspace.corpora[corpus].root.name
     lifted: list[str] = []
 
     def decide(ledger: Ledger) -> Change | None:

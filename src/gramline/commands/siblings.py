@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from gramline.commands.choosing import Chooser, ChosenRows, Request, count_chosen, places_of
-from gramline.commands.forms import StoredForm, without
+from gramline.commands.choosing import Chooser, ChosenRows, Request, count_chosen
+from gramline.commands.forms import Masks, StoredForm, either, without
 from gramline.core.errors import InputError
 from gramline.core.progress import quantity
 from gramline.storage.store.ledger import Batch, Ledger
 from gramline.workspace.config import CorpusSettings
+from gramline.workspace.intake.places import places_of
 from gramline.workspace.workspace import Workspace
 
 
@@ -48,8 +49,9 @@ def _of_same_files(
     workspace: Workspace, ledger: Ledger, batches: list[Batch], others: list[Batch]
 ) -> list[Batch]:
     """Those of the batches that came from a file that any of the others came from."""
-    places = {place for other in others for place in places_of(workspace, ledger, other)}
-    return [batch for batch in batches if places & places_of(workspace, ledger, batch)]
+    folder = workspace.config.path.parent
+    places = {place for other in others for place in places_of(folder, ledger, other)}
+    return [batch for batch in batches if places & places_of(folder, ledger, batch)]
 
 
 def same_rows_in(
@@ -57,7 +59,8 @@ def same_rows_in(
 ) -> ChosenRows:
     """The sibling's rows that are the chosen ones, whichever columns it takes as its input.
 
-    It raises InputError if erasing just those might leave some of what the request means.
+    It raises InputError if erasing just those might leave some of what the request means, or take
+    rows that it does not.
     """
     workspace, ledger = chooser.workspace, chooser.ledger
     if request.sources:
@@ -71,19 +74,26 @@ def same_rows_in(
         raise _in_doubt(sibling, chooser, "with other options, so its rows are not the same")
 
     theirs = sibling.with_other_deliveries(theirs)
-    views = chooser.corpus.raw.whole_parts(theirs)  # So they are hashed as the chosen rows are.
-    form = StoredForm(workspace, ledger, chooser.corpus.raw, views)
-    rows = form.rows_with(choice.hashes, list(form.views))
-    same = sibling.by_batches([], rows) if request.batches else sibling.with_copies(rows)
-    if not request.batches:
-        matching = {}
+    shared_parts = [part.id for batch in theirs for part in batch.parts]
+    raw = chooser.corpus.raw  # The sibling's rows are hashed as the chosen ones are.
+    form = StoredForm(workspace, ledger, raw, raw.whole_parts(sibling.batches))
+    rows = form.rows_with(choice.hashes, shared_parts)
+    if request.batches:
+        same = sibling.by_batches([], rows)
+    else:
+        # Its copies are those of its own input, such as all the rows with the same title.
+        same, matching = sibling.with_copies(rows), Masks()
         with suppress(InputError):  # It lacks a column that the request names.
             matching = sibling.choose(request).rows
-        shared = {part: mask for part, mask in matching.items() if part in form.views}
-        if more := count_chosen(without(shared, same.rows)):
+        matching = {part: matching[part] for part in shared_parts if part in matching}
+        meant = form.rows_with(choice.hashes, list(same.rows))
+        if more := count_chosen(without(either(matching, same.rows), meant)):
             raise _in_doubt(sibling, chooser, f"and {quantity(more, 'more row')} would match")
-    # A quarantined row has no columns to compare.
-    return same._replace(rejects=sibling.quarantined(theirs)) if is_affected else same
+    if not is_affected:
+        return same
+    # A quarantined row has no columns to compare. It stays only if the other corpus spares it too.
+    spared = chooser.hashes_of_rejects(without(chooser.quarantined(ours), choice.rejects))
+    return same._replace(rejects=sibling.quarantined_except(theirs, spared))
 
 
 def _readings(ledger: Ledger, batches: list[Batch]) -> set[str]:
