@@ -9,7 +9,7 @@ groups:
         annotations:
           summary: "{{ $labels.project }}: a step failed, refused its input or was interrupted"
       - alert: GramlineWaitsForDecision
-        expr: gramline_findings{kind=~"alert|truncated|held|withdrawn"} > 0
+        expr: gramline_findings{kind=~"alert|truncated|stalled|held|withdrawn"} > 0
         labels:
           severity: warning
         annotations:

@@ -165,3 +165,33 @@ def test_an_old_table_does_not_return_beside_a_later_form_of_its_shard(project, 
         land(project, {"1.txt": lines[start:50], "2.txt": lines[50:100]})
     discard_latest(project, "2.txt")
     assert project.texts() == sorted(lines[1:50])
+
+
+def test_shards_that_wait_for_a_discarded_one_are_shown_until_it_goes(project, lines):
+    land(project.configure(MIRROR), {"all.txt": lines[:100]})
+    land(project, {"1.txt": lines[:50], "2.txt": spam(50)})
+    discard_latest(project, "2.txt")
+    outcome = project.run()
+    (finding,) = outcome.health.findings
+    assert (outcome.exit_status, finding.kind, finding.batches) == (3, "stalled", [3])
+    statuses = project.values("SELECT status FROM batches ORDER BY batch")
+    assert statuses == ["accepted", "waiting", "discarded"]
+    (counts,) = project.status()["corpora"]
+    assert (counts["rows_kept"], counts["rows_waiting"]) == (100, 50)
+    assert not land(project, {"1.txt": lines[:50]}).health.findings
+    assert project.texts() == sorted(lines[:50])
+
+
+@pytest.mark.parametrize("prefix", ["old", "new"])
+def test_a_few_rows_that_drift_into_a_junk_shard_stay(project, lines, prefix):
+    land(project.configure(MIRROR), shards("old", lines[:200], 2))
+    land(project, {f"{prefix}0.txt": lines[:97], f"{prefix}1.txt": spam(100)})
+    discard_latest(project, f"{prefix}1.txt")
+    assert project.texts() == sorted(lines[:200])
+
+
+def test_a_junk_day_does_not_hold_back_the_edit_of_an_earlier_one(project, lines):
+    land(project.configure(MIRROR), {"day1.txt": lines[:100]})
+    land(project, {"day1.txt": lines[1:100], "day2.txt": spam(50)})
+    discard_latest(project, "day2.txt")
+    assert project.texts() == sorted(lines[1:100])

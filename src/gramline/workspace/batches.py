@@ -117,12 +117,8 @@ def _without(left_out: Collection[int], batches: list[Batch]) -> list[Batch]:
 
     If a file's new content is left out, the retired batch with its old content comes back.
     """
-    absent = [b.number for b in batches if not b.retired and b.number in left_out]
-    standing_in = {b.number: b for b in batches if b.retired and b.gave_way_to(absent)}
-    # Where its successors hold its rows too, they must all wait, or those rows would count twice.
-    waiting = {
-        span for b in standing_in.values() if b.is_recut and b.parts for span in b.successors
-    }
+    standing_in = _stand_ins(left_out, batches)
+    waiting = _overlapping(standing_in.values())
     return [
         batch
         for batch in batches
@@ -130,6 +126,22 @@ def _without(left_out: Collection[int], batches: list[Batch]) -> list[Batch]:
         and (not batch.retired or batch.number in standing_in)
         and not (waiting and in_ranges(batch.number, waiting))
     ]
+
+
+def _stand_ins(left_out: Collection[int], batches: list[Batch]) -> dict[int, Batch]:
+    absent = [b.number for b in batches if not b.retired and b.number in left_out]
+    return {b.number: b for b in batches if b.retired and b.gave_way_to(absent)}
+
+
+def _overlapping(stand_ins: Iterable[Batch]) -> set[tuple[int, int]]:
+    """The ranges of successors that must wait, since they hold a stand-in's rows too."""
+    return {span for b in stand_ins if b.is_recut and b.parts for span in b.successors}
+
+
+def stalled_pieces(left_out: Collection[int], batches: list[Batch]) -> list[Batch]:
+    """The pieces of a mirror's tables that are cut anew, and have a piece that is `left_out`."""
+    waiting = _overlapping(_stand_ins(left_out, batches).values()) if left_out else ()
+    return [b for b in batches if not b.retired and in_ranges(b.number, waiting)] if waiting else []
 
 
 def within(window: Window | None, batches: list[Batch], settings: CorpusSettings) -> Selection:

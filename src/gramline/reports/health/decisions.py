@@ -7,14 +7,22 @@ from msgspec.structs import replace
 
 from gramline.core.progress import quantity
 from gramline.reports.health.findings import Finding, Remedy, command_in, listed
-from gramline.storage.store.ledger import Decision, Ledger, MonitorResult, Version, in_ranges
+from gramline.storage.store.ledger import Batch, Decision, Ledger, MonitorResult, Version, in_ranges
 from gramline.storage.store.promotions import differ_in_settings, is_unfit, open_hold
-from gramline.workspace.batches import root_of
+from gramline.workspace.batches import root_of, stalled_pieces
 from gramline.workspace.config import Config
 from gramline.workspace.export_places import is_in_place
 
 NAMED_FILES = 3
 MOST_SUSPECTS = 20  # With more new batches than this, discarding them all is poor advice.
+
+
+def _named_files(batches: list[Batch]) -> str:
+    files = list(dict.fromkeys(batch.name for batch in batches))
+    if len(files) > NAMED_FILES:
+        named = files[: NAMED_FILES - 1]
+        files = [*named, f"{len(files) - len(named)} more files"]
+    return listed(files)
 
 
 class PendingDecisions:
@@ -37,6 +45,7 @@ class PendingDecisions:
         """`last_start` is when a run last looked at the landing files."""
         yield from self._alerts()
         yield from self._files_cut_short(last_start)
+        yield from self._stalled_mirrors()
         for model in self._config.models:
             yield from self._of_model(model)
         yield from self._of_exports()
@@ -61,11 +70,8 @@ class PendingDecisions:
     def _alert(self, number: int, alerts: list[MonitorResult]) -> Finding:
         numbers = sorted({alert.batch for alert in alerts})
         batches = [self._ledger.batches[str(n)] for n in numbers]
-        corpus, files = batches[0].corpus, list(dict.fromkeys(batch.name for batch in batches))
-        if len(files) > NAMED_FILES:
-            named = files[: NAMED_FILES - 1]
-            files = [*named, f"{len(files) - len(named)} more files"]
-        verb = "is" if len(files) == 1 else "are"
+        corpus = batches[0].corpus
+        verb = "is" if len({batch.name for batch in batches}) == 1 else "are"
         rows = quantity(sum(batch.rows for batch in batches), "row")
         causes = dict.fromkeys(cause for alert in alerts for cause in alert.summary.split("; "))
         lines = [f"{rows} set aside until you decide.", *(f"• {cause}" for cause in causes)]
@@ -76,7 +82,7 @@ class PendingDecisions:
         return Finding(
             kind="alert",
             id=f"alert:{number}",
-            title=f"{listed(files)} {verb} unlike the rest of {corpus}",
+            title=f"{_named_files(batches)} {verb} unlike the rest of {corpus}",
             detail="\n".join(lines),
             since=batches[-1].ingested,
             corpus=corpus,
@@ -104,6 +110,30 @@ class PendingDecisions:
                 remedies=[
                     Remedy("Once the whole file has taken its place", [self._run]),
                     Remedy("To do without the rest", [accept]),
+                ],
+            )
+
+    def _stalled_mirrors(self) -> Iterator[Finding]:
+        """Discarding a junk shard closes its alert, but the other shards still wait for it."""
+        discarded = self._ledger.discarded()
+        for corpus in self._config.corpora:
+            pieces = stalled_pieces(discarded, self._ledger.batches_of(corpus))
+            if not (rows := sum(piece.rows for piece in pieces if not piece.discarded)):
+                continue
+            junk = [piece for piece in pieces if piece.discarded]
+            numbers = [piece.number for piece in junk]
+            restore = self._on_batches("restore", corpus, numbers)
+            yield Finding(
+                kind="stalled",
+                id=f"stalled:{numbers[0]}",
+                title=f"{corpus} waits for {_named_files(junk)}, which you discarded",
+                detail=f"It keeps its old rows, and holds back {quantity(rows, 'new row')}.",
+                since=junk[0].ingested,
+                corpus=corpus,
+                batches=numbers,
+                remedies=[
+                    Remedy("Once it is mended, or removed to do without its rows", [self._run]),
+                    Remedy("If it is fine after all", [restore, self._run]),
                 ],
             )
 

@@ -30,6 +30,7 @@ KINDS = {  # The gravest first.
     "refused": Kind(2, "Failing", "1 input was refused", "{} inputs were refused"),
     "alert": Kind(3, "Alerted", "1 alert is open", "{} alerts are open"),
     "truncated": Kind(3, "Alerted", "1 file is cut short", "{} files are cut short"),
+    "stalled": Kind(3, "Alerted", "1 mirror waits for a shard", "{} mirrors wait for a shard"),
     "held": Kind(3, "Held", "1 model is held", "{} models are held"),
     "withdrawn": Kind(3, "Held", "1 model was withdrawn", "{} models were withdrawn"),
     "untrained": Kind(

@@ -133,7 +133,7 @@ def _arrivals(corpus: str, batches: pa.Table) -> Change:
     if counts.duplicate:
         phrases.append(count(counts.duplicate, "duplicate"))
     others = {
-        "waiting under an alert": counts.waiting,
+        "waiting": counts.waiting,
         "dropped by cleaners": counts.cleaned_away,
         "rejected": counts.bad,
         "discarded": counts.discarded,

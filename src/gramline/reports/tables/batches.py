@@ -48,4 +48,4 @@ def batch_rows(
 def _status(batch: Batch, stretch: Stretch) -> str:
     if batch.discarded:
         return "discarded"
-    return "waiting" if batch.number in stretch.alerted else "accepted"
+    return "waiting" if batch.number in stretch.waiting else "accepted"

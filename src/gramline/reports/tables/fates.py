@@ -41,19 +41,23 @@ def fates_by_batch(
     """A batch's fates add up to the rows read. Each stage and reason is there once."""
     outputs, inputs = _by_batch(stretch.outputs), _by_batch(stretch.inputs)
     ingested = {batch.number: batch for batch in stretch.ingested}
-    discarded = [batch for batch in stretch.ingested if batch.discarded and not batch.retired]
-    for batch in sorted(stretch.present + discarded, key=lambda batch: batch.number):
+    present = {batch.number for batch in stretch.present}
+    # Those that are discarded, or wait for a piece of their table that is.
+    absent = [b for b in stretch.ingested if not b.retired and b.number not in present]
+    for batch in sorted(stretch.present + absent, key=lambda batch: batch.number):
         before_cleaning, fates = inputs.get(batch.number, []), []
         if raw := ingested.get(batch.number):
             fates += [Fate("ingest", "bad row", part.rows, part.bytes) for part in raw.rejects]
             if raw.forgotten:
                 fates.append(Fate(FORGET, "forgotten", raw.forgotten, 0))
-            if settings.is_cleaned or batch.discarded:
+            if settings.is_cleaned or batch.number not in present:
                 before_cleaning = [View(raw, part) for part in raw.parts]
         for view in before_cleaning:
             rows = view.part.rows - view.duplicates
             if batch.discarded:
                 fates.append(_fate_in(view, "discard", "discarded", rows))
+            elif batch.number not in present:
+                fates.append(_fate_in(view, KEPT, None, rows))
             elif passes := stretch.passes.get(view.part.id):
                 fates += _dropped_in(passes)
             else:

@@ -50,7 +50,7 @@ def export_rows(
     written, rows = _written(name, stretch), list[FunnelRow]()
     for number in sorted({*offered, *written}):
         kept = offered.get(number) or Fate(KEPT, None, 0, 0)
-        waiting = SET_ASIDE if number in stretch.alerted else NOT_EXPORTED
+        waiting = SET_ASIDE if number in stretch.waiting else NOT_EXPORTED
         counts = written.get(number) or [(waiting, kept.rows)]
         fates = [Fate("export", why, n, n * kept.bytes // max(kept.rows, 1)) for why, n in counts]
         for fate in summed(fates):

@@ -12,7 +12,7 @@ class RowCounts(NamedTuple):
 
     read: int
     kept: int
-    waiting: int  # Under an open alert.
+    waiting: int  # Under an open alert, or for another shard.
     duplicate: int
     bad: int
     cleaned_away: int

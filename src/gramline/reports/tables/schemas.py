@@ -105,7 +105,7 @@ TABLES = {
                 "Rows malformed, dropped, forgotten or discarded.",
             ),
             "bytes": ("integer", "Bytes read from the file."),
-            "status": ("text", "`accepted`, `waiting` under an open alert, or `discarded`."),
+            "status": ("text", "`accepted`, `waiting` for an alert or a shard, or `discarded`."),
             "forgotten": ("integer", "How many of the rejected rows were forgotten."),
             "repeated": ("integer", "Rows that the file had brought before. They are not counted."),
             "lost": ("integer", "Rows that the file had brought before and no longer had."),

@@ -16,6 +16,7 @@ from gramline.workspace.batches import (
     Selection,
     passes_over,
     present_batches,
+    stalled_pieces,
     trusted_batches,
     views_of,
 )
@@ -37,7 +38,7 @@ class Stretch(NamedTuple):
     inputs: list[View]  # Of the corpus that it is `from`.
     outputs: list[View]
     passes: dict[str, list[CleanedPart]]  # By the id of the part that was cleaned.
-    alerted: set[int]
+    waiting: set[int]  # Under an alert, or for another piece of their table that is set aside.
     exported: list[Exported]  # They may have other batches too.
 
 
@@ -48,7 +49,8 @@ def stretches_of(ledger: Ledger, config: Config, name: str) -> list[Stretch]:
     if upstream := settings.upstream:
         trusted = Selection(trusted_batches(ledger, corpora, upstream))
         ingested, inputs = [], views_of(ledger, trusted, corpora[upstream])
-    alerted = {alert.batch for alert in ledger.open_alerts()}
+    waiting = {alert.batch for alert in ledger.open_alerts()}
+    waiting |= {batch.number for batch in stalled_pieces(ledger.set_aside(), ingested)}
     exported = _exported_by_stretch(ledger, config, name)
     last_batch = max((batch.number for batch in (*present[-1:], *ingested[-1:])), default=0)
     last_stretch = max([last_batch // STRETCH_BATCHES, *exported])
@@ -63,7 +65,7 @@ def stretches_of(ledger: Ledger, config: Config, name: str) -> list[Stretch]:
             inputs=_within(numbers, inputs, _VIEWS_BATCH_NUMBER),
             outputs=_within(numbers, outputs, _VIEWS_BATCH_NUMBER),
             passes={},
-            alerted={number for number in alerted if number in numbers},
+            waiting={number for number in waiting if number in numbers},
             exported=exported.get(place, []),
         )
         if settings.is_cleaned:

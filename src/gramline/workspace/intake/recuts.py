@@ -1,5 +1,6 @@
 """Finds the tables of a mirror that have come back cut into other files."""
 
+import re
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
@@ -50,8 +51,26 @@ def find_recuts(
         if lost := int((~matched(before, [np.sort(after)])).sum()):
             # One file that is much like the one before it may merely have been edited.
             is_edit = len(recut.old) == len(recut.pieces) == 1 and lost <= LOST_SHARE * len(before)
-            recut.pieces.update(a.key for a in strangers if not is_edit or a.namesake in moved)
+            piece = next(arrival for arrival in arrivals if arrival.key in recut.pieces)
+            recut.pieces.update(
+                stranger.key
+                for stranger in strangers
+                if not is_edit or stranger.namesake in moved or _are_one_set(stranger, piece)
+            )
     return recuts
+
+
+def _are_one_set(first: Arrival, second: Arrival) -> bool:
+    """Whether two files differ in name by numbers alone, and are both new or both rewritten.
+
+    That holds for shards, and not for a new day's file beside an earlier day's that is edited.
+    """
+    stems = {re.sub(r"\d+", "0", arrival.file.name) for arrival in (first, second)}
+    return len(stems) == 1 and _has_new_name(first) == _has_new_name(second)
+
+
+def _has_new_name(arrival: Arrival) -> bool:
+    return arrival.namesake is None and arrival.known is None
 
 
 def _origins(
