@@ -11,7 +11,6 @@ from gramline.reports.tables.stretches import stretches_of
 from gramline.reports.tables.versions import version_status
 from gramline.storage.store.ledger import Decision, Ledger
 from gramline.storage.store.store import Store
-from gramline.workspace.blocks import block_number
 from gramline.workspace.config import Config
 
 Row = dict[str, Any]
@@ -66,7 +65,9 @@ def _decision_row(decision: Decision) -> Row:
 
 def _block_rows(ledger: Ledger) -> list[Row]:
     """One request to forget may make several records, NUMBER-KIND. People see them as one."""
-    by_number = {(block_number(key), block.corpus): block for key, block in ledger.blocks.items()}
+    by_number = {
+        (key.partition("-")[0], block.corpus): block for key, block in ledger.blocks.items()
+    }
     return [
         {
             "corpus": block.corpus,
