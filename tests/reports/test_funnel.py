@@ -206,7 +206,7 @@ def test_a_day_of_spam_is_not_drawn_as_the_best_and_shows_in_the_scores(project,
     assert f"v3, held\\n{spammed:.3f}" in page_of(project, "model-lm")
     assert stages_of(project, "export-all") == {
         "Rows read": 2900,
-        "Set aside under an alert": 1500,
+        "Set aside until someone decides": 1500,
         "In the export": 1400,
     }
 

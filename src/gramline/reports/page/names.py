@@ -15,7 +15,7 @@ _OUR_REASONS = {
     "not cleaned yet": "Not cleaned yet",
     "clean: no input is left": "Nothing left after cleaning",
     "duplicate": "Duplicates",
-    SET_ASIDE: "Set aside under an alert",
+    SET_ASIDE: "Set aside until someone decides",
     NOT_EXPORTED: "Not exported yet",
     OVER_BUDGET: "Over the budget",
 }
