@@ -19,6 +19,7 @@ from uuid import UUID
 
 import msgspec
 
+from gramline.core.duck import close_idle_engines
 from gramline.core.errors import GramlineError, InputError
 from gramline.core.progress import say
 from gramline.core.resident import resident, trim_allocators
@@ -137,6 +138,7 @@ class WarmProcess:
 
 
 def _free_memory() -> None:
+    close_idle_engines()
     gc.collect()  # A run's models are in reference cycles, and would stay mapped.
     trim_allocators()
 

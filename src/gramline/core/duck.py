@@ -1,7 +1,7 @@
 """DuckDB as an engine: in memory, within the limits, offline, and spilling to a scratch folder."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from gramline.core.errors import GramlineError, InputError
@@ -62,6 +62,13 @@ def connect(memory_share: float = 0.75, *, fresh: bool = False) -> "Iterator[Duc
             unless_kept.pop_all()
             _idle_engines.append(engine)
     release_freed()
+
+
+def close_idle_engines() -> None:
+    """An engine grows a little with use, so a long-lived process calls this now and then."""
+    with suppress(IndexError):  # Another thread may take the last one.
+        while True:
+            _idle_engines.pop().close()
 
 
 def _new_engine() -> "DuckDBPyConnection":
