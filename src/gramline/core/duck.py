@@ -21,7 +21,8 @@ _MAKE_IDLE = """
     SET enable_external_file_cache = false;
     RESET enable_external_file_cache;
 """
-_idle_engines: "list[DuckDBPyConnection]" = []
+_MOST_USES = 100  # An engine grows by some kilobytes with each.
+_idle_engines: "list[tuple[DuckDBPyConnection, int]]" = []  # Each with its uses so far.
 
 
 def memory_for(share: float) -> int:
@@ -42,7 +43,8 @@ def connect(memory_share: float = 0.75, *, fresh: bool = False) -> "Iterator[Duc
     size = memory_for(memory_share)
     threads = min(limits().threads, max(size // _BYTES_PER_THREAD, 1))
     with closing(Scratch()) as scratch, ExitStack() as unless_kept:
-        engine = unless_kept.enter_context(_new_engine() if fresh else _idle_or_new_engine())
+        engine, uses = (_new_engine(), 0) if fresh else _idle_or_new_engine()
+        unless_kept.enter_context(engine)
         spill = scratch.folder / "spill"
         engine.execute(
             f"SET threads = {threads}; SET memory_limit = '{size}B';"
@@ -57,18 +59,20 @@ def connect(memory_share: float = 0.75, *, fresh: bool = False) -> "Iterator[Duc
             except duckdb.OutOfMemoryException:
                 raise _out_of_memory() from None
         # An engine that has spilled cannot be given another folder.
-        if not fresh and not spill.exists() and limits().memory >= TIGHT_BYTES:
+        is_spent = fresh or spill.exists() or uses + 1 == _MOST_USES
+        if not is_spent and limits().memory >= TIGHT_BYTES:
             engine.execute(_MAKE_IDLE)
             unless_kept.pop_all()
-            _idle_engines.append(engine)
+            _idle_engines.append((engine, uses + 1))
     release_freed()
 
 
 def close_idle_engines() -> None:
-    """An engine grows a little with use, so a long-lived process calls this now and then."""
+    """Gives their memory back, for a process that is about to wait."""
     with suppress(IndexError):  # Another thread may take the last one.
         while True:
-            _idle_engines.pop().close()
+            engine, _ = _idle_engines.pop()
+            engine.close()
 
 
 def _new_engine() -> "DuckDBPyConnection":
@@ -83,11 +87,11 @@ def _new_engine() -> "DuckDBPyConnection":
     )
 
 
-def _idle_or_new_engine() -> "DuckDBPyConnection":
+def _idle_or_new_engine() -> "tuple[DuckDBPyConnection, int]":
     try:
         return _idle_engines.pop()
     except IndexError:
-        return _new_engine()
+        return _new_engine(), 0
 
 
 @contextmanager
