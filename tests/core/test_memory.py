@@ -1,8 +1,10 @@
 """The memory limit holds, or the work is refused. benchmarks/areas/memory.py tries every kind."""
 
+import re
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +14,11 @@ import gramline
 from gramline.core.limits import limited
 from gramline.core.mapping import release_all_pages
 from gramline.core.memory import TooLarge
-from gramline.core.resident import resident
+from gramline.core.resident import resident, trim_allocators
 from gramline.core.spill import Spill
 from gramline.core.threads import parallel_map
+from gramline.models.text import vocabulary
+from gramline.models.text.tokens import Tokens
 
 MB = 1 << 20
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads memory from /proc")
@@ -103,3 +107,21 @@ def test_one_thread_also_holds_for_numpy():
     with limited(threads=1):
         assert blas_threads() <= {1}
     assert blas_threads() == before
+
+
+@on_linux
+def test_a_vocabulary_takes_no_more_to_grow_than_it_has_checked_for(monkeypatch):
+    checked, half_full = [], 1 << 22
+    monkeypatch.setattr(vocabulary, "check_free", lambda size, *_: checked.append(size))
+    words = pa.array(np.arange(half_full + 1)).cast(pa.string())
+    table, last = vocabulary.Vocabulary.of(words[:half_full]), Tokens.whole(words[half_full:])
+    checked.clear()
+    trim_allocators()
+    Path("/proc/self/clear_refs").write_text("5")  # The peak starts again from what is held.
+    before = peak_bytes()
+    table.add(last)
+    assert 0 < peak_bytes() - before <= sum(checked)
+
+
+def peak_bytes():
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) << 10

@@ -96,14 +96,26 @@ class Vocabulary:
 
     def _grow(self, word_length: int) -> None:
         if 4 * self._size >= len(self._slots):  # Half full, as a slot takes two items.
-            if (needed := 2 * (self._slots.nbytes + self._offsets.nbytes)) > _SMALL_BYTES:
-                check_free(needed, f"Over {self._size:,} distinct words", FEWER_WORDS)
+            self._check_free(2 * self._slots.nbytes + self._offsets.nbytes)
             old, self._slots = self._slots, np.zeros(2 * len(self._slots), np.uint64)
             _rehash(old, self._slots)
-            self._offsets = np.concatenate([self._offsets, np.zeros_like(self._offsets)])
+            self._offsets = _enlarged(self._offsets[: self._size + 1], 2 * len(self._offsets))
         # The bytes grow to three times what the next word needs.
-        if (shortfall := 3 * (self._offsets[self._size] + word_length) - len(self._bytes)) > 0:
-            self._bytes = np.concatenate([self._bytes, np.zeros(shortfall, np.uint8)])
+        used = int(self._offsets[self._size])
+        if (size := 3 * (used + word_length)) > len(self._bytes):
+            self._check_free(used + word_length)
+            self._bytes = _enlarged(self._bytes[:used], size)
+
+    def _check_free(self, size: int) -> None:
+        if size > _SMALL_BYTES:
+            check_free(size, f"Over {self._size:,} distinct words", FEWER_WORDS)
+
+
+def _enlarged(array: Array, size: int) -> Array:
+    """A copy with zeros at its end. They take no memory until they are written to."""
+    larger = np.zeros(size, array.dtype)
+    larger[: len(array)] = array
+    return larger
 
 
 @inline
