@@ -16,7 +16,7 @@ from pyarrow import csv
 
 import gramline
 
-QUICK = 1.0  # Seconds. A peer's shorter work is timed again once its process is warm.
+QUICK = 3.0  # Seconds. A peer's shorter work may be mostly late imports, and is timed again, warm.
 _TIMER = """
 import time
 timings = []

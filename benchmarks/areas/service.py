@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 from harness import GRAMLINE, Row, Timing
 from projects import Trial
 
@@ -64,20 +65,21 @@ def run(bench):
             _wait_for(lambda: _is_exported(trial.folder / "out", number, end_of_quiet))  # noqa: B023
             delays.append(time.time() - end_of_quiet)
             _wait_for(lambda: log.read_text().count("New files:") > number)  # noqa: B023
-            sizes.append((_resident_bytes(warm), len(list(Path(f"/proc/{warm}/fd").iterdir()))))
+            open_files = len(list(Path(f"/proc/{warm}/fd").iterdir()))
+            sizes.append((_memory(warm, "VmRSS"), _memory(warm, "RssAnon"), open_files))
         cpu = (_cpu_seconds(warm) - cpu_before) / files
     finally:
         serving.send_signal(signal.SIGTERM)
         serving.wait()
         if "loaded again" in log.read_text() or "Another starts" in log.read_text():
             print(log.read_text()[-2000:], file=sys.stderr)  # Why the warm process was replaced.
-    (early, early_files), (late, late_files) = sizes[files // 2], sizes[-1]
+    resident, allocated, opened = np.subtract(sizes[-1], sizes[files // 2])
     growth = (
-        f"over the last {files // 2} files, memory {(late - early) / 1e6:+.0f} MB "
-        f"and open files {late_files - early_files:+}"
+        f"over the last {files // 2} files, memory {resident / 1e6:+.0f} MB "
+        f"({allocated / 1e6:+.0f} without mapped files) and open files {opened:+}"
     )
     label = f"{files} files of {ROWS} rows, monitored, deduplicated and scored"
-    median = Timing(statistics.median(delays), cpu, late)
+    median = Timing(statistics.median(delays), cpu, sizes[-1][0])
     yield Row("serve, quiet to export, median", "flow", label, median, growth)
     yield Row("serve, quiet to export, worst", "flow", label, Timing(max(delays), None))
 
@@ -106,8 +108,9 @@ def _warm_process(project: Path) -> int:
     raise RuntimeError("serve has no warm process")
 
 
-def _resident_bytes(process: int) -> int:
-    return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{process}/status").read_text())[1]) << 10
+def _memory(process: int, field: str) -> int:
+    status = Path(f"/proc/{process}/status").read_text()
+    return int(re.search(rf"{field}:\s*(\d+)", status)[1]) << 10
 
 
 def _cpu_seconds(process: int) -> float:
