@@ -19,6 +19,7 @@ from collections.abc import Iterable, Iterator
 from enum import Enum
 from functools import cached_property
 from importlib import import_module
+from itertools import groupby
 from pathlib import Path
 from types import ModuleType
 
@@ -41,16 +42,15 @@ ROOT = Path(__file__).parents[1]
 SECTIONS = {
     "The top of the file": config.Top,
     "`[corpora.NAME]`": config.CorpusSettings,
-    "A corpus's `split`": config.SplitSettings,
     "A `window`": config.Window,
     "`[models.NAME]`": config.ModelSpec,
-    "A model's `gate`": config.GateSettings,
-    "A model's `buckets`": config.Buckets,
     "`[exports.NAME]`": config.ExportSettings,
     "`[monitors.NAME]`": config.MonitorSettings,
     "`[schedule]`": config.Schedule,
     "`[report]`": config.ReportSettings,
 }
+# Settings that are small tables. Their keys are listed in their place, as in `gate.metric`.
+NESTED = {"split": config.SplitSettings, "gate": config.GateSettings, "buckets": config.Buckets}
 VARIABLES = {
     "GRAMLINE_CACHE": "The folder for compiled kernels, converted ARPA files and copies of remote "
     "stores. By default `~/.cache/gramline`. It can be deleted whenever nothing is running.",
@@ -78,6 +78,21 @@ KEYWORDS = {
 }
 # Modules that are public as a whole, besides those at the top of the package.
 MODULES = ["core.pictures", "models.dataset", "models.metrics", "models.ngram.automaton"]
+# Methods of `Project` whose docstring says no more than that of the command of the same name.
+LIKE_COMMANDS = "acknowledge backup gc keep promote restore rollback serve sql unblock"
+# Members of kinds that serve Gramline's own code. The page names them, and `help` describes them.
+INNER_MEMBERS = (
+    "apply_to_lines best_next binary ceilings cutter encode for_linking from_binary from_counts "
+    "from_ids history id_of lexicon of pairs plain_trie projection recognize recognizer "
+    "score_after score_ids scored sentences shards spelling token_ids trie word_bytes"
+)
+# Sentences of docstrings that repeat the table of KEYWORDS.
+ABOUT_KEYWORDS = re.compile(
+    r" `data` is as for `Model.apply`, and `options` say how files are read\."
+    r"| `data` is a path or glob, .*? table\."
+    r"| Keyword `options` are the kind's .*? files\."
+    r"| `settings` are the kind's parameters and reading options\."
+)
 SHARED_OPTION_USES = 5  # An option that this many commands have is described at the top.
 SHARED_COLUMN_USES = 2  # So is a column that this many tables have.
 
@@ -97,6 +112,19 @@ def names(rows: Iterable[Row]) -> str:
     return ", ".join(re.sub(r"=.*`", "`", row[0]) for row in rows)
 
 
+def join_alike(rows: list[Row]) -> list[Row]:
+    """Makes one row of neighbours that mean the same, or the same but for the n of their n-gram."""
+
+    def meaning(row: Row) -> str:
+        return re.sub(r"\d+-word", "n-word", row[1])
+
+    groups = [list(group) for _, group in groupby(rows, meaning)]
+    return [
+        (", ".join(row[0] for row in group), meaning(group[0])) if len(group) > 1 else group[0]
+        for group in groups
+    ]
+
+
 class Described:
     """Remembers the first section that has each row, so that later sections can point to it."""
 
@@ -108,9 +136,11 @@ class Described:
         by_section = defaultdict(list)
         for row in rows:
             by_section[self.first_section.setdefault(row, link)].append(row)
-        yield table(header, by_section.pop(link, []))
+        yield table(header, join_alike(by_section.pop(link, [])))
+        sizes = Counter(self.first_section.values())
         for other, known in by_section.items():
-            yield f"As for {other}: {names(known)}."
+            listed = "all of its settings" if len(known) == sizes[other] else names(known)
+            yield f"As for {other}: {listed}."
 
 
 def settings(settings_type: type[Settings], *shared: type[Settings]) -> list[Row]:
@@ -128,7 +158,8 @@ def settings(settings_type: type[Settings], *shared: type[Settings]) -> list[Row
             name = f"`{setting.name}`"
         else:
             name = f"`{setting.name}={json.dumps(default)}`"
-        values = [f"`{choice}`" for choice in choices(setting.type) if choice != default]
+        defaults = default if isinstance(default, list | tuple) else [default]
+        values = [f"`{choice}`" for choice in choices(setting.type) if choice not in defaults]
         alternatives = f" Or: {', '.join(values)}." if values else ""
         rows.append((name, setting.description + alternatives))
     return rows
@@ -157,7 +188,24 @@ def commands() -> Iterator[str]:
     for name, (usage, summary) in usages.items():
         yield f"## `{usage}`"
         yield summary
-        yield table("Option|Meaning", [option for option in options[name] if option not in shared])
+        yield from command_options([option for option in options[name] if option not in shared])
+
+
+def command_options(options: list[Row]) -> Iterator[str]:
+    """Describes a command's options, but only names those that are parameters of `ngram`."""
+    parameters = tuple(text for _, text in settings(kind_of("ngram").params_type))
+    known = [option for option in options if option[1].startswith(parameters)]
+    listed, linked = f"The names: {', '.join(CLEANERS)}.", "See [cleaners](settings.md#cleaners)."
+    yield table(
+        "Option|Meaning",
+        [
+            (flag, text.replace(listed, linked))
+            for flag, text in options
+            if (flag, text) not in known
+        ],
+    )
+    if known:
+        yield f"As for [`ngram`](settings.md#ngram): {names(known)}."
 
 
 def kinds() -> Iterator[str]:
@@ -169,16 +217,21 @@ def kinds() -> Iterator[str]:
     )
     yield table("Parameter|Meaning", settings(Params))
     yield "Every kind that reads words also has these:"
-    yield table("Parameter|Meaning", settings(TextParams, Params))
+    segmenter = ("`--use segmenter`", kind_of("ngram").uses["segmenter"])
+    yield table("Parameter|Meaning", [*settings(TextParams, Params), segmenter])
     described = Described()
     for name in BUILT_IN:
         kind = kind_of(name)
         roles = (f"`{r.name}`{' (gold)' * r.gold}{' (optional)' * r.optional}" for r in kind.roles)
         reads_words = issubclass(kind.params_type, TextParams)
         yield f"### `{name}`"
-        yield f"Input roles: {', '.join(roles)}.{' It reads words.' * reads_words}"
+        uses = [(f"`--use {role}`", text) for role, text in kind.uses.items()]
+        words = (
+            "It reads words." if segmenter in uses else "It reads words, but takes no segmenter."
+        )
+        yield f"Input roles: {', '.join(roles)}.{f' {words}' * reads_words}"
         rows = settings(kind.params_type, Params, TextParams)
-        rows += [(f"`--use {role}`", text) for role, text in kind.uses.items()]
+        rows += [use for use in uses if not (reads_words and use == segmenter)]
         rows += [(f"apply {option}", text) for option, text in settings(kind.options_type)]
         rows += [(f"export `{format}`", text) for format, text in kind.exports.items()]
         for metric in kind.metrics:
@@ -189,11 +242,11 @@ def kinds() -> Iterator[str]:
 
 def cleaners() -> Iterator[str]:
     yield "## Cleaners"
+    yield "[Cleaning](../guides/cleaning.md) says what each one does."
     described = Described()
     for name in CLEANERS:
         cleaner = cleaner_type(name)
         yield f"### `{name}`"
-        yield description(cleaner, f"the cleaner {name}")
         rows = settings(cleaner.settings_type)
         yield from described.section(f"[`{name}`](#{name})", "Setting|Meaning", rows)
 
@@ -202,7 +255,17 @@ def sections() -> dict[str, type[Settings]]:
     """The sections of the project's file. One that has no title here is named by its class."""
     classes = [value for value in vars(config).values() if inspect.isclass(value)]
     declared = [c for c in classes if issubclass(c, Settings) and c.__module__ == config.__name__]
-    return SECTIONS | {f"A `{c.__name__}`": c for c in declared if c not in SECTIONS.values()}
+    placed = [*SECTIONS.values(), *NESTED.values()]
+    return SECTIONS | {f"A `{c.__name__}`": c for c in declared if c not in placed}
+
+
+def section_settings(section: type[Settings]) -> Iterator[Row]:
+    for name, meaning in settings(section):
+        key = name.strip("`")
+        if key in NESTED:
+            yield from ((f"`{key}.{inner[1:]}", text) for inner, text in settings(NESTED[key]))
+        else:
+            yield name, meaning
 
 
 def variables() -> dict[str, str]:
@@ -242,13 +305,13 @@ def signature(value: object) -> str:
 
 
 def entry(name: str, meaning: str) -> str:
-    return f"- `{name}`: {' '.join(meaning.split())}"
+    return f"- `{name}`: {ABOUT_KEYWORDS.sub('', ' '.join(meaning.split()))}"
 
 
 def members(owner: type | ModuleType, *described: type) -> str:
     """The public functions and properties that Gramline defines, less those of a described base."""
     bases = [base for base in described if base is not owner and issubclass(owner, base)]
-    entries = []
+    entries, like_commands, inner = [], [], []
     for name in dir(owner):
         member = inspect.getattr_static(owner, name)
         is_property = isinstance(member, property | cached_property)
@@ -258,7 +321,17 @@ def members(owner: type | ModuleType, *described: type) -> str:
         is_ours = inspect.isfunction(function) and function.__module__.startswith(home)
         if is_ours and not name.startswith("_") and not any(hasattr(b, name) for b in bases):
             meaning = description(getattr(owner, name), function.__qualname__)
-            entries.append(entry(name if is_property else name + signature(function), meaning))
+            shown = name if is_property else name + signature(function)
+            if owner is package.Project and name in LIKE_COMMANDS.split():
+                like_commands.append(f"`{shown}`")
+            elif described and name in INNER_MEMBERS.split():
+                inner.append(f"`{name}`")
+            else:
+                entries.append(entry(shown, meaning))
+    if like_commands:
+        entries.append(f"- As the [commands](commands.md) do: {', '.join(like_commands)}.")
+    if inner:
+        entries.append(f"- Internal: {', '.join(inner)}.")
     return "\n".join(entries)
 
 
@@ -306,7 +379,10 @@ def python() -> Iterator[str]:
 def methods_of_kinds() -> Iterator[str]:
     yield "## What each kind adds to `gramline.Model`"
     language_models = [f"`{name}`" for name in BUILT_IN if issubclass(kind_of(name), LanguageModel)]
-    yield "Every kind that reads words has `tokenizer`, its tokeniser and normaliser."
+    yield (
+        "Every kind that reads words has `tokenizer`, its tokeniser and normaliser. The members "
+        "marked *internal* serve Gramline's own code, and their docstrings describe them."
+    )
     yield f"Every language model ({', '.join(language_models)}) has these:"
     yield members(LanguageModel, TextModel)
     for name in BUILT_IN:
@@ -324,7 +400,7 @@ def all_settings() -> Iterator[str]:
     yield "## `gramline.toml`"
     for title, section in sections().items():
         yield f"### {title}"
-        yield table("Setting|Meaning", settings(section))
+        yield table("Setting|Meaning", section_settings(section))
     yield "## Reading files"
     yield "Every command that reads files has these options, and so has each corpus."
     yield table("Option|Meaning", settings(ReadOptions))
