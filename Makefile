@@ -34,9 +34,9 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 	$(INSTALL) -e .
 	touch $@
 
-.venv/installed-test: .venv/installed
+.venv/installed-test: pyproject.toml | $(BIN)/uv
 	$(INSTALL) -e ".[cluster,hunspell,postgres,sklearn]" --group test --group lint
-	touch $@
+	touch $@ .venv/installed
 
 .venv/installed-peers: .venv/installed-test
 	$(INSTALL) --group test-oracles --group peers
