@@ -137,7 +137,7 @@ class ModelSpec(Settings, frozen=True, kw_only=True):
     uses: Annotated[
         dict[str, str], about("For each role, a model's name, `name@version`, or a path.")
     ] = field(default_factory=dict)
-    window: Annotated[Window | None, about("Train on the latest batches only.")] = None
+    window: Annotated[Window | None, about("Train on the latest days or batches only.")] = None
     evaluate_on: Annotated[str | list[str], about("More corpora to measure on, whole.")] = field(
         default_factory=list
     )
