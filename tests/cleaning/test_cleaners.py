@@ -58,8 +58,9 @@ def test_fasttext_files_give_the_library_s_scores(run, tmp_path):
     import fasttext
 
     (tmp_path / "train").write_text(f"__label__en {ENGLISH}\n__label__de {GERMAN}\n" * 200)
+    # Each thread initialises a tenth of the weights. With fewer, training can start from NaN.
     model = fasttext.train_supervised(
-        str(tmp_path / "train"), dim=4, lr=1, thread=1, verbose=0, wordNgrams=2, bucket=300
+        str(tmp_path / "train"), dim=4, lr=1, thread=11, verbose=0, wordNgrams=2, bucket=300
     )
     model.save_model(str(tmp_path / "lid.bin"))
     model.quantize()
