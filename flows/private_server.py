@@ -151,7 +151,8 @@ class PrivateServer:
 
     def _turn_requests_away(self) -> None:
         """Prefect's client would try a closed port again for minutes, but accepts this answer."""
-        self._listener.settimeout(1)
+        with suppress(OSError):  # The run may have ended, and closed it.
+            self._listener.settimeout(1)
         while not self._closed:
             with suppress(OSError), self._listener.accept()[0] as connection:
                 connection.settimeout(1)
