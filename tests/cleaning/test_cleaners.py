@@ -58,7 +58,7 @@ def test_fasttext_files_give_the_library_s_scores(run, tmp_path):
     import fasttext
 
     (tmp_path / "train").write_text(f"__label__en {ENGLISH}\n__label__de {GERMAN}\n" * 200)
-    # Each thread initialises a tenth of the weights. With fewer, training can start from NaN.
+    # With few threads, fasttext-community 0.11.7 leaves weights unset, and can start from NaN.
     model = fasttext.train_supervised(
         str(tmp_path / "train"), dim=4, lr=1, thread=11, verbose=0, wordNgrams=2, bucket=300
     )
