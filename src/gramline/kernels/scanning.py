@@ -1,4 +1,4 @@
-"""Looking through text eight bytes at a time, inside kernels.
+"""Looking through text inside kernels, by the byte or eight bytes at a time.
 
 A word is eight bytes as a little-endian uint64. A byte is flagged by setting its highest bit.
 """
@@ -7,10 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from gramline.core.arrays import ByteArray
 from gramline.kernels import inline
 from gramline.kernels.intrinsics import count_ones
 
 _ONES, _HIGH_BITS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
+
+
+@inline
+def find_byte(data: ByteArray, at: Any, stop: Any, byte: Any) -> Any:
+    """Where `byte` next stands from `at` on, or `stop` if it does not come before that."""
+    while at < stop and data[at] != byte:
+        at += 1
+    return at
 
 
 @inline

@@ -12,6 +12,7 @@ import numpy as np
 from gramline.cleaning.html.tags import FORMATTING, KEY_BYTES, RAW, SELF_CLOSING, keys_of
 from gramline.core.arrays import ByteArray, Int64Array
 from gramline.kernels import inline, kernel
+from gramline.kernels.scanning import find_byte
 
 _MOST_CHARACTERS = 5_000_000
 _MOST_STEPS = 100_000_000  # A few tenths of a second.
@@ -58,7 +59,7 @@ def _estimate(
     """
     at = steps = depth = root_attributes = formatting_bytes = copied_bytes = copied_link_bytes = 0
     while True:
-        start = _find(data, at, _OPEN)
+        start = find_byte(data, at, len(data), _OPEN)
         if start + 3 >= len(data):
             return len(data), copied_bytes, copied_link_bytes
         if data[start + 1] == ord("!") and data[start + 2] == data[start + 3] == _DASH:
@@ -108,13 +109,6 @@ def _is_among(key: Any, keys: Int64Array) -> Any:
 
 
 @inline
-def _find(data: ByteArray, at: Any, byte: Any) -> Any:
-    while at < len(data) and data[at] != byte:
-        at += 1
-    return at
-
-
-@inline
 def _after_spaces(data: ByteArray, at: Any) -> Any:
     while at < len(data) and data[at] <= _SPACE:
         at += 1
@@ -128,19 +122,19 @@ def _ends_name(byte: Any) -> Any:
 
 @inline
 def _comment_end(data: ByteArray, start: Any) -> Any:
-    at = _find(data, start, _CLOSE)
+    at = find_byte(data, start, len(data), _CLOSE)
     while at < len(data) and not data[at - 1] == data[at - 2] == _DASH:
-        at = _find(data, at + 1, _CLOSE)
+        at = find_byte(data, at + 1, len(data), _CLOSE)
     return at
 
 
 @inline
 def _raw_text_end(data: ByteArray, at: Any, key: Any) -> Any:
-    at = _find(data, at, _OPEN)
+    at = find_byte(data, at, len(data), _OPEN)
     while at + 2 < len(data):
         if data[at + 1] == _SLASH and _read_name(data, at + 2, at + 3 + KEY_BYTES)[0] == key:
             break
-        at = _find(data, at + 1, _OPEN)
+        at = find_byte(data, at + 1, len(data), _OPEN)
     return at
 
 
@@ -175,7 +169,7 @@ def _read_attributes(data: ByteArray, at: Any) -> Any:
 @inline
 def _value_end(data: ByteArray, at: Any) -> Any:
     if at < len(data) and data[at] in (_QUOTE, _APOSTROPHE):
-        return _find(data, at + 1, data[at]) + 1
+        return find_byte(data, at + 1, len(data), data[at]) + 1
     while at < len(data) and data[at] > _SPACE and data[at] != _CLOSE:
         at += 1
     return at

@@ -25,6 +25,7 @@ from gramline.core.arrays import (
 )
 from gramline.kernels import inline, kernel
 from gramline.kernels.hashing import short_word
+from gramline.kernels.scanning import find_byte
 
 _OTHERS = "a button label td th time"
 
@@ -147,13 +148,6 @@ def _word(data: ByteArray, start: Any, length: Any) -> Any:
 
 
 @inline
-def _find(data: ByteArray, at: Any, stop: Any, byte: int) -> Any:
-    while at < stop and data[at] != byte:
-        at += 1
-    return at
-
-
-@inline
 def _name_end(data: ByteArray, at: Any, stop: Any) -> Any:
     while at < stop and data[at] != _SPACE and data[at] != _CLOSE and data[at] != ord("="):
         at += 1
@@ -197,7 +191,7 @@ def _walk(data: ByteArray, offsets: Int64Array, walked: _Walked) -> tuple[int, i
         closed = abutting = False
         while at < stop:
             if data[at] != _OPEN:
-                end = _find(data, at, stop, _OPEN)
+                end = find_byte(data, at, stop, _OPEN)
                 if not unread:
                     if (
                         abutting
@@ -216,7 +210,7 @@ def _walk(data: ByteArray, offsets: Int64Array, walked: _Walked) -> tuple[int, i
                     at += 1
                 at += 3
             elif data[at + 1] == ord("/"):
-                name, at = at + 2, _find(data, at, stop, _CLOSE) + 1
+                name, at = at + 2, find_byte(data, at, stop, _CLOSE) + 1
                 if _KINDS[_tag(_word(data, name, at - 1 - name))] & _IS_VOID:
                     continue  # Inside SVG, even these are closed.
                 kind = _KINDS[tags[current]]
@@ -225,7 +219,7 @@ def _walk(data: ByteArray, offsets: Int64Array, walked: _Walked) -> tuple[int, i
                 unread -= kind & _IS_UNREAD != 0
                 preformatted -= kind & _PREFORMATTED != 0
             elif data[at + 1] == ord("?"):
-                at = _find(data, at, stop, _CLOSE) + 1
+                at = find_byte(data, at, stop, _CLOSE) + 1
             else:
                 name, at = at + 1, _name_end(data, at + 1, stop)
                 key = _word(data, name, at - name)
@@ -235,7 +229,7 @@ def _walk(data: ByteArray, offsets: Int64Array, walked: _Walked) -> tuple[int, i
                     start, at = at, _name_end(data, at + 1, stop)
                     attribute = _word(data, start + 1, at - start - 1)
                     if data[at] == ord("=") and data[at + 1] == _QUOTE:
-                        at = min(_find(data, at + 2, stop, _QUOTE) + 1, stop)
+                        at = min(find_byte(data, at + 2, stop, _QUOTE) + 1, stop)
                     for telling in _TELLING_ATTRIBUTES:
                         if attribute == telling:
                             for byte in data[start:at]:
